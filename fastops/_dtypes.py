@@ -1,0 +1,150 @@
+"""The dtypes that fastops computes on, and PyTorch's rules for mixing them."""
+
+import enum
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+
+BOOL = np.dtype(np.bool_)
+INT8, INT16, INT32, INT64 = SIGNED = tuple(np.dtype(f"i{size}") for size in (1, 2, 4, 8))
+UINT8, UINT16, UINT32, UINT64 = UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
+FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
+
+# Sets of dtypes, for ops to say what they take.
+BOOLEAN = frozenset[DType]({BOOL})
+INTEGER = frozenset[DType](SIGNED + UNSIGNED)
+HALF = frozenset[DType]({FLOAT16, BFLOAT16})
+FLOATING = HALF | {FLOAT32, FLOAT64}
+COMPLEX = frozenset[DType]({COMPLEX64, COMPLEX128})
+INTEGRAL = BOOLEAN | INTEGER
+INEXACT = FLOATING | COMPLEX
+REAL = INTEGER | FLOATING
+NUMERIC = REAL | COMPLEX
+ORDERED = REAL | BOOLEAN
+ALL = NUMERIC | BOOLEAN
+
+_CATEGORY = {
+    dtype: rank for rank, kind in enumerate((BOOLEAN, INTEGER, FLOATING, COMPLEX)) for dtype in kind
+}
+_CANONICAL = {dtype.newbyteorder(order): dtype for dtype in ALL for order in "<>"}
+
+
+def canonical(name: str, dtype: Any) -> DType:
+    """`dtype` in native byte order, or a TypeError from op `name` if we have no such dtype."""
+    try:
+        return _CANONICAL[np.dtype(dtype)]
+    except KeyError:
+        cause = {"f": "long double", "c": "long double", "U": "string", "S": "string"}
+        dtype = np.dtype(dtype)
+        kind = f" ({cause[dtype.kind]} data)" if dtype.kind in cause else ""
+        raise TypeError(f"{name}: unsupported dtype {dtype}{kind}") from None
+    except TypeError:
+        raise TypeError(f"{name}: {dtype!r} is not a dtype") from None
+
+
+def compute_dtype(dtype: DType) -> DType:
+    """Half types compute in float32; the others in themselves."""
+    return FLOAT32 if dtype in HALF else dtype
+
+
+def real_dtype(dtype: DType) -> DType:
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+
+
+def complex_dtype(dtype: DType) -> DType:
+    return COMPLEX128 if dtype in (FLOAT64, COMPLEX128) else COMPLEX64
+
+
+def largest(dtype: DType) -> float:
+    """The largest finite value of a real dtype."""
+    return float(ml_dtypes.finfo(dtype).max) if dtype in FLOATING else np.iinfo(dtype).max
+
+
+_default = FLOAT32
+on_default_change: list[Callable[[], None]] = []
+
+
+def get_default_dtype() -> DType:
+    """The dtype that integers and Python floats take where a float is needed."""
+    return _default
+
+
+def set_default_dtype(d: Any, /) -> None:
+    """Set the dtype that integers and Python floats take, for the whole process."""
+    global _default
+    dtype = canonical("set_default_dtype", d)
+    if d is None or dtype not in FLOATING:
+        raise TypeError(f"set_default_dtype: expected a floating-point dtype, got {d!r}")
+    _default = dtype
+    for forget in on_default_change:
+        forget()
+
+
+def promote(name: str, a: DType, b: DType) -> DType:
+    """The smallest dtype of the higher category that holds both."""
+    low, high = sorted((a, b), key=_CATEGORY.__getitem__)
+    if low == high or low == BOOL or (low in INTEGER and high in INEXACT):
+        return high
+    if high in INTEGER:
+        if (result := np.promote_types(a, b)) not in INTEGER:
+            raise TypeError(f"{name}: no integer dtype holds both {a} and {b}")
+        return result
+    return np.promote_types(compute_dtype(a), compute_dtype(b))
+
+
+def castable(source: DType, target: DType) -> bool:
+    return _CATEGORY[source] <= _CATEGORY[target]
+
+
+class Tier(enum.IntEnum):
+    """How much say an operand has in promotion."""
+
+    PYTHON = 0
+    ZERO_DIM = 1
+    ARRAY = 2
+
+
+class Kind(NamedTuple):
+    """All that promotion knows of an operand."""
+
+    dtype: DType
+    tier: Tier
+    # The range of a Python int, in coarse steps, so that few kinds exist.
+    low: int = 0
+    high: int = 0
+
+    def fits(self, dtype: DType) -> bool:
+        """Whether the integer `dtype` holds every value that this operand may have."""
+        if self.tier == Tier.PYTHON and self.dtype in INTEGER:
+            return np.iinfo(dtype).min <= self.low and self.high <= np.iinfo(dtype).max
+        return bool(np.can_cast(self.dtype, dtype))
+
+
+def _promotes_as(kind: Kind) -> DType:
+    if kind.tier != Tier.PYTHON or kind.dtype == BOOL:
+        return kind.dtype
+    if kind.dtype in INTEGER:
+        return INT64
+    return _default if kind.dtype in FLOATING else complex_dtype(_default)
+
+
+def common_dtype(name: str, kinds: Iterable[Kind]) -> DType:
+    """torch's result_type: a lower tier counts only where it brings a higher category."""
+    tiers: dict[Tier, list[DType]] = {}
+    for kind in kinds:
+        tiers.setdefault(kind.tier, []).append(_promotes_as(kind))
+    merge = functools.partial(promote, name)
+    result, *stronger = (functools.reduce(merge, tiers[tier]) for tier in sorted(tiers))
+    for dtype in stronger:
+        if _CATEGORY[dtype] >= _CATEGORY[result]:
+            result = dtype
+        elif dtype in FLOATING:
+            result = complex_dtype(dtype)
+    return result

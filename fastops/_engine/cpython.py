@@ -1,0 +1,120 @@
+"""Python objects and ndarrays as native code sees them.
+
+Reading an array's header directly is what makes a small call several times cheaper than through
+Numba's dispatcher. Both layouts below are part of NumPy 2's stable ABI.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from fastops._jit.native import helper
+from fastops._jit.pointers import WORD_BYTES, c_function, struct, view_as, words_at
+
+_HEAD_BYTES = object.__basicsize__
+_HEAD = (np.uint8, _HEAD_BYTES)
+_TUPLE_ITEMS = tuple.__basicsize__
+WRITEABLE = 0x400
+
+array_at = view_as(
+    struct(
+        head=_HEAD,
+        data=np.intp,
+        ndim=np.int32,
+        shape=np.intp,
+        strides=np.intp,
+        base=np.intp,
+        descr=np.intp,
+        flag_bits=np.int32,
+    )
+)
+descr_at = view_as(
+    struct(
+        head=_HEAD,
+        scalar_type=np.intp,
+        letters=(np.uint8, 2),
+        byte_order=np.uint8,
+        unused=np.uint8,
+        number=np.int32,
+    )
+)
+
+incref = c_function("Py_IncRef", types.none)
+decref = c_function("Py_DecRef", types.none)
+release_gil = c_function("PyEval_SaveThread")
+acquire_gil = c_function("PyEval_RestoreThread", types.none)
+dict_get = c_function("PyDict_GetItem")
+new_int = c_function("PyLong_FromSsize_t")
+new_bytes = c_function("PyBytes_FromStringAndSize")
+int_value = c_function("PyLong_AsLongLongAndOverflow")
+float_value = c_function("PyFloat_AsDouble", types.float64)
+real_value = c_function("PyComplex_RealAsDouble", types.float64)
+imag_value = c_function("PyComplex_ImagAsDouble", types.float64)
+copy_bytes = c_function("memcpy")
+_new_tuple = c_function("PyTuple_New")
+
+
+@helper
+def type_of(obj: int) -> int:
+    return words_at(obj + _HEAD_BYTES - WORD_BYTES)[0]
+
+
+@helper
+def tuple_size(obj: int) -> int:
+    return words_at(obj + _HEAD_BYTES)[0]
+
+
+@helper
+def tuple_items(obj: int) -> Any:
+    return words_at(obj + _TUPLE_ITEMS)
+
+
+@helper
+def new_pair(first: int, second: int) -> int:
+    """A tuple that takes over both references, or null if there is no memory for it or `second`."""
+    pair = _new_tuple(2) if second else 0
+    if pair:
+        tuple_items(pair)[0], tuple_items(pair)[1] = first, second
+    else:
+        decref(first)
+        decref(second)
+    return pair
+
+
+def _python_api(name: str, result: Any, *arguments: Any) -> Any:
+    """A private prototype, since `ctypes.pythonapi`'s own are shared with other libraries."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+def numpy_api(slot: int) -> int:
+    """The address of a function in NumPy's C API table."""
+    unwrap = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    table = unwrap(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    return ctypes.c_size_t.from_address(table + slot * WORD_BYTES).value
+
+
+def immortal(obj: Any) -> Any:
+    """Keep memory that native code points to, even through interpreter shutdown."""
+    _python_api("Py_IncRef", None, ctypes.py_object)(obj)
+    return obj
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+def builtin(name: str, address: int, state: object) -> Callable[..., Any]:
+    """The native function `(state, arguments, count) -> object` as a Python builtin."""
+    fastcall = 0x80
+    definition = immortal(_MethodDef(name.encode(), address, fastcall, None))
+    pointer, obj = ctypes.c_void_p, ctypes.py_object
+    create = _python_api("PyCFunction_NewEx", obj, pointer, obj, pointer)
+    return create(ctypes.addressof(definition), state, None)

@@ -1,0 +1,222 @@
+"""The native function that Python calls for a pointwise op: `launch(plans, operands, out)`.
+
+`plans` is a dict of plans by key, and the call runs only if nothing about it needs a second look.
+Or it is a single plan, for a call that Python has checked. The outcome is
+
+- an ndarray: the result;
+- a tuple: the result, if any, with the status flags or with work for `threads.finish`;
+- an int: the key of a plan that is missing;
+- None: a call for Python to look at.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastops._dtypes import BFLOAT16
+from fastops._engine import cpython as py
+from fastops._engine import layout, team, threads, tiles
+from fastops._engine.job import JOB, MAX_DIMS, job_at, plan_at
+from fastops._jit import native
+from fastops._jit.native import helper
+from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
+
+# In nanoseconds of estimated work.
+GIL_FREE_WORK = 2_000
+WORK_PER_SEAT = 12_000
+_BLOCKS_PER_SEAT = 8
+_LARGEST_BLOCK = 200_000
+
+_OBJECTS = {
+    "ndarray": np.ndarray,
+    "dict": dict,
+    "int": int,
+    "float": float,
+    "complex": complex,
+    "true": True,
+    "false": False,
+    "none": None,
+}
+# Addresses differ between processes, so cached code is told them.
+_PROCESS = struct(
+    **dict.fromkeys(_OBJECTS, np.intp),
+    bfloat16=np.intp,
+    new_array=np.intp,
+    settings=np.intp,
+    task=np.intp,
+)
+_process_at, _settings_at = view_as(_PROCESS), view_as(threads.SETTINGS)
+_JOB_BYTES = JOB.itemsize
+_job_on_stack, _dim_words = on_stack(_JOB_BYTES), on_stack(MAX_DIMS * WORD_BYTES)
+_word_on_stack = on_stack(WORD_BYTES)
+_FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
+_KEYED_OPERANDS = 6
+
+
+@helper
+def _code_of(process: Any, obj: int) -> int:
+    """A byte that tells apart operands of different kinds, or 0 for one that Python must see."""
+    kind = py.type_of(obj)
+    if kind == process.ndarray:
+        array = py.array_at(obj)
+        descr = py.descr_at(array.descr)
+        number = 30 if descr.number == process.bfloat16 else descr.number
+        if number > 30 or descr.byte_order == _FOREIGN_ORDER:
+            return 0
+        return 1 + number + (0 if array.ndim else 32)
+    if kind == process.int:
+        overflow = _word_on_stack()
+        words_at(overflow)[0] = 0
+        value = py.int_value(obj, overflow)
+        code, magnitude = (192, ~value) if value < 0 else (128, value)
+        while magnitude:
+            code, magnitude = code + 1, magnitude >> 1
+        return 0 if words_at(overflow)[0] else code
+    if kind == process.float:
+        return 64
+    if kind == process.complex:
+        return 65
+    return 66 if obj == process.true or obj == process.false else 0  # noqa: SIM109
+
+
+@helper
+def _key_of(process: Any, operands: int, out: int) -> int:
+    key = 1 if out == process.none else _code_of(process, out) << 1
+    if not key or py.tuple_size(operands) > _KEYED_OPERANDS:
+        return 0
+    for index in range(py.tuple_size(operands)):
+        code = _code_of(process, py.tuple_items(operands)[index])
+        if not code:
+            return 0
+        key = key << 8 | code
+    return key
+
+
+@helper
+def _read_value(process: Any, obj: int, itemsize: int, slot: int) -> None:
+    kind = py.type_of(obj)
+    if kind == process.ndarray:
+        py.copy_bytes(slot, py.array_at(obj).data, itemsize)
+    elif kind == process.float:
+        floats_at(slot)[0] = py.float_value(obj)
+    elif kind == process.complex:
+        floats_at(slot)[0], floats_at(slot)[1] = py.real_value(obj), py.imag_value(obj)
+    elif kind == process.int:
+        words_at(slot)[0] = py.int_value(obj, _word_on_stack())
+    else:
+        words_at(slot)[0] = -1 if obj == process.true else 0
+
+
+@helper
+def _read_operands(process: Any, job: Any, operands: int) -> bool:
+    job.count, job.rank = py.tuple_size(operands) + 1, 0
+    for operand in range(job.count):
+        job.addresses[operand] = 0
+    for operand in range(1, job.count):
+        obj = py.tuple_items(operands)[operand - 1]
+        if job.plan.uniform >> operand & 1:
+            _read_value(process, obj, job.plan.itemsizes[operand], job.values[operand].ctypes.data)
+        elif not layout.add_array(job, operand, obj):
+            return False
+    return True
+
+
+@helper
+def _new_result(process: Any, job: Any, origins: Any) -> int:
+    shape, strides, descr = _dim_words(), _dim_words(), job.plan.result_descr
+    layout.lay_out_result(job, origins, words_at(shape), words_at(strides))
+    py.incref(descr)
+    result = call(process.new_array, process.ndarray, descr, job.rank, shape, strides, 0, 0, 0)
+    if result:
+        job.addresses[0] = py.array_at(result).data
+    return result
+
+
+@helper
+def _run(process: Any, address: int, result: int) -> int:
+    """Run a job whose axes are merged, and return the outcome."""
+    job, settings = job_at(address), _settings_at(process.settings)
+    elements = 1
+    for axis in range(job.rank):
+        elements *= job.extents[axis]
+    work = job.work
+    work.task, work.status, work.seats, work.blocks = process.task, 0, 1, 0
+    if elements:
+        estimate = tiles.estimate(job) * elements
+        work.seats = max(min(int(estimate / WORK_PER_SEAT), settings.threads), 1)
+        blocks = max(work.seats * _BLOCKS_PER_SEAT, estimate / _LARGEST_BLOCK)
+        tiles.plan_tiles(job, elements + 64 if work.seats == 1 else int(elements / blocks))
+        run = settings.run
+        if work.seats > 1 and not run:
+            return py.new_pair(result, py.new_bytes(address, _JOB_BYTES))
+        thread = py.release_gil() if estimate > GIL_FREE_WORK else 0
+        if work.seats > 1:
+            call(run, address, 0, 0)
+        else:
+            team.run_alone(address)
+        if thread:
+            py.acquire_gil(thread)
+    if work.status or result == process.none:
+        return py.new_pair(result, py.new_int(work.status))
+    return result
+
+
+@helper
+def _decline(process: Any) -> int:
+    py.incref(process.none)
+    return process.none
+
+
+def _launch(state: int, arguments: int, count: int) -> int:
+    process = _process_at(py.array_at(state).data)
+    plan, operands, out = words_at(arguments)[0], words_at(arguments)[1], words_at(arguments)[2]
+    checked = py.type_of(plan) != process.dict
+    if not checked:
+        code = _key_of(process, operands, out)
+        if not code:
+            return _decline(process)
+        key = py.new_int(code)
+        plan = py.dict_get(plan, key) if key else 0
+        if not plan:
+            return key
+        py.decref(key)
+
+    address, origins = _job_on_stack(), words_at(_dim_words())
+    job = job_at(address)
+    job.plan = plan_at(py.array_at(plan).data)
+    if not _read_operands(process, job, operands):
+        return _decline(process)
+    if out != process.none:
+        if not (py.array_at(out).flag_bits & py.WRITEABLE and layout.has_shape_of(job, out)):
+            return _decline(process)
+        layout.add_array(job, 0, out)
+    layout.sort_axes(job, origins)
+    if out == process.none and job.plan.result_descr:
+        out = _new_result(process, job, origins)
+        if not out:
+            return 0
+    elif checked or out == process.none or layout.output_is_clear(job):
+        py.incref(out)
+    else:
+        return _decline(process)
+    layout.merge_axes(job)
+    return _run(process, address, out)
+
+
+def _first_launch(*arguments: Any) -> Any:
+    global launch
+    new_from_descr = 94
+    process = np.zeros(1, _PROCESS)
+    for name, obj in _OBJECTS.items():
+        process[name] = id(obj)
+    process["bfloat16"] = BFLOAT16.num
+    process["new_array"] = py.numpy_api(new_from_descr)
+    process["settings"] = threads.settings.ctypes.data
+    process["task"] = native.address_of(tiles.run_block)
+    launch = py.builtin("launch", native.address_of(_launch), process)
+    return launch(*arguments)
+
+
+launch: Callable[..., Any] = _first_launch

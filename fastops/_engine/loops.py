@@ -1,0 +1,117 @@
+"""The contiguous SIMD loop around a pointwise formula."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastops._dtypes import BOOL, HALF, INT64, DType, compute_dtype, real_dtype
+from fastops._engine.job import PLAN
+from fastops._engine.movers import mover
+from fastops._simd import target
+from fastops._simd.complex import Complex, Number
+from fastops._simd.convert import convert
+from fastops._simd.flow import Variable, steps
+from fastops._simd.kernel import compile_kernel
+from fastops._simd.lanes import Lanes, any_lane, constant
+from fastops._simd.memory import Pointer
+
+_REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
+_MAX_WIDTH = 64
+_MAX_FLAGS = 4
+_NS_PER_INSTRUCTION = 0.25
+_NS_PER_BYTE = 0.015
+
+
+class Flagged(NamedTuple):
+    """A formula's value, if any, with masks. Status bit i says that mask i held somewhere."""
+
+    value: Number | None
+    masks: Sequence[Lanes]
+
+
+class Input(NamedTuple):
+    stored: DType
+    rounded: DType  # the dtype that it is converted to
+    uniform: bool
+
+
+def apply(
+    formula: Callable[..., Number], inputs: Sequence[Input], values: Sequence[Number]
+) -> Number:
+    """The formula on loaded values."""
+    width = max(value.width for value in values)
+    arguments = []
+    for value, (stored, rounded, uniform) in zip(values, inputs, strict=True):
+        value = (value if stored == rounded else convert(value, rounded)).spread(width)
+        for part in value if isinstance(value, Complex) else [value]:
+            part.uniform = uniform
+        arguments.append(value)
+    return formula(*arguments)
+
+
+@functools.cache
+def make_plan(
+    formula: Callable[..., Number],
+    inputs: tuple[Input, ...],
+    result: DType | None,
+    stored: DType | None,
+) -> np.ndarray:
+    """Compile the loop for these dtypes. The result is rounded to `result`, then stored."""
+    dtypes = [result or BOOL, *(x.rounded for x in inputs)]
+    dtypes += [x.stored for x in inputs if not x.uniform]
+    widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
+    registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else _REGISTERS_PER_TRIP
+    width = min(registers * target.register_bytes() // widest, _MAX_WIDTH)
+    kernel = compile_kernel(functools.partial(_loop, formula, inputs, result, stored, width))
+
+    operands = [Input(stored or BOOL, result or BOOL, uniform=result is None), *inputs]
+    moved = sum(x.stored.itemsize for x in operands if not x.uniform)
+    plan = np.zeros(1, PLAN)
+    plan["loop"] = kernel.address
+    plan["cost"] = kernel.cost * registers * _NS_PER_INSTRUCTION / width + moved * _NS_PER_BYTE
+    plan["result_descr"] = 0 if result is None else id(result)
+    for index, operand in enumerate(operands):
+        plan["uniform"] |= operand.uniform << index
+        plan["itemsizes"][0, index] = operand.stored.itemsize
+        plan["movers"][0, index] = 0 if operand.uniform else mover(operand.stored.itemsize)
+    return plan
+
+
+def _loop(
+    formula: Callable[..., Number],
+    inputs: tuple[Input, ...],
+    result: DType | None,
+    stored: DType | None,
+    width: int,
+    addresses: Lanes,
+    start: Lanes,
+    stop: Lanes,
+) -> Lanes:
+    """The last, partial vector runs the same instructions as the others, so it has their bits."""
+    words = Pointer.at(addresses, INT64)
+    output = Pointer.at(words[0], stored or BOOL)
+    pointers = [Pointer.at(words[1 + index], x.stored) for index, x in enumerate(inputs)]
+    uniforms = [p.load() if x.uniform else None for p, x in zip(pointers, inputs, strict=True)]
+    seen = [Variable(constant(False, BOOL, width)) for _ in range(_MAX_FLAGS)]
+
+    for index in steps(start, stop, width):
+        left = stop - index
+        values = [
+            (pointer + index).load_some(left, width) if uniform is None else uniform
+            for pointer, uniform in zip(pointers, uniforms, strict=True)
+        ]
+        value = apply(formula, inputs, values)
+        if isinstance(value, Flagged):
+            value, masks = value
+            for flag, mask in zip(seen, masks, strict=False):
+                flag.value |= mask
+        if result is not None:
+            (output + index).store_some(left, _rounded(value, result, stored).spread(width))
+    return sum(any_lane(flag.value).to(INT64) << bit for bit, flag in enumerate(seen))
+
+
+def _rounded(value: Number, result: DType, stored: DType | None) -> Number:
+    """Storing rounds too, so a half result that is stored as itself is not rounded here."""
+    return value if result in HALF and stored == result else convert(value, result)

@@ -1,0 +1,137 @@
+"""Checking what users pass: operands, shapes and `out`."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType, Kind, Tier
+
+_PYTHON_DTYPES = {bool: dt.BOOL, int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
+PLAIN_TYPES = frozenset({np.ndarray, *_PYTHON_DTYPES})
+_OVERLAP_EFFORT = 100_000  # candidates that NumPy's exact overlap test may try
+
+
+class Sticky(np.ndarray):
+    """The base of array types that a result takes from its inputs."""
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    """`value` as a plain ndarray of a dtype that we have, without a copy where there is data."""
+    if type(value) is not np.ndarray:
+        _refuse_mask(name, value)
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    if value.dtype not in dt.ALL:
+        dt.canonical(name, value.dtype)
+    return value
+
+
+def _refuse_mask(name: str, value: Any) -> None:
+    masked = sys.modules.get("numpy.ma")  # slow to import, and without it there are no masks
+    if masked and isinstance(value, masked.MaskedArray):
+        raise TypeError(f"{name}: masked arrays are not supported; their mask would be lost")
+
+
+def as_operand(name: str, value: Any) -> Any:
+    """A plain ndarray or a Python number. NumPy's scalars are 0-d arrays."""
+    if type(value) in _PYTHON_DTYPES:
+        return value
+    if not isinstance(value, np.generic):
+        for number in (int, float, complex):
+            if isinstance(value, number):
+                return number(value)  # type: ignore[arg-type]
+    if value is None:
+        raise TypeError(f"{name}: expected an array or a number, got None")
+    return as_array(name, value)
+
+
+def kind_of(name: str, operand: Any) -> Kind:
+    if type(operand) is np.ndarray:
+        return Kind(
+            dt.canonical(name, operand.dtype), Tier.ARRAY if operand.ndim else Tier.ZERO_DIM
+        )
+    if type(operand) is not int:
+        return Kind(_PYTHON_DTYPES[type(operand)], Tier.PYTHON)
+    if operand < 0:
+        return Kind(dt.INT64, Tier.PYTHON, -1 << min((~operand).bit_length(), 65), -1)
+    return Kind(dt.INT64, Tier.PYTHON, 0, (1 << min(operand.bit_length(), 65)) - 1)
+
+
+def storable(name: str, operand: Any, target: DType) -> Any:
+    """The operand as native code can read it: an int past int64 becomes a 0-d array."""
+    if type(operand) is not int or -(2**63) <= operand < 2**63:
+        return operand
+    if 0 < operand < 2**64:
+        return np.array(operand, dt.UINT64)
+    if target in dt.INTEGER or operand.bit_length() > 1023:
+        raise ValueError(f"{name}: an integer of {operand.bit_length()} bits does not fit {target}")
+    return np.array(float(operand))
+
+
+def stored_dtype(operand: Any) -> DType:
+    return operand.dtype if type(operand) is np.ndarray else _PYTHON_DTYPES[type(operand)]
+
+
+def sticky_type(values: Sequence[Any]) -> type[Sticky] | None:
+    return next((type(value) for value in values if isinstance(value, Sticky)), None)
+
+
+def broadcast(name: str, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                listed = " and ".join(str(shape) for shape in shapes if shape)
+                raise ValueError(f"{name}: shapes {listed} do not broadcast")
+    return tuple(result)
+
+
+def as_out(name: str, out: Any) -> np.ndarray:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"{name}: can only write to an ndarray, got {type(out).__name__}")
+    return as_array(name, out)
+
+
+def check_out(name: str, out: np.ndarray, shape: tuple[int, ...], result: DType) -> None:
+    if not dt.castable(result, dt.canonical(name, out.dtype)):
+        raise TypeError(f"{name}: cannot write a {result} result to an output of {out.dtype}")
+    if out.shape != shape:
+        raise ValueError(f"{name}: the result has shape {shape}, but the output has {out.shape}")
+    if not out.flags.writeable:
+        raise ValueError(f"{name}: the output is read-only")
+    if _overlaps_itself(out):
+        raise ValueError(f"{name}: the output overlaps itself (strides {out.strides})")
+
+
+def _overlaps_itself(array: np.ndarray) -> bool:
+    """Two elements first differ along some axis; shifted, one of them is at index 0 there."""
+    if array.size == 0 or array.flags.forc:
+        return False
+    for axis in range(array.ndim):
+        block = array[(0,) * axis]
+        if _may_overlap(block[:1], block[1:]):
+            return True
+    return False
+
+
+def _may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    return np.may_share_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
+
+
+def apart_from(out: np.ndarray, operand: Any) -> Any:
+    """The operand, copied if writing `out` element by element could change it too soon."""
+    if type(operand) is not np.ndarray or not operand.ndim or not _may_overlap(out, operand):
+        return operand
+    if (operand.ctypes.data, operand.itemsize) == (out.ctypes.data, out.itemsize):
+        strides = np.broadcast_to(operand, out.shape).strides
+        if all(n == 1 or a == b for n, a, b in zip(out.shape, strides, out.strides, strict=True)):
+            return operand
+    distinct = operand[tuple(slice(None) if stride else slice(1) for stride in operand.strides)]
+    return np.broadcast_to(distinct.copy("K"), operand.shape)

@@ -1,0 +1,166 @@
+"""A pointwise kernel: a formula with a promotion rule, run over any arrays."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType, Kind, Tier
+from fastops._engine import entry, operands, threads
+from fastops._engine.loops import Flagged, Input, make_plan
+from fastops._promotion import Rule, ScalarRangeError, Typing
+from fastops._simd.complex import Number
+
+# Marks a formula's argument as a setting, such as `alpha`: one number, which takes no part in
+# promotion. The formula gets it as lanes, like its operands.
+Parameter: TypeAlias = Annotated[Any, "parameter"]
+
+_kernels: "weakref.WeakSet[Pointwise]" = weakref.WeakSet()
+
+
+class Description(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+    inputs: tuple[DType, ...]  # what each argument is converted to
+
+
+class Pointwise:
+    """The formula's arguments are its operands, then its `Parameter`s.
+
+    If it has one named `result_dtype`, that is the dtype that its value will be rounded to.
+    `guard(name, *arguments)` may raise for bad data before an integer result is written.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        formula: Callable[..., Number],
+        rule: Rule,
+        guard: Callable[..., None] | None = None,
+    ) -> None:
+        self.name, self.formula, self.rule, self.guard = name, formula, rule, guard
+        self.signature = inspect.signature(formula)
+        arguments = self.signature.parameters.values()
+        self.parameters = [each.name for each in arguments if each.annotation is Parameter]
+        self.formula_for = functools.cache(self._bind)
+        self._forget()
+        _kernels.add(self)
+
+    def _forget(self) -> None:
+        self._plans: dict[int, ndarray] = {}
+        self._typing = functools.cache(self._find_typing)
+
+    def run(self, *arguments: Any, out: Any = None) -> Any:
+        outcome = entry.launch(self._plans, arguments, out)
+        if type(outcome) is ndarray:
+            return outcome
+        return self._run_with_checks(outcome, arguments, out)
+
+    def _bind(self, result: DType) -> Callable[..., Number]:
+        """The formula for this result dtype, taking all its arguments by position."""
+
+        def formula(*values: Number) -> Number:
+            count = len(values) - len(self.parameters)
+            named = dict(zip(self.parameters, values[count:], strict=True))
+            if "result_dtype" in self.signature.parameters:
+                named["result_dtype"] = result
+            return self.formula(*values[:count], **named)
+
+        return formula
+
+    def describe(self, arguments: Sequence[Any]) -> Description:
+        """Check plain arguments and give the result's shape and dtype, without touching data."""
+        kinds = tuple(operands.kind_of(self.name, argument) for argument in arguments)
+        try:
+            inputs, result, _ = self._typing(kinds)
+        except ScalarRangeError as error:
+            value = arguments[kinds.index(error.kind)]
+            raise ValueError(f"{self.name}: {value} does not fit {error.dtype}") from None
+        shapes = [argument.shape for argument in arguments if type(argument) is ndarray]
+        return Description(operands.broadcast(self.name, shapes), result, inputs)
+
+    def _find_typing(self, kinds: tuple[Kind, ...]) -> Typing:
+        count = len(kinds) - len(self.parameters)
+        typing = self.rule(self.name, kinds[:count])
+        for name, kind in zip(self.parameters, kinds[count:], strict=True):
+            if kind.tier == Tier.ARRAY:
+                raise TypeError(f"{self.name}: {name} must be a number, got an array")
+            if kind.dtype in dt.COMPLEX and typing.parameters not in dt.COMPLEX:
+                raise TypeError(f"{self.name}: {name} is complex, but the input is {typing.result}")
+        return typing._replace(inputs=typing.inputs + (typing.parameters,) * len(self.parameters))
+
+    def _run_with_checks(self, outcome: Any, arguments: tuple[Any, ...], out: Any) -> Any:
+        if type(outcome) is not tuple:
+            if out is not None and type(out) is not ndarray:
+                self.run(*arguments, out=operands.as_out(self.name, out))
+                return out
+            if not operands.PLAIN_TYPES.issuperset(map(type, arguments)):
+                plain = [operands.as_operand(self.name, argument) for argument in arguments]
+                result, sticky = self.run(*plain, out=out), operands.sticky_type(arguments)
+                return (
+                    result.view(sticky)
+                    if sticky and out is None and type(result) is ndarray
+                    else result
+                )
+            outcome = self._launch_checked(outcome, arguments, out)
+            if type(outcome) is ndarray:
+                return outcome
+        result, status = outcome
+        if type(status) is bytes:
+            status = threads.finish(status, keep_alive=(arguments, result))
+        return self._conclude(result, status)
+
+    def _launch_checked(self, key: int | None, arguments: tuple[Any, ...], out: Any) -> Any:
+        name, plans = self.name, self._plans
+        shape, result, targets = self.describe(arguments)
+        if out is not None:
+            operands.check_out(name, out, shape, result)
+            arguments = tuple(operands.apart_from(out, argument) for argument in arguments)
+        guarded = self.guard is not None and result in dt.INTEGRAL
+        if self.guard and guarded and 0 not in shape:
+            self.guard(name, *arguments)
+        arguments = tuple(map(functools.partial(operands.storable, name), arguments, targets))
+        inputs = tuple(
+            Input(operands.stored_dtype(argument), target, uniform=not np.ndim(argument))
+            for argument, target in zip(arguments, targets, strict=True)
+        )
+        plan = self._plan(inputs, result, result if out is None else out.dtype)
+        if key is not None and not guarded:
+            plans[key] = plan
+        outcome = entry.launch(plan, arguments, out)
+        if type(outcome) is tuple and type(outcome[1]) is bytes:  # while our copies are alive
+            return outcome[0], threads.finish(outcome[1], keep_alive=(arguments, outcome))
+        return outcome
+
+    def _plan(self, inputs: tuple[Input, ...], result: DType, stored: DType) -> ndarray:
+        return make_plan(self.formula_for(result), inputs, result, stored)
+
+    def _conclude(self, result: Any, status: int) -> Any:
+        return result
+
+
+class Search(Pointwise):
+    """Whether a formula's mask holds anywhere. `run` returns a bool and stores nothing."""
+
+    def __init__(self, name: str, formula: Callable[..., Number], rule: Rule) -> None:
+        super().__init__(name, formula, rule)
+        self._flagged = lambda *values: Flagged(None, [formula(*values)])
+
+    def _plan(self, inputs: tuple[Input, ...], result: DType, stored: DType) -> ndarray:
+        return make_plan(self._flagged, inputs, None, None)
+
+    def _conclude(self, result: Any, status: int) -> Any:
+        return bool(status)
+
+
+def _forget_plans() -> None:
+    for kernel in list(_kernels):
+        kernel._forget()
+
+
+dt.on_default_change.append(_forget_plans)

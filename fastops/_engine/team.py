@@ -1,0 +1,78 @@
+"""The parallel driver that every kernel runs in.
+
+Work is a number of blocks and a native `task(work, block, seat)` that returns status flags. Each
+seat (thread) starts on its own run of blocks, which keeps repeated calls in the same core's cache,
+and then helps with the others', so a thread that is late or descheduled holds nobody up.
+"""
+
+import numba
+import numpy as np
+from numba import types
+
+from fastops._jit import internals
+from fastops._jit.native import helper
+from fastops._jit.pointers import (
+    atomic_add,
+    atomic_or,
+    c_function,
+    call,
+    on_stack,
+    struct,
+    view_as,
+    words_at,
+)
+
+MAX_SEATS = 256
+CURSOR_BYTES = 128  # apart, so that seats do not share a cache line
+
+# A task's own arguments follow this header.
+WORK = struct(task=np.intp, blocks=np.intp, seats=np.intp, status=np.intp)
+work_at = view_as(WORK)
+_STATUS_OFFSET = WORK.fields["status"][1]  # type: ignore[index]
+
+_cursors_on_stack = on_stack(MAX_SEATS * CURSOR_BYTES)
+_get_pool_size = c_function(internals.GET_THREADS_SYMBOL)
+_set_pool_size = c_function(internals.SET_THREADS_SYMBOL, types.none)
+
+
+@helper
+def take_seat(address: int, cursors: int, seat: int) -> int:
+    """Run blocks until none is left. `cursors` starts zeroed and is shared by all seats."""
+    work = work_at(address)
+    blocks, seats = work.blocks, work.seats
+    for turn in range(seats):
+        owner = (seat + turn) % seats
+        first, end = blocks * owner // seats, blocks * (owner + 1) // seats
+        cursor = cursors + owner * CURSOR_BYTES
+        block = first + atomic_add(cursor, 1)
+        while block < end:
+            status = call(work.task, address, block, seat)
+            if status:
+                atomic_or(address + _STATUS_OFFSET, status)
+            block = first + atomic_add(cursor, 1)
+    return 0
+
+
+@helper
+def run_alone(address: int) -> None:
+    work = work_at(address)
+    for block in range(work.blocks):
+        work.status |= call(work.task, address, block, 0)
+
+
+@numba.njit(parallel=True, nogil=True, error_model="numpy", boundscheck=False)
+def _take_all_seats(address: int, cursors: int, seats: int) -> None:
+    for seat in numba.prange(seats):
+        take_seat(address, cursors, np.intp(seat))
+
+
+def run_on_numba_pool(address: int, _: int, __: int) -> int:
+    seats = work_at(address).seats
+    cursors = _cursors_on_stack()
+    for seat in range(seats):
+        words_at(cursors + seat * CURSOR_BYTES)[0] = 0
+    hosts_size = np.int32(_get_pool_size())
+    _set_pool_size(seats)  # for this thread only; wakes no more threads than there are seats
+    _take_all_seats(address, cursors, seats)
+    _set_pool_size(hosts_size)
+    return 0

@@ -1,0 +1,91 @@
+"""Raw memory for Numba code: intrinsics on addresses, which are plain integers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WORD_BYTES = 8
+_WORD = ir.IntType(8 * WORD_BYTES)
+
+
+def _word_intrinsic(result: Any, emit: Callable[..., Any]) -> Any:
+    """An intrinsic that takes integers. `emit(context, builder, *words)` gives its code."""
+
+    def typer(typing_context: Any, *arguments: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return emit(context, builder, *cgutils.unpack_tuple(builder, values[0]))
+
+        return result(types.StarArgTuple([types.intp] * len(arguments))), codegen
+
+    return intrinsic(typer)
+
+
+def _reinterpret(pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, address: Any) -> Any:
+        return builder.inttoptr(address, context.get_value_type(pointer))
+
+    return _word_intrinsic(pointer, emit)
+
+
+words_at = _reinterpret(types.CPointer(types.intp))
+floats_at = _reinterpret(types.CPointer(types.float64))
+
+
+def struct(**fields: Any) -> np.dtype[Any]:
+    """A C struct, given as the NumPy dtype of each field."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def view_as(layout: np.dtype[Any]) -> Any:
+    """An intrinsic that views an address as a record."""
+    return _reinterpret(numba.from_dtype(layout))
+
+
+def on_stack(size: int) -> Any:
+    """An intrinsic that gives `size` cache-aligned bytes, until the calling function returns."""
+
+    def emit(context: Any, builder: Any) -> Any:
+        with builder.goto_entry_block():
+            memory = builder.alloca(ir.ArrayType(ir.IntType(8), size))
+        memory.align = 64
+        return builder.ptrtoint(memory, _WORD)
+
+    return _word_intrinsic(types.intp, emit)
+
+
+def _emit_call(context: Any, builder: Any, address: Any, *words: Any) -> Any:
+    function = ir.FunctionType(_WORD, [_WORD] * len(words))
+    return builder.call(builder.inttoptr(address, function.as_pointer()), words)
+
+
+call = _word_intrinsic(types.intp, _emit_call)  # call(address, *words)
+
+
+def c_function(name: str, result: Any = types.intp) -> Any:
+    """An intrinsic that calls a function of the process, such as Python's C API, on words."""
+
+    def emit(context: Any, builder: Any, *words: Any) -> Any:
+        returned = ir.VoidType() if result == types.none else context.get_value_type(result)
+        signature = ir.FunctionType(returned, [_WORD] * len(words))
+        value = builder.call(cgutils.get_or_insert_function(builder.module, signature, name), words)
+        return context.get_dummy_value() if result == types.none else value
+
+    return _word_intrinsic(result, emit)
+
+
+def _atomic(operation: str) -> Any:
+    def emit(context: Any, builder: Any, address: Any, operand: Any) -> Any:
+        pointer = builder.inttoptr(address, _WORD.as_pointer())
+        return builder.atomic_rmw(operation, pointer, operand, "seq_cst")
+
+    return _word_intrinsic(types.intp, emit)
+
+
+# Each takes an address and an operand, and returns the old word.
+atomic_add, atomic_or, atomic_swap = _atomic("add"), _atomic("or"), _atomic("xchg")

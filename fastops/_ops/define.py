@@ -1,0 +1,147 @@
+"""The decorators that define ops."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastops._engine.pointwise import Parameter, Pointwise
+from fastops._promotion import Rule
+from fastops._registry import Entry, register
+from fastops._simd.complex import Number
+
+Tensor: TypeAlias = NDArray[Any]
+Out: TypeAlias = Tensor | None
+Formula: TypeAlias = Callable[..., Number]
+
+__all__ = ["ArrayLike", "Out", "Parameter", "Tensor", "kernel", "operator", "pointwise"]
+
+
+class PointwiseOp(staticmethod):  # type: ignore[type-arg]
+    """A function with a lazy `ufunc`. As a staticmethod, it is called and documented like one."""
+
+    def __init__(self, function: Callable[..., Any], kernel: Pointwise) -> None:
+        super().__init__(function)
+        self._kernel = kernel
+
+    @functools.cached_property
+    def ufunc(self) -> np.ufunc:
+        """The op as a NumPy ufunc, with its optional settings at their defaults."""
+        from fastops._engine.ufuncs import build_ufunc
+
+        return build_ufunc(self._kernel)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<function {self.__module__}.{self.__name__}>"
+
+
+def kernel(
+    name: str, rule: Rule, guard: Callable[..., None] | None = None
+) -> Callable[[Formula], Pointwise]:
+    """Make a formula a private kernel, for an `operator` to run. Errors carry `name`."""
+    return lambda formula: Pointwise(name, formula, rule, guard)
+
+
+def operator(
+    kernel: Pointwise | None = None,
+    *,
+    name: str | None = None,
+    aliases: Sequence[str] = (),
+    twin: bool = False,
+    max_ulp: float | None = None,
+) -> Callable[[Callable[..., Any]], Any]:
+    """Publish a function. `kernel` gives its `ufunc`; `twin` adds the in-place `name_`."""
+
+    def publish(function: Callable[..., Any]) -> Any:
+        public = name or function.__name__
+        _present(function, public, inspect.signature(function).parameters.values())
+        op = PointwiseOp(function, kernel) if kernel else function
+        in_place = _in_place_twin(function, public) if twin else None
+        for spelling in (public, *aliases):
+            original = None if spelling == public else public
+            register(Entry(spelling, op, alias_of=original, max_ulp=max_ulp))
+            if in_place and "." not in spelling:
+                register(Entry(f"{spelling}_", in_place, original and f"{public}_", spelling))
+        return op
+
+    return publish
+
+
+def pointwise(
+    rule: Rule,
+    *,
+    name: str | None = None,
+    guard: Callable[..., None] | None = None,
+    inplace_flag: bool = False,
+    **publishing: Any,
+) -> Callable[[Formula], Any]:
+    """Publish a formula as an op with the same arguments and `out=`. See `operator` for the rest.
+
+    `inplace_flag` adds the `inplace` argument of `torch.nn.functional`'s activations.
+    """
+
+    def publish(formula: Formula) -> Any:
+        engine = Pointwise(name or formula.__name__, formula, rule, guard)
+        return operator(engine, name=name, **publishing)(_front(engine, inplace_flag))
+
+    return publish
+
+
+def target(name: str, input: Any, inplace: bool, out: Any) -> Any:
+    """Where a function with both `inplace` and `out` arguments writes."""
+    if inplace and out is not None:
+        raise ValueError(f"{name}: give either inplace=True or out, not both")
+    return input if inplace else out
+
+
+def _front(engine: Pointwise, inplace_flag: bool) -> Callable[..., Any]:
+    """Write the function out as source: binding `*args` at each call would double a small one."""
+    empty = inspect.Parameter.empty
+    arguments = [
+        each for each in engine.signature.parameters.values() if each.name != "result_dtype"
+    ]
+    names = [each.name for each in arguments]
+    arguments = [each.replace(annotation=empty) for each in arguments]
+    out = "out"
+    if inplace_flag:
+        arguments.append(inspect.Parameter("inplace", arguments[0].kind, default=False))
+        out = f"target({engine.name!r}, {names[0]}, inplace, out) if inplace else out"
+    arguments.append(inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None))
+    source = (
+        f"def {engine.formula.__name__}{inspect.Signature(arguments)}:\n"
+        f"    return run({', '.join(names)}, out={out})"
+    )
+    scope: dict[str, Any] = {"run": engine.run, "target": target}
+    exec(compile(source, f"<fastops.{engine.name}>", "exec"), scope)
+    front = scope[engine.formula.__name__]
+    front.__doc__ = engine.formula.__doc__
+    front.__annotations__ = {
+        name: float if name in engine.parameters else ArrayLike for name in names
+    }
+    front.__annotations__ |= {"inplace": bool} if inplace_flag else {}
+    front.__annotations__ |= {"out": Out, "return": Tensor}
+    return front
+
+
+def _in_place_twin(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def twin(input: Any, *arguments: Any, **keywords: Any) -> Any:
+        return function(input, *arguments, **keywords, out=input)
+
+    arguments = inspect.signature(function).parameters.values()
+    _present(twin, f"{name}_", [each for each in arguments if each.name not in ("out", "inplace")])
+    twin.__doc__ = f"`{name}`, written over `input`."
+    twin.__annotations__ = function.__annotations__
+    return twin
+
+
+def _present(function: Any, name: str, arguments: Iterable[inspect.Parameter]) -> None:
+    """Set what `help` shows and `pickle` looks up. Spelled out, ArrayLike would fill a screen."""
+    function.__module__, _, function.__name__ = f"fastops.{name}".rpartition(".")
+    function.__qualname__ = function.__name__
+    function.__signature__ = inspect.Signature([x.replace(annotation=x.empty) for x in arguments])

@@ -1,0 +1,13 @@
+"""Evaluating polynomials."""
+
+from collections.abc import Sequence
+
+from fastops._simd.lanes import Lanes, Operand, fma
+
+
+def horner(x: Lanes, coefficients: Sequence[Operand]) -> Lanes:
+    """c[0] + c[1] x + c[2] x**2 + ..., for at least two coefficients."""
+    total = fma(x, coefficients[-1], coefficients[-2])
+    for coefficient in reversed(coefficients[:-2]):
+        total = fma(total, x, coefficient)
+    return total
