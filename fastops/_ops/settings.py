@@ -1,0 +1,46 @@
+"""Checking the numbers that configure an op, such as a slope or a bound."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import operands
+
+_FITS_EVERY_FLOAT = dt.largest(dt.FLOAT16)
+
+
+def real_number(name: str, label: str, value: Any) -> float:
+    """Argument `label` of op `name` as a Python float or int."""
+    if type(value) is float or type(value) is int:
+        return value
+    number = operands.as_operand(name, value)
+    if np.ndim(number) or np.iscomplexobj(number):
+        raise TypeError(f"{name}: {label} must be a real number, got {value!r}")
+    return np.asarray(number).item()
+
+
+def dtype_of(name: str, input: Any) -> DType:
+    if type(input) is np.ndarray and input.dtype in dt.ALL:
+        return input.dtype
+    operand = operands.as_operand(name, input)
+    return dt.common_dtype(name, [operands.kind_of(name, operand)])
+
+
+def element(name: str, label: str, value: Any, dtype: DType) -> float:
+    """A setting that an element of `dtype` must be able to hold. Integers truncate it."""
+    value = real_number(name, label, value)
+    if dtype in dt.INTEGER:
+        bits = 8 * dtype.itemsize
+        lowest = -(1 << bits - 1) if dtype.kind == "i" else 0
+        if lowest - 1 < value < lowest + (1 << bits):
+            return int(value)
+    elif (
+        dtype not in dt.FLOATING
+        or not _FITS_EVERY_FLOAT < abs(value) < math.inf
+        or abs(value) <= dt.largest(dtype)
+    ):
+        return value
+    raise ValueError(f"{name}: {label}={value} does not fit {dtype}")
