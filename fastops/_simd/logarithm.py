@@ -1,0 +1,69 @@
+"""Logarithms, all from x = (1 + f) * 2**k with -1/4 <= f < 1/2.
+
+Zeros, infinities and NaNs need no care here: `decompose` leaves their logarithm in k.
+The fits are in ci/fits/logarithm.py.
+"""
+
+from fastops._dtypes import FLOAT32
+from fastops._simd.coefficients import logarithm as fits
+from fastops._simd.coefficients.exponential import LN2_F32, LN2_F64, LOG2_E
+from fastops._simd.floats import decompose
+from fastops._simd.lanes import Lanes, by_precision, fma, where
+from fastops._simd.polynomial import horner
+
+
+def log(x: Lanes) -> Lanes:
+    m, k = decompose(x)
+    return _log(m - 1, k)
+
+
+def log2(x: Lanes) -> Lanes:
+    """k + log(1 + f) log2(e), which is exact at powers of two."""
+    m, k = decompose(x)
+    f = m - 1
+    return fma(fma(*_tail_factors(f), f), LOG2_E, k)
+
+
+def log10(x: Lanes) -> Lanes:
+    """k log10(2) + log(1 + f) log10(e), with long constants so that powers of ten are exact."""
+    m, k = decompose(x)
+    f = m - 1
+    two_high, two_low = by_precision(x, fits.LOG10_2_F32, fits.LOG10_2_F64)
+    e_high, e_low = by_precision(x, fits.LOG10_E_F32, fits.LOG10_E_F64)
+    a, b = _tail_factors(f)
+    small = fma(a * e_high, b, fma(f, e_low, k * two_low))
+    return fma(k, two_high, fma(f, e_high, small))
+
+
+def log1p(x: Lanes) -> Lanes:
+    """The logarithm of the rounded 1 + x, with what the rounding lost put back into f.
+
+    The loss counts for 2**-k, which 1 - k/2 is close to where it matters. For k = 0, f is x itself.
+    """
+    rounded = 1 + x
+    m, k = decompose(rounded)
+    lost = x - (rounded - 1)
+    f = where(abs(k) < 2, fma(lost, fma(k, -0.5, 1), m - 1), m - 1)
+    return where(x == 0, x, _log(f, k))
+
+
+def _log(f: Lanes, k: Lanes) -> Lanes:
+    """k log(2) + log(1 + f)."""
+    a, b = _tail_factors(f)
+    if f.dtype == FLOAT32:  # in which log(2) happens to round with an error of only 0.03 ULP
+        return fma(k, LN2_F32[0], fma(a, b, f))
+    high, low = LN2_F64
+    return fma(k, high, f + fma(a, b, k * low))
+
+
+def _tail_factors(f: Lanes) -> tuple[Lanes, Lanes]:
+    """(a, b) with log(1 + f) = f + a b.
+
+    In float32, a b = f**2 P(f). In float64 that P would be too long, so with s = f / (2 + f),
+    log(1 + f) = 2 atanh(s) = 2 s + s**3 P(s**2), where 2 s = f - s f.
+    """
+    if f.dtype == FLOAT32:
+        return f * f, horner(f, fits.LOG1P_F32)
+    s = f / (2 + f)
+    z = s * s
+    return s, fma(z, horner(z, fits.ATANH_F64), -f)
