@@ -1,0 +1,56 @@
+"""Angles and triangles."""
+
+from fastops._ops.define import pointwise
+from fastops._promotion import FLOATS, REAL_TO_FLOAT, TO_FLOAT
+from fastops._simd import cmath, inverse_trigonometric, trigonometric
+from fastops._simd.complex import Complex, Number
+from fastops._simd.hypot import hypot as length
+from fastops._simd.lanes import Lanes
+
+
+@pointwise(TO_FLOAT, twin=True, max_ulp=3.5)
+def sin(input: Number) -> Number:
+    """The sine of an angle in radians."""
+    return cmath.sin(input) if isinstance(input, Complex) else trigonometric.sin(input)
+
+
+@pointwise(TO_FLOAT, twin=True, max_ulp=3.5)
+def cos(input: Number) -> Number:
+    """The cosine of an angle in radians."""
+    return cmath.cos(input) if isinstance(input, Complex) else trigonometric.cos(input)
+
+
+@pointwise(TO_FLOAT, twin=True, max_ulp=3.5)
+def tan(input: Number) -> Number:
+    """The tangent of an angle in radians."""
+    return cmath.tan(input) if isinstance(input, Complex) else trigonometric.tan(input)
+
+
+@pointwise(TO_FLOAT, aliases=["arcsin"], twin=True, max_ulp=3.5)
+def asin(input: Number) -> Number:
+    """The inverse sine, in [-pi / 2, pi / 2]. Real input outside [-1, 1] gives NaN."""
+    return cmath.asin(input) if isinstance(input, Complex) else inverse_trigonometric.asin(input)
+
+
+@pointwise(TO_FLOAT, aliases=["arccos"], twin=True, max_ulp=3.5)
+def acos(input: Number) -> Number:
+    """The inverse cosine, in [0, pi]. Real input outside [-1, 1] gives NaN."""
+    return cmath.acos(input) if isinstance(input, Complex) else inverse_trigonometric.acos(input)
+
+
+@pointwise(TO_FLOAT, aliases=["arctan"], twin=True, max_ulp=3.5)
+def atan(input: Number) -> Number:
+    """The inverse tangent, in [-pi / 2, pi / 2]."""
+    return cmath.atan(input) if isinstance(input, Complex) else inverse_trigonometric.atan(input)
+
+
+@pointwise(REAL_TO_FLOAT, aliases=["arctan2"], twin=True, max_ulp=3.5)
+def atan2(input: Lanes, other: Lanes) -> Lanes:
+    """The angle of the point with y = `input` and x = `other`, in [-pi, pi]."""
+    return inverse_trigonometric.atan2(input, other)
+
+
+@pointwise(FLOATS, twin=True, max_ulp=3.5)
+def hypot(input: Lanes, other: Lanes) -> Lanes:
+    """sqrt(input**2 + other**2), without overflow or underflow on the way."""
+    return length(input, other)

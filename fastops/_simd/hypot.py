@@ -1,0 +1,22 @@
+"""The length of a vector in the plane."""
+
+import math
+
+import numpy as np
+
+from fastops._simd.lanes import Lanes, at_least, clamp, fma, sqrt, where
+
+
+def hypot(x: Lanes, y: Lanes) -> Lanes:
+    """sqrt(x**2 + y**2), in units of a power of two near the longer side.
+
+    So the squares cannot overflow, and underflow only where they do not matter. An infinite side
+    gives infinity even beside NaN.
+    """
+    a, b = abs(x), abs(y)
+    tiny = float(np.finfo(x.dtype).smallest_normal)
+    unit = clamp(at_least(a, b), tiny, 1 / tiny).bits & x.like(math.inf).bits
+    inverse = (x.like(1).bits * 2 - unit).view(x.dtype)
+    u, v = a * inverse, b * inverse
+    length = sqrt(fma(u, u, v * v)) * unit.view(x.dtype)
+    return where((a == math.inf) | (b == math.inf), math.inf, length)
