@@ -1,5 +1,6 @@
 """Checking what users pass: operands, shapes and `out`."""
 
+import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -48,6 +49,18 @@ def as_operand(name: str, value: Any) -> Any:
     if value is None:
         raise TypeError(f"{name}: expected an array or a number, got None")
     return as_array(name, value)
+
+
+def as_int(name: str, argument: str, value: Any) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name}: {argument} must be an integer, got {value!r}")
+    return operator.index(value)
+
+
+def hand_back(name: str, value: Any) -> np.ndarray:
+    """The result of an op that has nothing to do: the array itself."""
+    array = as_array(name, value)
+    return value if isinstance(value, Sticky) else array
 
 
 def kind_of(name: str, operand: Any) -> Kind:

@@ -33,7 +33,8 @@ class Pointwise:
     """The formula's arguments are its operands, then its `Parameter`s.
 
     If it has one named `result_dtype`, that is the dtype that its value will be rounded to.
-    `guard(name, *arguments)` may raise for bad data before an integer result is written.
+    `check(name, kinds, typing)` may refuse kinds of arguments that the rule lets through.
+    `guard(name, *arguments)` may refuse data, before an integer result is written.
     """
 
     def __init__(
@@ -42,8 +43,10 @@ class Pointwise:
         formula: Callable[..., Number],
         rule: Rule,
         guard: Callable[..., None] | None = None,
+        check: Callable[[str, Sequence[Kind], Typing], None] | None = None,
     ) -> None:
-        self.name, self.formula, self.rule, self.guard = name, formula, rule, guard
+        self.name, self.formula, self.rule = name, formula, rule
+        self.guard, self.check = guard, check
         self.signature = inspect.signature(formula)
         arguments = self.signature.parameters.values()
         self.parameters = [each.name for each in arguments if each.annotation is Parameter]
@@ -92,6 +95,8 @@ class Pointwise:
                 raise TypeError(f"{self.name}: {name} must be a number, got an array")
             if kind.dtype in dt.COMPLEX and typing.parameters not in dt.COMPLEX:
                 raise TypeError(f"{self.name}: {name} is complex, but the input is {typing.result}")
+        if self.check:
+            self.check(self.name, kinds, typing)
         return typing._replace(inputs=typing.inputs + (typing.parameters,) * len(self.parameters))
 
     def _run_with_checks(self, outcome: Any, arguments: tuple[Any, ...], out: Any) -> Any:

@@ -41,11 +41,9 @@ class PointwiseOp(staticmethod):  # type: ignore[type-arg]
         return f"<function {self.__module__}.{self.__name__}>"
 
 
-def kernel(
-    name: str, rule: Rule, guard: Callable[..., None] | None = None
-) -> Callable[[Formula], Pointwise]:
+def kernel(name: str, rule: Rule, **hooks: Any) -> Callable[[Formula], Pointwise]:
     """Make a formula a private kernel, for an `operator` to run. Errors carry `name`."""
-    return lambda formula: Pointwise(name, formula, rule, guard)
+    return lambda formula: Pointwise(name, formula, rule, **hooks)
 
 
 def operator(
@@ -78,6 +76,7 @@ def pointwise(
     *,
     name: str | None = None,
     guard: Callable[..., None] | None = None,
+    check: Callable[..., None] | None = None,
     inplace_flag: bool = False,
     **publishing: Any,
 ) -> Callable[[Formula], Any]:
@@ -87,7 +86,7 @@ def pointwise(
     """
 
     def publish(formula: Formula) -> Any:
-        engine = Pointwise(name or formula.__name__, formula, rule, guard)
+        engine = Pointwise(name or formula.__name__, formula, rule, guard, check)
         return operator(engine, name=name, **publishing)(_front(engine, inplace_flag))
 
     return publish
@@ -130,12 +129,14 @@ def _front(engine: Pointwise, inplace_flag: bool) -> Callable[..., Any]:
 
 
 def _in_place_twin(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    def twin(input: Any, *arguments: Any, **keywords: Any) -> Any:
-        return function(input, *arguments, **keywords, out=input)
+    arguments = list(inspect.signature(function).parameters.values())
+    first = arguments[0].name
 
-    arguments = inspect.signature(function).parameters.values()
+    def twin(*values: Any, **keywords: Any) -> Any:
+        return function(*values, **keywords, out=values[0] if values else keywords.get(first))
+
     _present(twin, f"{name}_", [each for each in arguments if each.name not in ("out", "inplace")])
-    twin.__doc__ = f"`{name}`, written over `input`."
+    twin.__doc__ = f"`{name}`, written over `{first}`."
     twin.__annotations__ = function.__annotations__
     return twin
 

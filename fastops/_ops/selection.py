@@ -1,0 +1,167 @@
+"""Ops whose result is one of their operands."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType, Kind, Tier
+from fastops._engine.operands import as_array
+from fastops._engine.pointwise import Pointwise
+from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
+from fastops._promotion import Misfit, Promote, Rule, ScalarRangeError, Typing
+from fastops._simd import lanes
+from fastops._simd.complex import Complex, Number
+from fastops._simd.flow import select
+from fastops._simd.lanes import Lanes, at_least, at_most, isnan
+
+
+def _bounded(floors: Sequence[int], ceilings: Sequence[int], takes: frozenset[DType]) -> Rule:
+    """An int outside the dtype may be a bound that never binds: `clamp(uint8s, -1, 300)`."""
+
+    def rule(name: str, kinds: Sequence[Kind]) -> Typing:
+        typing = Promote(takes)(name, kinds)
+        if typing.result in dt.INTEGER:
+            for position, kind in enumerate(kinds):
+                if kind.tier == Tier.PYTHON and not kind.fits(typing.result):
+                    if position not in (floors if kind.low < 0 else ceilings):
+                        raise ScalarRangeError(kind, typing.result)
+        return typing
+
+    return rule
+
+
+_LARGER, _SMALLER = _bounded((0, 1), (), dt.ORDERED), _bounded((), (0, 1), dt.ORDERED)
+
+
+@pointwise(_LARGER)
+def maximum(input: Lanes, other: Lanes) -> Lanes:
+    """The larger of the two, or NaN if either is."""
+    return lanes.maximum(input, other)
+
+
+@pointwise(_SMALLER)
+def minimum(input: Lanes, other: Lanes) -> Lanes:
+    """The smaller of the two, or NaN if either is."""
+    return lanes.minimum(input, other)
+
+
+@pointwise(_LARGER)
+def fmax(input: Lanes, other: Lanes) -> Lanes:
+    """The larger of the two, ignoring a NaN."""
+    return lanes.where(isnan(input), other, at_least(input, other))
+
+
+@pointwise(_SMALLER)
+def fmin(input: Lanes, other: Lanes) -> Lanes:
+    """The smaller of the two, ignoring a NaN."""
+    return lanes.where(isnan(input), other, at_most(input, other))
+
+
+@pointwise(_LARGER, twin=True)
+def clamp_min(input: Lanes, min: Lanes) -> Lanes:
+    """The input, raised to at least `min`."""
+    return lanes.maximum(input, min)
+
+
+@pointwise(_SMALLER, twin=True)
+def clamp_max(input: Lanes, max: Lanes) -> Lanes:
+    """The input, lowered to at most `max`."""
+    return lanes.minimum(input, max)
+
+
+@kernel("clamp", _bounded((0, 1), (2,), dt.REAL))
+def _clamp(input: Lanes, min: Lanes, max: Lanes) -> Lanes:
+    return lanes.minimum(lanes.maximum(input, min), max)
+
+
+_clamp_below = Pointwise("clamp", lanes.maximum, _LARGER)
+_clamp_above = Pointwise("clamp", lanes.minimum, _SMALLER)
+
+
+@operator(_clamp, aliases=["clip"], twin=True)
+def clamp(
+    input: ArrayLike,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The input, kept between `min` and `max`. Where they cross, `max` wins."""
+    if min is None and max is None:
+        raise ValueError("clamp: give at least one of min and max")
+    if max is None:
+        return _clamp_below.run(input, min, out=out)
+    if min is None:
+        return _clamp_above.run(input, max, out=out)
+    return _clamp.run(input, min, max, out=out)
+
+
+def _choosing(name: str, kinds: Sequence[Kind]) -> Typing:
+    condition, *choices = kinds
+    if condition.dtype not in (dt.BOOL, dt.UINT8):
+        raise TypeError(f"{name}: the condition must be bool, got {condition.dtype}")
+    typing = Promote(dt.ALL, misfit=Misfit.REFUSE)(name, choices)
+    return typing._replace(inputs=(dt.BOOL, *typing.inputs))
+
+
+_where = Pointwise("where", select, _choosing)
+
+
+@operator(_where)
+def where(
+    condition: ArrayLike,
+    input: ArrayLike | None = None,
+    other: ArrayLike | None = None,
+    *,
+    out: Out = None,
+) -> Any:
+    """`input` where the condition holds, else `other`. Given neither, the indices where it holds."""
+    if input is None and other is None and out is None:
+        return np.nonzero(np.atleast_1d(as_array("where", condition)))
+    return _where.run(condition, input, other, out=out)
+
+
+@pointwise(Promote(dt.ORDERED, misfit=Misfit.REFUSE, same_dtype=True), twin=True)
+def heaviside(input: Lanes, values: Lanes) -> Lanes:
+    """1 where the input is positive, `values` where it is zero, else 0."""
+    return lanes.where(input == 0, values, (input > 0).to(input.dtype))
+
+
+@functools.cache
+def _nan_to_num(own_posinf: bool, own_neginf: bool) -> Pointwise:
+    def formula(
+        input: Number,
+        nan: Parameter = 0.0,
+        posinf: Parameter = 0.0,
+        neginf: Parameter = 0.0,
+        *,
+        result_dtype: DType,
+    ) -> Number:
+        if isinstance(input, Complex):
+            reals = nan.real, posinf.real, neginf.real
+            return Complex(*(formula(x, *reals, result_dtype=x.dtype) for x in input))
+        if not input.is_float:
+            return input
+        limit = dt.largest(result_dtype)
+        finite = lanes.where(input == np.inf, posinf if own_posinf else limit, input)
+        finite = lanes.where(input == -np.inf, neginf if own_neginf else -limit, finite)
+        return lanes.where(isnan(input), nan, finite)
+
+    return Pointwise("nan_to_num", formula, Promote(dt.ALL))
+
+
+@operator(_nan_to_num(False, False), twin=True)
+def nan_to_num(
+    input: ArrayLike,
+    nan: float | None = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """Replace NaN and the infinities, by default with 0 and the dtype's extreme finite values."""
+    replacements = (0.0 if value is None else value for value in (nan, posinf, neginf))
+    return _nan_to_num(posinf is not None, neginf is not None).run(input, *replacements, out=out)
