@@ -44,3 +44,12 @@ def element(name: str, label: str, value: Any, dtype: DType) -> float:
     ):
         return value
     raise ValueError(f"{name}: {label}={value} does not fit {dtype}")
+
+
+def is_tanh_form(name: str, approximate: Any) -> bool:
+    """Which form of gelu its `approximate` argument asks for."""
+    if not isinstance(approximate, str):
+        raise TypeError(f"{name}: approximate must be a string, got {approximate!r}")
+    if approximate != "none" and approximate != "tanh":
+        raise ValueError(f"{name}: approximate must be 'none' or 'tanh', got {approximate!r}")
+    return approximate == "tanh"
