@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from fastops._jit.internals import immortal
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, c_function, struct, view_as, words_at
 
@@ -89,17 +90,31 @@ def _python_api(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-def numpy_api(slot: int) -> int:
-    """The address of a function in NumPy's C API table."""
-    unwrap = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    table = unwrap(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+_OBJECT, _POINTER = ctypes.py_object, ctypes.c_void_p
+capsule_pointer = _python_api("PyCapsule_GetPointer", _POINTER, _OBJECT, ctypes.c_char_p)
+
+
+def new_capsule(address: int, name: bytes) -> object:
+    create = _python_api("PyCapsule_New", _OBJECT, _POINTER, ctypes.c_char_p, _POINTER)
+    return create(address, immortal(name), None)
+
+
+def numpy_api(slot: int, ufuncs: bool = False) -> int:
+    """An entry of NumPy's C API table for arrays, or of the one for ufuncs."""
+    module = np._core._multiarray_umath  # type: ignore[attr-defined]
+    table = capsule_pointer(module._UFUNC_API if ufuncs else module._ARRAY_API, None)
     return ctypes.c_size_t.from_address(table + slot * WORD_BYTES).value
 
 
-def immortal(obj: Any) -> Any:
-    """Keep memory that native code points to, even through interpreter shutdown."""
-    _python_api("Py_IncRef", None, ctypes.py_object)(obj)
-    return obj
+def replace_loop(ufunc: np.ufunc, loop: str, address: int) -> int:
+    """Set the inner loop for one of `ufunc.types`. Returns the one that it had."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_int, _OBJECT, _POINTER, _POINTER, _POINTER)
+    replace = prototype(numpy_api(30, ufuncs=True))  # PyUFunc_ReplaceLoopBySignature
+    numbers = [np.dtype(letter).num for letter in loop.replace("->", "")]
+    previous = ctypes.c_size_t()
+    if replace(ufunc, address, (ctypes.c_int * len(numbers))(*numbers), ctypes.byref(previous)):
+        raise LookupError(f"{ufunc.__name__} has no loop {loop}")
+    return previous.value
 
 
 class _MethodDef(ctypes.Structure):
@@ -115,6 +130,5 @@ def builtin(name: str, address: int, state: object) -> Callable[..., Any]:
     """The native function `(state, arguments, count) -> object` as a Python builtin."""
     fastcall = 0x80
     definition = immortal(_MethodDef(name.encode(), address, fastcall, None))
-    pointer, obj = ctypes.c_void_p, ctypes.py_object
-    create = _python_api("PyCFunction_NewEx", obj, pointer, obj, pointer)
+    create = _python_api("PyCFunction_NewEx", _OBJECT, _POINTER, _OBJECT, _POINTER)
     return create(ctypes.addressof(definition), state, None)

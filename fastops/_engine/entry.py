@@ -17,7 +17,7 @@ import numpy as np
 
 from fastops._dtypes import BFLOAT16
 from fastops._engine import cpython as py
-from fastops._engine import layout, team, threads, tiles
+from fastops._engine import layout, recycler, team, threads, tiles
 from fastops._engine.job import JOB, MAX_DIMS, job_at, plan_at
 from fastops._jit import native
 from fastops._jit.native import helper
@@ -25,7 +25,7 @@ from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct,
 
 # In nanoseconds of estimated work.
 GIL_FREE_WORK = 2_000
-WORK_PER_SEAT = 12_000
+WORK_PER_SEAT = 11_000
 _BLOCKS_PER_SEAT = 8
 _LARGEST_BLOCK = 200_000
 
@@ -44,6 +44,7 @@ _PROCESS = struct(
     **dict.fromkeys(_OBJECTS, np.intp),
     bfloat16=np.intp,
     new_array=np.intp,
+    recycler=np.intp,
     settings=np.intp,
     task=np.intp,
 )
@@ -126,9 +127,13 @@ def _read_operands(process: Any, job: Any, operands: int) -> bool:
 @helper
 def _new_result(process: Any, job: Any, origins: Any) -> int:
     shape, strides, descr = _dim_words(), _dim_words(), job.plan.result_descr
-    layout.lay_out_result(job, origins, words_at(shape), words_at(strides))
+    size = layout.lay_out_result(job, origins, words_at(shape), words_at(strides))
+    recycles = size >= recycler.SMALLEST and process.recycler != 0
+    recycles = recycles and recycler.switch_on(process.recycler)
     py.incref(descr)
     result = call(process.new_array, process.ndarray, descr, job.rank, shape, strides, 0, 0, 0)
+    if recycles:
+        recycler.switch_off(process.recycler)
     if result:
         job.addresses[0] = py.array_at(result).data
     return result
@@ -213,6 +218,7 @@ def _first_launch(*arguments: Any) -> Any:
         process[name] = id(obj)
     process["bfloat16"] = BFLOAT16.num
     process["new_array"] = py.numpy_api(new_from_descr)
+    process["recycler"] = recycler.pool_address()
     process["settings"] = threads.settings.ctypes.data
     process["task"] = native.address_of(tiles.run_block)
     launch = py.builtin("launch", native.address_of(_launch), process)

@@ -36,6 +36,7 @@ JOB = struct(
     tiles_per_block=np.intp,
     staged=np.intp,  # a bit for each operand that passes through scratch memory
     by_row=np.intp,  # whether the loop runs once for each row of a tile
+    streams=np.intp,  # whether the output is written past the cache
     # Axes run from the innermost outwards.
     rank=np.intp,
     extents=(np.intp, MAX_DIMS),

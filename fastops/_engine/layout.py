@@ -76,13 +76,14 @@ def sort_axes(job: Any, origins: Any) -> None:
 
 
 @helper
-def lay_out_result(job: Any, origins: Any, shape: Any, strides: Any) -> None:
-    """Make the output dense in the sorted order, and give its shape and strides as NumPy's."""
+def lay_out_result(job: Any, origins: Any, shape: Any, strides: Any) -> int:
+    """Make the output dense in the sorted order. Gives its shape, strides and size in bytes."""
     step = job.plan.itemsizes[0]
     for axis in range(job.rank):
         dim = job.rank - 1 - origins[axis]
         shape[dim], strides[dim], job.steps[axis, 0] = job.extents[axis], step, step
         step *= max(job.extents[axis], 1)
+    return step
 
 
 @helper

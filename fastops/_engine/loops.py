@@ -12,14 +12,15 @@ from fastops._engine.movers import mover
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
 from fastops._simd.convert import convert
-from fastops._simd.flow import Variable, steps
+from fastops._simd.flow import Variable, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, any_lane, constant
-from fastops._simd.memory import Pointer
+from fastops._simd.memory import Pointer, finish_streaming
 
 _REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
 _MAX_WIDTH = 64
 _MAX_FLAGS = 4
+_PREFETCH_BYTES = 1024  # the hardware's own prefetcher stops at each page and fills only L2
 _NS_PER_INSTRUCTION = 0.25
 _NS_PER_BYTE = 0.015
 
@@ -89,11 +90,15 @@ def _loop(
     start: Lanes,
     stop: Lanes,
 ) -> Lanes:
-    """The last, partial vector runs the same instructions as the others, so it has their bits."""
+    """`addresses` holds the output's and the inputs', then whether to stream the output.
+
+    The last, partial vector runs the same instructions as the others, so it has their bits.
+    """
     words = Pointer.at(addresses, INT64)
     output = Pointer.at(words[0], stored or BOOL)
     pointers = [Pointer.at(words[1 + index], x.stored) for index, x in enumerate(inputs)]
     uniforms = [p.load() if x.uniform else None for p, x in zip(pointers, inputs, strict=True)]
+    streams = words[1 + len(inputs)] != 0
     seen = [Variable(constant(False, BOOL, width)) for _ in range(_MAX_FLAGS)]
 
     for index in steps(start, stop, width):
@@ -102,13 +107,22 @@ def _loop(
             (pointer + index).load_some(left, width) if uniform is None else uniform
             for pointer, uniform in zip(pointers, uniforms, strict=True)
         ]
+        for pointer, x in zip(pointers, inputs, strict=True):
+            if not x.uniform:
+                (pointer + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)
         value = apply(formula, inputs, values)
         if isinstance(value, Flagged):
             value, masks = value
             for flag, mask in zip(seen, masks, strict=False):
                 flag.value |= mask
         if result is not None:
-            (output + index).store_some(left, _rounded(value, result, stored).spread(width))
+            with when(~streams):
+                (output + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)
+            (output + index).store_some(
+                left, _rounded(value, result, stored).spread(width), streams
+            )
+    with when(streams):
+        finish_streaming()
     return sum(any_lane(flag.value).to(INT64) << bit for bit, flag in enumerate(seen))
 
 

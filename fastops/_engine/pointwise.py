@@ -56,7 +56,7 @@ class Pointwise:
 
     def _forget(self) -> None:
         self._plans: dict[int, ndarray] = {}
-        self._typing = functools.cache(self._find_typing)
+        self.typing = functools.cache(self._find_typing)
 
     def run(self, *arguments: Any, out: Any = None) -> Any:
         outcome = entry.launch(self._plans, arguments, out)
@@ -80,7 +80,7 @@ class Pointwise:
         """Check plain arguments and give the result's shape and dtype, without touching data."""
         kinds = tuple(operands.kind_of(self.name, argument) for argument in arguments)
         try:
-            inputs, result, _ = self._typing(kinds)
+            inputs, result, _ = self.typing(kinds)
         except ScalarRangeError as error:
             value = arguments[kinds.index(error.kind)]
             raise ValueError(f"{self.name}: {value} does not fit {error.dtype}") from None

@@ -19,13 +19,12 @@ import numba
 import numpy as np
 
 from fastops._engine import cpus, team
-from fastops._engine.cpython import immortal
 from fastops._jit import internals, native
 from fastops._jit.pointers import struct
 
 # Read by native code. While `run` is null, it hands threaded work back to `finish`.
 SETTINGS = struct(threads=np.intp, run=np.intp)
-settings = immortal(np.zeros(1, SETTINGS))
+settings = internals.immortal(np.zeros(1, SETTINGS))
 settings["threads"] = min(cpus.default_thread_count(), team.MAX_SEATS)
 
 _forked = False

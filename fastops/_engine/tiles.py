@@ -15,12 +15,13 @@ SHORT_ROW = 64  # elements; below this, rows are packed together so that vectors
 SCRATCH_BYTES = 32768
 STAGED_TILE = 2048  # elements
 CROSSED_ROWS = 32  # of a tile, when an operand runs across the others
+STREAMED_BYTES = 16 << 20  # an output this large would only push the inputs out of the cache
 _LINE = 64
 _STAGING_COST = 0.15
-_WORTH_ALIGNING = 512  # elements
+WORTH_ALIGNING = 512  # elements
 
 _scratch_on_stack = on_stack(SCRATCH_BYTES)
-_operand_words = on_stack(MAX_OPERANDS * WORD_BYTES)
+_operand_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES)
 _view_words = on_stack(3 * WORD_BYTES)
 
 
@@ -86,6 +87,10 @@ def plan_tiles(job: Any, block_elements: int) -> None:
         job.tiles *= job.extents[axis]
     job.tiles_per_block = _ceil_div(block_elements - _LINE, job.cols * job.rows)
     job.work.blocks = _ceil_div(job.tiles, job.tiles_per_block)
+    job.streams = job.tiles * job.rows * job.cols * job.plan.itemsizes[0] >= STREAMED_BYTES
+    job.streams &= not (job.staged | job.plan.uniform) & 1
+    for operand in range(1, job.count):  # in place, the lines are in the cache already
+        job.streams &= job.addresses[operand] != job.addresses[0]
 
 
 @helper
@@ -122,8 +127,12 @@ def _move(job: Any, operand: int, corner: int, scratch: int, rows: int, cols: in
 def _run_loop(job: Any, pointers: int, count: int) -> int:
     """Run the loop, splitting off a head so that its stores do not straddle cache lines."""
     itemsize = job.plan.itemsizes[0]
-    head = (-words_at(pointers)[0] & _LINE - 1) // itemsize if count >= _WORTH_ALIGNING else 0
+    words = words_at(pointers)
+    head = (-words[0] & _LINE - 1) // itemsize if count >= WORTH_ALIGNING else 0
+    words[job.count] = False
     status = call(job.plan.loop, pointers, 0, head) if head else 0
+    aligned = count >= WORTH_ALIGNING and not (words[0] + head * itemsize) & _LINE - 1
+    words[job.count] = job.streams and aligned
     return status | call(job.plan.loop, pointers, head, count)
 
 

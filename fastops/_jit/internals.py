@@ -1,5 +1,6 @@
 """Every use of private Numba API. Check this file when raising the cap on Numba's version."""
 
+import ctypes
 import functools
 import os
 from collections.abc import Callable
@@ -21,6 +22,12 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=compiler_lock.release,
         after_in_child=compiler_lock.release,
     )
+
+
+def immortal(obj: Any) -> Any:
+    """Keep what native code points to, even through the interpreter's shutdown."""
+    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))(obj)
+    return obj
 
 
 def cpu_name() -> str:
@@ -61,9 +68,6 @@ def object_code(function: Callable[..., Any], signature: Any) -> tuple[str, byte
     return compiled.native_name, keeper.code
 
 
-_engines = []
-
-
 def link(symbol: str, code: bytes) -> int:
     """Map an object file for the life of the process and return the address of `symbol`.
 
@@ -71,12 +75,34 @@ def link(symbol: str, code: bytes) -> int:
     that compiled them. This also skips loading Numba's registries, half a second at start-up.
     """
     _register_runtime()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine = _new_engine("")
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    _engines.append(engine)
     return engine.get_function_address(symbol)
+
+
+def bind(address: int, state: int, arity: int) -> int:
+    """A C closure of `arity` words, which calls `address(state, pointer to those words, 0)`."""
+    words = ", ".join(f"i64 %word{i}" for i in range(arity))
+    stores = "".join(
+        f"%slot{i} = getelementptr i64, ptr %words, i64 {i}\nstore i64 %word{i}, ptr %slot{i}\n"
+        for i in range(arity)
+    )
+    engine = _new_engine(f"""
+        define i64 @closure({words}) {{
+            %words = alloca [{arity} x i64]
+            {stores}
+            %result = call i64 inttoptr (i64 {address} to ptr)(i64 {state}, ptr %words, i64 0)
+            ret i64 %result
+        }}""")
+    engine.finalize_object()
+    return engine.get_function_address("closure")
+
+
+def _new_engine(assembly: str) -> Any:
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly), machine)
+    return immortal(engine)
 
 
 @functools.cache

@@ -32,7 +32,7 @@ class PointwiseOp(staticmethod):  # type: ignore[type-arg]
         """The op as a NumPy ufunc, with its optional settings at their defaults."""
         from fastops._engine.ufuncs import build_ufunc
 
-        return build_ufunc(self._kernel)
+        return build_ufunc(self._kernel, self.__name__, self.__doc__)
 
     def __reduce__(self) -> str:
         return self.__name__

@@ -13,7 +13,7 @@ from fastops._simd.lanes import Lanes, Operand, any_lane, constant, matched, whe
 
 _ASSUMED_TRIPS = 8  # of a loop that depends on data, for its cost
 
-Values = TypeVar("Values", bound="Lanes | Complex | tuple[Any, ...]")
+Values = TypeVar("Values", bound="Lanes | Complex | tuple[Any, ...] | None")
 
 
 class Variable:
@@ -45,6 +45,8 @@ def when(condition: Lanes, likely: bool | None = None) -> Iterator[None]:
 
 def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Apply a function to the lanes in parallel structures of `Complex` numbers and tuples."""
+    if first is None:
+        return None
     if not isinstance(first, tuple | Complex):
         return function(first, *others)
     parts = [_map(function, *column) for column in zip(first, *others, strict=True)]

@@ -14,7 +14,7 @@ from fastops._dtypes import BOOL, COMPLEX, HALF, INT32, INT64, UINT8, UINT16, DT
 from fastops._simd import target, trace
 from fastops._simd.complex import Complex, Number
 from fastops._simd.convert import convert, from_half_bits, to_half_bits
-from fastops._simd.flow import choose, steps, when
+from fastops._simd.flow import choose, steps
 from fastops._simd.lanes import (
     Lanes,
     concatenate,
@@ -24,6 +24,8 @@ from fastops._simd.lanes import (
     llvm_type,
     shuffle,
 )
+
+CACHE_LINE = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,13 +81,27 @@ class Pointer:
         """Convert to the storage dtype and write."""
         self._cells.store_raw(self._encode(value))
 
-    def store_some(self, count: Lanes, value: Number) -> None:
-        """Write at most `count` lanes."""
+    def store_some(self, count: Lanes, value: Number, stream: Lanes | None = None) -> None:
+        """Write at most `count` lanes.
+
+        If `stream` holds, whole vectors bypass the cache. They must then be aligned to their size
+        or to a cache line, and `finish_streaming` must follow.
+        """
         cells, raw = self._cells, self._encode(value)
-        with when(count >= value.width, likely=True):
-            cells.store_raw(raw)
-        with when(count < value.width, likely=False):
-            cells._store_first(count * self._cells_per_element, raw)
+        stream = constant(False, BOOL) if stream is None else stream
+        choose(
+            count >= value.width,
+            lambda: choose(stream, lambda: cells._stream(raw), lambda: cells.store_raw(raw)),
+            lambda: cells._store_first(count * self._cells_per_element, raw),
+            likely=True,
+        )
+
+    def _stream(self, raw: Lanes) -> None:
+        builder, alignment = trace.emit(), min(raw.width * raw.dtype.itemsize, CACHE_LINE)
+        store = builder.store(raw.ir, self._to(raw.ir.type), align=alignment)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        # Without a barrier, LLVM merges this with a plain store in another branch.
+        builder.fence("seq_cst", "singlethread")
 
     def _load_first(self, count: Lanes, filler: Lanes, repeats: int) -> Lanes:
         padding = shuffle(list(range(filler.width)) * repeats, filler)
@@ -116,10 +132,11 @@ class Pointer:
     def store_raw(self, value: Lanes) -> None:
         trace.emit().store(value.ir, self._to(value.ir.type), align=1)
 
-    def prefetch(self) -> None:
-        """Start reading this cache line. The address need not be valid."""
+    def prefetch(self, count: int = 1) -> None:
+        """Start reading `count` elements into the cache. The address need not be valid."""
         hints = [constant(hint, INT32).ir for hint in (0, 3, 1)]  # read, keep, data
-        trace.call("llvm.prefetch.p0", ir.VoidType(), [self.ir, *hints])
+        for line in range(0, count * self.dtype.itemsize, CACHE_LINE):
+            trace.call("llvm.prefetch.p0", ir.VoidType(), [self.plus_bytes(line).ir, *hints], 0)
 
     def _to(self, kind: Any) -> Any:
         return trace.emit(0).bitcast(self.ir, kind.as_pointer())
@@ -162,6 +179,11 @@ class Pointer:
 
 
 _ONE = constant(1, INT32)
+
+
+def finish_streaming() -> None:
+    """Make streamed stores visible to other threads."""
+    trace.emit().fence("seq_cst")
 
 
 def _first_lanes(count: Lanes, width: int) -> Lanes:
