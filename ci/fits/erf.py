@@ -26,7 +26,6 @@ def tail_constants(
     """`bits` is short enough for the step's product with any exponent to be exact."""
     step = rounded(2 * mp.ln2, bits)
     reach = 0.5001 * step
-    yield f"TAIL_END_{p.name}", end
     yield f"BELL_STEP_{p.name}", step
     yield f"BELL_DRIFT_{p.name}", mp.ln2 / step - 0.5
     bell = polynomial(lambda r: 2 ** (-r / step), -reach, reach, exp_degree, p, fixed=[1])
@@ -37,6 +36,6 @@ def tail_constants(
 
 def constants() -> Constants:
     yield from erf_constants(F32, 4.0, 7, 5)
-    yield from erf_constants(F64, 6.0, 21, 10)
-    yield from tail_constants(F32, 14.625, 16, 5, (4, 4))
-    yield from tail_constants(F64, 38.75, 42, 10, (10, 10))
+    yield from erf_constants(F64, 5.9375, 23, 10)
+    yield from tail_constants(F32, 14.5, 16, 5, (4, 4))
+    yield from tail_constants(F64, 38.75, 42, 11, (10, 10))

@@ -97,7 +97,7 @@ def elu_backward(
     *,
     out: Out = None,
 ) -> Tensor:
-    """`grad_output` times the derivative of `elu`, from its input or, if `is_result`, its result."""
+    """`grad_output` times the derivative of `elu`, from its input or from its result."""
     if is_result and real_number("elu_backward", "alpha", alpha) < 0:
         raise ValueError(
             f"elu_backward: with alpha={alpha}, the result does not determine the input"

@@ -1,11 +1,18 @@
 """The error function, and gelu from the normal distribution's tail. Fits: ci/fits/erf.py."""
 
 import math
+from collections.abc import Sequence
 
 from fastops._simd.coefficients import erf as fit
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, copysign, fma, where
 from fastops._simd.logistic import HEADROOM, exponent_field, rounder
 from fastops._simd.polynomial import horner
+
+
+def _even_and_odd(a: Lanes, coefficients: Sequence[float]) -> Lanes:
+    """A polynomial as two chains in a**2: half of Horner's latency, and fewer roundings add up."""
+    square = a * a
+    return fma(a, horner(square, coefficients[1::2]), horner(square, coefficients[::2]))
 
 
 def erf(x: Lanes) -> Lanes:
@@ -15,7 +22,8 @@ def erf(x: Lanes) -> Lanes:
     zero n is 0, so nothing cancels and one formula serves every input.
     """
     a = at_most(abs(x), by_precision(x, fit.ERF_END_F32, fit.ERF_END_F64))
-    slope = horner(a, by_precision(x, fit.LOG2_ERFC_F32, fit.LOG2_ERFC_F64))
+    first, *rest = by_precision(x, fit.LOG2_ERFC_F32, fit.LOG2_ERFC_F64)
+    slope = fma(a, by_precision(x, horner, _even_and_odd)(a, rest), first)
     shift = rounder(x, biased_by=0)
     shifted = fma(a, slope, shift)
     r = fma(a, slope, shift - shifted)
@@ -25,7 +33,7 @@ def erf(x: Lanes) -> Lanes:
 
 
 def _bell(a: Lanes) -> Lanes:
-    """2**(HEADROOM - a**2 / H), for 0 <= a <= TAIL_END.
+    """2**(HEADROOM - a**2 / H), for a `_distance` a.
 
     H, the BELL_STEP, is 2 log(2) cut short, so r = a**2 + n H takes one rounding although a**2
     does not. Then the value is 2**(HEADROOM + n) BELL(r), with |r| <= H / 2.
@@ -41,11 +49,12 @@ def _bell(a: Lanes) -> Lanes:
 def _tail_ratio(a: Lanes) -> Lanes:
     """Phi(-a) / _bell(a), as the rational TAIL_RATIO, which also makes up for the short H."""
     above, below = by_precision(a, fit.TAIL_RATIO_F32, fit.TAIL_RATIO_F64)
-    return horner(a, [c * 2.0**-HEADROOM for c in above]) / horner(a, below)
+    return _even_and_odd(a, [c * 2.0**-HEADROOM for c in above]) / _even_and_odd(a, below)
 
 
 def _distance(x: Lanes) -> Lanes:
-    return at_most(abs(x), by_precision(x, fit.TAIL_END_F32, fit.TAIL_END_F64))
+    """|x|, held well past where the tail rounds to 0: x86 is slow on results just below that."""
+    return at_most(abs(x), by_precision(x, 15.5, 39))
 
 
 def gelu(x: Lanes) -> Lanes:

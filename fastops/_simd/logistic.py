@@ -11,6 +11,7 @@ import numpy as np
 
 from fastops._simd import exponential
 from fastops._simd.coefficients import activation as fit
+from fastops._simd.coefficients import exponential as exp_fit
 from fastops._simd.floats import two_product
 from fastops._simd.flow import patch
 from fastops._simd.lanes import Lanes, at_least, by_precision, clamp, fma, where
@@ -55,12 +56,12 @@ def _limits(x: Lanes) -> tuple[float, float]:
 def _exp(x: Lanes, low: Lanes | None = None) -> _Exp:
     """exp(x + low) = 2**n EXP(r), where r = x + low - n log(2), for x within `_limits`."""
     shift = rounder(x, biased_by=HEADROOM)
-    shifted = fma(x, 1 / math.log(2), shift)
+    shifted = fma(x, exp_fit.LOG2_E, shift)
     n = shifted - shift
-    ln2, ln2_low = by_precision(x, fit.LN2_F32, fit.LN2_F64)
+    ln2, ln2_low = by_precision(x, exp_fit.LN2_F32, exp_fit.LN2_F64)
     r = fma(n, -ln2, x)
     r = fma(n, -ln2_low, r) if low is None else r + fma(n, -ln2_low, low)
-    lowered = [c * 2.0**-HEADROOM for c in by_precision(x, fit.EXP_F32, fit.EXP_F64)]
+    lowered = [c * 2.0**-HEADROOM for c in by_precision(x, exp_fit.EXP_F32, exp_fit.EXP_F64)]
     return _Exp(horner(r, lowered), exponent_field(shifted).view(x.dtype))
 
 
