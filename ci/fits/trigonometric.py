@@ -2,10 +2,9 @@
 
 from mpmath import mp
 
-from fits import PRECISIONS, Constants, Real, polynomial, rational, split
+from fits import F64, PRECISIONS, Constants, Real, polynomial, rational, split
 
-CHUNK_BITS = 48
-CHUNKS = 25  # five from the place that matters to the largest float64
+ROW_STEP = 32  # between the exponents of two rows of QUARTER_TURNS
 
 
 def sine(z: Real) -> Real:
@@ -23,16 +22,17 @@ def tangent(z: Real) -> Real:
     return mp.tan(mp.sqrt(z)) / mp.sqrt(z)
 
 
-def two_over_pi() -> list[float]:
-    """Whole numbers c with 2 / pi = sum(c[k] * 2**(-CHUNK_BITS * (k + 1)))."""
-    with mp.workprec(CHUNK_BITS * (CHUNKS + 2)):
-        digits = int(mp.ldexp(2 / mp.pi, CHUNK_BITS * CHUNKS))
-    return [float((digits >> CHUNK_BITS * k) % 2**CHUNK_BITS) for k in reversed(range(CHUNKS))]
+def quarter_turns(exponent: int) -> tuple[float, ...]:
+    """2**exponent / (pi / 2) modulo 4, as four floats. The first is a multiple of 2**-51."""
+    with mp.workprec(1400):
+        quarters = mp.ldexp(2 / mp.pi, exponent) % 4
+        head = mp.ldexp(mp.nint(mp.ldexp(quarters, 51)), -51)
+        return float(head), *split(quarters - head, F64, parts=3)
 
 
 def constants() -> Constants:
-    yield "CHUNK_BITS", CHUNK_BITS
-    yield "TWO_OVER_PI_CHUNKS", two_over_pi()
+    yield "ROW_STEP", ROW_STEP
+    yield "QUARTER_TURNS", [quarter_turns(e) for e in range(-ROW_STEP, 1024 - 51, ROW_STEP)]
     # The quotient by pi / 2 is inexact, so up to `limit` the remainder can pass pi / 4 a little.
     for p, limit, degree, degrees in zip(
         PRECISIONS, (2.0**20, 2.0**42), (2, 5), ((2, 2), (3, 4)), strict=True

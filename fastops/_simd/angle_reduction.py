@@ -8,13 +8,9 @@ import numpy as np
 from fastops._dtypes import FLOAT32, FLOAT64, INT32, INT64
 from fastops._simd.coefficients import trigonometric as fits
 from fastops._simd.floats import two_product, two_sum
-from fastops._simd.flow import Variable, patch, steps
-from fastops._simd.lanes import Lanes, at_least, by_precision, constant, fma, rint
+from fastops._simd.flow import patch, select
+from fastops._simd.lanes import Lanes, at_least, by_precision, fma, rint
 from fastops._simd.memory import gather, table
-
-# A float64 has 53 bits and comes within 2**-62 of a quarter turn, so a remainder that is good to
-# 2**-60 takes 177 bits of 2 / pi. The first chunk may hold only one of them.
-_CHUNKS_USED = 5
 
 
 class Reduced(NamedTuple):
@@ -51,32 +47,48 @@ def _shifter(x: Lanes) -> float:
 
 
 def _reduce_exactly(size: Lanes) -> Reduced:
-    """Reduce any finite angle, after Payne and Hanek.
+    """Reduce any finite angle from 2**20 up, after Payne and Hanek.
 
-    Multiply by 2 / pi a chunk at a time, each product exact as two float64s. Whole numbers go to
-    `quarters` and fractions to `high` + `low`, so nothing is lost before the sum has cancelled.
+    Write it as m 2**e, with e a multiple of 32 and m a whole number below 2**85. Whole turns do not
+    count, so it makes m c quarter turns, where c = 2**e / (pi / 2) modulo 4 comes from a table in
+    four parts. No float64 is within 2**-62 of a whole number of quarter turns, and the sum below
+    is good to 2**-120 where it comes that close.
     """
     x = size.to(FLOAT64)
-    # Earlier chunks would add only whole turns. No float32 is large enough to need later ones.
-    first = constant(0, INT32) if size.dtype == FLOAT32 else _first_chunk(x)
-    scale = ((1023 - first.to(INT64) * fits.CHUNK_BITS) << 52).view(FLOAT64)
-    chunks = table(fits.TWO_OVER_PI_CHUNKS, FLOAT64)
-    scaled = Variable(x * scale)
-    quarters, high, low = (Variable(x.like(0)) for _ in range(3))
-    for index in steps(0, _CHUNKS_USED):
-        scaled.value *= 2.0**-fits.CHUNK_BITS
-        for term in two_product(scaled.value, gather(chunks + index, first)):
-            whole = rint(term)
-            total, error = two_sum(high.value, term - whole)
-            carry = rint(total)
-            high.value, low.value = two_sum(total - carry, low.value + error)
-            quarters.value += fma(rint(whole * 0.25), -4, whole) + carry
+    inverse_power, c0, c1, c2, c3 = _row_by_selects(x) if size.dtype == FLOAT32 else _row(x)
+    m = x * inverse_power
+
+    head = fma(m, c0, -4 * rint(m * c0 / 4))  # exact, and below 2**35 like m c1
+    (high1, low1), (high2, low2) = two_product(m, c1), two_product(m, c2)
+    total, lost = two_sum(head, high1)
+    shifted = total + _shifter(x)
+    fraction, rest = total - (shifted - _shifter(x)), fma(m, c3, low2)
+    for term in (lost, low1, high2):  # each below 2**-18
+        fraction, error = two_sum(fraction, term)
+        rest += error
+
     half_pi, half_pi_rest, _ = fits.HALF_PI_F64
-    remainder = fma(high.value, half_pi, fma(high.value, half_pi_rest, low.value * half_pi))
-    return Reduced((quarters.value.to(size.dtype) + _shifter(size)).bits, remainder.to(size.dtype))
+    remainder = fma(fraction, half_pi, fma(fraction, half_pi_rest, rest * half_pi))
+    return Reduced(shifted.bits.to(size.bits.dtype), remainder.to(size.dtype))
 
 
-def _first_chunk(x: Lanes) -> Lanes:
-    """How many leading chunks of 2 / pi give a multiple of 4 when multiplied by `x`."""
-    lowest_bit = (x.bits >> 52).to(INT32) - (1023 + 52)
-    return at_least(lowest_bit - 2, 0) // fits.CHUNK_BITS
+def _row(x: Lanes) -> tuple[Lanes, ...]:
+    """2**-e and the parts of c."""
+    last_place = (x.bits >> 52).to(INT32) - (1023 + 52)
+    row = at_least(last_place + fits.ROW_STEP, 0) // fits.ROW_STEP
+    inverse_power = ((1023 - (row - 1) * fits.ROW_STEP).to(INT64) << 52).view(FLOAT64)
+    parts = table([part for each in fits.QUARTER_TURNS for part in each], FLOAT64)
+    return inverse_power, *(gather(parts + column, row * 4) for column in range(4))
+
+
+def _row_by_selects(x: Lanes) -> tuple[Lanes, ...]:
+    """`_row` without its slow gathers, for the few rows that float32 reaches."""
+    exponents = range(-fits.ROW_STEP, 128 - 52, fits.ROW_STEP)
+    rows = [
+        tuple(map(x.like, (2.0**-e, *parts)))
+        for e, parts in zip(exponents, fits.QUARTER_TURNS, strict=False)
+    ]
+    found = rows[0]
+    for e, row in zip(exponents[1:], rows[1:], strict=True):
+        found = select(x >= 2.0 ** (e + 52), row, found)
+    return found

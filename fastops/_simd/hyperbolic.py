@@ -4,9 +4,12 @@ import math
 
 import numpy as np
 
-from fastops._simd import logarithm
+from fastops._dtypes import FLOAT32, UINT64
+from fastops._simd import logarithm, target
 from fastops._simd.coefficients import hyperbolic as fits
+from fastops._simd.flow import patch
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, copysign, fma, sqrt, where
+from fastops._simd.long_polynomial import split_horner
 from fastops._simd.polynomial import horner
 
 _LN2 = math.log(2)
@@ -78,23 +81,56 @@ def asinh(x: Lanes) -> Lanes:
     d = root - 1
     residual = fma(-d, d, fma(size, size, fma(root, -2, 2)))
     half_inverse = (x.like(1).bits + x.like(0.5).bits - root.bits).view(x.dtype)
-    return copysign(_log1p_or_log_twice(size + fma(residual, half_inverse, d), size), x)
+    return copysign(_log_of_sum(size + fma(residual, half_inverse, d), size), x)
 
 
 def acosh(x: Lanes) -> Lanes:
     """log1p(x - 1 + sqrt(x**2 - 1))."""
     x = at_least(x, 0)  # whose root is NaN
-    return _log1p_or_log_twice((x - 1) + sqrt(fma(x, x, -1)), x)
+    return _log_of_sum((x - 1) + sqrt(fma(x, x, -1)), x)
 
 
-def _log1p_or_log_twice(u: Lanes, size: Lanes) -> Lanes:
-    """log1p(u), where u tends to 2 size but may overflow on the way."""
-    huge = size > 2.0**60
-    result = logarithm.log1p(where(huge, size, u))
-    return where(huge, result + _LN2, result)
+def _log_of_sum(u: Lanes, size: Lanes) -> Lanes:
+    """log1p(u) for a u >= 0 that tends to 2 size, though size**2 may have overflowed on the way.
+
+    With 1 + u = 2**k (1 + f) and 1 + f in [sqrt(1/2), sqrt(2)), that is
+    k ln(2) + f + f**2 LOG1P(f). Unlike `logarithm.log1p`, it leaves the divider to the square root.
+    """
+    exponent = _exponent_field((u + 1).bits - u.like(math.sqrt(0.5)).bits)
+    scale = (u.like(1).bits - exponent).view(u.dtype)
+    f = fma(u, scale, scale - 1)
+    tail = by_precision(u, fits.LOG1P_F32, fits.LOG1P_F64)
+    result = _add_multiple(fma(f * f, split_horner(f, tail), f), exponent, _LN2)
+    return patch(result, size > 2.0**60, lambda: logarithm.log(size) + _LN2)
 
 
 def atanh(x: Lanes) -> Lanes:
-    """log1p(2 |x| / (1 - |x|)) / 2."""
+    """k ln(2) / 2 + atanh(s), where (1 + s) / (1 - s) = 2**-k (1 + |x|) / (1 - |x|).
+
+    The bits of a float are its log2 to within 0.09, and so give a k for which |s| < 0.234 without
+    a second division. atanh(s) = s + s**3 ATANH(s**2).
+    """
     size = abs(x)
-    return logarithm.log1p(size / fma(size, -0.5, 0.5)) * copysign(0.5, x)
+    gap = 1 - size
+    exponent = _exponent_field((1 + size).bits - gap.bits + (x.like(1.4).bits - x.like(1).bits))
+    weight = (x.like(0.5).bits + exponent).view(x.dtype) - 0.5
+    s = fma(-weight, gap, size) / fma(weight, gap, 1)
+    z = s * s
+    small = fma(s * z, horner(z, by_precision(x, fits.ATANH_F32, fits.ATANH_F64)), s)
+    outside = where(size == 1, x.like(math.inf), math.nan)
+    return copysign(where(size < 1, _add_multiple(small, exponent, _LN2 / 2), outside), x)
+
+
+def _exponent_field(bits: Lanes) -> Lanes:
+    """The bits above the significand: an integer k, shifted left."""
+    return bits & -(1 << np.finfo(f"f{bits.dtype.itemsize}").nmant)
+
+
+def _add_multiple(x: Lanes, exponent: Lanes, step: float) -> Lanes:
+    """x + k step, for the k >= 0 in an `_exponent_field`."""
+    places = np.finfo(x.dtype).nmant
+    if x.dtype == FLOAT32 or target.has_avx512():
+        return fma(exponent.to(x.dtype), step * 2.0**-places, x)
+    # Other CPUs cannot convert from int64, so put k in the lowest bits of a float.
+    shifted = (exponent.view(UINT64) >> places).bits | x.like(2.0**places).bits
+    return fma(shifted.view(x.dtype) - 2.0**places, step, x)

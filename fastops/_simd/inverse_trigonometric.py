@@ -14,7 +14,7 @@ from fastops._simd.lanes import (
     sqrt,
     where,
 )
-from fastops._simd.polynomial import horner
+from fastops._simd.long_polynomial import split_horner
 
 
 def asin(x: Lanes) -> Lanes:
@@ -35,7 +35,7 @@ def _folded_asin(size: Lanes) -> tuple[Lanes, Lanes]:
     folded = size > 0.5
     gap = fma(size, -0.5, 0.5)
     t, z = where(folded, sqrt(gap), size), where(folded, gap, size * size)
-    return folded, fma(t * z, horner(z, by_precision(t, fits.ASIN_F32, fits.ASIN_F64)), t)
+    return folded, fma(t * z, split_horner(z, by_precision(t, fits.ASIN_F32, fits.ASIN_F64)), t)
 
 
 def atan(x: Lanes) -> Lanes:
@@ -57,5 +57,5 @@ def atan2(y: Lanes, x: Lanes) -> Lanes:
 def _first_quadrant(t: Lanes, steep: Lanes) -> Lanes:
     """atan(t) = t + t**3 ATAN(t**2) for t in [0, 1], or atan(1 / t) where `steep`."""
     z = t * t
-    angle = fma(t * z, horner(z, by_precision(t, fits.ATAN_F32, fits.ATAN_F64)), t)
+    angle = fma(t * z, split_horner(z, by_precision(t, fits.ATAN_F32, fits.ATAN_F64)), t)
     return where(steep, math.pi / 2 - angle, angle)
