@@ -51,25 +51,27 @@ def _reduce_exactly(size: Lanes) -> Reduced:
 
     Write it as m 2**e, with e a multiple of 32 and m a whole number below 2**85. Whole turns do not
     count, so it makes m c quarter turns, where c = 2**e / (pi / 2) modulo 4 comes from a table in
-    four parts. No float64 is within 2**-62 of a whole number of quarter turns, and the sum below
-    is good to 2**-120 where it comes that close.
+    four parts. A float32 comes within 2**-30 of a whole number of quarter turns and a float64
+    within 2**-62. Where they do, the sums below are good to 2**-70 and 2**-120.
     """
     x = size.to(FLOAT64)
     inverse_power, c0, c1, c2, c3 = _row_by_selects(x) if size.dtype == FLOAT32 else _row(x)
     m = x * inverse_power
-
     head = fma(m, c0, -4 * rint(m * c0 / 4))  # exact, and below 2**35 like m c1
-    (high1, low1), (high2, low2) = two_product(m, c1), two_product(m, c2)
-    total, lost = two_sum(head, high1)
-    shifted = total + _shifter(x)
-    fraction, rest = total - (shifted - _shifter(x)), fma(m, c3, low2)
-    for term in (lost, low1, high2):  # each below 2**-18
+    shifted = fma(m, c1, head) + _shifter(x)
+    fraction = head - (shifted - _shifter(x))  # exact too
+    half_pi, half_pi_rest, _ = fits.HALF_PI_F64
+    if size.dtype == FLOAT32:
+        remainder = fma(m, c2, fma(m, c1, fraction)) * half_pi
+        return Reduced(shifted.bits.to(INT32), remainder.to(FLOAT32))
+
+    high, low = two_product(m, c2)
+    rest = fma(m, c3, low)
+    for term in (*two_product(m, c1), high):
         fraction, error = two_sum(fraction, term)
         rest += error
-
-    half_pi, half_pi_rest, _ = fits.HALF_PI_F64
-    remainder = fma(fraction, half_pi, fma(fraction, half_pi_rest, rest * half_pi))
-    return Reduced(shifted.bits.to(size.bits.dtype), remainder.to(size.dtype))
+    rest = fma(fraction, half_pi_rest, rest * half_pi)
+    return Reduced(shifted.bits, fma(fraction, half_pi, rest))
 
 
 def _row(x: Lanes) -> tuple[Lanes, ...]:

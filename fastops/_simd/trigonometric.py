@@ -24,11 +24,15 @@ def sincos(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def tan(x: Lanes) -> Lanes:
-    """tan(r) = r P(r**2) / Q(r**2) for even n and -1 / tan(r) for odd, times the sign of x."""
+    """tan(r) for even n and -1 / tan(r) for odd n, times the sign of x.
+
+    tan(r) = (r Q + r**3 P) / Q, where P / Q = TAN(r**2). So written, most of Q's error cancels.
+    """
     n, r = reduce_angle(abs(x))
     numerator, denominator = by_precision(x, fits.TAN_F32, fits.TAN_F64)
     z = r * r
-    above, below = fma(r * z, horner(z, numerator[1:]), r), horner(z, denominator)
+    below = horner(z, denominator)
+    above = fma(r, below, r * z * horner(z, numerator))
     odd = _bit_as_sign(n, 0)
     return _flip(where(odd < 0, below, above) / where(odd < 0, above, below), odd ^ x.bits)
 
