@@ -9,15 +9,28 @@ from fits import F32, F64, Constants, Precision, Real, polynomial, rational, rou
 erfc = functools.cache(mp.erfc)
 
 
-def erf_constants(p: Precision, end: float, log_degree: int, exp_degree: int) -> Constants:
-    def weight(a: Real) -> Real:
-        """From an error in log2(erfc(a)) / a to the relative error of erf(a)."""
-        return a * mp.ln2 * erfc(a) / (1 - erfc(a))
+def slope(a: Real) -> Real:
+    return mp.log(erfc(a), 2) / a
 
-    yield f"ERF_END_{p.name}", end
-    slope = polynomial(lambda a: mp.log(erfc(a), 2) / a, 0, end, log_degree, p, weight)
-    yield f"LOG2_ERFC_{p.name}", slope
-    yield f"EXP2M1_{p.name}", polynomial(lambda r: (2**r - 1) / r, -0.5, 0.5, exp_degree, p)
+
+def slope_weight(a: Real) -> Real:
+    """From an error in `slope` to the relative error of erf(a)."""
+    return a * mp.ln2 * erfc(a) / (1 - erfc(a))
+
+
+def erf_constants() -> Constants:
+    single_end, double_end = 4.0, 5.9375  # where erf has rounded to 1
+    yield "ERF_END_F32", single_end
+    yield "ERF_END_F64", double_end
+    yield "SLOPE_F32", polynomial(slope, 0, single_end, 7, F32, slope_weight)
+    start = -2 / mp.sqrt(mp.pi) / mp.ln2
+    yield "SLOPE_START_F64", start
+    rest = rational(
+        lambda a: (slope(a) - start) / a, 0, double_end, (7, 7), F64, lambda a: a * slope_weight(a)
+    )
+    yield "SLOPE_REST_F64", rest
+    for p, degree in ((F32, 5), (F64, 10)):
+        yield f"EXP2M1_{p.name}", polynomial(lambda r: (2**r - 1) / r, -0.5, 0.5, degree, p)
 
 
 def tail_constants(
@@ -35,7 +48,6 @@ def tail_constants(
 
 
 def constants() -> Constants:
-    yield from erf_constants(F32, 4.0, 7, 5)
-    yield from erf_constants(F64, 5.9375, 23, 10)
+    yield from erf_constants()
     yield from tail_constants(F32, 14.5, 16, 5, (4, 4))
     yield from tail_constants(F64, 38.75, 42, 11, (10, 10))

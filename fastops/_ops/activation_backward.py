@@ -110,7 +110,7 @@ def elu_backward(
 def _logit_backward(
     grad_output: Lanes, self: Lanes, eps: Parameter = 0.0, outside: Parameter = math.nan
 ) -> Lanes:
-    gradient = grad_output / abs(self * (1 - self))  # -0 is inside the domain
+    gradient = grad_output / (self * (1 - self))
     return where((self < eps) | (self > 1 - eps), outside, gradient)
 
 

@@ -3,33 +3,35 @@
 import math
 from collections.abc import Sequence
 
+from fastops._dtypes import FLOAT32
 from fastops._simd.coefficients import erf as fit
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, copysign, fma, where
 from fastops._simd.logistic import HEADROOM, exponent_field, rounder
 from fastops._simd.polynomial import horner
 
 
-def _even_and_odd(a: Lanes, coefficients: Sequence[float]) -> Lanes:
-    """A polynomial as two chains in a**2: half of Horner's latency, and fewer roundings add up."""
-    square = a * a
-    return fma(a, horner(square, coefficients[1::2]), horner(square, coefficients[::2]))
-
-
 def erf(x: Lanes) -> Lanes:
-    """erf(a) = 1 - 2**(a P(a)) for a = |x| up to where it rounds to 1. P is LOG2_ERFC.
+    """erf(a) = 1 - 2**(a P(a)) for a = |x| up to where it rounds to 1. P is `_slope`.
 
     With a P(a) = n + r and |r| <= 1/2, this is (1 - 2**n) - 2**n r Q(r), where Q is EXP2M1. Near
     zero n is 0, so nothing cancels and one formula serves every input.
     """
     a = at_most(abs(x), by_precision(x, fit.ERF_END_F32, fit.ERF_END_F64))
-    first, *rest = by_precision(x, fit.LOG2_ERFC_F32, fit.LOG2_ERFC_F64)
-    slope = fma(a, by_precision(x, horner, _even_and_odd)(a, rest), first)
+    slope = _slope(a)
     shift = rounder(x, biased_by=0)
     shifted = fma(a, slope, shift)
     r = fma(a, slope, shift - shifted)
     power = exponent_field(shifted).view(x.dtype)
     quotient = horner(r, by_precision(x, fit.EXP2M1_F32, fit.EXP2M1_F64))
     return copysign(fma(-(power * r), quotient, 1 - power), x)
+
+
+def _slope(a: Lanes) -> Lanes:
+    """log2(erfc(a)) / a. In float64 a polynomial would need degree 23, so a division pays."""
+    if a.dtype == FLOAT32:
+        return horner(a, fit.SLOPE_F32)
+    above, below = fit.SLOPE_REST_F64
+    return fma(a, horner(a, above) / horner(a, below), fit.SLOPE_START_F64)
 
 
 def _bell(a: Lanes) -> Lanes:
@@ -44,6 +46,12 @@ def _bell(a: Lanes) -> Lanes:
     r = fma(a, a, fma(shifted, step, -shift * step))
     raised = [c * 2.0**HEADROOM for c in by_precision(a, fit.BELL_F32, fit.BELL_F64)]
     return (horner(r, raised).bits + exponent_field(shifted)).view(a.dtype)
+
+
+def _even_and_odd(a: Lanes, coefficients: Sequence[float]) -> Lanes:
+    """A polynomial as two chains in a**2, so that fewer roundings add up than in `horner`."""
+    square = a * a
+    return fma(a, horner(square, coefficients[1::2]), horner(square, coefficients[::2]))
 
 
 def _tail_ratio(a: Lanes) -> Lanes:

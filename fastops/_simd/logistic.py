@@ -141,7 +141,8 @@ def scaled_softplus(x: Lanes, beta: Lanes) -> Lanes:
     z, low = exponent_product(x, beta)
     e = _exp(-abs(clamp(z, *_limits(x))), where(z > 0, -low, low)).value
     inverse = 1 / beta
-    return _with_far_tail(fma(e * _log1p_quotient(e), inverse, where(z > 0, x, 0)), inverse, z, low)
+    usual = fma(e * _log1p_quotient(e), inverse, where(z > 0, x, -0.0))
+    return _with_far_tail(usual, inverse, z, low)
 
 
 def _gelu_tanh_exp(x: Lanes) -> tuple[Lanes, _Exp]:
