@@ -9,8 +9,8 @@ from fastops._simd import logarithm, target
 from fastops._simd.coefficients import hyperbolic as fits
 from fastops._simd.flow import patch
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, copysign, fma, sqrt, where
-from fastops._simd.long_polynomial import split_horner
 from fastops._simd.polynomial import horner
+from fastops._simd.series import odd_series, padded_square, split_horner
 
 _LN2 = math.log(2)
 
@@ -41,10 +41,10 @@ def _split(size: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
 def _addition_formula(a: Lanes, b: Lanes, d: Lanes) -> Lanes:
     """2 a cosh(d / 2) + 2 b sinh(d / 2) = a (2 + d**2 COSH(d**2)) + b (d + d**3 SINH(d**2))."""
-    z = d * d
+    z = padded_square(d)
     even = horner(z, by_precision(d, fits.COSH_F32, fits.COSH_F64))
-    odd = horner(z, by_precision(d, fits.SINH_F32, fits.SINH_F64))
-    return fma(a, 2, fma(b, d, z * fma(a, even, b * d * odd)))
+    odd = odd_series(d, z, by_precision(d, fits.SINH_F32, fits.SINH_F64))
+    return fma(a, 2, fma(b, odd, a * z * even))
 
 
 def tanh(x: Lanes) -> Lanes:
@@ -56,7 +56,7 @@ def tanh(x: Lanes) -> Lanes:
     size = at_most(abs(x), 20)  # where the result has long been 1
     n, power = _nearest_power_of_two(size, 2 / _LN2)
     r = fma(n, -_LN2 / 2, size)  # tanh flattens faster than the error of n ln(2) grows
-    tail = horner(r * r, by_precision(x, fits.COTH_F32, fits.COTH_F64))
+    tail = horner(padded_square(r), by_precision(x, fits.COTH_F32, fits.COTH_F64))
     half_v = fma(r, fma(r, tail, -0.5), 0.5)
     t = fma(power - 1, half_v, power * r)
     return copysign(t / fma(half_v, 2, t), x)
@@ -100,7 +100,7 @@ def _log_of_sum(u: Lanes, size: Lanes) -> Lanes:
     scale = (u.like(1).bits - exponent).view(u.dtype)
     f = fma(u, scale, scale - 1)
     tail = by_precision(u, fits.LOG1P_F32, fits.LOG1P_F64)
-    result = _add_multiple(fma(f * f, split_horner(f, tail), f), exponent, _LN2)
+    result = _add_multiple(fma(f, f * split_horner(f, tail), f), exponent, _LN2)
     return patch(result, size > 2.0**60, lambda: logarithm.log(size) + _LN2)
 
 
@@ -115,8 +115,7 @@ def atanh(x: Lanes) -> Lanes:
     exponent = _exponent_field((1 + size).bits - gap.bits + (x.like(1.4).bits - x.like(1).bits))
     weight = (x.like(0.5).bits + exponent).view(x.dtype) - 0.5
     s = fma(-weight, gap, size) / fma(weight, gap, 1)
-    z = s * s
-    small = fma(s * z, horner(z, by_precision(x, fits.ATANH_F32, fits.ATANH_F64)), s)
+    small = odd_series(s, padded_square(s), by_precision(x, fits.ATANH_F32, fits.ATANH_F64))
     outside = where(size == 1, x.like(math.inf), math.nan)
     return copysign(where(size < 1, _add_multiple(small, exponent, _LN2 / 2), outside), x)
 

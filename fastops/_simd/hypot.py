@@ -15,8 +15,10 @@ def hypot(x: Lanes, y: Lanes) -> Lanes:
     """
     a, b = abs(x), abs(y)
     tiny = float(np.finfo(x.dtype).smallest_normal)
-    unit = clamp(at_least(a, b), tiny, 1 / tiny).bits & x.like(math.inf).bits
+    infinite = (a == math.inf) | (b == math.inf)
+    longer = where(infinite, 1, at_least(a, b))  # a vast unit would make the other side subnormal
+    unit = clamp(longer, tiny, 1 / tiny).bits & x.like(math.inf).bits
     inverse = (x.like(1).bits * 2 - unit).view(x.dtype)
     u, v = a * inverse, b * inverse
     length = sqrt(fma(u, u, v * v)) * unit.view(x.dtype)
-    return where((a == math.inf) | (b == math.inf), math.inf, length)
+    return where(infinite, math.inf, length)

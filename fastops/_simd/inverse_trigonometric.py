@@ -14,7 +14,7 @@ from fastops._simd.lanes import (
     sqrt,
     where,
 )
-from fastops._simd.long_polynomial import split_horner
+from fastops._simd.series import odd_series, padded_square
 
 
 def asin(x: Lanes) -> Lanes:
@@ -34,8 +34,8 @@ def _folded_asin(size: Lanes) -> tuple[Lanes, Lanes]:
     """Whether `size` passes 1 / 2, and asin(t) = t + t**3 ASIN(t**2) for the t in [0, 1 / 2]."""
     folded = size > 0.5
     gap = fma(size, -0.5, 0.5)
-    t, z = where(folded, sqrt(gap), size), where(folded, gap, size * size)
-    return folded, fma(t * z, split_horner(z, by_precision(t, fits.ASIN_F32, fits.ASIN_F64)), t)
+    t, z = where(folded, sqrt(gap), size), where(folded, gap, padded_square(size))
+    return folded, odd_series(t, z, by_precision(t, fits.ASIN_F32, fits.ASIN_F64))
 
 
 def atan(x: Lanes) -> Lanes:
@@ -56,6 +56,5 @@ def atan2(y: Lanes, x: Lanes) -> Lanes:
 
 def _first_quadrant(t: Lanes, steep: Lanes) -> Lanes:
     """atan(t) = t + t**3 ATAN(t**2) for t in [0, 1], or atan(1 / t) where `steep`."""
-    z = t * t
-    angle = fma(t * z, split_horner(z, by_precision(t, fits.ATAN_F32, fits.ATAN_F64)), t)
+    angle = odd_series(t, padded_square(t), by_precision(t, fits.ATAN_F32, fits.ATAN_F64))
     return where(steep, math.pi / 2 - angle, angle)

@@ -4,6 +4,7 @@ from fastops._simd.angle_reduction import Reduced, reduce_angle
 from fastops._simd.coefficients import trigonometric as fits
 from fastops._simd.lanes import Lanes, by_precision, fma, where
 from fastops._simd.polynomial import horner
+from fastops._simd.series import odd_series, padded_square
 
 
 def sin(x: Lanes) -> Lanes:
@@ -30,7 +31,7 @@ def tan(x: Lanes) -> Lanes:
     """
     n, r = reduce_angle(abs(x))
     numerator, denominator = by_precision(x, fits.TAN_F32, fits.TAN_F64)
-    z = r * r
+    z = padded_square(r)
     below = horner(z, denominator)
     above = fma(r, below, r * z * horner(z, numerator))
     odd = _bit_as_sign(n, 0)
@@ -40,8 +41,8 @@ def tan(x: Lanes) -> Lanes:
 def _sine(angle: Reduced) -> Lanes:
     """From sin(r) = r + r**3 SIN(r**2) and cos(r) = 1 + r**2 COS(r**2), which never pass 1."""
     n, r = angle
-    z = r * r
-    sine = fma(r * z, horner(z, by_precision(r, fits.SIN_F32, fits.SIN_F64)), r)
+    z = padded_square(r)
+    sine = odd_series(r, z, by_precision(r, fits.SIN_F32, fits.SIN_F64))
     cosine = horner(z, (1, *by_precision(r, fits.COS_F32, fits.COS_F64)))
     return _flip(where(_bit_as_sign(n, 0) < 0, cosine, sine), _bit_as_sign(n, 1))
 
