@@ -1,9 +1,10 @@
 """Exponentials and logarithms."""
 
 from fastops._ops.define import pointwise
-from fastops._promotion import TO_FLOAT
+from fastops._promotion import FLOATS, FLOATS_AND_COMPLEX, TO_FLOAT
 from fastops._simd import cmath, exponential, logarithm
 from fastops._simd.complex import Complex, Number
+from fastops._simd.lanes import Lanes
 
 
 @pointwise(TO_FLOAT, twin=True, max_ulp=1.5)
@@ -46,3 +47,17 @@ def log10(input: Number) -> Number:
 def log1p(input: Number) -> Number:
     """log(1 + input), accurate next to zero."""
     return cmath.log1p(input) if isinstance(input, Complex) else logarithm.log1p(input)
+
+
+@pointwise(FLOATS_AND_COMPLEX, max_ulp=3.5)
+def logaddexp(input: Number, other: Number) -> Number:
+    """log(exp(input) + exp(other)), without overflow."""
+    if isinstance(input, Complex):
+        return cmath.logaddexp(input, other)
+    return logarithm.logaddexp(input, other)
+
+
+@pointwise(FLOATS, max_ulp=3.5)
+def logaddexp2(input: Lanes, other: Lanes) -> Lanes:
+    """log2(2**input + 2**other), without overflow."""
+    return logarithm.logaddexp2(input, other)

@@ -7,8 +7,9 @@ The fits are in ci/fits/logarithm.py.
 from fastops._dtypes import FLOAT32
 from fastops._simd.coefficients import logarithm as fits
 from fastops._simd.coefficients.exponential import LN2_F32, LN2_F64, LOG2_E
-from fastops._simd.floats import decompose
-from fastops._simd.lanes import Lanes, by_precision, fma, where
+from fastops._simd.exponential import exp, exp2
+from fastops._simd.floats import decompose, two_sum
+from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, fma, where
 from fastops._simd.polynomial import horner
 
 
@@ -45,6 +46,32 @@ def log1p(x: Lanes) -> Lanes:
     lost = x - (rounded - 1)
     f = where(abs(k) < 2, fma(lost, fma(k, -0.5, 1), m - 1), m - 1)
     return where(x == 0, x, _log(f, k))
+
+
+def logaddexp(a: Lanes, b: Lanes) -> Lanes:
+    """larger + log1p(exp(smaller - larger)). The error is relative to the larger of those terms."""
+    larger, gap, lost = _larger_and_gap(a, b)
+    ratio = exp(gap)
+    return larger + _log1p_of_fraction(fma(ratio, lost, ratio))
+
+
+def logaddexp2(a: Lanes, b: Lanes) -> Lanes:
+    larger, gap, lost = _larger_and_gap(a, b)
+    ratio = exp2(gap)
+    return fma(_log1p_of_fraction(fma(ratio, lost * LN2_F64[0], ratio)), LOG2_E, larger)
+
+
+def _larger_and_gap(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Also what rounding the gap lost, which an exponential magnifies. NaN goes to the gap."""
+    larger = at_least(a, b)
+    gap, lost = two_sum(at_most(b, a), -larger)
+    return larger, where(a == b, 0, gap), where(abs(lost) < 1, lost, 0)
+
+
+def _log1p_of_fraction(x: Lanes) -> Lanes:
+    """log1p for 0 <= x <= 1, where k is 0 or 1 and f is exact."""
+    upper = x >= 0.5
+    return _log(where(upper, fma(x, 0.5, -0.5), x), where(upper, x.like(1), 0))
 
 
 def _log(f: Lanes, k: Lanes) -> Lanes:

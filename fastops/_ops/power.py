@@ -1,0 +1,106 @@
+"""Powers and roots."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import Kind, Tier
+from fastops._engine import operands
+from fastops._engine.pointwise import Pointwise
+from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
+from fastops._promotion import REAL_TO_FLOAT, TO_FLOAT, Promote, Typing
+from fastops._simd import cmath, lanes, power
+from fastops._simd.complex import Complex, Number
+from fastops._simd.division import divide
+from fastops._simd.lanes import Lanes
+
+
+def _sqrt(x: Number) -> Number:
+    return cmath.sqrt(x) if isinstance(x, Complex) else lanes.sqrt(x)
+
+
+def _rsqrt(x: Number) -> Number:
+    return cmath.rsqrt(x) if isinstance(x, Complex) else 1 / lanes.sqrt(x)
+
+
+def _reciprocal(x: Number) -> Number:
+    return divide(x.like(1), x)
+
+
+def _square(x: Number) -> Number:
+    return x * x
+
+
+@pointwise(TO_FLOAT, twin=True, max_ulp=3.5)
+def sqrt(input: Number) -> Number:
+    """The square root, correctly rounded for real numbers."""
+    return _sqrt(input)
+
+
+@pointwise(TO_FLOAT, twin=True, max_ulp=3.5)
+def rsqrt(input: Number) -> Number:
+    """1 / sqrt(input)."""
+    return _rsqrt(input)
+
+
+@pointwise(REAL_TO_FLOAT, max_ulp=3.5)
+def cbrt(input: Lanes) -> Lanes:
+    """The real cube root, with the sign of `input`."""
+    return power.cbrt(input)
+
+
+def _promote_power(name: str, kinds: Sequence[Kind]) -> Typing:
+    """As in torch, a bool result needs an exponent that is Python's True or False."""
+    return Promote(dt.ALL if kinds[1].tier == Tier.PYTHON else dt.NUMERIC)(name, kinds)
+
+
+@kernel("pow", _promote_power)
+def general_power(input: Number, exponent: Number) -> Number:
+    if isinstance(input, Complex):
+        return cmath.pow(input, exponent)
+    if input.dtype == dt.BOOL:
+        return input | ~exponent
+    return power.pow(input, exponent) if input.is_float else power.integer_pow(input, exponent)
+
+
+def _shortcut(formula: Callable[[Number], Number]) -> Pointwise:
+    """A kernel for one exponent, which it still takes for the sake of promotion."""
+    return kernel("pow", _promote_power)(lambda input, exponent: formula(input))
+
+
+_SHORTCUTS = {
+    0: _shortcut(lambda x: x.like(1)),
+    1: _shortcut(lambda x: x),
+    2: _shortcut(_square),
+    3: _shortcut(lambda x: _square(x) * x),
+    4: _shortcut(lambda x: _square(_square(x))),
+    0.5: _shortcut(_sqrt),
+    -0.5: _shortcut(_rsqrt),
+    -1: _shortcut(_reciprocal),
+    -2: _shortcut(lambda x: _square(_reciprocal(x))),  # x * x would overflow too early
+}
+
+
+@operator(general_power, twin=True, max_ulp=3.5)
+def pow(input: ArrayLike, exponent: ArrayLike, *, out: Out = None) -> Tensor:
+    """input**exponent, with C's results for zeros, infinities and NaN.
+
+    As in torch, the Python exponents 0.5 and -0.5 mean `sqrt` and `rsqrt`, which differ from C at
+    -0 and -inf. Integer powers wrap. With a negative exponent in an array they truncate, mostly to
+    0; a negative Python exponent is an error.
+    """
+    if type(exponent) is int:
+        if exponent < 0:
+            _refuse_integers(input, exponent)
+    elif type(exponent) is not float:
+        return general_power.run(input, exponent, out=out)
+    return _SHORTCUTS.get(exponent, general_power).run(input, exponent, out=out)
+
+
+def _refuse_integers(input: ArrayLike, exponent: int) -> None:
+    if type(input) is np.ndarray and input.dtype.kind == "f":
+        return
+    dtype = operands.kind_of("pow", operands.as_operand("pow", input)).dtype
+    if dtype in dt.INTEGRAL:
+        raise ValueError(f"pow: cannot raise {dtype} to the negative integer power {exponent}")
