@@ -19,10 +19,8 @@ def log(x: Lanes) -> Lanes:
 
 
 def log2(x: Lanes) -> Lanes:
-    """k + log(1 + f) log2(e), which is exact at powers of two."""
     m, k = decompose(x)
-    f = m - 1
-    return fma(fma(*_tail_factors(f), f), LOG2_E, k)
+    return _log2(m - 1, k)
 
 
 def log10(x: Lanes) -> Lanes:
@@ -52,13 +50,13 @@ def logaddexp(a: Lanes, b: Lanes) -> Lanes:
     """larger + log1p(exp(smaller - larger)). The error is relative to the larger of those terms."""
     larger, gap, lost = _larger_and_gap(a, b)
     ratio = exp(gap)
-    return larger + _log1p_of_fraction(fma(ratio, lost, ratio))
+    return larger + _log(*_one_plus(fma(ratio, lost, ratio)))
 
 
 def logaddexp2(a: Lanes, b: Lanes) -> Lanes:
     larger, gap, lost = _larger_and_gap(a, b)
     ratio = exp2(gap)
-    return fma(_log1p_of_fraction(fma(ratio, lost * LN2_F64[0], ratio)), LOG2_E, larger)
+    return larger + _log2(*_one_plus(fma(ratio, lost * LN2_F64[0], ratio)))
 
 
 def _larger_and_gap(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
@@ -68,10 +66,10 @@ def _larger_and_gap(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return larger, where(a == b, 0, gap), where(abs(lost) < 1, lost, 0)
 
 
-def _log1p_of_fraction(x: Lanes) -> Lanes:
-    """log1p for 0 <= x <= 1, where k is 0 or 1 and f is exact."""
+def _one_plus(x: Lanes) -> tuple[Lanes, Lanes]:
+    """The exact (f, k) of 1 + x, for 0 <= x <= 1."""
     upper = x >= 0.5
-    return _log(where(upper, fma(x, 0.5, -0.5), x), where(upper, x.like(1), 0))
+    return where(upper, fma(x, 0.5, -0.5), x), where(upper, x.like(1), 0)
 
 
 def _log(f: Lanes, k: Lanes) -> Lanes:
@@ -81,6 +79,11 @@ def _log(f: Lanes, k: Lanes) -> Lanes:
         return fma(k, LN2_F32[0], fma(a, b, f))
     high, low = LN2_F64
     return fma(k, high, f + fma(a, b, k * low))
+
+
+def _log2(f: Lanes, k: Lanes) -> Lanes:
+    """k + log(1 + f) log2(e), which is exact at powers of two."""
+    return fma(fma(*_tail_factors(f), f), LOG2_E, k)
 
 
 def _tail_factors(f: Lanes) -> tuple[Lanes, Lanes]:

@@ -84,10 +84,10 @@ def _short_log2(m: Lanes, k: Lanes) -> Pair:
     s, remainder = _atanh_argument(m)
     z = s * s
     slope = by_precision(m, fits.SLOPE_F32, fits.SLOPE_F64)[0]
-    high = fma(s, slope, k)
-    lost = fma(fma(remainder, z - s, remainder), LOG2_E, fma(s, slope, k - high))
+    share = fma(s, slope, k) - k  # slope s, rounded so that adding k is exact
+    lost = fma(fma(remainder, z - s, remainder), LOG2_E, fma(s, slope, -share))
     series = horner(z, by_precision(m, fits.AFTER_ONE_TERM_F32, fits.AFTER_ONE_TERM_F64))
-    return high, fma(s, series, lost)
+    return k + share, fma(s, series, lost)
 
 
 def _long_log2(m: Lanes, k: Lanes) -> Pair:
