@@ -7,7 +7,7 @@ from fastops._simd.polynomial import horner
 
 
 def exp(x: Lanes) -> Lanes:
-    return scale2(*exp_parts(x))
+    return scale2(*exp_parts(x), below_two=True)
 
 
 def exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
@@ -26,7 +26,7 @@ def exp2(x: Lanes) -> Lanes:
     limit = by_precision(x, 250, 2000)
     x = clamp(x, -limit, limit)
     n = nearest_integer(x)
-    return scale2(exp2_near_zero(x - n), n)
+    return scale2(exp2_near_zero(x - n), n, below_two=True)
 
 
 def exp2_near_zero(r: Lanes) -> Lanes:

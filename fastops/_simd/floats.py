@@ -45,15 +45,18 @@ def power_of_two(n: Lanes) -> Lanes:
     return (_low_bits(n, info.maxexp - 1) << info.nmant).view(n.dtype)
 
 
-def scale2(x: Lanes, n: Lanes) -> Lanes:
+def scale2(x: Lanes, n: Lanes, below_two: bool = False) -> Lanes:
     """x * 2**n for an integer-valued n, |n| <= 252 in float32 and 2044 in float64.
 
     The result may overflow or be subnormal. It is rounded once if x * 2**(n/2) is normal.
+    `below_two` promises that |x| < 2, which saves instructions.
     """
     x, n = matched(x, n)
-    if _fills_avx512_registers(x):
-        return _avx512("scalef", x, n)
     info = np.finfo(x.dtype)
+    if _fills_avx512_registers(x):
+        # vscalef is 20 times slower when it underflows to zero, unless n is -inf.
+        exponent = n if below_two else n + _avx512("getexp", x)
+        return _avx512("scalef", x, where(exponent < info.minexp - info.nmant - 1, -np.inf, n))
     both = _low_bits(n, 2 * (info.maxexp - 1))  # the sum of two factors' exponent fields
     first = both >> 1
     return x * (first << info.nmant).view(x.dtype) * ((both - first) << info.nmant).view(x.dtype)

@@ -11,3 +11,10 @@ def horner(x: Lanes, coefficients: Sequence[Operand]) -> Lanes:
     for coefficient in reversed(coefficients[:-2]):
         total = fma(total, x, coefficient)
     return total
+
+
+def horner_in_pairs(x: Lanes, coefficients: Sequence[Operand]) -> Lanes:
+    """(c[0] + c[1] x) + (c[2] + c[3] x) x**2 + ...: one more product, but half the latency."""
+    evens, odds = coefficients[::2], coefficients[1::2]
+    pairs = [fma(x, odd, even) for even, odd in zip(evens, odds, strict=False)]
+    return horner(x * x, [*pairs, *evens[len(odds) :]])

@@ -29,7 +29,7 @@ from fastops._simd.lanes import (
     trunc,
     where,
 )
-from fastops._simd.polynomial import horner
+from fastops._simd.polynomial import horner, horner_in_pairs
 
 Pair: TypeAlias = tuple[Lanes, Lanes]  # the sum of a high and a low part
 
@@ -43,17 +43,16 @@ def pow(x: Lanes, y: Lanes) -> Lanes:
     as accurate as the size of y demands.
     """
     m, k = decompose(abs(x))
-    short = _short_log2(m, k)
-    high, low = patch(short, abs(y) > _MODEST_EXPONENT, lambda: _long_log2(m, k))
+    high, low = patch(_short_log2(m, k), abs(y) > _MODEST_EXPONENT, lambda: _long_log2(m, k))
     logarithm = high + low
     n = nearest_integer(y, logarithm)
     fraction = exp2_near_zero(fma(y, low, fma(y, high, -n)))
     range_of_n = np.finfo(x.dtype).maxexp
 
     def unusual() -> Lanes:
-        rough = y * short[0]  # unlike n, right for zeros and infinities too
+        rough = y * where(isfinite(k), logarithm, k)
         extreme = where(rough < 0, 0, rough * np.inf)
-        size = where(abs(rough) < 1.5 * range_of_n, scale2(fraction, n), extreme)
+        size = where(abs(rough) < 1.5 * range_of_n, scale2(fraction, n, below_two=True), extreme)
         return _with_sign_and_ones(size, x, y)
 
     usual = (x > 0) & (abs(n) < range_of_n - 2)
@@ -86,7 +85,7 @@ def _short_log2(m: Lanes, k: Lanes) -> Pair:
     slope = by_precision(m, fits.SLOPE_F32, fits.SLOPE_F64)[0]
     share = fma(s, slope, k) - k  # slope s, rounded so that adding k is exact
     lost = fma(fma(remainder, z - s, remainder), LOG2_E, fma(s, slope, -share))
-    series = horner(z, by_precision(m, fits.AFTER_ONE_TERM_F32, fits.AFTER_ONE_TERM_F64))
+    series = horner_in_pairs(z, by_precision(m, fits.AFTER_ONE_TERM_F32, fits.AFTER_ONE_TERM_F64))
     return k + share, fma(s, series, lost)
 
 
