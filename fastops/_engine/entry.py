@@ -79,7 +79,7 @@ def _code_of(process: Any, obj: int) -> int:
         return 64
     if kind == process.complex:
         return 65
-    return 66 if obj == process.true or obj == process.false else 0  # noqa: SIM109
+    return 66 if obj == process.true or obj == process.false else 0
 
 
 @helper

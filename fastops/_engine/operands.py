@@ -22,7 +22,7 @@ class Sticky(np.ndarray):
 def as_array(name: str, value: Any) -> np.ndarray:
     """`value` as a plain ndarray of a dtype that we have, without a copy where there is data."""
     if type(value) is not np.ndarray:
-        _refuse_mask(name, value)
+        refuse_mask(name, value)
         try:
             value = np.asarray(value)
         except ValueError as error:
@@ -32,7 +32,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
     return value
 
 
-def _refuse_mask(name: str, value: Any) -> None:
+def refuse_mask(name: str, value: Any) -> None:
     masked = sys.modules.get("numpy.ma")  # slow to import, and without it there are no masks
     if masked and isinstance(value, masked.MaskedArray):
         raise TypeError(f"{name}: masked arrays are not supported; their mask would be lost")

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -39,6 +39,17 @@ class PointwiseOp(staticmethod):  # type: ignore[type-arg]
 
     def __repr__(self) -> str:
         return f"<function {self.__module__}.{self.__name__}>"
+
+
+if TYPE_CHECKING:  # how the stubs spell a PointwiseOp
+    _Arguments = ParamSpec("_Arguments")
+
+    class HasUfunc(Protocol[_Arguments]):
+        ufunc: np.ufunc
+
+        def __call__(self, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Tensor: ...
+
+    def with_ufunc(function: Callable[_Arguments, Any]) -> HasUfunc[_Arguments]: ...
 
 
 def kernel(name: str, rule: Rule, **hooks: Any) -> Callable[[Formula], Pointwise]:
@@ -116,15 +127,13 @@ def _front(engine: Pointwise, inplace_flag: bool) -> Callable[..., Any]:
         f"def {engine.formula.__name__}{inspect.Signature(arguments)}:\n"
         f"    return run({', '.join(names)}, out={out})"
     )
-    scope: dict[str, Any] = {"run": engine.run, "target": target}
+    scope: dict[str, Any] = {**globals(), "run": engine.run}
     exec(compile(source, f"<fastops.{engine.name}>", "exec"), scope)
     front = scope[engine.formula.__name__]
     front.__doc__ = engine.formula.__doc__
-    front.__annotations__ = {
-        name: float if name in engine.parameters else ArrayLike for name in names
-    }
-    front.__annotations__ |= {"inplace": bool} if inplace_flag else {}
-    front.__annotations__ |= {"out": Out, "return": Tensor}
+    types = {name: "complex" if name in engine.parameters else "ArrayLike" for name in names}
+    types |= {"inplace": "bool"} if inplace_flag else {}
+    front.__annotations__ = {**types, "out": "Out", "return": "Tensor"}
     return front
 
 
@@ -137,7 +146,6 @@ def _in_place_twin(function: Callable[..., Any], name: str) -> Callable[..., Any
 
     _present(twin, f"{name}_", [each for each in arguments if each.name not in ("out", "inplace")])
     twin.__doc__ = f"`{name}`, written over `{first}`."
-    twin.__annotations__ = function.__annotations__
     return twin
 
 

@@ -1,0 +1,51 @@
+"""Show the CPU features, threads and kernel cache in use."""
+
+import contextlib
+import os
+import platform
+
+import numba
+import numpy as np
+
+import fastops
+from fastops._engine import threads
+from fastops._jit import cache, internals
+from fastops._simd import target
+
+_NOTABLE = (
+    "sse4.2",
+    "avx",
+    "avx2",
+    "fma",
+    "f16c",
+    "avx512f",
+    "avx512bw",
+    "avx512vl",
+    "neon",
+    "sve",
+)
+
+
+def _cache_summary() -> str:
+    folder, sizes = cache.directory(), []
+    with contextlib.suppress(OSError):
+        sizes = [path.stat().st_size for path in folder.glob("*.kernel")]
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    access = "" if existing.is_dir() and os.access(existing, os.W_OK) else ", not writable"
+    return f"{folder} ({len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB{access})"
+
+
+def run() -> int:
+    features = [name for name in _NOTABLE if name in internals.cpu_features()]
+    facts = {
+        "fastops": fastops.__version__,
+        "Python": f"{platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}",
+        "CPU": f"{internals.cpu_name()} ({platform.machine()})",
+        "CPU features": f"{' '.join(features) or 'baseline'} ({8 * target.register_bytes()}-bit)",
+        "threading layer": threads.layer(),
+        "threads": threads.get_num_threads(),
+        "cache": _cache_summary(),
+    }
+    for label, fact in facts.items():
+        print(f"{label:17}{fact}")
+    return 0

@@ -1,0 +1,1 @@
+"""NumPy's own calls on our kernels."""

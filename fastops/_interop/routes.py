@@ -1,0 +1,126 @@
+"""The NumPy ufuncs that have a kernel, and where NumPy's meaning differs from the op's."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._simd import bits, division
+from fastops._simd.lanes import Lanes, copysign, isfinite, isinf, isnan, where
+
+Mask = Callable[..., Lanes]
+
+# Elements below which NumPy is as quick, given the few microseconds that the detour takes.
+MEMORY_BOUND, COMPUTE_BOUND = 1 << 17, 1 << 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Route:
+    formula: str | Callable[..., Lanes]  # an op's name, or a formula of NumPy's own
+    takes: frozenset[DType] = dt.ORDERED
+    smallest: int = MEMORY_BOUND
+    # Masks of the inputs, for NumPy's warnings. An infinity from finite inputs is a division by
+    # zero at a `pole` and otherwise an overflow; a NaN from no NaN is invalid.
+    pole: Mask | None = None
+    overflow: Mask | None = None  # further cases
+    invalid: Mask | None = None
+
+
+def _math(formula: str, pole: Mask | None = None, invalid: Mask | None = None) -> Route:
+    return Route(formula, dt.FLOATING, COMPUTE_BOUND, pole, invalid=invalid)
+
+
+def _sign(x: Lanes) -> Lanes:
+    return where(isnan(x), x, where(x < 0, -1, (x > 0).to(x.dtype)))
+
+
+def _heaviside(x: Lanes, at_zero: Lanes) -> Lanes:
+    return where(isnan(x), x, where(x == 0, at_zero, (x > 0).to(x.dtype)))
+
+
+def _remainder(a: Lanes, b: Lanes) -> Lanes:
+    left = division.remainder(a, b)
+    return where(left == 0, copysign(0.0, b), left) if a.is_float else where(b == 0, 0, left)
+
+
+def _fmod(a: Lanes, b: Lanes) -> Lanes:
+    return division.fmod(a, b) if a.is_float else where(b == 0, 0, division.fmod(a, b))
+
+
+def _zero_divisor(a: Lanes, b: Lanes) -> Lanes:
+    return b == 0
+
+
+def _quotient_wraps(a: Lanes, b: Lanes) -> Lanes:
+    return (a < 0) & (a == -a) & (b == -1) & (not a.is_float)
+
+
+def _quotient_is_infinite(a: Lanes, b: Lanes) -> Lanes:
+    """NumPy then subtracts infinities."""
+    return isinf(a / b) & isfinite(a) & (b != 0) if a.is_float else a != a
+
+
+def _either_nan(a: Lanes, b: Lanes) -> Lanes:
+    return isnan(a) | isnan(b)
+
+
+_SAME_NAME = (
+    "add square floor ceil trunc maximum minimum fmax fmin copysign nextafter positive "
+    "isnan isinf isfinite signbit logical_and logical_or logical_xor logical_not "
+    "bitwise_and bitwise_or bitwise_xor"
+)
+_SAME_NAME_MATH = (
+    "exp exp2 expm1 sqrt cbrt hypot deg2rad rad2deg sin cos tan sinh cosh tanh "
+    "arcsin arccos arctan arctan2 arcsinh arccosh"
+)
+
+ROUTES: dict[np.ufunc, Route] = {
+    **{getattr(np, name): Route(name) for name in _SAME_NAME.split()},
+    **{getattr(np, name): _math(name) for name in _SAME_NAME_MATH.split()},
+    np.subtract: Route("sub"),
+    np.multiply: Route("mul"),
+    np.negative: Route("neg"),
+    np.conjugate: Route("conj"),
+    np.absolute: Route("abs"),
+    np.fabs: Route("abs"),
+    np.rint: Route("round"),
+    np.sign: Route(_sign),
+    np.heaviside: Route(_heaviside, smallest=COMPUTE_BOUND),
+    np.equal: Route("eq"),
+    np.not_equal: Route("ne"),
+    np.less: Route("lt"),
+    np.less_equal: Route("le"),
+    np.greater: Route("gt"),
+    np.greater_equal: Route("ge"),
+    np.invert: Route("bitwise_not"),
+    np.left_shift: Route("bitwise_left_shift"),
+    np.right_shift: Route("bitwise_right_shift"),
+    np.bitwise_count: Route(lambda x: bits.ones(abs(x))),
+    np.gcd: Route("gcd", smallest=COMPUTE_BOUND),
+    np.lcm: Route("lcm", smallest=COMPUTE_BOUND),
+    np.divide: Route("div", pole=_zero_divisor),
+    np.reciprocal: Route("reciprocal", dt.FLOATING, pole=lambda x: x == 0),
+    np.floor_divide: Route(
+        "floor_divide",
+        smallest=COMPUTE_BOUND,
+        pole=_zero_divisor,
+        overflow=_quotient_wraps,
+        invalid=_quotient_is_infinite,
+    ),
+    np.remainder: Route(_remainder, smallest=COMPUTE_BOUND, pole=_zero_divisor),
+    np.fmod: Route(_fmod, smallest=COMPUTE_BOUND, pole=_zero_divisor),
+    np.radians: _math("deg2rad"),
+    np.degrees: _math("rad2deg"),
+    np.ldexp: Route("ldexp", dt.REAL, COMPUTE_BOUND),
+    np.log: _math("log", pole=lambda x: x == 0),
+    np.log2: _math("log2", pole=lambda x: x == 0),
+    np.log10: _math("log10", pole=lambda x: x == 0),
+    np.log1p: _math("log1p", pole=lambda x: x == -1),
+    np.arctanh: _math("atanh", pole=lambda x: abs(x) == 1),
+    np.power: _math("pow", pole=lambda x, y: x == 0),
+    np.float_power: _math("pow", pole=lambda x, y: x == 0),
+    np.logaddexp: _math("logaddexp", invalid=_either_nan),
+    np.logaddexp2: _math("logaddexp2", invalid=_either_nan),
+}
