@@ -125,7 +125,7 @@ def _avx512(instruction: str, *operands: Lanes, mode: int | None = None) -> Lane
     name = f"llvm.x86.avx512.mask.{instruction}.{'ps' if count == 16 else 'pd'}.512"
     modes = [] if mode is None else [constant(mode, INT32)]
     every_lane = constant(-1, np.dtype(f"i{count // 8}"))
-    results = []
+    results: list[Lanes] = []
     for start in range(0, operands[0].width, count):
         parts = [operand[start : start + count] for operand in operands]
         arguments = [*parts, *modes, parts[0], every_lane, constant(_CURRENT_ROUNDING, INT32)]
