@@ -7,6 +7,7 @@ Exits with status 1 if an op is over its bound. docs/accuracy.md describes the m
 """
 
 import argparse
+import heapq
 import math
 import sys
 from collections.abc import Iterator
@@ -21,12 +22,15 @@ sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
 import accuracy  # noqa: E402
 
+import fastops as fo  # noqa: E402
+
 PAGE = ROOT / "docs" / "accuracy.md"
 HEADER = (
     "| Function | Bound | float32 | Worst input | float64 | Worst input |\n"
     "|---|--:|--:|---|--:|---|\n"
 )
 BLOCK = 1 << 16  # small enough for a block and its results to stay in cache
+POSITION = 2 * BLOCK - 1  # the bits that hold a position; sampled blocks run a little over
 CONFIRMED = 64  # how many of the blocks' worst inputs mpmath measures again
 
 
@@ -41,49 +45,56 @@ FULL = Effort(stride=1, screened=1 << 25, exact=50_000)
 
 
 @numba.njit(error_model="numpy")
-def screen(results: np.ndarray, exact: np.ndarray, scales: np.ndarray, errors: np.ndarray) -> None:
-    """`accuracy.ulp_error` for float32 results, with float64 standing in for the exact value."""
+def screen(results: np.ndarray, exact: np.ndarray, scales: np.ndarray | None) -> int:
+    """The worst `accuracy.ulp_error` of float32 results, with float64 standing in for the truth.
+
+    It comes as a float64's bits, the lowest holding the position: a maximum that vectorises.
+    """
+    worst = 0
     for i in range(len(results)):
-        result, rounded = np.float64(results[i]), np.float64(np.float32(exact[i]))
-        size = max(abs(exact[i]), abs(scales[i]), 2.0**-126)
-        exponent = np.float64(size).view(np.int64) >> 52
+        result, rounded = np.float32(results[i]), np.float32(exact[i])
+        scale = 0.0 if scales is None else abs(scales[i])
+        exponent = max(np.float64(max(abs(exact[i]), scale)).view(np.int64) >> 52, 1023 - 126)
         error = abs(result - exact[i]) * np.int64((2046 + 23 - exponent) << 52).view(np.float64)
-        same = np.float64(result).view(np.int64) == np.float64(rounded).view(np.int64)
+        same = result.view(np.int32) == rounded.view(np.int32)
         same |= (result != result) & (rounded != rounded)
         finite = (abs(result) < math.inf) & (abs(rounded) < math.inf)
-        zeros = (result == 0) & (rounded == 0) & (scales[i] == 0)
-        errors[i] = error if finite & (same | ~zeros) else 0.0 if same else math.inf
+        zeros = (result == 0) & (rounded == 0) & (scale == 0)
+        error = error if finite & (same | ~zeros) else 0.0 if same else math.inf
+        worst = max(worst, np.float64(error).view(np.int64) & ~POSITION | i)
+    return worst
 
 
-def float32_blocks(name: str, effort: Effort) -> Iterator[np.ndarray]:
-    """Inputs with a row for each argument."""
+@numba.njit
+def fill(narrow: np.ndarray, wide: np.ndarray, start: int, stride: int) -> None:
+    for i in range(len(narrow)):
+        narrow[i] = wide[i] = np.uint32(start + i * stride).view(np.float32)
+
+
+def float32_blocks(name: str, effort: Effort) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The same inputs as float32 and as float64, with a row for each argument."""
     if accuracy.REFERENCES[name].arity == 1:
-        offsets = np.arange(BLOCK, dtype=np.uint32)[None] * np.uint32(effort.stride)
+        narrow, wide = np.empty((1, BLOCK), np.float32), np.empty((1, BLOCK))
         for start in range(0, 1 << 32, BLOCK * effort.stride):
-            yield (offsets + np.uint32(start)).view(np.float32)
+            fill(narrow[0], wide[0], start, effort.stride)
+            yield narrow, wide
         if effort.stride == 1:
             return
     for seed in range(effort.screened // BLOCK):
-        yield accuracy.samples(name, np.float32, BLOCK, seed)
+        narrow = np.ascontiguousarray(accuracy.samples(name, np.float32, BLOCK, seed))
+        yield narrow, narrow.astype(np.float64)
 
 
 def float32_suspects(name: str, effort: Effort) -> np.ndarray:
     """The inputs at which the float32 kernel is furthest from the float64 one."""
     function, scale = accuracy.function(name), accuracy.REFERENCES[name].scale
-    suspects, errors = [], np.empty(0)
-    for block in float32_blocks(name, effort):
-        if len(errors) != block.shape[1]:
-            errors, exact = np.empty((2, block.shape[1]))
-            results, unscaled = np.zeros((2, block.shape[1]), np.float32)
-            wide = np.empty(block.shape)
-        wide[...] = block
-        function(*block, out=results)
-        function(*wide, out=exact)
-        screen(results, exact, scale(*block) if scale else unscaled, errors)
-        position = errors.argmax()
-        suspects.append((errors[position], block[:, position].copy()))
-    suspects.sort(key=lambda suspect: -suspect[0])
-    return np.array([arguments for _, arguments in suspects[:CONFIRMED]]).T
+    suspects, single, double = [], np.empty(2 * BLOCK, np.float32), np.empty(2 * BLOCK)
+    for narrow, wide in float32_blocks(name, effort):
+        count = narrow.shape[1]
+        results, exact = function(*narrow, out=single[:count]), function(*wide, out=double[:count])
+        worst = screen(results, exact, scale(*wide) if scale else None)
+        suspects.append((worst, narrow[:, worst & POSITION].tolist()))
+    return np.array([inputs for _, inputs in heapq.nlargest(CONFIRMED, suspects)], np.float32).T
 
 
 def measure(name: str, effort: Effort) -> list[tuple[float, np.ndarray]]:
@@ -113,6 +124,7 @@ def main() -> int:
     known = {name: entry for name in accuracy.REFERENCES if (entry := accuracy.entry(name))}
     if unknown := set(options.ops) - set(known):
         parser.error(f"no op with a reference is named {', '.join(sorted(unknown))}")
+    fo.set_num_threads(1)  # to use more cores, give several processes different ops
     failed = False
     print(HEADER, end="")
     for name, entry in known.items():

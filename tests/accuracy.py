@@ -176,6 +176,10 @@ def selu(x):
     return mp.mpf("1.0507009873554804934193349852946") * (x if x > 0 else alpha * expm1(x))
 
 
+def glu_at_edges(x, gate):
+    return x * float(sigmoid(gate) if math.isinf(gate) else 0.5 + 0 * gate)
+
+
 def hardsigmoid(x):
     return max(0, min((x + 3) / 6, 1))
 
@@ -216,6 +220,11 @@ class Reference:
                 return float(self.at_edges(*arguments))
         result = self.exact(*map(mp.mpf, arguments))
         return nan if isinstance(result, mp.mpc) else result
+
+
+def whole_power(n):
+    """`pow` multiplies out some exponents that are Python numbers."""
+    return Reference(lambda x: x**n, lambda x: np.float64(x) ** n, COMMON, keywords={"exponent": n})
 
 
 RECTIFIER = limits(-0.0, -0.0, 0.0, inf)
@@ -262,7 +271,15 @@ REFERENCES = {
     "selu": Reference(selu, limits(selu(-FAR), -0.0, 0, inf), ACTIVATION),
     "hardswish": Reference(lambda x: x * hardsigmoid(x) or -0.0, RECTIFIER, ACTIVATION),
     "hardsigmoid": Reference(hardsigmoid, limits(0, 0.5, 0.5, 1), ACTIVATION),
+    "glu": Reference(
+        lambda x, gate: x * sigmoid(gate),
+        glu_at_edges,
+        (*COMMON_PAIRS, pairs(between(-10, 10), NATURAL_ENDS)),
+        arity=2,
+    ),
     "pow": Reference(power, lambda x, y: np.float64(x) ** np.float64(y), POWER, arity=2),
+    "pow (x, 4)": whole_power(4),
+    "pow (x, -2)": whole_power(-2),
     "atan2": Reference(mp.atan2, np.arctan2, COMMON_PAIRS, arity=2),
     "hypot": Reference(mp.hypot, np.hypot, COMMON_PAIRS, arity=2),
     "logaddexp": Reference(log_sum, np.logaddexp, LOG_SUM, arity=2, scale=log_sum_scale),
@@ -278,6 +295,8 @@ def entry(name):
 
 
 def function(name):
+    if name == "glu":  # its two arguments are the halves of one array
+        return lambda *halves, out=None: OPS[name].function(np.concatenate(halves), out=out)
     return functools.partial(entry(name).function, **REFERENCES[name].keywords)
 
 
