@@ -134,3 +134,13 @@ def test_keywords_and_the_twin():
     assert fo.pow(exponent=-1, input=x[:1]).tolist() == [0.5]
     assert fo.pow_(x, exponent=2) is x
     assert x.tolist() == [4, 9]
+
+
+@pytest.mark.parametrize("name", ["logaddexp", "logaddexp2"])
+def test_log_sums_hold_their_bound_where_the_terms_start_to_cancel(name):
+    rng = np.random.default_rng(0)
+    larger = -(2 ** rng.uniform(-12, 0, 500_000)).astype(np.float32)
+    smaller = larger - rng.uniform(0, 9, larger.size).astype(np.float32)
+    expected = getattr(np, name)(larger, smaller, dtype=np.float64)
+    ulp = np.spacing(np.maximum(abs(expected), -larger).astype(np.float32))
+    assert np.max(abs(getattr(fo, name)(larger, smaller) - expected) / ulp) <= 3.5

@@ -8,7 +8,7 @@ from fastops._dtypes import FLOAT32
 from fastops._simd.coefficients import logarithm as fits
 from fastops._simd.coefficients.exponential import LN2_F32, LN2_F64, LOG2_E
 from fastops._simd.exponential import exp, exp2
-from fastops._simd.floats import decompose, two_sum
+from fastops._simd.floats import decompose, fast_two_sum, two_product, two_sum
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, fma, where
 from fastops._simd.polynomial import horner
 
@@ -19,8 +19,10 @@ def log(x: Lanes) -> Lanes:
 
 
 def log2(x: Lanes) -> Lanes:
+    """k + log(1 + f) log2(e), which is exact at powers of two."""
     m, k = decompose(x)
-    return _log2(m - 1, k)
+    f = m - 1
+    return fma(fma(*_tail_factors(f), f), LOG2_E, k)
 
 
 def log10(x: Lanes) -> Lanes:
@@ -47,16 +49,21 @@ def log1p(x: Lanes) -> Lanes:
 
 
 def logaddexp(a: Lanes, b: Lanes) -> Lanes:
-    """larger + log1p(exp(smaller - larger)). The error is relative to the larger of those terms."""
+    """larger + log1p(exp(smaller - larger)). Where those cancel, the error is relative to them."""
     larger, gap, lost = _larger_and_gap(a, b)
-    ratio = exp(gap)
-    return larger + _log(*_one_plus(fma(ratio, lost, ratio)))
+    k, high, low = _long_log1p(exp(gap), lost)
+    ln2_high, ln2_low = by_precision(a, LN2_F32, LN2_F64)
+    total, rest = fast_two_sum(k * ln2_high, high)
+    return (larger + total) + fma(k, ln2_low, rest + low)
 
 
 def logaddexp2(a: Lanes, b: Lanes) -> Lanes:
     larger, gap, lost = _larger_and_gap(a, b)
-    ratio = exp2(gap)
-    return larger + _log2(*_one_plus(fma(ratio, lost * LN2_F64[0], ratio)))
+    k, high, low = _long_log1p(exp2(gap), lost * LN2_F64[0])
+    e_high, e_low = by_precision(a, fits.LOG2_E_F32, fits.LOG2_E_F64)
+    product, product_low = two_product(high, e_high)
+    total, rest = fast_two_sum(k, product)
+    return (larger + total) + fma(low, e_high, fma(high, e_low, rest + product_low))
 
 
 def _larger_and_gap(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
@@ -66,10 +73,14 @@ def _larger_and_gap(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return larger, where(a == b, 0, gap), where(abs(lost) < 1, lost, 0)
 
 
-def _one_plus(x: Lanes) -> tuple[Lanes, Lanes]:
-    """The exact (f, k) of 1 + x, for 0 <= x <= 1."""
+def _long_log1p(x: Lanes, error: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """(k, high, low) with log1p(x (1 + error)) = k log(2) + high + low, for 0 <= x <= 1.
+
+    k is 0 or 1 and f is exact. The error counts for x / (1 + x), which is close to x - x**2 / 2.
+    """
     upper = x >= 0.5
-    return where(upper, fma(x, 0.5, -0.5), x), where(upper, x.like(1), 0)
+    f, k = where(upper, fma(x, 0.5, -0.5), x), where(upper, x.like(1), 0)
+    return k, *fast_two_sum(f, fma(*_tail_factors(f), error * x * fma(x, -0.5, 1)))
 
 
 def _log(f: Lanes, k: Lanes) -> Lanes:
@@ -79,11 +90,6 @@ def _log(f: Lanes, k: Lanes) -> Lanes:
         return fma(k, LN2_F32[0], fma(a, b, f))
     high, low = LN2_F64
     return fma(k, high, f + fma(a, b, k * low))
-
-
-def _log2(f: Lanes, k: Lanes) -> Lanes:
-    """k + log(1 + f) log2(e), which is exact at powers of two."""
-    return fma(fma(*_tail_factors(f), f), LOG2_E, k)
 
 
 def _tail_factors(f: Lanes) -> tuple[Lanes, Lanes]:
