@@ -3,7 +3,7 @@
 import ml_dtypes as _ml_dtypes
 import numpy as _np
 
-from fastops import _ops, _registry, special  # noqa: F401 - importing _ops fills the registry
+from fastops import _ops, _registry, special  # importing _ops fills the registry
 from fastops._dtypes import get_default_dtype, set_default_dtype
 from fastops._engine.threads import get_num_threads, set_num_threads
 from fastops._interop.array import Array, asarray

@@ -33,7 +33,7 @@ ALL = NUMERIC | BOOLEAN
 _CATEGORY = {
     dtype: rank for rank, kind in enumerate((BOOLEAN, INTEGER, FLOATING, COMPLEX)) for dtype in kind
 }
-_CANONICAL = {dtype.newbyteorder(order): dtype for dtype in ALL for order in "<>"}
+_CANONICAL = {either: dtype for dtype in ALL for either in (dtype.newbyteorder(), dtype)}
 
 
 def canonical(name: str, dtype: Any) -> DType:
@@ -90,7 +90,7 @@ def set_default_dtype(d: Any, /) -> None:
 def promote(name: str, a: DType, b: DType) -> DType:
     """The smallest dtype of the higher category that holds both."""
     low, high = sorted((a, b), key=_CATEGORY.__getitem__)
-    if low == high or low == BOOL or (low in INTEGER and high in INEXACT):
+    if low in (high, BOOL) or (low in INTEGER and high in INEXACT):
         return high
     if high in INTEGER:
         if (result := np.promote_types(a, b)) not in INTEGER:

@@ -42,7 +42,7 @@ class Promote:
     to_float: bool = False  # whether bools and integers become the default dtype
     result: Callable[[DType], DType] = _same
     misfit: Misfit = Misfit.WIDEN
-    # Beside a half array, scalars keep float32's precision, unless equality with an element matters.
+    # Beside a half array, scalars keep float32's precision, unless they must equal its elements.
     rounds_scalars: bool = False
     same_dtype: bool = False  # whether arrays of different dtypes are refused
 

@@ -66,7 +66,7 @@ def widened(value):
 def random(dtype, *shape, seed=0):
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
     if dtype in dt.INTEGRAL:
-        values = rng.integers(0, 2 if dtype == bool else 100, shape)
+        values = rng.integers(0, 2 if dtype == dt.BOOL else 100, shape)
         return np.asarray(values - 50 * (dtype.kind == "i")).astype(dtype)
     values = 3 * rng.standard_normal((2, *shape))
     return np.asarray(values[0] + 1j * values[1] if dtype in dt.COMPLEX else values[0]).astype(
@@ -76,7 +76,7 @@ def random(dtype, *shape, seed=0):
 
 def special_values(dtype):
     dtype = np.dtype(dtype)
-    if dtype == bool:
+    if dtype == dt.BOOL:
         return np.array([False, True])
     if dtype in dt.INTEGER:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -133,7 +133,7 @@ def assert_same_bits(got, want):
 
 
 def assert_close(got, want, ulp=4, floor=0.0):
-    """The same type, shape and dtype, and values within `ulp` steps at a size of at least `floor`."""
+    """The same type, shape and dtype; values within `ulp` steps, at a size of at least `floor`."""
     if isinstance(want, tuple | list):
         assert isinstance(got, tuple | list)
         for pair in zip(got, want, strict=True):

@@ -101,7 +101,7 @@ def test_errstate(kernel_runs):
     x = fo.asarray(np.zeros(SIZE))
     with (
         np.errstate(divide="raise"),
-        pytest.raises(FloatingPointError, match="divide by zero.*log"),
+        pytest.raises(FloatingPointError, match=r"divide by zero.*log"),
     ):
         np.log(x)
     with np.errstate(all="ignore"):

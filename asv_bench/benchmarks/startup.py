@@ -5,10 +5,6 @@ import tempfile
 IMPORT = "import numpy as np, fastops as fo; x = np.ones(100, np.float32)"
 
 
-def _with_empty_cache(folder):
-    return f"import os; os.environ['FASTOPS_CACHE_DIR'] = __import__('tempfile').mkdtemp(dir={folder!r})"
-
-
 class Startup:
     repeat = 3
     rounds = 1
@@ -22,7 +18,8 @@ class Startup:
 
         fo.exp(np.ones(100, np.float32))  # fills the usual cache
         self.scratch = tempfile.TemporaryDirectory()
-        self.cold = f"{_with_empty_cache(self.scratch.name)}; {IMPORT}"
+        empty = f"tempfile.mkdtemp(dir={self.scratch.name!r})"
+        self.cold = f"import os, tempfile; os.environ['FASTOPS_CACHE_DIR'] = {empty}; {IMPORT}"
 
     def teardown(self):
         self.scratch.cleanup()

@@ -6,7 +6,7 @@ import math
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Case(NamedTuple):
     op: str
     numpy: Callable[..., Any]
     dtype: str
-    shapes: list[tuple[int, ...]]
+    shapes: Sequence[tuple[int, ...]]
     options: dict[str, Any] = {}  # noqa: RUF012 - never changed
 
 

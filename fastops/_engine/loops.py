@@ -123,7 +123,8 @@ def _loop(
             )
     with when(streams):
         finish_streaming()
-    return sum(any_lane(flag.value).to(INT64) << bit for bit, flag in enumerate(seen))
+    bits = (any_lane(flag.value).to(INT64) << bit for bit, flag in enumerate(seen))
+    return sum(bits, constant(0, INT64))
 
 
 def _rounded(value: Number, result: DType, stored: DType | None) -> Number:

@@ -19,7 +19,7 @@ from fastops._simd.lanes import Lanes
 def emit_formula(
     kernel: Pointwise, kinds: Sequence[Kind], builder: Any, values: Sequence[Any], types: Any
 ) -> Any:
-    """From an intrinsic: the kernel's result for Numba's `values`, whose Numba types are `types`."""
+    """From an intrinsic: the kernel's result for LLVM `values` of these Numba `types`."""
     targets, result, _ = kernel.typing(tuple(kinds))
     stored = [as_dtype(kind) for kind in types]
     inputs = [Input(*dtypes, uniform=False) for dtypes in zip(stored, targets, strict=True)]

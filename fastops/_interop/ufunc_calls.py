@@ -86,8 +86,8 @@ def _resolve(
     ufunc: np.ufunc, given: tuple[Any, ...], out: DType | None, dtype: Any, casting: Any
 ) -> _Loop | None:
     """The loop that NumPy would pick, unless we lack it or a cast around it could warn."""
-    forced = {} if dtype is None else {"signature": (None,) * len(given) + (dtype,)}
-    dtypes = ufunc.resolve_dtypes((*given, out), casting=casting, **forced)  # type: ignore[attr-defined]
+    forced: dict[str, Any] = {} if dtype is None else {"signature": (None,) * len(given) + (dtype,)}
+    dtypes = ufunc.resolve_dtypes((*given, out), casting=casting, **forced)
     takes = ROUTES[ufunc].takes - {dt.BFLOAT16}  # whose loops are ml_dtypes', not NumPy's
     pairs = zip(given, dtypes, strict=False)
     if not takes.issuperset(dtypes[:-1]) or (out is not None and out != dtypes[-1]):

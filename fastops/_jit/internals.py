@@ -62,7 +62,7 @@ def object_code(function: Callable[..., Any], signature: Any) -> tuple[str, byte
     from numba.core.ccallback import CFunc
 
     options = {"error_model": "numpy", "fastmath": False, "boundscheck": False, "_nrt": False}
-    compiled = CFunc(function, (signature.args, signature.return_type), {}, options)
+    compiled: Any = CFunc(function, (signature.args, signature.return_type), {}, options)
     compiled._cache = keeper = _KeepObjectCode()
     compiled.compile()
     return compiled.native_name, keeper.code

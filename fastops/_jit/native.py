@@ -29,7 +29,7 @@ _addresses: dict[bytes, int] = {}
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Mark a function that native functions call. Options are explicit: Numba would inherit them."""
+    """Mark a function for native ones to call. Without options, it would inherit a caller's."""
     options = {"error_model": "numpy", "fastmath": False, "boundscheck": False, "_nrt": False}
     return register_jitable(**options)(function)
 

@@ -20,7 +20,7 @@ Formula: TypeAlias = Callable[..., Number]
 __all__ = ["ArrayLike", "Out", "Parameter", "Tensor", "kernel", "operator", "pointwise"]
 
 
-class PointwiseOp(staticmethod):  # type: ignore[type-arg]
+class PointwiseOp(staticmethod):
     """A function with a lazy `ufunc`. As a staticmethod, it is called and documented like one."""
 
     def __init__(self, function: Callable[..., Any], kernel: Pointwise) -> None:

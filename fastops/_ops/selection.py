@@ -23,11 +23,10 @@ def _bounded(floors: Sequence[int], ceilings: Sequence[int], takes: frozenset[DT
 
     def rule(name: str, kinds: Sequence[Kind]) -> Typing:
         typing = Promote(takes)(name, kinds)
-        if typing.result in dt.INTEGER:
-            for position, kind in enumerate(kinds):
-                if kind.tier == Tier.PYTHON and not kind.fits(typing.result):
-                    if position not in (floors if kind.low < 0 else ceilings):
-                        raise ScalarRangeError(kind, typing.result)
+        for position, kind in enumerate(kinds if typing.result in dt.INTEGER else ()):
+            binds = position not in (floors if kind.low < 0 else ceilings)
+            if kind.tier == Tier.PYTHON and binds and not kind.fits(typing.result):
+                raise ScalarRangeError(kind, typing.result)
         return typing
 
     return rule
@@ -118,7 +117,7 @@ def where(
     *,
     out: Out = None,
 ) -> Any:
-    """`input` where the condition holds, else `other`. Given neither, the indices where it holds."""
+    """`input` where the condition holds, else `other`. With neither: the true indices."""
     if input is None and other is None and out is None:
         return np.nonzero(np.atleast_1d(as_array("where", condition)))
     return _where.run(condition, input, other, out=out)

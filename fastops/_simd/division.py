@@ -70,10 +70,8 @@ def _integer_quotient(a: Lanes, b: Lanes, floored: bool) -> Lanes:
     """No CPU has a SIMD integer division, but a float with spare bits gives the same quotient."""
     real = FLOAT32 if a.dtype.itemsize <= 2 else FLOAT64
     x, y = a.to(real), b.to(real)
-    if b.uniform:  # half a step away from any integer, the reciprocal's error does not matter
-        ratio = (x + copysign(0.5, y if floored else x)) * (1 / y)
-    else:
-        ratio = x / y
+    # Half a step away from any integer, the error of a hoisted reciprocal does not matter.
+    ratio = (x + copysign(0.5, y if floored else x)) * (1 / y) if b.uniform else x / y
     signed = a.dtype.kind == "i"
     quotient = (floor(ratio) if floored and signed else ratio).to(a.dtype)
 

@@ -67,7 +67,7 @@ class Pointer:
         return self._decode(raw)
 
     def load_some(self, count: Lanes, width: int) -> Number:
-        """Up to `width` of the `count` elements here, at least one. Spare lanes repeat the first."""
+        """Up to `width` of the `count` > 0 elements here. Spare lanes repeat the first."""
         cells, each = self._cells, self._cells_per_element
         raw = choose(
             count >= width,
