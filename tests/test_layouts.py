@@ -46,7 +46,8 @@ LAYOUTS = {
 EDGES = [1, 8, 16, 32, tiles.SHORT_ROW, tiles.WORTH_ALIGNING, tiles.STAGED_TILE]
 SHAPES = [
     *((edge + offset,) for edge in EDGES for offset in (-1, 0, 1)),
-    *((35, cols) for cols in (1, 2, 3, 15, 16, 17, 63, 64, 65, 700)),
+    *((35, cols) for cols in (1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 63, 64, 65, 700)),
+    *((rows, 90) for rows in (2, 5, 7, 15, 16, 17)),
     *((3000, 3), (3, 3000), (2, 0, 3), (5, 2, 3), (7, 33, 2, 9), (301, 523)),
 ]
 

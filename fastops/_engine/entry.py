@@ -4,7 +4,7 @@
 Or it is a single plan, for a call that Python has checked. The outcome is
 
 - an ndarray: the result;
-- a tuple: the result, if any, with the status flags or with work for `threads.finish`;
+- a tuple: the result, if any, with the status flags or with a job for `finish`;
 - an int: the key of a plan that is missing;
 - None: a call for Python to look at.
 """
@@ -15,40 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from fastops._dtypes import BFLOAT16
 from fastops._engine import cpython as py
-from fastops._engine import layout, recycler, team, threads, tiles
+from fastops._engine import launcher, layout, movers, recycler, threads, tiles
 from fastops._engine.job import JOB, MAX_DIMS, job_at, plan_at
-from fastops._jit import native
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
+from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, words_at
 
-# In nanoseconds of estimated work.
-GIL_FREE_WORK = 2_000
-WORK_PER_SEAT = 11_000
 _BLOCKS_PER_SEAT = 8
-_LARGEST_BLOCK = 200_000
-
-_OBJECTS = {
-    "ndarray": np.ndarray,
-    "dict": dict,
-    "int": int,
-    "float": float,
-    "complex": complex,
-    "true": True,
-    "false": False,
-    "none": None,
-}
-# Addresses differ between processes, so cached code is told them.
-_PROCESS = struct(
-    **dict.fromkeys(_OBJECTS, np.intp),
-    bfloat16=np.intp,
-    new_array=np.intp,
-    recycler=np.intp,
-    settings=np.intp,
-    task=np.intp,
-)
-_process_at, _settings_at = view_as(_PROCESS), view_as(threads.SETTINGS)
+_LARGEST_BLOCK = 200_000  # nanoseconds
 _JOB_BYTES = JOB.itemsize
 _job_on_stack, _dim_words = on_stack(_JOB_BYTES), on_stack(MAX_DIMS * WORD_BYTES)
 _word_on_stack = on_stack(WORD_BYTES)
@@ -142,27 +116,19 @@ def _new_result(process: Any, job: Any, origins: Any) -> int:
 @helper
 def _run(process: Any, address: int, result: int) -> int:
     """Run a job whose axes are merged, and return the outcome."""
-    job, settings = job_at(address), _settings_at(process.settings)
+    job = job_at(address)
     elements = 1
     for axis in range(job.rank):
         elements *= job.extents[axis]
     work = job.work
-    work.task, work.status, work.seats, work.blocks = process.task, 0, 1, 0
+    work.task, work.status = job.plan.task, 0
     if elements:
         estimate = tiles.estimate(job) * elements
-        work.seats = max(min(int(estimate / WORK_PER_SEAT), settings.threads), 1)
+        work.seats = launcher.seats_for(process, estimate)
         blocks = max(work.seats * _BLOCKS_PER_SEAT, estimate / _LARGEST_BLOCK)
         tiles.plan_tiles(job, elements + 64 if work.seats == 1 else int(elements / blocks))
-        run = settings.run
-        if work.seats > 1 and not run:
+        if not (tiles.has_movers(job) and launcher.try_to_run(process, address, estimate)):
             return py.new_pair(result, py.new_bytes(address, _JOB_BYTES))
-        thread = py.release_gil() if estimate > GIL_FREE_WORK else 0
-        if work.seats > 1:
-            call(run, address, 0, 0)
-        else:
-            team.run_alone(address)
-        if thread:
-            py.acquire_gil(thread)
     if work.status or result == process.none:
         return py.new_pair(result, py.new_int(work.status))
     return result
@@ -175,7 +141,7 @@ def _decline(process: Any) -> int:
 
 
 def _launch(state: int, arguments: int, count: int) -> int:
-    process = _process_at(py.array_at(state).data)
+    process = launcher.process_of(state)
     plan, operands, out = words_at(arguments)[0], words_at(arguments)[1], words_at(arguments)[2]
     checked = py.type_of(plan) != process.dict
     if not checked:
@@ -210,18 +176,19 @@ def _launch(state: int, arguments: int, count: int) -> int:
     return _run(process, address, out)
 
 
+def finish(pending: bytes, keep_alive: object) -> int:
+    """Run a job that lacked a mover or threads. Returns its status."""
+    job = np.frombuffer(pending, JOB)[0]
+    staged = int(job["staged"])
+    for operand in range(staged.bit_length()):
+        if staged >> operand & 1:
+            movers.mover(int(job["plan"]["itemsizes"][operand]))
+    return threads.finish(pending, keep_alive)
+
+
 def _first_launch(*arguments: Any) -> Any:
     global launch
-    new_from_descr = 94
-    process = np.zeros(1, _PROCESS)
-    for name, obj in _OBJECTS.items():
-        process[name] = id(obj)
-    process["bfloat16"] = BFLOAT16.num
-    process["new_array"] = py.numpy_api(new_from_descr)
-    process["recycler"] = recycler.pool_address()
-    process["settings"] = threads.settings.ctypes.data
-    process["task"] = native.address_of(tiles.run_block)
-    launch = py.builtin("launch", native.address_of(_launch), process)
+    launch = launcher.builtin(_launch)
     return launch(*arguments)
 
 

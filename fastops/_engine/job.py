@@ -11,12 +11,13 @@ _EACH_OPERAND = (np.intp, MAX_OPERANDS)
 
 # What depends on the dtypes alone. Made once, in Python.
 PLAN = struct(
+    task=np.intp,
     loop=np.intp,
     cost=np.float64,  # nanoseconds per element, roughly
     result_descr=np.intp,  # null if the loop only reports a status
     uniform=np.intp,  # a bit for each operand that is a single value
     itemsizes=_EACH_OPERAND,
-    movers=_EACH_OPERAND,
+    movers=np.intp,  # the address of `movers.TABLE`
 )
 plan_at = view_as(PLAN)
 

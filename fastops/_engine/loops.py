@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastops._dtypes import BOOL, HALF, INT64, DType, compute_dtype, real_dtype
+from fastops._engine import movers, tiles
 from fastops._engine.job import PLAN
-from fastops._engine.movers import mover
+from fastops._jit import native
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
 from fastops._simd.convert import convert
@@ -70,13 +71,14 @@ def make_plan(
     operands = [Input(stored or BOOL, result or BOOL, uniform=result is None), *inputs]
     moved = sum(x.stored.itemsize for x in operands if not x.uniform)
     plan = np.zeros(1, PLAN)
+    plan["task"] = native.address_of(tiles.run_block)
+    plan["movers"] = movers.TABLE.ctypes.data
     plan["loop"] = kernel.address
     plan["cost"] = kernel.cost * registers * _NS_PER_INSTRUCTION / width + moved * _NS_PER_BYTE
     plan["result_descr"] = 0 if result is None else id(result)
     for index, operand in enumerate(operands):
         plan["uniform"] |= operand.uniform << index
         plan["itemsizes"][0, index] = operand.stored.itemsize
-        plan["movers"][0, index] = 0 if operand.uniform else mover(operand.stored.itemsize)
     return plan
 
 

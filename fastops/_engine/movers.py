@@ -9,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastops._dtypes import COMPLEX128, INT64
+from fastops._jit.internals import immortal
 from fastops._simd import target
 from fastops._simd.flow import Variable, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_most, constant, shuffle, where
+from fastops._simd.lanes import Lanes, at_least, at_most, concatenate, constant, shuffle, where
 from fastops._simd.memory import Pointer
 
 _SHUFFLED_STEPS = (1, 0, -1, 2, 3, 4)  # source steps, in elements, that whole vectors can serve
+_INTERLEAVED = (2, 3, 4)  # row lengths that are built by one shuffle
+# The movers that exist so far, by element size, for native code. Many programs never need one.
+TABLE = immortal(np.zeros(17, np.intp))
 
 
 class _View(NamedTuple):
@@ -51,36 +55,63 @@ def mover(itemsize: int) -> int:
         words = Pointer.at(extents, INT64)
         _copy(view(target), view(source), words[0], words[1])
 
-    return compile_kernel(move).address
+    TABLE[itemsize] = address = compile_kernel(move).address
+    return address
 
 
 def _copy(to: _View, source: _View, rows: Lanes, cols: Lanes) -> None:
     itemsize = to.corner.dtype.itemsize
     flip = (to.col_step != itemsize) & (to.row_step == itemsize) & (rows > 1)
     to, source, (rows, cols) = to.flipped(flip), source.flipped(flip), _swapped(flip, rows, cols)
-    done = Variable(constant(0, INT64))  # columns
-
+    rest = _Rest(*(Variable(constant(0, INT64)) for _ in range(2)))
     if itemsize < 16:
-        width = min(target.register_bytes() // itemsize, 32)
-        side = min(width, 16 if itemsize == 4 else 8)
         with when(to.col_step == itemsize):
-            for step in _SHUFFLED_STEPS:
-                # A wide load reads up to the next element, so the last one is left out.
-                reach = cols - (step > 1)
-                with when((source.col_step == step * itemsize) & (reach >= width)):
-                    _copy_vectors(to, source, rows, reach, width, step)
-                    done.value = reach
-            crosses = (source.row_step == itemsize) & (rows >= side) & (cols >= side)
-            with when(crosses & (done.value == 0)):
-                _transpose(to, source, rows, cols, side)
-                done.value = cols
+            _copy_with_vectors(to, source, rows, cols, rest)
 
-    to, source = (view._replace(corner=view.at(0, done.value)) for view in (to, source))
-    cols = cols - done.value
+    first_row, first_col = rest.row.value, rest.col.value
+    to, source = (view._replace(corner=view.at(first_row, first_col)) for view in (to, source))
+    rows, cols = rows - first_row, cols - first_col
     flip = (cols < 8) & (cols < rows)  # keep the inner loop long
     to, source, (rows, cols) = to.flipped(flip), source.flipped(flip), _swapped(flip, rows, cols)
     for row in steps(0, rows):
         _unrolled(cols, lambda col: to.at(row, col).store(source.at(row, col).load()))  # noqa: B023
+
+
+class _Rest(NamedTuple):
+    """The corner of what is left for scalar code."""
+
+    row: Variable
+    col: Variable
+
+
+def _copy_with_vectors(to: _View, source: _View, rows: Lanes, cols: Lanes, rest: _Rest) -> None:
+    """Copy what whole vectors can, to contiguous rows. No load or store leaves its view's span."""
+    itemsize = to.corner.dtype.itemsize
+    width = min(target.register_bytes() // itemsize, 32)
+    side = min(width, 16 if itemsize == 4 else 8)
+    for step in _SHUFFLED_STEPS:
+        reach = cols - (step > 1)  # a wide load reads up to the next element
+        with when((source.col_step == step * itemsize) & (reach >= width)):
+            _copy_vectors(to, source, rows, reach, width, step)
+            rest.col.value = reach
+
+    with when((source.row_step == itemsize) & (rest.col.value == 0)):
+        dense = to.row_step == cols * itemsize
+        for count in _INTERLEAVED:
+            with when(dense & (cols == count) & (rows >= width)):
+                _interleave(to, source, rows, count, width)
+                rest.row.value = rows
+        # A square may overhang few rows or columns, if the last lines are left out. What it
+        # writes beyond a dense row is put right by the next one.
+        few_rows, few_cols = rows < side, cols < side
+        square_rows = where(few_cols, rows - side, rows)
+        square_cols = where(few_rows, cols - side, cols)
+        fits = where(few_cols, dense & (square_rows >= side), square_cols >= side)
+        fits &= ~few_rows | ((source.col_step >= itemsize) & (rows > 1))
+        with when(fits & (rest.row.value == 0) & (cols > 1)):
+            _transpose(to, source, square_rows, square_cols, side)
+            rest.row.value = where(few_cols, square_rows, 0)
+            rest.col.value = where(few_cols, 0, square_cols)
 
 
 def _unrolled(count: Lanes, body: Callable[[Lanes], None], times: int = 4) -> None:
@@ -108,14 +139,24 @@ def _copy_vectors(
             (to.at(row, 0) + col).store(values)
 
 
+def _interleave(to: _View, source: _View, rows: Lanes, count: int, width: int) -> None:
+    order = [col * width + row for row in range(width) for col in range(count)]
+    for row in steps(0, rows, width):
+        row = at_most(row, rows - width)
+        columns = [source.at(row, min(col, count - 1)).load(width) for col in range(4)]
+        to.at(row, 0).store(shuffle(order, concatenate(columns[:2]), concatenate(columns[2:])))
+
+
 def _transpose(to: _View, source: _View, rows: Lanes, cols: Lanes, side: int) -> None:
+    """The last square along each axis overlaps the one before."""
     for col in steps(0, cols, side):
-        col = at_most(col, cols - side)
+        col = at_least(at_most(col, cols - side), 0)
         for row in steps(0, rows, side):
-            row = at_most(row, rows - side)
-            square = transposed([source.at(row, col + line).load(side) for line in range(side)])
-            for line, values in enumerate(square):
-                to.at(row + line, col).store(values)
+            row = at_least(at_most(row, rows - side), 0)
+            starts = (source.at(row, at_most(col + line, cols - 1)) for line in range(side))
+            for line, values in enumerate(transposed([start.load(side) for start in starts])):
+                with when(row + line < rows, likely=True):
+                    to.at(row + line, col).store(values)
 
 
 def transposed(square: list[Lanes]) -> list[Lanes]:

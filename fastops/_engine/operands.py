@@ -90,8 +90,13 @@ def stored_dtype(operand: Any) -> DType:
     return operand.dtype if type(operand) is np.ndarray else _PYTHON_DTYPES[type(operand)]
 
 
-def sticky_type(values: Sequence[Any]) -> type[Sticky] | None:
-    return next((type(value) for value in values if isinstance(value, Sticky)), None)
+def like_inputs(result: Any, inputs: Sequence[Any]) -> Any:
+    """An ndarray result as the `Sticky` type of an input, if one has such a type."""
+    if type(result) is np.ndarray:
+        for value in inputs:
+            if isinstance(value, Sticky):
+                return result.view(type(value))
+    return result
 
 
 def broadcast(name: str, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
-from fastops._engine import entry, operands, threads
+from fastops._engine import entry, operands
 from fastops._engine.loops import Flagged, Input, make_plan
 from fastops._promotion import Rule, ScalarRangeError, Typing
 from fastops._simd.complex import Number
@@ -100,24 +100,20 @@ class Pointwise:
         return typing._replace(inputs=typing.inputs + (typing.parameters,) * len(self.parameters))
 
     def _run_with_checks(self, outcome: Any, arguments: tuple[Any, ...], out: Any) -> Any:
-        if type(outcome) is not tuple:
-            if out is not None and type(out) is not ndarray:
-                self.run(*arguments, out=operands.as_out(self.name, out))
-                return out
-            if not operands.PLAIN_TYPES.issuperset(map(type, arguments)):
-                plain = [operands.as_operand(self.name, argument) for argument in arguments]
-                result, sticky = self.run(*plain, out=out), operands.sticky_type(arguments)
-                return (
-                    result.view(sticky)
-                    if sticky and out is None and type(result) is ndarray
-                    else result
-                )
-            outcome = self._launch_checked(outcome, arguments, out)
-            if type(outcome) is ndarray:
-                return outcome
+        if type(outcome) is tuple:
+            return self._settle(outcome, arguments)
+        if out is not None and type(out) is not ndarray:
+            self.run(*arguments, out=operands.as_out(self.name, out))
+            return out
+        if operands.PLAIN_TYPES.issuperset(map(type, arguments)):
+            return self._launch_checked(outcome, arguments, out)
+        result = self.run(*(operands.as_operand(self.name, x) for x in arguments), out=out)
+        return operands.like_inputs(result, arguments) if out is None else result
+
+    def _settle(self, outcome: tuple[Any, Any], arguments: tuple[Any, ...]) -> Any:
         result, status = outcome
         if type(status) is bytes:
-            status = threads.finish(status, keep_alive=(arguments, result))
+            status = entry.finish(status, keep_alive=(arguments, result))
         return self._conclude(result, status)
 
     def _launch_checked(self, key: int | None, arguments: tuple[Any, ...], out: Any) -> Any:
@@ -138,9 +134,7 @@ class Pointwise:
         if key is not None and not guarded:
             plans[key] = plan
         outcome = entry.launch(plan, arguments, out)
-        if type(outcome) is tuple and type(outcome[1]) is bytes:  # while our copies are alive
-            return outcome[0], threads.finish(outcome[1], keep_alive=(arguments, outcome))
-        return outcome
+        return outcome if type(outcome) is ndarray else self._settle(outcome, arguments)
 
     def _plan(self, inputs: tuple[Input, ...], result: DType, stored: DType) -> ndarray:
         return make_plan(self.formula_for(result), inputs, result, stored)

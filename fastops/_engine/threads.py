@@ -61,7 +61,7 @@ def finish(pending: bytes, keep_alive: object) -> int:
     memory = np.frombuffer(pending, np.intp).copy()
     work = memory[: team.WORK.itemsize // memory.itemsize].view(team.WORK)
     work["seats"] = seats = min(int(work["seats"][0]), get_num_threads())
-    if (run := _numba_pool()) and seats <= numba.config.NUMBA_NUM_THREADS:
+    if 1 < seats <= numba.config.NUMBA_NUM_THREADS and (run := _numba_pool()):
         native.from_python(run)(memory.ctypes.data, 0, 0)
     else:
         _run_on_python_threads(memory, seats, keep_alive)

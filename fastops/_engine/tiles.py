@@ -94,6 +94,15 @@ def plan_tiles(job: Any, block_elements: int) -> None:
 
 
 @helper
+def has_movers(job: Any) -> bool:
+    ready = True
+    for operand in range(job.count):
+        if job.staged >> operand & 1:
+            ready &= words_at(job.plan.movers)[job.plan.itemsizes[operand]] != 0
+    return ready
+
+
+@helper
 def _locate(job: Any, tile: int, corners: Any) -> tuple[int, int]:
     """Find each operand's address at the tile's corner. Returns the tile's rows and columns."""
     rest, col = divmod(tile, job.col_tiles)
@@ -120,7 +129,7 @@ def _move(job: Any, operand: int, corner: int, scratch: int, rows: int, cols: in
     view[0], view[1], view[2] = scratch, cols * itemsize, itemsize
     words_at(extents)[0], words_at(extents)[1] = rows, cols
     target, source = (dense, strided) if operand else (strided, dense)
-    call(job.plan.movers[operand], target, source, extents)
+    call(words_at(job.plan.movers)[itemsize], target, source, extents)
 
 
 @helper

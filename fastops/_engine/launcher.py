@@ -1,0 +1,78 @@
+"""What the native functions that Python calls have in common: their state, and starting work."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastops._dtypes import BFLOAT16
+from fastops._engine import cpython as py
+from fastops._engine import recycler, team, threads
+from fastops._jit import native
+from fastops._jit.native import helper
+from fastops._jit.pointers import call, struct, view_as
+
+# In nanoseconds of estimated work.
+GIL_FREE_WORK = 2_000
+WORK_PER_SEAT = 11_000
+
+_NEW_FROM_DESCR = 94  # its slot in NumPy's C API
+_OBJECTS = {
+    "ndarray": np.ndarray,
+    "dict": dict,
+    "int": int,
+    "float": float,
+    "complex": complex,
+    "true": True,
+    "false": False,
+    "none": None,
+}
+# Addresses differ between processes, so cached code is told them.
+_PROCESS = struct(
+    **dict.fromkeys(_OBJECTS, np.intp),
+    bfloat16=np.intp,
+    new_array=np.intp,
+    recycler=np.intp,
+    settings=np.intp,
+)
+_process_at, _settings_at = view_as(_PROCESS), view_as(threads.SETTINGS)
+
+
+@functools.cache
+def builtin(function: native.Native) -> Callable[..., Any]:
+    """`function(state, arguments, count)` as a Python builtin. `process_of` reads the state."""
+    process = np.zeros(1, _PROCESS)
+    for name, obj in _OBJECTS.items():
+        process[name] = id(obj)
+    process["bfloat16"] = BFLOAT16.num
+    process["new_array"] = py.numpy_api(_NEW_FROM_DESCR)
+    process["recycler"] = recycler.pool_address()
+    process["settings"] = threads.settings.ctypes.data
+    return py.builtin(function.__name__, native.address_of(function), process)
+
+
+@helper
+def process_of(state: int) -> Any:
+    return _process_at(py.array_at(state).data)
+
+
+@helper
+def seats_for(process: Any, nanoseconds: float) -> int:
+    return max(int(min(nanoseconds / WORK_PER_SEAT, _settings_at(process.settings).threads)), 1)
+
+
+@helper
+def try_to_run(process: Any, address: int, nanoseconds: float) -> bool:
+    """Run the work at this address, unless it wants threads that only Python can provide."""
+    threaded, run = team.work_at(address).seats > 1, _settings_at(process.settings).run
+    if threaded and not run:
+        return False
+    thread = py.release_gil() if nanoseconds > GIL_FREE_WORK else 0
+    if threaded:
+        call(run, address, 0, 0)
+    else:
+        team.run_alone(address)
+    if thread:
+        py.acquire_gil(thread)
+    return True
