@@ -1122,4 +1122,4 @@ def where(
     *,
     out: Out = None,
 ) -> Any:
-    """`input` where the condition holds, else `other`. Given neither, the indices where it holds."""
+    """`input` where the condition holds, else `other`. With neither: the true indices."""

@@ -144,6 +144,8 @@ def assert_close(got, want, ulp=4, floor=0.0):
         assert got == want
         return
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if got.tobytes() == want.tobytes():
+        return
     if want.dtype in dt.INTEGRAL:
         np.testing.assert_array_equal(got, want)
         return

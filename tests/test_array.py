@@ -43,7 +43,8 @@ def compare(call, *arguments, **keywords):
         )
         for convert in (fo.asarray, np.asarray)
     )
-    assert_same_outcome(got, want)
+    cancels = call in (np.logaddexp, np.logaddexp2)  # so NumPy's error is relative to the inputs
+    assert_same_outcome(got, want, floor=float(cancels))
     if type(want.result) is np.ndarray:
         assert type(got.result) is fo.Array
         assert got.result.strides == want.result.strides

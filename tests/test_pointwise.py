@@ -42,7 +42,7 @@ def sample(name, dtype, size=67):
 def takes(name, dtype):
     try:
         ROWS[name].ours(*sample(name, dtype))
-    except TypeError:
+    except (TypeError, ValueError):  # hardtanh's default of -1 does not fit an unsigned dtype
         return False
     return True
 
@@ -79,12 +79,17 @@ def test_takes_torchs_dtypes_and_gives_its_values(name):
             if name == "neg_view":  # lazy in torch, so it fails only when it is read
                 torch.neg(to_torch(arguments[0]))
         except (RuntimeError, TypeError):
-            with pytest.raises(TypeError, match=name):
+            with pytest.raises(
+                ValueError if name == "hardtanh" and dtype.kind == "u" else TypeError, match=name
+            ):
                 row.ours(*arguments)
             continue
         if dtype in dt.INEXACT and name != "nextafter":
             with np.errstate(over="ignore"):
-                want = to_numpy(row.torchs(*to_torch(widened(arguments)))).astype(want.dtype)
+                exact = to_numpy(row.torchs(*to_torch(widened(arguments))))
+                if name == "hardsigmoid_backward":  # torch's sixth is a float32
+                    exact *= (1 / 6) / float(np.float32(1 / 6))
+                want = exact.astype(want.dtype)
         assert_close(row.ours(*arguments), want, ulp=32, floor=10)
 
 
@@ -179,10 +184,11 @@ def test_ufunc_has_the_ops_bits_and_never_warns(name):
         arguments = sample(name, dtype)
         if dtype in dt.FLOATING and name != "where":
             arguments[0][: special_values(dtype).size] = special_values(dtype)
-        operands = [x for x in arguments if isinstance(x, np.ndarray)]
-        if len(operands) == op.ufunc.nin and name != "cast":
-            with np.errstate(all="raise"):
-                assert_same_bits(op.ufunc(*operands), op(*arguments))
+        if not all(isinstance(x, np.ndarray) for x in arguments):
+            assert op.ufunc.nin >= sum(isinstance(x, np.ndarray) for x in arguments)
+            continue
+        with np.errstate(all="raise"):
+            assert_same_bits(op.ufunc(*arguments), op(*arguments))
 
 
 def test_ufuncs_take_settings_without_defaults_as_inputs_and_have_methods():

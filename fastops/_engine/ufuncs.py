@@ -66,8 +66,8 @@ def build_ufunc(kernel: Pointwise, name: str, doc: str | None) -> np.ufunc:
                         yield numba_type(typing.result)(*map(numba_type, dtypes))
                         break
 
-    scope: dict[str, Any] = {"formula": formula}
-    listed = ", ".join([*names, *map(repr, defaults)])
+    scope: dict[str, Any] = {"formula": formula, **{x.name: x.default for x in arguments}}
+    listed = ", ".join(x.name for x in arguments)
     exec(f"def {name}({', '.join(names)}): return formula(({listed},))", scope)
     scope[name].__doc__ = doc
     with internals.compiler_lock:

@@ -67,8 +67,8 @@ def _either_nan(a: Lanes, b: Lanes) -> Lanes:
 
 
 _SAME_NAME = (
-    "add square floor ceil trunc maximum minimum fmax fmin copysign nextafter positive "
-    "isnan isinf isfinite signbit logical_and logical_or logical_xor logical_not "
+    "add square floor ceil trunc maximum minimum fmax fmin copysign positive "
+    "isnan isinf isfinite signbit "
     "bitwise_and bitwise_or bitwise_xor"
 )
 _SAME_NAME_MATH = (
@@ -85,6 +85,7 @@ ROUTES: dict[np.ufunc, Route] = {
     np.conjugate: Route("conj"),
     np.absolute: Route("abs"),
     np.fabs: Route("abs"),
+    np.nextafter: Route("nextafter", overflow=lambda x, toward: isfinite(x)),
     np.rint: Route("round"),
     np.sign: Route(_sign),
     np.heaviside: Route(_heaviside, smallest=COMPUTE_BOUND),
@@ -94,12 +95,16 @@ ROUTES: dict[np.ufunc, Route] = {
     np.less_equal: Route("le"),
     np.greater: Route("gt"),
     np.greater_equal: Route("ge"),
+    np.logical_not: Route(lambda x: x == 0),
+    np.logical_and: Route(lambda a, b: (a != 0) & (b != 0)),
+    np.logical_or: Route(lambda a, b: (a != 0) | (b != 0)),
+    np.logical_xor: Route(lambda a, b: (a != 0) ^ (b != 0)),
     np.invert: Route("bitwise_not"),
     np.left_shift: Route("bitwise_left_shift"),
     np.right_shift: Route("bitwise_right_shift"),
     np.bitwise_count: Route(lambda x: bits.ones(abs(x))),
     np.gcd: Route("gcd", smallest=COMPUTE_BOUND),
-    np.lcm: Route("lcm", smallest=COMPUTE_BOUND),
+    np.lcm: Route(division.lcm, smallest=COMPUTE_BOUND),
     np.divide: Route("div", pole=_zero_divisor),
     np.reciprocal: Route("reciprocal", dt.FLOATING, pole=lambda x: x == 0),
     np.floor_divide: Route(

@@ -46,7 +46,8 @@ def _numpy_flags(route: Route, inputs: Sequence[Lanes], result: Lanes) -> tuple[
         floats = [x for x in inputs if x.is_float]
         blown_up = functools.reduce(operator.and_, map(isfinite, floats), isinf(result))
         new_nan = functools.reduce(operator.and_, (~isnan(x) for x in floats), isnan(result))
-        return blown_up & pole, blown_up & ~pole, never, new_nan | invalid
+        too_large = (blown_up & ~pole) | (isinf(result) & overflow)
+        return blown_up & pole, too_large, never, new_nan | invalid
 
     return choose(any_lane(~isfinite(result)), classify, lambda: (never,) * 4, likely=False)
 

@@ -152,11 +152,16 @@ _ADD_RELU = Promote(frozenset(dt.SIGNED) | {dt.FLOAT32, dt.FLOAT64}, misfit=Misf
 
 
 @kernel("add_relu", _ADD_RELU, check=_check_alpha)
-def _add_relu(a: Lanes, b: Lanes, alpha: Parameter = 1, ceiling: Parameter = None) -> Lanes:
-    return clamp(multiply_add(alpha, b, a), 0, dt.largest(a.dtype) if ceiling is None else ceiling)
+def _add_relu(a: Lanes, b: Lanes, alpha: Parameter, ceiling: Parameter) -> Lanes:
+    return clamp(multiply_add(alpha, b, a), 0, ceiling)
 
 
-@operator(_add_relu, twin=True)
+@kernel("add_relu", _ADD_RELU)
+def _add_relu_of_one_dtype(a: Lanes, b: Lanes) -> Lanes:
+    return clamp(a + b, 0, dt.largest(a.dtype))
+
+
+@operator(_add_relu_of_one_dtype, twin=True)
 def add_relu(self: ArrayLike, other: ArrayLike, *, alpha: float = 1, out: Out = None) -> Tensor:
     """self + alpha * other, kept between 0 and the largest finite value of `self`'s dtype."""
     dtype = dt.canonical("add_relu", as_array("add_relu", self).dtype)

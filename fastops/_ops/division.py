@@ -84,5 +84,5 @@ def gcd(input: Lanes, other: Lanes) -> Lanes:
 @pointwise(_INTEGERS, twin=True)
 def lcm(input: Lanes, other: Lanes) -> Lanes:
     """The least common multiple, which is 0 if either is."""
-    cofactor = division.truncated_quotient(bits.unsigned(abs(input)), bits.gcd(input, other))
-    return abs(cofactor.view(input.dtype) * other)
+    wrapped = division.lcm(input, other)
+    return wrapped if input.dtype.itemsize < 4 else abs(wrapped)  # as torch overflows

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastops._dtypes import FLOAT32, FLOAT64, INT64
+from fastops._simd import bits
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import Variable, patch, repeat_while
 from fastops._simd.lanes import (
@@ -86,6 +87,10 @@ def _integer_quotient(a: Lanes, b: Lanes, floored: bool) -> Lanes:
         quotient = patch(quotient, at_least(abs(x), abs(y)) > 2.0**49, exactly)
     quotient = where(b == -1, -a, quotient) if signed else quotient  # the minimum wraps
     return where(b == 0, 0, quotient)
+
+
+def lcm(a: Lanes, b: Lanes) -> Lanes:
+    return truncated_quotient(bits.unsigned(abs(a)), bits.gcd(a, b)).view(a.dtype) * abs(b)
 
 
 def fmod(a: Lanes, b: Lanes) -> Lanes:
