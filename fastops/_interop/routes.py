@@ -24,12 +24,12 @@ class Route:
     # Masks of the inputs, for NumPy's warnings. An infinity from finite inputs is a division by
     # zero at a `pole` and otherwise an overflow; a NaN from no NaN is invalid.
     pole: Mask | None = None
-    overflow: Mask | None = None  # further cases
+    overflow: Mask | None = None  # further cases; these two also get the result
     invalid: Mask | None = None
 
 
-def _math(formula: str, pole: Mask | None = None, invalid: Mask | None = None) -> Route:
-    return Route(formula, dt.FLOATING, COMPUTE_BOUND, pole, invalid=invalid)
+def _math(formula: str, **masks: Mask) -> Route:
+    return Route(formula, dt.FLOATING, COMPUTE_BOUND, **masks)
 
 
 def _sign(x: Lanes) -> Lanes:
@@ -53,16 +53,20 @@ def _zero_divisor(a: Lanes, b: Lanes) -> Lanes:
     return b == 0
 
 
-def _quotient_wraps(a: Lanes, b: Lanes) -> Lanes:
+def _quotient_wraps(a: Lanes, b: Lanes, result: Lanes) -> Lanes:
     return (a < 0) & (a == -a) & (b == -1) & (not a.is_float)
 
 
-def _quotient_is_infinite(a: Lanes, b: Lanes) -> Lanes:
+def _quotient_is_infinite(a: Lanes, b: Lanes, result: Lanes) -> Lanes:
     """NumPy then subtracts infinities."""
     return isinf(a / b) & isfinite(a) & (b != 0) if a.is_float else a != a
 
 
-def _either_nan(a: Lanes, b: Lanes) -> Lanes:
+def _gap_overflows(a: Lanes, b: Lanes, result: Lanes) -> Lanes:
+    return isinf(a - b) & isfinite(a) & isfinite(b)
+
+
+def _either_nan(a: Lanes, b: Lanes, result: Lanes) -> Lanes:
     return isnan(a) | isnan(b)
 
 
@@ -85,7 +89,7 @@ ROUTES: dict[np.ufunc, Route] = {
     np.conjugate: Route("conj"),
     np.absolute: Route("abs"),
     np.fabs: Route("abs"),
-    np.nextafter: Route("nextafter", overflow=lambda x, toward: isfinite(x)),
+    np.nextafter: Route("nextafter", overflow=lambda x, _, result: isfinite(x) & isinf(result)),
     np.rint: Route("round"),
     np.sign: Route(_sign),
     np.heaviside: Route(_heaviside, smallest=COMPUTE_BOUND),
@@ -126,6 +130,6 @@ ROUTES: dict[np.ufunc, Route] = {
     np.arctanh: _math("atanh", pole=lambda x: abs(x) == 1),
     np.power: _math("pow", pole=lambda x, y: x == 0),
     np.float_power: _math("pow", pole=lambda x, y: x == 0),
-    np.logaddexp: _math("logaddexp", invalid=_either_nan),
-    np.logaddexp2: _math("logaddexp2", invalid=_either_nan),
+    np.logaddexp: _math("logaddexp", overflow=_gap_overflows, invalid=_either_nan),
+    np.logaddexp2: _math("logaddexp2", overflow=_gap_overflows, invalid=_either_nan),
 }

@@ -35,9 +35,9 @@ def warn_as_numpy(name: str, flags: int) -> None:
 def _numpy_flags(route: Route, inputs: Sequence[Lanes], result: Lanes) -> tuple[Lanes, ...]:
     """Masks for divide, overflow, underflow and invalid: the order of NumPy's flag bits."""
     never = constant(False, dt.BOOL, result.width)
-    pole, overflow, invalid = (
-        never if mask is None else mask(*inputs)
-        for mask in (route.pole, route.overflow, route.invalid)
+    pole = route.pole(*inputs) if route.pole else never
+    overflow, invalid = (
+        mask(*inputs, result) if mask else never for mask in (route.overflow, route.invalid)
     )
     if not result.is_float:
         return pole, overflow, never, never
@@ -46,10 +46,10 @@ def _numpy_flags(route: Route, inputs: Sequence[Lanes], result: Lanes) -> tuple[
         floats = [x for x in inputs if x.is_float]
         blown_up = functools.reduce(operator.and_, map(isfinite, floats), isinf(result))
         new_nan = functools.reduce(operator.and_, (~isnan(x) for x in floats), isnan(result))
-        too_large = (blown_up & ~pole) | (isinf(result) & overflow)
-        return blown_up & pole, too_large, never, new_nan | invalid
+        return blown_up & pole, (blown_up & ~pole) | overflow, never, new_nan | invalid
 
-    return choose(any_lane(~isfinite(result)), classify, lambda: (never,) * 4, likely=False)
+    usual = never, overflow, never, invalid
+    return choose(any_lane(~isfinite(result)), classify, lambda: usual, likely=False)
 
 
 def flagged_formula(route: Route, result: DType) -> Any:
