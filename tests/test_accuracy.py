@@ -22,6 +22,11 @@ def test_error_is_within_the_bound(name, dtype):
     assert error <= accuracy.entry(name).max_ulp, f"at {arguments.tolist()}"
 
 
+def test_selu_overflows_with_its_exact_value():
+    edge = np.float32(3.2386221e38).view(np.uint32) + np.arange(-4, 5)
+    assert accuracy.errors("selu", edge.astype(np.uint32).view(np.float32)[None]).max() <= 1
+
+
 @for_each_function
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_halves_are_float32_rounded_once(name, dtype):

@@ -17,7 +17,7 @@ from fastops._ops.settings import is_tanh_form, real_number
 from fastops._promotion import FLOATS, FLOATS_AND_COMPLEX, TO_FLOAT
 from fastops._simd import cmath, erf, exponential, logistic
 from fastops._simd.complex import Complex, Number
-from fastops._simd.lanes import Lanes, where
+from fastops._simd.lanes import Lanes, fma, where
 
 # Klambauer et al., "Self-Normalizing Neural Networks": these keep mean 0 and variance 1.
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -111,7 +111,8 @@ def elu(
 def selu(input: Lanes) -> Lanes:
     """`elu` with alpha = 1.67326... and scale = 1.05070..."""
     negative = exponential.expm1(input) * (_SELU_ALPHA * _SELU_SCALE)
-    return where(input > 0, input * _SELU_SCALE, negative)
+    positive = fma(input, _SELU_SCALE - 1, input)  # the rounded scale would misplace overflow
+    return where(input > 0, positive, negative)
 
 
 @kernel("glu", FLOATS)

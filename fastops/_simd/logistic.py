@@ -81,7 +81,7 @@ def _with_far_tail(usual: Lanes, weight: Lanes, x: Lanes, low: Lanes | None) -> 
     """Where exp(x + low) is subnormal, its product with a large weight need not be."""
 
     def by_halves() -> Lanes:
-        half = exponential.exp(0.5 * x)
+        half = exponential.exp(where(abs(weight) == math.inf, 0, 0.5 * x))  # never inf * 0
         return weight * half * (half if low is None else fma(half, low, half))
 
     return patch(usual, (x < by_precision(x, -87, -708)) & (x > -math.inf), by_halves)
