@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 import fastops  # noqa: E402
-from fastops._ops.define import PointwiseOp  # noqa: E402
+from fastops._ops.define import NUMPY_KEYWORDS, PointwiseOp  # noqa: E402
 from fastops._registry import OPS, Entry, namespace  # noqa: E402
 
 HEADER = """\
@@ -28,7 +28,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._dtypes import DType
-from fastops._ops.define import Out, Tensor, with_ufunc
+from fastops._ops.define import Dims, Out, Tensor, with_ufunc
+from fastops._ops.results import ValuesAndIndices
 """
 
 
@@ -40,6 +41,8 @@ def annotations(entry: Entry) -> dict[str, str]:
     node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     arguments = (each for each in ast.walk(node.args) if isinstance(each, ast.arg))
     found = {each.arg: ast.unparse(each.annotation) for each in arguments}
+    found |= {alias: f"{found[x]} | None" for alias, x in NUMPY_KEYWORDS.items() if x in found}
+    found = {key: text.replace("None | None", "None") for key, text in found.items()}
     return {**found, "return": ast.unparse(node.returns)}
 
 

@@ -15,7 +15,7 @@ from fastops._engine.threads import get_num_threads as get_num_threads
 from fastops._engine.threads import set_num_threads as set_num_threads
 from fastops._interop.array import Array as Array
 from fastops._interop.array import asarray as asarray
-from fastops._ops.define import Out, Tensor, with_ufunc
+from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 
 __version__: str
 bool = np.bool
@@ -113,6 +113,17 @@ def addcmul_(
 ) -> Tensor:
     """`addcmul`, written over `input`."""
 
+def all(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """Whether no element is zero. The result is bool, or uint8 for uint8."""
+
 def allclose(
     input: ArrayLike,
     other: ArrayLike,
@@ -122,9 +133,42 @@ def allclose(
 ) -> builtins.bool:
     """Whether `isclose` holds everywhere."""
 
+def amax(
+    input: ArrayLike,
+    dim: Dims = (),
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The largest element over `dim`, or over everything."""
+
+def amin(
+    input: ArrayLike,
+    dim: Dims = (),
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The smallest element over `dim`, or over everything."""
+
 @with_ufunc
 def angle(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The argument in radians. For real input, pi where negative and else 0."""
+
+def any(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """Whether some element is not zero. The result is bool, or uint8 for uint8."""
 
 @with_ufunc
 def arccos(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -174,6 +218,28 @@ def arctanh(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def arctanh_(input: ArrayLike) -> Tensor:
     """`atanh`, written over `input`."""
+
+def argmax(
+    input: ArrayLike,
+    dim: int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The index of the first largest element along `dim`, or in the flattened input."""
+
+def argmin(
+    input: ArrayLike,
+    dim: int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The index of the first smallest element along `dim`, or in the flattened input."""
 
 @with_ufunc
 def asin(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -351,6 +417,11 @@ def cosh(input: ArrayLike, *, out: Out = None) -> Tensor:
 def cosh_(input: ArrayLike) -> Tensor:
     """`cosh`, written over `input`."""
 
+def count_nonzero(
+    input: ArrayLike, dim: Dims = None, *, out: Out = None, axis: Dims | None = None
+) -> Tensor:
+    """How many elements are not zero, over `dim` or over everything."""
+
 @with_ufunc
 def deg2rad(input: ArrayLike, *, out: Out = None) -> Tensor:
     """Degrees to radians."""
@@ -525,7 +596,7 @@ def gelu_backward(
 ) -> Tensor:
     """`grad_output` times the derivative of `gelu` at `self`."""
 
-def glu(input: ArrayLike, dim: int = -1, *, axis: int | None = None, out: Out = None) -> Tensor:
+def glu(input: ArrayLike, dim: int = -1, *, out: Out = None, axis: int | None = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
 
 @with_ufunc
@@ -749,6 +820,17 @@ def logit_backward(
 def logsigmoid(input: ArrayLike, *, out: Out = None) -> Tensor:
     """log(sigmoid(input))."""
 
+def logsumexp(
+    input: ArrayLike,
+    dim: Dims,
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """log(sum(exp(input))) over `dim`, without overflow."""
+
 @with_ufunc
 def lt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input < other."""
@@ -756,9 +838,45 @@ def lt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def lt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`lt`, written over `input`."""
 
+def max(
+    input: ArrayLike,
+    dim: ArrayLike | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    other: ArrayLike | None = None,
+    out: Any = None,
+    axis: ArrayLike | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Any:
+    """The largest element; (values, indices) along an integer `dim`; or `maximum` of two arrays."""
+
 @with_ufunc
 def maximum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The larger of the two, or NaN if either is."""
+
+def mean(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
+
+def min(
+    input: ArrayLike,
+    dim: ArrayLike | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    other: ArrayLike | None = None,
+    out: Any = None,
+    axis: ArrayLike | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Any:
+    """The smallest element; (values, indices) along an integer `dim`; or `minimum` of two arrays."""
 
 @with_ufunc
 def minimum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -800,6 +918,30 @@ def nan_to_num_(
     neginf: float | None = None,
 ) -> Tensor:
     """`nan_to_num`, written over `input`."""
+
+def nanmean(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The mean of the elements that are not NaN, or NaN if there are none."""
+
+def nansum(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """`sum`, with NaN counting as zero."""
 
 @with_ufunc
 def ne(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -859,6 +1001,18 @@ def pow_(input: ArrayLike, exponent: ArrayLike) -> Tensor:
 @with_ufunc
 def prelu(input: ArrayLike, weight: ArrayLike, *, out: Out = None) -> Tensor:
     """`leaky_relu` with one slope, or with a slope for each channel (dimension 1 of `input`)."""
+
+def prod(
+    input: ArrayLike,
+    dim: int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The product along `dim`, or of everything."""
 
 def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
     """The smallest dtype of the higher category that holds both: int64 and float16 give float16."""
@@ -1028,6 +1182,32 @@ def square(input: ArrayLike, *, out: Out = None) -> Tensor:
 def square_(input: ArrayLike) -> Tensor:
     """`square`, written over `input`."""
 
+def std(
+    input: ArrayLike,
+    dim: Dims = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: float | None = None,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The square root of `var`."""
+
+def std_mean(
+    input: ArrayLike,
+    dim: Dims = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: float | None = None,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean`, in one pass."""
+
 @with_ufunc
 def sub(
     input: ArrayLike, other: ArrayLike, *, alpha: builtins.complex = 1, out: Out = None
@@ -1045,6 +1225,18 @@ def subtract(
 
 def subtract_(input: ArrayLike, other: ArrayLike, *, alpha: builtins.complex = 1) -> Tensor:
     """`sub`, written over `input`."""
+
+def sum(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
 
 @with_ufunc
 def tan(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1113,6 +1305,32 @@ def trunc(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def trunc_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
+
+def var(
+    input: ArrayLike,
+    dim: Dims = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: float | None = None,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The sum of squares about the mean, over n - correction. The correction defaults to 1."""
+
+def var_mean(
+    input: ArrayLike,
+    dim: Dims = None,
+    unbiased: builtins.bool | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    correction: float | None = None,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`var` and `mean`, in one pass."""
 
 @with_ufunc
 def where(

@@ -28,12 +28,11 @@ class Row(NamedTuple):
 
 
 with Path(__file__).with_suffix(".tsv").open() as file:
-    _CATALOGUE = [Row(**row) for row in csv.DictReader(file, delimiter="\t")]
+    ROWS = {row["name"]: Row(**row) for row in csv.DictReader(file, delimiter="\t")}
 
-POINTWISE = {
-    row.name: row
-    for row in _CATALOGUE
-    if row.family in ("elementwise", "comparison", "activation")
-    or row.name in ("erf", "special.erf")
-}
-ROWS = POINTWISE
+
+def family(*names):
+    return [name for name, row in ROWS.items() if row.family in names]
+
+
+POINTWISE = [*family("elementwise", "comparison", "activation"), "erf", "special.erf"]

@@ -7,7 +7,7 @@ import pydoc
 import numpy as np
 import pytest
 import torch
-from catalogue import ROWS
+from catalogue import POINTWISE, ROWS, family
 from support import (
     DTYPES,
     TORCH_DTYPES,
@@ -56,8 +56,9 @@ def arrays_changed(arguments, change):
     return [change(x) if isinstance(x, np.ndarray) and len(x) == size else x for x in arguments]
 
 
-def test_the_registry_is_the_catalogue():
-    assert {name for name, entry in OPS.items() if not entry.in_place_of} == set(ROWS)
+def test_the_registry_follows_the_catalogue():
+    registered = {name for name, entry in OPS.items() if not entry.in_place_of}
+    assert {*POINTWISE, *family("reduction")} <= registered <= set(ROWS)
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -150,7 +151,7 @@ def test_out(name):
         op(*arguments, out=memory)
 
 
-@pytest.mark.parametrize("name", [name for name in ROWS if "." not in name])
+@pytest.mark.parametrize("name", [name for name in POINTWISE if "." not in name])
 def test_has_an_in_place_twin_where_torch_does(name):
     in_torch = hasattr(torch.Tensor, f"{name}_") or hasattr(torch.nn.functional, f"{name}_")
     assert hasattr(fo, f"{name}_") == (in_torch or name == "add_relu")

@@ -1,5 +1,6 @@
 """Checking what users pass: operands, shapes and `out`."""
 
+import itertools
 import operator
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,16 @@ def as_operand(name: str, value: Any) -> Any:
     if value is None:
         raise TypeError(f"{name}: expected an array or a number, got None")
     return as_array(name, value)
+
+
+def as_tensor(name: str, value: Any) -> np.ndarray:
+    """`as_array`, but a Python number takes the dtype that `torch.tensor` gives it."""
+    operand = as_operand(name, value)
+    if type(operand) is np.ndarray:
+        return operand
+    dtype = dt.common_dtype(name, [kind_of(name, operand)])
+    with np.errstate(over="ignore"):
+        return np.asarray(storable(name, operand, dtype)).astype(dtype)
 
 
 def as_int(name: str, argument: str, value: Any) -> int:
@@ -126,6 +137,20 @@ def check_out(name: str, out: np.ndarray, shape: tuple[int, ...], result: DType)
         raise ValueError(f"{name}: the output is read-only")
     if _overlaps_itself(out):
         raise ValueError(f"{name}: the output overlaps itself (strides {out.strides})")
+
+
+def as_outs(
+    name: str, out: Any, shape: tuple[int, ...], results: Sequence[DType]
+) -> list[np.ndarray]:
+    """The checked, plain arrays in `out`: one array, or a tuple of one for each result."""
+    if len(results) > 1 and not (isinstance(out, tuple | list) and len(out) == len(results)):
+        raise TypeError(f"{name}: out must be a tuple of {len(results)} arrays")
+    outs = [as_out(name, each) for each in (out if len(results) > 1 else [out])]
+    for each, result in zip(outs, results, strict=True):
+        check_out(name, each, shape, result)
+    if any(_may_overlap(a, b) for a, b in itertools.combinations(outs, 2)):
+        raise ValueError(f"{name}: the outputs overlap each other")
+    return outs
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:

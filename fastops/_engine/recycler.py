@@ -4,9 +4,11 @@ Fresh memory costs a page fault and a clearing pass, which for a cheap op is a t
 The handler is in force only while we allocate a result. NumPy calls it with the GIL held.
 """
 
+import contextlib
 import ctypes
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -93,6 +95,30 @@ def switch_on(address: int) -> bool:
 def switch_off(address: int) -> None:
     pool = _pool_at(address)
     py.decref(call(pool.set_handler, pool.default_capsule))
+
+
+@contextlib.contextmanager
+def in_force() -> Iterator[None]:
+    """`switch_on` and `switch_off` for Python code."""
+    if not pool_address():
+        yield
+        return
+    set_handler, ours, default = _python_interface()
+    previous = set_handler(ours)
+    try:
+        if previous is not default:
+            set_handler(previous)
+        yield
+    finally:
+        set_handler(previous)
+
+
+@functools.cache
+def _python_interface() -> tuple[Any, Any, Any]:
+    pool = np.frombuffer(ctypes.string_at(pool_address(), _POOL.itemsize), _POOL)[0]
+    set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(int(pool["set_handler"]))
+    capsules = (ctypes.cast(int(pool[x]), ctypes.py_object) for x in ("capsule", "default_capsule"))
+    return set_handler, *(capsule.value for capsule in capsules)
 
 
 @functools.cache

@@ -1,8 +1,7 @@
 """The smooth activations. An infinite input gives the limit."""
 
-from operator import index
-
 from fastops._engine import operands
+from fastops._engine.dims import one_dim
 from fastops._ops.define import (
     ArrayLike,
     Out,
@@ -120,22 +119,14 @@ def _glu(value: Lanes, gate: Lanes) -> Lanes:
 
 
 @operator(max_ulp=8)
-def glu(input: ArrayLike, dim: int = -1, *, axis: int | None = None, out: Out = None) -> Tensor:
+def glu(input: ArrayLike, dim: int = -1, *, out: Out = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
     array = input if isinstance(input, operands.Sticky) else operands.as_array("glu", input)
-    if axis is not None and dim != -1:
-        raise TypeError(f"glu: got both dim={dim} and axis={axis}")
-    dim = dim if axis is None else axis
-    try:
-        dim = index(dim)
-    except TypeError:
-        raise TypeError(f"glu: dim must be an integer, got {dim!r}") from None
     if not array.ndim:
         raise ValueError("glu: cannot halve a 0-d array")
-    if not -array.ndim <= dim < array.ndim:
-        raise IndexError(f"glu: dim {dim} is out of range for shape {array.shape}")
+    dim = one_dim("glu", dim, array.ndim)
     half, odd = divmod(array.shape[dim], 2)
     if odd:
         raise ValueError(f"glu: dim {dim} must have an even size, got {array.shape[dim]}")
-    before = (slice(None),) * (dim % array.ndim)
+    before = (slice(None),) * dim
     return _glu.run(array[(*before, slice(half))], array[(*before, slice(half, None))], out=out)

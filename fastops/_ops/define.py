@@ -15,9 +15,12 @@ from fastops._simd.complex import Number
 
 Tensor: TypeAlias = NDArray[Any]
 Out: TypeAlias = Tensor | None
+Dims: TypeAlias = int | Sequence[int] | None
 Formula: TypeAlias = Callable[..., Number]
 
-__all__ = ["ArrayLike", "Out", "Parameter", "Tensor", "kernel", "operator", "pointwise"]
+NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+__all__ = ["ArrayLike", "Dims", "Out", "Parameter", "Tensor", "kernel", "operator", "pointwise"]
 
 
 class PointwiseOp(staticmethod):
@@ -69,6 +72,7 @@ def operator(
 
     def publish(function: Callable[..., Any]) -> Any:
         public = name or function.__name__
+        function = _with_numpy_keywords(function, public)
         _present(function, public, inspect.signature(function).parameters.values())
         op = PointwiseOp(function, kernel) if kernel else function
         in_place = _in_place_twin(function, public) if twin else None
@@ -134,6 +138,29 @@ def _front(engine: Pointwise, inplace_flag: bool) -> Callable[..., Any]:
     types = {name: "complex" if name in engine.parameters else "ArrayLike" for name in names}
     types |= {"inplace": "bool"} if inplace_flag else {}
     front.__annotations__ = {**types, "out": "Out", "return": "Tensor"}
+    return front
+
+
+def _with_numpy_keywords(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Accept `axis` for `dim` and `keepdims` for `keepdim`."""
+    signature = inspect.signature(function)
+    aliases = {alias: x for alias, x in NUMPY_KEYWORDS.items() if x in signature.parameters}
+    if not aliases:
+        return function
+
+    @functools.wraps(function)
+    def front(*values: Any, **keywords: Any) -> Any:
+        if not keywords:
+            return function(*values)
+        for alias in aliases:
+            if alias in keywords and (value := keywords.pop(alias)) is not None:
+                if aliases[alias] in keywords:
+                    raise TypeError(f"{name}: give either {aliases[alias]} or {alias}, not both")
+                keywords[aliases[alias]] = value
+        return function(*values, **keywords)
+
+    extra = [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY, default=None) for x in aliases]
+    _present(front, name, [*signature.parameters.values(), *extra])
     return front
 
 

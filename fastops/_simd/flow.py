@@ -9,7 +9,7 @@ from llvmlite import ir
 from fastops._dtypes import INT64
 from fastops._simd import trace
 from fastops._simd.complex import Complex
-from fastops._simd.lanes import Lanes, Operand, any_lane, constant, matched, where
+from fastops._simd.lanes import Lanes, any_lane, constant, matched, where
 
 _ASSUMED_TRIPS = 8  # of a loop that depends on data, for its cost
 
@@ -17,23 +17,26 @@ Values = TypeVar("Values", bound="Lanes | Complex | tuple[Any, ...] | None")
 
 
 class Variable:
-    """Lanes that change across branches or loop trips. They still live in registers."""
+    """Values that change across branches or loop trips. They still live in registers."""
 
-    def __init__(self, initial: Lanes) -> None:
+    def __init__(self, initial: Any) -> None:
         builder = trace.emit(0)
         with builder.goto_block(builder.function.entry_basic_block):
             builder.position_at_start(builder.block)
-            self._slot = builder.alloca(initial.ir.type)
+            self._slots = [builder.alloca(lanes.ir.type) for lanes in leaves(initial)]
         self._initial = initial
         self.value = initial
 
     @property
-    def value(self) -> Lanes:
-        return Lanes(trace.emit(0).load(self._slot), self._initial.dtype)
+    def value(self) -> Any:
+        slots = iter(self._slots)
+        return map_lanes(lambda x: Lanes(trace.emit(0).load(next(slots)), x.dtype), self._initial)
 
     @value.setter
-    def value(self, value: Operand) -> None:
-        trace.emit(0).store(matched(value, self._initial)[0].ir, self._slot)
+    def value(self, value: Any) -> None:
+        typed = map_lanes(lambda like, new: matched(new, like)[0], self._initial, value)
+        for slot, lanes in zip(self._slots, leaves(typed), strict=True):
+            trace.emit(0).store(lanes.ir, slot)
 
 
 @contextlib.contextmanager
@@ -43,16 +46,22 @@ def when(condition: Lanes, likely: bool | None = None) -> Iterator[None]:
         yield
 
 
-def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+def map_lanes(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Apply a function to the lanes in parallel structures of `Complex` numbers and tuples."""
     if first is None:
         return None
     if not isinstance(first, tuple | Complex):
         return function(first, *others)
-    parts = [_map(function, *column) for column in zip(first, *others, strict=True)]
+    parts = [map_lanes(function, *column) for column in zip(first, *others, strict=True)]
     if type(first) is tuple:
         return tuple(parts)
     return type(first)(*parts)
+
+
+def leaves(values: Any) -> list[Lanes]:
+    found: list[Lanes] = []
+    map_lanes(found.append, values)
+    return found
 
 
 def choose(
@@ -76,12 +85,12 @@ def choose(
         merged.add_incoming(b.ir, second_block)
         return Lanes(merged, a.dtype)
 
-    return _map(merge, first, second)
+    return map_lanes(merge, first, second)
 
 
 def select(mask: Lanes, yes: Values, no: Values) -> Values:
     """`where` for complex numbers and tuples too."""
-    return _map(lambda a, b: where(mask, a, b), yes, no)
+    return map_lanes(lambda a, b: where(mask, a, b), yes, no)
 
 
 def patch(usual: Values, mask: Lanes, rare: Callable[[], Values]) -> Values:

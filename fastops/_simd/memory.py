@@ -68,6 +68,8 @@ class Pointer:
 
     def load_some(self, count: Lanes, width: int) -> Number:
         """Up to `width` of the `count` > 0 elements here. Spare lanes repeat the first."""
+        if width == 1:
+            return self.load()
         cells, each = self._cells, self._cells_per_element
         raw = choose(
             count >= width,
@@ -87,6 +89,8 @@ class Pointer:
         If `stream` holds, whole vectors bypass the cache. They must then be aligned to their size
         or to a cache line, and `finish_streaming` must follow.
         """
+        if value.width == 1:
+            return self.store(value)
         cells, raw = self._cells, self._encode(value)
         stream = constant(False, BOOL) if stream is None else stream
         choose(

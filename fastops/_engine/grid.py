@@ -1,0 +1,112 @@
+"""Running any native task over a number of blocks, on our threads.
+
+A task is `task(work, block, seat) -> status flags`, written in Numba (`native.address_of`) or traced
+(`compile_kernel`). From `work` it finds its plan, which Python made once for these shapes, and the
+arguments of this call. Blocks must come from the shape alone, so that results do not depend on
+the number of threads.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops._dtypes import INT64, DType
+from fastops._engine import cpython as py
+from fastops._engine import launcher, recycler, team, threads
+from fastops._jit.native import helper
+from fastops._jit.pointers import WORD_BYTES, floats_at, on_stack, struct, view_as, words_at
+from fastops._simd.lanes import Lanes
+from fastops._simd.memory import Pointer
+
+MAX_ARGUMENTS = 32
+
+_HEADER = struct(task=np.intp, blocks=np.intp, most_seats=np.intp, nanoseconds=np.intp)
+_CALL = struct(work=team.WORK, plan=np.intp, arguments=(np.intp, MAX_ARGUMENTS))
+_HEADER_BYTES, _CALL_BYTES = _HEADER.itemsize, _CALL.itemsize
+ARGUMENTS_OFFSET = _CALL_BYTES - MAX_ARGUMENTS * WORD_BYTES  # from `work`
+_header_at, _call_at, _call_on_stack = view_as(_HEADER), view_as(_CALL), on_stack(_CALL_BYTES)
+
+
+class Grid:
+    """A task with its blocks and plan. `nanoseconds` estimates the whole work on one thread."""
+
+    def __init__(
+        self,
+        task: int,
+        blocks: int,
+        nanoseconds: float,
+        plan: Sequence[int] = (),
+        most_seats: int = team.MAX_SEATS,
+    ) -> None:
+        header = task, blocks, min(blocks, most_seats), int(min(nanoseconds, 2.0**60))
+        self._words = np.array([*header, *plan], np.intp)
+
+    def run(self, *arguments: Any) -> int:
+        """Returns the status flags of all blocks.
+
+        Each argument becomes a word: a plain ndarray its address, a float its bits, an int itself,
+        and None zero.
+        """
+        status = _launch(self._words, arguments)
+        return status if type(status) is int else threads.finish(status, (self, arguments))
+
+
+def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+    """`np.empty` for a result, on recycled memory if it is large."""
+    if math.prod(shape) * dtype.itemsize < recycler.SMALLEST:
+        return np.empty(shape, dtype)
+    with recycler.in_force():
+        return np.empty(shape, dtype)
+
+
+@helper
+def plan_of(work: int) -> int:
+    """In a Numba task: the address of the plan's words."""
+    return _call_at(work).plan
+
+
+@helper
+def arguments_of(work: int) -> Any:
+    """In a Numba task: the arguments' words."""
+    return words_at(work + ARGUMENTS_OFFSET)
+
+
+def traced_plan_and_arguments(work: Lanes) -> tuple[Pointer, Pointer]:
+    """In a traced task: pointers to the int64 words of the plan and of the arguments."""
+    arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)
+    return Pointer.at(arguments[-1], INT64), arguments
+
+
+def _launch_grid(state: int, objects: int, count: int) -> int:
+    process, address = launcher.process_of(state), _call_on_stack()
+    grid, arguments = py.array_at(words_at(objects)[0]).data, words_at(objects)[1]
+    header, work, words = _header_at(grid), _call_at(address).work, arguments_of(address)
+    _call_at(address).plan = grid + _HEADER_BYTES
+    for index in range(min(py.tuple_size(arguments), MAX_ARGUMENTS)):
+        obj = py.tuple_items(arguments)[index]
+        if py.type_of(obj) == process.ndarray:
+            words[index] = py.array_at(obj).data
+        elif py.type_of(obj) == process.float:
+            floats_at(address + ARGUMENTS_OFFSET)[index] = py.float_value(obj)
+        elif obj == process.none:
+            words[index] = 0
+        else:
+            words[index] = py.index_value(obj)
+            if words[index] == -1 and py.error_occurred():
+                return 0
+    work.task, work.blocks, work.status = header.task, header.blocks, 0
+    work.seats = max(min(launcher.seats_for(process, header.nanoseconds), header.most_seats), 1)
+    if launcher.try_to_run(process, address, header.nanoseconds):
+        return py.new_int(work.status)
+    return py.new_bytes(address, _CALL_BYTES)
+
+
+def _first_launch(*arguments: Any) -> Any:
+    global _launch
+    _launch = launcher.builtin(_launch_grid)
+    return _launch(*arguments)
+
+
+_launch: Callable[..., Any] = _first_launch

@@ -1,0 +1,290 @@
+"""Reductions: a fold with its dtype rule, planned for each layout and run over any arrays."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import axes, dims, fold_tasks, grid, operands
+from fastops._engine.axes import Axis
+from fastops._engine.fold_loops import MAX_SETTINGS, Recipe, finish_loop, fold_loop
+from fastops._engine.loops import Input
+from fastops._engine.movers import mover
+from fastops._jit import native
+from fastops._simd.complex import Number
+from fastops._simd.folds import Fold
+
+# All in elements. Results depend on these, and on nothing about the machine's threads.
+SHORT_RUN = 32  # a shorter contiguous run is transposed rather than folded along
+NARROW = 16  # and so are fewer contiguous outputs than this
+LONGEST_RUN = 4096
+ROWS_ACROSS = (16, 256)  # few rows of a wide tile, since each is a stream for the prefetcher
+BLOCK = 32768
+SHORTEST_SPLIT = 256
+_MOST_BLOCKS = 256
+
+_NO_SETTINGS = (0.0,) * MAX_SETTINGS
+_PADDING = 32  # slots, a whole vector
+
+
+class EmptyReductionError(ValueError, IndexError):
+    """NumPy raises the first of these for it, and torch the second."""
+
+
+class Dtypes(NamedTuple):
+    inputs: tuple[DType, ...]  # what each input is converted to
+    results: tuple[DType | None, ...]  # None drops that result of the fold
+
+
+Rule: TypeAlias = Callable[[str, tuple[DType, ...], DType | None], Dtypes]
+Layout: TypeAlias = tuple[DType, tuple[int, ...], tuple[int, ...]]  # dtype, shape, strides
+
+
+class Description(NamedTuple):
+    shape: tuple[int, ...]
+    dtypes: Dtypes
+    input_shape: tuple[int, ...]
+    reduced: tuple[int, ...]
+
+
+class _Plan(NamedTuple):
+    shape: tuple[int, ...]
+    results: tuple[DType, ...]
+    allocate: Callable[..., ndarray]
+    fold: grid.Grid
+    merge: grid.Grid | None
+    split_bytes: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reduction:
+    """`rule(name, input dtypes, dtype argument)` gives the dtypes, or raises TypeError.
+
+    `formula(*inputs, settings)` makes the element to fold from several inputs, which broadcast.
+    """
+
+    name: str
+    fold: type[Fold]
+    rule: Rule
+    formula: Callable[..., Number] | None = None
+    needs_elements: bool = False  # whether an empty reduction is an error
+
+    def run(
+        self,
+        input: Any,
+        dim: Any = None,
+        keepdim: bool = False,
+        dtype: Any = None,
+        out: Any = None,
+        settings: tuple[float, ...] = (),
+        others: Sequence[Any] = (),
+    ) -> Any:
+        """The result, or a tuple of several. `others` are the further inputs of a formula."""
+        if type(input) is not ndarray or others or out is not None:
+            return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
+        layouts = ((input.dtype, input.shape, input.strides),)
+        try:
+            plan = _cached_plan(self, layouts, dim, keepdim, dtype, None)
+        except TypeError:  # perhaps only an unhashable dim
+            return self._run_generally((input,), dim, keepdim, dtype, out, settings)
+        if len(plan.results) > 1:
+            return _execute(plan, (input,), settings, None)
+        result = plan.allocate(plan.shape, plan.results[0])
+        if plan.merge or settings:
+            return _execute(plan, (input,), settings, [result])
+        plan.fold.run(*_NO_SETTINGS, None, input, result)
+        return result
+
+    def describe(
+        self, layouts: Sequence[Layout], dim: Any, keepdim: Any, dtype: Any
+    ) -> Description:
+        """Check a call and give its result's shape and dtypes, without touching data."""
+        name = self.name
+        given = tuple(dt.canonical(name, layout[0]) for layout in layouts)
+        dtypes = self.rule(name, given, None if dtype is None else dt.canonical(name, dtype))
+        shape = operands.broadcast(name, [layout[1] for layout in layouts])
+        reduced = dims.many_dims(name, dim, len(shape))
+        if not isinstance(keepdim, bool | np.bool_):
+            raise TypeError(f"{name}: keepdim must be a bool, got {keepdim!r}")
+        if self.needs_elements and any(shape[axis] == 0 for axis in reduced):
+            raise EmptyReductionError(f"{name}: cannot reduce over an empty axis of shape {shape}")
+        kept = (
+            1 if axis in reduced else extent
+            for axis, extent in enumerate(shape)
+            if keepdim or axis not in reduced
+        )
+        return Description(tuple(kept), dtypes, shape, reduced)
+
+    def _run_generally(
+        self, inputs: Sequence[Any], dim: Any, keepdim: Any, dtype: Any, out: Any, settings: Any
+    ) -> Any:
+        name = self.name
+        arrays = [operands.as_tensor(name, value) for value in inputs]
+        layouts = tuple((x.dtype, x.shape, x.strides) for x in arrays)
+        shape, dtypes, _, reduced = self.describe(layouts, dim, keepdim, dtype)
+        key = self, layouts, reduced, bool(keepdim), None if dtype is None else np.dtype(dtype)
+        if out is None:
+            results = _execute(_cached_plan(*key, None), arrays, settings, None)
+            if type(results) is tuple:
+                return tuple(operands.like_inputs(result, inputs) for result in results)
+            return operands.like_inputs(results, inputs)
+        outs = operands.as_outs(name, out, shape, [x for x in dtypes.results if x is not None])
+        if any(np.may_share_memory(x, each) for x in arrays for each in outs):
+            results = _execute(_cached_plan(*key, None), arrays, settings, None)
+            for each, result in zip(outs, results if len(outs) > 1 else [results], strict=True):
+                np.copyto(each, result, casting="unsafe")
+        else:
+            plan = _cached_plan(*key, tuple((x.dtype, x.shape, x.strides) for x in outs))
+            _execute(plan, arrays, settings, outs)
+        return tuple(out) if len(outs) > 1 else out
+
+
+def _execute(plan: _Plan, inputs: Sequence[ndarray], settings: Any, outs: Any) -> Any:
+    outs = outs or [plan.allocate(plan.shape, dtype) for dtype in plan.results]
+    split_states = np.empty(plan.split_bytes, np.uint8) if plan.merge else None
+    arguments = *settings, *_NO_SETTINGS[len(settings) :], split_states, *inputs, *outs
+    plan.fold.run(*arguments)
+    if plan.merge:
+        plan.merge.run(*arguments)
+    return tuple(outs) if len(outs) > 1 else outs[0]
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _cached_plan(
+    op: Reduction,
+    layouts: tuple[Layout, ...],
+    dim: Any,
+    keepdim: bool,
+    dtype: Any,
+    outs: tuple[Layout, ...] | None,
+) -> _Plan:
+    shape, dtypes, input_shape, reduced = op.describe(layouts, dim, keepdim, dtype)
+    results = tuple(result for result in dtypes.results if result is not None)
+    outs = outs or tuple((result, shape, _c_strides(shape, result.itemsize)) for result in results)
+    inputs = tuple(Input(x[0], to, False) for x, to in zip(layouts, dtypes.inputs, strict=True))
+    recipe, stored = Recipe(op.fold, op.formula, inputs), iter(outs)
+    finish = finish_loop(recipe, tuple(x and (x, next(stored)[0]) for x in dtypes.results))
+
+    # Steps for the inputs, the outputs, and the index among the reduced elements in C order.
+    kept_dims = [axis for axis in range(len(input_shape)) if axis not in reduced]
+    steps = [_broadcast_strides(x, len(input_shape)) for x in layouts]
+    for out in outs:
+        steps.append(dict(zip(range(len(shape)) if keepdim else kept_dims, out[2], strict=True)))
+    steps.append(dict(zip(reduced, _c_strides([input_shape[x] for x in reduced], 1), strict=True)))
+
+    def merged(chosen: Sequence[int], ignored: range) -> list[Axis]:
+        rows = (
+            [0 if k in ignored else x.get(axis, 0) for k, x in enumerate(steps)] for axis in chosen
+        )
+        return axes.merged(
+            map(Axis, (input_shape[x] for x in chosen), map(tuple, rows)), len(steps)
+        )
+
+    kept_axes = merged(kept_dims, range(0))
+    reduced_axes = merged(reduced, range(len(layouts), len(steps) - 1))
+    itemsizes = [x[0].itemsize for x in (*layouts, *outs)]
+    fold, merge, split_bytes = _grids(recipe, finish, itemsizes, kept_axes, reduced_axes)
+    large = math.prod(shape) * 8 >= grid.recycler.SMALLEST
+    return _Plan(shape, results, grid.empty if large else np.empty, fold, merge, split_bytes)
+
+
+dt.on_default_change.append(_cached_plan.cache_clear)
+
+
+def _c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _broadcast_strides(layout: Layout, ndim: int) -> dict[int, int]:
+    _, shape, strides = layout
+    pairs = enumerate(zip(shape, strides, strict=True), ndim - len(shape))
+    return {axis: stride for axis, (extent, stride) in pairs if extent != 1}
+
+
+def _tile_axes(kept: list[Axis], reduced: list[Axis]) -> tuple[int, int, bool]:
+    """Which kept and reduced axis a tile spans, and whether vectors run along the reduced one."""
+
+    def first_long(choices: list[Axis], enough: int) -> int:
+        return max(range(len(choices)), key=lambda at: min(choices[at].extent, enough))
+
+    k, r = first_long(kept, NARROW), first_long(reduced, SHORT_RUN)
+    wide, long = kept[k].extent >= NARROW, reduced[r].extent >= SHORT_RUN
+    if wide and long:
+        return k, r, axes.pace(reduced[r]) <= axes.pace(kept[k])
+    if wide:
+        return k, 0, False
+    return 0, r, long or reduced[r].extent >= kept[0].extent
+
+
+def _tiled(walk: list[Axis], tiled: int, size: int) -> list[Axis]:
+    """The axes with one of them in steps of `size`, and a last column for the position along it."""
+    result = [Axis(axis.extent, (*axis.steps, 0)) for axis in walk]
+    extent, steps = walk[tiled]
+    result[tiled] = Axis(-(-extent // size), (*(step * size for step in steps), size))
+    return result
+
+
+def _grids(
+    recipe: Recipe, finish: Any, itemsizes: list[int], kept: list[Axis], reduced: list[Axis]
+) -> tuple[grid.Grid, grid.Grid | None, int]:
+    inputs = len(recipe.inputs)
+    k, r, along = _tile_axes(kept, reduced)
+    across, down = kept[k], reduced[r]
+    staged = [
+        axis.extent > 1 and axis.steps[operand] != size
+        for operand, size in enumerate(itemsizes)
+        for axis in [down if along and operand < inputs else across]
+    ]
+    staged_bytes = sum(
+        size for size, moves in zip(itemsizes[:inputs], staged, strict=False) if moves
+    )
+    area = min(fold_tasks.SCRATCH_BYTES // staged_bytes, LONGEST_RUN) if staged_bytes else BLOCK
+    if along:
+        crossed = staged_bytes and across.extent > 1 and axes.pace(across) < axes.pace(down)
+        run = min(down.extent, LONGEST_RUN, area // min(across.extent, NARROW) if crossed else area)
+        run = max(run if run == down.extent else run & -SHORT_RUN, 1)
+        group = min(across.extent, fold_tasks.MAX_GROUP, area // run)
+    else:
+        run = max(min(down.extent, ROWS_ACROSS[0] if not staged_bytes else SHORT_RUN), 1)
+        group = min(across.extent, fold_tasks.MAX_GROUP, max(area // run & -NARROW, 1))
+        run = max(min(down.extent, ROWS_ACROSS[1], area // 2 // max(group, 1)), run)
+    group = max(group, 1)
+
+    group_axes, piece_axes = _tiled(kept, k, group), _tiled(reduced, r, run)
+    groups, pieces = (math.prod(axis.extent for axis in x) for x in (group_axes, piece_axes))
+    outputs, count = (math.prod(axis.extent for axis in x) for x in (kept, reduced))
+    blocks = min(max(outputs * count // BLOCK, 1), _MOST_BLOCKS)
+    splits = max(min(blocks // max(groups, 1), pieces, count // SHORTEST_SPLIT), 1)
+    groups_per_block = max(groups // blocks, 1)
+    spacing = (group + _PADDING - 1) // _PADDING * _PADDING * 8 + 64  # apart in the cache's sets
+
+    loop, groups_table = fold_loop(recipe, along), axes.table(group_axes)
+    state_bytes = spacing * finish.components
+
+    def words(fold: int) -> list[int]:
+        header = [fold, finish.address, along, inputs, len(itemsizes), count]
+        header += [across.extent, group, groups, groups_per_block, down.extent, run, pieces, splits]
+        header += [spacing, state_bytes, fold_tasks.PLAN.itemsize + 8 * len(groups_table)]
+        movers = [
+            mover(size) if moves else 0 for size, moves in zip(itemsizes, staged, strict=True)
+        ]
+        for column in (itemsizes, movers, across.steps, down.steps):
+            header += [*column, *[0] * (fold_tasks.MAX_OPERANDS + 2 - len(column))]
+        return header + groups_table + axes.table(piece_axes)
+
+    task = native.address_of(fold_tasks.run_block)
+    nanoseconds = outputs * (
+        count * (loop.nanoseconds + 0.15 * bool(staged_bytes)) + (8 if along else 0.3)
+    )
+    fold = grid.Grid(
+        task, -(-groups // groups_per_block) * splits, nanoseconds, words(loop.address)
+    )
+    if splits == 1:
+        return fold, None, 0
+    return fold, grid.Grid(task, groups, outputs * splits, words(0)), groups * splits * state_bytes

@@ -1,0 +1,29 @@
+"""The pointwise ops against torch's op_db."""
+
+from catalogue import POINTWISE
+from opinfo import check_errors, each_opinfo, samples, torchs_answer
+from support import assert_close
+
+# These depend on the dtype's own spacing or rounding, so double precision is no reference.
+IN_OWN_PRECISION = {"nextafter", "nan_to_num", "round", "special.round"}
+CANCELLING = {"addcmul", "addcdiv", "lerp"}  # so the error is relative to the terms
+
+
+@each_opinfo(POINTWISE)
+def test_samples(row, info):
+    for dtype, values, keywords in samples(row, info):
+        if row.name == "true_divide" and keywords.pop("rounding_mode", None):
+            continue  # a sample for div
+        if row.name == "special.round" and dtype.kind in "iu":
+            continue  # a sample for round
+        want = torchs_answer(row, values, keywords, row.name not in IN_OWN_PRECISION)
+        floor = 100 if row.name in CANCELLING else 1
+        assert_close(row.ours(*values, **keywords), want, ulp=16, floor=floor)
+
+
+@each_opinfo(POINTWISE, with_errors=True)
+def test_error_inputs(row, info):
+    def out_can_be_cast_to(values, keywords):
+        return row.name == "complex" and "out" in keywords and keywords["out"].dtype.kind == "c"
+
+    check_errors(row, info, out_can_be_cast_to)
