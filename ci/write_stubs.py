@@ -69,7 +69,7 @@ def definition(name: str, entry: Entry) -> str:
 def other_names() -> str:
     """What fastops/__init__.py imports or defines besides the ops."""
     lines = ["__version__: str"]
-    for name, value in vars(fastops).items():
+    for name, value in inspect.getmembers(fastops):
         if name.startswith("_") or name in OPS:
             continue
         module = value.__name__ if inspect.ismodule(value) else inspect.getmodule(value).__name__

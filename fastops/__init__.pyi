@@ -18,21 +18,21 @@ from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 
 __version__: str
+bfloat16 = ml_dtypes.bfloat16
 bool = np.bool
-int8 = np.int8
-int16 = np.int16
-int32 = np.int32
-int64 = np.int64
-uint8 = np.uint8
-uint16 = np.uint16
-uint32 = np.uint32
-uint64 = np.uint64
+complex128 = np.complex128
+complex64 = np.complex64
 float16 = np.float16
 float32 = np.float32
 float64 = np.float64
-bfloat16 = ml_dtypes.bfloat16
-complex64 = np.complex64
-complex128 = np.complex128
+int16 = np.int16
+int32 = np.int32
+int64 = np.int64
+int8 = np.int8
+uint16 = np.uint16
+uint32 = np.uint32
+uint64 = np.uint64
+uint8 = np.uint8
 
 @with_ufunc
 def abs(input: ArrayLike, *, out: Out = None) -> Tensor:

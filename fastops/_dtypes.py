@@ -2,10 +2,9 @@
 
 import enum
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
@@ -14,15 +13,46 @@ BOOL = np.dtype(np.bool_)
 INT8, INT16, INT32, INT64 = SIGNED = tuple(np.dtype(f"i{size}") for size in (1, 2, 4, 8))
 UINT8, UINT16, UINT32, UINT64 = UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 
-# Sets of dtypes, for ops to say what they take.
-BOOLEAN = frozenset[DType]({BOOL})
-INTEGER = frozenset[DType](SIGNED + UNSIGNED)
-HALF = frozenset[DType]({FLOAT16, BFLOAT16})
+
+def bfloat16() -> DType:
+    """Importing ml_dtypes takes longer than all the rest, so it waits until the dtype is named."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: Any) -> bool:
+    return getattr(dtype, "type", object).__name__ == "bfloat16" and dtype.isnative
+
+
+class DTypes(frozenset[Any]):
+    """A set of dtypes, in which the function `bfloat16` stands for its result."""
+
+    def __contains__(self, dtype: object) -> bool:
+        return super().__contains__(dtype) or (
+            is_bfloat16(dtype) and super().__contains__(bfloat16)
+        )
+
+    def __iter__(self) -> Iterator[DType]:
+        return (bfloat16() if member is bfloat16 else member for member in super().__iter__())
+
+    def __or__(self, other: Any) -> "DTypes":
+        return DTypes(super().__or__(other))
+
+    def __sub__(self, other: Any) -> "DTypes":
+        return DTypes(super().__sub__(other))
+
+    __ror__ = __or__
+
+
+# For ops to say what they take.
+BOOLEAN = DTypes({BOOL})
+INTEGER = DTypes(SIGNED + UNSIGNED)
+HALF = DTypes({FLOAT16, bfloat16})
 FLOATING = HALF | {FLOAT32, FLOAT64}
-COMPLEX = frozenset[DType]({COMPLEX64, COMPLEX128})
+COMPLEX = DTypes({COMPLEX64, COMPLEX128})
 INTEGRAL = BOOLEAN | INTEGER
 INEXACT = FLOATING | COMPLEX
 REAL = INTEGER | FLOATING
@@ -30,23 +60,29 @@ NUMERIC = REAL | COMPLEX
 ORDERED = REAL | BOOLEAN
 ALL = NUMERIC | BOOLEAN
 
-_CATEGORY = {
-    dtype: rank for rank, kind in enumerate((BOOLEAN, INTEGER, FLOATING, COMPLEX)) for dtype in kind
+_CANONICAL = {
+    either: dtype for dtype in ALL - {bfloat16} for either in (dtype.newbyteorder(), dtype)
 }
-_CANONICAL = {either: dtype for dtype in ALL for either in (dtype.newbyteorder(), dtype)}
 
 
 def canonical(name: str, dtype: Any) -> DType:
     """`dtype` in native byte order, or a TypeError from op `name` if we have no such dtype."""
     try:
-        return _CANONICAL[np.dtype(dtype)]
-    except KeyError:
-        cause = {"f": "long double", "c": "long double", "U": "string", "S": "string"}
-        dtype = np.dtype(dtype)
-        kind = f" ({cause[dtype.kind]} data)" if dtype.kind in cause else ""
-        raise TypeError(f"{name}: unsupported dtype {dtype}{kind}") from None
-    except TypeError:
+        dtype = bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+    except (TypeError, ValueError):
         raise TypeError(f"{name}: {dtype!r} is not a dtype") from None
+    if (known := _CANONICAL.get(dtype)) is not None:
+        return known
+    if dtype.type.__name__ == "bfloat16":
+        return bfloat16()
+    cause = {"f": "long double", "c": "long double", "U": "string", "S": "string"}
+    kind = f" ({cause[dtype.kind]} data)" if dtype.kind in cause and dtype.isbuiltin < 2 else ""
+    raise TypeError(f"{name}: unsupported dtype {dtype}{kind}")
+
+
+@functools.cache
+def _category(dtype: DType) -> int:
+    return [dtype in kind for kind in (BOOLEAN, INTEGER, FLOATING, COMPLEX)].index(True)
 
 
 def compute_dtype(dtype: DType) -> DType:
@@ -64,7 +100,9 @@ def complex_dtype(dtype: DType) -> DType:
 
 def largest(dtype: DType) -> float:
     """The largest finite value of a real dtype."""
-    return float(ml_dtypes.finfo(dtype).max) if dtype in FLOATING else np.iinfo(dtype).max
+    if is_bfloat16(dtype):
+        return (2 - 2**-7) * 2.0**127
+    return float(np.finfo(dtype).max) if dtype in FLOATING else np.iinfo(dtype).max
 
 
 _default = FLOAT32
@@ -89,7 +127,7 @@ def set_default_dtype(d: Any, /) -> None:
 
 def promote(name: str, a: DType, b: DType) -> DType:
     """The smallest dtype of the higher category that holds both."""
-    low, high = sorted((a, b), key=_CATEGORY.__getitem__)
+    low, high = sorted((a, b), key=_category)
     if low in (high, BOOL) or (low in INTEGER and high in INEXACT):
         return high
     if high in INTEGER:
@@ -100,7 +138,7 @@ def promote(name: str, a: DType, b: DType) -> DType:
 
 
 def castable(source: DType, target: DType) -> bool:
-    return _CATEGORY[source] <= _CATEGORY[target]
+    return _category(source) <= _category(target)
 
 
 class Tier(enum.IntEnum):
@@ -143,7 +181,7 @@ def common_dtype(name: str, kinds: Iterable[Kind]) -> DType:
     merge = functools.partial(promote, name)
     result, *stronger = (functools.reduce(merge, tiers[tier]) for tier in sorted(tiers))
     for dtype in stronger:
-        if _CATEGORY[dtype] >= _CATEGORY[result]:
+        if _category(dtype) >= _category(result):
             result = dtype
         elif dtype in FLOATING:
             result = complex_dtype(dtype)

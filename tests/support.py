@@ -15,6 +15,7 @@ import fastops as fo
 from fastops import _dtypes as dt
 
 ROOT = Path(__file__).parents[1]
+BFLOAT16 = dt.bfloat16()
 DTYPES = sorted(dt.ALL, key=lambda dtype: (dtype.kind, dtype.itemsize))
 WIDE_UNSIGNED = (dt.UINT16, dt.UINT32, dt.UINT64)  # torch has hardly any kernels for these
 TORCH_DTYPES = [dtype for dtype in DTYPES if dtype not in WIDE_UNSIGNED]
@@ -32,7 +33,7 @@ def to_torch(value):
         return torch_dtype(value)
     if not isinstance(value, np.ndarray):
         return value
-    if value.dtype == dt.BFLOAT16:
+    if value.dtype == BFLOAT16:
         return to_torch(value.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(np.array(value, order="C"))
 
@@ -45,12 +46,12 @@ def to_numpy(value):
         return (list if isinstance(value, list) else tuple)(map(to_numpy, value))
     if isinstance(value, torch.dtype):
         name = str(value).removeprefix("torch.")
-        return {"bfloat16": dt.BFLOAT16, "complex32": dt.COMPLEX64}.get(name) or np.dtype(name)
+        return {"bfloat16": BFLOAT16, "complex32": dt.COMPLEX64}.get(name) or np.dtype(name)
     if not isinstance(value, torch.Tensor):
         return value
     value = value.detach().resolve_conj().resolve_neg()
     if value.dtype == torch.bfloat16:
-        return value.view(torch.int16).numpy().view(dt.BFLOAT16)
+        return value.view(torch.int16).numpy().view(BFLOAT16)
     return (value.to(torch.complex64) if value.dtype == torch.complex32 else value).numpy()
 
 
@@ -121,6 +122,39 @@ def special_values(dtype):
 
 def grid(*vectors):
     return [axis.ravel() for axis in np.meshgrid(*vectors, indexing="ij")]
+
+
+def unaligned(x):
+    copy = np.ndarray(x.shape, x.dtype, np.zeros(x.nbytes + 1, np.uint8), offset=1)
+    copy[...] = x
+    return copy
+
+
+def spaced(step):
+    def layout(x):
+        wide = np.zeros((*x.shape[:-1], x.shape[-1] * abs(step)), x.dtype)
+        wide[..., ::step] = x
+        return wide[..., ::step]
+
+    return layout
+
+
+def in_records(x):
+    records = np.zeros(x.shape, [("tag", "u1"), ("value", x.dtype)])
+    records["value"] = x
+    return records["value"]
+
+
+LAYOUTS = {
+    "contiguous": np.copy,
+    "fortran": np.asfortranarray,
+    "padded rows": lambda x: np.concatenate([x, x], -1)[..., : x.shape[-1]],
+    "reversed": lambda x: np.flip(np.flip(x).copy()),
+    **{f"step {step}": spaced(step) for step in (2, 3, 4, 5, -2)},
+    "unaligned": unaligned,
+    "in records": in_records,
+    "byte-swapped": lambda x: x.astype(x.dtype.newbyteorder()),
+}
 
 
 def assert_same_bits(got, want):

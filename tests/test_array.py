@@ -14,7 +14,7 @@ from fastops import _dtypes as dt
 from fastops._interop import routes, ufunc_calls
 
 SIZE = routes.MEMORY_BOUND
-NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != dt.BFLOAT16]
+NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != dt.bfloat16()]
 
 
 @pytest.fixture

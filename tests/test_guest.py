@@ -37,14 +37,9 @@ def test_import_compiles_nothing_and_starts_no_thread(tmp_path):
         with event.install_recorder("numba:compile") as compiles:
             import fastops
         print(before == (count(), threading.active_count()), compiles.buffer)
-        print("torch" in sys.modules, "scipy.special" in sys.modules)
+        print({"torch", "scipy.special", "ml_dtypes"} & set(sys.modules))
     """
-    assert run_python(script, FASTOPS_CACHE_DIR=tmp_path).split() == [
-        "True",
-        "[]",
-        "False",
-        "False",
-    ]
+    assert run_python(script, FASTOPS_CACHE_DIR=tmp_path).split() == ["True", "[]", "set()"]
     assert not list(tmp_path.iterdir())
 
 

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import assert_same_bits, random, run_python, thread_count
+from support import LAYOUTS, assert_same_bits, random, run_python, thread_count
 
 import fastops as fo
 from fastops._engine import recycler, tiles
@@ -12,37 +12,6 @@ from fastops._engine import recycler, tiles
 ONE_OF_EACH_SIZE = ["u1", "f2", "f4", "f8", "c16"]
 
 
-def unaligned(x):
-    copy = np.ndarray(x.shape, x.dtype, np.zeros(x.nbytes + 1, np.uint8), offset=1)
-    copy[...] = x
-    return copy
-
-
-def spaced(step):
-    def layout(x):
-        wide = np.zeros((*x.shape[:-1], x.shape[-1] * abs(step)), x.dtype)
-        wide[..., ::step] = x
-        return wide[..., ::step]
-
-    return layout
-
-
-def in_records(x):
-    records = np.zeros(x.shape, [("tag", "u1"), ("value", x.dtype)])
-    records["value"] = x
-    return records["value"]
-
-
-LAYOUTS = {
-    "contiguous": np.copy,
-    "fortran": np.asfortranarray,
-    "padded rows": lambda x: np.concatenate([x, x], -1)[..., : x.shape[-1]],
-    "reversed": lambda x: np.flip(np.flip(x).copy()),
-    **{f"step {step}": spaced(step) for step in (2, 3, 4, 5, -2)},
-    "unaligned": unaligned,
-    "in records": in_records,
-    "byte-swapped": lambda x: x.astype(x.dtype.newbyteorder()),
-}
 EDGES = [1, 8, 16, 32, tiles.SHORT_ROW, tiles.WORTH_ALIGNING, tiles.STAGED_TILE]
 SHAPES = [
     *((edge + offset,) for edge in EDGES for offset in (-1, 0, 1)),
@@ -97,7 +66,7 @@ def test_sizes_around_the_thresholds_for_threads_recycling_and_streaming():
     x = random("f4", max(edges) + 1)
     for size in ladder + edges:
         assert np.array_equal(fo.add(x[:size], x[1 : size + 1]), x[:size] + x[1 : size + 1])
-    for out in (unaligned(x), np.zeros(x.size + 1, "f4")[1:], np.zeros(x.size, "c8")):
+    for out in (LAYOUTS["unaligned"](x), np.zeros(x.size + 1, "f4")[1:], np.zeros(x.size, "c8")):
         assert np.array_equal(fo.neg(x, out=out), -x)
 
 
@@ -175,6 +144,7 @@ def test_memory_is_recycled_only_once_nothing_uses_it():
     address = others.pop().ctypes.data
     again = fo.add(x, 3)
     assert again.ctypes.data == address
+    assert address % 64 == x.ctypes.data % 64
     again.resize(3 * x.size, refcheck=False)
     assert (again[: x.size] == 4).all()
     assert np._core.multiarray.get_handler_name() == "default_allocator"

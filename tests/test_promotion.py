@@ -14,7 +14,7 @@ NUMBERS = [True, 3, 2.5, 1j]
 OPERANDS = [*(np.ones(shape, dtype) for dtype in TORCH_DTYPES for shape in [(2,), ()]), *NUMBERS]
 
 
-@pytest.fixture(params=[dt.FLOAT32, dt.FLOAT64, dt.FLOAT16, dt.BFLOAT16], ids=str)
+@pytest.fixture(params=[dt.FLOAT32, dt.FLOAT64, dt.FLOAT16, dt.bfloat16()], ids=str)
 def default_dtype(request):
     fo.set_default_dtype(request.param)
     torch.set_default_dtype(to_torch(request.param))

@@ -148,7 +148,7 @@ def test_cast(target):
         assert_same_bits(fo.cast(x, target), widened(real).astype(target))
 
 
-@pytest.mark.parametrize("dtype", [dt.FLOAT16, dt.BFLOAT16], ids=str)
+@pytest.mark.parametrize("dtype", [dt.FLOAT16, dt.bfloat16()], ids=str)
 def test_double_rounds_to_half_once(dtype):
     ties = 1 + float(ml_dtypes.finfo(dtype).eps) * (np.arange(64) + 0.5)
     below = (1 + float(ml_dtypes.finfo(dtype).eps) * np.arange(65)).astype(dtype)

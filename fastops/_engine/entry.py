@@ -28,6 +28,7 @@ _job_on_stack, _dim_words = on_stack(_JOB_BYTES), on_stack(MAX_DIMS * WORD_BYTES
 _word_on_stack = on_stack(WORD_BYTES)
 _FOREIGN_ORDER = ord(">" if sys.byteorder == "little" else "<")
 _KEYED_OPERANDS = 6
+_FIRST_USER_DTYPE = 256
 
 
 @helper
@@ -37,10 +38,12 @@ def _code_of(process: Any, obj: int) -> int:
     if kind == process.ndarray:
         array = py.array_at(obj)
         descr = py.descr_at(array.descr)
-        number = 30 if descr.number == process.bfloat16 else descr.number
-        if number > 30 or descr.byte_order == _FOREIGN_ORDER:
+        number = descr.number
+        if _FIRST_USER_DTYPE <= number < _FIRST_USER_DTYPE + 28:  # bfloat16 is one of these
+            number -= _FIRST_USER_DTYPE - 33
+        elif not 0 <= number < 30:
             return 0
-        return 1 + number + (0 if array.ndim else 32)
+        return 0 if descr.byte_order == _FOREIGN_ORDER else 2 * number + (1 if array.ndim else 2)
     if kind == process.int:
         overflow = _word_on_stack()
         words_at(overflow)[0] = 0
@@ -50,10 +53,10 @@ def _code_of(process: Any, obj: int) -> int:
             code, magnitude = code + 1, magnitude >> 1
         return 0 if words_at(overflow)[0] else code
     if kind == process.float:
-        return 64
+        return 61
     if kind == process.complex:
-        return 65
-    return 66 if obj == process.true or obj == process.false else 0
+        return 62
+    return 63 if obj == process.true or obj == process.false else 0
 
 
 @helper
@@ -103,7 +106,7 @@ def _new_result(process: Any, job: Any, origins: Any) -> int:
     shape, strides, descr = _dim_words(), _dim_words(), job.plan.result_descr
     size = layout.lay_out_result(job, origins, words_at(shape), words_at(strides))
     recycles = size >= recycler.SMALLEST and process.recycler != 0
-    recycles = recycles and recycler.switch_on(process.recycler)
+    recycles = recycles and recycler.switch_on(process.recycler, job.addresses[1])
     py.incref(descr)
     result = call(process.new_array, process.ndarray, descr, job.rank, shape, strides, 0, 0, 0)
     if recycles:

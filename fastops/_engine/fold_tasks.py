@@ -3,8 +3,8 @@
 Outputs are taken a group at a time. A group's elements come in pieces, and if groups are too few to
 share out, the pieces are divided into splits whose states a second task merges.
 
-The call's arguments are the settings, the memory for splits, the inputs and the outputs. Offsets are
-kept for the same operands, then for the index and for the position along the tile's own axis.
+The call's arguments are the settings, the memory for splits, the inputs and the outputs. Offsets
+are kept for the same operands, then for the index and for the position along the tile's own axis.
 """
 
 from typing import Any

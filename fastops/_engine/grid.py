@@ -1,9 +1,9 @@
 """Running any native task over a number of blocks, on our threads.
 
-A task is `task(work, block, seat) -> status flags`, written in Numba (`native.address_of`) or traced
-(`compile_kernel`). From `work` it finds its plan, which Python made once for these shapes, and the
-arguments of this call. Blocks must come from the shape alone, so that results do not depend on
-the number of threads.
+A task is `task(work, block, seat) -> status flags`, written in Numba (`native.address_of`) or
+traced (`compile_kernel`). From `work` it finds its plan, which Python made once for these shapes,
+and the arguments of this call. Blocks run in any order. They must come from the shape alone, so
+that results do not depend on the number of threads.
 """
 
 import math

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fastops._dtypes import BFLOAT16
 from fastops._engine import cpython as py
 from fastops._engine import recycler, team, threads
 from fastops._jit import native
@@ -31,7 +30,6 @@ _OBJECTS = {
 # Addresses differ between processes, so cached code is told them.
 _PROCESS = struct(
     **dict.fromkeys(_OBJECTS, np.intp),
-    bfloat16=np.intp,
     new_array=np.intp,
     recycler=np.intp,
     settings=np.intp,
@@ -45,7 +43,6 @@ def builtin(function: native.Native) -> Callable[..., Any]:
     process = np.zeros(1, _PROCESS)
     for name, obj in _OBJECTS.items():
         process[name] = id(obj)
-    process["bfloat16"] = BFLOAT16.num
     process["new_array"] = py.numpy_api(_NEW_FROM_DESCR)
     process["recycler"] = recycler.pool_address()
     process["settings"] = threads.settings.ctypes.data
@@ -65,7 +62,10 @@ def seats_for(process: Any, nanoseconds: float) -> int:
 @helper
 def try_to_run(process: Any, address: int, nanoseconds: float) -> bool:
     """Run the work at this address, unless it wants threads that only Python can provide."""
-    threaded, run = team.work_at(address).seats > 1, _settings_at(process.settings).run
+    work, settings = team.work_at(address), _settings_at(process.settings)
+    threaded, run = work.seats > 1, settings.run
+    settings.backwards ^= threaded
+    work.backwards = settings.backwards
     if threaded and not run:
         return False
     thread = py.release_gil() if nanoseconds > GIL_FREE_WORK else 0

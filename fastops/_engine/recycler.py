@@ -1,7 +1,8 @@
 """A NumPy memory handler that reuses the memory of large results after their arrays are freed.
 
 Fresh memory costs a page fault and a clearing pass, which for a cheap op is a third of its time.
-The handler is in force only while we allocate a result. NumPy calls it with the GIL held.
+A result also starts at a chosen place in its cache line, so that it can be aligned with an input.
+The handler is in force only while we allocate a result. NumPy calls it with the GIL held, but for calloc, which results never use.
 """
 
 import contextlib
@@ -17,11 +18,13 @@ from fastops._engine import cpython as py
 from fastops._jit import native
 from fastops._jit.internals import immortal
 from fastops._jit.native import helper
-from fastops._jit.pointers import call, struct, view_as
+from fastops._jit.pointers import WORD_BYTES, c_function, call, struct, view_as, words_at
 
-SMALLEST = 256 << 10  # bytes; malloc reuses smaller blocks well
+SMALLEST = 128 << 10  # bytes; malloc reuses smaller blocks well
 _DEFAULT_MEGABYTES = 256
 _SLOTS = 16
+_LINE = 64
+_SPARE = 2 * _LINE  # bytes around a result: for its alignment, and a word that leads to its block
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # slots of NumPy's C API
 
 _ALLOCATOR = struct(context=np.intp, malloc=np.intp, calloc=np.intp, realloc=np.intp, free=np.intp)
@@ -31,6 +34,7 @@ _POOL = struct(
     set_handler=np.intp,
     default_capsule=np.intp,
     capsule=np.intp,
+    phase=np.intp,  # where in a cache line the next result starts
     room=np.intp,  # bytes that may still be kept
     limit=np.intp,
     count=np.intp,
@@ -38,6 +42,7 @@ _POOL = struct(
     sizes=(np.intp, _SLOTS),
 )
 _pool_at = view_as(_POOL)
+_fill_bytes = c_function("memset")
 
 
 @helper
@@ -53,37 +58,72 @@ def _take(pool: Any, slot: int) -> int:
 @helper
 def _release_oldest(pool: Any) -> None:
     size = pool.sizes[0]
-    call(pool.system.free, pool.system.context, _take(pool, 0), size)
+    call(pool.system.free, pool.system.context, _take(pool, 0), size + _SPARE)
 
 
-def _malloc(address: int, size: int, _: int) -> int:
-    pool = _pool_at(address)
+@helper
+def _allocate(pool: Any, size: int) -> int:
+    block = 0
     for slot in range(pool.count - 1, -1, -1):
         if pool.sizes[slot] == size:
-            return _take(pool, slot)
-    block = call(pool.system.malloc, pool.system.context, size)
-    while not block and pool.count:
-        _release_oldest(pool)
-        block = call(pool.system.malloc, pool.system.context, size)
-    return block
+            block = _take(pool, slot)
+            break
+    while not block:
+        block = call(pool.system.malloc, pool.system.context, size + _SPARE)
+        if not block:
+            if not pool.count:
+                return 0
+            _release_oldest(pool)
+    data = block + 2 * WORD_BYTES
+    data += (pool.phase - data) & _LINE - 1
+    words_at(data)[-1], words_at(data)[-2] = block, size
+    return data
 
 
-def _free(address: int, block: int, size: int) -> int:
-    pool = _pool_at(address)
-    if not (block and SMALLEST <= size <= pool.limit):
-        return call(pool.system.free, pool.system.context, block, size)
+@helper
+def _release(pool: Any, data: int) -> None:
+    block, size = words_at(data)[-1], words_at(data)[-2]
+    if not SMALLEST <= size <= pool.limit:
+        call(pool.system.free, pool.system.context, block, size + _SPARE)
+        return
     while pool.count == _SLOTS or pool.room < size:
         _release_oldest(pool)
     pool.blocks[pool.count], pool.sizes[pool.count] = block, size
     pool.count += 1
     pool.room -= size
+
+
+def _malloc(address: int, size: int, _: int) -> int:
+    return _allocate(_pool_at(address), size)
+
+
+def _free(address: int, data: int, _: int) -> int:
+    if data:
+        _release(_pool_at(address), data)
     return 0
 
 
+def _realloc(address: int, data: int, size: int) -> int:
+    moved = _allocate(_pool_at(address), size)
+    if moved and data:
+        py.copy_bytes(moved, data, min(size, words_at(data)[-2]))
+        _release(_pool_at(address), data)
+    return moved
+
+
+def _calloc(address: int, count: int, itemsize: int) -> int:
+    data = _allocate(_pool_at(address), count * itemsize)
+    return _fill_bytes(data, 0, count * itemsize) if data else 0
+
+
 @helper
-def switch_on(address: int) -> bool:
-    """Make ours this context's handler, unless the user has set one. If so, `switch_off` next."""
+def switch_on(address: int, like: int) -> bool:
+    """Make ours this context's handler, unless the user has set one. If so, `switch_off` next.
+
+    The result will be aligned like the address `like`, to at least 16 bytes.
+    """
     pool = _pool_at(address)
+    pool.phase = like & _LINE - 16
     previous = call(pool.set_handler, pool.capsule)
     if previous and previous != pool.default_capsule:
         py.decref(call(pool.set_handler, previous))
@@ -94,6 +134,7 @@ def switch_on(address: int) -> bool:
 @helper
 def switch_off(address: int) -> None:
     pool = _pool_at(address)
+    pool.phase = 0
     py.decref(call(pool.set_handler, pool.default_capsule))
 
 
@@ -136,9 +177,8 @@ def pool_address() -> int:
     pool["default_capsule"] = id(default)
     pool["capsule"] = id(immortal(py.new_capsule(handler.ctypes.data, b"mem_handler")))
     pool["room"] = pool["limit"] = limit
-    # NumPy's own calloc and realloc stay: they ignore their context.
     handler["name"] = b"fastops_recycler"
     handler["allocator"]["context"] = pool.ctypes.data
-    handler["allocator"]["malloc"] = native.address_of(_malloc)
-    handler["allocator"]["free"] = native.address_of(_free)
+    for function in (_malloc, _calloc, _realloc, _free):
+        handler["allocator"][function.__name__.lstrip("_")] = native.address_of(function)
     return int(pool.ctypes.data)

@@ -1,8 +1,9 @@
 """The parallel driver that every kernel runs in.
 
 Work is a number of blocks and a native `task(work, block, seat)` that returns status flags. Each
-seat (thread) starts on its own run of blocks, which keeps repeated calls in the same core's cache,
-and then helps with the others', so a thread that is late or descheduled holds nobody up.
+seat (thread) starts on its own run of blocks and then helps with the others', so a thread that is
+late or descheduled holds nobody up. Successive calls walk a run in opposite directions: an op then
+starts on the data that the one before left in that core's cache.
 """
 
 import numba
@@ -26,7 +27,7 @@ MAX_SEATS = 256
 CURSOR_BYTES = 128  # apart, so that seats do not share a cache line
 
 # A task's own arguments follow this header.
-WORK = struct(task=np.intp, blocks=np.intp, seats=np.intp, status=np.intp)
+WORK = struct(task=np.intp, blocks=np.intp, seats=np.intp, status=np.intp, backwards=np.intp)
 work_at = view_as(WORK)
 _STATUS_OFFSET = WORK.fields["status"][1]  # type: ignore[index]
 
@@ -46,7 +47,8 @@ def take_seat(address: int, cursors: int, seat: int) -> int:
         cursor = cursors + owner * CURSOR_BYTES
         block = first + atomic_add(cursor, 1)
         while block < end:
-            status = call(work.task, address, block, seat)
+            mirrored = first + end - 1 - block
+            status = call(work.task, address, mirrored if work.backwards else block, seat)
             if status:
                 atomic_or(address + _STATUS_OFFSET, status)
             block = first + atomic_add(cursor, 1)

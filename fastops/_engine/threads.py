@@ -23,7 +23,7 @@ from fastops._jit import internals, native
 from fastops._jit.pointers import struct
 
 # Read by native code. While `run` is null, it hands threaded work back to `finish`.
-SETTINGS = struct(threads=np.intp, run=np.intp)
+SETTINGS = struct(threads=np.intp, run=np.intp, backwards=np.intp)
 settings = internals.immortal(np.zeros(1, SETTINGS))
 settings["threads"] = min(cpus.default_thread_count(), team.MAX_SEATS)
 

@@ -18,6 +18,8 @@ MEMORY_BOUND, COMPUTE_BOUND = 1 << 17, 1 << 12
 
 @dataclasses.dataclass(frozen=True)
 class Route:
+    """How one ufunc runs on our kernels."""
+
     formula: str | Callable[..., Lanes]  # an op's name, or a formula of NumPy's own
     takes: frozenset[DType] = dt.ORDERED
     smallest: int = MEMORY_BOUND

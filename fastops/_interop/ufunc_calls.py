@@ -89,7 +89,7 @@ def _resolve(
     """The loop that NumPy would pick, unless we lack it or a cast around it could warn."""
     forced: dict[str, Any] = {} if dtype is None else {"signature": (None,) * len(given) + (dtype,)}
     dtypes = ufunc.resolve_dtypes((*given, out), casting=casting, **forced)
-    takes = ROUTES[ufunc].takes - {dt.BFLOAT16}  # whose loops are ml_dtypes', not NumPy's
+    takes = ROUTES[ufunc].takes - {dt.bfloat16}  # whose loops are ml_dtypes', not NumPy's
     pairs = zip(given, dtypes, strict=False)
     if not takes.issuperset(dtypes[:-1]) or (out is not None and out != dtypes[-1]):
         return None

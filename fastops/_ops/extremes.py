@@ -59,7 +59,9 @@ def argmin(
 
 
 class _ThreeForms:
-    def __init__(self, name: str, fold: type[folds.Fold], located: type[folds.Fold], pairwise: Any):
+    def __init__(
+        self, name: str, fold: type[folds.Fold], located: type[folds.Fold], pairwise: Any
+    ) -> None:
         self.name, self.pairwise = name, pairwise
         self.whole = _extreme(name, fold, values=True, indices=False)
         self.along = _extreme(name, located, values=True, indices=True)
@@ -87,7 +89,7 @@ def max(
     other: ArrayLike | None = None,
     out: Any = None,
 ) -> Any:
-    """The largest element; (values, indices) along an integer `dim`; or `maximum` of two arrays."""
+    """The largest element, (values, indices) along an int `dim`, or `maximum` of two arrays."""
     return _max.run(input, dim, keepdim, other, out)
 
 
@@ -100,5 +102,5 @@ def min(
     other: ArrayLike | None = None,
     out: Any = None,
 ) -> Any:
-    """The smallest element; (values, indices) along an integer `dim`; or `minimum` of two arrays."""
+    """The smallest element, (values, indices) along an int `dim`, or `minimum` of two arrays."""
     return _min.run(input, dim, keepdim, other, out)

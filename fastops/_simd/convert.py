@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastops._dtypes import (
-    BFLOAT16,
     BOOL,
     COMPLEX,
     FLOAT16,
@@ -17,6 +16,7 @@ from fastops._dtypes import (
     UINT32,
     UINT64,
     DType,
+    is_bfloat16,
     real_dtype,
 )
 from fastops._simd import target
@@ -29,7 +29,7 @@ _EXTRA_BITS = 23 - 10
 
 def from_half_bits(bits: Lanes, dtype: DType) -> Lanes:
     """uint16 codes of a half type as float32."""
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return (bits.to(UINT32) << 16).view(FLOAT32)
     if target.has_float16_conversion():
         return bits.view(FLOAT16).to(FLOAT32)
@@ -37,14 +37,14 @@ def from_half_bits(bits: Lanes, dtype: DType) -> Lanes:
     rebias = where(code >= 0x7C00, code.like(2 * _EXPONENT_GAP), _EXPONENT_GAP)
     normal = ((code << _EXTRA_BITS) + rebias).view(FLOAT32)
     magnitude = where(code < 0x0400, code.to(FLOAT32) * 2.0**-24, normal)
-    return copysign(magnitude, from_half_bits(bits, BFLOAT16))
+    return copysign(magnitude, (bits.to(UINT32) << 16).view(FLOAT32))
 
 
 def to_half_bits(x: Lanes, dtype: DType) -> Lanes:
     """Real lanes, rounded once, as uint16 codes of a half type."""
     x = _to_odd_float32(x)
     bits = x.view(UINT32)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return where(isnan(x), (bits >> 16) | 0x40, _shift_to_nearest(bits, 16)).to(UINT16)
     if target.has_float16_conversion():
         return x.to(FLOAT16).view(UINT16)
