@@ -51,7 +51,7 @@ SHAPES = [
         (length,)
         for length in edges(2, reduction.SHORT_RUN, reduction.LONGEST_RUN, 2 * reduction.BLOCK)
     ),
-    *((300, cols) for cols in (2, 3, 10, *edges(reduction.NARROW, reduction.SHORT_RUN))),
+    *((300, cols) for cols in (2, 3, 10, *edges(reduction.NARROW, reduction.SHORT_RUN, 64, 192))),
     *((rows, 20) for rows in edges(*reduction.ROWS_ACROSS)),
     *((3, cols) for cols in edges(fold_tasks.MAX_GROUP)),
     *(
@@ -173,7 +173,7 @@ def test_variance_survives_a_large_mean_and_a_leading_outlier(dtype):
     centred = x.astype("f8") - 1e4  # exact
     for dim in (0, 1, None):
         want = np.asarray(centred.astype(np.longdouble).var(dim, ddof=1)).astype(dtype)
-        assert_close(fo.var(x, dim), want, ulp=1 if dtype == "f4" else 256)
+        assert_close(fo.var(x, dim), want, ulp=1 if dtype == "f4" else 16)
 
 
 def test_known_hard_cases():

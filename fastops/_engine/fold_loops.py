@@ -19,12 +19,12 @@ from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, choose, leaves, map_lanes, select, steps, when
 from fastops._simd.folds import Fold, State
 from fastops._simd.kernel import Kernel, compile_kernel
-from fastops._simd.lanes import Lanes, constant, lane_numbers
+from fastops._simd.lanes import Lanes, constant, lane_numbers, where
 from fastops._simd.memory import Pointer
 
 MAX_SETTINGS = 4
 _AHEAD = 1024  # bytes to prefetch along a run
-_AHEAD_ACROSS = 256  # less, since many rows are in flight
+_AHEAD_ACROSS = 256  # along each of many long rows; short ones are fetched some rows ahead
 
 # A loop's first argument. Its second holds the operands' addresses and its third their row steps.
 TILE = struct(
@@ -97,6 +97,13 @@ class _Tracer:
             pointer.store(component)
 
 
+def _passes(fold: Fold, state: Variable) -> Iterator[None]:
+    yield
+    if (again := fold.restart(state.value)) is not None:
+        state.value = again
+        yield
+
+
 def _fold_along(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps: Lanes) -> None:
     """Each row of the tile is a contiguous run for one output."""
     tracer = _Tracer(recipe, tile)
@@ -105,19 +112,20 @@ def _fold_along(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps:
     for row in steps(0, tracer.tile["outputs"]):
         starts = row_at(row)
         first = tracer.element([start.load_some(length, width) for start in starts])
-        state, positions = Variable(fold.start(first)), Variable(numbers)
-        for index in steps(0, whole, width):
-            for start in starts:
-                (start + index).plus_bytes(_AHEAD).prefetch(width)
-            x = tracer.element([(start + index).load(width) for start in starts])
-            state.value = fold.step(state.value, x, positions.value)
-            positions.value += width
-        with when(whole < length):
-            x = tracer.element(
-                [(start + whole).load_some(length - whole, width) for start in starts]
-            )
-            stepped = fold.step(state.value, x, positions.value)
-            state.value = select(positions.value < length.to(INT32), stepped, state.value)
+        state = Variable(fold.start(first))
+        for _ in _passes(fold, state):
+            positions = Variable(numbers)
+            for index in steps(0, whole, width):
+                for start in starts:
+                    (start + index).plus_bytes(_AHEAD).prefetch(width)
+                x = tracer.element([(start + index).load(width) for start in starts])
+                state.value = fold.step(state.value, x, positions.value)
+                positions.value += width
+            with when(whole < length):
+                left = length - whole
+                x = tracer.element([(start + whole).load_some(left, width) for start in starts])
+                stepped = fold.step(state.value, x, positions.value)
+                state.value = select(positions.value < length.to(INT32), stepped, state.value)
         tracer.deposit(fold.collapse(tracer.sealed(state.value)), row)
 
 
@@ -125,17 +133,20 @@ def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps
     """Each row of the tile has one element for every output."""
     tracer = _Tracer(recipe, tile)
     fold, row_at, outputs = tracer.fold, tracer.rows(addresses, gaps), tracer.tile["outputs"]
+    row_steps = [Pointer.at(gaps, INT64)[k] for k in range(len(recipe.inputs))]
+    ahead = [where(abs(step) <= _AHEAD, step * 24, _AHEAD_ACROSS) for step in row_steps]
     for slot in steps(0, outputs, width):
 
         def element(row: Lanes | int, slot: Lanes = slot) -> Number:
             starts = [start + slot for start in row_at(row)]
-            for start in starts:
-                start.plus_bytes(_AHEAD_ACROSS).prefetch(width)
+            for start, distance in zip(starts, ahead, strict=True):
+                start.plus_bytes(distance).prefetch(width)
             return tracer.element([start.load_some(outputs - slot, width) for start in starts])
 
         state = Variable(fold.start(element(0)))
-        for row in steps(0, tracer.tile["length"]):
-            state.value = fold.step(state.value, element(row), row.to(INT32).spread(width))
+        for _ in _passes(fold, state):
+            for row in steps(0, tracer.tile["length"]):
+                state.value = fold.step(state.value, element(row), row.to(INT32).spread(width))
         tracer.deposit(tracer.sealed(state.value), slot)
 
 

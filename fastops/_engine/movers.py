@@ -18,6 +18,7 @@ from fastops._simd.memory import Pointer
 
 _SHUFFLED_STEPS = (1, 0, -1, 2, 3, 4)  # source steps, in elements, that whole vectors can serve
 _INTERLEAVED = (2, 3, 4)  # row lengths that are built by one shuffle
+_AHEAD = 2048  # bytes to prefetch
 # The movers that exist so far, by element size, for native code. Many programs never need one.
 TABLE = immortal(np.zeros(17, np.intp))
 
@@ -130,6 +131,7 @@ def _copy_vectors(
         for col in steps(0, cols, width):
             col = at_most(col, cols - width)  # the last vector overlaps the one before
             start = source.at(row, 0) + col * step
+            start.plus_bytes(_AHEAD if step >= 0 else -_AHEAD).prefetch(width * abs(step))
             if step == 0:
                 values = start.load().spread(width)
             elif step == -1:
@@ -149,11 +151,14 @@ def _interleave(to: _View, source: _View, rows: Lanes, count: int, width: int) -
 
 def _transpose(to: _View, source: _View, rows: Lanes, cols: Lanes, side: int) -> None:
     """The last square along each axis overlaps the one before."""
+    ahead = source.col_step * where(abs(source.col_step) < 128, cols.like(4 * side), side)
     for col in steps(0, cols, side):
         col = at_least(at_most(col, cols - side), 0)
         for row in steps(0, rows, side):
             row = at_least(at_most(row, rows - side), 0)
-            starts = (source.at(row, at_most(col + line, cols - 1)) for line in range(side))
+            starts = [source.at(row, at_most(col + line, cols - 1)) for line in range(side)]
+            for start in starts:
+                start.plus_bytes(ahead).prefetch()
             for line, values in enumerate(transposed([start.load(side) for start in starts])):
                 with when(row + line < rows, likely=True):
                     to.at(row + line, col).store(values)

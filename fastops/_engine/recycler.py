@@ -2,7 +2,8 @@
 
 Fresh memory costs a page fault and a clearing pass, which for a cheap op is a third of its time.
 A result also starts at a chosen place in its cache line, so that it can be aligned with an input.
-The handler is in force only while we allocate a result. NumPy calls it with the GIL held, but for calloc, which results never use.
+The handler is in force only while we allocate a result. NumPy calls it with the GIL held, except
+for calloc, which results never use.
 """
 
 import contextlib

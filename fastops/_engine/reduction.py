@@ -21,8 +21,8 @@ from fastops._simd.complex import Number
 from fastops._simd.folds import Fold
 
 # All in elements. Results depend on these, and on nothing about the machine's threads.
-SHORT_RUN = 32  # a shorter contiguous run is transposed rather than folded along
-NARROW = 16  # and so are fewer contiguous outputs than this
+SHORT_RUN = 32  # a whole vector
+NARROW = 16  # fewer contiguous outputs than this are transposed
 LONGEST_RUN = 4096
 ROWS_ACROSS = (16, 256)  # few rows of a wide tile, since each is a stream for the prefetcher
 BLOCK = 32768
@@ -207,14 +207,14 @@ def _broadcast_strides(layout: Layout, ndim: int) -> dict[int, int]:
     return {axis: stride for axis, (extent, stride) in pairs if extent != 1}
 
 
-def _tile_axes(kept: list[Axis], reduced: list[Axis]) -> tuple[int, int, bool]:
+def _tile_axes(kept: list[Axis], reduced: list[Axis], shortest: int) -> tuple[int, int, bool]:
     """Which kept and reduced axis a tile spans, and whether vectors run along the reduced one."""
 
     def first_long(choices: list[Axis], enough: int) -> int:
         return max(range(len(choices)), key=lambda at: min(choices[at].extent, enough))
 
-    k, r = first_long(kept, NARROW), first_long(reduced, SHORT_RUN)
-    wide, long = kept[k].extent >= NARROW, reduced[r].extent >= SHORT_RUN
+    k, r = first_long(kept, NARROW), first_long(reduced, shortest)
+    wide, long = kept[k].extent >= NARROW, reduced[r].extent >= shortest
     if wide and long:
         return k, r, axes.pace(reduced[r]) <= axes.pace(kept[k])
     if wide:
@@ -234,7 +234,7 @@ def _grids(
     recipe: Recipe, finish: Any, itemsizes: list[int], kept: list[Axis], reduced: list[Axis]
 ) -> tuple[grid.Grid, grid.Grid | None, int]:
     inputs = len(recipe.inputs)
-    k, r, along = _tile_axes(kept, reduced)
+    k, r, along = _tile_axes(kept, reduced, recipe.fold.shortest_along)
     across, down = kept[k], reduced[r]
     staged = [
         axis.extent > 1 and axis.steps[operand] != size

@@ -33,6 +33,9 @@ class Fold:
     Merges happen in an order that depends on the shape alone. Any state may still be empty.
     """
 
+    # A shorter contiguous row is not worth a `collapse`: it is transposed to get its own lane.
+    shortest_along = 17
+
     def __init__(self, dtype: dt.DType, settings: Sequence[Lanes] = ()) -> None:
         self.dtype = dtype  # of the elements, as they compute
         self.settings = settings  # float64 scalars
@@ -44,6 +47,10 @@ class Fold:
     def step(self, state: State, x: Number, position: Lanes) -> State:
         """Take in an element. `position` is an int32 that grows along the run."""
         return self.merge(state, x)
+
+    def restart(self, state: State) -> State | None:
+        """The start of a second pass over the run, which is in the cache now, if one is needed."""
+        return None
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         """End a run, in the form that `merge` takes. `index_at` turns positions into indices."""
@@ -205,6 +212,7 @@ class ArgMax(Fold):
     """The value and index of the first maximum, or of the first NaN."""
 
     highest = True
+    shortest_along = 64
     _NOWHERE = np.iinfo(np.int64).max
 
     def start(self, x: Lanes) -> State:
@@ -233,9 +241,12 @@ class Variance(Fold):
     """The variance and the mean. `settings[0]` is the correction.
 
     A run sums the distances from its first element, and their squares, so a large mean cancels
-    before anything is rounded. Sealed, it is (count, that element, the mean's distance from it,
-    the sum of squares about the mean), and runs merge by Chan's formula.
+    before anything is rounded. float64 has no digits to spare should that element be an outlier,
+    so it goes again from the run's mean. Sealed, a run is (count, origin, the mean's distance from
+    it, the sum of squares about the mean), and runs merge by Chan's formula.
     """
+
+    shortest_along = 192
 
     def start(self, x: Number) -> State:
         origin = map_lanes(lambda part: where(isfinite(part), part, 0), widened(x))
@@ -246,6 +257,12 @@ class Variance(Fold):
         count, origin, total, squares = state
         distance = widened(x) - origin
         return count + 1, origin, total + distance, _add_square(squares, distance, distance)
+
+    def restart(self, state: State) -> State | None:
+        if dt.real_dtype(self.dtype) == dt.FLOAT32:
+            return None
+        count, origin, total, _ = state
+        return self.start(origin + total / at_least(count, 1))
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         count, origin, total, squares = state
@@ -281,6 +298,8 @@ def _add_square(total: Lanes, a: Number, b: Number) -> Lanes:
 
 class LogSumExp(Fold):
     """(the peak so far, the sum of exp(x - peak)). One exponential serves either way round."""
+
+    shortest_along = 192
 
     def start(self, x: Number) -> State:
         return (x.real if isinstance(x, Complex) else x).like(-math.inf), x.like(0)

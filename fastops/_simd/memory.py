@@ -110,7 +110,7 @@ class Pointer:
     def _load_first(self, count: Lanes, filler: Lanes, repeats: int) -> Lanes:
         padding = shuffle(list(range(filler.width)) * repeats, filler)
         kind = padding.ir.type
-        if target.has_avx512():
+        if target.has_masked_memory(self.dtype.itemsize):
             arguments = [self._to(kind), _ONE.ir, _first_lanes(count, padding.width).ir, padding.ir]
             name = f"llvm.masked.load.{trace.mangled(kind)}.p0"
             return Lanes(trace.call(name, kind, arguments), self.dtype)
@@ -121,7 +121,7 @@ class Pointer:
 
     def _store_first(self, count: Lanes, raw: Lanes) -> None:
         kind = raw.ir.type
-        if target.has_avx512():
+        if target.has_masked_memory(self.dtype.itemsize):
             arguments = [raw.ir, self._to(kind), _ONE.ir, _first_lanes(count, raw.width).ir]
             trace.call(f"llvm.masked.store.{trace.mangled(kind)}.p0", ir.VoidType(), arguments)
         else:
@@ -191,7 +191,7 @@ def finish_streaming() -> None:
 
 
 def _first_lanes(count: Lanes, width: int) -> Lanes:
-    dtype = UINT8 if width < 256 else UINT16
+    dtype = UINT8 if target.has_avx512() else INT32  # AVX2's masks are as wide as the data
     return lane_numbers(dtype, width) < count.to(dtype)
 
 

@@ -11,6 +11,10 @@ def has_avx2() -> bool:
     return "avx2" in cpu_features()
 
 
+def has_masked_memory(itemsize: int) -> bool:
+    return has_avx512() or (has_avx2() and itemsize >= 4)
+
+
 def has_float16_conversion() -> bool:
     return bool({"f16c", "fp-armv8"} & cpu_features())
 
