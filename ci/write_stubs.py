@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 import fastops  # noqa: E402
-from fastops._ops.define import NUMPY_KEYWORDS, PointwiseOp  # noqa: E402
+from fastops._ops.define import PointwiseOp  # noqa: E402
+from fastops._ops.fronts import NUMPY_KEYWORDS  # noqa: E402
 from fastops._registry import OPS, Entry, namespace  # noqa: E402
 
 HEADER = """\

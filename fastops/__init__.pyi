@@ -292,6 +292,33 @@ def autocast_to_reduced_precision(
 ) -> Tensor:
     """float32 as `cpu_dtype`, if `cpu_enabled`. Anything else is handed back."""
 
+def batch_norm(
+    input: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    training: builtins.bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-05,
+) -> Tensor:
+    """(input - mean) / sqrt(variance + eps) * weight + bias, for each channel along axis 1.
+
+    Training uses the batch's own moments, and moves the running ones towards them in place."""
+
+def binary_cross_entropy_with_logits(
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+    pos_weight: ArrayLike | None = None,
+) -> Tensor:
+    """The cross entropy of sigmoid(input) against probabilities, in the dtype of those.
+
+    `weight` scales each loss and `pos_weight` its positive term. Both broadcast to the input."""
+
 @with_ufunc
 def bitwise_and(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input & other."""
@@ -421,6 +448,20 @@ def count_nonzero(
     input: ArrayLike, dim: Dims = None, *, out: Out = None, axis: Dims | None = None
 ) -> Tensor:
     """How many elements are not zero, over `dim` or over everything."""
+
+def cross_entropy(
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    size_average: builtins.bool | None = None,
+    ignore_index: int = -100,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`nll_loss` of `log_softmax`. A target of the input's shape holds probabilities.
+
+    `label_smoothing` is the share of each target that is spread evenly over the classes."""
 
 @with_ufunc
 def deg2rad(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -599,6 +640,15 @@ def gelu_backward(
 def glu(input: ArrayLike, dim: int = -1, *, out: Out = None, axis: int | None = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
 
+def group_norm(
+    input: ArrayLike,
+    num_groups: int,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-05,
+) -> Tensor:
+    """Normalise each sample over each group of channels, then apply each channel's weight and bias."""
+
 @with_ufunc
 def gt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input > other."""
@@ -691,6 +741,16 @@ def isneginf(input: ArrayLike, *, out: Out = None) -> Tensor:
 @with_ufunc
 def isposinf(input: ArrayLike, *, out: Out = None) -> Tensor:
     """input == inf."""
+
+def l1_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+    weight: ArrayLike | None = None,
+) -> Tensor:
+    """|input - target|. With a weight for each element, the mean is over their sum."""
 
 @with_ufunc
 def lcm(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -848,7 +908,7 @@ def max(
     axis: ArrayLike | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Any:
-    """The largest element; (values, indices) along an integer `dim`; or `maximum` of two arrays."""
+    """The largest element, (values, indices) along an int `dim`, or `maximum` of two arrays."""
 
 @with_ufunc
 def maximum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -876,7 +936,7 @@ def min(
     axis: ArrayLike | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Any:
-    """The smallest element; (values, indices) along an integer `dim`; or `minimum` of two arrays."""
+    """The smallest element, (values, indices) along an int `dim`, or `minimum` of two arrays."""
 
 @with_ufunc
 def minimum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -886,12 +946,48 @@ def minimum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def mish(input: ArrayLike, inplace: builtins.bool = False, *, out: Out = None) -> Tensor:
     """input * tanh(softplus(input))."""
 
+def mse_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+    weight: ArrayLike | None = None,
+) -> Tensor:
+    """(input - target)**2. With a weight for each element, the mean is over their sum."""
+
 @with_ufunc
 def mul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input * other."""
 
 def mul_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`mul`, written over `input`."""
+
+def multi_margin_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: ArrayLike | None = None,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+) -> Tensor:
+    """max(0, margin - input[target] + input[i])**p, summed over the other classes i.
+
+    Each sample's sum is divided by the number of classes and scaled by `weight[target]`."""
+
+def multilabel_margin_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+) -> Tensor:
+    """max(0, 1 - input[label] + input[i]), summed over labels and over classes i that are not one.
+
+    A row of `target` lists a sample's labels, up to the first -1. Each sample's sum is divided by
+    the number of classes."""
 
 @with_ufunc
 def multiply(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -943,6 +1039,31 @@ def nansum(
 ) -> Tensor:
     """`sum`, with NaN counting as zero."""
 
+def native_batch_norm_legit_no_training(
+    input: ArrayLike,
+    weight: ArrayLike | None,
+    bias: ArrayLike | None,
+    running_mean: ArrayLike,
+    running_var: ArrayLike,
+    momentum: float,
+    eps: float,
+    *,
+    out: tuple[Tensor, Tensor, Tensor] | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`batch_norm` outside training, with two empty arrays in place of the batch's moments."""
+
+def native_group_norm(
+    input: ArrayLike,
+    weight: ArrayLike | None,
+    bias: ArrayLike | None,
+    N: int,
+    C: int,
+    HxW: int,
+    group: int,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`group_norm`, with each group's mean and 1 / sqrt(variance + eps), of shape (N, group)."""
+
 @with_ufunc
 def ne(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input != other."""
@@ -974,6 +1095,19 @@ def nextafter(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
 def nextafter_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`nextafter`, written over `input`."""
+
+def nll_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    size_average: builtins.bool | None = None,
+    ignore_index: int = -100,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+) -> Tensor:
+    """Minus the log-probability of each target's class, which runs along axis 1 or the only one.
+
+    `weight` has a factor for each class. The mean is over the weights of the targets that count."""
 
 @with_ufunc
 def polar(abs: ArrayLike, angle: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1140,6 +1274,15 @@ def sinh(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def sinh_(input: ArrayLike) -> Tensor:
     """`sinh`, written over `input`."""
+
+def soft_margin_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: builtins.bool | None = None,
+    reduce: builtins.bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+) -> Tensor:
+    """log(1 + exp(-target * input)), for targets of 1 and -1."""
 
 @with_ufunc
 def softplus(

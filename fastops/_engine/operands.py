@@ -1,5 +1,6 @@
 """Checking what users pass: operands, shapes and `out`."""
 
+import functools
 import itertools
 import operator
 import sys
@@ -20,10 +21,28 @@ class Sticky(np.ndarray):
     """The base of array types that a result takes from its inputs."""
 
 
+class ContainerFound(Exception):
+    """An argument is more than an array. The op's front catches this; nothing is written yet."""
+
+
+def container_library(value: Any) -> str | None:
+    """The name of xarray, pandas or dask for that library's arrays. None of them is imported."""
+    return _library_of(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)
+def _library_of(kind: type) -> str | None:
+    roots = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    found = next((root for root in roots if root in ("xarray", "pandas", "dask")), None)
+    return found if hasattr(kind, "__array__") else None
+
+
 def as_array(name: str, value: Any) -> np.ndarray:
     """`value` as a plain ndarray of a dtype that we have, without a copy where there is data."""
     if type(value) is not np.ndarray:
         refuse_mask(name, value)
+        if container_library(value):
+            raise ContainerFound
         try:
             value = np.asarray(value)
         except ValueError as error:

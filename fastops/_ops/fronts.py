@@ -1,0 +1,121 @@
+"""The functions that users call, written out as source: `*args` would double a small call's time.
+
+A front has the op's real signature. It maps NumPy's keywords to torch's, and passes a call on to
+`containers_handler` if the op finds an xarray, pandas or Dask object among its arguments.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable
+from inspect import Parameter
+from typing import Any
+
+from fastops._engine.operands import ContainerFound
+from fastops._engine.pointwise import Pointwise
+
+NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+# Takes the op's name and its arguments by name. The layer above sets it.
+containers_handler: Callable[[str, dict[str, Any]], Any]
+
+_MISSING = object()
+
+
+def of_function(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    arguments = list(inspect.signature(function).parameters.values())
+    passed = (f"{x.name}={x.name}" if x.kind == x.KEYWORD_ONLY else x.name for x in arguments)
+    front = _write(name, arguments, function, ", ".join(passed), function.__doc__)
+    front.__wrapped__ = function
+    return front
+
+
+def of_kernel(name: str, kernel: Pointwise, inplace_flag: bool) -> Callable[..., Any]:
+    """The formula's arguments and `out`, and `inplace` as `torch.nn.functional` has it."""
+    arguments = [x for x in kernel.signature.parameters.values() if x.name != "result_dtype"]
+    names = [x.name for x in arguments]
+    types = {x: "complex" if x in kernel.parameters else "ArrayLike" for x in names}
+    out = "out"
+    if inplace_flag:
+        arguments.append(Parameter("inplace", Parameter.POSITIONAL_OR_KEYWORD, default=False))
+        out, types["inplace"] = f"_target(_name, {names[0]}, True, out) if inplace else out", "bool"
+    arguments.append(Parameter("out", Parameter.KEYWORD_ONLY, default=None))
+    passed = f"{', '.join(names)}, out={out}"
+    front = _write(name, arguments, kernel.run, passed, kernel.formula.__doc__)
+    front.__annotations__ = {**types, "out": "Out", "return": "Tensor"}
+    return front
+
+
+def in_place_twin(name: str, front: Callable[..., Any]) -> Callable[..., Any]:
+    arguments = list(inspect.signature(front).parameters.values())
+    first = arguments[0].name
+
+    def twin(*values: Any, **keywords: Any) -> Any:
+        return front(*values, **keywords, out=values[0] if values else keywords.get(first))
+
+    kept = [x for x in arguments if x.name not in ("out", "inplace")]
+    return _present(twin, f"{name}_", kept, f"`{name}`, written over `{first}`.")
+
+
+def target(name: str, input: Any, inplace: bool, out: Any) -> Any:
+    """Where a function with both `inplace` and `out` arguments writes."""
+    if inplace and out is not None:
+        raise ValueError(f"{name}: give either inplace=True or out, not both")
+    return input if inplace else out
+
+
+def _write(
+    name: str, arguments: list[Parameter], run: Callable[..., Any], passed: str, doc: str | None
+) -> Any:
+    names = [x.name for x in arguments]
+    aliases = {alias: x for alias, x in NUMPY_KEYWORDS.items() if x in names and alias not in names}
+    extra = [Parameter(alias, Parameter.KEYWORD_ONLY, default=None) for alias in aliases]
+    # A required `dim` may come as `axis`, so Python cannot be the one to miss it.
+    optional_from = names.index("dim") if "axis" in aliases else len(names)
+    required = [x.name for x in arguments[optional_from:] if x.default is x.empty]
+    defaults = {x.name: _MISSING if x.name in required else x.default for x in arguments + extra}
+
+    listed = []
+    for each in arguments + extra:
+        if each.kind == each.KEYWORD_ONLY and "*" not in listed:
+            listed.append("*")
+        has_default = defaults[each.name] is not each.empty
+        listed.append(f"{each.name}=_defaults[{each.name!r}]" if has_default else each.name)
+    lines = [f"def front({', '.join(listed)}):"]
+    for alias, x in aliases.items():
+        lines += [
+            f"if {alias} is not None: {x} = _aliased(_name, {alias!r}, {alias}, {x} is _defaults[{x!r}])"
+        ]
+    lines += [f"if {x} is _MISSING: _missed(_name, {x!r})" for x in required]
+    lines += [f"try: return _run({passed})", "except _ContainerFound: pass"]
+    lines += [f"return _on_containers(_name, dict({', '.join(f'{x}={x}' for x in names)}))"]
+
+    scope = {**_HELPERS, "_name": name, "_run": run, "_defaults": defaults}
+    exec(compile("\n    ".join(lines), f"<fastops.{name}>", "exec"), scope)
+    return _present(scope["front"], name, arguments + extra, doc)
+
+
+def _aliased(name: str, alias: str, value: Any, original_is_unset: bool) -> Any:
+    if not original_is_unset:
+        raise TypeError(f"{name}: give either {NUMPY_KEYWORDS[alias]} or {alias}, not both")
+    return value
+
+
+def _missed(name: str, argument: str) -> None:
+    raise TypeError(f"{name}: the argument {argument} is required")
+
+
+_HELPERS = {
+    "_MISSING": _MISSING,
+    "_ContainerFound": ContainerFound,
+    "_aliased": _aliased,
+    "_missed": _missed,
+    "_target": target,
+    "_on_containers": lambda name, arguments: containers_handler(name, arguments),  # noqa: F821
+}
+
+
+def _present(function: Any, name: str, arguments: Iterable[Parameter], doc: str | None) -> Any:
+    """Set what `help` shows and `pickle` looks up. Spelled out, ArrayLike would fill a screen."""
+    function.__module__, _, function.__name__ = f"fastops.{name}".rpartition(".")
+    function.__qualname__, function.__doc__ = function.__name__, doc
+    function.__signature__ = inspect.Signature([x.replace(annotation=x.empty) for x in arguments])
+    return function
