@@ -1,0 +1,234 @@
+"""The SIMD loops of a scan: scanning a tile, totalling one, and merging totals.
+
+A line is the elements of one scan, and its state lives in a slot. Each component of the state has
+an array of slots, `spacing` bytes after the one before and padded to whole vectors.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastops._dtypes import COMPLEX, FLOAT64, HALF, INT32, INT64, DType
+from fastops._engine.loops import Input, apply
+from fastops._jit.pointers import struct
+from fastops._simd import target
+from fastops._simd.complex import Number
+from fastops._simd.convert import convert
+from fastops._simd.flow import Variable, choose, leaves, map_lanes, select, steps
+from fastops._simd.folds import State
+from fastops._simd.kernel import compile_kernel
+from fastops._simd.lanes import Lanes, concatenate, constant, lane_numbers, shuffle
+from fastops._simd.memory import Pointer
+from fastops._simd.scans import Scan
+
+WIDEST = 32  # elements that a loop takes at once, on any CPU
+_AHEAD = 2048  # bytes to prefetch
+
+# A loop's first argument. Its second holds the operands' addresses and its third their row steps.
+TILE = struct(
+    before=np.intp,  # the slots that the lines go on from, or null at their start
+    after=np.intp,
+    spacing=np.intp,
+    lines=np.intp,
+    length=np.intp,
+    first_index=np.intp,
+)
+
+
+class Recipe(NamedTuple):
+    """What is compiled."""
+
+    scan: type[Scan]
+    input: Input
+    outputs: tuple[tuple[DType, DType], ...]  # each result's dtype, and the one to store it as
+
+
+class _Tracer:
+    def __init__(self, recipe: Recipe, tile: Lanes) -> None:
+        words = Pointer.at(tile, INT64)
+        self.recipe = recipe
+        self.tile: Any = {name: words[index] for index, name in enumerate(TILE.names or ())}
+        self.sample = convert(constant(0, INT32), recipe.input.rounded)
+        self.scan = recipe.scan(self.sample.dtype)
+        self.register = target.register_bytes() // 8  # in lanes of a state
+        self.registers = 1 if self.sample.dtype in COMPLEX else 2  # to work on at once
+
+    def row(self, addresses: Lanes, row_steps: Lanes, row: Lanes) -> list[Pointer]:
+        corners, gaps = Pointer.at(addresses, INT64), Pointer.at(row_steps, INT64)
+        dtypes = [self.recipe.input.stored, *(stored for _, stored in self.recipe.outputs)]
+        return [Pointer.at(corners[k] + gaps[k] * row, dtype) for k, dtype in enumerate(dtypes)]
+
+    def element(self, loaded: Number) -> Number:
+        return apply(lambda x: x, [self.recipe.input], [loaded])
+
+    def empty(self, width: int) -> State:
+        return self.scan.start(self.sample.spread(width))
+
+    def _slots(self, address: Lanes, like: State, line: Lanes) -> Iterator[Pointer]:
+        for number, component in enumerate(leaves(like)):
+            yield Pointer.at(address + self.tile["spacing"] * number, component.dtype) + line
+
+    def load(self, address: Lanes, line: Lanes, width: int) -> State:
+        """A null address stands for empty states."""
+        empty = self.empty(width)
+        slots = self._slots(address, empty, line)
+        return choose(
+            address != 0, lambda: map_lanes(lambda _: next(slots).load(width), empty), lambda: empty
+        )
+
+    def keep(self, state: State, line: Lanes) -> None:
+        slots = self._slots(self.tile["after"], state, line)
+        for slot, component in zip(slots, leaves(state), strict=True):
+            slot.store(component)
+
+    def results(self, state: State) -> tuple[Number, ...]:
+        values = self.scan.finish(state, constant(0, FLOAT64))
+        values = values if isinstance(values, tuple) else (values,)
+        return tuple(
+            value if result in HALF and stored == result else convert(value, result)
+            for value, (result, stored) in zip(values, self.recipe.outputs, strict=True)
+        )
+
+
+def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+    """Each row of the tile is a contiguous stretch of one line."""
+    tracer = _Tracer(recipe, tile)
+    length, grain = tracer.tile["length"], tracer.registers**2
+    width = tracer.register * grain
+    for line in steps(0, tracer.tile["lines"]):
+        source, *outputs = operands = tracer.row(addresses, row_steps, line)
+        first = tracer.load(tracer.tile["before"], line, 1)
+        carry = Variable(map_lanes(lambda x: x.spread(tracer.register), first))
+        for index in steps(0, length, width):
+            for operand in operands:
+                (operand + index).plus_bytes(_AHEAD).prefetch(width)
+            x = tracer.element((source + index).load_some(length - index, width))
+            positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
+            states = _scan_vector(tracer.scan, carry.value, x, positions, grain)
+            carry.value = map_lanes(lambda x: x[x.width - 1].spread(x.width), states[-1])
+            results = map_lanes(_interleaved, *map(tracer.results, states))
+            for output, result in zip(outputs, results, strict=True):
+                (output + index).store_some(length - index, result)
+        tracer.keep(map_lanes(lambda x: x[0], carry.value), line)
+
+
+def _scan_vector(scan: Scan, carry: State, x: Number, positions: Lanes, grain: int) -> list[State]:
+    """The states after the first, second, ... of each `grain` neighbours in `x`.
+
+    Each lane totals its neighbours, the totals are scanned across the lanes, and each goes over
+    its neighbours again. That takes about half the merges of scanning every register by itself.
+    """
+    elements = [map_lanes(lambda v: v[k::grain], (x, positions)) for k in range(grain)]  # noqa: B023
+    totals = scan.single(*elements[0])
+    for element in elements[1:]:
+        totals = scan.step(totals, *element)
+    ends = scan.merge(carry, _scan_lanes(scan, totals))
+    states = [map_lanes(_shifted, carry, ends)]
+    for element in elements[:-1]:
+        states.append(scan.step(states[-1], *element))
+    return [*states[1:], ends]
+
+
+def _scan_lanes(scan: Scan, state: State) -> State:
+    """Sklansky's scan: in groups that double, the upper half takes in the total of the lower."""
+    width = leaves(state)[0].width
+    for half in (1 << level for level in range(width.bit_length() - 1)):
+        ends = [lane & -2 * half | half - 1 for lane in range(width)]
+        merged = scan.merge(map_lanes(functools.partial(shuffle, ends), state), state)
+        state = select(lane_numbers(INT64, width) & half != 0, merged, state)
+    return state
+
+
+def _shifted(first: Lanes, rest: Lanes) -> Lanes:
+    return shuffle(range(first.width - 1, 2 * first.width - 1), first, rest)
+
+
+def _interleaved(*parts: Lanes) -> Lanes:
+    width = parts[0].width
+    order = [part * width + lane for lane in range(width) for part in range(len(parts))]
+    return shuffle(order, concatenate(parts))
+
+
+def _total_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+    """The length is a multiple of `WIDEST`."""
+    tracer = _Tracer(recipe, tile)
+    scan, width = tracer.scan, tracer.register * tracer.registers**2
+    for line in steps(0, tracer.tile["lines"]):
+        source, state = tracer.row(addresses, row_steps, line)[0], Variable(tracer.empty(width))
+        for index in steps(0, tracer.tile["length"], width):
+            (source + index).plus_bytes(_AHEAD).prefetch(width)
+            positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
+            state.value = scan.step(
+                state.value, tracer.element((source + index).load(width)), positions
+            )
+        before = tracer.load(tracer.tile["before"], line, 1)
+        tracer.keep(scan.merge(before, scan.collapse(state.value)), line)
+
+
+def _scan_across(
+    recipe: Recipe, writes: bool, tile: Lanes, addresses: Lanes, row_steps: Lanes
+) -> None:
+    """Each row of the tile has one element of every line."""
+    tracer = _Tracer(recipe, tile)
+    lines, width = tracer.tile["lines"], tracer.register * tracer.registers
+    rows_ahead = _AHEAD // (lines * recipe.input.stored.itemsize) + 1
+    before = Variable(tracer.tile["before"])
+    for row in steps(0, tracer.tile["length"]):
+        source, *outputs = tracer.row(addresses, row_steps, row)
+        upcoming = tracer.row(addresses, row_steps, row + rows_ahead)
+        position = (tracer.tile["first_index"] + row).spread(width)
+        for line in steps(0, lines, width):
+            for operand in upcoming if writes else upcoming[:1]:
+                (operand + line).prefetch(width)
+            x = tracer.element((source + line).load_some(lines - line, width))
+            state = tracer.scan.step(tracer.load(before.value, line, width), x, position)
+            tracer.keep(state, line)
+            if writes:
+                for output, result in zip(outputs, tracer.results(state), strict=True):
+                    (output + line).store_some(lines - line, result)
+        before.value = tracer.tile["after"]
+
+
+def _merge(recipe: Recipe, tile: Lanes, totals: Lanes, _: Lanes) -> None:
+    tracer = _Tracer(recipe, tile)
+    for line in steps(0, tracer.tile["lines"], tracer.register):
+        pair = (tracer.load(x, line, tracer.register) for x in (tracer.tile["before"], totals))
+        tracer.keep(tracer.scan.merge(*pair), line)
+
+
+class ScanLoop(NamedTuple):
+    address: int
+    nanoseconds: float  # per element
+    components: int  # of the state
+
+
+@functools.cache
+def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
+    """`loop(tile, addresses, row steps)` writes the results and moves the slots on."""
+    components = []
+
+    def loop(tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+        components.extend(leaves(_Tracer(recipe, tile).empty(1)))
+        if along:
+            _scan_along(recipe, tile, addresses, row_steps)
+        else:
+            _scan_across(recipe, True, tile, addresses, row_steps)
+
+    kernel = compile_kernel(loop)
+    moved = recipe.input.stored.itemsize + sum(stored.itemsize for _, stored in recipe.outputs)
+    nanoseconds = 0.3 * kernel.cost / target.register_bytes() + 0.015 * moved
+    return ScanLoop(kernel.address, nanoseconds, len(components))
+
+
+@functools.cache
+def split_loops(recipe: Recipe, along: bool) -> tuple[int, int]:
+    """A loop that only moves the slots on, and `merge(tile, totals)`, which does so by totals."""
+    recipe = recipe._replace(outputs=())
+    total = (
+        functools.partial(_total_along, recipe)
+        if along
+        else functools.partial(_scan_across, recipe, False)
+    )
+    return compile_kernel(total).address, compile_kernel(functools.partial(_merge, recipe)).address

@@ -1,0 +1,172 @@
+"""The native task of a scan, which walks its tiles and calls its loops.
+
+Lines are taken a group at a time. If groups are too few to share out, they are cut into splits. A
+thread totals a split, publishes that, finds the carry from the earlier totals, and scans the split
+while it is still in the cache, so memory is read once. Nobody waits: a total that is late is
+computed again. Totals always merge from left to right, so the bits do not depend on who was first.
+
+The call's arguments are the board, the records, the input and the outputs. The board holds the next
+split to take and the progress of each; a record holds a split's total and its carry.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastops._engine.axes import add_offsets
+from fastops._engine.grid import arguments_of, plan_of
+from fastops._engine.scan_loops import TILE
+from fastops._jit.native import helper
+from fastops._jit.pointers import (
+    WORD_BYTES,
+    atomic_add,
+    call,
+    on_stack,
+    struct,
+    view_as,
+    words_at,
+)
+
+MAX_OPERANDS = 3
+MAX_GROUP = 1024
+SCRATCH_BYTES = 32768
+_MAX_COMPONENTS = 4
+_FIRST_OPERAND = 2
+_HAS_TOTAL, _HAS_CARRY = 1, 2
+_EACH_OPERAND = (np.intp, MAX_OPERANDS)
+
+# The plan. The groups' `axes.table` follows it, with a last column for a group's first line.
+PLAN = struct(
+    **dict.fromkeys(
+        (
+            *("scan", "total", "merge", "along", "operands"),
+            *("lines", "group", "groups", "groups_per_block"),
+            *("length", "run", "split_length", "splits", "spacing", "state_bytes"),
+        ),
+        np.intp,
+    ),
+    itemsizes=_EACH_OPERAND,
+    movers=_EACH_OPERAND,  # null for an operand that is not staged
+    line_steps=_EACH_OPERAND,
+    element_steps=_EACH_OPERAND,
+)
+_PLAN_BYTES = PLAN.itemsize
+_plan_at, _tile_at = view_as(PLAN), view_as(TILE)
+_tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(SCRATCH_BYTES)
+_slots_on_stack = on_stack(_MAX_COMPONENTS * (MAX_GROUP * WORD_BYTES + 64))
+_few_words, _mover_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES), on_stack(8 * WORD_BYTES)
+
+View: TypeAlias = tuple[int, int, int]  # an address, and the steps between rows and between columns
+
+
+@helper
+def _locate_group(work: int, group: int, corners: Any, tile: Any) -> None:
+    plan = _plan_at(plan_of(work))
+    for operand in range(plan.operands):
+        corners[operand] = arguments_of(work)[_FIRST_OPERAND + operand]
+    corners[plan.operands] = 0
+    add_offsets(plan_of(work) + _PLAN_BYTES, plan.operands + 1, group, corners)
+    tile.lines, tile.spacing = min(plan.group, plan.lines - corners[plan.operands]), plan.spacing
+
+
+@helper
+def _walk(work: int, corners: Any, address: int, split: int, writes: bool) -> None:
+    """Move the tile's slots through one split of a group, a run at a time."""
+    plan, tile, scratch = _plan_at(plan_of(work)), _tile_at(address), _scratch_on_stack()
+    starts, row_steps = _few_words(), _few_words()
+    operands = plan.operands if writes else 1
+    end = min((split + 1) * plan.split_length, plan.length)
+    for first in range(split * plan.split_length, end, plan.run):
+        tile.first_index, tile.length = first, min(plan.run, end - first)
+        rows, cols = (tile.lines, tile.length) if plan.along else (tile.length, tile.lines)
+        free = scratch
+        for operand in range(operands):
+            start, row_step, _ = _view(plan, corners, operand, first)
+            if plan.movers[operand]:
+                start, row_step = free, cols * plan.itemsizes[operand]
+                free += rows * row_step
+            words_at(starts)[operand], words_at(row_steps)[operand] = start, row_step
+        if plan.movers[0]:
+            dense = scratch, words_at(row_steps)[0], plan.itemsizes[0]
+            move(plan.movers[0], dense, _view(plan, corners, 0, first), rows, cols)
+        call(plan.scan if writes else plan.total, address, starts, row_steps)
+        for operand in range(1, operands):
+            if plan.movers[operand]:
+                dense = (
+                    words_at(starts)[operand],
+                    words_at(row_steps)[operand],
+                    plan.itemsizes[operand],
+                )
+                move(plan.movers[operand], _view(plan, corners, operand, first), dense, rows, cols)
+        tile.before = tile.after
+
+
+@helper
+def _view(plan: Any, corners: Any, operand: int, first: int) -> View:
+    line, element = plan.line_steps[operand], plan.element_steps[operand]
+    corner = corners[operand] + first * element
+    return (corner, line, element) if plan.along else (corner, element, line)
+
+
+@helper
+def move(mover: int, target: View, source: View, rows: int, cols: int) -> None:
+    """Call a `movers.mover`."""
+    address = _mover_words()
+    words = words_at(address)
+    words[0], words[1], words[2] = target
+    words[3], words[4], words[5] = source
+    words[6], words[7] = rows, cols
+    call(mover, address, address + 3 * WORD_BYTES, address + 6 * WORD_BYTES)
+
+
+@helper
+def _progress(work: int, record: int, gained: int) -> int:
+    return atomic_add(arguments_of(work)[0] + (1 + record) * WORD_BYTES, gained)
+
+
+@helper
+def _find_carry(work: int, group: int, split: int, corners: Any, address: int, spare: int) -> None:
+    """Point the tile at the merged totals of the earlier splits, and publish this one's record."""
+    plan, tile, first = (
+        _plan_at(plan_of(work)),
+        _tile_at(address),
+        group * _plan_at(plan_of(work)).splits,
+    )
+    size = 2 * plan.state_bytes
+    totals = arguments_of(work)[1] + first * size
+    carries = totals + plan.state_bytes
+    if split < plan.splits - 1:
+        tile.before, tile.after = 0, totals + split * size
+        _walk(work, corners, address, split, False)
+        _progress(work, first + split, 1)
+    known = max(split - 1, 0)
+    while known and _progress(work, first + known, 0) < _HAS_CARRY:
+        known -= 1
+    carry = carries + known * size if known else 0
+    for earlier in range(known, split):
+        if _progress(work, first + earlier, 0) < _HAS_TOTAL:
+            tile.before, tile.after = 0, spare
+            _walk(work, corners, address, earlier, False)
+        # Ask again: a scan in place may have begun to overwrite what was just read.
+        published = _progress(work, first + earlier, 0) >= _HAS_TOTAL
+        tile.before, tile.after = carry, carries + split * size
+        call(plan.merge, address, totals + earlier * size if published else spare, 0)
+        carry = tile.after
+    _progress(work, first + split, 1)
+    tile.before = carry
+
+
+def run_block(work: int, block: int, seat: int) -> int:
+    plan, address, corners = _plan_at(plan_of(work)), _tile_on_stack(), words_at(_few_words())
+    tile, slots, split = _tile_at(address), _slots_on_stack(), 0
+    if plan.splits > 1:  # splits must start in order, which blocks do not
+        split, block = divmod(atomic_add(arguments_of(work)[0], 1), plan.groups)
+    first = block * plan.groups_per_block
+    for group in range(first, min(first + plan.groups_per_block, plan.groups)):
+        _locate_group(work, group, corners, tile)
+        tile.before = 0
+        if plan.splits > 1:
+            _find_carry(work, group, split, corners, address, slots)
+        tile.after = slots
+        _walk(work, corners, address, split, True)
+    return 0

@@ -1,0 +1,211 @@
+"""Scans: a running fold with its dtype rule, planned for each layout and run over any arrays."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import axes, dims, grid, operands, recycler, scan_tasks
+from fastops._engine.axes import Axis
+from fastops._engine.loops import Input
+from fastops._engine.movers import mover
+from fastops._engine.reduction import Layout
+from fastops._engine.scan_loops import WIDEST, Recipe, scan_loop, split_loops
+from fastops._jit import native
+from fastops._simd.scans import Scan
+
+# All in elements. Results depend on these, and on nothing about the machine's threads.
+SHORT_LINE = 32  # a shorter contiguous line is transposed rather than scanned along
+NARROW = 16  # and so are fewer contiguous lines than this
+BLOCK = 32768
+ENOUGH_LINES = {True: 64, False: 1024}  # to share out without splits, along and across
+_NARROWEST_GROUP = 256  # of lines across, unless there are no more
+_MOST_RECORD_BYTES = 8 << 20
+
+
+class Recurrence(NamedTuple):
+    scan: type[Scan]
+    element: DType  # what the input is converted to
+    results: tuple[DType, ...]
+
+
+Rule: TypeAlias = Callable[[str, DType, DType | None], Recurrence]
+
+
+class _Plan(NamedTuple):
+    allocate: Callable[[DType], ndarray]
+    results: tuple[DType, ...]
+    grid: grid.Grid
+    records: int
+    record_bytes: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scanning:
+    """`rule(name, input dtype, dtype argument)` says what to run, or raises TypeError."""
+
+    name: str
+    rule: Rule
+
+    def run(self, input: Any, dim: Any, dtype: Any = None, out: Any = None) -> Any:
+        """The result, or a tuple of several."""
+        if type(input) is ndarray and type(dim) is int and dtype is None and out is None:
+            plan = _cached_plan(self, (input.dtype, input.shape, input.strides), dim, None, None)
+            results = tuple(map(plan.allocate, plan.results))
+            _execute(plan, input, results)
+        else:
+            results = self._run_generally(input, dim, dtype, out)
+        return results if len(results) > 1 else results[0]
+
+    def describe(self, given: DType, ndim: int, dim: Any, dtype: Any) -> tuple[Recurrence, int]:
+        """Check a call and give its dtypes and axis. Results have the input's shape."""
+        name = self.name
+        asked = None if dtype is None else dt.canonical(name, dtype)
+        return self.rule(name, dt.canonical(name, given), asked), dims.one_dim(name, dim, ndim)
+
+    def _run_generally(self, input: Any, dim: Any, dtype: Any, out: Any) -> tuple[Any, ...]:
+        array = operands.as_tensor(self.name, input)
+        recurrence, dim = self.describe(array.dtype, array.ndim, dim, dtype)
+        dtype = None if dtype is None else np.dtype(dtype)
+        if out is None:
+            plan = _cached_plan(self, _layout(array), dim, dtype, None)
+            results = [plan.allocate(result) for result in plan.results]
+            _execute(plan, array, results)
+            return tuple(operands.like_inputs(result, [input]) for result in results)
+        outs = operands.as_outs(self.name, out, array.shape, recurrence.results)
+        for each in outs:
+            array = operands.apart_from(each, array)
+        plan = _cached_plan(self, _layout(array), dim, dtype, tuple(map(_layout, outs)))
+        _execute(plan, array, outs)
+        return tuple(out) if len(outs) > 1 else (out,)
+
+
+def _layout(array: ndarray) -> Layout:
+    return array.dtype, array.shape, array.strides
+
+
+def _execute(plan: _Plan, input: ndarray, outs: Sequence[ndarray]) -> None:
+    if plan.records:
+        board, records = np.zeros(1 + plan.records, np.intp), np.zeros(plan.record_bytes, np.uint8)
+        plan.grid.run(board, records, input, *outs)
+    else:
+        plan.grid.run(None, None, input, *outs)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cached_plan(
+    op: Scanning, layout: Layout, dim: int, dtype: DType | None, outs: tuple[Layout, ...] | None
+) -> _Plan:
+    stored, shape, strides = layout
+    (scan, element, results), dim = op.describe(stored, len(shape), dim, dtype)
+    order = _memory_order(shape, strides)
+    allocate = _allocator(shape, order)
+    if 0 in shape:
+        return _Plan(allocate, results, grid.Grid(0, 0, 0), 0, 0)
+    outs = outs or tuple((x, shape, _dense_strides(shape, order, x.itemsize)) for x in results)
+    outputs = tuple((result, out[0]) for result, out in zip(results, outs, strict=True))
+    layouts = layout, *outs
+    walk = [Axis(n, tuple(x[2][axis] for x in layouts)) for axis, n in enumerate(shape)]
+    line = walk.pop(dim) if walk else Axis(1, (0,) * len(layouts))
+    recipe = Recipe(scan, Input(stored, element, False), outputs)
+    itemsizes = [x[0].itemsize for x in layouts]
+    return _Plan(
+        allocate, results, *_grid(recipe, itemsizes, axes.merged(walk, len(layouts)), line)
+    )
+
+
+def _memory_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """The axes from the outermost inwards. Results keep this order, to spare a transposition."""
+    moving = [axis for axis, extent in enumerate(shape) if extent > 1 and strides[axis]]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return [next(ranked) if axis in moving else axis for axis in range(len(shape))]
+
+
+def _dense_strides(shape: Sequence[int], order: list[int], itemsize: int) -> tuple[int, ...]:
+    inner = (order[order.index(axis) + 1 :] for axis in range(len(shape)))
+    return tuple(itemsize * math.prod(shape[axis] for axis in each) for each in inner)
+
+
+def _allocator(shape: tuple[int, ...], order: list[int]) -> Callable[[DType], ndarray]:
+    empty: Any = grid.empty if math.prod(shape) * 16 >= recycler.SMALLEST else np.empty
+    if order == sorted(order):
+        return functools.partial(empty, shape)
+    permuted, back = tuple(shape[axis] for axis in order), np.argsort(order).tolist()
+    return lambda dtype: empty(permuted, dtype).transpose(back)
+
+
+def _runs_along(across: Axis, line: Axis) -> bool:
+    """Whether vectors hold neighbours on a line, rather than one element each of several lines."""
+    wide, long = across.extent >= NARROW, line.extent >= SHORT_LINE
+    if wide and long:
+        return axes.pace(line) <= axes.pace(across)
+    return not wide and line.extent >= across.extent
+
+
+def _tile(across: Axis, line: Axis, along: bool, staged_bytes: int) -> tuple[int, int]:
+    """The lines in a group, and the elements of each in a run."""
+    group = min(across.extent, scan_tasks.MAX_GROUP)
+    if not staged_bytes and along:
+        return min(group, max(BLOCK // line.extent, 1)), line.extent
+    if not staged_bytes:
+        groups = max(-(-across.extent // group), min(across.extent // _NARROWEST_GROUP, 4))
+        return min(_round_up(-(-across.extent // groups), WIDEST), group), line.extent
+    area = scan_tasks.SCRATCH_BYTES // staged_bytes
+    if not along:
+        group = min(group, area // min(line.extent, WIDEST) & -NARROW)
+        return group, area // group
+    crossed = axes.pace(across) < axes.pace(line)
+    run = min(line.extent, area // min(group, NARROW if crossed else 1) & -WIDEST)
+    return min(group, area // run), run
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _grid(
+    recipe: Recipe, itemsizes: list[int], others: list[Axis], line: Axis
+) -> tuple[grid.Grid, int, int]:
+    """Also the number of records, and their size in all."""
+    chosen = max(range(len(others)), key=lambda at: min(others[at].extent, NARROW))
+    across = others[chosen]
+    along = not recipe.scan.in_order and _runs_along(across, line)
+    vector_axis = line if along else across
+    staged = [
+        size if vector_axis.extent > 1 and step != size else 0
+        for step, size in zip(vector_axis.steps, itemsizes, strict=True)
+    ]
+    group, run = _tile(across, line, along, sum(staged))
+    walk = [Axis(axis.extent, (*axis.steps, 0)) for axis in others]
+    walk[chosen] = Axis(-(-across.extent // group), (*(x * group for x in across.steps), group))
+    groups, lines = (math.prod(axis.extent for axis in each) for each in (walk, others))
+
+    loop = scan_loop(recipe, along)
+    spacing = _round_up(group, NARROW) * 8 + 64  # apart in the cache's sets
+    state_bytes = spacing * loop.components
+    splits = min(group * line.extent // BLOCK, _MOST_RECORD_BYTES // (2 * state_bytes * groups))
+    if recipe.scan.in_order or lines >= ENOUGH_LINES[along]:
+        splits = 1
+    split_length = _round_up(-(-line.extent // max(splits, 1)), WIDEST)
+    splits = -(-line.extent // split_length)
+    groups_per_block = 1 if splits > 1 else max(BLOCK // (group * line.extent), 1)
+
+    words = [loop.address, *(split_loops(recipe, along) if splits > 1 else (0, 0)), along]
+    words += [len(itemsizes), across.extent, group, groups, groups_per_block]
+    words += [line.extent, run, split_length, splits, spacing, state_bytes]
+    for column in (itemsizes, [size and mover(size) for size in staged], across.steps, line.steps):
+        words += [*column, *[0] * (scan_tasks.MAX_OPERANDS - len(column))]
+    nanoseconds = lines * line.extent * (loop.nanoseconds + 0.15 * np.count_nonzero(staged))
+    task, blocks = native.address_of(scan_tasks.run_block), -(-groups // groups_per_block) * splits
+    records = blocks if splits > 1 else 0
+    return (
+        grid.Grid(task, blocks, nanoseconds, words + axes.table(walk)),
+        records,
+        records * 2 * state_bytes,
+    )

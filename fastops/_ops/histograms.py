@@ -1,0 +1,153 @@
+"""Counting elements in bins."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine.histogram import histogram
+from fastops._engine.operands import as_int, as_outs, as_tensor, like_inputs
+from fastops._engine.reduction import Dtypes, Reduction
+from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.settings import element, real_number
+from fastops._simd import folds
+from fastops._simd.complex import Number
+from fastops._simd.folds import Fold, State
+from fastops._simd.lanes import Lanes, at_most, where
+
+
+class _Range(Fold):
+    """The smallest and the largest element, in one pass."""
+
+    def __init__(self, dtype: DType, settings: Sequence[Lanes] = ()) -> None:
+        self.low, self.high = folds.Min(dtype), folds.Max(dtype)
+
+    def start(self, x: Lanes) -> State:
+        return self.low.start(x), self.high.start(x)
+
+    def step(self, state: State, x: Number, position: Lanes) -> State:
+        return self.merge(state, (x, x))
+
+    def merge(self, a: State, b: State) -> State:
+        return self.low.merge(a[0], b[0]), self.high.merge(a[1], b[1])
+
+
+_range = Reduction("range", _Range, lambda _, given, __: Dtypes(given, given * 2))
+
+
+def _range_of(array: Tensor) -> tuple[Any, Any]:
+    low, high = _range.run(array)
+    return low.item(), high.item()
+
+
+def _equal_bins(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+    """torch's arithmetic, step for step, since its roundings decide where the edges fall."""
+    low, high, scale, span = (setting.to(x.dtype) for setting in settings)
+    position = (x * scale - low * scale) * bins.to(x.dtype) / span
+    signed = np.dtype(f"i{bins.dtype.itemsize}")
+    return where(
+        (x >= low) & (x <= high), at_most(position.to(signed).to(bins.dtype), bins - 1), bins
+    )
+
+
+def _check_histc(given: DType, bins: Any, low: Any, high: Any) -> tuple[DType, int, float, float]:
+    dtype, bins = dt.canonical("histc", given), as_int("histc", "bins", bins)
+    if dtype not in dt.FLOATING:
+        raise TypeError(f"histc: not defined for {dtype}")
+    if bins < 1:
+        raise ValueError(f"histc: bins must be positive, got {bins}")
+    low, high = real_number("histc", "min", low), real_number("histc", "max", high)
+    if low == high:
+        return dtype, bins, 0, 0
+    _check_range(element("histc", "min", low, dtype), element("histc", "max", high, dtype))
+    return dtype, bins, low, high
+
+
+def _check_range(low: float, high: float) -> None:
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise ValueError(f"histc: the range [{low}, {high}] is not finite")
+    if low > high:
+        raise ValueError(f"histc: min={low} is above max={high}")
+
+
+@functools.lru_cache(maxsize=256)
+def _bin_settings(dtype: DType, bins: int, low: float, high: float) -> tuple[float, ...]:
+    """The outer edges, a power of two that prevents overflow, and their scaled distance."""
+    rounded = dt.compute_dtype(dtype).type
+    first, last = (float(dtype.type(edge)) for edge in (low, high))
+    fits = (last / 2 - first / 2) * min(bins, 2**63) < dt.largest(np.dtype(rounded)) / 4
+    scale = 1.0 if fits else 2.0**-66
+    return first, last, scale, float(rounded(last * scale - first * scale)) or 1.0
+
+
+def _middle_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+    return (bins >> 1).spread(x.width)
+
+
+@operator()
+def histc(
+    input: ArrayLike, bins: int = 100, min: float = 0, max: float = 0, *, out: Out = None
+) -> Tensor:
+    """How many elements fall in each of `bins` equal bins from `min` to `max`, both included.
+
+    If those are equal, the range is that of the input. The counts have the input's dtype.
+    """
+    array = as_tensor("histc", input)
+    dtype, bins, low, high = _check_histc(array.dtype, bins, min, max)
+    outs = [] if out is None else as_outs("histc", out, (bins,), [dtype])
+    if low == high and array.size:
+        low, high = _range_of(array)
+        _check_range(low, high)
+    binning = _middle_bin if low == high else _equal_bins
+    counts = histogram(
+        "histc", binning, [array], bins, dtype, _bin_settings(dtype, bins, low, high)
+    )
+    if out is None:
+        return like_inputs(counts, [input])
+    with np.errstate(over="ignore"):
+        np.copyto(outs[0], counts, casting="unsafe")
+    return out
+
+
+def _own_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+    """The bound matters only if another thread changes the input after it was checked."""
+    return at_most(x.to(bins.dtype), bins)
+
+
+def _check_bincount(arrays: Sequence[Tensor], minlength: Any) -> tuple[DType, int]:
+    given, *weights = (dt.canonical("bincount", x.dtype) for x in arrays)
+    if given not in dt.INTEGER:
+        raise TypeError(f"bincount: expected integers, got {given}")
+    if arrays[0].ndim != 1:
+        raise ValueError(f"bincount: expected a 1-d input, got shape {arrays[0].shape}")
+    if (minlength := as_int("bincount", "minlength", minlength)) < 0:
+        raise ValueError(f"bincount: minlength must not be negative, got {minlength}")
+    if not weights:
+        return dt.INT64, minlength
+    if weights[0] in dt.COMPLEX:
+        raise TypeError(f"bincount: weights must be real, got {weights[0]}")
+    if arrays[1].shape != arrays[0].shape:
+        raise ValueError(
+            f"bincount: {arrays[0].size} elements, but weights of shape {arrays[1].shape}"
+        )
+    if not arrays[0].size:
+        return dt.INT64, minlength  # as in torch and NumPy
+    return dt.FLOAT32 if weights[0] == dt.FLOAT32 else dt.FLOAT64, minlength
+
+
+@operator()
+def bincount(input: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in a 1-d input, or the sum of its `weights`."""
+    inputs = [input] if weights is None else [input, weights]
+    arrays = [as_tensor("bincount", x) for x in inputs]
+    dtype, bins = _check_bincount(arrays, minlength)
+    if arrays[0].size:
+        low, high = _range_of(arrays[0])
+        if low < 0:
+            raise ValueError(f"bincount: the input must not be negative, got {low}")
+        bins = max(bins, high + 1)
+    return like_inputs(histogram("bincount", _own_bin, arrays, bins, dtype), inputs)

@@ -1,0 +1,133 @@
+"""Scans: folds that give a result after every element."""
+
+import math
+from typing import Any
+
+from fastops import _dtypes as dt
+from fastops._simd import cmath, exponential, folds, logarithm
+from fastops._simd.complex import Complex, Number
+from fastops._simd.floats import decompose, scale2
+from fastops._simd.flow import map_lanes, select
+from fastops._simd.folds import Fold, State, widened
+from fastops._simd.lanes import Lanes, at_least, clamp, constant, fma, isfinite, isnan, where
+
+_OUT_OF_RANGE = 1200  # an exponent at which every significand overflows or vanishes
+
+
+class Scan(Fold):
+    """A fold without runs: `step` and `merge` take the same states, and positions are int64.
+
+    `step` sees elements in order. `merge` must not mind which of its states comes first.
+    """
+
+    in_order = False  # whether there is no `merge`, so that only separate lines share a vector
+
+    def single(self, x: Number, position: Lanes) -> State:
+        """The state of one element."""
+        return self.step(self.start(x), x, position)
+
+
+class Sum(Scan, folds.Sum):
+    def start(self, x: Number) -> State:
+        return tuple(map(widened, super().start(x)))
+
+    def single(self, x: Number, position: Lanes) -> State:
+        return widened(x), *self.start(x)[1:]
+
+
+class IntegerProduct(Scan, folds.Product):
+    def single(self, x: Number, position: Lanes) -> State:
+        return widened(x)
+
+
+class Product(Scan):
+    """(m, k) for m * 2**k, which cannot overflow.
+
+    In plain floats, a stretch of large factors that follows a zero would merge with it to NaN.
+    """
+
+    def start(self, x: Number) -> State:
+        return widened(x).like(1), constant(0, dt.FLOAT64, x.width)
+
+    def single(self, x: Number, position: Lanes) -> State:
+        return _normalised(widened(x))
+
+    def step(self, state: State, x: Number, position: Lanes) -> State:
+        if dt.real_dtype(x.dtype) == dt.FLOAT32:  # m has room for any such factor
+            return self.merge(state, (widened(x), 0))
+        return self.merge(state, self.single(x, position))
+
+    def merge(self, a: State, b: State) -> State:
+        m, k = _normalised(a[0] * b[0])
+        return m, a[1] + b[1] + k
+
+    def finish(self, state: State, count: Lanes) -> Number:
+        k = clamp(state[1], -_OUT_OF_RANGE, _OUT_OF_RANGE)
+        return map_lanes(lambda part: scale2(part, k, below_two=True), state[0])
+
+
+def _normalised(x: Number) -> tuple[Number, Lanes]:
+    """(m, k) with x = m * 2**k and m next to 1 in size, unless it is zero, infinite or NaN."""
+    size = at_least(abs(x.real), abs(x.imag)) if isinstance(x, Complex) else abs(x)
+    k = decompose(where((size > 0) & isfinite(size), size, 1))[1]
+    return map_lanes(lambda part: scale2(part, -k), x), k
+
+
+class Max(Scan, folds.Max):
+    """The value and index of the last maximum, or of the last NaN."""
+
+    def start(self, x: Lanes) -> State:
+        return super().start(x), constant(-1, dt.INT64, x.width)
+
+    def single(self, x: Lanes, position: Lanes) -> State:
+        return x, position
+
+    def _displaces(self, later: Lanes, earlier: Lanes) -> Lanes:
+        return (later >= earlier if self.highest else later <= earlier) | isnan(later)
+
+    def step(self, state: State, x: Lanes, position: Lanes) -> State:
+        return select(self._displaces(x, state[0]), (x, position), state)
+
+    def merge(self, a: Any, b: Any) -> State:
+        b_wins = where(b[1] > a[1], self._displaces(b[0], a[0]), ~self._displaces(a[0], b[0]))
+        return select(b_wins, b, a)
+
+
+class Min(Max):
+    highest = False
+
+
+class LogSumExp(Scan):
+    """(the peak so far, the sum of exp(x - peak) over the other elements), in float64.
+
+    Each new peak rescales the sum, so on rising data float32's errors would pile up.
+    """
+
+    def start(self, x: Lanes) -> State:
+        return widened(x).like(-math.inf), widened(x).like(0)
+
+    def single(self, x: Lanes, position: Lanes) -> State:
+        return widened(x), widened(x).like(0)
+
+    def step(self, state: State, x: Lanes, position: Lanes) -> State:
+        return self.merge(state, self.single(x, position))
+
+    def merge(self, a: State, b: State) -> State:
+        gap = where(a[0] == b[0], 0, -abs(a[0] - b[0]))  # equal infinities would give NaN
+        (peak, major), (_, minor) = select(b[0] > a[0], (b, a), (a, b))
+        return peak, fma(minor + 1, exponential.exp(gap), major)
+
+    def finish(self, state: State, count: Lanes) -> Lanes:
+        return state[0] + logarithm.log1p(state[1])
+
+
+class ComplexLogSumExp(Scan):
+    """torch does not wrap the angle, so its multiple of 2 pi depends on the order of the steps."""
+
+    in_order = True
+
+    def start(self, x: Complex) -> State:
+        return widened(x).like(-math.inf)
+
+    def step(self, state: State, x: Complex, position: Lanes) -> State:
+        return cmath.logaddexp(widened(x), state)
