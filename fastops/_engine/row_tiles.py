@@ -1,0 +1,178 @@
+"""Cutting a row op into tiles and blocks. Results depend on these choices, and not on threads."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastops._engine import axes, grid, row_tasks, team
+from fastops._engine.axes import Axis
+from fastops._engine.movers import mover
+from fastops._engine.row_loops import FEW_LINES, Recipe, RowLoop, phase_loops, row_loop
+from fastops._jit import native
+from fastops._jit.pointers import WORD_BYTES
+from fastops._simd.memory import CACHE_LINE
+
+# In elements.
+SHORT_ROW = 64  # a shorter contiguous row is transposed
+FEW_ROWS = 16  # do not fill vectors across rows
+LONGEST_FUSED = 1 << 18  # a row, or a strip of rows, that the cache is trusted to hold
+_STAGED_TILE = 4096
+_BLOCK = 16384
+_WIDE_PIECE = (512, 16)  # rows and positions. Few positions, since each is a stream to prefetch
+
+_MOST_BLOCKS = 256
+_MOST_SPLIT_BLOCKS = 128
+_MOST_SEAT_BYTES = 3 << 19
+_SCRATCH_BUDGET = 10 << 20  # bytes for all seats, unless that is a trifle beside the input
+_STAGING_COST = 0.15  # nanoseconds per element
+
+
+class Schedule(NamedTuple):
+    launches: tuple[grid.Grid, ...]
+    memory: int  # bytes of working memory
+
+
+class _Tiling(NamedTuple):
+    loops: Sequence[RowLoop]
+    group: int  # rows in a tile
+    run: int  # positions in a tile
+    staged: Sequence[bool]  # for the inputs and the output
+
+
+def schedule(recipe: Recipe, kept: list[Axis], row: list[Axis]) -> Schedule:
+    """`kept` counts the rows and `row` walks one. This chooses the recipe's direction."""
+    k, r = _first_long(kept, FEW_ROWS), _first_long(row, SHORT_ROW)
+    across, down = kept[k], row[r]
+    if across.extent < FEW_ROWS:
+        along = down.extent >= across.extent
+    else:
+        along = down.extent >= SHORT_ROW and axes.pace(down) <= axes.pace(across)
+    line = down if along else across
+    steps = iter(line.steps)
+    inputs = tuple(x and x._replace(uniform=next(steps) == 0) for x in recipe.inputs)
+    recipe = recipe._replace(inputs=inputs, along=along)
+    staged = [
+        line.extent > 1 and step not in (0, size)
+        for step, size in zip(line.steps, _itemsizes(recipe), strict=False)
+    ]
+    fused = _whole_rows(recipe, across, down, staged) if len(row) == 1 else None
+    return _launches(recipe, fused or _pieces(recipe, across, down, staged), kept, k, row, r)
+
+
+def _first_long(choices: list[Axis], enough: int) -> int:
+    return max(range(len(choices)), key=lambda at: min(choices[at].extent, enough))
+
+
+def _itemsizes(recipe: Recipe) -> list[int]:
+    return [x.stored.itemsize for x in (*recipe.inputs, recipe.outputs[0]) if x]
+
+
+def _rows_together(recipe: Recipe, across: Axis, down: Axis) -> int:
+    """The fewest rows in a tile: those that share a vector, or that share cache lines."""
+    if not recipe.along:
+        return recipe.width
+    return min(across.extent, FEW_ROWS) if axes.pace(across) < axes.pace(down) else 1
+
+
+def _whole_rows(recipe: Recipe, across: Axis, down: Axis, staged: list[bool]) -> _Tiling | None:
+    """Tiles for the fused loop, if they fit the cache."""
+    together, length = _rows_together(recipe, across, down), down.extent
+    if together * length > LONGEST_FUSED:
+        return None
+    if not recipe.along and length > FEW_LINES:  # so many lines may fall in the same cache sets
+        present = [x for x in recipe.inputs if x]
+        staged = [not x.uniform for x in present] + staged[-1:]
+    area = _STAGED_TILE if any(staged) else _BLOCK
+    group = min(max(area // length // together, 1) * together, across.extent)
+    tiling = _Tiling([row_loop(recipe, None)], group, length, staged)
+    return tiling if _scratch(recipe, tiling)[-1] <= _MOST_SEAT_BYTES else None
+
+
+def _pieces(recipe: Recipe, across: Axis, down: Axis, staged: list[bool]) -> _Tiling:
+    area = _STAGED_TILE if any(staged) else _BLOCK
+    if recipe.along:
+        run = min(down.extent, area // _rows_together(recipe, across, down) & -SHORT_ROW)
+        group = min(across.extent, area // run)
+    else:
+        widest, positions = _WIDE_PIECE
+        group = min(across.extent, widest, area // positions)
+        run = min(down.extent, max(_STAGED_TILE // group, positions))
+    return _Tiling(phase_loops(recipe), group, run, staged)
+
+
+def _padded(size: int, unit: int = CACHE_LINE) -> int:
+    return -(-size // unit) * unit
+
+
+def _spacing(recipe: Recipe, tiling: _Tiling) -> int:
+    return _padded(_padded(tiling.group, 1 if recipe.along else recipe.width) * WORD_BYTES)
+
+
+def _scratch(recipe: Recipe, tiling: _Tiling) -> list[int]:
+    """A seat's scratch holds states or kept elements, then buffers. Each one's offset, and the end."""
+    loop, run = tiling.loops[-1], tiling.run
+    kept = max(run, recipe.width) if recipe.along else run * recipe.width
+    offsets = [_padded(loop.components * _spacing(recipe, tiling) + loop.kept_bytes * kept)]
+    for size, staged in zip(_itemsizes(recipe), tiling.staged, strict=True):
+        offsets.append(offsets[-1] + _padded(staged * size * tiling.group * run))
+    return offsets
+
+
+def _tiled(walk: list[Axis], tiled: int, size: int) -> list[Axis]:
+    """The axes with one of them in steps of `size`, and a last column for the position along it."""
+    result = [Axis(axis.extent, (*axis.steps, 0)) for axis in walk]
+    extent, steps = walk[tiled]
+    result[tiled] = Axis(-(-extent // size), (*(step * size for step in steps), size))
+    return result
+
+
+def _launches(
+    recipe: Recipe, tiling: _Tiling, kept: list[Axis], k: int, row: list[Axis], r: int
+) -> Schedule:
+    loops, group, run, staged = tiling
+    group_axes, piece_axes = _tiled(kept, k, group), _tiled(row, r, run)
+    groups, pieces, rows, length = (
+        math.prod(axis.extent for axis in walk) for walk in (group_axes, piece_axes, kept, row)
+    )
+    wanted = min(max(rows * length // _BLOCK, 1), _MOST_BLOCKS)
+    # Every split merges the states of all, which must stay a small part of its work.
+    splits = max(min(min(wanted, _MOST_SPLIT_BLOCKS) // groups, pieces, math.isqrt(length) // 4), 1)
+    groups_per_block = max(groups // wanted, 1)
+    blocks = -(-groups // groups_per_block) * splits
+
+    itemsizes, spacing = _itemsizes(recipe), _spacing(recipe, tiling)
+    *buffers, seat_bytes = _scratch(recipe, tiling)
+    state_bytes = spacing * loops[-1].components
+    memory = shared_bytes = blocks * state_bytes if splits > 1 else 0
+    seats = min(blocks, team.MAX_SEATS)
+    if seat_bytes > row_tasks.STACK_BYTES:
+        seats = min(seats, max(_SCRATCH_BUDGET, rows * length * itemsizes[0] // 200) // seat_bytes)
+        memory += seats * seat_bytes
+
+    groups_table = axes.table(group_axes)
+    plan = np.zeros((), row_tasks.PLAN)
+    plan["along"], plan["row_length"] = recipe.along, length
+    plan["inputs"], plan["operands"] = len(itemsizes) - 1, len(row[r].steps)
+    plan["kept_extent"], plan["group"], plan["groups"] = kept[k].extent, group, groups
+    plan["row_extent"], plan["run"], plan["pieces"] = row[r].extent, run, pieces
+    plan["groups_per_block"], plan["splits"] = groups_per_block, splits
+    plan["spacing"], plan["state_bytes"] = spacing, state_bytes
+    plan["shared_bytes"], plan["seat_bytes"] = shared_bytes, seat_bytes
+    plan["pieces_table"] = plan.itemsize + WORD_BYTES * len(groups_table)
+    movers = [mover(size) if moves else 0 for size, moves in zip(itemsizes, staged, strict=True)]
+    columns = {"itemsizes": itemsizes, "movers": movers, "buffers": buffers}
+    for name, column in {**columns, "kept_steps": kept[k].steps, "row_steps": row[r].steps}.items():
+        plan[name][: len(column)] = column
+
+    def launch(chosen: Sequence[RowLoop]) -> grid.Grid:
+        plan["phases"], plan["writes"] = len(chosen), chosen[-1].writes
+        plan["loops"][: len(chosen)] = [loop.address for loop in chosen]
+        words = [*np.frombuffer(plan.tobytes(), np.intp), *groups_table, *axes.table(piece_axes)]
+        each = sum(loop.nanoseconds + _STAGING_COST * sum(staged) for loop in chosen)
+        task = native.address_of(row_tasks.run_block)
+        return grid.Grid(task, blocks, rows * length * each, words, seats)
+
+    launches = [launch([loop]) for loop in loops] if splits > 1 else [launch(loops)]
+    return Schedule(tuple(launches), memory and memory + CACHE_LINE)
