@@ -6,6 +6,8 @@ from fastops import _dtypes, _ops, _registry, special  # importing _ops fills th
 from fastops._dtypes import get_default_dtype, set_default_dtype
 from fastops._engine.threads import get_num_threads, set_num_threads
 from fastops._interop import containers as _containers
+from fastops._interop import jitted as _jitted
+from fastops._interop.accelerate import accelerate
 from fastops._interop.array import Array, asarray
 
 __version__ = "0.1.0"

@@ -6,15 +6,14 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy_door import assert_same_outcome, outcome_of
-from support import DTYPES, grid, random, special_values
+import scipy.special
+from numpy_door import NUMPY_DTYPES, NUMPY_UFUNCS, compare, floor_for, operand_sets, outcome_of
+from support import random
 
 import fastops as fo
-from fastops import _dtypes as dt
 from fastops._interop import routes, ufunc_calls
 
 SIZE = routes.MEMORY_BOUND
-NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != dt.bfloat16()]
 
 
 @pytest.fixture
@@ -31,34 +30,44 @@ def kernel_runs(monkeypatch):
     return names
 
 
-def compare(call, *arguments, **keywords):
-    def wrap(x, convert):
-        return convert(x.copy("K")) if type(x) is np.ndarray else x
-
-    got, want = (
-        outcome_of(
-            call,
-            *(wrap(x, convert) for x in arguments),
-            **{key: wrap(x, convert) for key, x in keywords.items()},
-        )
-        for convert in (fo.asarray, np.asarray)
-    )
-    cancels = call in (np.logaddexp, np.logaddexp2)  # so NumPy's error is relative to the inputs
-    assert_same_outcome(got, want, floor=float(cancels))
-    if type(want.result) is np.ndarray:
-        assert type(got.result) is fo.Array
-        assert got.result.strides == want.result.strides
-
-
-@pytest.mark.parametrize("ufunc", routes.ROUTES, ids=lambda ufunc: ufunc.__name__)
-def test_routed_ufunc(ufunc, kernel_runs):
-    size = routes.ROUTES[ufunc].smallest
+@pytest.mark.parametrize("ufunc", NUMPY_UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_every_ufunc(ufunc, kernel_runs):
+    route = routes.route_of(ufunc)
     for dtype in NUMPY_DTYPES:
-        dtypes = [dtype, np.int32] if ufunc is np.ldexp else [dtype] * ufunc.nin
-        compare(ufunc, *(np.resize(random(x, 999, seed=i), size) for i, x in enumerate(dtypes)))
-        if dtype not in dt.COMPLEX:
-            compare(ufunc, *(np.resize(x, size) for x in grid(*map(special_values, dtypes))))
+        for operands in operand_sets(
+            ufunc, dtype, route.smallest if route else routes.COMPUTE_BOUND
+        ):
+            compare(ufunc, *operands, floor=floor_for(ufunc, dtype))
+    assert bool(kernel_runs) == bool(route)
+
+
+@pytest.mark.parametrize("name", routes.SCIPY_ROUTES)
+def test_scipys_ufuncs(name, kernel_runs):
+    ufunc = getattr(scipy.special, name)
+    for dtype in map(np.dtype, ["i8", "f4", "f8", "c16"]):
+        for operands in operand_sets(ufunc, dtype, SIZE):
+            compare(ufunc, *operands)
+    assert len(kernel_runs) == 6
+    with scipy.special.errstate(all="raise"):
+        compare(ufunc, np.full(SIZE, -1.0))
+    assert len(kernel_runs) == 6
+
+
+def test_nans_stay_on_our_kernels_without_a_warning(kernel_runs):
+    x = np.where(random("f8", SIZE) > 0, np.nan, 1.5)
+    compare(lambda x: np.log(x) * x + np.sqrt(x), x)
+    assert kernel_runs == ["log", "multiply", "sqrt", "add"]
+
+
+def test_integer_division_by_zero_gives_zero_and_a_warning(kernel_runs):
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        assert not (fo.asarray(np.ones(SIZE, int)) // 0).any()
     assert kernel_runs
+
+
+def test_in_place_calls_that_only_numpy_can_finish():
+    compare(operator.ipow, np.full(SIZE, 3), np.resize([2, -1], SIZE))
+    compare(operator.imul, np.resize([1 + 1j, np.inf], SIZE), 1j)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +97,8 @@ def test_keywords(kernel_runs):
     compare(np.add, x, x[1:])
     compare(np.exp, x, out=np.zeros_like(x), where=x > 0)
     compare(np.modf, x)
+    compare(np.add.reduceat, x, [0, 9, 500], floor=1e3)
+    compare(lambda x: (np.add.at(x, [1, 1], 2), x)[1], x)
     compare(np.add.outer, x[:9], x[:9])
 
 
@@ -134,3 +145,25 @@ def test_masks_are_kept_or_refused():
     assert (np.add(fo.asarray(np.ones(SIZE)), masked).mask == masked.mask).all()
     with pytest.raises(TypeError, match="mask"):
         fo.asarray(masked)
+
+
+def test_other_array_types_get_their_turn():
+    class Foreign:
+        def __array_ufunc__(self, *arguments, **keywords):
+            return "ufunc"
+
+        def __array_function__(self, *arguments):
+            return "function"
+
+    x = fo.asarray(np.ones((400, 400)))
+    assert x + Foreign() == np.add(x, 1, out=(Foreign(),)) == "ufunc"
+    assert np.where(x > 0, x, Foreign()) == np.concatenate([x, Foreign()]) == "function"
+    assert (x * np.eye(400).view(np.matrix)).sum() == 400 * 400
+    assert (x / np.ma.zeros(400)).mask.all()
+
+
+@pytest.mark.parametrize("join", [np.concatenate, np.stack, np.vstack, np.column_stack, np.block])
+def test_joining_keeps_the_type(join):
+    x = random("f4", 3, 4)
+    compare(lambda a: join([a, x]), x)
+    assert type(join([x, fo.asarray(x)])) is fo.Array

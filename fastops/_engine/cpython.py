@@ -108,15 +108,13 @@ def numpy_api(slot: int, ufuncs: bool = False) -> int:
     return ctypes.c_size_t.from_address(table + slot * WORD_BYTES).value
 
 
-def replace_loop(ufunc: np.ufunc, loop: str, address: int) -> int:
-    """Set the inner loop for one of `ufunc.types`. Returns the one that it had."""
+def replace_loop(ufunc: np.ufunc, loop: str, address: int | None, previous: int = 0) -> None:
+    """Set the inner loop for one of `ufunc.types`. The old one is first stored at `previous`."""
     prototype = ctypes.PYFUNCTYPE(ctypes.c_int, _OBJECT, _POINTER, _POINTER, _POINTER)
     replace = prototype(numpy_api(30, ufuncs=True))  # PyUFunc_ReplaceLoopBySignature
     numbers = [np.dtype(letter).num for letter in loop.replace("->", "")]
-    previous = ctypes.c_size_t()
-    if replace(ufunc, address, (ctypes.c_int * len(numbers))(*numbers), ctypes.byref(previous)):
+    if replace(ufunc, address, (ctypes.c_int * len(numbers))(*numbers), previous):
         raise LookupError(f"{ufunc.__name__} has no loop {loop}")
-    return previous.value
 
 
 class _MethodDef(ctypes.Structure):

@@ -117,21 +117,26 @@ def _new_result(process: Any, job: Any, origins: Any) -> int:
 
 
 @helper
-def _run(process: Any, address: int, result: int) -> int:
-    """Run a job whose axes are merged, and return the outcome."""
-    job = job_at(address)
+def plan_work(process: Any, job: Any) -> float:
+    """Choose the seats and tiles of a job whose axes are merged. Returns its estimated time."""
     elements = 1
     for axis in range(job.rank):
         elements *= job.extents[axis]
-    work = job.work
-    work.task, work.status = job.plan.task, 0
+    work, estimate = job.work, tiles.estimate(job) * elements
+    work.task, work.status, work.seats = job.plan.task, 0, launcher.seats_for(process, estimate)
     if elements:
-        estimate = tiles.estimate(job) * elements
-        work.seats = launcher.seats_for(process, estimate)
         blocks = max(work.seats * _BLOCKS_PER_SEAT, estimate / _LARGEST_BLOCK)
         tiles.plan_tiles(job, elements + 64 if work.seats == 1 else int(elements / blocks))
-        if not (tiles.has_movers(job) and launcher.try_to_run(process, address, estimate)):
-            return py.new_pair(result, py.new_bytes(address, _JOB_BYTES))
+    return estimate
+
+
+@helper
+def _run(process: Any, address: int, result: int) -> int:
+    """Run a job whose axes are merged, and return the outcome."""
+    job = job_at(address)
+    work, estimate = job.work, plan_work(process, job)
+    if estimate and not (tiles.has_movers(job) and launcher.try_to_run(process, address, estimate)):
+        return py.new_pair(result, py.new_bytes(address, _JOB_BYTES))
     if work.status or result == process.none:
         return py.new_pair(result, py.new_int(work.status))
     return result

@@ -9,6 +9,7 @@ import numpy as np
 from fastops._engine import cpython as py
 from fastops._engine import recycler, team, threads
 from fastops._jit import native
+from fastops._jit.internals import immortal
 from fastops._jit.native import helper
 from fastops._jit.pointers import call, struct, view_as
 
@@ -40,13 +41,18 @@ _process_at, _settings_at = view_as(_PROCESS), view_as(threads.SETTINGS)
 @functools.cache
 def builtin(function: native.Native) -> Callable[..., Any]:
     """`function(state, arguments, count)` as a Python builtin. `process_of` reads the state."""
-    process = np.zeros(1, _PROCESS)
+    return py.builtin(function.__name__, native.address_of(function), process_state())
+
+
+@functools.cache
+def process_state() -> np.ndarray:
+    process = immortal(np.zeros(1, _PROCESS))
     for name, obj in _OBJECTS.items():
         process[name] = id(obj)
     process["new_array"] = py.numpy_api(_NEW_FROM_DESCR)
     process["recycler"] = recycler.pool_address()
     process["settings"] = threads.settings.ctypes.data
-    return py.builtin(function.__name__, native.address_of(function), process)
+    return process
 
 
 @helper
@@ -60,19 +66,25 @@ def seats_for(process: Any, nanoseconds: float) -> int:
 
 
 @helper
-def try_to_run(process: Any, address: int, nanoseconds: float) -> bool:
-    """Run the work at this address, unless it wants threads that only Python can provide."""
+def run_now(process: Any, address: int) -> None:
+    """Run the work at this address: on Numba's pool if that is ready, else on this thread."""
     work, settings = team.work_at(address), _settings_at(process.settings)
-    threaded, run = work.seats > 1, settings.run
-    settings.backwards ^= threaded
-    work.backwards = settings.backwards
-    if threaded and not run:
-        return False
-    thread = py.release_gil() if nanoseconds > GIL_FREE_WORK else 0
-    if threaded:
+    run = settings.run
+    if work.seats > 1 and run:
+        work.backwards = settings.backwards = not settings.backwards
         call(run, address, 0, 0)
     else:
         team.run_alone(address)
+
+
+@helper
+def try_to_run(process: Any, address: int, nanoseconds: float) -> bool:
+    """Run the work without the GIL, unless it wants threads that only Python can provide."""
+    if team.work_at(address).seats > 1 and not _settings_at(process.settings).run:
+        team.work_at(address).backwards = False
+        return False
+    thread = py.release_gil() if nanoseconds > GIL_FREE_WORK else 0
+    run_now(process, address)
     if thread:
         py.acquire_gil(thread)
     return True

@@ -20,7 +20,7 @@ from fastops._simd.memory import Pointer, finish_streaming
 
 _REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
 _MAX_WIDTH = 64
-_MAX_FLAGS = 4
+_MAX_FLAGS = 5
 _PREFETCH_BYTES = 1024  # the hardware's own prefetcher stops at each page and fills only L2
 _NS_PER_INSTRUCTION = 0.25
 _NS_PER_BYTE = 0.015

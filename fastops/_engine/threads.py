@@ -46,7 +46,8 @@ def set_num_threads(n: int, /) -> None:
     if n < 1:
         raise ValueError(f"set_num_threads: expected a positive number, got {n}")
     with internals.compiler_lock:
-        settings["run"] = 0
+        if n > numba.config.NUMBA_NUM_THREADS:
+            settings["run"] = 0
         settings["threads"] = min(operator.index(n), team.MAX_SEATS)
         _layer_is_chosen = False
 

@@ -1,17 +1,21 @@
 """`Array`, the ndarray whose NumPy calls run on our kernels."""
 
+import operator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastops._engine.operands import Sticky, refuse_mask
-from fastops._interop import ufunc_calls
+from fastops._engine.operands import Sticky, container_library, refuse_mask
+from fastops._interop import functions, ufunc_calls
+
+_ORDINARY: frozenset[type]
 
 
 class Array(Sticky):
-    """An ndarray whose ufuncs and operators run on fastops' kernels, under NumPy's rules.
+    """An ndarray whose ufuncs, operators and reductions run on fastops' kernels, by NumPy's rules.
 
     Make one with `asarray`. Results of NumPy and fastops calls on it are `Array`s too.
     """
@@ -23,22 +27,37 @@ class Array(Sticky):
         outs = None
         if keywords:
             outs = keywords.get("out")
-            keywords = {key: _unwrapped(value) for key, value in keywords.items()}
-        result = None
-        if method == "__call__" and ufunc_calls.is_worthwhile(ufunc, plain):
+            if outs:
+                keywords["out"] = tuple(map(_unwrapped, outs))
+            if "where" in keywords:
+                keywords["where"] = _unwrapped(keywords["where"])
+        if method == "__call__":
             result = ufunc_calls.try_call(ufunc, plain, keywords)
-        if result is None:
-            result = getattr(ufunc, method)(*plain, **keywords)
-        if keywords and not keywords.get("subok", True):
+            result = ufunc(*plain, **keywords) if result is None else result
+        else:
+            result = functions.try_method(ufunc, method, plain, keywords)
+            result = getattr(ufunc, method)(*plain, **keywords) if result is None else result
+        if not outs and not keywords.get("subok", True):
             return result
         if type(result) is tuple:
             return tuple(map(_wrapped, result, outs or [None] * len(result)))
         return _wrapped(result, outs and outs[0])
 
+    def __array_function__(
+        self, function: Callable[..., Any], types: Any, arguments: Any, keywords: Any
+    ) -> Any:
+        if function in functions.FUNCTIONS and _ORDINARY.issuperset(types):
+            return _call(function, function, arguments, keywords)
+        result = super().__array_function__(function, types, arguments, keywords)
+        keeps_type = function in functions.KEEP_TYPE and type(result) is ndarray
+        given = keeps_type and any(result is x for x in (*arguments, *keywords.values()))
+        return result.view(Array) if keeps_type and not given else result
+
+
+_ORDINARY = frozenset({Array, ndarray})
+
 
 def _unwrapped(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(_unwrapped, value))
     return value.view(ndarray) if isinstance(value, Array) else value
 
 
@@ -48,9 +67,56 @@ def _wrapped(result: Any, out: Any) -> Any:
     return result.view(Array) if out is None else out
 
 
+def _call(
+    function: Callable[..., Any],
+    numpys: Callable[..., Any],
+    arguments: Collection[Any],
+    keywords: Any,
+) -> Any:
+    """Our kernel for `function`, or else `numpys`, on plain arrays."""
+    plain = [x.view(ndarray) if isinstance(x, Array) else x for x in arguments]
+    named = {key: _unwrapped(value) for key, value in keywords.items()} if keywords else keywords
+    result = functions.try_function(function, plain, named)
+    result = numpys(*plain, **named) if result is None else result
+    if type(result) is not ndarray:
+        return result
+    pairs = zip([*plain, *named.values()], [*arguments, *keywords.values()], strict=True)
+    return _wrapped(result, next((given for passed, given in pairs if passed is result), None))
+
+
+def _method(name: str) -> Callable[..., Any]:
+    function, numpys = getattr(np, name), getattr(ndarray, name)
+
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        return _call(function, numpys, arguments, keywords)
+
+    method.__name__, method.__doc__ = name, numpys.__doc__
+    return method
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    """Python lets a subclass of ndarray, such as np.matrix, override an ndarray's operators."""
+    numpys, python = getattr(ndarray, name), getattr(operator, name)
+
+    def apply(self: Array, other: Any) -> Any:
+        if isinstance(other, ndarray) and type(other) not in _ORDINARY:
+            return python(self.view(ndarray), _unwrapped(other))
+        return numpys(self, other)
+
+    return apply
+
+
+for _name in functions.METHODS:
+    setattr(Array, _name, _method(_name))
+for _name in "add sub mul truediv floordiv pow eq ne lt le gt ge".split():  # noqa: SIM905
+    setattr(Array, f"__{_name}__", _operator(f"__{_name}__"))
+
+
 def asarray(obj: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """`obj` as an `Array`. An ndarray that needs no conversion is viewed, not copied."""
     refuse_mask("asarray", obj)
+    if container_library(obj) == "dask":
+        raise TypeError("asarray: would have to load the whole Dask array; call compute() first")
     if isinstance(obj, Array) and (dtype is None or obj.dtype == dtype):
         return obj
     return np.asarray(obj, dtype).view(Array)

@@ -1,7 +1,9 @@
 """The NumPy ufuncs that have a kernel, and where NumPy's meaning differs from the op's."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,27 +13,52 @@ from fastops._simd import bits, division
 from fastops._simd.lanes import Lanes, copysign, isfinite, isinf, isnan, where
 
 Mask = Callable[..., Lanes]
+_NUMPY_FLOATS = frozenset({dt.FLOAT16, dt.FLOAT32, dt.FLOAT64})
 
 # Elements below which NumPy is as quick, given the few microseconds that the detour takes.
-MEMORY_BOUND, COMPUTE_BOUND = 1 << 17, 1 << 12
+MEMORY_BOUND, COMPUTE_BOUND = 1 << 17, 1 << 13
 
 
-@dataclasses.dataclass(frozen=True)
+# For a single such exponent, np.power is a multiplication, a division or a square root.
+EXACT_EXPONENTS = (-1, 0, 0.5, 1, 2)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Route:
     """How one ufunc runs on our kernels."""
 
     formula: str | Callable[..., Lanes]  # an op's name, or a formula of NumPy's own
     takes: frozenset[DType] = dt.ORDERED
     smallest: int = MEMORY_BOUND
+    accelerates: frozenset[DType] = frozenset()  # the loops that `accelerate` replaces
+    is_scipys: bool = False
     # Masks of the inputs, for NumPy's warnings. An infinity from finite inputs is a division by
     # zero at a `pole` and otherwise an overflow; a NaN from no NaN is invalid.
     pole: Mask | None = None
     overflow: Mask | None = None  # further cases; these two also get the result
     invalid: Mask | None = None
+    vanishes: Mask | None = None  # where a result of zero is an underflow
+    refuses: Mask | None = None  # where NumPy raises
 
 
-def _math(formula: str, **masks: Mask) -> Route:
-    return Route(formula, dt.FLOATING, COMPUTE_BOUND, **masks)
+def _arithmetic(formula: str, **masks: Any) -> Route:
+    return Route(formula, dt.ALL, accelerates=frozenset({dt.FLOAT16}), **masks)
+
+
+def _math(formula: str, takes: frozenset[DType] = dt.INEXACT, **masks: Any) -> Route:
+    return Route(formula, takes, COMPUTE_BOUND, _NUMPY_FLOATS, **masks)
+
+
+def _scipys(formula: str) -> Route:
+    return Route(formula, dt.FLOATING, COMPUTE_BOUND, is_scipys=True)
+
+
+def _nonzero(x: Lanes, *_: Lanes) -> Lanes:
+    return x != 0
+
+
+def _negative_integer_exponent(x: Lanes, y: Lanes) -> Lanes:
+    return (y < 0) & (not y.is_float)
 
 
 def _sign(x: Lanes) -> Lanes:
@@ -73,24 +100,24 @@ def _either_nan(a: Lanes, b: Lanes, result: Lanes) -> Lanes:
 
 
 _SAME_NAME = (
-    "add square floor ceil trunc maximum minimum fmax fmin copysign positive "
-    "isnan isinf isfinite signbit "
-    "bitwise_and bitwise_or bitwise_xor"
+    "floor ceil trunc maximum minimum fmax fmin copysign positive "
+    "isnan isinf isfinite signbit bitwise_and bitwise_or bitwise_xor"
 )
-_SAME_NAME_MATH = (
-    "exp exp2 expm1 sqrt cbrt hypot deg2rad rad2deg sin cos tan sinh cosh tanh "
-    "arcsin arccos arctan arctan2 arcsinh arccosh"
-)
+_SAME_NAME_MATH = "sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh"
+_clip = np._core.umath.clip  # type: ignore[attr-defined]
 
 ROUTES: dict[np.ufunc, Route] = {
     **{getattr(np, name): Route(name) for name in _SAME_NAME.split()},
     **{getattr(np, name): _math(name) for name in _SAME_NAME_MATH.split()},
-    np.subtract: Route("sub"),
-    np.multiply: Route("mul"),
+    np.add: _arithmetic("add"),
+    np.subtract: _arithmetic("sub"),
+    np.multiply: _arithmetic("mul"),
+    np.square: _arithmetic("square"),
     np.negative: Route("neg"),
     np.conjugate: Route("conj"),
-    np.absolute: Route("abs"),
+    np.absolute: Route("abs", dt.ALL),
     np.fabs: Route("abs"),
+    _clip: Route("clamp", dt.REAL),
     np.nextafter: Route("nextafter", overflow=lambda x, _, result: isfinite(x) & isinf(result)),
     np.rint: Route("round"),
     np.sign: Route(_sign),
@@ -111,7 +138,7 @@ ROUTES: dict[np.ufunc, Route] = {
     np.bitwise_count: Route(lambda x: bits.ones(abs(x))),
     np.gcd: Route("gcd", smallest=COMPUTE_BOUND),
     np.lcm: Route(division.lcm, smallest=COMPUTE_BOUND),
-    np.divide: Route("div", pole=_zero_divisor),
+    np.divide: _arithmetic("div", pole=_zero_divisor),
     np.reciprocal: Route("reciprocal", dt.FLOATING, pole=lambda x: x == 0),
     np.floor_divide: Route(
         "floor_divide",
@@ -122,16 +149,43 @@ ROUTES: dict[np.ufunc, Route] = {
     ),
     np.remainder: Route(_remainder, smallest=COMPUTE_BOUND, pole=_zero_divisor),
     np.fmod: Route(_fmod, smallest=COMPUTE_BOUND, pole=_zero_divisor),
-    np.radians: _math("deg2rad"),
-    np.degrees: _math("rad2deg"),
+    **dict.fromkeys([np.radians, np.deg2rad], Route("deg2rad", smallest=COMPUTE_BOUND)),
+    **dict.fromkeys([np.degrees, np.rad2deg], Route("rad2deg", smallest=COMPUTE_BOUND)),
+    np.sqrt: Route("sqrt", dt.INEXACT, 4 * COMPUTE_BOUND, frozenset({dt.FLOAT16})),
+    np.cbrt: _math("cbrt"),
+    np.hypot: _math("hypot"),
+    np.arctan2: _math("atan2", vanishes=_nonzero),
+    np.exp: _math("exp", vanishes=_nonzero),
+    np.exp2: _math("exp2", vanishes=_nonzero),
+    np.expm1: _math("expm1"),
     np.ldexp: Route("ldexp", dt.REAL, COMPUTE_BOUND),
     np.log: _math("log", pole=lambda x: x == 0),
     np.log2: _math("log2", pole=lambda x: x == 0),
     np.log10: _math("log10", pole=lambda x: x == 0),
     np.log1p: _math("log1p", pole=lambda x: x == -1),
     np.arctanh: _math("atanh", pole=lambda x: abs(x) == 1),
-    np.power: _math("pow", pole=lambda x, y: x == 0),
-    np.float_power: _math("pow", pole=lambda x, y: x == 0),
+    np.power: _math(
+        "pow",
+        dt.REAL,
+        pole=lambda x, y: x == 0,
+        vanishes=_nonzero,
+        refuses=_negative_integer_exponent,
+    ),
+    np.float_power: _math("pow", dt.FLOATING, vanishes=_nonzero, pole=lambda x, y: x == 0),
     np.logaddexp: _math("logaddexp", overflow=_gap_overflows, invalid=_either_nan),
     np.logaddexp2: _math("logaddexp2", overflow=_gap_overflows, invalid=_either_nan),
 }
+
+# The ufuncs of scipy.special, by name, so that SciPy is never imported.
+SCIPY_ROUTES = {
+    **{name: _scipys(name) for name in ("erf", "cbrt", "exp2", "expm1", "log1p")},
+    "expit": _scipys("sigmoid"),
+    "log_expit": _scipys("logsigmoid"),
+}
+
+
+def route_of(ufunc: np.ufunc) -> Route | None:
+    name = ufunc.__name__
+    if name in SCIPY_ROUTES and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+        return SCIPY_ROUTES[name]
+    return ROUTES.get(ufunc)

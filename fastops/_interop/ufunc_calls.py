@@ -1,160 +1,143 @@
-"""Running a NumPy ufunc call on our kernel, with NumPy's dtypes, layout and warnings."""
+"""Running a NumPy ufunc call on our kernel, with NumPy's dtypes, layout and warnings.
+
+Each `try_` function returns None for a call that is NumPy's to make, as is any that NumPy refuses.
+"""
 
 import ctypes
 import functools
 import math
-import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import cpython
-from fastops._engine.loops import Flagged
 from fastops._engine.pointwise import Pointwise
-from fastops._interop.routes import ROUTES, Route
+from fastops._interop.routes import COMPUTE_BOUND, EXACT_EXPONENTS, Route, route_of
+from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
 from fastops._promotion import Typing
-from fastops._registry import OPS
-from fastops._simd.convert import convert
-from fastops._simd.flow import choose
-from fastops._simd.lanes import Lanes, any_lane, constant, isfinite, isinf, isnan
 
 _KEYWORDS = frozenset({"out", "dtype", "casting"})
-_WEAK = (int, float)
+_WEAK = (int, float, complex)
 _GIVE_ERRORS = 46  # PyUFunc_GiveFloatingpointErrors's slot
 
 
-def warn_as_numpy(name: str, flags: int) -> None:
+def _warn_as_numpy(name: str, flags: int) -> None:
     """Warn, raise or call back for floating-point flags, as `np.errstate` says."""
     give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
     give(cpython.numpy_api(_GIVE_ERRORS, ufuncs=True))(name.encode(), flags)
 
 
-def _numpy_flags(route: Route, inputs: Sequence[Lanes], result: Lanes) -> tuple[Lanes, ...]:
-    """Masks for divide, overflow, underflow and invalid: the order of NumPy's flag bits."""
-    never = constant(False, dt.BOOL, result.width)
-    pole = route.pole(*inputs) if route.pole else never
-    overflow, invalid = (
-        mask(*inputs, result) if mask else never for mask in (route.overflow, route.invalid)
-    )
-    if not result.is_float:
-        return pole, overflow, never, never
-
-    def classify() -> tuple[Lanes, ...]:
-        floats = [x for x in inputs if x.is_float]
-        blown_up = functools.reduce(operator.and_, map(isfinite, floats), isinf(result))
-        new_nan = functools.reduce(operator.and_, (~isnan(x) for x in floats), isnan(result))
-        return blown_up & pole, (blown_up & ~pole) | overflow, never, new_nan | invalid
-
-    usual = never, overflow, never, invalid
-    return choose(any_lane(~isfinite(result)), classify, lambda: usual, likely=False)
-
-
-def flagged_formula(route: Route, result: DType) -> Any:
-    formula = route.formula
-    if isinstance(formula, str):
-        formula = OPS[formula].function._kernel.formula_for(result)  # type: ignore[attr-defined]
-
-    def flagged(*inputs: Lanes) -> Flagged:
-        value = formula(*inputs)
-        return Flagged(value, _numpy_flags(route, inputs, convert(value, result)))
-
-    return flagged
-
-
 class _Loop(Pointwise):
-    """One of a ufunc's loops. `run` may return the result with NumPy's flags."""
+    """One of a ufunc's loops. `run` may return the result together with NumPy's flags."""
 
-    def __init__(self, ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> None:
+    def __init__(self, name: str, route: Route, dtypes: tuple[DType, ...]) -> None:
         self.inputs, self.result = dtypes[:-1], dtypes[-1]
+        self.may_give_up = self.inputs[0] in dt.COMPLEX or (
+            route.refuses and self.result in dt.INTEGER
+        )
         typing = Typing(self.inputs, self.result, self.result)
-        formula = flagged_formula(ROUTES[ufunc], self.result)
-        super().__init__(ufunc.__name__, formula, lambda name, kinds: typing)
+        super().__init__(name, flagged_formula(route, self.result), lambda name, kinds: typing)
 
     def _conclude(self, result: Any, status: int) -> Any:
         return result, status
 
 
-@functools.cache
-def _loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> _Loop:
-    return _Loop(ufunc, tuple(dt.canonical(ufunc.__name__, dtype) for dtype in dtypes))
+_loop = functools.cache(_Loop)
 
 
 @functools.lru_cache(maxsize=4096)
 def _resolve(
-    ufunc: np.ufunc, given: tuple[Any, ...], out: DType | None, dtype: Any, casting: Any
+    ufunc: np.ufunc, route: Route, given: tuple[Any, ...], out: Any, dtype: Any, casting: Any
 ) -> _Loop | None:
     """The loop that NumPy would pick, unless we lack it or a cast around it could warn."""
     forced: dict[str, Any] = {} if dtype is None else {"signature": (None,) * len(given) + (dtype,)}
     dtypes = ufunc.resolve_dtypes((*given, out), casting=casting, **forced)
-    takes = ROUTES[ufunc].takes - {dt.bfloat16}  # whose loops are ml_dtypes', not NumPy's
-    pairs = zip(given, dtypes, strict=False)
-    if not takes.issuperset(dtypes[:-1]) or (out is not None and out != dtypes[-1]):
+    takes = route.takes - {dt.bfloat16}  # whose loops are ml_dtypes', not NumPy's
+    if any(x not in takes for x in dtypes[:-1]) or (out is not None and out != dtypes[-1]):
         return None
-    if not all(source in _WEAK or np.can_cast(source, target) for source, target in pairs):
+    if not all(type(x) is type or np.can_cast(x, to) for x, to in zip(given, dtypes, strict=False)):
         return None
-    return _loop(ufunc, dtypes)
+    return _loop(ufunc.__name__, route, tuple(dt.canonical("", dtype) for dtype in dtypes))
 
 
-def is_worthwhile(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
-    """Whether there is a kernel, and enough work for it. Cheap, since small calls pay for it."""
-    route = ROUTES.get(ufunc)
-    if route is None:
-        return False
-    size, shape, smallest = 1, (), route.smallest
-    for x in inputs:
-        if type(x) is np.ndarray:
-            if x.itemsize == 2 and x.dtype == dt.FLOAT16:  # NumPy has no SIMD loops for it
-                smallest = 2048
-            if x.shape != shape:
-                size, shape = size * x.size, x.shape
-    return size >= smallest
+def underflow_matters() -> bool:
+    """Only NumPy's own loops know exactly where they underflow."""
+    return np.geterr()["under"] != "ignore"
 
 
 def try_call(ufunc: np.ufunc, inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """The call's result, or None if it is NumPy's to make, as is every call that it refuses."""
+    size, shape = 1, ()
+    for x in inputs:  # a cheap upper bound, since small calls pay for it
+        if type(x) is ndarray and x.shape != shape:
+            size, shape = size * x.size, x.shape
+    route = route_of(ufunc) if size >= COMPUTE_BOUND else None
+    if route is None or not _KEYWORDS.issuperset(keywords):
+        return None
     (out,) = keywords.get("out", (None,))
-    if not _KEYWORDS.issuperset(keywords) or np.geterr()["under"] != "ignore":
+    given = tuple(map(dtype_or_weak_type, inputs))
+    if any(x is None for x in given) or not (out is None or type(out) is ndarray):
         return None
-    if out is not None and type(out) is not np.ndarray:
-        return None
-    given = []
-    for x in inputs:
-        if type(x) is np.ndarray or isinstance(x, np.generic):
-            given.append(x.dtype)
-        elif type(x) in (*_WEAK, bool):
-            given.append(dt.BOOL if type(x) is bool else type(x))
-        else:
-            return None
     try:
         dtype, casting = keywords.get("dtype"), keywords.get("casting", "same_kind")
-        loop = _resolve(ufunc, tuple(given), None if out is None else out.dtype, dtype, casting)
-        if loop is None:
+        loop = _resolve(ufunc, route, given, None if out is None else out.dtype, dtype, casting)
+        if loop is None or not _suits(ufunc, route, loop, inputs, out):
             return None
-        operands = [_as_array(x, dtype) for x, dtype in zip(inputs, loop.inputs, strict=True)]
-        outcome = loop.run(*operands, out=_numpys_layout(operands, loop) if out is None else out)
+        operands = [as_array(x, dtype) for x, dtype in zip(inputs, loop.inputs, strict=True)]
+        out = numpys_layout(operands, loop.result) if out is None else out
+        outcome = loop.run(*operands, out=out)
     except (TypeError, ValueError, OverflowError):
         return None
     result, flags = outcome if type(outcome) is tuple else (outcome, 0)
+    if flags & ASK_NUMPY:
+        return None
     if flags:
-        warn_as_numpy(ufunc.__name__, flags)
+        _warn_as_numpy(ufunc.__name__, flags)
     return result
 
 
-def _as_array(value: Any, dtype: DType) -> np.ndarray:
+def dtype_or_weak_type(value: Any) -> Any:
+    if type(value) is ndarray or isinstance(value, np.generic):
+        return value.dtype
+    return dt.BOOL if type(value) is bool else type(value) if type(value) in _WEAK else None
+
+
+def _suits(ufunc: np.ufunc, route: Route, loop: _Loop, inputs: Sequence[Any], out: Any) -> bool:
+    slow_in_numpy = loop.inputs[0] == dt.FLOAT16
+    if np.broadcast(*inputs).size < (COMPUTE_BOUND if slow_in_numpy else route.smallest):
+        return False
+    if loop.may_give_up and out is not None and any(np.may_share_memory(x, out) for x in inputs):
+        return False
+    if ufunc is np.power and loop.result in dt.INEXACT and np.size(inputs[1]) == 1:
+        return np.asarray(inputs[1]).item() not in EXACT_EXPONENTS and not underflow_matters()
+    if route.is_scipys:  # which reports errors by rules of its own, and by default not at all
+        actions = sys.modules["scipy.special"].geterr()
+        return all(action == "ignore" for kind, action in actions.items() if kind != "memory")
+    return not underflow_matters()
+
+
+def as_array(value: Any, dtype: DType) -> ndarray:
+    """A Python number as a 0-d `dtype`. OverflowError where NumPy would warn or raise."""
     if type(value) not in _WEAK:
         return np.asarray(value)
-    if dtype in dt.FLOATING and dt.largest(dtype) < abs(value) < math.inf:
+    if dtype in dt.INEXACT and any(
+        dt.largest(dt.real_dtype(dtype)) < abs(part) < math.inf for part in (value.real, value.imag)
+    ):
         raise OverflowError
     return np.array(value, dtype)
 
 
-def _numpys_layout(operands: list[np.ndarray], loop: _Loop) -> np.ndarray | None:
+def numpys_layout(operands: list[ndarray], dtype: DType) -> ndarray | None:
     """An output in NumPy's order, where inputs disagree on one and ours might differ."""
     arrays = [x for x in operands if x.ndim > 1]
-    if all(x.flags.c_contiguous for x in arrays) or all(x.flags.f_contiguous for x in arrays):
+    same_shape = len({x.shape for x in operands if x.ndim}) == 1
+    if all(x.flags.c_contiguous for x in arrays):
         return None
-    dtypes = [*(x.dtype for x in operands), loop.result]
+    if same_shape and all(x.flags.f_contiguous for x in arrays):
+        return None
+    dtypes = [*(x.dtype for x in operands), dtype]
     return np.nditer([*operands, None], ["zerosize_ok"], op_dtypes=dtypes).operands[-1]

@@ -81,9 +81,8 @@ def _write(
         listed.append(f"{each.name}=_defaults[{each.name!r}]" if has_default else each.name)
     lines = [f"def front({', '.join(listed)}):"]
     for alias, x in aliases.items():
-        lines += [
-            f"if {alias} is not None: {x} = _aliased(_name, {alias!r}, {alias}, {x} is _defaults[{x!r}])"
-        ]
+        unset = f"{x} is _defaults[{x!r}]"
+        lines += [f"if {alias} is not None: {x} = _aliased(_name, {alias!r}, {alias}, {unset})"]
     lines += [f"if {x} is _MISSING: _missed(_name, {x!r})" for x in required]
     lines += [f"try: return _run({passed})", "except _ContainerFound: pass"]
     lines += [f"return _on_containers(_name, dict({', '.join(f'{x}={x}' for x in names)}))"]

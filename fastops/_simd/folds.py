@@ -150,6 +150,8 @@ def ignoring_nan(inner: type[Fold]) -> type[Fold]:
     """The fold over the elements that are not NaN, which its `finish` then counts."""
 
     class IgnoringNan(Fold):
+        shortest_along = inner.shortest_along
+
         def __init__(self, dtype: dt.DType, settings: Sequence[Lanes] = ()) -> None:
             self.fold, self.count = inner(dtype, settings), Count(dt.BOOL)
 
@@ -159,6 +161,10 @@ def ignoring_nan(inner: type[Fold]) -> type[Fold]:
         def step(self, state: State, x: Number, position: Lanes) -> State:
             stepped = select(x == x, self.fold.step(state[0], x, position), state[0])
             return stepped, self.count.step(state[1], x == x, position)
+
+        def restart(self, state: State) -> State | None:
+            again = self.fold.restart(state[0])
+            return None if again is None else (again, state[1].like(0))
 
         def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
             return self.fold.seal(state[0], index_at), self.count.seal(state[1], index_at)

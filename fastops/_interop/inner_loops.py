@@ -1,0 +1,157 @@
+"""Inner loops with NumPy's calling convention, which run our pointwise engine.
+
+NumPy may call one with or without the GIL, from any thread, and even after it has been replaced
+again. So their memory is never freed.
+"""
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+
+from fastops._dtypes import DType
+from fastops._engine import cpython as py
+from fastops._engine import entry, launcher, layout, movers
+from fastops._engine.job import JOB, job_at, plan_at
+from fastops._engine.loops import Input, make_plan
+from fastops._interop.routes import EXACT_EXPONENTS, Route
+from fastops._interop.ufunc_formulas import flagged_formula
+from fastops._jit import internals, native
+from fastops._jit.native import helper
+from fastops._jit.pointers import atomic_add, call, on_stack, struct, view_as, words_at
+
+_TAKE_FLAGS = 28  # the slot of PyUFunc_getfperr, which also clears them
+_FLAGS = 4
+_STATE = struct(
+    plan=np.intp,  # null until the first call has compiled it
+    original=np.intp,
+    compile=np.intp,
+    take_flags=np.intp,
+    process=np.intp,
+    operands=np.intp,
+    # Bit patterns of a single second operand for which NumPy has a better way.
+    exempt_count=np.intp,
+    exempt=(np.intp, len(EXACT_EXPONENTS)),
+    # A division that raises each flag.
+    numerators=(np.float64, _FLAGS),
+    denominators=(np.float64, _FLAGS),
+    quotient=np.float64,
+)
+_state_at, _job_on_stack, _word_on_stack = view_as(_STATE), on_stack(JOB.itemsize), on_stack(8)
+
+
+@helper
+def _describe(state: Any, job: Any, words: Any) -> bool:
+    """Fill in the job. False for a call that is NumPy's: a reduction, a scan or a special case."""
+    addresses, steps = words_at(words[0]), words_at(words[2])
+    job.plan = plan_at(state.plan)
+    job.count, job.rank = state.operands, 0
+    layout.add_axis(job)
+    layout.add_axis(job)
+    job.extents[0] = words_at(words[1])[0]
+    for operand in range(job.count):
+        position = operand - 1 if operand else job.count - 1  # NumPy lists the output last
+        job.addresses[operand], job.steps[0, operand] = addresses[position], steps[position]
+    if state.exempt_count and steps[1] == 0 and job.extents[0]:
+        pattern = _word_on_stack()
+        words_at(pattern)[0] = 0
+        py.copy_bytes(pattern, addresses[1], job.plan.itemsizes[2])
+        for index in range(state.exempt_count):
+            if words_at(pattern)[0] == state.exempt[index]:
+                return False
+    return job.extents[0] > 0 and layout.output_is_clear(job)
+
+
+def _inner_loop(address: int, arguments: int, _: int) -> int:
+    state, words, work = _state_at(address), words_at(arguments), _job_on_stack()
+    job, flags = job_at(work), call(state.take_flags) & 15
+    if not atomic_add(address, 0):  # the plan
+        call(state.compile)
+    ours = state.plan != 0 and _describe(state, job, words)
+    if ours:
+        process = launcher.process_of(state.process)
+        entry.plan_work(process, job)
+        launcher.run_now(process, work)
+        flags |= job.work.status
+    call(state.take_flags)
+    for flag in range(_FLAGS):
+        if flags >> flag & 1:
+            state.quotient = state.numerators[flag] / state.denominators[flag]
+    return 0 if ours else call(state.original, words[0], words[1], words[2], words[3])
+
+
+def type_code(ufunc: np.ufunc, dtype: DType) -> str:
+    return f"{dtype.char * ufunc.nin}->{dtype.char}"
+
+
+class Replacement:
+    """Our loop for one dtype of one ufunc. It compiles on its first call."""
+
+    def __init__(self, ufunc: np.ufunc, route: Route, dtype: DType) -> None:
+        self._ufunc, self._route, self._dtype = ufunc, route, dtype
+        self._installed = self._compiling = False
+        self._state = state = internals.immortal(np.zeros(1, _STATE))
+        callback = internals.immortal(ctypes.CFUNCTYPE(None)(self._compile))
+        state["compile"] = ctypes.cast(callback, ctypes.c_void_p).value
+        state["take_flags"] = py.numpy_api(_TAKE_FLAGS, ufuncs=True)
+        state["process"] = id(launcher.process_state())
+        state["operands"] = ufunc.nargs
+        if ufunc is np.power:
+            state["exempt_count"] = len(EXACT_EXPONENTS)
+            state["exempt"] = np.array(EXACT_EXPONENTS, dtype).view(f"u{dtype.itemsize}")
+        state["numerators"], state["denominators"] = (1, 1e300, 1e-300, 0), (0, 1e-300, 1e300, 0)
+        self._address = internals.bind(native.address_of(_inner_loop), state.ctypes.data, arity=4)
+
+    def _compile(self) -> None:
+        with internals.compiler_lock:
+            if self._compiling or self._state["plan"]:  # compiling may itself call this ufunc
+                return
+            self._compiling = True
+            try:
+                dtype = self._dtype
+                formula = flagged_formula(self._route, dtype, underflow=True)
+                inputs = (Input(dtype, dtype, uniform=False),) * self._ufunc.nin
+                movers.mover(dtype.itemsize)
+                with np.errstate(all="ignore"):
+                    plan = internals.immortal(make_plan(formula, inputs, dtype, dtype))
+                self._state["plan"] = plan.ctypes.data
+            finally:
+                self._compiling = False
+
+    def install(self) -> None:
+        code = type_code(self._ufunc, self._dtype)
+        py.replace_loop(self._ufunc, code, self._address, self._state["original"].ctypes.data)
+        self._installed = True
+
+    def remove(self) -> None:
+        if self._installed:
+            code = type_code(self._ufunc, self._dtype)
+            py.replace_loop(self._ufunc, code, int(self._state["original"][0]))
+            self._installed = False
+
+
+@functools.cache
+def check_that_numpy_allows_it() -> None:
+    """A NumPy may keep its own pointer to a loop, and never see the replacement."""
+    ufunc, code, calls = np.spacing, "d->d", []
+    words = [ctypes.c_void_p] * 4
+    original = ctypes.c_size_t()
+
+    def spy(*arguments: int) -> None:
+        calls.append(True)
+        ctypes.CFUNCTYPE(None, *words)(original.value)(*arguments)
+
+    loop = internals.immortal(ctypes.CFUNCTYPE(None, *words)(spy))
+    ufunc(np.ones(2))
+    py.replace_loop(
+        ufunc, code, ctypes.cast(loop, ctypes.c_void_p).value, ctypes.addressof(original)
+    )
+    try:
+        ufunc(np.ones(2))
+    finally:
+        py.replace_loop(ufunc, code, original.value)
+    if not calls:
+        raise RuntimeError(
+            f"accelerate: NumPy {np.__version__} ignores replaced ufunc loops; use fastops.asarray"
+        )
