@@ -22,6 +22,7 @@ from support import (
 import fastops as fo
 from fastops import _dtypes as dt
 from fastops._engine import sort_runs
+from fastops._engine.sort_keys import SHORT_ROW
 from fastops._engine.sort_partition import LEAF, TINY
 from fastops._engine.sort_tasks import FEW_QUANTILES, INTERPOLATIONS
 from fastops._engine.sorting import LONG_ROW
@@ -29,7 +30,22 @@ from fastops._simd import target
 
 NAMES = ["sort", "argsort", "msort", "topk", "median", "quantile", "nanquantile", "unique"]
 ORDERED = [dtype for dtype in DTYPES if dtype in dt.ORDERED]
-LENGTHS = [1, 2, TINY, TINY + 1, 17, 64, LEAF, LEAF + 1, 1000, LONG_ROW - 1, LONG_ROW, 70001]
+LENGTHS = [
+    1,
+    2,
+    TINY,
+    TINY + 1,
+    16,
+    17,
+    SHORT_ROW,
+    SHORT_ROW + 1,
+    LEAF,
+    LEAF + 1,
+    1000,
+    LONG_ROW - 1,
+    LONG_ROW,
+    70001,
+]
 
 
 def stable_sort(x, dim, descending=False):
@@ -126,7 +142,7 @@ def test_refuses_what_torch_refuses(row, info):
 
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
 def test_every_dtype(dtype):
-    for shape in ((9, 3), (5, 300), (1, LONG_ROW + 5)):
+    for shape in ((3, 3), (21, 7), (5, 300), (1, LONG_ROW + 5)):
         for x in patterns(dtype, *shape):
             with np.errstate(invalid="ignore"):
                 check_orders(x, 1)
@@ -135,7 +151,7 @@ def test_every_dtype(dtype):
 @pytest.mark.parametrize("dtype", [dt.FLOAT32, dt.FLOAT64], ids=str)
 @pytest.mark.parametrize("length", LENGTHS)
 def test_every_length(dtype, length):
-    for x in patterns(dtype, 2, length):
+    for x in patterns(dtype, 19 if length < LEAF else 2, length):
         check_orders(x, 1)
     x = random(dtype, 3, length)
     x[1, ::3] = x[2] = np.nan
@@ -173,15 +189,15 @@ def test_64_dims_and_swapped_bfloat16():
     deep = x.reshape(3, *[1] * 62, 4)
     assert_same_bits(fo.sort(deep).values.reshape(3, 4), np.sort(x))
     assert_same_bits(fo.median(deep, 0).values.reshape(4), np.median(x, 0))
-    half = x.astype(dt.BFLOAT16)
-    swapped = half.view(np.uint16).byteswap().view(dt.BFLOAT16.newbyteorder())
+    half = x.astype(fo.bfloat16)
+    swapped = half.view(np.uint16).byteswap().view(half.dtype.newbyteorder())
     assert_same_bits(fo.msort(swapped), stable_sort(half, 0)[0])
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_any_number_of_threads(threads):
     with thread_count(threads):
-        for shape in ((1, 150_000), (5, 20_000), (300, 200)):
+        for shape in ((1, 150_000), (4, LONG_ROW), (2000, 9), (300, 200)):
             for dtype in (dt.FLOAT32, dt.FLOAT64):
                 x = random(dtype, *shape).round(2)
                 check_orders(x, 1)

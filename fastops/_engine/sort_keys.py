@@ -8,6 +8,7 @@ A kernel's first argument is the address of a `ROW`. Kernels write keys and word
 up to `PADDING` bytes past the last one.
 """
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -34,6 +35,7 @@ from fastops._simd.lanes import (
 from fastops._simd.memory import Pointer
 
 PADDING = 128
+SHORT_ROW = 32  # the longest that `sort_across` takes
 HAS_NAN, HAS_NEGATIVE_ZERO = 1, 2
 
 # Tied keys are xored with `flip`. A word holds `(key - base) >> shift` above `index_bits` bits.
@@ -85,6 +87,12 @@ class _Row:
 
     def at(self, index: Lanes) -> Pointer:
         return self.start.plus_bytes(index * self.step)
+
+    def across(self, index: Lanes, row_step: Lanes, rows: Lanes) -> "_Row":
+        """The elements at this index of `rows` rows."""
+        column = copy.copy(self)
+        column.start, column.step, column.length = self.at(index), row_step, rows
+        return column
 
     def load(self, index: Lanes) -> Lanes:
         """A vector. Lanes past the end repeat the first."""
@@ -241,6 +249,55 @@ def unpack(row: _Row, address: Lanes, results: Lanes) -> None:
         indices.at(position).store(index)
         with when(with_values):
             values.at(position).store(row.at(index).load())
+
+
+def sort_across(row: _Row, address: Lanes, group: Lanes) -> None:
+    """Sort short rows, one in each lane: an element's rank is the count of those before it.
+
+    `address` is that of the results, as for `unpack`. `group` holds the byte steps between rows of
+    the input, the values and the indices, the number of rows, and whether to write only medians.
+    """
+    values, indices = _Row(address, row.dtype), _Row(address + ROW.itemsize, INT64)
+    row_step, value_step, index_step, rows, medians = (
+        Pointer.at(group, INT64)[at] for at in range(5)
+    )
+    width, with_values, with_indices = row.width, values.fields[0] != 0, indices.fields[0] != 0
+    keys, order = (Pointer.on_stack(row.keys, SHORT_ROW * width) for _ in range(2))
+    elements, starts = (
+        Pointer.on_stack(row.bits, SHORT_ROW * width),
+        Pointer.on_stack(row.keys, width),
+    )
+    for first in steps(0, rows, width):
+        numbers = Variable(constant(0, row.keys, width))
+        for index in steps(0, row.length):
+            bits = row.across(index, row_step, rows).load(first)
+            (elements + index * width).store(bits)
+            (keys + index * width).store(row.tied_key(bits))
+            numbers.value += (~row.is_nan(bits)).to(row.keys)
+        for index in steps(0, row.length):
+            key, rank = (
+                (keys + index * width).load(width),
+                Variable(index.to(row.keys).spread(width)),
+            )
+            for other in steps(0, index):
+                rank.value -= ((keys + other * width).load(width) > key).to(row.keys)
+            for other in steps(index + 1, row.length):
+                rank.value += ((keys + other * width).load(width) < key).to(row.keys)
+            starts.store(rank.value * width + lane_numbers(row.keys, width))
+            for lane in range(width):
+                order[starts[lane].to(INT64)] = index
+        length = row.length.to(row.keys)
+        middle = where(numbers.value < length, numbers.value, (length - 1) >> 1)
+        starts.store(where(medians != 0, middle, 0))
+        for lane in steps(0, at_most(rows - first, width)):
+            ranks = order + (starts[lane].to(INT64) * width + lane)
+            for position in steps(0, indices.length):
+                index = ranks[position * width].to(INT64)
+                with when(with_indices):
+                    indices.at(position).plus_bytes((first + lane) * index_step).store(index)
+                with when(with_values):
+                    element = elements[index * width + lane]
+                    values.at(position).plus_bytes((first + lane) * value_step).store(element)
 
 
 def column_minima(row: _Row, address: Lanes, columns: Lanes) -> Lanes:

@@ -31,7 +31,7 @@ PLAN = struct(
     **dict.fromkeys(
         (
             *("row_task", "encode", "decode", "restore_zeros", "measure", "repack", "unpack"),
-            *("column_minima", "collect", "find", "interpolate"),
+            *("column_minima", "collect", "find", "interpolate", "sort_across", "medians"),
             *("flip", "index_bits", "infinity", "exact_nan", "tied_nan", "columns", "capacity"),
             *("interpolation", "skips_nan", "single_ranks"),
             *("rows_across", "group", "seat_bytes"),
@@ -75,8 +75,8 @@ def _move(plan: Any, operand: int, corner: int, stage: int, count: int) -> None:
 
 def run_group(work: int, block: int, seat: int) -> int:
     plan, rows, corners = plan_at(plan_of(work)), rows_on_stack(), words_at(few_words())
-    scratch, row_steps = arguments_of(work)[SCRATCH] + seat * plan.seat_bytes, words_at(few_words())
-    scratch = (scratch + 63) & -64
+    scratch, group = (arguments_of(work)[SCRATCH] + seat * plan.seat_bytes + 63) & -64, few_words()
+    row_steps = words_at(group)
     start_rows(work, rows)
     for operand in range(3):
         corners[operand] = arguments_of(work)[operand]
@@ -91,10 +91,14 @@ def run_group(work: int, block: int, seat: int) -> int:
             row_steps[operand] = row.length * row.step
     if plan.movers[INPUT]:
         _move(plan, INPUT, corners[INPUT], scratch + plan.stages[INPUT], count)
-    for _ in range(count):
-        call(plan.row_task, work, rows, scratch)
-        for operand in range(3):
-            row_at(rows + operand * ROW_BYTES).data += row_steps[operand]
+    if plan.sort_across:
+        row_steps[3], row_steps[4] = count, plan.medians
+        call(plan.sort_across, rows, rows + ROW_BYTES, group)
+    else:
+        for _ in range(count):
+            call(plan.row_task, work, rows, scratch)
+            for operand in range(3):
+                row_at(rows + operand * ROW_BYTES).data += row_steps[operand]
     for operand in range(VALUES, 3):
         if plan.movers[operand]:
             _move(plan, operand, corners[operand], scratch + plan.stages[operand], count)

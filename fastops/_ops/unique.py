@@ -7,14 +7,17 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import dims, grid, operands, sort_tasks, sorting
+from fastops._engine import dims, operands
 from fastops._engine.sort_runs import runs
-from fastops._engine.sorting import Job
+from fastops._engine.sorting import run
 from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.sorting import check_flags, indexed_length, ordered_dtype
-
-_VALUES = Job(sort_tasks.sort_values)
-_VALUES_AND_ORDER = Job(sort_tasks.sort_indices, indices=True)
+from fastops._ops.sorting import (
+    check_flags,
+    describe_sort,
+    describe_values,
+    indexed_length,
+    ordered_dtype,
+)
 
 
 def describe_unique(
@@ -34,13 +37,10 @@ def describe_unique(
     return dtype, dim
 
 
-def _sorted_elements(array: Tensor, dtype: DType, with_order: bool) -> tuple[Tensor, Any]:
-    values = grid.empty((array.size,), dtype)
+def _sorted_elements(array: Tensor, with_order: bool) -> tuple[Tensor, Any]:
     if not with_order:
-        sorting.run(_VALUES, array, None, values)
-        return values, None
-    order = grid.empty((array.size,), dt.INT64)
-    sorting.run(_VALUES_AND_ORDER, array.reshape(-1), 0, values, order)
+        return run(describe_values, "unique", array, (None,))[0], None
+    values, order = run(describe_sort, "unique", array.reshape(-1), (0, False, True))
     return values, order
 
 
@@ -51,7 +51,7 @@ def _sorted_slices(slices: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
     while True:
         order = np.arange(len(table))
         for column in reversed(range(width)):
-            order = order[_sorted_elements(table[order, column], dtype, True)[1]]
+            order = order[_sorted_elements(table[order, column], True)[1]]
         if width == table.shape[1]:
             break
         leading = np.ascontiguousarray(table[order, :width], dtype)
@@ -85,13 +85,12 @@ def unique(
     array = operands.as_tensor("unique", input)
     check_flags("unique", sorted=sorted, return_inverse=return_inverse, return_counts=return_counts)
     dtype, dim = describe_unique(array.dtype, array.shape, dim, return_inverse)
+    inverse: Any
     if not array.size:
         values = np.empty(0 if dim is None else array.shape, dtype)
         inverse, counts = (np.empty(n, dt.INT64) for n in (array.shape if dim is None else 0, 0))
     elif dim is None:
-        values, inverse, counts = runs(
-            *_sorted_elements(array, dtype, return_inverse), return_counts
-        )
+        values, inverse, counts = runs(*_sorted_elements(array, return_inverse), return_counts)
         inverse = inverse.reshape(array.shape) if return_inverse else None
     else:
         values, inverse, counts = runs(*_sorted_slices(np.moveaxis(array, dim, 0), dtype), True)
