@@ -12,8 +12,7 @@ from support import assert_close, assert_same_bits, random, thread_count, widene
 
 import fastops as fo
 from fastops import _dtypes as dt
-from fastops._engine.row_loops import FEW_LINES
-from fastops._engine.row_tiles import FEW_ROWS, LONGEST_FUSED, SHORT_ROW
+from fastops._engine.row_tiles import FEW_LINES, FEW_ROWS, LONGEST_FUSED, SHORT_ROW
 
 NAMES = [
     *("softmax", "log_softmax", "softmax_backward_data", "log_softmax_backward_data"),
@@ -142,7 +141,7 @@ def test_same_bits_on_any_number_of_threads(shape, dim):
         assert len({result.tobytes() for result in results}) == 1
 
 
-@pytest.mark.parametrize(("shape", "dim"), [*ROUTES, ((2200, 2001), 1)])
+@pytest.mark.parametrize(("shape", "dim"), [*ROUTES, ((2001, 2203), 1)])
 def test_out_and_overlap(shape, dim):
     x = random(np.float32, *shape)
     want = fo.log_softmax(x, dim)

@@ -32,15 +32,16 @@ from fastops._simd.flow import Variable, choose, leaves, map_lanes, select, step
 from fastops._simd.folds import Fold, State
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_least, at_most, constant, lane_numbers, where
-from fastops._simd.memory import Pointer
+from fastops._simd.memory import CACHE_LINE, Pointer, finish_streaming
 
 MAX_SETTINGS = 4
-FEW_LINES = 64  # that the hardware can follow at once, each as a stream
+MAX_OPERANDS = 16
 _AHEAD = 1024  # bytes to prefetch along a row
-_AHEAD_ACROSS = 256
-_LINES_AHEAD = 8
+_AHEAD_ACROSS = 256  # less, since many lines are in flight
+_SHORT_LINE = 512  # elements
 
-# A loop's first argument. Its second holds the operands' addresses and its third their line steps.
+# A loop's first argument. Its second holds the operands' addresses. Its third holds their line
+# steps, and after MAX_OPERANDS words the addresses that the next moves will touch.
 TILE = struct(
     rows=np.intp,
     length=np.intp,  # of the rows' pieces in this tile
@@ -86,13 +87,22 @@ class Recipe(NamedTuple):
     program: Program
     inputs: tuple[Input | None, ...]
     outputs: tuple[Output, ...]  # the rows, then any results with one value for each row
-    along: bool
+    along: bool = True
+    transposed: bool = False  # whether whole rows reach the loop through scratch, to lie across
+    streams: bool = False  # whether the output bypasses the cache, along rows
 
     @property
     def width(self) -> int:
         dtypes = [compute_dtype(x.rounded) for x in self.inputs if x]
         registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else 2
         return registers * target.register_bytes() // max(real_dtype(x).itemsize for x in dtypes)
+
+
+class _View(NamedTuple):
+    address: Lanes
+    corner: Pointer
+    step: Lanes  # in bytes, between lines
+    upcoming: Pointer
 
 
 class _PhaseOver(Exception):
@@ -112,9 +122,11 @@ class Row:
         self.length = tile["row_length"].to(FLOAT64)
         self.settings = [Pointer.at(tile["settings"], FLOAT64)[k] for k in range(MAX_SETTINGS)]
         self._recipe, self._phase, self._tile, self._row = recipe, phase, tile, row
-        self._views: list[tuple[Pointer, Lanes]] = views
+        self._views: list[_View] = views
         self._width, self._inputs = recipe.width, [x for x in recipe.inputs if x]
+        self._output = len(self._inputs)  # its number among the operands
         self.dtype = compute_dtype(self._inputs[0].rounded)
+        self.in_pieces = phase is not None  # if so, each pass reads the row from memory again
         self.folds = self.components = self.kept_bytes = 0  # so far
         self.written = False
 
@@ -134,11 +146,11 @@ class Row:
 
     def kept(self, element: Element) -> Element:
         """The same element, remembered from the first pass that uses it if the row has room."""
-        if self._phase is not None:
+        if self.in_pieces:
             return element
         sample = element(self._first_position()._replace(is_sample=True))
         length, width = self._tile["length"], self._width
-        size = at_least(length, width) if self._recipe.along else length * width
+        size = length + width if self._recipe.along else length * width
         memory = Pointer.at(self._tile["kept"] + size * self.kept_bytes, sample.dtype)
         self.kept_bytes += sample.dtype.itemsize
         passes: list[int] = []
@@ -157,26 +169,46 @@ class Row:
 
     def write(self, element: Element, *per_row: Number) -> None:
         """Write the output row, and those of the row's own results that the call asks for."""
-        output, width, self.written = self._recipe.outputs[0], self._width, True
+        output, *extras = self._recipe.outputs
+        self.written = True
 
         def value(at: Position) -> Number:
-            return output.round(element(at)).spread(width)
+            return output.round(element(at)).spread(self._width)
 
-        def store(at: Position, value: Number) -> None:
-            place = self._place(len(self._inputs), at)
-            place.store(value) if at.available is None else place.store_some(at.available, value)
+        if self._recipe.streams:
+            self._stream_along(value)
+        elif self._recipe.along:
+            self._write_along(value)
+        else:
+            for at in self._positions(0, self._tile["length"], writes=True):
+                self._place(self._output, at).store_some(at.available, value(at))
+        for operand, (extra, result) in enumerate(zip(extras, per_row, strict=False), 1):
+            self._scatter(self._views[self._output + operand], extra.round(result))
 
-        last = self._last_position() if self._recipe.along else None
-        last_value = last and value(last)  # before the others, which may overwrite its input
-        for at in self._positions(self._tile["length"] - (width if last else 0), writes=True):
-            store(at, value(at))
-        if last:
-            store(last, last_value)
-        extras = zip(self._recipe.outputs[1:], per_row, strict=False)
-        for (corner, step), (extra, result) in zip(
-            self._views[len(self._inputs) + 1 :], extras, strict=True
-        ):
-            self._scatter(corner.plus_bytes(step * self._row), step, extra.round(result))
+    def _write_along(self, value: Element) -> None:
+        """The last vector is computed first, since the others may overwrite part of its input."""
+        last = self._last_position()
+        last_value = value(last)
+        for at in self._positions(0, last.offset, writes=True):
+            self._place(self._output, at).store(value(at))
+        self._place(self._output, last).store_some(last.available, last_value)
+
+    def _stream_along(self, value: Element) -> None:
+        """Whole cache lines bypass the cache. The row's two ends are stored as usual."""
+        length, view = self._tile["length"], self._views[self._output]
+        itemsize = view.corner.dtype.itemsize
+        address = view.address + view.step * self._row
+        head = at_most((-address & CACHE_LINE - 1) // itemsize, length)
+        stop = head + ((length - head) & -max(self._width, CACHE_LINE // itemsize))
+        is_aligned = (address & itemsize - 1) == 0
+        for end in steps(0, 2):
+            first, limit = where(end == 0, 0, stop), where(end == 0, head, length)
+            for offset in steps(first, limit, self._width):
+                at = Position(offset, length - offset)
+                self._place(self._output, at).store_some(limit - offset, value(at))
+        for at in self._positions(head, stop, writes=True):
+            whole = constant(self._width, INT64)
+            self._place(self._output, at).store_some(whole, value(at), is_aligned)
 
     def input(self, operand: int, at: Position) -> Number:
         stored, rounded, uniform = self._inputs[operand]
@@ -190,9 +222,9 @@ class Row:
         return value if stored == rounded else convert(value, rounded)
 
     def _place(self, operand: int, at: Position) -> Pointer:
-        corner, step = self._views[operand]
+        _, corner, step, _ = self._views[operand]
         line, offset = (self._row, at.offset) if self._recipe.along else (at.offset, self._row)
-        is_uniform = operand < len(self._inputs) and self._inputs[operand].uniform
+        is_uniform = operand < self._output and self._inputs[operand].uniform
         return corner.plus_bytes(step * line) + (0 if is_uniform else offset)
 
     def _first_position(self) -> Position:
@@ -204,30 +236,37 @@ class Row:
         length = self._tile["length"]
         return Position(at_least(length - self._width, 0), length)
 
-    def _positions(self, stop: Lanes, writes: bool) -> Iterator[Position]:
+    def _positions(self, start: Lanes | int, stop: Lanes, writes: bool) -> Iterator[Position]:
         along = self._recipe.along
-        for offset in steps(0, stop, self._width if along else 1):
+        for offset in steps(start, stop, self._width if along else 1):
             at = Position(offset, None if along else self._first_position().available)
-            self._prefetch(at, writes)
+            for place in self._wanted_soon(at, writes):
+                place.prefetch(self._width)
             yield at
 
-    def _prefetch(self, at: Position, writes: bool) -> None:
-        """Later passes find their row in the cache, so they fetch what will be needed next."""
-        first_pass, output = self._phase is not None or not self.folds, len(self._inputs)
+    def _wanted_soon(self, at: Position, writes: bool) -> Iterator[Pointer]:
+        """What to prefetch. The second pass finds its data in the cache, so it looks further on."""
+        recipe, is_first = self._recipe, self.in_pieces or not self.folds
         inputs = [operand for operand, x in enumerate(self._inputs) if not x.uniform]
-        wanted: list[tuple[int, Lanes | int]] = []
-        if not self._recipe.along:
-            many_lines = self._tile["length"] > FEW_LINES
-            for operand in inputs * first_pass + [output] * writes:
-                ahead = where(many_lines, self._views[operand][1] * _LINES_AHEAD, _AHEAD_ACROSS)
-                wanted.append((operand, ahead))
-        else:
-            wanted += [(operand, _AHEAD) for operand in inputs * first_pass + [output] * writes]
-            if not first_pass and self.folds == 1:
-                wanted += [(operand, self._views[operand][1]) for operand in inputs]
-                wanted += [(output, 0)] * (not writes)
-        for operand, distance in wanted:
-            self._place(operand, at).plus_bytes(distance).prefetch(self._width)
+        output = [] if recipe.streams else [self._output]
+        if not recipe.transposed:
+            for operand in inputs * is_first + output * writes:
+                yield self._place(operand, at).plus_bytes(self._distance_ahead(operand))
+        if is_first or self.folds > 1:
+            return
+        if recipe.transposed:
+            for view in (self._views[operand] for operand in inputs + output):
+                yield view.upcoming + (self._row * self._tile["length"] + at.offset * self._width)
+        elif recipe.along:
+            yield from (self._place(x, at).plus_bytes(self._views[x].step) for x in inputs)
+            yield from (self._place(x, at) for x in output if not writes)
+
+    def _distance_ahead(self, operand: int) -> Lanes | int:
+        """Across rows, short lines end too soon to look along them: look at the next piece."""
+        if self._recipe.along:
+            return _AHEAD
+        piece = self._views[operand].step * self._tile["length"]
+        return where(self._tile["rows"] < _SHORT_LINE, piece, _AHEAD_ACROSS)
 
     def _run_fold(self, fold: Fold, empty: State, element: Element) -> State:
         length, width, state = self._tile["length"], self._width, Variable(empty)
@@ -237,7 +276,7 @@ class Row:
             return fold.step(state.value, element(at).spread(width), numbers)
 
         whole = length & -width if self._recipe.along else length
-        for at in self._positions(whole, writes=False):
+        for at in self._positions(0, whole, writes=False):
             state.value = stepped(at)
         if self._recipe.along:
             with when(whole < length):
@@ -286,13 +325,14 @@ class Row:
         self.components += len(leaves(like))
         return state
 
-    def _scatter(self, place: Pointer, step: Lanes, value: Number) -> None:
+    def _scatter(self, view: _View, value: Number) -> None:
+        place = view.corner.plus_bytes(view.step * self._row)
         if self._recipe.along:
             return place.store(value)
         buffer = Pointer.on_stack(place.dtype, self._width)
         buffer.store(value.spread(self._width))
         for lane in steps(0, at_most(self._tile["rows"] - self._row, self._width)):
-            place.plus_bytes(step * lane).store(buffer[lane])
+            place.plus_bytes(view.step * lane).store(buffer[lane])
 
 
 class RowLoop(NamedTuple):
@@ -307,12 +347,17 @@ def _trace(recipe: Recipe, phase: int | None, tile: Lanes, addresses: Lanes, gap
     fields = {name: Pointer.at(tile, INT64)[k] for k, name in enumerate(TILE.names or ())}
     corners, line_steps = Pointer.at(addresses, INT64), Pointer.at(gaps, INT64)
     operands = [x.stored for x in (*recipe.inputs, *recipe.outputs) if x]
-    views = [(Pointer.at(corners[k], stored), line_steps[k]) for k, stored in enumerate(operands)]
+    views = []
+    for k, stored in enumerate(operands):
+        upcoming = Pointer.at(line_steps[MAX_OPERANDS + k], stored)
+        views.append(_View(corners[k], Pointer.at(corners[k], stored), line_steps[k], upcoming))
     for first in steps(0, fields["rows"], 1 if recipe.along else recipe.width):
         row, numbers = Row(recipe, phase, fields, first, views), iter(range(len(views)))
         inputs = [x and functools.partial(row.input, next(numbers)) for x in recipe.inputs]
         with contextlib.suppress(_PhaseOver):
             recipe.program(row, *inputs)
+    if recipe.streams and row.written:
+        finish_streaming()
     return row
 
 

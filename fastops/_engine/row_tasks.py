@@ -14,12 +14,11 @@ import numpy as np
 
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import ARGUMENTS_OFFSET, arguments_of, plan_of
-from fastops._engine.row_loops import MAX_SETTINGS, TILE
+from fastops._engine.row_loops import MAX_OPERANDS, MAX_SETTINGS, TILE
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, words_at
 from fastops._simd.memory import CACHE_LINE
 
-MAX_OPERANDS = 16
 MAX_PHASES = 8
 STACK_BYTES = 65536  # a seat's scratch is in the working memory only if it is larger
 _FIRST_OPERAND = MAX_SETTINGS + 1
@@ -46,7 +45,7 @@ PLAN = struct(
 _PLAN_BYTES = PLAN.itemsize
 _plan_at, _tile_at = view_as(PLAN), view_as(TILE)
 _tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(STACK_BYTES)
-_operand_words, _move_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES), on_stack(8 * WORD_BYTES)
+_operand_words, _move_words = on_stack(2 * MAX_OPERANDS * WORD_BYTES), on_stack(8 * WORD_BYTES)
 
 
 @helper
@@ -77,6 +76,9 @@ def _run_piece(work: int, phase: int, piece: int, group: Any, scratch: int, addr
     for operand in range(plan.operands):
         by_row = plan.along or operand > output
         step = plan.kept_steps[operand] if by_row else plan.row_steps[operand]
+        words_at(line_steps)[MAX_OPERANDS + operand] = offsets[operand] + (
+            plan.kept_steps[operand] * tile.rows if operand < output else 0
+        )
         if plan.movers[operand]:
             buffer = scratch + plan.buffers[operand]
             if operand < output:

@@ -9,18 +9,21 @@ import numpy as np
 from fastops._engine import axes, grid, row_tasks, team
 from fastops._engine.axes import Axis
 from fastops._engine.movers import mover
-from fastops._engine.row_loops import FEW_LINES, Recipe, RowLoop, phase_loops, row_loop
+from fastops._engine.row_loops import Recipe, RowLoop, phase_loops, row_loop
+from fastops._engine.tiles import STREAMED_BYTES
 from fastops._jit import native
 from fastops._jit.pointers import WORD_BYTES
 from fastops._simd.memory import CACHE_LINE
 
 # In elements.
 SHORT_ROW = 64  # a shorter contiguous row is transposed
+FEW_LINES = 24  # a longer row across memory comes in pieces: its lines may share cache sets
 FEW_ROWS = 16  # do not fill vectors across rows
-LONGEST_FUSED = 1 << 18  # a row, or a strip of rows, that the cache is trusted to hold
+LONGEST_FUSED = 1 << 18  # a row, or rows that share lines, that the cache is trusted to hold
 _STAGED_TILE = 4096
 _BLOCK = 16384
-_WIDE_PIECE = (512, 16)  # rows and positions. Few positions, since each is a stream to prefetch
+_SHORTEST_STREAMED = 2048  # shorter rows gain more from fetching their output during a fold
+_WIDE_PIECE = (1024, 16)  # rows and positions. Few positions, since each is a stream to prefetch
 
 _MOST_BLOCKS = 256
 _MOST_SPLIT_BLOCKS = 128
@@ -57,6 +60,9 @@ def schedule(recipe: Recipe, kept: list[Axis], row: list[Axis]) -> Schedule:
         line.extent > 1 and step not in (0, size)
         for step, size in zip(line.steps, _itemsizes(recipe), strict=False)
     ]
+    output_bytes = math.prod(axis.extent for axis in kept + row) * _itemsizes(recipe)[-1]
+    if along and not staged[-1] and output_bytes >= STREAMED_BYTES:
+        recipe = recipe._replace(streams=down.extent >= _SHORTEST_STREAMED)
     fused = _whole_rows(recipe, across, down, staged) if len(row) == 1 else None
     return _launches(recipe, fused or _pieces(recipe, across, down, staged), kept, k, row, r)
 
@@ -81,9 +87,10 @@ def _whole_rows(recipe: Recipe, across: Axis, down: Axis, staged: list[bool]) ->
     together, length = _rows_together(recipe, across, down), down.extent
     if together * length > LONGEST_FUSED:
         return None
-    if not recipe.along and length > FEW_LINES:  # so many lines may fall in the same cache sets
-        present = [x for x in recipe.inputs if x]
-        staged = [not x.uniform for x in present] + staged[-1:]
+    if not recipe.along:
+        if length > (SHORT_ROW if staged[0] else FEW_LINES):
+            return None
+        recipe = recipe._replace(transposed=staged[0] and axes.pace(down) < axes.pace(across))
     area = _STAGED_TILE if any(staged) else _BLOCK
     group = min(max(area // length // together, 1) * together, across.extent)
     tiling = _Tiling([row_loop(recipe, None)], group, length, staged)
@@ -111,9 +118,9 @@ def _spacing(recipe: Recipe, tiling: _Tiling) -> int:
 
 
 def _scratch(recipe: Recipe, tiling: _Tiling) -> list[int]:
-    """A seat's scratch holds states or kept elements, then buffers. Each one's offset, and the end."""
+    """Offsets in a seat's scratch: of each buffer, after the states or kept elements, and the end."""
     loop, run = tiling.loops[-1], tiling.run
-    kept = max(run, recipe.width) if recipe.along else run * recipe.width
+    kept = run + recipe.width if recipe.along else run * recipe.width
     offsets = [_padded(loop.components * _spacing(recipe, tiling) + loop.kept_bytes * kept)]
     for size, staged in zip(_itemsizes(recipe), tiling.staged, strict=True):
         offsets.append(offsets[-1] + _padded(staged * size * tiling.group * run))

@@ -154,7 +154,7 @@ def _cached_plan(
     row = axes.merged((every_axis[k] for k in row_axes), len(steps))
     inputs = tuple(x and Input(x[0], to, False) for x, to in zip(layouts, rounded, strict=True))
     outputs = Output(result, out[0] if out else result), *(Output(x, x) for x in per_row)
-    schedule = row_tiles.schedule(Recipe(program, inputs, outputs, along=True), kept, row)
+    schedule = row_tiles.schedule(Recipe(program, inputs, outputs), kept, row)
     return _Plan(allocate, [_allocator(few, x, c_order) for x in per_row], *schedule)
 
 

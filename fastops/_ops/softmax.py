@@ -1,5 +1,6 @@
 """softmax, log_softmax and their gradients."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,12 @@ from numpy.typing import DTypeLike
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.dims import one_dim
-from fastops._engine.row_loops import Element, Program, Row
+from fastops._engine.row_loops import Element, Position, Program, Row
 from fastops._engine.rows import Description, RowOp, Spec
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._simd.exponential import exp
-from fastops._simd.folds import Max, State, Sum
-from fastops._simd.lanes import Lanes, at_least, fma
+from fastops._simd.folds import LogSumExp, Max, State, Sum
+from fastops._simd.lanes import Lanes, at_least, fma, isfinite, where
 from fastops._simd.logarithm import log
 
 
@@ -24,17 +25,36 @@ class _Peak(Max):
         return at_least(a, b)
 
 
-def _softmax_row(row: Row, x: Element) -> None:
+class _RunningTotal(LogSumExp):
+    def finish(self, state: State, count: Lanes) -> tuple[Lanes, Lanes]:
+        peak, total = state
+        return peak, where(isfinite(peak), total, math.nan)
+
+
+def _weigh(row: Row, x: Element, keep: bool) -> tuple[Lanes, Element, Lanes]:
+    """The peak, exp(x - peak) and its sum. Out of the cache, one dearer pass beats two."""
+
+    def weight(i: Position) -> Lanes:
+        return exp(x(i) - peak)
+
+    if row.in_pieces:
+        peak, total = row.fold(_RunningTotal, x)
+        return peak, weight, total
     peak = row.fold(_Peak, x)
-    weight = row.kept(lambda i: exp(x(i) - peak))
-    scale = (1 / row.fold(Sum, weight)).to(peak.dtype)
+    weights = row.kept(weight) if keep else weight
+    return peak, weights, row.fold(Sum, weights)
+
+
+def _softmax_row(row: Row, x: Element) -> None:
+    _, weight, total = _weigh(row, x, keep=True)
+    scale = (1 / total).to(row.dtype)
     row.write(lambda i: weight(i) * scale)
 
 
 def _log_softmax_row(row: Row, x: Element) -> None:
     """The peak is subtracted on its own: added to a huge one, the logarithm would be lost."""
-    peak = row.fold(_Peak, x)
-    log_total = log(row.fold(Sum, lambda i: exp(x(i) - peak))).to(peak.dtype)
+    peak, _, total = _weigh(row, x, keep=False)
+    log_total = log(total).to(row.dtype)
     row.write(lambda i: (x(i) - peak) - log_total)
 
 
@@ -106,7 +126,7 @@ def log_softmax(
 def softmax_backward_data(
     grad_output: ArrayLike, output: ArrayLike, dim: int, input_dtype: DTypeLike, *, out: Out = None
 ) -> Tensor:
-    """The gradient of `softmax`, from its output. A float16 input takes a float32 one as float16."""
+    """The gradient of `softmax`, from its output. float32 narrows to a float16 `input_dtype`."""
     return _softmax_gradient.run((grad_output, output), (dim, input_dtype), (), out)
 
 
