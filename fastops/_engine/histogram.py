@@ -5,7 +5,6 @@ block deals its elements out to several copies of the table, since an addition t
 for the one before.
 """
 
-import contextlib
 import functools
 import math
 import os
@@ -42,9 +41,10 @@ _ELEMENTS_PER_BIN = 8  # at least, in all tables together, so that adding these 
 _COPIES = 4
 _MOST_COPIED_BINS = 1024  # four copies still fit the first cache
 _MOST_TABLE_BYTES = 8 << 20
-_BATCH = 64  # elements whose bins are found before any is counted
+_BATCH = 256  # elements whose bins are found before any is counted
 _AHEAD = 2048  # bytes to prefetch
-_SETTINGS = 4
+NO_SETTINGS = (0.0,) * 4
+_SETTINGS = len(NO_SETTINGS)
 
 # `binning(x, settings, bins)` gives each element's bin, or `bins` for none, in the dtype of `bins`.
 Binning: TypeAlias = Callable[[Lanes, Sequence[Lanes], Lanes], Lanes]
@@ -79,9 +79,9 @@ def _fill(
     copies = (lane_numbers(index, width) & _COPIES - 1) * arguments[_COPY_STEP].to(index)
     for first in steps(0, length, _BATCH):
         count = at_most(length - first, _BATCH)
-        for pointer in (source, *weights):
-            (pointer + first).plus_bytes(_AHEAD).prefetch(_BATCH)
         for at in steps(0, count, width):
+            for pointer in (source, *weights):
+                (pointer + first + at).plus_bytes(_AHEAD).prefetch(width)
             x = (source + first + at).load_some(count - at, width)
             (found + at).store(binning(x, settings, bins) + copies)
 
@@ -160,30 +160,38 @@ def _grid(
     return grid.Grid(native.address_of(_run_block), blocks, 0.7 * math.prod(shape), words)
 
 
-class _Tables(NamedTuple):
-    blocks: int
-    copies: int  # in each block
+class _Plan(NamedTuple):
+    grid: grid.Grid
+    arguments: tuple[int, ...]  # from `_BLOCKS` to `_COPY_STEP`
+    tables: int
     counter: DType
 
 
-def _tables(elements: int, bins: int, weighted: bool, result: DType) -> _Tables:
+@functools.lru_cache(maxsize=1024)
+def _plan(binning: Binning, layouts: tuple[Layout, ...], bins: int, result: DType) -> _Plan:
+    elements = math.prod(layouts[0][1])
     affordable = min(elements // _ELEMENTS_PER_BIN, _MOST_TABLE_BYTES // WORD_BYTES) // (bins + 1)
     copies = _COPIES if elements >= BLOCK and bins <= _MOST_COPIED_BINS else 1
     blocks = max(min(elements // BLOCK, affordable // copies, _MOST_BLOCKS), 1)
     blocks = 1 << blocks.bit_length() - 1  # which most teams share evenly
-    if weighted:
-        return _Tables(blocks, copies, dt.FLOAT64)
-    exact = result == dt.FLOAT64 or (result == dt.FLOAT32 and elements <= 1 << 24)
-    return _Tables(blocks, copies, result if exact and blocks * copies == 1 else dt.INT64)
+    if len(layouts) > 1:
+        counter = dt.FLOAT64
+    else:
+        exact = result == dt.FLOAT64 or (result == dt.FLOAT32 and elements <= 1 << 24)
+        counter = result if exact and blocks * copies == 1 else dt.INT64
+    index = dt.UINT32 if bins < 1 << 30 else dt.UINT64
+    arguments = blocks, copies * (bins + 1) * counter.itemsize, bins, (bins + 1) * (copies > 1)
+    return _Plan(
+        _grid(binning, layouts, counter, index, blocks), arguments, blocks * copies, counter
+    )
 
 
 def _zeros(name: str, tables: int, bins: int, dtype: DType) -> ndarray:
     """Tables with a spare bin. The system may grant more than it has, and kill us on using it."""
     size = tables * (bins + 1) * dtype.itemsize
-    if size <= _physical_memory():
-        with contextlib.suppress(MemoryError):
-            return np.zeros((tables, bins + 1), dtype)
-    raise MemoryError(f"{name}: {bins} bins need {size} bytes")
+    if size > _physical_memory():
+        raise MemoryError(f"{name}: {bins} bins need {size} bytes")
+    return np.zeros(tables * (bins + 1), dtype)
 
 
 @functools.cache
@@ -203,18 +211,14 @@ def histogram(
     inputs: Sequence[ndarray],
     bins: int,
     result: DType,
-    settings: tuple[float, ...] = (0.0,) * _SETTINGS,
+    settings: tuple[float, ...] = NO_SETTINGS,
 ) -> ndarray:
     """The totals of `bins` bins. The inputs are the elements, and any weights."""
-    elements = inputs[0].size
-    if not elements:
-        return _zeros(name, 1, bins, result)[0, :-1]
-    blocks, copies, counter = _tables(elements, bins, len(inputs) > 1, result)
-    tables = _zeros(name, blocks * copies, bins, counter)
-    layouts = tuple([(x.dtype, x.shape, x.strides) for x in inputs])
-    plan = _grid(binning, layouts, counter, dt.UINT32 if bins < 1 << 30 else dt.UINT64, blocks)
-    block_bytes, copy_step = copies * (bins + 1) * counter.itemsize, (bins + 1) * (copies > 1)
-    plan.run(tables, blocks, block_bytes, bins, copy_step, *settings, inputs[0], inputs[-1])
-    if len(tables) == 1 and counter == result:
-        return tables[0, :-1]
-    return _add_up.run(tables[:, :-1], 0, dtype=result)
+    if not inputs[0].size:
+        return _zeros(name, 1, bins, result)[:-1]
+    plan = _plan(binning, tuple([(x.dtype, x.shape, x.strides) for x in inputs]), bins, result)
+    tables = _zeros(name, plan.tables, bins, plan.counter)
+    plan.grid.run(tables, *plan.arguments, *settings, inputs[0], inputs[-1])
+    if plan.tables == 1 and plan.counter == result:
+        return tables[:-1]
+    return _add_up.run(tables.reshape(plan.tables, -1)[:, :-1], 0, dtype=result)

@@ -5,7 +5,7 @@ an array of slots, `spacing` bytes after the one before and padded to whole vect
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +19,21 @@ from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, choose, leaves, map_lanes, select, steps
 from fastops._simd.folds import State
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, concatenate, constant, lane_numbers, shuffle
+from fastops._simd.lanes import (
+    Lanes,
+    at_least,
+    at_most,
+    concatenate,
+    constant,
+    lane_numbers,
+    shuffle,
+    where,
+)
 from fastops._simd.memory import Pointer
 from fastops._simd.scans import Scan
 
 WIDEST = 32  # elements that a loop takes at once, on any CPU
+_BAND = 4  # rows
 _AHEAD = 2048  # bytes to prefetch
 
 # A loop's first argument. Its second holds the operands' addresses and its third their row steps.
@@ -34,6 +44,7 @@ TILE = struct(
     lines=np.intp,
     length=np.intp,
     first_index=np.intp,
+    upcoming=np.intp,  # the bytes from here to the input that this thread will probably read next
 )
 
 
@@ -53,12 +64,14 @@ class _Tracer:
         self.sample = convert(constant(0, INT32), recipe.input.rounded)
         self.scan = recipe.scan(self.sample.dtype)
         self.register = target.register_bytes() // 8  # in lanes of a state
-        self.registers = 1 if self.sample.dtype in COMPLEX else 2  # to work on at once
+        self.grain = 1 if self.sample.dtype in COMPLEX else 4  # registers to work on at once
 
-    def row(self, addresses: Lanes, row_steps: Lanes, row: Lanes) -> list[Pointer]:
+    def rows(self, addresses: Lanes, row_steps: Lanes) -> Callable[[Lanes], list[Pointer]]:
+        """From a row's number to its start in the input and in each output."""
         corners, gaps = Pointer.at(addresses, INT64), Pointer.at(row_steps, INT64)
         dtypes = [self.recipe.input.stored, *(stored for _, stored in self.recipe.outputs)]
-        return [Pointer.at(corners[k] + gaps[k] * row, dtype) for k, dtype in enumerate(dtypes)]
+        views = [(Pointer.at(corners[k], dtype), gaps[k]) for k, dtype in enumerate(dtypes)]
+        return lambda row: [corner.plus_bytes(gap * row) for corner, gap in views]
 
     def element(self, loaded: Number) -> Number:
         return apply(lambda x: x, [self.recipe.input], [loaded])
@@ -80,7 +93,7 @@ class _Tracer:
 
     def keep(self, state: State, line: Lanes) -> None:
         slots = self._slots(self.tile["after"], state, line)
-        for slot, component in zip(slots, leaves(state), strict=True):
+        for slot, component in zip(slots, leaves(self.scan.settle(state)), strict=True):
             slot.store(component)
 
     def results(self, state: State) -> tuple[Number, ...]:
@@ -88,28 +101,30 @@ class _Tracer:
         values = values if isinstance(values, tuple) else (values,)
         return tuple(
             value if result in HALF and stored == result else convert(value, result)
-            for value, (result, stored) in zip(values, self.recipe.outputs, strict=True)
+            for value, (result, stored) in zip(values, self.recipe.outputs, strict=False)
         )
 
 
 def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
     """Each row of the tile is a contiguous stretch of one line."""
     tracer = _Tracer(recipe, tile)
-    length, grain = tracer.tile["length"], tracer.registers**2
+    row_at = tracer.rows(addresses, row_steps)
+    length, grain = tracer.tile["length"], tracer.grain
     width = tracer.register * grain
     for line in steps(0, tracer.tile["lines"]):
-        source, *outputs = operands = tracer.row(addresses, row_steps, line)
+        source, *outputs = row_at(line)
         first = tracer.load(tracer.tile["before"], line, 1)
         carry = Variable(map_lanes(lambda x: x.spread(tracer.register), first))
         for index in steps(0, length, width):
-            for operand in operands:
-                (operand + index).plus_bytes(_AHEAD).prefetch(width)
+            (source + index).plus_bytes(tracer.tile["upcoming"] + _AHEAD).prefetch(width)
             x = tracer.element((source + index).load_some(length - index, width))
             positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
             states = _scan_vector(tracer.scan, carry.value, x, positions, grain)
-            carry.value = map_lanes(lambda x: x[x.width - 1].spread(x.width), states[-1])
+            last = map_lanes(lambda x: x[x.width - 1].spread(x.width), states[-1])
+            carry.value = tracer.scan.settle(last)
             results = map_lanes(_interleaved, *map(tracer.results, states))
             for output, result in zip(outputs, results, strict=True):
+                (output + index).plus_bytes(_AHEAD).prefetch(width)
                 (output + index).store_some(length - index, result)
         tracer.keep(map_lanes(lambda x: x[0], carry.value), line)
 
@@ -154,41 +169,40 @@ def _interleaved(*parts: Lanes) -> Lanes:
 def _total_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
     """The length is a multiple of `WIDEST`."""
     tracer = _Tracer(recipe, tile)
-    scan, width = tracer.scan, tracer.register * tracer.registers**2
+    row_at = tracer.rows(addresses, row_steps)
+    scan, width = tracer.scan, tracer.register * tracer.grain
     for line in steps(0, tracer.tile["lines"]):
-        source, state = tracer.row(addresses, row_steps, line)[0], Variable(tracer.empty(width))
+        source, state = row_at(line)[0], Variable(tracer.empty(width))
         for index in steps(0, tracer.tile["length"], width):
             (source + index).plus_bytes(_AHEAD).prefetch(width)
             positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
-            state.value = scan.step(
-                state.value, tracer.element((source + index).load(width)), positions
-            )
+            x = tracer.element((source + index).load(width))
+            state.value = scan.settle(scan.step(state.value, x, positions))
         before = tracer.load(tracer.tile["before"], line, 1)
         tracer.keep(scan.merge(before, scan.collapse(state.value)), line)
 
 
-def _scan_across(
-    recipe: Recipe, writes: bool, tile: Lanes, addresses: Lanes, row_steps: Lanes
-) -> None:
-    """Each row of the tile has one element of every line."""
+def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+    """Each row of the tile has one element of every line. States stay in registers for a band."""
     tracer = _Tracer(recipe, tile)
-    lines, width = tracer.tile["lines"], tracer.register * tracer.registers
-    rows_ahead = _AHEAD // (lines * recipe.input.stored.itemsize) + 1
-    before = Variable(tracer.tile["before"])
-    for row in steps(0, tracer.tile["length"]):
-        source, *outputs = tracer.row(addresses, row_steps, row)
-        upcoming = tracer.row(addresses, row_steps, row + rows_ahead)
-        position = (tracer.tile["first_index"] + row).spread(width)
+    row_at = tracer.rows(addresses, row_steps)
+    lines, length = tracer.tile["lines"], tracer.tile["length"]
+    width = tracer.register * min(tracer.grain, 2)
+    rows_ahead = at_least(_AHEAD // (lines * recipe.input.stored.itemsize), _BAND)
+    for top in steps(0, length, _BAND):
+        before = where(top == 0, tracer.tile["before"], tracer.tile["after"])
         for line in steps(0, lines, width):
-            for operand in upcoming if writes else upcoming[:1]:
-                (operand + line).prefetch(width)
-            x = tracer.element((source + line).load_some(lines - line, width))
-            state = tracer.scan.step(tracer.load(before.value, line, width), x, position)
-            tracer.keep(state, line)
-            if writes:
-                for output, result in zip(outputs, tracer.results(state), strict=True):
-                    (output + line).store_some(lines - line, result)
-        before.value = tracer.tile["after"]
+            state = Variable(tracer.load(before, line, width))
+            for row in steps(top, at_most(top + _BAND, length)):
+                source, *outputs = (start + line for start in row_at(row))
+                for upcoming in row_at(row + rows_ahead):
+                    (upcoming + line).prefetch(width)
+                x = tracer.element(source.load_some(lines - line, width))
+                position = (tracer.tile["first_index"] + row).spread(width)
+                state.value = tracer.scan.step(state.value, x, position)
+                for output, result in zip(outputs, tracer.results(state.value), strict=True):
+                    output.store_some(lines - line, result)
+            tracer.keep(state.value, line)
 
 
 def _merge(recipe: Recipe, tile: Lanes, totals: Lanes, _: Lanes) -> None:
@@ -211,10 +225,7 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
 
     def loop(tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
         components.extend(leaves(_Tracer(recipe, tile).empty(1)))
-        if along:
-            _scan_along(recipe, tile, addresses, row_steps)
-        else:
-            _scan_across(recipe, True, tile, addresses, row_steps)
+        (_scan_along if along else _scan_across)(recipe, tile, addresses, row_steps)
 
     kernel = compile_kernel(loop)
     moved = recipe.input.stored.itemsize + sum(stored.itemsize for _, stored in recipe.outputs)
@@ -226,9 +237,5 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
 def split_loops(recipe: Recipe, along: bool) -> tuple[int, int]:
     """A loop that only moves the slots on, and `merge(tile, totals)`, which does so by totals."""
     recipe = recipe._replace(outputs=())
-    total = (
-        functools.partial(_total_along, recipe)
-        if along
-        else functools.partial(_scan_across, recipe, False)
-    )
+    total = functools.partial(_total_along if along else _scan_across, recipe)
     return compile_kernel(total).address, compile_kernel(functools.partial(_merge, recipe)).address

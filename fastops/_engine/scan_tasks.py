@@ -16,6 +16,7 @@ import numpy as np
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import arguments_of, plan_of
 from fastops._engine.scan_loops import TILE
+from fastops._engine.team import work_at
 from fastops._jit.native import helper
 from fastops._jit.pointers import (
     WORD_BYTES,
@@ -42,6 +43,7 @@ PLAN = struct(
             *("scan", "total", "merge", "along", "operands"),
             *("lines", "group", "groups", "groups_per_block"),
             *("length", "run", "split_length", "splits", "spacing", "state_bytes"),
+            "upcoming",
         ),
         np.intp,
     ),
@@ -158,9 +160,10 @@ def _find_carry(work: int, group: int, split: int, corners: Any, address: int, s
 
 def run_block(work: int, block: int, seat: int) -> int:
     plan, address, corners = _plan_at(plan_of(work)), _tile_on_stack(), words_at(_few_words())
-    tile, slots, split = _tile_at(address), _slots_on_stack(), 0
+    tile, slots, arguments, split = _tile_at(address), _slots_on_stack(), arguments_of(work), 0
     if plan.splits > 1:  # splits must start in order, which blocks do not
-        split, block = divmod(atomic_add(arguments_of(work)[0], 1), plan.groups)
+        split, block = divmod(atomic_add(arguments[0], 1), plan.groups)
+    tile.upcoming = plan.upcoming * work_at(work).seats
     first = block * plan.groups_per_block
     for group in range(first, min(first + plan.groups_per_block, plan.groups)):
         _locate_group(work, group, corners, tile)

@@ -199,6 +199,7 @@ def _grid(
     words = [loop.address, *(split_loops(recipe, along) if splits > 1 else (0, 0)), along]
     words += [len(itemsizes), across.extent, group, groups, groups_per_block]
     words += [line.extent, run, split_length, splits, spacing, state_bytes]
+    words += [(splits > 1) * split_length * line.steps[0]]
     for column in (itemsizes, [size and mover(size) for size in staged], across.steps, line.steps):
         words += [*column, *[0] * (scan_tasks.MAX_OPERANDS - len(column))]
     nanoseconds = lines * line.extent * (loop.nanoseconds + 0.15 * np.count_nonzero(staged))

@@ -32,8 +32,13 @@ def _kernel(operand: DType, result: DType) -> Pointwise:
     )
 
 
-def _cut(array: Tensor, dim: int, start: int, stop: int | None = None) -> Tensor:
+def _cut(array: Tensor, dim: int, start: int, stop: int) -> Tensor:
     return array[(slice(None),) * dim + (slice(start, stop),)]
+
+
+@functools.cache
+def _shifts(dim: int, order: int) -> list[tuple[slice, ...]]:
+    return [(slice(None),) * dim + (slice(k, k - order or None),) for k in range(order + 1)]
 
 
 def _differences(array: Tensor, n: int, dim: int, dtype: DType, out: Out) -> Tensor:
@@ -41,8 +46,7 @@ def _differences(array: Tensor, n: int, dim: int, dtype: DType, out: Out) -> Ten
     operand = dtype
     while True:
         order = min(n, _FUSED_ORDERS)
-        length = array.shape[dim] - order
-        shifted = [_cut(array, dim, shift, shift + length) for shift in range(order + 1)]
+        shifted = map(array.__getitem__, _shifts(dim, order))
         if n == order:
             return _kernel(operand, dtype).run(*shifted, out=out)
         array = _kernel(operand, dt.compute_dtype(dtype)).run(*shifted)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.histogram import histogram
+from fastops._engine.histogram import NO_SETTINGS, histogram
 from fastops._engine.operands import as_int, as_outs, as_tensor, like_inputs
 from fastops._engine.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
@@ -37,11 +37,10 @@ class _Range(Fold):
 
 
 _range = Reduction("range", _Range, lambda _, given, __: Dtypes(given, given * 2))
-
-
-def _range_of(array: Tensor) -> tuple[Any, Any]:
-    low, high = _range.run(array)
-    return low.item(), high.item()
+# As unsigned, a negative index is larger than any other.
+_largest_index = Reduction(
+    "bincount", folds.Max, lambda _, given, __: Dtypes((np.dtype(f"u{given[0].itemsize}"),), given)
+)
 
 
 def _equal_bins(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
@@ -54,17 +53,16 @@ def _equal_bins(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
     )
 
 
-def _check_histc(given: DType, bins: Any, low: Any, high: Any) -> tuple[DType, int, float, float]:
-    dtype, bins = dt.canonical("histc", given), as_int("histc", "bins", bins)
+@functools.lru_cache(maxsize=256)
+def _check_histc(given: DType, bins: int, low: float, high: float) -> DType:
+    dtype = dt.canonical("histc", given)
     if dtype not in dt.FLOATING:
         raise TypeError(f"histc: not defined for {dtype}")
     if bins < 1:
         raise ValueError(f"histc: bins must be positive, got {bins}")
-    low, high = real_number("histc", "min", low), real_number("histc", "max", high)
-    if low == high:
-        return dtype, bins, 0, 0
-    _check_range(element("histc", "min", low, dtype), element("histc", "max", high, dtype))
-    return dtype, bins, low, high
+    if low != high:
+        _check_range(element("histc", "min", low, dtype), element("histc", "max", high, dtype))
+    return dtype
 
 
 def _check_range(low: float, high: float) -> None:
@@ -77,6 +75,8 @@ def _check_range(low: float, high: float) -> None:
 @functools.lru_cache(maxsize=256)
 def _bin_settings(dtype: DType, bins: int, low: float, high: float) -> tuple[float, ...]:
     """The outer edges, a power of two that prevents overflow, and their scaled distance."""
+    if low == high:
+        return NO_SETTINGS
     rounded = dt.compute_dtype(dtype).type
     first, last = (float(dtype.type(edge)) for edge in (low, high))
     fits = (last / 2 - first / 2) * min(bins, 2**63) < dt.largest(np.dtype(rounded)) / 4
@@ -96,11 +96,12 @@ def histc(
 
     If those are equal, the range is that of the input. The counts have the input's dtype.
     """
-    array = as_tensor("histc", input)
-    dtype, bins, low, high = _check_histc(array.dtype, bins, min, max)
+    array, bins = as_tensor("histc", input), as_int("histc", "bins", bins)
+    low, high = real_number("histc", "min", min), real_number("histc", "max", max)
+    dtype = _check_histc(array.dtype, bins, low, high)
     outs = [] if out is None else as_outs("histc", out, (bins,), [dtype])
     if low == high and array.size:
-        low, high = _range_of(array)
+        low, high = (edge.item() for edge in _range.run(array))
         _check_range(low, high)
     binning = _middle_bin if low == high else _equal_bins
     counts = histogram(
@@ -118,36 +119,37 @@ def _own_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
     return at_most(x.to(bins.dtype), bins)
 
 
-def _check_bincount(arrays: Sequence[Tensor], minlength: Any) -> tuple[DType, int]:
-    given, *weights = (dt.canonical("bincount", x.dtype) for x in arrays)
-    if given not in dt.INTEGER:
-        raise TypeError(f"bincount: expected integers, got {given}")
-    if arrays[0].ndim != 1:
-        raise ValueError(f"bincount: expected a 1-d input, got shape {arrays[0].shape}")
+def _check_weights(weights: Tensor, shape: tuple[int, ...]) -> DType:
+    """The dtype of their sums."""
+    dtype = dt.canonical("bincount", weights.dtype)
+    if dtype in dt.COMPLEX:
+        raise TypeError(f"bincount: weights must be real, got {dtype}")
+    if weights.shape != shape:
+        raise ValueError(f"bincount: the input has shape {shape}, but weights {weights.shape}")
+    if not weights.size:
+        return dt.INT64  # as in torch and NumPy
+    return dt.FLOAT32 if dtype == dt.FLOAT32 else dt.FLOAT64
+
+
+def _check_bincount(array: Tensor, weights: Out, minlength: Any) -> tuple[DType, int]:
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"bincount: expected integers, got {array.dtype}")
+    if array.ndim != 1:
+        raise ValueError(f"bincount: expected a 1-d input, got shape {array.shape}")
     if (minlength := as_int("bincount", "minlength", minlength)) < 0:
         raise ValueError(f"bincount: minlength must not be negative, got {minlength}")
-    if not weights:
-        return dt.INT64, minlength
-    if weights[0] in dt.COMPLEX:
-        raise TypeError(f"bincount: weights must be real, got {weights[0]}")
-    if arrays[1].shape != arrays[0].shape:
-        raise ValueError(
-            f"bincount: {arrays[0].size} elements, but weights of shape {arrays[1].shape}"
-        )
-    if not arrays[0].size:
-        return dt.INT64, minlength  # as in torch and NumPy
-    return dt.FLOAT32 if weights[0] == dt.FLOAT32 else dt.FLOAT64, minlength
+    return dt.INT64 if weights is None else _check_weights(weights, array.shape), minlength
 
 
 @operator()
 def bincount(input: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a 1-d input, or the sum of its `weights`."""
-    inputs = [input] if weights is None else [input, weights]
-    arrays = [as_tensor("bincount", x) for x in inputs]
-    dtype, bins = _check_bincount(arrays, minlength)
-    if arrays[0].size:
-        low, high = _range_of(arrays[0])
-        if low < 0:
-            raise ValueError(f"bincount: the input must not be negative, got {low}")
-        bins = max(bins, high + 1)
-    return like_inputs(histogram("bincount", _own_bin, arrays, bins, dtype), inputs)
+    array = as_tensor("bincount", input)
+    amounts = None if weights is None else as_tensor("bincount", weights)
+    dtype, bins = _check_bincount(array, amounts, minlength)
+    if array.size:
+        if (largest := _largest_index.run(array).item()) < 0:
+            raise ValueError(f"bincount: the input must not be negative, got {largest}")
+        bins = max(bins, largest + 1)
+    arrays = [array] if amounts is None else [array, amounts]
+    return like_inputs(histogram("bincount", _own_bin, arrays, bins, dtype), (input, weights))

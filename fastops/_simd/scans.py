@@ -1,17 +1,18 @@
 """Scans: folds that give a result after every element."""
 
+import functools
 import math
 from typing import Any
 
 from fastops import _dtypes as dt
 from fastops._simd import cmath, exponential, folds, logarithm
 from fastops._simd.complex import Complex, Number
-from fastops._simd.floats import decompose, scale2
-from fastops._simd.flow import map_lanes, select
+from fastops._simd.floats import scale2
+from fastops._simd.flow import leaves, map_lanes, select
 from fastops._simd.folds import Fold, State, widened
-from fastops._simd.lanes import Lanes, at_least, clamp, constant, fma, isfinite, isnan, where
+from fastops._simd.lanes import Lanes, at_least, clamp, constant, fma, isnan, where
 
-_OUT_OF_RANGE = 1200  # an exponent at which every significand overflows or vanishes
+_OUT_OF_RANGE = 2000  # an exponent at which every significand overflows or vanishes
 
 
 class Scan(Fold):
@@ -25,6 +26,10 @@ class Scan(Fold):
     def single(self, x: Number, position: Lanes) -> State:
         """The state of one element."""
         return self.step(self.start(x), x, position)
+
+    def settle(self, state: State) -> State:
+        """The same state, made fit for a vector's worth of further steps."""
+        return state
 
 
 class Sum(Scan, folds.Sum):
@@ -53,24 +58,26 @@ class Product(Scan):
         return _normalised(widened(x))
 
     def step(self, state: State, x: Number, position: Lanes) -> State:
-        if dt.real_dtype(x.dtype) == dt.FLOAT32:  # m has room for any such factor
-            return self.merge(state, (widened(x), 0))
         return self.merge(state, self.single(x, position))
 
     def merge(self, a: State, b: State) -> State:
-        m, k = _normalised(a[0] * b[0])
-        return m, a[1] + b[1] + k
+        return a[0] * b[0], a[1] + b[1]
+
+    def settle(self, state: State) -> State:
+        m, k = _normalised(state[0])
+        return m, state[1] + k
 
     def finish(self, state: State, count: Lanes) -> Number:
         k = clamp(state[1], -_OUT_OF_RANGE, _OUT_OF_RANGE)
-        return map_lanes(lambda part: scale2(part, k, below_two=True), state[0])
+        return map_lanes(lambda part: scale2(part, k), state[0])
 
 
 def _normalised(x: Number) -> tuple[Number, Lanes]:
-    """(m, k) with x = m * 2**k and m next to 1 in size, unless it is zero, infinite or NaN."""
-    size = at_least(abs(x.real), abs(x.imag)) if isinstance(x, Complex) else abs(x)
-    k = decompose(where((size > 0) & isfinite(size), size, 1))[1]
-    return map_lanes(lambda part: scale2(part, -k), x), k
+    """(m, k) with x = m * 2**k in float64. For a normal x, m is between 1 and 6 in size."""
+    powers = [(part.bits & 0x7FF << 52).view(dt.FLOAT64) for part in leaves(x)]
+    power = clamp(functools.reduce(at_least, powers), 2.0**-1022, 2.0**1022).view(dt.UINT64)
+    field = (power >> 52 | 0x433 << 52).view(dt.FLOAT64)  # 2**52 + 1023 + k
+    return x * ((2046 << 52) - power).view(dt.FLOAT64), field - (2.0**52 + 1023)
 
 
 class Max(Scan, folds.Max):
