@@ -194,6 +194,11 @@ def test_softmax_survives_masks_and_offsets(name, shape, dim):
         assert not np.isnan(got[1:]).any()
 
 
+@pytest.mark.parametrize(("dtype", "depth"), [(np.float32, 120), (np.float64, 800)])
+def test_softmax_keeps_its_subnormal_tail(dtype, depth):
+    check("softmax", -np.arange(depth, dtype=dtype), 0, ulp=4, floor=0)
+
+
 def test_hard_cases():
     assert_close(fo.softmax(np.full((2, 5003), 1.5, "f2"), 1), np.full((2, 5003), 1 / 5003, "f2"))
     assert_close(

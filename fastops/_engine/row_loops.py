@@ -88,6 +88,7 @@ class Recipe(NamedTuple):
     inputs: tuple[Input | None, ...]
     outputs: tuple[Output, ...]  # the rows, then any results with one value for each row
     along: bool = True
+    fetched: tuple[int, ...] = ()  # the inputs worth prefetching, unlike a weight that rows share
     transposed: bool = False  # whether whole rows reach the loop through scratch, to lie across
     streams: bool = False  # whether the output bypasses the cache, along rows
 
@@ -180,8 +181,9 @@ class Row:
         elif self._recipe.along:
             self._write_along(value)
         else:
+            rows = self._tile["rows"] - self._row
             for at in self._positions(0, self._tile["length"], writes=True):
-                self._place(self._output, at).store_some(at.available, value(at))
+                self._place(self._output, at).store_some(rows, value(at))
         for operand, (extra, result) in enumerate(zip(extras, per_row, strict=False), 1):
             self._scatter(self._views[self._output + operand], extra.round(result))
 
@@ -191,7 +193,7 @@ class Row:
         last_value = value(last)
         for at in self._positions(0, last.offset, writes=True):
             self._place(self._output, at).store(value(at))
-        self._place(self._output, last).store_some(last.available, last_value)
+        self._place(self._output, last).store_some(self._tile["length"], last_value)
 
     def _stream_along(self, value: Element) -> None:
         """Whole cache lines bypass the cache. The row's two ends are stored as usual."""
@@ -247,8 +249,7 @@ class Row:
     def _wanted_soon(self, at: Position, writes: bool) -> Iterator[Pointer]:
         """What to prefetch. The second pass finds its data in the cache, so it looks further on."""
         recipe, is_first = self._recipe, self.in_pieces or not self.folds
-        inputs = [operand for operand, x in enumerate(self._inputs) if not x.uniform]
-        output = [] if recipe.streams else [self._output]
+        inputs, output = recipe.fetched, () if recipe.streams else (self._output,)
         if not recipe.transposed:
             for operand in inputs * is_first + output * writes:
                 yield self._place(operand, at).plus_bytes(self._distance_ahead(operand))

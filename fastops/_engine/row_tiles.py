@@ -21,6 +21,7 @@ FEW_LINES = 24  # a longer row across memory comes in pieces: its lines may shar
 FEW_ROWS = 16  # do not fill vectors across rows
 LONGEST_FUSED = 1 << 18  # a row, or rows that share lines, that the cache is trusted to hold
 _STAGED_TILE = 4096
+_LONGEST_RUN = 4096  # of a piece, so that a lane's running sum stays accurate
 _BLOCK = 16384
 _SHORTEST_STREAMED = 2048  # shorter rows gain more from fetching their output during a fold
 _WIDE_PIECE = (1024, 16)  # rows and positions. Few positions, since each is a stream to prefetch
@@ -55,7 +56,9 @@ def schedule(recipe: Recipe, kept: list[Axis], row: list[Axis]) -> Schedule:
     line = down if along else across
     steps = iter(line.steps)
     inputs = tuple(x and x._replace(uniform=next(steps) == 0) for x in recipe.inputs)
-    recipe = recipe._replace(inputs=inputs, along=along)
+    count = sum(x is not None for x in inputs)
+    fetched = tuple(x for x in range(count) if down.steps[x] and (across.steps[x] or not x))
+    recipe = recipe._replace(inputs=inputs, along=along, fetched=fetched)
     staged = [
         line.extent > 1 and step not in (0, size)
         for step, size in zip(line.steps, _itemsizes(recipe), strict=False)
@@ -100,12 +103,13 @@ def _whole_rows(recipe: Recipe, across: Axis, down: Axis, staged: list[bool]) ->
 def _pieces(recipe: Recipe, across: Axis, down: Axis, staged: list[bool]) -> _Tiling:
     area = _STAGED_TILE if any(staged) else _BLOCK
     if recipe.along:
-        run = min(down.extent, area // _rows_together(recipe, across, down) & -SHORT_ROW)
+        run = min(down.extent, _LONGEST_RUN, area // _rows_together(recipe, across, down))
+        run = run if run == down.extent else run & -SHORT_ROW
         group = min(across.extent, area // run)
     else:
         widest, positions = _WIDE_PIECE
         group = min(across.extent, widest, area // positions)
-        run = min(down.extent, max(_STAGED_TILE // group, positions))
+        run = min(down.extent, max(_LONGEST_RUN // group, positions))
     return _Tiling(phase_loops(recipe), group, run, staged)
 
 
@@ -118,7 +122,7 @@ def _spacing(recipe: Recipe, tiling: _Tiling) -> int:
 
 
 def _scratch(recipe: Recipe, tiling: _Tiling) -> list[int]:
-    """Offsets in a seat's scratch: of each buffer, after the states or kept elements, and the end."""
+    """Where each buffer starts in a seat's scratch, after states or kept elements, and the end."""
     loop, run = tiling.loops[-1], tiling.run
     kept = run + recipe.width if recipe.along else run * recipe.width
     offsets = [_padded(loop.components * _spacing(recipe, tiling) + loop.kept_bytes * kept)]

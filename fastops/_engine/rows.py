@@ -34,7 +34,7 @@ class Description(NamedTuple):
     program: Program
     shape: Shape  # of the result. The inputs broadcast to it
     row_axes: tuple[int, ...]
-    inputs: tuple[DType | None, ...]  # what each input is converted to
+    inputs: tuple[DType, ...]  # what each input, if it is given, is converted to
     result: DType
     per_row: tuple[DType, ...] = ()  # further results, in which the row's axes have extent 1
 
@@ -68,7 +68,8 @@ class RowOp:
 
         Inputs after the first may be None. The settings, Python floats, go to the program.
         """
-        arrays, layouts = [], []
+        arrays: list[ndarray] = []
+        layouts: list[_Layout | None] = []
         plain = True
         for value in inputs:
             if type(value) is not ndarray:
@@ -121,7 +122,7 @@ class RowOp:
 
 def _execute(plan: _Plan, settings: Any, inputs: list[ndarray], result: ndarray) -> Any:
     """Write the result, and return the per-row ones."""
-    extras = plan.per_row and [allocate() for allocate in plan.per_row]
+    extras = [allocate() for allocate in plan.per_row] if plan.per_row else ()
     memory = grid.empty((plan.memory,), dt.UINT8) if plan.memory else None
     for launch in plan.launches:
         launch.run(*settings, *_UNUSED_SETTINGS[len(settings)], memory, *inputs, result, *extras)

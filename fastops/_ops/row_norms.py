@@ -7,48 +7,31 @@ from typing import Any
 
 from fastops import _dtypes as dt
 from fastops._engine import dims, operands
-from fastops._engine.row_loops import Element, Program, Row
+from fastops._engine.row_loops import Element, Position, Program, Row
 from fastops._engine.rows import Description, RowOp, Shape, Spec
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.settings import dtype_of, real_number
 from fastops._simd import cmath, power
-from fastops._simd.complex import Complex, Number, multiply_add
+from fastops._simd.complex import Complex, Number
 from fastops._simd.convert import convert
-from fastops._simd.folds import Max, Min, State, Sum, widened
+from fastops._simd.folds import Max, Min, Sum, widened
 from fastops._simd.hypot import hypot
 from fastops._simd.lanes import Lanes, at_least, clamp, fma, isfinite, maximum, sqrt, where
+from fastops._simd.row_folds import LongMean, Peak, SumOfSquares
 
 _RENORM_MARGIN = 1e-7  # torch's, added to a norm that is too large
 _DOUBLE = frozenset({dt.FLOAT64, dt.COMPLEX128})
 
 
-class _SumOfSquares(Sum):
-    """float32 is squared in float64, where it can neither overflow nor round."""
-
-    def step(self, state: State, x: Number, position: Lanes) -> State:
-        wide = widened(x)
-        if len(state) == 1:
-            return (multiply_add(wide, wide, state[0]),)
-        return super().step(state, wide * wide, position)
-
-
-class _LongMean(Sum):
-    """The mean in the elements' dtype, and in float64 what that rounding lost."""
-
-    def finish(self, state: State, count: Lanes) -> tuple[Lanes, Lanes]:
-        mean = (super().finish(state, count) / count).to(self.dtype)
-        return mean, sum(state[1:], fma(-widened(mean), count, state[0])) * (1 / count)
-
-
 def _layer_norm_row(row: Row, x: Element, weight: Element | None, bias: Element | None) -> None:
     """Subtracting a large mean from its neighbours is exact, and its lost part goes after."""
-    mean, lost = row.fold(_LongMean, x)
-    squares = row.fold(_SumOfSquares, lambda i: x(i) - mean)
+    mean, lost = row.fold(LongMean, x)
+    squares = row.fold(SumOfSquares, lambda i: x(i) - mean)
     variance = at_least(fma(-lost, lost, squares * (1 / row.length)), 0)
     rstd = 1 / sqrt(variance + row.settings[0])
     shift, scale = lost.to(row.dtype), rstd.to(row.dtype)
 
-    def normalized(i: Any) -> Lanes:
+    def normalized(i: Position) -> Lanes:
         value = ((x(i) - mean) - shift) * scale
         if weight and bias:
             return fma(value, weight(i), bias(i))
@@ -59,7 +42,7 @@ def _layer_norm_row(row: Row, x: Element, weight: Element | None, bias: Element 
 
 def _rms_norm_row(row: Row, x: Element, weight: Element | None) -> None:
     """As in torch, complex numbers are squared as they are."""
-    square = row.fold(_SumOfSquares, x) * (1 / row.length) + row.settings[0]
+    square = row.fold(SumOfSquares, x) * (1 / row.length) + row.settings[0]
     scale = cmath.rsqrt(square) if isinstance(square, Complex) else 1 / sqrt(square)
     scale = convert(scale, row.dtype)
     row.write(lambda i: x(i) * scale * weight(i) if weight else x(i) * scale)
@@ -72,11 +55,11 @@ _Norm = Callable[[Row, Element], Lanes]
 def _euclidean(row: Row, size: Element) -> Lanes:
     """float64 is measured in a power of two near its peak, so that the squares stay in range."""
     if row.dtype not in _DOUBLE:
-        return sqrt(row.fold(_SumOfSquares, size))
-    peak = clamp(row.fold(Max, size), 2.0**-1000, 2.0**1000)
+        return sqrt(row.fold(SumOfSquares, size))
+    peak = clamp(row.fold(Peak, size), 2.0**-1000, 2.0**1000)
     unit = (peak.bits & (0x7FF << 52)).view(dt.FLOAT64)
     inverse = 1 / unit
-    return unit * sqrt(row.fold(_SumOfSquares, lambda i: size(i) * inverse))
+    return unit * sqrt(row.fold(SumOfSquares, lambda i: size(i) * inverse))
 
 
 def _any_order(dominant: type[Max], row: Row, size: Element) -> Lanes:

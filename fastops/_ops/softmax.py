@@ -1,6 +1,5 @@
 """softmax, log_softmax and their gradients."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,51 +8,34 @@ from numpy.typing import DTypeLike
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.dims import one_dim
-from fastops._engine.row_loops import Element, Position, Program, Row
+from fastops._engine.row_loops import Element, Program, Row
 from fastops._engine.rows import Description, RowOp, Spec
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._simd.exponential import exp
-from fastops._simd.folds import LogSumExp, Max, State, Sum
-from fastops._simd.lanes import Lanes, at_least, fma, isfinite, where
+from fastops._simd.folds import Sum
+from fastops._simd.lanes import fma
 from fastops._simd.logarithm import log
+from fastops._simd.row_folds import Peak, PeakAndTotal, decay
 
-
-class _Peak(Max):
-    """Passes over NaN, which reaches the whole row through the sum of exponentials anyway."""
-
-    def merge(self, a: Lanes, b: Lanes) -> State:
-        return at_least(a, b)
-
-
-class _RunningTotal(LogSumExp):
-    def finish(self, state: State, count: Lanes) -> tuple[Lanes, Lanes]:
-        peak, total = state
-        return peak, where(isfinite(peak), total, math.nan)
-
-
-def _weigh(row: Row, x: Element, keep: bool) -> tuple[Lanes, Element, Lanes]:
-    """The peak, exp(x - peak) and its sum. Out of the cache, one dearer pass beats two."""
-
-    def weight(i: Position) -> Lanes:
-        return exp(x(i) - peak)
-
-    if row.in_pieces:
-        peak, total = row.fold(_RunningTotal, x)
-        return peak, weight, total
-    peak = row.fold(_Peak, x)
-    weights = row.kept(weight) if keep else weight
-    return peak, weights, row.fold(Sum, weights)
+_LIFT = 64  # weights are 2**64 too large, so that they are normal wherever the result is not zero
 
 
 def _softmax_row(row: Row, x: Element) -> None:
-    _, weight, total = _weigh(row, x, keep=True)
+    """Out of the cache, one dearer pass for the peak and the total beats two."""
+    peak, total = row.fold(PeakAndTotal, x) if row.in_pieces else (row.fold(Peak, x), None)
+    weight = row.kept(lambda i: decay(x(i) - peak, _LIFT))
+    total = row.fold(Sum, weight) if total is None else total * 2.0**_LIFT
     scale = (1 / total).to(row.dtype)
     row.write(lambda i: weight(i) * scale)
 
 
 def _log_softmax_row(row: Row, x: Element) -> None:
     """The peak is subtracted on its own: added to a huge one, the logarithm would be lost."""
-    peak, _, total = _weigh(row, x, keep=False)
+    if row.in_pieces:
+        peak, total = row.fold(PeakAndTotal, x)
+    else:
+        peak = row.fold(Peak, x)
+        total = row.fold(Sum, lambda i: decay(x(i) - peak))
     log_total = log(total).to(row.dtype)
     row.write(lambda i: (x(i) - peak) - log_total)
 
