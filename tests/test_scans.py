@@ -139,6 +139,11 @@ def test_long_sums_are_correctly_rounded(dtype, shape):
     assert_same_bits(fo.cumsum(x, 0), (units.cumsum(0) * 2.0 ** -(bits + 4)).astype(dtype))
 
 
+def test_halves_round_once():
+    x = np.array([2048, 1, 2.0**-24], "f2")  # through float32, the total would be a tie
+    assert fo.cumsum(x, 0).tolist() == [2048, 2048, 2050]
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
 def test_a_product_cannot_overflow_on_the_way(dtype):
     assert not fo.cumprod(np.arange(LONG).astype(dtype), 0).any()

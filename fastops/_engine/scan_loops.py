@@ -4,13 +4,14 @@ A line is the elements of one scan, and its state lives in a slot. Each componen
 an array of slots, `spacing` bytes after the one before and padded to whole vectors.
 """
 
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastops._dtypes import COMPLEX, FLOAT64, HALF, INT32, INT64, DType
+from fastops._dtypes import COMPLEX, FLOAT32, FLOAT64, HALF, INT32, INT64, DType
 from fastops._engine.loops import Input, apply
 from fastops._jit.pointers import struct
 from fastops._simd import target
@@ -21,7 +22,6 @@ from fastops._simd.folds import State
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import (
     Lanes,
-    at_least,
     at_most,
     concatenate,
     constant,
@@ -32,9 +32,9 @@ from fastops._simd.lanes import (
 from fastops._simd.memory import Pointer
 from fastops._simd.scans import Scan
 
+MAX_OPERANDS = 3
 WIDEST = 32  # elements that a loop takes at once, on any CPU
-_BAND = 4  # rows
-_AHEAD = 2048  # bytes to prefetch
+BAND = 4  # rows
 
 # A loop's first argument. Its second holds the operands' addresses and its third their row steps.
 TILE = struct(
@@ -44,11 +44,12 @@ TILE = struct(
     lines=np.intp,
     length=np.intp,
     first_index=np.intp,
-    upcoming=np.intp,  # the bytes from here to the input that this thread will probably read next
+    aheads=(np.intp, MAX_OPERANDS),  # the bytes from what each operand uses to what it prefetches
 )
 
 
-class Recipe(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Recipe:
     """What is compiled."""
 
     scan: type[Scan]
@@ -61,6 +62,7 @@ class _Tracer:
         words = Pointer.at(tile, INT64)
         self.recipe = recipe
         self.tile: Any = {name: words[index] for index, name in enumerate(TILE.names or ())}
+        self.aheads = [words[len(self.tile) - 1 + k] for k in range(MAX_OPERANDS)]
         self.sample = convert(constant(0, INT32), recipe.input.rounded)
         self.scan = recipe.scan(self.sample.dtype)
         self.register = target.register_bytes() // 8  # in lanes of a state
@@ -72,6 +74,10 @@ class _Tracer:
         dtypes = [self.recipe.input.stored, *(stored for _, stored in self.recipe.outputs)]
         views = [(Pointer.at(corners[k], dtype), gaps[k]) for k, dtype in enumerate(dtypes)]
         return lambda row: [corner.plus_bytes(gap * row) for corner, gap in views]
+
+    def prefetch(self, operands: Sequence[Pointer], count: int) -> None:
+        for operand, ahead in zip(operands, self.aheads, strict=False):
+            operand.plus_bytes(ahead).prefetch(count)
 
     def element(self, loaded: Number) -> Number:
         return apply(lambda x: x, [self.recipe.input], [loaded])
@@ -100,9 +106,17 @@ class _Tracer:
         values = self.scan.finish(state, constant(0, FLOAT64))
         values = values if isinstance(values, tuple) else (values,)
         return tuple(
-            value if result in HALF and stored == result else convert(value, result)
+            _for_half(value) if result in HALF and stored == result else convert(value, result)
             for value, (result, stored) in zip(values, self.recipe.outputs, strict=False)
         )
+
+
+def _for_half(x: Lanes) -> Lanes:
+    """As float32 with a sticky last bit, so that storing it as a half type is the one rounding."""
+    if x.dtype != FLOAT64:
+        return x
+    dropped = (1 << 29) - 1
+    return ((x.bits | (x.bits & dropped) + dropped) & ~dropped).view(FLOAT64).to(FLOAT32)
 
 
 def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
@@ -116,7 +130,7 @@ def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes)
         first = tracer.load(tracer.tile["before"], line, 1)
         carry = Variable(map_lanes(lambda x: x.spread(tracer.register), first))
         for index in steps(0, length, width):
-            (source + index).plus_bytes(tracer.tile["upcoming"] + _AHEAD).prefetch(width)
+            tracer.prefetch([start + index for start in (source, *outputs)], width)
             x = tracer.element((source + index).load_some(length - index, width))
             positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
             states = _scan_vector(tracer.scan, carry.value, x, positions, grain)
@@ -124,7 +138,6 @@ def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes)
             carry.value = tracer.scan.settle(last)
             results = map_lanes(_interleaved, *map(tracer.results, states))
             for output, result in zip(outputs, results, strict=True):
-                (output + index).plus_bytes(_AHEAD).prefetch(width)
                 (output + index).store_some(length - index, result)
         tracer.keep(map_lanes(lambda x: x[0], carry.value), line)
 
@@ -174,7 +187,7 @@ def _total_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
     for line in steps(0, tracer.tile["lines"]):
         source, state = row_at(line)[0], Variable(tracer.empty(width))
         for index in steps(0, tracer.tile["length"], width):
-            (source + index).plus_bytes(_AHEAD).prefetch(width)
+            tracer.prefetch([source + index], width)
             positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
             x = tracer.element((source + index).load(width))
             state.value = scan.settle(scan.step(state.value, x, positions))
@@ -188,15 +201,13 @@ def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
     row_at = tracer.rows(addresses, row_steps)
     lines, length = tracer.tile["lines"], tracer.tile["length"]
     width = tracer.register * min(tracer.grain, 2)
-    rows_ahead = at_least(_AHEAD // (lines * recipe.input.stored.itemsize), _BAND)
-    for top in steps(0, length, _BAND):
+    for top in steps(0, length, BAND):
         before = where(top == 0, tracer.tile["before"], tracer.tile["after"])
         for line in steps(0, lines, width):
             state = Variable(tracer.load(before, line, width))
-            for row in steps(top, at_most(top + _BAND, length)):
+            for row in steps(top, at_most(top + BAND, length)):
                 source, *outputs = (start + line for start in row_at(row))
-                for upcoming in row_at(row + rows_ahead):
-                    (upcoming + line).prefetch(width)
+                tracer.prefetch([source, *outputs], width)
                 x = tracer.element(source.load_some(lines - line, width))
                 position = (tracer.tile["first_index"] + row).spread(width)
                 state.value = tracer.scan.step(state.value, x, position)
@@ -236,6 +247,6 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
 @functools.cache
 def split_loops(recipe: Recipe, along: bool) -> tuple[int, int]:
     """A loop that only moves the slots on, and `merge(tile, totals)`, which does so by totals."""
-    recipe = recipe._replace(outputs=())
+    recipe = dataclasses.replace(recipe, outputs=())
     total = functools.partial(_total_along if along else _scan_across, recipe)
     return compile_kernel(total).address, compile_kernel(functools.partial(_merge, recipe)).address

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import arguments_of, plan_of
-from fastops._engine.scan_loops import TILE
+from fastops._engine.scan_loops import MAX_OPERANDS, TILE
 from fastops._engine.team import work_at
 from fastops._jit.native import helper
 from fastops._jit.pointers import (
@@ -28,9 +28,8 @@ from fastops._jit.pointers import (
     words_at,
 )
 
-MAX_OPERANDS = 3
 MAX_GROUP = 1024
-SCRATCH_BYTES = 32768
+SCRATCH_BYTES = 16384  # so that the next tile fits the first cache too
 _MAX_COMPONENTS = 4
 _FIRST_OPERAND = 2
 _HAS_TOTAL, _HAS_CARRY = 1, 2
@@ -43,12 +42,13 @@ PLAN = struct(
             *("scan", "total", "merge", "along", "operands"),
             *("lines", "group", "groups", "groups_per_block"),
             *("length", "run", "split_length", "splits", "spacing", "state_bytes"),
-            "upcoming",
+            "split_step",
         ),
         np.intp,
     ),
     itemsizes=_EACH_OPERAND,
     movers=_EACH_OPERAND,  # null for an operand that is not staged
+    aheads=_EACH_OPERAND,  # bytes past the operand's own memory to prefetch, or -1 for none
     line_steps=_EACH_OPERAND,
     element_steps=_EACH_OPERAND,
 )
@@ -77,6 +77,8 @@ def _walk(work: int, corners: Any, address: int, split: int, writes: bool) -> No
     plan, tile, scratch = _plan_at(plan_of(work)), _tile_at(address), _scratch_on_stack()
     starts, row_steps = _few_words(), _few_words()
     operands = plan.operands if writes else 1
+    # The input of a split that was just totalled is cached, so fetch this thread's likely next one.
+    upcoming = plan.split_step * work_at(work).seats if writes else 0
     end = min((split + 1) * plan.split_length, plan.length)
     for first in range(split * plan.split_length, end, plan.run):
         tile.first_index, tile.length = first, min(plan.run, end - first)
@@ -84,9 +86,11 @@ def _walk(work: int, corners: Any, address: int, split: int, writes: bool) -> No
         free = scratch
         for operand in range(operands):
             start, row_step, _ = _view(plan, corners, operand, first)
+            wanted = start + plan.aheads[operand] + (upcoming if operand == 0 else 0)
             if plan.movers[operand]:
                 start, row_step = free, cols * plan.itemsizes[operand]
                 free += rows * row_step
+            tile.aheads[operand] = 0 if plan.aheads[operand] == -1 else wanted - start
             words_at(starts)[operand], words_at(row_steps)[operand] = start, row_step
         if plan.movers[0]:
             dense = scratch, words_at(row_steps)[0], plan.itemsizes[0]
@@ -129,12 +133,8 @@ def _progress(work: int, record: int, gained: int) -> int:
 @helper
 def _find_carry(work: int, group: int, split: int, corners: Any, address: int, spare: int) -> None:
     """Point the tile at the merged totals of the earlier splits, and publish this one's record."""
-    plan, tile, first = (
-        _plan_at(plan_of(work)),
-        _tile_at(address),
-        group * _plan_at(plan_of(work)).splits,
-    )
-    size = 2 * plan.state_bytes
+    plan, tile = _plan_at(plan_of(work)), _tile_at(address)
+    first, size = group * plan.splits, 2 * plan.state_bytes
     totals = arguments_of(work)[1] + first * size
     carries = totals + plan.state_bytes
     if split < plan.splits - 1:
@@ -163,7 +163,6 @@ def run_block(work: int, block: int, seat: int) -> int:
     tile, slots, arguments, split = _tile_at(address), _slots_on_stack(), arguments_of(work), 0
     if plan.splits > 1:  # splits must start in order, which blocks do not
         split, block = divmod(atomic_add(arguments[0], 1), plan.groups)
-    tile.upcoming = plan.upcoming * work_at(work).seats
     first = block * plan.groups_per_block
     for group in range(first, min(first + plan.groups_per_block, plan.groups)):
         _locate_group(work, group, corners, tile)

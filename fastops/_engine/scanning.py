@@ -16,7 +16,7 @@ from fastops._engine.axes import Axis
 from fastops._engine.loops import Input
 from fastops._engine.movers import mover
 from fastops._engine.reduction import Layout
-from fastops._engine.scan_loops import WIDEST, Recipe, scan_loop, split_loops
+from fastops._engine.scan_loops import BAND, MAX_OPERANDS, WIDEST, Recipe, scan_loop, split_loops
 from fastops._jit import native
 from fastops._simd.scans import Scan
 
@@ -26,6 +26,7 @@ NARROW = 16  # and so are fewer contiguous lines than this
 BLOCK = 32768
 ENOUGH_LINES = {True: 64, False: 1024}  # to share out without splits, along and across
 _NARROWEST_GROUP = 256  # of lines across, unless there are no more
+_AHEAD = 2048  # bytes to prefetch
 _MOST_RECORD_BYTES = 8 << 20
 
 
@@ -165,6 +166,23 @@ def _tile(across: Axis, line: Axis, along: bool, staged_bytes: int) -> tuple[int
     return min(group, area // run), run
 
 
+def _aheads(
+    itemsizes: list[int], staged: list[int], group: Axis, run: Axis, along: bool
+) -> list[int]:
+    """Where each operand prefetches. A staged one can only if its tile is one stretch of memory."""
+    aheads = []
+    for operand, size in enumerate(itemsizes):
+        if staged[operand]:
+            tile = axes.merged((Axis(x.extent, (x.steps[operand],)) for x in (group, run)), 1)
+            dense = len(tile) == 1 and tile[0].steps == (size,)
+            aheads.append(tile[0].extent * size * (operand == 0) if dense else -1)
+        elif along:
+            aheads.append(_AHEAD)
+        else:
+            aheads.append(max(_AHEAD // (group.extent * size), BAND) * run.steps[operand])
+    return aheads
+
+
 def _round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
@@ -200,8 +218,10 @@ def _grid(
     words += [len(itemsizes), across.extent, group, groups, groups_per_block]
     words += [line.extent, run, split_length, splits, spacing, state_bytes]
     words += [(splits > 1) * split_length * line.steps[0]]
-    for column in (itemsizes, [size and mover(size) for size in staged], across.steps, line.steps):
-        words += [*column, *[0] * (scan_tasks.MAX_OPERANDS - len(column))]
+    movers = [size and mover(size) for size in staged]
+    aheads = _aheads(itemsizes, staged, Axis(group, across.steps), Axis(run, line.steps), along)
+    for column in (itemsizes, movers, aheads, across.steps, line.steps):
+        words += [*column, *[0] * (MAX_OPERANDS - len(column))]
     nanoseconds = lines * line.extent * (loop.nanoseconds + 0.15 * np.count_nonzero(staged))
     task, blocks = native.address_of(scan_tasks.run_block), -(-groups // groups_per_block) * splits
     records = blocks if splits > 1 else 0

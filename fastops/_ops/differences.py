@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -76,25 +75,25 @@ def _write_joined(parts: Sequence[Tensor], n: int, dim: int, dtype: DType, out: 
         _differences(stretch, n, dim, dtype, _cut(out, dim, start, stop))
 
 
+@functools.lru_cache(maxsize=1024)
 def _describe(
-    input: Tensor, n: Any, dim: Any, ends: Sequence[Tensor]
-) -> tuple[tuple[int, ...], DType, int, int]:
-    """The result's shape and dtype, and the checked `n` and `dim`."""
-    if not input.ndim:
+    n: int, dim: int, *parts: tuple[DType, tuple[int, ...]]
+) -> tuple[tuple[int, ...], DType, int]:
+    """The result's shape and dtype, and `dim` from the front. The input is the first part."""
+    (dtype, shape), *ends = parts
+    if not shape:
         raise ValueError("diff: expected at least one dimension, got a 0-d input")
-    if (n := operands.as_int("diff", "n", n)) < 0:
+    if n < 0:
         raise ValueError(f"diff: n must not be negative, got {n}")
-    dim, dtype = dims.one_dim("diff", dim, input.ndim), dt.canonical("diff", input.dtype)
-    before, length, after = input.shape[:dim], input.shape[dim], input.shape[dim + 1 :]
-    for end in ends:
-        if end.ndim != input.ndim or (end.shape[:dim], end.shape[dim + 1 :]) != (before, after):
-            raise ValueError(
-                f"diff: cannot join shape {end.shape} to {input.shape} along dim {dim}"
-            )
+    dim, dtype = dims.one_dim("diff", dim, len(shape)), dt.canonical("diff", dtype)
+    before, length, after = shape[:dim], shape[dim], shape[dim + 1 :]
+    for given, end in ends:
+        if len(end) != len(shape) or (end[:dim], end[dim + 1 :]) != (before, after):
+            raise ValueError(f"diff: cannot join shape {end} to {shape} along dim {dim}")
         if n:
-            dtype = dt.promote("diff", dtype, dt.canonical("diff", end.dtype))
-            length += end.shape[dim]
-    return (*before, max(length - n, 0), *after), dtype, n, dim
+            dtype = dt.promote("diff", dtype, dt.canonical("diff", given))
+            length += end[dim]
+    return (*before, max(length - n, 0), *after), dtype, dim
 
 
 @operator()
@@ -114,7 +113,8 @@ def diff(
     array = operands.as_tensor("diff", input)
     head = [] if prepend is None else [operands.as_tensor("diff", prepend)]
     tail = [] if append is None else [operands.as_tensor("diff", append)]
-    shape, dtype, n, dim = _describe(array, n, dim, head + tail)
+    n, dim = operands.as_int("diff", "n", n), operands.as_int("diff", "dim", dim)
+    shape, dtype, dim = _describe(n, dim, *[(x.dtype, x.shape) for x in (array, *head, *tail)])
     parts = [*head, array, *tail] if n else [array]
     result = None if out is None else operands.as_outs("diff", out, shape, [dtype])[0]
     if len(parts) == 1 and shape[dim]:

@@ -77,11 +77,12 @@ def _bin_settings(dtype: DType, bins: int, low: float, high: float) -> tuple[flo
     """The outer edges, a power of two that prevents overflow, and their scaled distance."""
     if low == high:
         return NO_SETTINGS
-    rounded = dt.compute_dtype(dtype).type
-    first, last = (float(dtype.type(edge)) for edge in (low, high))
-    fits = (last / 2 - first / 2) * min(bins, 2**63) < dt.largest(np.dtype(rounded)) / 4
+    working = dt.compute_dtype(dtype)
+    with np.errstate(under="ignore"):
+        first, last = (float(dtype.type(float(edge))) for edge in (low, high))
+    fits = (last / 2 - first / 2) * min(bins, 2**63) < dt.largest(working) / 4
     scale = 1.0 if fits else 2.0**-66
-    return first, last, scale, float(rounded(last * scale - first * scale)) or 1.0
+    return first, last, scale, float(working.type(last * scale - first * scale)) or 1.0
 
 
 def _middle_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
