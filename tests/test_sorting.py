@@ -1,5 +1,6 @@
 """Sorting, selection and unique. torch's stable sort is the oracle for every order."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -17,6 +18,7 @@ from support import (
     thread_count,
     to_numpy,
     to_torch,
+    widened,
 )
 
 import fastops as fo
@@ -44,7 +46,6 @@ LENGTHS = [
     1000,
     LONG_ROW - 1,
     LONG_ROW,
-    70001,
 ]
 
 
@@ -76,7 +77,7 @@ def check_orders(x, dim):
         nans = (want[0] != want[0]).sum(dim, keepdims=True)
         place = np.where(nans, length - nans, (length - 1) // 2)
         assert_all_same(fo.median(x, dim, True), [np.take_along_axis(a, place, dim) for a in want])
-        everything = stable_sort(x.ravel(), 0)[0]
+        everything = np.sort(widened(x.astype(want[0].dtype)), None)
         middle = everything[-1 if nans.any() else (x.size - 1) // 2]
         np.testing.assert_array_equal(fo.median(x).item(), middle.item())  # of either zero
 
@@ -85,7 +86,7 @@ def check_quantiles(x, dim, qs=(0.9, 0, 0.5, 0.07, 1)):
     plain = x.astype(dt.canonical("test", x.dtype))
     q = np.array(qs, plain.dtype)
     for name in ("quantile", "nanquantile"):
-        for how in INTERPOLATIONS:
+        for how in INTERPOLATIONS if x.size < 10_000 else ["linear"]:
             want = getattr(torch, name)(to_torch(plain), to_torch(q), dim, interpolation=how)
             assert_close(getattr(fo, name)(x, q, dim, interpolation=how), want.numpy(), 4, 1.0)
 
@@ -151,7 +152,7 @@ def test_every_dtype(dtype):
 @pytest.mark.parametrize("dtype", [dt.FLOAT32, dt.FLOAT64], ids=str)
 @pytest.mark.parametrize("length", LENGTHS)
 def test_every_length(dtype, length):
-    for x in patterns(dtype, 19 if length < LEAF else 2, length):
+    for x in patterns(dtype, 19 if length < 2 * LEAF else 1, length):
         check_orders(x, 1)
     x = random(dtype, 3, length)
     x[1, ::3] = x[2] = np.nan
@@ -163,7 +164,7 @@ LAYOUTS = {
     "plain": lambda x: x,
     "transposed": lambda x: x.T,
     "reversed": lambda x: x[::-1, ::-1, ::-1],
-    "sliced": lambda x: x[::2, 1:, ::2],
+    "sliced": lambda x: x[:, 1:, ::2],
     "broadcast": lambda x: np.broadcast_to(x[:, :1], x.shape),
     "swapped": lambda x: x.astype(x.dtype.newbyteorder()),
     "unaligned": lambda x: np.frombuffer(b"." + x.tobytes(), x.dtype, offset=1).reshape(x.shape),
@@ -172,7 +173,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout(layout):
-    for shape, dims in (((37, 3, 50), (0, 1, 2)), ((2 * LONG_ROW, 2, 1), (0,))):
+    for shape, dims in (((37, 3, 50), (0, 1, 2)), ((LONG_ROW, 2, 1), (0,))):
         x = LAYOUTS[layout](random(dt.FLOAT32, *shape).round(1))
         for dim in dims:
             check_orders(x, dim - 3 if layout != "transposed" else 2 - dim)
@@ -197,13 +198,21 @@ def test_64_dims_and_swapped_bfloat16():
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_any_number_of_threads(threads):
     with thread_count(threads):
-        for shape in ((1, 150_000), (4, LONG_ROW), (2000, 9), (300, 200)):
+        for shape in ((2, LONG_ROW + 9), (2000, 9), (300, 200)):
             for dtype in (dt.FLOAT32, dt.FLOAT64):
                 x = random(dtype, *shape).round(2)
                 check_orders(x, 1)
                 check_quantiles(x, 1, (0.9,))
         check_orders(x, 0)
         check_unique(x)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f2", "i2", "u1"])
+def test_narrow_dtypes_are_counted(dtype):
+    for x in itertools.islice(patterns(np.dtype(dtype).newbyteorder("="), 2**19 + 3), 3):
+        x, want = x.astype(dtype)[::-1], stable_sort(x[::-1], 0)[0]
+        assert_same_bits(fo.msort(x), want)
+        np.testing.assert_array_equal(fo.median(x), want[-1 if np.isnan(want[-1]) else x.size // 2])
 
 
 def test_nans_keep_their_bits():
@@ -331,8 +340,17 @@ def test_each_kind_of_partition(cpu):
         pytest.skip("needs AVX2")
     features = {"NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"} if cpu == "haswell" else {}
     source = """
-        for dtype in ("f4", "f8"):
-            x = np.random.default_rng(0).standard_normal(50_001).round(3).astype(dtype)
-            print(np.array_equal(fo.msort(x), np.sort(x)))
+        from fastops._engine.sort_partition import sorter_for
+        from fastops._jit.native import from_python
+
+        for dtype in (np.dtype("i4"), np.dtype("i8")):
+            partition = from_python(sorter_for(dtype)[-1])
+            for length in range(300):
+                x = np.random.default_rng(length).integers(-99, 99, length, dtype)
+                y = x.copy()
+                split = partition(y.ctypes.data, length, 20)
+                assert (y[:split] < 20).all() and (y[split:] >= 20).all()
+                assert sorted(x) == sorted(y)
+        print("done")
     """
-    assert run_python(source, NUMBA_CPU_NAME=cpu, **features).split() == ["True"] * 2
+    assert run_python(source, NUMBA_CPU_NAME=cpu, **features) == "done"

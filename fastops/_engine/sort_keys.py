@@ -37,6 +37,7 @@ from fastops._simd.memory import Pointer
 PADDING = 128
 SHORT_ROW = 32  # the longest that `sort_across` takes
 HAS_NAN, HAS_NEGATIVE_ZERO = 1, 2
+_PREFETCH_BYTES = 2048
 
 # Tied keys are xored with `flip`. A word holds `(key - base) >> shift` above `index_bits` bits.
 _FIELDS = ("data", "step", "length", "flip", "base", "shift", "index_bits", "first_index")
@@ -97,6 +98,7 @@ class _Row:
     def load(self, index: Lanes) -> Lanes:
         """A vector. Lanes past the end repeat the first."""
         left = self.length - index
+        self.at(index).plus_bytes(_PREFETCH_BYTES).prefetch()
 
         def one_by_one() -> Lanes:
             buffer = Pointer.on_stack(self.bits, self.width)
@@ -284,8 +286,8 @@ def sort_across(row: _Row, address: Lanes, group: Lanes) -> None:
             for other in steps(index + 1, row.length):
                 rank.value += ((keys + other * width).load(width) < key).to(row.keys)
             starts.store(rank.value * width + lane_numbers(row.keys, width))
-            for lane in range(width):
-                order[starts[lane].to(INT64)] = index
+            for each in range(width):
+                order[starts[each].to(INT64)] = index
         length = row.length.to(row.keys)
         middle = where(numbers.value < length, numbers.value, (length - 1) >> 1)
         starts.store(where(medians != 0, middle, 0))

@@ -4,6 +4,8 @@ A sorted sample gives the pivots. Tiles are encoded, partitioned in the cache an
 ends of the keys. Each half is split again, in place, until there are parts enough to sort at once.
 The order within a part depends on timing, but equal keys are indistinguishable, so results do not.
 
+Keys of 8 or 16 bits are counted instead, unless indices are wanted.
+
 The plan's table holds the axes of the input, and a `SHARED` follows the arguments of `sort_tasks`.
 """
 
@@ -14,8 +16,8 @@ import numpy as np
 from fastops._engine.axes import add_offsets
 from fastops._engine.cpython import copy_bytes
 from fastops._engine.grid import arguments_of, plan_of
-from fastops._engine.sort_keys import PADDING
-from fastops._engine.sort_partition import key_at, partition, scattered, sort
+from fastops._engine.sort_keys import HAS_NAN, PADDING
+from fastops._engine.sort_partition import int32_at, key_at, partition, scattered, sort
 from fastops._engine.sort_tasks import (
     INPUT,
     PLAN_BYTES,
@@ -37,7 +39,7 @@ from fastops._jit.pointers import WORD_BYTES, atomic_add, call, on_stack, struct
 
 TILE = 4096
 MOST_PARTS = 256
-SAMPLE, DEAL, SPLIT, SORT, RESTORE_ZEROS, SELECT = range(6)
+SAMPLE, DEAL, SPLIT, SORT, RESTORE_ZEROS, SELECT, COUNT, REPEAT, PICK_MEDIAN = range(9)
 _SAMPLES = 512
 _SHARED, _PHASE, _SETTING = range(QUANTILES + 1, QUANTILES + 4)
 
@@ -119,6 +121,53 @@ def _sort_part(plan: Any, rows: int, keys: int, start: int, stop: int) -> None:
     else:
         sort(plan.keys, keys, 0, stop - start)
         call(plan.decode, rows + ROW_BYTES, keys, 0)
+
+
+@helper
+def _count(work: int, block: int, rows: int, tile: int, seat: int) -> int:
+    """The scratch has a table for each seat, with a word for each key from the lowest up."""
+    plan = plan_at(plan_of(work))
+    bins, count = 1 << 8 * plan.itemsizes[INPUT], min(TILE, plan.lengths[INPUT] - block * TILE)
+    flags = _encode(work, rows, block * TILE, block * TILE + count, tile)
+    counts = arguments_of(work)[SCRATCH] + (seat * bins + bins // 2) * WORD_BYTES
+    for index in range(count):
+        words_at(counts + int32_at(tile + 4 * index).key * WORD_BYTES)[0] += 1
+    return flags
+
+
+@helper
+def _counted_keys(plan: Any, ends: Any, start: int, stop: int, tile: int) -> None:
+    """Write the keys of these ranks. `ends` holds the running totals of the counts."""
+    bins = 1 << 8 * plan.itemsizes[INPUT]
+    slot, step, rank = 0, bins // 2, start
+    while step:
+        slot += step if ends[slot + step - 1] <= start else 0
+        step //= 2
+    while rank < stop:
+        end = min(ends[slot], stop)
+        for index in range(rank - start, end - start):
+            int32_at(tile + 4 * index).key = slot - bins // 2
+        slot, rank = slot + 1, end
+
+
+def run_counting_phase(work: int, block: int, seat: int) -> int:
+    plan, arguments, rows = plan_at(plan_of(work)), arguments_of(work), rows_on_stack()
+    ends, tile, length = words_at(arguments[SCRATCH]), _tile_on_stack(), plan.lengths[INPUT]
+    start_rows(work, rows)
+    if arguments[_PHASE] == COUNT:
+        return _count(work, block, rows, tile, seat)
+    if arguments[_PHASE] == REPEAT:
+        values, start = row_at(rows + ROW_BYTES), block * TILE
+        values.data, values.length = values.data + start * values.step, min(TILE, length - start)
+        _counted_keys(plan, ends, start, start + values.length, tile)
+        call(plan.decode, rows + ROW_BYTES, tile, 0)
+    elif arguments[_PHASE] == PICK_MEDIAN:
+        _counted_keys(plan, ends, (length - 1) // 2, (length + 1) // 2, tile)
+        words_at(tile)[0] = plan.exact_nan if arguments[_SETTING] & HAS_NAN else int32_at(tile).key
+        call(plan.interpolate, rows + ROW_BYTES, 0, tile)
+    elif plan.restore_zeros:
+        call(plan.restore_zeros, rows, rows + ROW_BYTES, 0)
+    return 0
 
 
 def run_phase(work: int, block: int, seat: int) -> int:

@@ -20,13 +20,14 @@ from fastops._simd.memory import Pointer, table
 TINY = 5  # keys that are sorted faster without vectors
 LEAF = 128  # keys that are sorted faster than selected from
 _VECTORS_PER_TRIP = 4
+_TRIPS_AHEAD = 6
 _MOST_ROUNDS = 48  # of partitioning, before selection gives up on its pivots and sorts
 _SAMPLES = (16, 256)
 _GET_ARRAY_FUNCTIONS = 365  # the slot of PyDataType_GetArrFuncs in NumPy's C API
 _SORT = 33  # the word of PyArray_ArrFuncs that holds `sort(start, count, unused)`
 
 SORTER = struct(key_bytes=np.intp, sort=np.intp, sort_tiny=np.intp, partition=np.intp)
-_int32_at = view_as(struct(key=np.int32))
+int32_at = view_as(struct(key=np.int32))
 _sample_on_stack = on_stack(_SAMPLES[1] * WORD_BYTES)
 
 
@@ -45,7 +46,7 @@ def sorter_for(keys: DType) -> tuple[int, ...]:
 def key_at(sorter: Any, keys: int, index: int) -> int:
     if sorter.key_bytes == WORD_BYTES:
         return words_at(keys)[index]
-    return _int32_at(keys + 4 * index).key
+    return int32_at(keys + 4 * index).key
 
 
 @helper
@@ -77,7 +78,7 @@ def _pivot_near(sorter: Any, keys: int, start: int, stop: int, rank: int) -> int
         if sorter.key_bytes == WORD_BYTES:
             words_at(sample)[index] = key
         else:
-            _int32_at(sample + 4 * index).key = key
+            int32_at(sample + 4 * index).key = key
     sort(sorter, sample, 0, count)
     place = (rank - start) * count // length
     return key_at(sorter, sample, place + margin if 2 * place < count else place - margin)
@@ -171,10 +172,12 @@ def _partition_vectors(keys: Pointer, count: Lanes, pivot: Lanes, width: int) ->
 
         def take_front() -> Lanes:
             unread.value += trip
+            (keys + (unread.value + _TRIPS_AHEAD * trip)).prefetch(trip)
             return unread.value - trip
 
         def take_back() -> Lanes:
             unread_end.value -= trip
+            (keys + (unread_end.value - _TRIPS_AHEAD * trip)).prefetch(trip)
             return unread_end.value
 
         source = keys + choose(from_front, take_front, take_back)

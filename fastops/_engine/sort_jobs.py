@@ -1,0 +1,79 @@
+"""What a sorting or selecting call asks for, and the kernels that it needs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import INT64, DType
+from fastops._engine import axes, sort_keys, sort_tasks
+from fastops._engine.axes import Axis
+from fastops._engine.sort_partition import sorter_for
+from fastops._jit import native
+
+
+class Job(NamedTuple):
+    """What to do with each row. `kept` is the k of `top`, or the number of quantiles."""
+
+    task: native.Native
+    values: bool = True
+    indices: bool = False
+    descending: bool = False
+    kept: int | None = None
+    interpolation: int = 0
+    skips_nan: bool = False
+    single_ranks: bool = False
+
+
+class Description(NamedTuple):
+    """Results are C-contiguous: `dim` has the kept elements, but quantiles lead the other dims.
+
+    Without a `dim`, the input is one row in any order, and there are no indices.
+    """
+
+    shape: tuple[int, ...]
+    dtypes: tuple[DType, ...]
+    dim: int | None
+    job: Job
+
+
+class Operand(NamedTuple):
+    itemsize: int
+    length: int
+    step: int
+    row_steps: Sequence[int]  # along each of the other dims
+
+
+def plan_header(job: Job, dtype: DType, layouts: Sequence[Operand], across: bool) -> ndarray:
+    """The plan, as far as it is the same for rows and for long rows."""
+    header, native_dtype = np.zeros(1, sort_tasks.PLAN), dt.canonical("sort", dtype)
+    is_float, wide = native_dtype in dt.FLOATING, dtype.itemsize == 8
+    keys = INT64 if job.task is sort_tasks.sort_indices else sort_keys.key_dtype(dtype)
+    header["keys"] = sorter_for(keys)
+    kernels: dict[native.Native, list[str]] = {
+        sort_tasks.sort_values: ["encode", "decode", *["restore_zeros"] * is_float],
+        sort_tasks.sort_indices: ["pack", "unpack", *["measure", "repack"] * wide],
+        sort_tasks.top: ["column_minima", "collect", "repack", "unpack"],
+        sort_tasks.median: ["column_minima", "find", "unpack"],
+        sort_tasks.quantiles: ["encode", "interpolate"],
+    }
+    for name in ["sort_across"] if across else kernels[job.task]:
+        of_result = name in ("decode", "interpolate")
+        address = sort_keys.kernel(getattr(sort_keys, name), native_dtype if of_result else dtype)
+        header["encode" if name == "pack" else name] = address
+    if job.indices:
+        header["words"] = sorter_for(INT64)
+    if is_float:
+        header["infinity"], header["exact_nan"], header["tied_nan"] = sort_keys.special_keys(dtype)
+    header["flip"], header["medians"] = -job.descending, job.task is sort_tasks.median
+    header["index_bits"] = max(layouts[0].length - 1, 1).bit_length()
+    for name in ("interpolation", "skips_nan", "single_ranks"):
+        header[name] = getattr(job, name)
+    header["itemsizes"], header["lengths"], header["steps"], _ = zip(*layouts, strict=True)
+    return header
+
+
+def plan_words(header: ndarray, table: Sequence[Axis]) -> list[int]:
+    return [*header.view(np.intp).tolist(), *axes.table(table)]
