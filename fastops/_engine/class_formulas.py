@@ -73,7 +73,8 @@ def _surprise(
 
 
 def _class_weight(samples: Samples, at: Classes) -> Lanes:
-    return at.load(WEIGHT) if samples.weighted else constant(1, samples.dtype, at.number.width)
+    weight = at.load(WEIGHT) if samples.weighted else at.number.like(1)
+    return weight.to(samples.dtype)
 
 
 @functools.cache

@@ -156,7 +156,7 @@ class Samples:
         count: int = 1,
         prefetches: bool = True,
     ) -> list[Lanes]:
-        """Fold each of `count` terms over the classes. A costly pass should be the one to prefetch."""
+        """Fold each of `count` terms over the classes. The costly pass should prefetch."""
         along, width = self._recipe.along, self._recipe.width
         states = [Variable(fold.start(constant(0, fold.dtype, width))) for _ in range(count)]
 

@@ -71,6 +71,8 @@ def make_plan(
         return strides[class_axis], strides[:class_axis] + strides[class_axis + 1 :]
 
     dense = tuple(dtype.itemsize * math.prod(kept[k + 1 :]) for k in range(len(kept)))
+    class_steps: tuple[Any, ...]
+    sample_steps: tuple[Any, ...]
     class_steps, sample_steps = zip(
         split(scores),
         split(target),

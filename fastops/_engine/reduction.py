@@ -101,6 +101,15 @@ class Reduction:
         plan.fold.run(*_NO_SETTINGS, None, input, result)
         return result
 
+    def run_over_all(self, *inputs: Any, settings: tuple[float, ...] = ()) -> Any:
+        """`run` for a formula's inputs over every axis, without its checks on each call."""
+        if not {ndarray}.issuperset(map(type, inputs)):
+            return self._run_generally(inputs, None, False, None, None, settings)
+        layouts = tuple([(x.dtype, x.shape, x.strides) for x in inputs])
+        return _execute(
+            _cached_plan(self, layouts, None, False, None, None), inputs, settings, None
+        )
+
     def describe(
         self, layouts: Sequence[Layout], dim: Any, keepdim: Any, dtype: Any
     ) -> Description:

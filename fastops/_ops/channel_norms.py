@@ -1,92 +1,40 @@
-"""Batch and group normalisation, which give each channel (axis 1) a weight and a bias.
-
-A reduction finds the moments in float64. They become small tables, from which one pointwise pass
-computes (x - centre) * scale + shift. The centre is the mean as x's own precision can hold it, so
-that the subtraction is exact where it cancels, and the shift makes up for the rest of the mean.
-"""
+"""Batch and group normalisation, which give each channel (axis 1) a weight and a bias."""
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from fastops import _dtypes as dt
-from fastops._dtypes import FLOAT64, DType, Kind
-from fastops._engine import grid, operands
-from fastops._engine.pointwise import Pointwise
-from fastops._engine.reduction import Dtypes, Reduction
+from fastops._dtypes import DType
+from fastops._engine import channel_loops, channel_tables, grid, operands
+from fastops._engine.channel_loops import Recipe, Sets
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import real_number
-from fastops._promotion import Typing
-from fastops._simd import folds
-from fastops._simd.lanes import Lanes, fma, isfinite, sqrt, where
 
-TABLE = 1 << 17  # entries at most; more channels or samples are taken a part at a time
-FEW_POSITIONS = 16  # a channel with fewer is not worth an entry of its own in a group's table
-_NAME = "normalisation"
-
-
-def _kernel(formula: Callable[..., Lanes], result: DType) -> Pointwise:
-    """A kernel for tables, which computes in float64."""
-    return Pointwise(_NAME, formula, lambda _, x: Typing((FLOAT64,) * len(x), result, FLOAT64))
+# The fused kernel gives a whole set to one thread, so a few large sets are better served by tables.
+LARGE_SET = 1 << 18  # elements
+FEW_SETS = 32
+SHORT_LINE = 32  # batch_norm's lines; shorter ones are fused only in a small array
+SMALL = 2048
 
 
-def _like_first(name: str, kinds: Sequence[Kind]) -> Typing:
-    compute = dt.compute_dtype(kinds[0].dtype)
-    return Typing((compute,) * len(kinds), kinds[0].dtype, compute)
+def _arrays(name: str, input: Any, *channels: Any) -> list[Any]:
+    return [
+        input if type(input) is ndarray else operands.as_tensor(name, input),
+        *[x if x is None or type(x) is ndarray else operands.as_tensor(name, x) for x in channels],
+    ]
 
 
-class _Tables:
-    """The kernels that make tables in one dtype."""
-
-    def __init__(self, dtype: DType) -> None:
-        def shift(mean: Lanes, scale: Lanes, bias: Lanes) -> Lanes:
-            lost = mean.to(dtype).to(FLOAT64) - mean
-            return where(isfinite(lost) & (lost != 0), fma(lost, scale, bias), bias)
-
-        self.centre = _kernel(lambda mean: mean, dtype)
-        self.scale = _kernel(lambda variance, eps, weight: weight / sqrt(variance + eps), dtype)
-        self.shift = _kernel(shift, dtype)
-
-    def of(self, mean: Any, variance: Any, eps: float, weight: Any, bias: Any) -> tuple[Any, ...]:
-        scale = self.scale.run(variance, eps, weight)
-        return self.centre.run(mean), scale, self.shift.run(mean, scale, bias)
+def _layouts(arrays: Sequence[Any]) -> list[Any]:
+    return [None if x is None else (x.dtype, x.shape, x.strides) for x in arrays]
 
 
-_SINGLE, _DOUBLE = _Tables(dt.FLOAT32), _Tables(FLOAT64)
-_moments = Reduction(_NAME, folds.Variance, lambda _, x, __: Dtypes(x, (FLOAT64, FLOAT64)))
-_mean = Reduction(_NAME, folds.Mean, lambda _, x, __: Dtypes(x, (FLOAT64,)))
-_add = _kernel(lambda a, b: a + b, FLOAT64)
-_blend = _kernel(lambda old, keep, new, take: fma(old, keep, new * take), FLOAT64)
-_affine = Pointwise(
-    _NAME, lambda x, centre, scale, shift: fma(x - centre, scale, shift), _like_first
-)
-_affine_twice = Pointwise(
-    _NAME,
-    lambda x, centre, scale, shift, weight, bias: fma(fma(x - centre, scale, shift), weight, bias),
-    _like_first,
-)
-
-
-def _tables(x: ndarray) -> _Tables:
-    return _DOUBLE if x.itemsize == 8 else _SINGLE
-
-
-def _arrays(name: str, values: Sequence[Any]) -> list[Any]:
-    return [x if x is None or type(x) is ndarray else operands.as_tensor(name, x) for x in values]
-
-
-def _types(arrays: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple([None if x is None else (x.dtype, x.shape) for x in arrays])
-
-
-@functools.lru_cache(maxsize=256)
 def _describe(name: str, input: Any, *parameters: Any) -> tuple[DType, DType]:
-    """Check (dtype, shape) pairs. Gives the dtypes of the result and of the statistics."""
+    """Check layouts. Gives the dtypes of the result and of the statistics."""
     dtype, shape = dt.canonical(name, input[0]), input[1]
     if dtype not in dt.FLOATING:
         raise TypeError(f"{name}: not defined for {dtype}")
@@ -109,61 +57,90 @@ def _describe(name: str, input: Any, *parameters: Any) -> tuple[DType, DType]:
     return dtype, dtypes.pop() if dtypes else dtype
 
 
+def _is_dense(layout: Any, order: Sequence[int]) -> bool:
+    """Whether there are elements, and they lie without gaps with the axes in this order."""
+    dtype, shape, strides = layout
+    step = dtype.itemsize
+    for axis in reversed(order):
+        if shape[axis] != 1 and strides[axis] != step:
+            return False
+        step *= shape[axis]
+    return step > 0
+
+
+def _fused(recipe: Recipe, sets: Sets | None, channels: Sequence[Any]) -> grid.Grid | None:
+    """None where tables serve better."""
+    if sets is None or any(x and len(x[1]) != 1 for x in channels):
+        return None
+    if sets.lines * sets.length > LARGE_SET and sets.number < FEW_SETS:
+        return None
+    steps = [x[2][0] if x else 0 for x in (None, None, *channels)]
+    return channel_loops.make_grid(recipe, sets, steps)
+
+
+@functools.lru_cache(maxsize=256)
+def _batch_plan(name: str, training: bool, input: Any, *channels: Any) -> tuple[Any, ...]:
+    """The dtypes of the result and of the statistics, and the fused kernel if it applies."""
+    if input[1] == (0,):  # torch takes this as having no channels
+        input = input[0], (0, 0), (0, 0)
+    dtypes, shape = _describe(name, input, *channels), input[1]
+    running = sum(x is not None for x in channels[2:])
+    if running != 2 and (running or not training):
+        raise ValueError(f"{name}: give running_mean and running_var; training can do with neither")
+    if training and shape[0] * math.prod(shape[2:]) == 1:
+        raise ValueError(f"{name}: training needs several values per channel, got shape {shape}")
+    short = math.prod(shape[2:]) < SHORT_LINE and math.prod(shape) > SMALL
+    if short or shape[1] > channel_tables.TABLE or not _is_dense(input, range(len(shape))):
+        return *dtypes, None
+    stored = [input[0], dtypes[0], *(x and x[0] for x in channels)]
+    if training and running:
+        stored[channel_loops.MEAN :] = dt.FLOAT64, dt.FLOAT64
+    sets = (
+        channel_loops.channels_of(shape) if training else channel_loops.groups_of(shape, shape[1])
+    )
+    return *dtypes, _fused(Recipe(tuple(stored), training), sets, channels)
+
+
+@functools.lru_cache(maxsize=256)
+def _group_plan(
+    name: str, groups: int, sizes: tuple[int, ...] | None, input: Any, *affine: Any
+) -> tuple[Any, ...]:
+    """As `_batch_plan`. `sizes` are the native form's, which returns the statistics too."""
+    (dtype, statistics), shape = _describe(name, input, *affine), input[1]
+    for parameter in filter(None, affine):
+        if len(parameter[1]) != 1:
+            raise ValueError(f"{name}: weight and bias must be 1-d, got shape {parameter[1]}")
+    if groups <= 0 or shape[1] % groups:
+        raise ValueError(f"{name}: cannot divide {shape[1]} channels into {groups} groups")
+    if sizes is None and math.prod(shape) == groups:
+        raise ValueError(f"{name}: each group has one value in an input of shape {shape}")
+    if sizes and sizes != (own := (*shape[:2], math.prod(shape[2:]))):
+        raise ValueError(f"{name}: N, C and HxW are {sizes}, but the input has {own}")
+    stored = input[0], dtype, *(x and x[0] for x in affine), *[statistics if sizes else None] * 2
+    sets, positions = None, math.prod(shape[2:])
+    if channels_first := _is_dense(input, range(len(shape))):
+        if positions > 1 or math.prod(shape) <= SMALL:
+            sets = channel_loops.groups_of(shape, groups)
+    elif dtype != dt.FLOAT64 and _is_dense(input, (0, *range(2, len(shape)), 1)):
+        sets = channel_loops.spans_of(shape, groups)
+    recipe = Recipe(stored, measures=True, channels_last=not channels_first, inverts=True)
+    return dtype, statistics, _fused(recipe, sets, (*affine, None, None))
+
+
 def _empty_like(x: ndarray, dtype: DType) -> ndarray:
     """In the input's memory order."""
-    if x.flags.c_contiguous or 0 in x.strides:
+    if x.flags.c_contiguous or any(
+        n > 1 and not k for n, k in zip(x.shape, x.strides, strict=True)
+    ):
         return grid.empty(x.shape, dtype)
     order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
     dense = grid.empty(tuple(x.shape[axis] for axis in order), dtype)
     return dense.transpose([order.index(axis) for axis in range(x.ndim)])
 
 
-def _parts(extent: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, extent, size)]
-
-
-def _part(array: Any, part: Any) -> Any:
-    """A number stands for every channel."""
-    return array[part] if type(array) is ndarray else array
-
-
-def _shaped(array: Any, shape: tuple[int, ...], absent: float | None = None) -> Any:
-    return absent if array is None else array.reshape(shape)
-
-
-def _normalise_batch(
-    x: ndarray, out: ndarray, channels: Sequence[Any], momentum: float | None, eps: float
-) -> None:
-    """`channels` are the weight, bias, running mean and running variance, ready to broadcast.
-
-    With a momentum, the batch's own moments are used.
-    """
-    weight, bias, running_mean, running_var = channels
-    if x.shape[1] > TABLE:
-        for part in _parts(x.shape[1], TABLE):
-            _normalise_batch(
-                x[:, part], out[:, part], [_part(each, part) for each in channels], momentum, eps
-            )
-    elif momentum is None:
-        _affine.run(x, running_mean, _tables(x).scale.run(running_var, eps, weight), bias, out=out)
-    else:
-        variance, mean = _moments.run(x, (0, *range(2, x.ndim)))
-        shape = (-1,) + (1,) * (x.ndim - 2)
-        variance, mean = variance.reshape(shape), mean.reshape(shape)
-        _affine.run(x, *_tables(x).of(mean, variance, eps, weight, bias), out=out)
-        if running_mean is not None:
-            count = x.size // x.shape[1]
-            unbiased = momentum * count / (count - 1)
-            _blend.run(running_mean, 1 - momentum, mean, momentum, out=running_mean)
-            _blend.run(running_var, 1 - momentum, variance, unbiased, out=running_var)
-
-
-def _per_channel(x: ndarray, channels: Sequence[Any]) -> list[Any]:
-    shape = x.shape[1:2] + (1,) * (x.ndim - 2)
-    return [
-        _shaped(array, shape, absent)
-        for array, absent in zip(channels, (1.0, -0.0, None, None), strict=True)
-    ]
+def _apart(array: Any, written: Sequence[ndarray]) -> Any:
+    overlaps = array is not None and any(np.may_share_memory(array, x) for x in written)
+    return array.copy("K") if overlaps else array
 
 
 def _check_updatable(name: str, given: Sequence[Any], running: Sequence[ndarray]) -> None:
@@ -176,7 +153,7 @@ def _check_updatable(name: str, given: Sequence[Any], running: Sequence[ndarray]
             raise ValueError(f"{name}: {label} must be 1-d, got shape {array.shape}")
         if array.size > 1 and array.ndim == 1 and abs(array.strides[0]) < array.itemsize:
             raise ValueError(f"{name}: {label} overlaps itself (strides {array.strides})")
-    if np.shares_memory(*running):
+    if np.shares_memory(running[0], running[1]):
         raise ValueError(f"{name}: running_mean and running_var overlap each other")
 
 
@@ -196,31 +173,28 @@ def batch_norm(
     Training uses the batch's own moments, and moves the running ones towards them in place.
     """
     name, inputs = "batch_norm", (input, weight, bias, running_mean, running_var)
-    x, *channels = arrays = [operands.as_tensor(name, input), *_arrays(name, inputs[1:])]
-    dtype, _ = _describe(name, *_types(arrays))
-    momentum, eps = real_number(name, "momentum", momentum), real_number(name, "eps", eps)
-    if not isinstance(training, bool | np.bool_):
+    if type(training) is not bool and not isinstance(training, np.bool_):
         raise TypeError(f"{name}: training must be a bool, got {training!r}")
+    x, *channels = arrays = _arrays(name, *inputs)
+    dtype, _, fused = _batch_plan(name, bool(training), *_layouts(arrays))
+    momentum = float(real_number(name, "momentum", momentum))
+    eps = float(real_number(name, "eps", eps))
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"{name}: eps must be positive, or zero outside training, got {eps}")
-    if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
-        raise ValueError(f"{name}: give running_mean and running_var; training can do with neither")
-    if training and x.shape[0] * math.prod(x.shape[2:]) == 1:
-        raise ValueError(f"{name}: training needs several values per channel, got shape {x.shape}")
-    if training and running_mean is not None:
+    if updates := training and running_mean is not None:
         _check_updatable(name, inputs[3:], channels[2:])
-        if x.shape[1] > TABLE:  # a later part must not see what an earlier one wrote
+        if channels[2].size > channel_tables.TABLE:  # a later part must not see an earlier update
             x, *channels[:2] = (_apart(each, channels[2:]) for each in arrays[:3])
     out = _empty_like(x, dtype)
-    if x.size:
-        moves_by = float(momentum) if training else None
-        _normalise_batch(x, out, _per_channel(x, channels), moves_by, float(eps))
+    if fused and updates:
+        mean, variance = np.empty(x.shape[1]), np.empty(x.shape[1])
+        fused.run(x, out, *channels[:2], mean, variance, eps)
+        channel_tables.move_running(channels[2:], mean, variance, x.size // len(mean), momentum)
+    elif fused:
+        fused.run(x, out, *channels, eps)
+    elif x.size:
+        channel_tables.normalise_batch(x, out, channels, momentum if training else None, eps)
     return operands.like_inputs(out, inputs)
-
-
-def _apart(array: Any, written: Sequence[ndarray]) -> Any:
-    overlaps = array is not None and any(np.may_share_memory(array, x) for x in written)
-    return array.copy("K") if overlaps else array
 
 
 @operator()
@@ -238,9 +212,8 @@ def native_batch_norm_legit_no_training(
     """`batch_norm` outside training, with two empty arrays in place of the batch's moments."""
     name = "native_batch_norm_legit_no_training"
     inputs = input, weight, bias, running_mean, running_var
-    x, mean, variance = (operands.as_tensor(name, each) for each in (input, *inputs[3:]))
-    channels = [*_arrays(name, (weight, bias)), mean, variance]
-    dtype, statistics = _describe(name, *_types([x, *channels]))
+    x, *channels = arrays = _arrays(name, *inputs)
+    dtype, statistics, fused = _batch_plan(name, False, *_layouts(arrays))
     real_number(name, "momentum", momentum)
     eps = float(real_number(name, "eps", eps))
     if out is None:
@@ -253,74 +226,29 @@ def native_batch_norm_legit_no_training(
             operands.check_out(name, result, shape, dtype)
         x = operands.apart_from(results[0], x)
         channels = [_apart(each, results[:1]) for each in channels]
-    if x.size:
-        _normalise_batch(x, results[0], _per_channel(x, channels), None, eps)
+    if fused and out is None:
+        fused.run(x, results[0], *channels, eps)
+    elif x.size:
+        channel_tables.normalise_batch(x, results[0], channels, None, eps)
     first, second, third = out or (operands.like_inputs(each, inputs) for each in results)
     return first, second, third
 
 
-def _group_moments(x: ndarray, by_channel: bool) -> tuple[ndarray, ndarray]:
-    """The variances and means of (samples, groups, channels, ...), ready to broadcast."""
-    positions = tuple(range(3, x.ndim))
-    if by_channel and x.shape[2] > 1 and abs(x.strides[2]) < min(map(abs, x.strides[3:])):
-        # Channels last: vectors run across all the channels, which are pooled afterwards.
-        within, means = _moments.run(x, positions, True)
-        between, mean = _moments.run(means, 2, True)
-        return _add.run(_mean.run(within, 2, True), between), mean
-    return _moments.run(x, (2, *positions), True)
-
-
-def _normalise_groups(
-    x: ndarray, out: ndarray, weight: Any, bias: Any, eps: float, saved: Sequence[ndarray]
-) -> None:
-    """For (samples, groups, channels, ...). `saved` may take the means and 1 / deviations."""
-    samples, groups, channels = x.shape[:3]
-    by_channel = math.prod(x.shape[3:]) >= FEW_POSITIONS and channels <= TABLE
-    most_groups = TABLE // channels if by_channel else TABLE
-    if samples * groups > most_groups:
-        rows, cols = _parts(samples, max(most_groups // groups, 1)), _parts(groups, most_groups)
-        for part in itertools.product(rows, cols):
-            affine = _part(weight, part[1]), _part(bias, part[1])
-            _normalise_groups(x[part], out[part], *affine, eps, [each[part] for each in saved])
-        return
-    variance, mean = _group_moments(x, by_channel)
-    if saved:
-        _DOUBLE.centre.run(mean, out=saved[0])
-        _DOUBLE.scale.run(variance, eps, 1.0, out=saved[1])
-    if by_channel or type(weight) is type(bias) is float:
-        _affine.run(x, *_tables(x).of(mean, variance, eps, weight, bias), out=out)
-    else:
-        _affine_twice.run(x, *_tables(x).of(mean, variance, eps, 1.0, 0.0), weight, bias, out=out)
-
-
-def _group_norm(
-    name: str, inputs: Sequence[Any], groups: Any, eps: Any, sizes: Sequence[Any] | None
-) -> list[ndarray]:
+def _group_norm(name: str, inputs: Sequence[Any], groups: Any, eps: Any, sizes: Any) -> list[Any]:
     """The result. With the native form's `sizes`, the statistics too."""
-    x, weight, bias = arrays = [operands.as_tensor(name, inputs[0]), *_arrays(name, inputs[1:])]
-    dtype, statistics = _describe(name, *_types(arrays))
-    groups, eps = (
-        operands.as_int(name, "the number of groups", groups),
-        real_number(name, "eps", eps),
-    )
-    samples, channels, *positions = x.shape
-    if groups <= 0 or channels % groups:
-        raise ValueError(f"{name}: cannot divide {channels} channels into {groups} groups")
-    if sizes is None and x.size == groups:
-        raise ValueError(f"{name}: each group has one value in an input of shape {x.shape}")
-    if sizes and sizes != (own := [samples, channels, math.prod(positions)]):
-        raise ValueError(f"{name}: N, C and HxW are {sizes}, but the input has {own}")
-    out = _empty_like(x, dtype)
-    saved = [grid.empty((samples, groups), statistics) for _ in range(2 if sizes else 0)]
-    if x.size:
-        shape = samples, groups, channels // groups, *(n for n in positions if n != 1)
-        units = (1,) * (len(shape) - 3)
-        affine = _shaped(weight, shape[1:3] + units, 1.0), _shaped(bias, shape[1:3] + units, -0.0)
-        views = [each.reshape((samples, groups, 1, *units)) for each in saved]
-        _normalise_groups(x.reshape(shape), out.reshape(shape), *affine, float(eps), views)
+    x, weight, bias = arrays = _arrays(name, *inputs)
+    if type(groups) is not int:
+        groups = operands.as_int(name, "the number of groups", groups)
+    dtype, statistics, fused = _group_plan(name, groups, sizes, *_layouts(arrays))
+    eps, out = float(real_number(name, "eps", eps)), _empty_like(x, dtype)
+    saved = [grid.empty((len(x), groups), statistics) for _ in range(2)] if sizes else []
+    if fused:
+        fused.run(x, out, weight, bias, *saved or (None, None), eps)
+    elif x.size:
+        channel_tables.normalise_groups(x, out, weight, bias, groups, eps, saved)
     else:
-        for each in saved:
-            each.fill(math.nan)
+        for each, of_nothing in zip(saved, (0, math.nan), strict=False):  # as in torch
+            each.fill(of_nothing)
     return [operands.like_inputs(each, inputs) for each in (out, *saved)]
 
 
@@ -332,7 +260,7 @@ def group_norm(
     bias: ArrayLike | None = None,
     eps: float = 1e-05,
 ) -> Tensor:
-    """Normalise each sample over each group of channels, then apply each channel's weight and bias."""
+    """Normalise each sample over each group of channels. `weight` and `bias` are per channel."""
     return _group_norm("group_norm", (input, weight, bias), num_groups, eps, None)[0]
 
 
@@ -349,6 +277,6 @@ def native_group_norm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`group_norm`, with each group's mean and 1 / sqrt(variance + eps), of shape (N, group)."""
     name = "native_group_norm"
-    sizes = [operands.as_int(name, *pair) for pair in (("N", N), ("C", C), ("HxW", HxW))]
+    sizes = tuple(operands.as_int(name, *pair) for pair in (("N", N), ("C", C), ("HxW", HxW)))
     result, mean, inverse_deviation = _group_norm(name, (input, weight, bias), group, eps, sizes)
     return result, mean, inverse_deviation

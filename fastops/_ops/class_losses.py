@@ -121,7 +121,9 @@ def _describe_cross_entropy(
         raise ValueError(f"{name}: ignore_index does not apply to probabilities")
     _check_weight_shape(name, weight, scores)
     if weight:
-        dtype = dt.promote(name, dtype, _float_dtype(name, "weight", weight))
+        if weight[0].kind == "c":
+            raise TypeError(f"{name}: weight must be real, got {weight[0]}")
+        dtype = dt.promote(name, dtype, dt.canonical(name, weight[0]))
     return _Description(formulas.CROSS_ENTROPY_OF_PROBABILITIES, dtype, shape)
 
 

@@ -33,7 +33,7 @@ def reduction_of(name: str, reduction: Any, size_average: Any, reduce: Any) -> s
 
 class _SumOverSetting(folds.Sum):
     def finish(self, state: folds.State, count: Lanes) -> Number:
-        return super().finish(state, count).to(dt.FLOAT64) / self.settings[0]  # type: ignore[union-attr]
+        return super().finish(state, count).to(dt.FLOAT64) / self.settings[0]
 
 
 _total_weight = Reduction("sum", folds.Sum, lambda _, given, __: Dtypes(given, (dt.FLOAT64,)))
@@ -75,7 +75,7 @@ class _Elementwise:
 
     def run(self, reduction: str, input: Any, *others: Any) -> Tensor:
         if reduction != "none":
-            return self.folded[reduction].run(input, others=others)
+            return self.folded[reduction].run_over_all(input, *others)
         if type(input) is not np.ndarray or any(type(x) is not np.ndarray for x in others):
             arrays = [operands.as_tensor(self.name, x) for x in (input, *others)]
             return operands.like_inputs(self.each.run(*arrays), (input, *others))
@@ -90,7 +90,7 @@ class _Elementwise:
         if reduction != "mean":
             return self.run(reduction, input, target, weight)
         settings = (float(_total_weight.run(weights)),)
-        return self.weighted_mean.run(input, settings=settings, others=(target, weight))
+        return self.weighted_mean.run_over_all(input, target, weight, settings=settings)
 
 
 def _shape_of(name: str, value: Any) -> tuple[int, ...]:
@@ -104,9 +104,9 @@ def _require_shape(name: str, label: str, shape: tuple[int, ...], wanted: tuple[
 
 def _require_fit(name: str, label: str, value: Any, wanted: tuple[int, ...]) -> None:
     """The value must broadcast to the input's shape."""
-    if (shape := _shape_of(name, value)) != wanted:
-        if operands.broadcast(name, [shape, wanted]) != wanted:
-            _require_shape(name, label, shape, wanted)
+    shape = _shape_of(name, value)
+    if shape != wanted and operands.broadcast(name, [shape, wanted]) != wanted:
+        _require_shape(name, label, shape, wanted)
 
 
 def _common(name: str, given: Sequence[DType], takes: frozenset[DType]) -> DType:
