@@ -43,6 +43,7 @@ def check(name, *values, ulp=16, floor=1.0):
     assert_close(ROWS[name].ours(*values), want, ulp, floor)
 
 
+@pytest.mark.filterwarnings("ignore:Casting complex values to real")  # torch's
 @each_opinfo(NAMES)
 def test_agrees_with_torch_on_its_samples(row, info):
     check_samples(row, info)
@@ -112,9 +113,9 @@ LAYOUTS = {
 def test_layouts(layout, dim):
     x = LAYOUTS[layout](random(np.float32, 19, 33, 210))
     dense = np.ascontiguousarray(x.reshape(x.shape[:3]))
-    for op in (lambda x: fo.softmax(x, dim), lambda x: fo.renorm(x, 2, dim, 5.0)):
-        assert_close(op(x).reshape(dense.shape), op(dense))
-    check("renorm", dense, 2, dim, 5.0)
+    for name, *rest in (("softmax", dim), ("renorm", 2, dim, 5.0)):
+        want = torchs_answer(ROWS[name], [dense, *rest], {})
+        assert_close(getattr(fo, name)(x, *rest).reshape(dense.shape), want, ulp=16)
 
 
 def test_swapped_bytes_and_read_only_memmaps(tmp_path):

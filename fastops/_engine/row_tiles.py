@@ -109,7 +109,7 @@ def _pieces(recipe: Recipe, across: Axis, down: Axis, staged: list[bool]) -> _Ti
     else:
         widest, positions = _WIDE_PIECE
         group = min(across.extent, widest, area // positions)
-        run = min(down.extent, max(_LONGEST_RUN // group, positions))
+        run = min(down.extent, positions * (2 if group < widest // 4 else 1))
     return _Tiling(phase_loops(recipe), group, run, staged)
 
 
