@@ -40,9 +40,8 @@ PLAN = struct(
     **dict.fromkeys(
         (
             *("scan", "total", "merge", "along", "operands"),
-            *("lines", "group", "groups", "groups_per_block"),
-            *("length", "run", "split_length", "splits", "spacing", "state_bytes"),
-            "split_step",
+            *("lines", "group", "groups", "groups_per_block", "length", "run"),
+            *("splits", "split_length", "split_step", "spacing", "state_bytes"),
         ),
         np.intp,
     ),
@@ -98,11 +97,8 @@ def _walk(work: int, corners: Any, address: int, split: int, writes: bool) -> No
         call(plan.scan if writes else plan.total, address, starts, row_steps)
         for operand in range(1, operands):
             if plan.movers[operand]:
-                dense = (
-                    words_at(starts)[operand],
-                    words_at(row_steps)[operand],
-                    plan.itemsizes[operand],
-                )
+                itemsize = plan.itemsizes[operand]
+                dense = words_at(starts)[operand], cols * itemsize, itemsize
                 move(plan.movers[operand], _view(plan, corners, operand, first), dense, rows, cols)
         tile.before = tile.after
 

@@ -22,10 +22,12 @@ from fastops._simd.scans import Scan
 
 # All in elements. Results depend on these, and on nothing about the machine's threads.
 SHORT_LINE = 32  # a shorter contiguous line is transposed rather than scanned along
-NARROW = 16  # and so are fewer contiguous lines than this
+NARROW = 8  # and so are fewer contiguous lines than this
 BLOCK = 32768
 ENOUGH_LINES = {True: 64, False: 1024}  # to share out without splits, along and across
 _NARROWEST_GROUP = 256  # of lines across, unless there are no more
+_LINES_AT_ONCE = 16  # that a vector or a transposition takes, at most
+_SMALLEST_TILE = 64
 _AHEAD = 2048  # bytes to prefetch
 _MOST_RECORD_BYTES = 8 << 20
 
@@ -141,6 +143,13 @@ def _allocator(shape: tuple[int, ...], order: list[int]) -> Callable[[DType], nd
     return lambda dtype: empty(permuted, dtype).transpose(back)
 
 
+def _tile_axis(others: list[Axis], line: Axis) -> int:
+    """Which other axis a tile spans: a wide one, unless the innermost makes a fair tile."""
+    if axes.pace(others[0]) < axes.pace(line) and others[0].extent * line.extent >= _SMALLEST_TILE:
+        return 0
+    return max(range(len(others)), key=lambda at: min(others[at].extent, _LINES_AT_ONCE))
+
+
 def _runs_along(across: Axis, line: Axis) -> bool:
     """Whether vectors hold neighbours on a line, rather than one element each of several lines."""
     wide, long = across.extent >= NARROW, line.extent >= SHORT_LINE
@@ -159,10 +168,10 @@ def _tile(across: Axis, line: Axis, along: bool, staged_bytes: int) -> tuple[int
         return min(_round_up(-(-across.extent // groups), WIDEST), group), line.extent
     area = scan_tasks.SCRATCH_BYTES // staged_bytes
     if not along:
-        group = min(group, area // min(line.extent, WIDEST) & -NARROW)
+        group = min(group, area // min(line.extent, WIDEST) & -_LINES_AT_ONCE)
         return group, area // group
     crossed = axes.pace(across) < axes.pace(line)
-    run = min(line.extent, area // min(group, NARROW if crossed else 1) & -WIDEST)
+    run = min(line.extent, area // min(group, _LINES_AT_ONCE if crossed else 1) & -WIDEST)
     return min(group, area // run), run
 
 
@@ -191,7 +200,7 @@ def _grid(
     recipe: Recipe, itemsizes: list[int], others: list[Axis], line: Axis
 ) -> tuple[grid.Grid, int, int]:
     """Also the number of records, and their size in all."""
-    chosen = max(range(len(others)), key=lambda at: min(others[at].extent, NARROW))
+    chosen = _tile_axis(others, line)
     across = others[chosen]
     along = not recipe.scan.in_order and _runs_along(across, line)
     vector_axis = line if along else across
@@ -205,7 +214,7 @@ def _grid(
     groups, lines = (math.prod(axis.extent for axis in each) for each in (walk, others))
 
     loop = scan_loop(recipe, along)
-    spacing = _round_up(group, NARROW) * 8 + 64  # apart in the cache's sets
+    spacing = _round_up(group, _LINES_AT_ONCE) * 8 + 64  # apart in the cache's sets
     state_bytes = spacing * loop.components
     splits = min(group * line.extent // BLOCK, _MOST_RECORD_BYTES // (2 * state_bytes * groups))
     if recipe.scan.in_order or lines >= ENOUGH_LINES[along]:
@@ -214,19 +223,17 @@ def _grid(
     splits = -(-line.extent // split_length)
     groups_per_block = 1 if splits > 1 else max(BLOCK // (group * line.extent), 1)
 
-    words = [loop.address, *(split_loops(recipe, along) if splits > 1 else (0, 0)), along]
-    words += [len(itemsizes), across.extent, group, groups, groups_per_block]
-    words += [line.extent, run, split_length, splits, spacing, state_bytes]
-    words += [(splits > 1) * split_length * line.steps[0]]
+    total, merge = split_loops(recipe, along) if splits > 1 else (0, 0)
+    words = [loop.address, total, merge, along, len(itemsizes)]
+    words += [across.extent, group, groups, groups_per_block, line.extent, run]
+    words += [splits, split_length, (splits > 1) * split_length * line.steps[0]]
+    words += [spacing, state_bytes]
     movers = [size and mover(size) for size in staged]
     aheads = _aheads(itemsizes, staged, Axis(group, across.steps), Axis(run, line.steps), along)
     for column in (itemsizes, movers, aheads, across.steps, line.steps):
         words += [*column, *[0] * (MAX_OPERANDS - len(column))]
-    nanoseconds = lines * line.extent * (loop.nanoseconds + 0.15 * np.count_nonzero(staged))
+    nanoseconds = lines * line.extent * (loop.nanoseconds + 0.15 * sum(map(bool, staged)))
     task, blocks = native.address_of(scan_tasks.run_block), -(-groups // groups_per_block) * splits
     records = blocks if splits > 1 else 0
-    return (
-        grid.Grid(task, blocks, nanoseconds, words + axes.table(walk)),
-        records,
-        records * 2 * state_bytes,
-    )
+    work = grid.Grid(task, blocks, nanoseconds, words + axes.table(walk))
+    return work, records, records * 2 * state_bytes
