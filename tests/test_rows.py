@@ -12,8 +12,7 @@ from support import assert_close, assert_same_bits, random, thread_count, widene
 
 import fastops as fo
 from fastops import _dtypes as dt
-from fastops._engine.row_loops import FEW_LINES
-from fastops._engine.row_tiles import FEW_ROWS, LONGEST_FUSED, SHORT_ROW
+from fastops._engine.row_tiles import FEW_LINES, FEW_ROWS, LONGEST_FUSED, SHORT_ROW
 
 NAMES = [
     *("softmax", "log_softmax", "softmax_backward_data", "log_softmax_backward_data"),
@@ -44,6 +43,7 @@ def check(name, *values, ulp=16, floor=1.0):
     assert_close(ROWS[name].ours(*values), want, ulp, floor)
 
 
+@pytest.mark.filterwarnings("ignore:Casting complex values to real")  # torch's
 @each_opinfo(NAMES)
 def test_agrees_with_torch_on_its_samples(row, info):
     check_samples(row, info)
@@ -113,9 +113,9 @@ LAYOUTS = {
 def test_layouts(layout, dim):
     x = LAYOUTS[layout](random(np.float32, 19, 33, 210))
     dense = np.ascontiguousarray(x.reshape(x.shape[:3]))
-    for op in (lambda x: fo.softmax(x, dim), lambda x: fo.renorm(x, 2, dim, 5.0)):
-        assert_close(op(x).reshape(dense.shape), op(dense))
-    check("renorm", dense, 2, dim, 5.0)
+    for name, *rest in (("softmax", dim), ("renorm", 2, dim, 5.0)):
+        want = torchs_answer(ROWS[name], [dense, *rest], {})
+        assert_close(getattr(fo, name)(x, *rest).reshape(dense.shape), want, ulp=16)
 
 
 def test_swapped_bytes_and_read_only_memmaps(tmp_path):
@@ -142,7 +142,7 @@ def test_same_bits_on_any_number_of_threads(shape, dim):
         assert len({result.tobytes() for result in results}) == 1
 
 
-@pytest.mark.parametrize(("shape", "dim"), [*ROUTES, ((2200, 2001), 1)])
+@pytest.mark.parametrize(("shape", "dim"), [*ROUTES, ((2001, 2203), 1)])
 def test_out_and_overlap(shape, dim):
     x = random(np.float32, *shape)
     want = fo.log_softmax(x, dim)
@@ -193,6 +193,11 @@ def test_softmax_survives_masks_and_offsets(name, shape, dim):
         got = np.moveaxis(getattr(fo, name)(x, dim), dim, -1)
         assert np.isnan(got[0]).all()
         assert not np.isnan(got[1:]).any()
+
+
+@pytest.mark.parametrize(("dtype", "depth"), [(np.float32, 120), (np.float64, 800)])
+def test_softmax_keeps_its_subnormal_tail(dtype, depth):
+    check("softmax", -np.arange(depth, dtype=dtype), 0, ulp=4, floor=0)
 
 
 def test_hard_cases():

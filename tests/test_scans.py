@@ -35,6 +35,8 @@ SHAPES = [
     ((3, LONG), 1),
     ((2, 9000, 20), 1),
     ((500, 3, 5), 1),
+    ((20, 100, 3), 1),
+    ((20, 9, 8), 1),
     ((4, 5, 6, 7), -2),
 ]
 
@@ -137,6 +139,11 @@ def test_long_sums_are_correctly_rounded(dtype, shape):
     units = np.random.default_rng(0).integers(0, 1 << bits, shape)
     x = (units * 2.0 ** -(bits + 4)).astype(dtype)
     assert_same_bits(fo.cumsum(x, 0), (units.cumsum(0) * 2.0 ** -(bits + 4)).astype(dtype))
+
+
+def test_halves_round_once():
+    x = np.array([2048, 1, 2.0**-24], "f2")  # through float32, the total would be a tie
+    assert fo.cumsum(x, 0).tolist() == [2048, 2048, 2050]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])

@@ -12,29 +12,31 @@ from fastops._engine.row_loops import Element, Program, Row
 from fastops._engine.rows import Description, RowOp, Spec
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._simd.exponential import exp
-from fastops._simd.folds import Max, State, Sum
-from fastops._simd.lanes import Lanes, at_least, fma
+from fastops._simd.folds import Sum
+from fastops._simd.lanes import fma
 from fastops._simd.logarithm import log
+from fastops._simd.row_folds import Peak, PeakAndTotal, decay
 
-
-class _Peak(Max):
-    """Passes over NaN, which reaches the whole row through the sum of exponentials anyway."""
-
-    def merge(self, a: Lanes, b: Lanes) -> State:
-        return at_least(a, b)
+_LIFT = 64  # weights are 2**64 too large, so that they are normal wherever the result is not zero
 
 
 def _softmax_row(row: Row, x: Element) -> None:
-    peak = row.fold(_Peak, x)
-    weight = row.kept(lambda i: exp(x(i) - peak))
-    scale = (1 / row.fold(Sum, weight)).to(peak.dtype)
+    """Out of the cache, one dearer pass for the peak and the total beats two."""
+    peak, total = row.fold(PeakAndTotal, x) if row.in_pieces else (row.fold(Peak, x), None)
+    weight = row.kept(lambda i: decay(x(i) - peak, _LIFT))
+    total = row.fold(Sum, weight) if total is None else total * 2.0**_LIFT
+    scale = (1 / total).to(row.dtype)
     row.write(lambda i: weight(i) * scale)
 
 
 def _log_softmax_row(row: Row, x: Element) -> None:
     """The peak is subtracted on its own: added to a huge one, the logarithm would be lost."""
-    peak = row.fold(_Peak, x)
-    log_total = log(row.fold(Sum, lambda i: exp(x(i) - peak))).to(peak.dtype)
+    if row.in_pieces:
+        peak, total = row.fold(PeakAndTotal, x)
+    else:
+        peak = row.fold(Peak, x)
+        total = row.fold(Sum, lambda i: decay(x(i) - peak))
+    log_total = log(total).to(row.dtype)
     row.write(lambda i: (x(i) - peak) - log_total)
 
 
@@ -106,7 +108,7 @@ def log_softmax(
 def softmax_backward_data(
     grad_output: ArrayLike, output: ArrayLike, dim: int, input_dtype: DTypeLike, *, out: Out = None
 ) -> Tensor:
-    """The gradient of `softmax`, from its output. A float16 input takes a float32 one as float16."""
+    """The gradient of `softmax`, from its output. float32 narrows to a float16 `input_dtype`."""
     return _softmax_gradient.run((grad_output, output), (dim, input_dtype), (), out)
 
 
