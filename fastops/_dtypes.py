@@ -154,14 +154,13 @@ class Kind(NamedTuple):
 
     dtype: DType
     tier: Tier
-    # The range of a Python int, in coarse steps, so that few kinds exist.
-    low: int = 0
-    high: int = 0
+    # The range of a known integer, in coarse steps, so that few kinds exist.
+    bounds: tuple[int, int] | None = None
 
     def fits(self, dtype: DType) -> bool:
         """Whether the integer `dtype` holds every value that this operand may have."""
-        if self.tier == Tier.PYTHON and self.dtype in INTEGER:
-            return np.iinfo(dtype).min <= self.low and self.high <= np.iinfo(dtype).max
+        if self.bounds:
+            return np.iinfo(dtype).min <= self.bounds[0] and self.bounds[1] <= np.iinfo(dtype).max
         return bool(np.can_cast(self.dtype, dtype))
 
 

@@ -67,7 +67,11 @@ class Promote:
             return common
         wide = dt.UINT64 if common == dt.UINT64 else dt.INT64
         for kind in misfits:
-            if kind.tier == Tier.PYTHON and (self.misfit == Misfit.REFUSE or not kind.fits(wide)):
+            # A 0-d array that is itself the result is simply cast, as promotion says.
+            refused = (
+                kind.tier == Tier.PYTHON if self.misfit == Misfit.REFUSE else not kind.fits(wide)
+            )
+            if refused:
                 raise ScalarRangeError(kind, common)
         return wide
 

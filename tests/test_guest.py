@@ -141,6 +141,19 @@ def test_calls_at_exit(layer):
     assert with_work("import atexit; atexit.register(lambda: print(work()))", layer) == "True"
 
 
+def test_ctrl_c_during_a_compile_is_raised_and_harms_nothing(tmp_path):
+    script = """
+        import os, signal, threading
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            while True:
+                work()
+        except KeyboardInterrupt:
+            print(work())
+    """
+    assert with_work(script, FASTOPS_CACHE_DIR=tmp_path) == "True"
+
+
 def test_with_numbas_jit_disabled():
     assert with_work("print(work())", NUMBA_DISABLE_JIT=1) == "True"
 

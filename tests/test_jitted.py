@@ -49,10 +49,16 @@ def test_vectorises(name, dtype):
 def test_settings_keywords_and_dtypes():
     @numba.njit
     def several(x, n, z):
-        return fo.softplus(x, beta=2.0), fo.add(input=x, other=n), fo.exp(n), fo.abs(z), fo.lt(n, x)
+        return (
+            fo.leaky_relu(-x, negative_slope=2.0),
+            fo.add(input=x, other=n),
+            fo.exp(n),
+            fo.abs(z),
+            fo.lt(n, x),
+        )
 
     x = np.float32(0.5)
-    assert several(x, 3, 3 + 4j) == (fo.softplus(x, 2.0), 3.5, fo.exp(3), 5, False)
+    assert several(x, 3, 3 + 4j) == (-1, 3.5, fo.exp(3), 5, False)
     assert [str(kind) for kind in several.nopython_signatures[0].return_type[:3]] == ["float32"] * 3
 
 
@@ -65,3 +71,9 @@ def test_fastmath_in_the_caller_does_not_reach_the_formula():
 def test_wrong_types_get_a_typing_error(value, words):
     with pytest.raises(numba.TypingError, match=words):
         numba.njit(lambda x: fo.gelu(x))(value)
+
+
+@pytest.mark.parametrize("op", [fo.softplus, fo.logit_backward, fo.nan_to_num])
+def test_a_setting_that_the_kernel_lacks_is_refused_not_misread(op):
+    with pytest.raises(numba.TypingError):
+        numba.njit(lambda x: op(x, x, x))(0.5)

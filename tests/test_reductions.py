@@ -183,6 +183,11 @@ def test_known_hard_cases():
     assert fo.argmax(np.full(5000, -inf)) == fo.argmin(np.full(5000, 255, "u1")) == 0
     assert fo.sum(np.array([3e38, 3e38, -3e38], "f4")) == np.float32(3e38)
     assert fo.sum(np.array([2, 0, 128], "u1").view(bool)) == 2
+    assert fo.nansum([nan, 1.5, 1.5], dtype="i8") == 2
+    assert not fo.nansum([nan, 0], dtype=bool)
+    assert fo.sum(np.full(2, 60000, "f2"), out=np.zeros((), "f4")) == 120000
+    assert fo.var_mean([1e308, -1e308])[1] == 0
+    assert fo.any(np.ones([1] * 64), ()).ndim == 64
     masked = np.array([[-inf, -inf], [-inf, 3e8], [3e4, 3e4]], "f4")
     assert_close(fo.logsumexp(masked, 1), np.array([-inf, 3e8, 3e4 + math.log(2)], "f4"), ulp=1)
 
@@ -199,6 +204,9 @@ def test_over_two_billion_elements():
     [
         (lambda x: fo.sum(x, (0, -2)), ValueError, "sum.*twice"),
         (lambda x: fo.sum(x, 1.0), TypeError, "sum.*1.0"),
+        (lambda x: (fo.sum(x, (1,)), fo.sum(x, (1.0,))), TypeError, "sum.*1.0"),
+        (lambda x: fo.sum(2**63), ValueError, "sum.*int64"),
+        (lambda x: fo.argmax(x, out=np.zeros((), "i1")), TypeError, "argmax.*int8"),
         (lambda x: fo.sum(x, True), TypeError, "sum.*True"),
         (lambda x: fo.sum(x, dim=0, axis=0), TypeError, "sum.*axis"),
         (lambda x: fo.sum(x, 0, "yes"), TypeError, "sum.*keepdim"),
@@ -206,7 +214,7 @@ def test_over_two_billion_elements():
         (lambda x: fo.amax(x[:0]), ValueError, "amax.*empty"),
         (lambda x: fo.argmax(x[:0], 0), IndexError, "argmax.*empty"),
         (lambda x: fo.mean(x.astype(int)), TypeError, "mean.*int"),
-        (lambda x: fo.max(x, 0, out=np.zeros(3)), TypeError, "max.*tuple"),
+        (lambda x: fo.max(x, 0, out=np.zeros(3, int)), TypeError, "max.*tuple"),
         (lambda x: fo.var(x, unbiased=True, correction=2), TypeError, "var.*correction"),
     ],
 )

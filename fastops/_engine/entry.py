@@ -18,6 +18,7 @@ import numpy as np
 from fastops._engine import cpython as py
 from fastops._engine import launcher, layout, movers, recycler, threads, tiles
 from fastops._engine.job import JOB, MAX_DIMS, job_at, plan_at
+from fastops._engine.operands import MAX_ELEMENTS
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, words_at
 
@@ -98,7 +99,10 @@ def _read_operands(process: Any, job: Any, operands: int) -> bool:
             _read_value(process, obj, job.plan.itemsizes[operand], job.values[operand].ctypes.data)
         elif not layout.add_array(job, operand, obj):
             return False
-    return True
+    elements = 1.0
+    for axis in range(job.rank):
+        elements *= job.extents[axis]
+    return not elements > MAX_ELEMENTS
 
 
 @helper

@@ -1,7 +1,9 @@
 """Checking what users pass: operands, shapes and `out`."""
 
+import contextlib
 import functools
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ from fastops._dtypes import DType, Kind, Tier
 
 _PYTHON_DTYPES = {bool: dt.BOOL, int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
 PLAIN_TYPES = frozenset({np.ndarray, *_PYTHON_DTYPES})
+MAX_ELEMENTS = 2**60
 _OVERLAP_EFFORT = 100_000  # candidates that NumPy's exact overlap test may try
 
 
@@ -77,14 +80,19 @@ def as_tensor(name: str, value: Any) -> np.ndarray:
     if type(operand) is np.ndarray:
         return operand
     dtype = dt.common_dtype(name, [kind_of(name, operand)])
+    if dtype == dt.INT64 and not -(2**63) <= operand < 2**63:
+        raise ValueError(f"{name}: an integer of {operand.bit_length()} bits does not fit int64")
     with np.errstate(over="ignore"):
         return np.asarray(storable(name, operand, dtype)).astype(dtype)
 
 
 def as_int(name: str, argument: str, value: Any) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name}: {argument} must be an integer, got {value!r}")
-    return operator.index(value)
+    if type(value) is int:
+        return value
+    if not isinstance(value, bool | np.bool_):
+        with contextlib.suppress(TypeError):
+            return operator.index(value)
+    raise TypeError(f"{name}: {argument} must be an integer, got {value!r}")
 
 
 def hand_back(name: str, value: Any) -> np.ndarray:
@@ -100,9 +108,13 @@ def kind_of(name: str, operand: Any) -> Kind:
         )
     if type(operand) is not int:
         return Kind(_PYTHON_DTYPES[type(operand)], Tier.PYTHON)
-    if operand < 0:
-        return Kind(dt.INT64, Tier.PYTHON, -1 << min((~operand).bit_length(), 65), -1)
-    return Kind(dt.INT64, Tier.PYTHON, 0, (1 << min(operand.bit_length(), 65)) - 1)
+    return Kind(dt.INT64, Tier.PYTHON, bounds_of(operand))
+
+
+def bounds_of(value: int) -> tuple[int, int]:
+    if value < 0:
+        return -1 << min((~value).bit_length(), 65), -1
+    return 0, (1 << min(value.bit_length(), 65)) - 1
 
 
 def storable(name: str, operand: Any, target: DType) -> Any:
@@ -138,6 +150,8 @@ def broadcast(name: str, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
             elif extent not in (1, result[axis]):
                 listed = " and ".join(str(shape) for shape in shapes if shape)
                 raise ValueError(f"{name}: shapes {listed} do not broadcast")
+    if math.prod(result) > MAX_ELEMENTS:
+        raise ValueError(f"{name}: shape {tuple(result)} has too many elements")
     return tuple(result)
 
 
@@ -170,6 +184,12 @@ def as_outs(
     if any(_may_overlap(a, b) for a, b in itertools.combinations(outs, 2)):
         raise ValueError(f"{name}: the outputs overlap each other")
     return outs
+
+
+def require_index_out(name: str, out: Any) -> None:
+    """A narrower dtype would pass `can_cast`, and silently hold wrong indices."""
+    if isinstance(out, np.ndarray) and dt.canonical(name, out.dtype) != dt.INT64:
+        raise TypeError(f"{name}: indices need an output of int64, got {out.dtype}")
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:

@@ -27,6 +27,7 @@ class Description(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
     inputs: tuple[DType, ...]  # what each argument is converted to
+    by_value: bool  # whether a 0-d integer had to be read
 
 
 class Pointwise:
@@ -77,15 +78,22 @@ class Pointwise:
         return formula
 
     def describe(self, arguments: Sequence[Any]) -> Description:
-        """Check plain arguments and give the result's shape and dtype, without touching data."""
+        """Check plain arguments and give the result's shape and dtype, without reading arrays."""
         kinds = tuple(operands.kind_of(self.name, argument) for argument in arguments)
-        try:
-            inputs, result, _ = self.typing(kinds)
-        except ScalarRangeError as error:
-            value = arguments[kinds.index(error.kind)]
-            raise ValueError(f"{self.name}: {value} does not fit {error.dtype}") from None
-        shapes = [argument.shape for argument in arguments if type(argument) is ndarray]
-        return Description(operands.broadcast(self.name, shapes), result, inputs)
+        shape = operands.broadcast(self.name, [x.shape for x in arguments if type(x) is ndarray])
+        by_value = False
+        while True:
+            try:
+                inputs, result, _ = self.typing(kinds)
+                return Description(shape, result, inputs, by_value)
+            except ScalarRangeError as error:
+                position = kinds.index(error.kind)
+                value = int(arguments[position])
+                if error.kind.bounds:
+                    raise ValueError(f"{self.name}: {value} does not fit {error.dtype}") from None
+                # A 0-d array whose dtype is too wide may still hold a value that fits.
+                known = error.kind._replace(bounds=operands.bounds_of(value))
+                kinds, by_value = (*kinds[:position], known, *kinds[position + 1 :]), True
 
     def _find_typing(self, kinds: tuple[Kind, ...]) -> Typing:
         count = len(kinds) - len(self.parameters)
@@ -118,7 +126,7 @@ class Pointwise:
 
     def _launch_checked(self, key: int | None, arguments: tuple[Any, ...], out: Any) -> Any:
         name, plans = self.name, self._plans
-        shape, result, targets = self.describe(arguments)
+        shape, result, targets, by_value = self.describe(arguments)
         if out is not None:
             operands.check_out(name, out, shape, result)
             arguments = tuple(operands.apart_from(out, argument) for argument in arguments)
@@ -131,7 +139,7 @@ class Pointwise:
             for argument, target in zip(arguments, targets, strict=True)
         )
         plan = self._plan(inputs, result, result if out is None else out.dtype)
-        if key is not None and not guarded:
+        if key is not None and not (guarded or by_value):
             plans[key] = plan
         outcome = entry.launch(plan, arguments, out)
         return outcome if type(outcome) is ndarray else self._settle(outcome, arguments)

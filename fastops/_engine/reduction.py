@@ -86,7 +86,8 @@ class Reduction:
         others: Sequence[Any] = (),
     ) -> Any:
         """The result, or a tuple of several. `others` are the further inputs of a formula."""
-        if type(input) is not ndarray or others or out is not None:
+        odd_dims = type(dim) is tuple and not {int}.issuperset(map(type, dim))  # as keys, 1 == 1.0
+        if type(input) is not ndarray or others or out is not None or odd_dims:
             return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
         layouts = ((input.dtype, input.shape, input.strides),)
         try:

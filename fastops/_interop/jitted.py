@@ -7,7 +7,7 @@ from typing import Any
 import numba
 from numba.extending import typeof_impl
 
-from fastops._engine.scalars import scalar_function
+from fastops._engine.scalars import arguments_of, scalar_function
 from fastops._ops.define import PointwiseOp
 
 
@@ -15,7 +15,10 @@ from fastops._ops.define import PointwiseOp
 def _dispatcher(op: PointwiseOp) -> Any:
     """Inlined, so that LLVM vectorises the formula with the loop around it."""
     public = list(inspect.signature(op).parameters)
-    function = scalar_function(op._kernel, op.__name__, operand_names=public, with_defaults=True)
+    # A kernel may serve only some settings of its op. Then they stay at their defaults.
+    operands = len(arguments_of(op._kernel)) - len(op._kernel.parameters)
+    has_settings = public[operands:][: len(op._kernel.parameters)] == op._kernel.parameters
+    function = scalar_function(op._kernel, op.__name__, public, with_defaults=has_settings)
     return numba.njit(forceinline=True, error_model="numpy", fastmath=False)(function)
 
 

@@ -4,12 +4,15 @@ Every such function takes three machine words and returns one, so that any can c
 its address. None may allocate or raise.
 """
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -34,6 +37,23 @@ def helper(function: Callable[..., Any]) -> Any:
     return register_jitable(**options)(function)
 
 
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """LLVM calls back into Python, where a KeyboardInterrupt would be lost along with the code."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    received = []
+    signal.signal(signal.SIGINT, lambda *_: received.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if received:
+            raise KeyboardInterrupt
+
+
 def compile_once(content: str, build: Callable[[], Native]) -> int:
     """The address of the function that `build` returns. `content` must determine its code."""
     content += _source_digest(__name__)
@@ -42,7 +62,8 @@ def compile_once(content: str, build: Callable[[], Native]) -> int:
         if key not in _addresses:
             payload = cache.load(content)
             if payload is None:
-                symbol, code = internals.object_code(build(), SIGNATURE)
+                with _interrupts_deferred():
+                    symbol, code = internals.object_code(build(), SIGNATURE)
                 payload = symbol.encode() + b"\0" + code
                 cache.save(content, payload)
             name, _, code = payload.partition(b"\0")

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.operands import as_int
+from fastops._engine.operands import as_int, require_index_out
 from fastops._engine.reduction import Dtypes, Reduction
 from fastops._ops import selection
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
@@ -28,6 +28,14 @@ _argmax = _extreme("argmax", folds.ArgMax, values=False, indices=True)
 _argmin = _extreme("argmin", folds.ArgMin, values=False, indices=True)
 
 
+def _locate(reduction: Reduction, input: Any, dim: Any, keepdim: bool, out: Any) -> Any:
+    if out is not None:
+        indices = out[-1] if isinstance(out, tuple | list) and out else out
+        require_index_out(reduction.name, indices)
+    dim = dim if dim is None else as_int(reduction.name, "dim", dim)
+    return reduction.run(input, dim, keepdim, None, out)
+
+
 @operator()
 def amax(input: ArrayLike, dim: Dims = (), keepdim: bool = False, *, out: Out = None) -> Tensor:
     """The largest element over `dim`, or over everything."""
@@ -45,8 +53,7 @@ def argmax(
     input: ArrayLike, dim: int | None = None, keepdim: bool = False, *, out: Out = None
 ) -> Tensor:
     """The index of the first largest element along `dim`, or in the flattened input."""
-    dim = dim if dim is None else as_int("argmax", "dim", dim)
-    return _argmax.run(input, dim, keepdim, None, out)
+    return _locate(_argmax, input, dim, keepdim, out)
 
 
 @operator()
@@ -54,8 +61,7 @@ def argmin(
     input: ArrayLike, dim: int | None = None, keepdim: bool = False, *, out: Out = None
 ) -> Tensor:
     """The index of the first smallest element along `dim`, or in the flattened input."""
-    dim = dim if dim is None else as_int("argmin", "dim", dim)
-    return _argmin.run(input, dim, keepdim, None, out)
+    return _locate(_argmin, input, dim, keepdim, out)
 
 
 class _ThreeForms:
@@ -68,7 +74,7 @@ class _ThreeForms:
 
     def run(self, input: Any, dim: Any, keepdim: bool, other: Any, out: Any) -> Any:
         if other is None and isinstance(dim, int | np.integer):
-            return ValuesAndIndices(*self.along.run(input, dim, keepdim, None, out))
+            return ValuesAndIndices(*_locate(self.along, input, dim, keepdim, out))
         if other is None and dim is None:
             return self.whole.run(input, None, keepdim, None, out)
         if (other is None) == (dim is None) or keepdim or isinstance(dim, tuple):

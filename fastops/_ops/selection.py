@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._dtypes import DType, Kind, Tier
-from fastops._engine.operands import as_array
+from fastops._dtypes import DType, Kind
+from fastops._engine.operands import as_array, like_inputs
 from fastops._engine.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
 from fastops._promotion import Misfit, Promote, Rule, ScalarRangeError, Typing
@@ -24,8 +24,8 @@ def _bounded(floors: Sequence[int], ceilings: Sequence[int], takes: frozenset[DT
     def rule(name: str, kinds: Sequence[Kind]) -> Typing:
         typing = Promote(takes)(name, kinds)
         for position, kind in enumerate(kinds if typing.result in dt.INTEGER else ()):
-            binds = position not in (floors if kind.low < 0 else ceilings)
-            if kind.tier == Tier.PYTHON and binds and not kind.fits(typing.result):
+            binds = not kind.bounds or position not in (floors if kind.bounds[0] < 0 else ceilings)
+            if binds and not kind.fits(typing.result):
                 raise ScalarRangeError(kind, typing.result)
         return typing
 
@@ -119,7 +119,8 @@ def where(
 ) -> Any:
     """`input` where the condition holds, else `other`. With neither: the true indices."""
     if input is None and other is None and out is None:
-        return np.nonzero(np.atleast_1d(as_array("where", condition)))
+        indices = np.nonzero(np.atleast_1d(as_array("where", condition)))
+        return tuple(like_inputs(each, [condition]) for each in indices)
     return _where.run(condition, input, other, out=out)
 
 
@@ -133,9 +134,9 @@ def heaviside(input: Lanes, values: Lanes) -> Lanes:
 def _nan_to_num(own_posinf: bool, own_neginf: bool) -> Pointwise:
     def formula(
         input: Number,
-        nan: Parameter = 0.0,
-        posinf: Parameter = 0.0,
-        neginf: Parameter = 0.0,
+        nan: Parameter,
+        posinf: Parameter,
+        neginf: Parameter,
         *,
         result_dtype: DType,
     ) -> Number:
@@ -152,7 +153,12 @@ def _nan_to_num(own_posinf: bool, own_neginf: bool) -> Pointwise:
     return Pointwise("nan_to_num", formula, Promote(dt.ALL))
 
 
-@operator(_nan_to_num(False, False), twin=True)
+@kernel("nan_to_num", Promote(dt.ALL))
+def _nan_to_extremes(input: Number, nan: Parameter = 0.0, *, result_dtype: DType) -> Number:
+    return _nan_to_num(False, False).formula(input, nan, nan, nan, result_dtype=result_dtype)
+
+
+@operator(_nan_to_extremes, twin=True)
 def nan_to_num(
     input: ArrayLike,
     nan: float | None = 0.0,

@@ -1,15 +1,23 @@
 """Sums, products, means and counts."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine.operands import as_int, as_tensor, like_inputs
+from fastops._dtypes import DType, Kind
+from fastops._engine.operands import as_int, as_tensor
+from fastops._engine.pointwise import Pointwise
 from fastops._engine.reduction import Dtypes, Reduction, Rule
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._promotion import Typing
 from fastops._simd import folds
+from fastops._simd.complex import Number
+from fastops._simd.convert import convert
+from fastops._simd.flow import select
 
 
 def total_dtype(given: DType, dtype: DType | None) -> DType:
@@ -17,6 +25,15 @@ def total_dtype(given: DType, dtype: DType | None) -> DType:
     if dtype is not None:
         return dtype
     return dt.INT64 if given in dt.INTEGRAL and given != dt.UINT64 else given
+
+
+def dtype_for(name: str, input: Any, dtype: Any, out: Any) -> Any:
+    """Without a `dtype`, an `out` that is wider than the result gets all of its precision."""
+    if dtype is not None or not isinstance(out, np.ndarray):
+        return dtype
+    given, stored = (dt.canonical(name, x.dtype) for x in (as_tensor(name, input), out))
+    widens = stored in dt.INEXACT and dt.promote(name, given, stored) != given
+    return dt.promote(name, given, stored) if widens else None
 
 
 def _totalling(takes: frozenset[DType]) -> Rule:
@@ -38,6 +55,21 @@ _mean = Reduction("mean", folds.Mean, _AVERAGING)
 _nanmean = Reduction("nanmean", folds.ignoring_nan(folds.Mean), _AVERAGING)
 
 
+@functools.cache
+def _integral_nansum(dtype: DType) -> Reduction:
+    """NaN must go before the conversion, which would make a number of it."""
+
+    def formula(x: Number, settings: Any) -> Number:
+        return convert(select(x == x, x, x.like(0)), dtype)
+
+    return Reduction("nansum", folds.Sum, lambda name, given, _: Dtypes(given, (dtype,)), formula)
+
+
+def _total(op: Reduction, input: Any, dim: Dims, keepdim: bool, dtype: Any, out: Out) -> Tensor:
+    dtype = dtype if out is None else dtype_for(op.name, input, dtype, out)
+    return op.run(input, dim, keepdim, dtype, out)
+
+
 @operator()
 def sum(
     input: ArrayLike,
@@ -48,7 +80,7 @@ def sum(
     out: Out = None,
 ) -> Tensor:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
-    return _sum.run(input, dim, keepdim, dtype, out)
+    return _total(_sum, input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -61,7 +93,9 @@ def nansum(
     out: Out = None,
 ) -> Tensor:
     """`sum`, with NaN counting as zero."""
-    return _nansum.run(input, dim, keepdim, dtype, out)
+    if dtype is not None and (integral := dt.canonical("nansum", dtype)) in dt.INTEGRAL:
+        return _integral_nansum(integral).run(input, dim, keepdim, None, out)
+    return _total(_nansum, input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -74,7 +108,7 @@ def mean(
     out: Out = None,
 ) -> Tensor:
     """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
-    return _mean.run(input, dim, keepdim, dtype, out)
+    return _total(_mean, input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -87,7 +121,7 @@ def nanmean(
     out: Out = None,
 ) -> Tensor:
     """The mean of the elements that are not NaN, or NaN if there are none."""
-    return _nanmean.run(input, dim, keepdim, dtype, out)
+    return _total(_nanmean, input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -100,7 +134,8 @@ def prod(
     out: Out = None,
 ) -> Tensor:
     """The product along `dim`, or of everything."""
-    return _prod.run(input, dim if dim is None else as_int("prod", "dim", dim), keepdim, dtype, out)
+    dim = dim if dim is None else as_int("prod", "dim", dim)
+    return _total(_prod, input, dim, keepdim, dtype, out)
 
 
 _count_nonzero = Reduction("count_nonzero", folds.Count, lambda *_: Dtypes((dt.BOOL,), (dt.INT64,)))
@@ -119,10 +154,17 @@ def _truth(name: str, given: tuple[DType, ...], dtype: None) -> Dtypes:
 _all, _any = Reduction("all", folds.Min, _truth), Reduction("any", folds.Max, _truth)
 
 
+@functools.cache
+def _truth_of_each(name: str) -> Pointwise:
+    def rule(name: str, kinds: Sequence[Kind]) -> Typing:
+        return Typing((dt.BOOL,), dt.UINT8 if kinds[0].dtype == dt.UINT8 else dt.BOOL, dt.BOOL)
+
+    return Pointwise(name, lambda x: x, rule)
+
+
 def _run_logical(reduction: Reduction, input: Any, dim: Dims, keepdim: bool, out: Out) -> Tensor:
     if isinstance(dim, list | tuple) and not dim:  # for these two, no dims are not all dims
-        with_unit_axis = as_tensor(reduction.name, input)[..., None]
-        return like_inputs(reduction.run(with_unit_axis, -1, out=out), [input] * (out is None))
+        return _truth_of_each(reduction.name).run(input, out=out)
     return reduction.run(input, dim, keepdim, None, out)
 
 

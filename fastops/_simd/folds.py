@@ -278,8 +278,12 @@ class Variance(Fold):
     def merge(self, a: State, b: State) -> State:
         count = a[0] + b[0]
         gap = (b[1] - a[1]) + (b[2] - a[2])
-        move = gap * (b[0] / count)
-        offset = map_lanes(lambda step, x, y: x + where(isfinite(step), step, y), move, a[2], b[2])
+        share = b[0] / count
+        move = gap * share
+        extreme_move = b[2] + (b[1] * share - a[1] * share)  # keeps an infinite mean infinite
+        offset = map_lanes(
+            lambda step, x, y: x + where(isfinite(step), step, y), move, a[2], extreme_move
+        )
         both = count, a[1], offset, _add_square(a[3] + b[3], gap * a[0], move)
         return select(b[0] == 0, a, select(a[0] == 0, b, both))
 
