@@ -12,6 +12,8 @@ from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
 from fastops._engine.class_loops import (
     OPERANDS,
+    SCORES,
+    WEIGHT,
     Operand,
     Outcome,
     Recipe,
@@ -71,15 +73,14 @@ def make_plan(
         return strides[class_axis], strides[:class_axis] + strides[class_axis + 1 :]
 
     dense = tuple(dtype.itemsize * math.prod(kept[k + 1 :]) for k in range(len(kept)))
-    class_steps: tuple[Any, ...]
-    sample_steps: tuple[Any, ...]
-    class_steps, sample_steps = zip(
+    nowhere = (0,) * len(kept)
+    steps = [
         split(scores),
         split(target),
-        (weight[2][0] if weight and weight[2] else 0, (0,) * len(kept)),
-        (0, dense if reduction == "none" else (0,) * len(kept)),
-        strict=True,
-    )
+        (weight[2][0] if weight else 0, nowhere),
+        (0, dense if reduction == "none" else nowhere),
+    ]
+    class_steps, sample_steps = [x[0] for x in steps], [x[1] for x in steps]
     walk = axes.merged(
         (Axis(extent, tuple(x[k] for x in sample_steps)) for k, extent in enumerate(kept)), OPERANDS
     )
@@ -91,13 +92,17 @@ def make_plan(
         and (line.extent < FEW_SAMPLES or abs(class_steps[0]) <= abs(line.steps[0]))
     )
     stored = scores[0], target[0], weight and weight[0], dtype if reduction == "none" else None
-    operands = tuple(
-        None if x is None else Operand(x, _spacing(step, x))
+    operands = [
+        None if x is None else Operand(x, _spacing(step, x, classes if along else line.extent))
         for x, step in zip(stored, class_steps if along else line.steps, strict=True)
-    )
+    ]
+    if not along and weight:
+        operands[WEIGHT] = Operand(weight[0], Spacing.SAME)
+    if not loss.reads_every_class:  # one kernel then serves any layout of the scores
+        operands[SCORES] = Operand(scores[0], Spacing.STRIDED)
     narrow = classes < 2**31 and dtype != dt.FLOAT64
     task = block_task(
-        Recipe(loss.formula, operands, dtype, along, dt.INT32 if narrow else dt.INT64)
+        Recipe(loss.formula, tuple(operands), dtype, along, dt.INT32 if narrow else dt.INT64)
     )
 
     count, work = math.prod(kept), _SAMPLE_COST + classes * loss.reads_every_class
@@ -112,5 +117,7 @@ def make_plan(
     return Plan((), dtype, blocks, samples, total)
 
 
-def _spacing(step: int, dtype: DType) -> Spacing:
+def _spacing(step: int, dtype: DType, extent: int) -> Spacing:
+    if extent <= 1:
+        return Spacing.DENSE
     return {0: Spacing.SAME, dtype.itemsize: Spacing.DENSE}.get(step, Spacing.STRIDED)
