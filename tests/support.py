@@ -180,7 +180,7 @@ def assert_close(got, want, ulp=4, floor=0.0):
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     if got.tobytes() == want.tobytes():
         return
-    if want.dtype in dt.INTEGRAL:
+    if want.dtype not in dt.INEXACT:
         np.testing.assert_array_equal(got, want)
         return
     info = ml_dtypes.finfo(want.dtype)

@@ -171,10 +171,13 @@ def _element_dtype(reducer: Reducer, a: ndarray, dtype: Any) -> DType | None:
 
 
 def _harmless_size(dtype: DType, count: int, power: int) -> float:
-    """No partial sum of elements up to this size overflows. float16 sums are wider inside."""
-    return (
-        dt.largest(dtype) if dtype == dt.FLOAT16 else (dt.largest(dtype) / count) ** (1 / power) / 4
-    )
+    """No partial sum of elements up to this size overflows.
+
+    In float16 that would leave no data for us, so there a few large elements in a row are the
+    limit. A total that overflows is seen in the result.
+    """
+    count = min(count, 4) if dtype == dt.FLOAT16 else count
+    return (dt.largest(dtype) / count) ** (1 / power) / 4
 
 
 def try_reduce(

@@ -167,7 +167,7 @@ ROUTES: dict[np.ufunc, Route] = {
     np.power: _math(
         "pow",
         dt.REAL,
-        pole=lambda x, y: x == 0,
+        pole=lambda x, y: (x == 0) & x.is_float,
         vanishes=_nonzero,
         refuses=_negative_integer_exponent,
     ),
