@@ -4,9 +4,6 @@ import re
 
 from support import run_python
 
-# Each is listed, with its reason, in docs/numpy.md.
-EXCEPTIONS = set()
-
 
 def test_numpys_own_tests_pass(tmp_path):
     script = f"""
@@ -17,6 +14,5 @@ def test_numpys_own_tests_pass(tmp_path):
         pytest.main(["-q", "--tb=no", "-rfE", "-p", "no:cacheprovider", "-c", os.devnull, "--pyargs", *modules])
     """
     report = run_python(script)
-    failed = set(re.findall(r"^(?:FAILED|ERROR) \S*?::([\w:]+)", report, re.MULTILINE))
-    assert failed <= EXCEPTIONS, report
+    assert not re.search(r"^(FAILED|ERROR) ", report, re.MULTILINE), report
     assert int(re.search(r"(\d+) passed", report)[1]) > 4000

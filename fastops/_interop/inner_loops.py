@@ -30,6 +30,7 @@ _STATE = struct(
     take_flags=np.intp,
     process=np.intp,
     operands=np.intp,
+    is_exact=np.intp,  # whether NumPy's loop has the same bits, and so may take the reductions
     # Bit patterns of a single second operand for which NumPy has a better way.
     exempt_count=np.intp,
     exempt=(np.intp, len(EXACT_EXPONENTS)),
@@ -39,11 +40,12 @@ _STATE = struct(
     quotient=np.float64,
 )
 _state_at, _job_on_stack, _word_on_stack = view_as(_STATE), on_stack(JOB.itemsize), on_stack(8)
+_pointers_on_stack = on_stack(4 * 8)
 
 
 @helper
 def _describe(state: Any, job: Any, words: Any) -> bool:
-    """Fill in the job. False for a call that is NumPy's: a reduction, a scan or a special case."""
+    """Fill in the job. False for a call that is NumPy's."""
     addresses, steps = words_at(words[0]), words_at(words[2])
     job.plan = plan_at(state.plan)
     job.count, job.rank = state.operands, 0
@@ -60,7 +62,25 @@ def _describe(state: Any, job: Any, words: Any) -> bool:
         for index in range(state.exempt_count):
             if words_at(pattern)[0] == state.exempt[index]:
                 return False
-    return job.extents[0] > 0 and layout.output_is_clear(job)
+    return job.extents[0] > 0 and not (state.is_exact and _feeds_back(job))
+
+
+@helper
+def _feeds_back(job: Any) -> bool:
+    """NumPy copies inputs that overlap the output, except in `reduce` and `accumulate`."""
+    return (job.count > 2 or job.steps[0, 0] == 0) and not layout.output_is_clear(job)
+
+
+@helper
+def _run_in_order(job: Any) -> int:
+    address, status = _pointers_on_stack(), 0
+    pointers = words_at(address)
+    pointers[job.count] = False  # no streaming
+    for index in range(job.extents[0]):
+        for operand in range(job.count):
+            pointers[operand] = job.addresses[operand] + index * job.steps[0, operand]
+        status |= call(job.plan.loop, address, 0, 1)
+    return status
 
 
 def _inner_loop(address: int, arguments: int, _: int) -> int:
@@ -69,7 +89,9 @@ def _inner_loop(address: int, arguments: int, _: int) -> int:
     if not atomic_add(address, 0):  # the plan
         call(state.compile)
     ours = state.plan != 0 and _describe(state, job, words)
-    if ours:
+    if ours and _feeds_back(job):
+        flags |= _run_in_order(job)
+    elif ours:
         process = launcher.process_of(state.process)
         entry.plan_work(process, job)
         launcher.run_now(process, work)
@@ -97,6 +119,7 @@ class Replacement:
         state["take_flags"] = py.numpy_api(_TAKE_FLAGS, ufuncs=True)
         state["process"] = id(launcher.process_state())
         state["operands"] = ufunc.nargs
+        state["is_exact"] = route.accelerates == {np.dtype(np.float16)}
         if ufunc is np.power:
             state["exempt_count"] = len(EXACT_EXPONENTS)
             state["exempt"] = np.array(EXACT_EXPONENTS, dtype).view(f"u{dtype.itemsize}")

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.operands import as_tensor
 from fastops._engine.scanning import Recurrence, Rule, Scanning
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
-from fastops._ops.totals import total_dtype
+from fastops._ops.totals import dtype_for, total_dtype
 from fastops._simd import scans
 
 
@@ -28,21 +26,12 @@ _cumsum = Scanning("cumsum", _totalling(scans.Sum, scans.Sum))
 _cumprod = Scanning("cumprod", _totalling(scans.IntegerProduct, scans.Product))
 
 
-def _dtype_for(name: str, input: Any, dtype: Any, out: Any) -> Any:
-    """Without a `dtype`, an `out` that is wider than the result gets all of its precision."""
-    if dtype is not None or not isinstance(out, np.ndarray):
-        return dtype
-    given, stored = (dt.canonical(name, x.dtype) for x in (as_tensor(name, input), out))
-    widens = stored in dt.INEXACT and dt.promote(name, given, stored) != given
-    return dt.promote(name, given, stored) if widens else None
-
-
 @operator(twin=True)
 def cumsum(
     input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None, out: Out = None
 ) -> Tensor:
     """The running sum along `dim`. The input is first converted to `dtype`, if given."""
-    return _cumsum.run(input, dim, _dtype_for("cumsum", input, dtype, out), out)
+    return _cumsum.run(input, dim, dtype_for("cumsum", input, dtype, out), out)
 
 
 @operator(twin=True)
@@ -50,7 +39,7 @@ def cumprod(
     input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None, out: Out = None
 ) -> Tensor:
     """The running product along `dim`. The input is first converted to `dtype`, if given."""
-    return _cumprod.run(input, dim, _dtype_for("cumprod", input, dtype, out), out)
+    return _cumprod.run(input, dim, dtype_for("cumprod", input, dtype, out), out)
 
 
 def _extreme(scan: type[scans.Scan]) -> Rule:
