@@ -21,12 +21,17 @@ def main() -> None:
     variances, means = fo.var_mean(fo.softmax(fo.gelu(x), 1), 0)
 
     options = {"memory_limit": limit, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=WORKERS, threads_per_worker=THREADS, **options) as cluster, Client(cluster):
+    with (
+        LocalCluster(n_workers=WORKERS, threads_per_worker=THREADS, **options) as cluster,
+        Client(cluster),
+    ):
         start = time.perf_counter()
         variances, means = da.compute(variances, means)
         seconds = time.perf_counter() - start
     print(f"{x.nbytes / 1e9:.1f} GB on {WORKERS} workers of {limit / 1e9} GB: {seconds:.1f} s")
-    print(f"the column means add up to {means.sum():.6f}; the largest variance is {variances.max():.2e}")
+    print(
+        f"the column means add up to {means.sum():.6f}; the largest variance is {variances.max():.2e}"
+    )
 
 
 if __name__ == "__main__":

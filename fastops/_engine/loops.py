@@ -22,8 +22,8 @@ _REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
 _MAX_WIDTH = 64
 _MAX_FLAGS = 5
 _PREFETCH_BYTES = 1024  # the hardware's own prefetcher stops at each page and fills only L2
-_NS_PER_INSTRUCTION = 0.25
-_NS_PER_BYTE = 0.015
+_NS_PER_INSTRUCTION = 0.15
+_NS_PER_BYTE = 0.02
 
 
 class Flagged(NamedTuple):
@@ -74,7 +74,7 @@ def make_plan(
     plan["task"] = native.address_of(tiles.run_block)
     plan["movers"] = movers.TABLE.ctypes.data
     plan["loop"] = kernel.address
-    plan["cost"] = kernel.cost * registers * _NS_PER_INSTRUCTION / width + moved * _NS_PER_BYTE
+    plan["cost"] = max(kernel.cost * registers * _NS_PER_INSTRUCTION / width, moved * _NS_PER_BYTE)
     plan["result_descr"] = 0 if result is None else id(result)
     for index, operand in enumerate(operands):
         plan["uniform"] |= operand.uniform << index

@@ -30,6 +30,7 @@ SHORTEST_SPLIT = 256
 _MOST_BLOCKS = 256
 
 _NO_SETTINGS = (0.0,) * MAX_SETTINGS
+_INT = frozenset({int})
 _PADDING = 32  # slots, a whole vector
 
 
@@ -86,20 +87,21 @@ class Reduction:
         others: Sequence[Any] = (),
     ) -> Any:
         """The result, or a tuple of several. `others` are the further inputs of a formula."""
-        odd_dims = type(dim) is tuple and not {int}.issuperset(map(type, dim))  # as keys, 1 == 1.0
-        if type(input) is not ndarray or others or out is not None or odd_dims:
+        # As keys, 1, 1.0 and True are equal, so only calls with the usual types skip the checks.
+        usual = (
+            dim is None
+            or type(dim) is int
+            or (type(dim) is tuple and _INT.issuperset(map(type, dim)))
+        )
+        usual = usual and type(input) is ndarray and type(keepdim) is bool
+        if not usual or others or out is not None or dtype is not None:
             return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
-        layouts = ((input.dtype, input.shape, input.strides),)
-        try:
-            plan = _cached_plan(self, layouts, dim, keepdim, dtype, None)
-        except TypeError:  # perhaps only an unhashable dim
-            return self._run_generally((input,), dim, keepdim, dtype, out, settings)
-        if len(plan.results) > 1:
+        plan = _plan_for_one(self, input.dtype, input.shape, input.strides, dim, keepdim)
+        shape, results, allocate, fold, merge, _ = plan
+        if merge or settings or len(results) > 1:
             return _execute(plan, (input,), settings, None)
-        result = plan.allocate(plan.shape, plan.results[0])
-        if plan.merge or settings:
-            return _execute(plan, (input,), settings, [result])
-        plan.fold.run(*_NO_SETTINGS, None, input, result)
+        result = allocate(shape, results[0])
+        fold.run(0.0, 0.0, 0.0, 0.0, None, input, result)  # `_execute`, with nothing to unpack
         return result
 
     def run_over_all(self, *inputs: Any, settings: tuple[float, ...] = ()) -> Any:
@@ -165,7 +167,7 @@ def _execute(plan: _Plan, inputs: Sequence[ndarray], settings: Any, outs: Any) -
     return tuple(outs) if len(outs) > 1 else outs[0]
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
+@functools.lru_cache(maxsize=1024)
 def _cached_plan(
     op: Reduction,
     layouts: tuple[Layout, ...],
@@ -204,7 +206,15 @@ def _cached_plan(
     return _Plan(shape, results, grid.empty if large else np.empty, fold, merge, split_bytes)
 
 
-dt.on_default_change.append(_cached_plan.cache_clear)
+@functools.lru_cache(maxsize=1024)
+def _plan_for_one(
+    op: Reduction, dtype: DType, shape: Any, strides: Any, dim: Any, keepdim: bool
+) -> _Plan:
+    """A flat key is quicker to hash."""
+    return _cached_plan(op, ((dtype, shape, strides),), dim, keepdim, None, None)
+
+
+dt.on_default_change += [_cached_plan.cache_clear, _plan_for_one.cache_clear]
 
 
 def _c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:

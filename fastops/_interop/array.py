@@ -1,7 +1,7 @@
 """`Array`, the ndarray whose NumPy calls run on our kernels."""
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._engine.operands import Sticky, container_library, refuse_mask
 from fastops._interop import functions, ufunc_calls
+from fastops._interop.routes import COMPUTE_BOUND
 
 _ORDINARY: frozenset[type]
+_as_ndarray = np.asarray  # a view, and quicker than `view`
 
 
 class Array(Sticky):
@@ -23,25 +25,38 @@ class Array(Sticky):
     __module__ = "fastops"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        plain = [x.view(ndarray) if isinstance(x, Array) else x for x in inputs]
-        outs = None
-        if keywords:
-            outs = keywords.get("out")
-            if outs:
-                keywords["out"] = tuple(map(_unwrapped, outs))
-            if "where" in keywords:
-                keywords["where"] = _unwrapped(keywords["where"])
-        if method == "__call__":
-            result = ufunc_calls.try_call(ufunc, plain, keywords)
-            result = ufunc(*plain, **keywords) if result is None else result
-        else:
-            result = functions.try_method(ufunc, method, plain, keywords)
-            result = getattr(ufunc, method)(*plain, **keywords) if result is None else result
-        if not outs and not keywords.get("subok", True):
+        # Written flat, since every small call pays for each step.
+        plain, shape, bound = [], (), 1  # the bound is on the result's size
+        for x in inputs:
+            if isinstance(x, Array):
+                x = _as_ndarray(x)
+            if type(x) is ndarray and x.shape != shape:
+                shape, bound = x.shape, bound * x.size
+            plain.append(x)
+        outs = keywords.get("out")
+        if outs:
+            keywords["out"] = (
+                (_unwrapped(outs[0]),) if len(outs) == 1 else tuple(map(_unwrapped, outs))
+            )
+        if "where" in keywords:
+            keywords["where"] = _unwrapped(keywords["where"])
+
+        result = None
+        if bound >= COMPUTE_BOUND:
+            if method == "__call__":
+                result = ufunc_calls.try_call(ufunc, plain, keywords)
+            else:
+                result = functions.try_method(ufunc, method, plain, keywords)
+        if result is None:
+            result = (ufunc if method == "__call__" else getattr(ufunc, method))(*plain, **keywords)
+
+        if type(result) is ndarray and outs:
+            return outs[0]
+        if keywords and not outs and not keywords.get("subok", True):
             return result
         if type(result) is tuple:
             return tuple(map(_wrapped, result, outs or [None] * len(result)))
-        return _wrapped(result, outs and outs[0])
+        return result.view(Array) if type(result) is ndarray else result
 
     def __array_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any, keywords: Any
@@ -58,7 +73,7 @@ _ORDINARY = frozenset({Array, ndarray})
 
 
 def _unwrapped(value: Any) -> Any:
-    return value.view(ndarray) if isinstance(value, Array) else value
+    return _as_ndarray(value) if isinstance(value, Array) else value
 
 
 def _wrapped(result: Any, out: Any) -> Any:
@@ -70,18 +85,20 @@ def _wrapped(result: Any, out: Any) -> Any:
 def _call(
     function: Callable[..., Any],
     numpys: Callable[..., Any],
-    arguments: Collection[Any],
+    arguments: Sequence[Any],
     keywords: Any,
 ) -> Any:
     """Our kernel for `function`, or else `numpys`, on plain arrays."""
-    plain = [x.view(ndarray) if isinstance(x, Array) else x for x in arguments]
+    plain = [_as_ndarray(x) if isinstance(x, Array) else x for x in arguments]
     named = {key: _unwrapped(value) for key, value in keywords.items()} if keywords else keywords
     result = functions.try_function(function, plain, named)
     result = numpys(*plain, **named) if result is None else result
     if type(result) is not ndarray:
         return result
-    pairs = zip([*plain, *named.values()], [*arguments, *keywords.values()], strict=True)
-    return _wrapped(result, next((given for passed, given in pairs if passed is result), None))
+    for position, passed in enumerate(plain):
+        if passed is result:  # an `out`
+            return arguments[position]
+    return keywords["out"] if named and named.get("out") is result else result.view(Array)
 
 
 def _method(name: str) -> Callable[..., Any]:

@@ -71,11 +71,7 @@ def underflow_matters() -> bool:
 
 
 def try_call(ufunc: np.ufunc, inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    size, shape = 1, ()
-    for x in inputs:  # a cheap upper bound, since small calls pay for it
-        if type(x) is ndarray and x.shape != shape:
-            size, shape = size * x.size, x.shape
-    route = route_of(ufunc) if size >= COMPUTE_BOUND else None
+    route = route_of(ufunc)
     if route is None or not _KEYWORDS.issuperset(keywords):
         return None
     (out,) = keywords.get("out", (None,))

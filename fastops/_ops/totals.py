@@ -65,11 +65,6 @@ def _integral_nansum(dtype: DType) -> Reduction:
     return Reduction("nansum", folds.Sum, lambda name, given, _: Dtypes(given, (dtype,)), formula)
 
 
-def _total(op: Reduction, input: Any, dim: Dims, keepdim: bool, dtype: Any, out: Out) -> Tensor:
-    dtype = dtype if out is None else dtype_for(op.name, input, dtype, out)
-    return op.run(input, dim, keepdim, dtype, out)
-
-
 @operator()
 def sum(
     input: ArrayLike,
@@ -80,7 +75,8 @@ def sum(
     out: Out = None,
 ) -> Tensor:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
-    return _total(_sum, input, dim, keepdim, dtype, out)
+    dtype = dtype if out is None else dtype_for("sum", input, dtype, out)
+    return _sum.run(input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -95,7 +91,8 @@ def nansum(
     """`sum`, with NaN counting as zero."""
     if dtype is not None and (integral := dt.canonical("nansum", dtype)) in dt.INTEGRAL:
         return _integral_nansum(integral).run(input, dim, keepdim, None, out)
-    return _total(_nansum, input, dim, keepdim, dtype, out)
+    dtype = dtype if out is None else dtype_for("nansum", input, dtype, out)
+    return _nansum.run(input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -108,7 +105,8 @@ def mean(
     out: Out = None,
 ) -> Tensor:
     """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
-    return _total(_mean, input, dim, keepdim, dtype, out)
+    dtype = dtype if out is None else dtype_for("mean", input, dtype, out)
+    return _mean.run(input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -121,7 +119,8 @@ def nanmean(
     out: Out = None,
 ) -> Tensor:
     """The mean of the elements that are not NaN, or NaN if there are none."""
-    return _total(_nanmean, input, dim, keepdim, dtype, out)
+    dtype = dtype if out is None else dtype_for("nanmean", input, dtype, out)
+    return _nanmean.run(input, dim, keepdim, dtype, out)
 
 
 @operator()
@@ -135,7 +134,8 @@ def prod(
 ) -> Tensor:
     """The product along `dim`, or of everything."""
     dim = dim if dim is None else as_int("prod", "dim", dim)
-    return _total(_prod, input, dim, keepdim, dtype, out)
+    dtype = dtype if out is None else dtype_for("prod", input, dtype, out)
+    return _prod.run(input, dim, keepdim, dtype, out)
 
 
 _count_nonzero = Reduction("count_nonzero", folds.Count, lambda *_: Dtypes((dt.BOOL,), (dt.INT64,)))
