@@ -29,9 +29,7 @@ def main() -> None:
         variances, means = da.compute(variances, means)
         seconds = time.perf_counter() - start
     print(f"{x.nbytes / 1e9:.1f} GB on {WORKERS} workers of {limit / 1e9} GB: {seconds:.1f} s")
-    print(
-        f"the column means add up to {means.sum():.6f}; the largest variance is {variances.max():.2e}"
-    )
+    print(f"the column means add up to {means.sum():.6f}, the variances to {variances.sum():.2e}")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,11 @@ from fastops._dtypes import get_default_dtype as get_default_dtype
 from fastops._dtypes import set_default_dtype as set_default_dtype
 from fastops._engine.threads import get_num_threads as get_num_threads
 from fastops._engine.threads import set_num_threads as set_num_threads
+from fastops._interop.accelerate import accelerate as accelerate
 from fastops._interop.array import Array as Array
 from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
+from fastops._ops.results import ValuesAndIndices
 
 __version__: str
 bfloat16 = ml_dtypes.bfloat16
@@ -241,6 +243,17 @@ def argmin(
 ) -> Tensor:
     """The index of the first smallest element along `dim`, or in the flattened input."""
 
+def argsort(
+    input: ArrayLike,
+    dim: int = -1,
+    descending: builtins.bool = False,
+    *,
+    stable: builtins.bool = False,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The indices of `sort`."""
+
 @with_ufunc
 def asin(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse sine, in [-pi / 2, pi / 2]. Real input outside [-1, 1] gives NaN."""
@@ -318,6 +331,9 @@ def binary_cross_entropy_with_logits(
     """The cross entropy of sigmoid(input) against probabilities, in the dtype of those.
 
     `weight` scales each loss and `pos_weight` its positive term. Both broadcast to the input."""
+
+def bincount(input: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in a 1-d input, or the sum of its `weights`."""
 
 @with_ufunc
 def bitwise_and(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -463,12 +479,66 @@ def cross_entropy(
 
     `label_smoothing` is the share of each target that is spread evenly over the classes."""
 
+def cummax(
+    input: ArrayLike, dim: int, *, out: Any = None, axis: int | None = None
+) -> ValuesAndIndices:
+    """The largest element so far along `dim`, and its index. NaN and later equals win."""
+
+def cummin(
+    input: ArrayLike, dim: int, *, out: Any = None, axis: int | None = None
+) -> ValuesAndIndices:
+    """The smallest element so far along `dim`, and its index. NaN and later equals win."""
+
+def cumprod(
+    input: ArrayLike,
+    dim: int,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The running product along `dim`. The input is first converted to `dtype`, if given."""
+
+def cumprod_(
+    input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None, axis: int | None = None
+) -> Tensor:
+    """`cumprod`, written over `input`."""
+
+def cumsum(
+    input: ArrayLike,
+    dim: int,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The running sum along `dim`. The input is first converted to `dtype`, if given."""
+
+def cumsum_(
+    input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None, axis: int | None = None
+) -> Tensor:
+    """`cumsum`, written over `input`."""
+
 @with_ufunc
 def deg2rad(input: ArrayLike, *, out: Out = None) -> Tensor:
     """Degrees to radians."""
 
 def deg2rad_(input: ArrayLike) -> Tensor:
     """`deg2rad`, written over `input`."""
+
+def diff(
+    input: ArrayLike,
+    n: int = 1,
+    dim: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """Each element minus the one before it along `dim`, `n` times over. Bools use xor.
+
+    `prepend` and `append` are first joined to the input, unless `n` is 0."""
 
 @with_ufunc
 def div(
@@ -647,7 +717,7 @@ def group_norm(
     bias: ArrayLike | None = None,
     eps: float = 1e-05,
 ) -> Tensor:
-    """Normalise each sample over each group of channels, then apply each channel's weight and bias."""
+    """Normalise each sample over each group of channels. `weight` and `bias` are per channel."""
 
 @with_ufunc
 def gt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -698,6 +768,13 @@ def heaviside(input: ArrayLike, values: ArrayLike, *, out: Out = None) -> Tensor
 
 def heaviside_(input: ArrayLike, values: ArrayLike) -> Tensor:
     """`heaviside`, written over `input`."""
+
+def histc(
+    input: ArrayLike, bins: int = 100, min: float = 0, max: float = 0, *, out: Out = None
+) -> Tensor:
+    """How many elements fall in each of `bins` equal bins from `min` to `max`, both included.
+
+    If those are equal, the range is that of the input. The counts have the input's dtype."""
 
 @with_ufunc
 def hypot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -751,6 +828,15 @@ def l1_loss(
     weight: ArrayLike | None = None,
 ) -> Tensor:
     """|input - target|. With a weight for each element, the mean is over their sum."""
+
+def layer_norm(
+    input: ArrayLike,
+    normalized_shape: Sequence[int],
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-05,
+) -> Tensor:
+    """(input - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
 
 @with_ufunc
 def lcm(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -832,6 +918,27 @@ def log2_(input: ArrayLike) -> Tensor:
 def log_(input: ArrayLike) -> Tensor:
     """`log`, written over `input`."""
 
+def log_softmax(
+    input: ArrayLike,
+    dim: int,
+    dtype: DTypeLike | None = None,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The logarithm of `softmax`, which stays finite where that underflows."""
+
+def log_softmax_backward_data(
+    grad_output: ArrayLike,
+    output: ArrayLike,
+    dim: int,
+    input_dtype: DTypeLike,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The gradient of `log_softmax`, from its output. The dtypes are `softmax_backward_data`'s."""
+
 @with_ufunc
 def logaddexp(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """log(exp(input) + exp(other)), without overflow."""
@@ -839,6 +946,9 @@ def logaddexp(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 @with_ufunc
 def logaddexp2(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """log2(2**input + 2**other), without overflow."""
+
+def logcumsumexp(input: ArrayLike, dim: int, *, out: Out = None, axis: int | None = None) -> Tensor:
+    """log(cumsum(exp(input))) along `dim`, without overflow."""
 
 @with_ufunc
 def logical_and(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -926,6 +1036,17 @@ def mean(
 ) -> Tensor:
     """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
 
+def median(
+    input: ArrayLike,
+    dim: int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    out: Any = None,
+    axis: int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Any:
+    """The lower median, or NaN if there is one; (values, indices) along a `dim`."""
+
 def min(
     input: ArrayLike,
     dim: ArrayLike | None = None,
@@ -955,6 +1076,9 @@ def mse_loss(
     weight: ArrayLike | None = None,
 ) -> Tensor:
     """(input - target)**2. With a weight for each element, the mean is over their sum."""
+
+def msort(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The values of `sort` along the first dim."""
 
 @with_ufunc
 def mul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1027,6 +1151,19 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that are not NaN, or NaN if there are none."""
 
+def nanquantile(
+    input: ArrayLike,
+    q: ArrayLike,
+    dim: int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear",
+    out: Out = None,
+    axis: int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """`quantile` of the elements that are not NaN."""
+
 def nansum(
     input: ArrayLike,
     dim: Dims = None,
@@ -1063,6 +1200,17 @@ def native_group_norm(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`group_norm`, with each group's mean and 1 / sqrt(variance + eps), of shape (N, group)."""
+
+def native_layer_norm(
+    input: ArrayLike,
+    normalized_shape: Sequence[int],
+    weight: ArrayLike | None,
+    bias: ArrayLike | None,
+    eps: float,
+    *,
+    out: tuple[Tensor, Tensor, Tensor] | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`layer_norm`, with each row's mean and 1 / sqrt(variance + eps)."""
 
 @with_ufunc
 def ne(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1109,6 +1257,17 @@ def nll_loss(
 
     `weight` has a factor for each class. The mean is over the weights of the targets that count."""
 
+def normalize(
+    input: ArrayLike,
+    p: float = 2.0,
+    dim: Dims = 1,
+    eps: float = 1e-12,
+    out: Out = None,
+    *,
+    axis: Dims | None = None,
+) -> Tensor:
+    """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
+
 @with_ufunc
 def polar(abs: ArrayLike, angle: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex number with this magnitude and argument."""
@@ -1151,6 +1310,19 @@ def prod(
 def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
     """The smallest dtype of the higher category that holds both: int64 and float16 give float16."""
 
+def quantile(
+    input: ArrayLike,
+    q: ArrayLike,
+    dim: int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear",
+    out: Out = None,
+    axis: int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The `q`th quantiles along `dim`, or of everything. A 1-d `q` gives the first dim."""
+
 @with_ufunc
 def rad2deg(input: ArrayLike, *, out: Out = None) -> Tensor:
     """Radians to degrees."""
@@ -1183,8 +1355,34 @@ def remainder(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def remainder_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`remainder`, written over `input`."""
 
+def renorm(
+    input: ArrayLike,
+    p: float,
+    dim: int,
+    maxnorm: float,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """Scale down each slice along `dim` whose `p`-norm exceeds `maxnorm`, to that norm."""
+
+def renorm_(
+    input: ArrayLike, p: float, dim: int, maxnorm: float, *, axis: int | None = None
+) -> Tensor:
+    """`renorm`, written over `input`."""
+
 def result_type(tensor: ArrayLike, other: ArrayLike) -> DType:
     """The dtype that arithmetic on two arrays or numbers gives."""
+
+def rms_norm(
+    input: ArrayLike,
+    normalized_shape: Sequence[int],
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """input / sqrt(mean(input**2) + eps) * weight, over the last dimensions.
+
+    `eps` defaults to the machine epsilon of the dtype that the input computes in."""
 
 @with_ufunc
 def round(input: ArrayLike, *, decimals: int = 0, out: Out = None) -> Tensor:
@@ -1284,6 +1482,27 @@ def soft_margin_loss(
 ) -> Tensor:
     """log(1 + exp(-target * input)), for targets of 1 and -1."""
 
+def softmax(
+    input: ArrayLike,
+    dim: int,
+    dtype: DTypeLike | None = None,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """exp(input) over its sum along `dim`. The input is first converted to `dtype`, if given."""
+
+def softmax_backward_data(
+    grad_output: ArrayLike,
+    output: ArrayLike,
+    dim: int,
+    input_dtype: DTypeLike,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The gradient of `softmax`, from its output. float32 narrows to a float16 `input_dtype`."""
+
 @with_ufunc
 def softplus(
     input: ArrayLike, beta: float = 1.0, threshold: float = 20.0, *, out: Out = None
@@ -1310,6 +1529,17 @@ def softshrink_backward(
     grad_output: ArrayLike, self: ArrayLike, lambd: builtins.complex, *, out: Out = None
 ) -> Tensor:
     """0 where |self| <= lambd, else `grad_output`."""
+
+def sort(
+    input: ArrayLike,
+    dim: int = -1,
+    descending: builtins.bool = False,
+    *,
+    stable: builtins.bool | None = False,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: int | None = None,
+) -> ValuesAndIndices:
+    """The elements in order along `dim`, and where they came from. Always stable."""
 
 @with_ufunc
 def sqrt(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1435,6 +1665,18 @@ def to_copy(
 
     `layout`, `device`, `pin_memory` and `non_blocking` mean nothing for NumPy arrays."""
 
+def topk(
+    input: ArrayLike,
+    k: int,
+    dim: int = -1,
+    largest: builtins.bool = True,
+    sorted: builtins.bool = True,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: int | None = None,
+) -> ValuesAndIndices:
+    """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
+
 @with_ufunc
 def true_divide(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input / other."""
@@ -1448,6 +1690,19 @@ def trunc(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def trunc_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
+
+def unique(
+    input: ArrayLike,
+    sorted: builtins.bool = True,
+    return_inverse: builtins.bool = False,
+    return_counts: builtins.bool = False,
+    dim: int | None = None,
+    *,
+    axis: int | None = None,
+) -> Any:
+    """The distinct elements, or slices along `dim`, always sorted. Every NaN is distinct.
+
+    On request, a tuple that adds where each input is among them, and how often each occurs."""
 
 def var(
     input: ArrayLike,

@@ -44,7 +44,8 @@ class DTypes(frozenset[Any]):
     def __sub__(self, other: Any) -> "DTypes":
         return DTypes(super().__sub__(other))
 
-    __ror__ = __or__
+    def __ror__(self, other: Any) -> "DTypes":  # type: ignore[override]
+        return self | other
 
 
 # For ops to say what they take.

@@ -7,8 +7,8 @@ from numpy_door import NUMPY_DTYPES, compare
 from support import random, special_values
 
 import fastops as fo
-from fastops._engine.reduction import Reduction
-from fastops._engine.scanning import Scanning
+from fastops._engine.fold.reduction import Reduction
+from fastops._engine.scan.scanning import Scanning
 from fastops._interop import functions, reductions
 
 SHAPE = (40, 9, 190)

@@ -10,7 +10,7 @@ from opinfo import check_errors, check_samples, each_opinfo, torchs_answer
 from support import assert_close, assert_same_bits, random, thread_count, to_torch, widened
 
 import fastops as fo
-from fastops._engine.channel_tables import TABLE
+from fastops._engine.nn.channel_tables import TABLE
 from fastops._ops.channel_norms import LARGE_SET, SHORT_LINE
 
 WITH_SAMPLES = ["batch_norm", "group_norm", "native_group_norm"]

@@ -7,7 +7,8 @@ import pytest
 from support import LAYOUTS, assert_same_bits, random, run_python, thread_count
 
 import fastops as fo
-from fastops._engine import recycler, tiles
+from fastops._engine import recycler
+from fastops._engine.map import tiles
 
 ONE_OF_EACH_SIZE = ["u1", "f2", "f4", "f8", "c16"]
 

@@ -10,8 +10,8 @@ from opinfo import check_errors, check_samples, each_opinfo, torchs_answer
 from support import assert_close, assert_same_bits, random, thread_count
 
 import fastops as fo
-from fastops._engine.class_formulas import WINDOW
-from fastops._engine.class_plans import FEW_CLASSES, FEW_SAMPLES
+from fastops._engine.nn.class_formulas import WINDOW
+from fastops._engine.nn.class_plans import FEW_CLASSES, FEW_SAMPLES
 
 BCE = "binary_cross_entropy_with_logits"
 ELEMENTWISE = ["mse_loss", "l1_loss", "soft_margin_loss", BCE]

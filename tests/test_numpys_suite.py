@@ -11,7 +11,8 @@ def test_numpys_own_tests_pass(tmp_path):
         os.chdir({str(tmp_path)!r})
         fo.accelerate()
         modules = ["numpy._core.tests.test_umath", "numpy._core.tests.test_ufunc"]
-        pytest.main(["-q", "--tb=no", "-rfE", "-p", "no:cacheprovider", "-c", os.devnull, "--pyargs", *modules])
+        options = ["-q", "--tb=no", "-rfE", "-p", "no:cacheprovider", "-c", os.devnull]
+        pytest.main([*options, "--pyargs", *modules])
     """
     report = run_python(script)
     assert not re.search(r"^(FAILED|ERROR) ", report, re.MULTILINE), report

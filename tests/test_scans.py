@@ -21,7 +21,7 @@ from support import (
 
 import fastops as fo
 from fastops import _dtypes as dt
-from fastops._engine.scanning import BLOCK, ENOUGH_LINES, NARROW, SHORT_LINE
+from fastops._engine.scan.scanning import BLOCK, ENOUGH_LINES, NARROW, SHORT_LINE
 
 SCANS = ["cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"]
 LONG = 3 * BLOCK + 5

@@ -23,11 +23,11 @@ from support import (
 
 import fastops as fo
 from fastops import _dtypes as dt
-from fastops._engine import sort_runs
-from fastops._engine.sort_keys import SHORT_ROW
-from fastops._engine.sort_partition import LEAF, TINY
-from fastops._engine.sort_tasks import FEW_QUANTILES, INTERPOLATIONS
-from fastops._engine.sorting import LONG_ROW
+from fastops._engine.sort import sort_runs
+from fastops._engine.sort.sort_keys import SHORT_ROW
+from fastops._engine.sort.sort_partition import LEAF, TINY
+from fastops._engine.sort.sort_tasks import FEW_QUANTILES, INTERPOLATIONS
+from fastops._engine.sort.sorting import LONG_ROW
 from fastops._simd import target
 
 NAMES = ["sort", "argsort", "msort", "topk", "median", "quantile", "nanquantile", "unique"]
@@ -340,7 +340,7 @@ def test_each_kind_of_partition(cpu):
         pytest.skip("needs AVX2")
     features = {"NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"} if cpu == "haswell" else {}
     source = """
-        from fastops._engine.sort_partition import sorter_for
+        from fastops._engine.sort.sort_partition import sorter_for
         from fastops._jit.native import from_python
 
         for dtype in (np.dtype("i4"), np.dtype("i8")):

@@ -30,6 +30,19 @@ def pace(axis: Axis) -> int:
     return next((abs(step) for step in axis.steps if step), 0)
 
 
+def first_long(choices: list[Axis], enough: int) -> int:
+    """The position of the innermost axis of at least this extent, or else of the longest."""
+    return max(range(len(choices)), key=lambda at: min(choices[at].extent, enough))
+
+
+def tiled(walk: list[Axis], which: int, size: int) -> list[Axis]:
+    """The axes with one of them in steps of `size`, and a last column for the position along it."""
+    result = [Axis(axis.extent, (*axis.steps, 0)) for axis in walk]
+    extent, steps = walk[which]
+    result[which] = Axis(-(-extent // size), (*(step * size for step in steps), size))
+    return result
+
+
 def table(axes: Sequence[Axis]) -> list[int]:
     """The words that `add_offsets` reads."""
     return [len(axes), *(word for axis in axes for word in (axis.extent, *axis.steps))]

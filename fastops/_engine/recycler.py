@@ -156,7 +156,7 @@ def in_force() -> Iterator[None]:
 
 
 @functools.cache
-def _python_interface() -> tuple[Any, Any, Any]:
+def _python_interface() -> tuple[Any, ...]:
     pool = np.frombuffer(ctypes.string_at(pool_address(), _POOL.itemsize), _POOL)[0]
     set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(int(pool["set_handler"]))
     capsules = (ctypes.cast(int(pool[x]), ctypes.py_object) for x in ("capsule", "default_capsule"))

@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._interop import reductions, ufunc_calls
 from fastops._interop.reductions import REDUCERS, SCANS, SMALLEST, UFUNC_REDUCERS
 from fastops._promotion import Typing
@@ -25,7 +25,7 @@ Handler = Callable[..., Any]
 
 def _given(keywords: dict[str, Any]) -> dict[str, Any]:
     """Without the arguments that only spell out a default."""
-    unset = np._NoValue  # type: ignore[attr-defined]
+    unset = np._NoValue
     return {
         k: x for k, x in keywords.items() if x is not unset and not (k == "where" and x is True)
     }

@@ -12,9 +12,10 @@ import numpy as np
 
 from fastops._dtypes import DType
 from fastops._engine import cpython as py
-from fastops._engine import entry, launcher, layout, movers
-from fastops._engine.job import JOB, job_at, plan_at
-from fastops._engine.loops import Input, make_plan
+from fastops._engine import launcher, movers
+from fastops._engine.map import entry, layout
+from fastops._engine.map.job import JOB, job_at, plan_at
+from fastops._engine.map.loops import Input, make_plan
 from fastops._interop.routes import EXACT_EXPONENTS, Route
 from fastops._interop.ufunc_formulas import flagged_formula
 from fastops._jit import internals, native

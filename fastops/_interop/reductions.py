@@ -17,9 +17,9 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims
-from fastops._engine.pointwise import Parameter, Search
-from fastops._engine.reduction import Dtypes, Reduction
-from fastops._engine.scanning import Recurrence, Scanning
+from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._engine.map.pointwise import Parameter, Search
+from fastops._engine.scan.scanning import Recurrence, Scanning
 from fastops._interop.ufunc_calls import underflow_matters
 from fastops._promotion import FLOATS
 from fastops._simd import folds, scans
@@ -104,7 +104,7 @@ class Reducer:
         def fill(x: Lanes, settings: Any) -> Lanes:
             return where(isnan(x), self.nan_becomes or 0, x)
 
-        def rule(name: str, given: tuple[DType, ...], dtype: None) -> Dtypes:
+        def rule(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
             # An integer sum wraps to the same bits whatever it is widened from.
             keeps = element in dt.INTEGER and given[0] in dt.INTEGRAL
             return Dtypes(given if keeps else (element,), results)

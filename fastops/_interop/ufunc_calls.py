@@ -16,7 +16,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import cpython
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._interop.routes import COMPUTE_BOUND, EXACT_EXPONENTS, Route, route_of
 from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
 from fastops._promotion import Typing

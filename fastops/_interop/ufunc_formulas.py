@@ -11,7 +11,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.loops import Flagged
+from fastops._engine.map.loops import Flagged
 from fastops._interop.routes import Route
 from fastops._registry import OPS
 from fastops._simd.complex import Complex, Number

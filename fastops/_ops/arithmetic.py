@@ -7,8 +7,8 @@ from typing import Any
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_array
-from fastops._engine.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
 from fastops._promotion import REAL_TO_FLOAT, Misfit, Promote, Typing, require_one_dtype
 from fastops._simd import division

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_array, as_operand, hand_back, kind_of
-from fastops._engine.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, operator, pointwise
 from fastops._promotion import Promote, Typing
 from fastops._simd.complex import Number

@@ -10,8 +10,9 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import channel_loops, channel_tables, grid, operands
-from fastops._engine.channel_loops import Recipe, Sets
+from fastops._engine import grid, operands
+from fastops._engine.nn import channel_loops, channel_tables
+from fastops._engine.nn.channel_loops import Recipe, Sets
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import real_number
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import class_formulas as formulas
 from fastops._engine import operands
-from fastops._engine.class_plans import Loss, Plan, make_plan
-from fastops._engine.reduction import Layout
+from fastops._engine.fold.reduction import Layout
+from fastops._engine.nn import class_formulas as formulas
+from fastops._engine.nn.class_plans import Loss, Plan, make_plan
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.losses import reduction_of
 from fastops._ops.settings import real_number

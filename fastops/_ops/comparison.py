@@ -7,8 +7,8 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
+from fastops._engine.map.pointwise import Pointwise, Search
 from fastops._engine.operands import as_array
-from fastops._engine.pointwise import Pointwise, Search
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, operator, pointwise
 from fastops._promotion import Misfit, Promote, Rule, Typing, to_bool
 from fastops._simd import bits, hypot, lanes

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastops._engine.pointwise import Parameter, Pointwise
+from fastops._engine.map.pointwise import Parameter, Pointwise
 from fastops._ops import fronts
 from fastops._ops.fronts import target
 from fastops._promotion import Rule
@@ -42,7 +42,7 @@ class PointwiseOp(staticmethod):
     @functools.cached_property
     def ufunc(self) -> np.ufunc:
         """The op as a NumPy ufunc, with its optional settings at their defaults."""
-        from fastops._engine.ufuncs import build_ufunc
+        from fastops._engine.map.ufuncs import build_ufunc
 
         return build_ufunc(self._kernel, self.__name__, self.__doc__)
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, grid, operands
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._promotion import Typing
 from fastops._simd.complex import Number

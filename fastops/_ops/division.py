@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from fastops import _dtypes as dt
-from fastops._engine.pointwise import Pointwise, Search
+from fastops._engine.map.pointwise import Pointwise, Search
 from fastops._ops.define import ArrayLike, Out, Tensor, operator, pointwise
 from fastops._promotion import TO_FLOAT, Promote
 from fastops._simd import bits, division

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.operands import as_int, require_index_out
-from fastops._engine.reduction import Dtypes, Reduction
 from fastops._ops import selection
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
@@ -15,7 +15,7 @@ from fastops._simd import folds
 
 
 def _extreme(name: str, fold: type[folds.Fold], values: bool, indices: bool) -> Reduction:
-    def rule(name: str, given: tuple[DType, ...], dtype: None) -> Dtypes:
+    def rule(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
         if given[0] not in (dt.ORDERED if values else dt.REAL):
             raise TypeError(f"{name}: not defined for {given[0]}")
         return Dtypes(given, (given[0] if values else None, dt.INT64 if indices else None))

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from inspect import Parameter
 from typing import Any
 
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import ContainerFound
-from fastops._engine.pointwise import Pointwise
 
 NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 

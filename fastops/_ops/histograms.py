@@ -9,9 +9,9 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.histogram import NO_SETTINGS, histogram
 from fastops._engine.operands import as_int, as_outs, as_tensor, like_inputs
-from fastops._engine.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.settings import element, real_number
 from fastops._simd import folds

@@ -9,8 +9,8 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
 from fastops._engine import operands
-from fastops._engine.pointwise import Pointwise
-from fastops._engine.reduction import Dtypes, Reduction
+from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._engine.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._promotion import Typing
 from fastops._simd import folds

@@ -7,7 +7,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import Kind, Tier
 from fastops._engine import operands
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
 from fastops._promotion import REAL_TO_FLOAT, TO_FLOAT, Promote, Typing
 from fastops._simd import cmath, lanes, power

@@ -7,11 +7,12 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import dims, operands, sort_tasks
-from fastops._engine.reduction import EmptyReductionError
-from fastops._engine.sort_jobs import Description, Job
-from fastops._engine.sort_tasks import INTERPOLATIONS
-from fastops._engine.sorting import run
+from fastops._engine import dims, operands
+from fastops._engine.fold.reduction import EmptyReductionError
+from fastops._engine.sort import sort_tasks
+from fastops._engine.sort.sort_jobs import Description, Job
+from fastops._engine.sort.sort_tasks import INTERPOLATIONS
+from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
 from fastops._ops.sorting import check_flags, indexed_length, ordered_dtype

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_int
-from fastops._engine.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
 from fastops._promotion import FLOATS, Promote
 from fastops._simd import lanes

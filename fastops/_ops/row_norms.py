@@ -7,8 +7,8 @@ from typing import Any
 
 from fastops import _dtypes as dt
 from fastops._engine import dims, operands
-from fastops._engine.row_loops import Element, Position, Program, Row
-from fastops._engine.rows import Description, RowOp, Shape, Spec
+from fastops._engine.row.row_loops import Element, Position, Program, Row
+from fastops._engine.row.rows import Description, RowOp, Shape, Spec
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.settings import dtype_of, real_number
 from fastops._simd import cmath, power

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.scanning import Recurrence, Rule, Scanning
+from fastops._engine.scan.scanning import Recurrence, Rule, Scanning
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
 from fastops._ops.totals import dtype_for, total_dtype

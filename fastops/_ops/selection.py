@@ -8,8 +8,8 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_array, like_inputs
-from fastops._engine.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
 from fastops._promotion import Misfit, Promote, Rule, ScalarRangeError, Typing
 from fastops._simd import lanes

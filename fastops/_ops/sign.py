@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from fastops import _dtypes as dt
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_array, hand_back
-from fastops._engine.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
 from fastops._promotion import REAL_TO_FLOAT, Promote
 from fastops._simd import hypot, inverse_trigonometric, lanes, trigonometric

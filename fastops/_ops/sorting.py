@@ -7,9 +7,10 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import dims, operands, sort_tasks
-from fastops._engine.sort_jobs import Description, Job
-from fastops._engine.sorting import LONGEST_INDEXED, run
+from fastops._engine import dims, operands
+from fastops._engine.sort import sort_tasks
+from fastops._engine.sort.sort_jobs import Description, Job
+from fastops._engine.sort.sorting import LONGEST_INDEXED, run
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
 

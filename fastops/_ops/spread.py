@@ -4,7 +4,7 @@ from typing import Any
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.reduction import Dtypes, Reduction
+from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.settings import real_number
 from fastops._simd import folds
@@ -12,7 +12,7 @@ from fastops._simd import folds
 
 class _Spread:
     def __init__(self, name: str, fold: type[folds.Fold], with_mean: bool) -> None:
-        def rule(name: str, given: tuple[DType, ...], dtype: None) -> Dtypes:
+        def rule(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
             if given[0] not in dt.INEXACT:
                 raise TypeError(f"{name}: not defined for {given[0]}")
             return Dtypes(given, (dt.real_dtype(given[0]), given[0] if with_mean else None))
@@ -92,7 +92,7 @@ def std_mean(
     return _std_mean.run(input, dim, unbiased, keepdim, correction, out)
 
 
-def _to_float(name: str, given: tuple[DType, ...], dtype: None) -> Dtypes:
+def _to_float(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
     result = given[0] if given[0] in dt.INEXACT else dt.get_default_dtype()
     return Dtypes((result,), (result,))
 

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
+from fastops._engine.fold.reduction import Dtypes, Reduction, Rule
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_int, as_tensor
-from fastops._engine.pointwise import Pointwise
-from fastops._engine.reduction import Dtypes, Reduction, Rule
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._promotion import Typing
 from fastops._simd import folds
@@ -147,7 +147,7 @@ def count_nonzero(input: ArrayLike, dim: Dims = None, *, out: Out = None) -> Ten
     return _count_nonzero.run(input, dim, out=out)
 
 
-def _truth(name: str, given: tuple[DType, ...], dtype: None) -> Dtypes:
+def _truth(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
     return Dtypes((dt.BOOL,), (dt.UINT8 if given[0] == dt.UINT8 else dt.BOOL,))
 
 

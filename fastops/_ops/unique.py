@@ -8,8 +8,8 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
-from fastops._engine.sort_runs import runs
-from fastops._engine.sorting import run
+from fastops._engine.sort.sort_runs import runs
+from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.sorting import (
     check_flags,

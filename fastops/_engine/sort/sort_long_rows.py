@@ -8,11 +8,12 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._dtypes import INT64
-from fastops._engine import grid, sort_keys, sort_tasks
-from fastops._engine import sort_long_tasks as phases
+from fastops._engine import grid
 from fastops._engine.axes import Axis
-from fastops._engine.sort_jobs import Job, Operand, plan_words
-from fastops._engine.sort_long_tasks import MOST_PARTS
+from fastops._engine.sort import sort_keys, sort_tasks
+from fastops._engine.sort import sort_long_tasks as phases
+from fastops._engine.sort.sort_jobs import Job, Operand, plan_words
+from fastops._engine.sort.sort_long_tasks import MOST_PARTS
 from fastops._jit import native
 
 _SMALLEST_PART = 4096

@@ -11,8 +11,9 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
-from fastops._engine import entry, operands
-from fastops._engine.loops import Flagged, Input, make_plan
+from fastops._engine import operands
+from fastops._engine.map import entry
+from fastops._engine.map.loops import Flagged, Input, make_plan
 from fastops._promotion import Rule, ScalarRangeError, Typing
 from fastops._simd.complex import Number
 

@@ -1,14 +1,16 @@
 """The contiguous SIMD loop around a pointwise formula."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fastops._dtypes import BOOL, HALF, INT64, DType, compute_dtype, real_dtype
-from fastops._engine import movers, tiles
-from fastops._engine.job import PLAN
+from fastops._engine import movers
+from fastops._engine.map import tiles
+from fastops._engine.map.job import PLAN
 from fastops._jit import native
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
@@ -126,7 +128,7 @@ def _loop(
     with when(streams):
         finish_streaming()
     bits = (any_lane(flag.value).to(INT64) << bit for bit, flag in enumerate(seen))
-    return sum(bits, constant(0, INT64))
+    return functools.reduce(operator.or_, bits)
 
 
 def _rounded(value: Number, result: DType, stored: DType | None) -> Number:

@@ -16,9 +16,9 @@ import numpy as np
 from fastops._engine.axes import add_offsets
 from fastops._engine.cpython import copy_bytes
 from fastops._engine.grid import arguments_of, plan_of
-from fastops._engine.sort_keys import HAS_NAN, PADDING
-from fastops._engine.sort_partition import int32_at, key_at, partition, scattered, sort
-from fastops._engine.sort_tasks import (
+from fastops._engine.sort.sort_keys import HAS_NAN, PADDING
+from fastops._engine.sort.sort_partition import int32_at, key_at, partition, scattered, sort
+from fastops._engine.sort.sort_tasks import (
     INPUT,
     PLAN_BYTES,
     QUANTILES,

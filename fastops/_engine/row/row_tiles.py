@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastops._engine import axes, grid, row_tasks, team
+from fastops._engine import axes, grid, team
 from fastops._engine.axes import Axis
+from fastops._engine.map.tiles import STREAMED_BYTES
 from fastops._engine.movers import mover
-from fastops._engine.row_loops import Recipe, RowLoop, phase_loops, row_loop
-from fastops._engine.tiles import STREAMED_BYTES
+from fastops._engine.row import row_tasks
+from fastops._engine.row.row_loops import Recipe, RowLoop, phase_loops, row_loop
 from fastops._jit import native
 from fastops._jit.pointers import WORD_BYTES
 from fastops._simd.memory import CACHE_LINE
@@ -47,7 +48,7 @@ class _Tiling(NamedTuple):
 
 def schedule(recipe: Recipe, kept: list[Axis], row: list[Axis]) -> Schedule:
     """`kept` counts the rows and `row` walks one. This chooses the recipe's direction."""
-    k, r = _first_long(kept, FEW_ROWS), _first_long(row, SHORT_ROW)
+    k, r = axes.first_long(kept, FEW_ROWS), axes.first_long(row, SHORT_ROW)
     across, down = kept[k], row[r]
     if across.extent < FEW_ROWS:
         along = down.extent >= across.extent
@@ -68,10 +69,6 @@ def schedule(recipe: Recipe, kept: list[Axis], row: list[Axis]) -> Schedule:
         recipe = recipe._replace(streams=down.extent >= _SHORTEST_STREAMED)
     fused = _whole_rows(recipe, across, down, staged) if len(row) == 1 else None
     return _launches(recipe, fused or _pieces(recipe, across, down, staged), kept, k, row, r)
-
-
-def _first_long(choices: list[Axis], enough: int) -> int:
-    return max(range(len(choices)), key=lambda at: min(choices[at].extent, enough))
 
 
 def _itemsizes(recipe: Recipe) -> list[int]:
@@ -131,19 +128,11 @@ def _scratch(recipe: Recipe, tiling: _Tiling) -> list[int]:
     return offsets
 
 
-def _tiled(walk: list[Axis], tiled: int, size: int) -> list[Axis]:
-    """The axes with one of them in steps of `size`, and a last column for the position along it."""
-    result = [Axis(axis.extent, (*axis.steps, 0)) for axis in walk]
-    extent, steps = walk[tiled]
-    result[tiled] = Axis(-(-extent // size), (*(step * size for step in steps), size))
-    return result
-
-
 def _launches(
     recipe: Recipe, tiling: _Tiling, kept: list[Axis], k: int, row: list[Axis], r: int
 ) -> Schedule:
     loops, group, run, staged = tiling
-    group_axes, piece_axes = _tiled(kept, k, group), _tiled(row, r, run)
+    group_axes, piece_axes = axes.tiled(kept, k, group), axes.tiled(row, r, run)
     groups, pieces, rows, length = (
         math.prod(axis.extent for axis in walk) for walk in (group_axes, piece_axes, kept, row)
     )

@@ -12,10 +12,11 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, grid, operands, recycler, row_tiles
+from fastops._engine import axes, grid, operands, recycler
 from fastops._engine.axes import Axis
-from fastops._engine.loops import Input
-from fastops._engine.row_loops import MAX_SETTINGS, Output, Program, Recipe
+from fastops._engine.map.loops import Input
+from fastops._engine.row import row_tiles
+from fastops._engine.row.row_loops import MAX_SETTINGS, Output, Program, Recipe
 
 Shape: TypeAlias = tuple[int, ...]
 _Layout: TypeAlias = tuple[DType, Shape, Shape]  # dtype, shape, strides

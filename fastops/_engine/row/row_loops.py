@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastops._dtypes import FLOAT64, HALF, INT32, INT64, DType, compute_dtype, real_dtype
-from fastops._engine.loops import Input
+from fastops._engine.map.loops import Input
 from fastops._jit.pointers import struct
 from fastops._simd import target
 from fastops._simd.complex import Number

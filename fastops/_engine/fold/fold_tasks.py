@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from fastops._engine.axes import add_offsets
-from fastops._engine.fold_loops import MAX_SETTINGS, TILE
+from fastops._engine.fold.fold_loops import MAX_SETTINGS, TILE
 from fastops._engine.grid import ARGUMENTS_OFFSET, arguments_of, plan_of
+from fastops._engine.views import stage
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, words_at
 
@@ -44,14 +45,7 @@ _PLAN_BYTES = PLAN.itemsize
 _plan_at, _tile_at = view_as(PLAN), view_as(TILE)
 _tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(SCRATCH_BYTES)
 _slots_on_stack = on_stack(MAX_COMPONENTS * (MAX_GROUP * WORD_BYTES + 64))
-_operand_words, _view_words = on_stack((MAX_OPERANDS + 2) * WORD_BYTES), on_stack(3 * WORD_BYTES)
-
-
-@helper
-def _view(memory: int, corner: int, row_step: int, col_step: int) -> int:
-    words = words_at(memory)
-    words[0], words[1], words[2] = corner, row_step, col_step
-    return memory
+_operand_words = on_stack((MAX_OPERANDS + 2) * WORD_BYTES)
 
 
 @helper
@@ -83,10 +77,9 @@ def _fold_piece(work: int, piece: int, group_corners: Any, address: int) -> None
         row_step, col_step = (kept, reduced) if plan.along else (reduced, kept)
         if plan.movers[operand]:
             itemsize = plan.itemsizes[operand]
-            source = _view(_view_words(), offsets[operand], row_step, col_step)
+            view = offsets[operand], row_step, col_step
+            stage(plan.movers[operand], view, scratch, itemsize, rows, cols, True)
             offsets[operand], row_step = scratch, cols * itemsize
-            dense = _view(_view_words(), scratch, row_step, itemsize)
-            call(plan.movers[operand], dense, source, _view(_view_words(), rows, cols, 0))
             scratch += rows * row_step
         words_at(row_steps)[operand] = row_step
     call(plan.fold, address, corners, row_steps)
@@ -106,9 +99,11 @@ def _finish_group(work: int, corners: Any, address: int) -> None:
     for operand in range(plan.inputs, plan.operands):
         if plan.movers[operand]:
             staged = words_at(targets)[operand - plan.inputs]
-            target = _view(_view_words(), corners[operand], 0, plan.kept_steps[operand])
-            dense = _view(_view_words(), staged, 0, plan.itemsizes[operand])
-            call(plan.movers[operand], target, dense, _view(_view_words(), 1, tile.outputs, 0))
+            view, itemsize = (
+                (corners[operand], np.intp(0), plan.kept_steps[operand]),
+                plan.itemsizes[operand],
+            )
+            stage(plan.movers[operand], view, staged, itemsize, 1, tile.outputs, False)
 
 
 def run_block(work: int, block: int, seat: int) -> int:

@@ -14,7 +14,8 @@ import numpy as np
 
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import ARGUMENTS_OFFSET, arguments_of, plan_of
-from fastops._engine.row_loops import MAX_OPERANDS, MAX_SETTINGS, TILE
+from fastops._engine.row.row_loops import MAX_OPERANDS, MAX_SETTINGS, TILE
+from fastops._engine.views import stage
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, words_at
 from fastops._simd.memory import CACHE_LINE
@@ -45,20 +46,24 @@ PLAN = struct(
 _PLAN_BYTES = PLAN.itemsize
 _plan_at, _tile_at = view_as(PLAN), view_as(TILE)
 _tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(STACK_BYTES)
-_operand_words, _move_words = on_stack(2 * MAX_OPERANDS * WORD_BYTES), on_stack(8 * WORD_BYTES)
+_operand_words = on_stack(2 * MAX_OPERANDS * WORD_BYTES)
 
 
 @helper
 def _move(plan: Any, tile: Any, operand: int, corner: int, buffer: int) -> None:
     """Copy an input's tile to its buffer, or the output's from it."""
-    memory, itemsize = _move_words(), plan.itemsizes[operand]
-    words, kept, row = words_at(memory), plan.kept_steps[operand], plan.row_steps[operand]
-    words[6], words[7] = (tile.rows, tile.length) if plan.along else (tile.length, tile.rows)
-    words[0], words[1], words[2] = (corner, kept, row) if plan.along else (corner, row, kept)
-    words[3], words[4], words[5] = buffer, words[7] * itemsize, itemsize
-    array, dense = memory, memory + 3 * WORD_BYTES
-    target, source = (dense, array) if operand < plan.inputs else (array, dense)
-    call(plan.movers[operand], target, source, memory + 6 * WORD_BYTES)
+    kept, row = plan.kept_steps[operand], plan.row_steps[operand]
+    rows, cols = (tile.rows, tile.length) if plan.along else (tile.length, tile.rows)
+    view = (corner, kept, row) if plan.along else (corner, row, kept)
+    stage(
+        plan.movers[operand],
+        view,
+        buffer,
+        plan.itemsizes[operand],
+        rows,
+        cols,
+        operand < plan.inputs,
+    )
 
 
 @helper

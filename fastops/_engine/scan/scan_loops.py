@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastops._dtypes import COMPLEX, FLOAT32, FLOAT64, HALF, INT32, INT64, DType
-from fastops._engine.loops import Input, apply
+from fastops._engine.map.loops import Input, apply
 from fastops._jit.pointers import struct
 from fastops._simd import target
 from fastops._simd.complex import Number

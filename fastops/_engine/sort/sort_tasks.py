@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from fastops._engine import views
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import arguments_of, plan_of
-from fastops._engine.sort_keys import HAS_NAN, HAS_NEGATIVE_ZERO, ROW
-from fastops._engine.sort_partition import SORTER, key_at, partition, select, sort
+from fastops._engine.sort.sort_keys import HAS_NAN, HAS_NEGATIVE_ZERO, ROW
+from fastops._engine.sort.sort_partition import SORTER, key_at, partition, select, sort
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
 
@@ -63,14 +64,10 @@ def start_rows(work: int, rows: int) -> None:
 @helper
 def _move(plan: Any, operand: int, corner: int, stage: int, count: int) -> None:
     """Copy the input to its stage, or a result from it."""
-    views = few_words()
-    words, length, itemsize = words_at(views), plan.lengths[operand], plan.itemsizes[operand]
-    words[0], words[1], words[2] = corner, plan.row_steps[operand], plan.steps[operand]
-    words[3], words[4], words[5] = stage, length * itemsize, itemsize
-    words[6], words[7] = count, length
-    strided, dense = views, views + 3 * WORD_BYTES
-    to, source = (dense, strided) if operand == INPUT else (strided, dense)
-    call(plan.movers[operand], to, source, views + 6 * WORD_BYTES)
+    view, itemsize = (corner, plan.row_steps[operand], plan.steps[operand]), plan.itemsizes[operand]
+    views.stage(
+        plan.movers[operand], view, stage, itemsize, count, plan.lengths[operand], operand == INPUT
+    )
 
 
 def run_group(work: int, block: int, seat: int) -> int:

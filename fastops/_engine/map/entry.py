@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from fastops._engine import cpython as py
-from fastops._engine import launcher, layout, movers, recycler, threads, tiles
-from fastops._engine.job import JOB, MAX_DIMS, job_at, plan_at
+from fastops._engine import launcher, movers, recycler, threads
+from fastops._engine.map import layout, tiles
+from fastops._engine.map.job import JOB, MAX_DIMS, job_at, plan_at
 from fastops._engine.operands import MAX_ELEMENTS
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, words_at

@@ -10,7 +10,8 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
-from fastops._engine.class_loops import (
+from fastops._engine.fold.reduction import Layout
+from fastops._engine.nn.class_loops import (
     OPERANDS,
     SCORES,
     WEIGHT,
@@ -22,7 +23,6 @@ from fastops._engine.class_loops import (
     block_task,
     total_task,
 )
-from fastops._engine.reduction import Layout
 
 FEW_CLASSES = 48  # with fewer, vectors run across samples even if those are not contiguous
 FEW_SAMPLES = 8

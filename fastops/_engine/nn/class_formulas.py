@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fastops._dtypes import BOOL, FLOAT64, INT64
-from fastops._engine.class_loops import SCORES, TARGET, WEIGHT, Classes, Outcome, Samples
-from fastops._engine.class_plans import Loss
+from fastops._engine.nn.class_loops import SCORES, TARGET, WEIGHT, Classes, Outcome, Samples
+from fastops._engine.nn.class_plans import Loss
 from fastops._simd import folds
 from fastops._simd.exponential import exp
 from fastops._simd.flow import Variable, repeat_while, steps, when

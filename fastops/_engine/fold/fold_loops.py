@@ -4,6 +4,7 @@ A slot holds one output's state. Each component of the state has an array of its
 bytes after the one before.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastops._dtypes import FLOAT64, INT32, INT64, DType, compute_dtype, real_dtype
-from fastops._engine.loops import Input, apply
+from fastops._engine.map.loops import Input, apply
 from fastops._jit.pointers import struct
 from fastops._simd import target
 from fastops._simd.complex import Number
@@ -40,7 +41,8 @@ TILE = struct(
 )
 
 
-class Recipe(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Recipe:
     """What is compiled. The formula, if any, makes an element from the inputs and the settings."""
 
     fold: type[Fold]

@@ -6,8 +6,9 @@ staged: moved through scratch memory that stays in the cache.
 
 from typing import Any
 
-from fastops._engine.job import MAX_OPERANDS, job_at
-from fastops._engine.layout import swap_axes
+from fastops._engine.map.job import MAX_OPERANDS, job_at
+from fastops._engine.map.layout import swap_axes
+from fastops._engine.views import stage
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, on_stack, words_at
 
@@ -22,7 +23,6 @@ WORTH_ALIGNING = 512  # elements
 
 _scratch_on_stack = on_stack(SCRATCH_BYTES)
 _operand_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES)
-_view_words = on_stack(3 * WORD_BYTES)
 
 
 @helper
@@ -121,15 +121,11 @@ def _locate(job: Any, tile: int, corners: Any) -> tuple[int, int]:
 @helper
 def _move(job: Any, operand: int, corner: int, scratch: int, rows: int, cols: int) -> None:
     """Copy an input's tile to scratch memory, or the output's from it."""
-    strided, dense, extents = _view_words(), _view_words(), _view_words()
-    itemsize = job.plan.itemsizes[operand]
-    view = words_at(strided)
-    view[0], view[1], view[2] = corner, job.steps[1, operand], job.steps[0, operand]
-    view = words_at(dense)
-    view[0], view[1], view[2] = scratch, cols * itemsize, itemsize
-    words_at(extents)[0], words_at(extents)[1] = rows, cols
-    target, source = (dense, strided) if operand else (strided, dense)
-    call(words_at(job.plan.movers)[itemsize], target, source, extents)
+    itemsize, view = (
+        job.plan.itemsizes[operand],
+        (corner, job.steps[1, operand], job.steps[0, operand]),
+    )
+    stage(words_at(job.plan.movers)[itemsize], view, scratch, itemsize, rows, cols, operand > 0)
 
 
 @helper

@@ -9,14 +9,15 @@ The call's arguments are the board, the records, the input and the outputs. The 
 split to take and the progress of each; a record holds a split's total and its carry.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import arguments_of, plan_of
-from fastops._engine.scan_loops import MAX_OPERANDS, TILE
+from fastops._engine.scan.scan_loops import MAX_OPERANDS, TILE
 from fastops._engine.team import work_at
+from fastops._engine.views import View, move
 from fastops._jit.native import helper
 from fastops._jit.pointers import (
     WORD_BYTES,
@@ -55,9 +56,7 @@ _PLAN_BYTES = PLAN.itemsize
 _plan_at, _tile_at = view_as(PLAN), view_as(TILE)
 _tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(SCRATCH_BYTES)
 _slots_on_stack = on_stack(_MAX_COMPONENTS * (MAX_GROUP * WORD_BYTES + 64))
-_few_words, _mover_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES), on_stack(8 * WORD_BYTES)
-
-View: TypeAlias = tuple[int, int, int]  # an address, and the steps between rows and between columns
+_few_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES)
 
 
 @helper
@@ -108,17 +107,6 @@ def _view(plan: Any, corners: Any, operand: int, first: int) -> View:
     line, element = plan.line_steps[operand], plan.element_steps[operand]
     corner = corners[operand] + first * element
     return (corner, line, element) if plan.along else (corner, element, line)
-
-
-@helper
-def move(mover: int, target: View, source: View, rows: int, cols: int) -> None:
-    """Call a `movers.mover`."""
-    address = _mover_words()
-    words = words_at(address)
-    words[0], words[1], words[2] = target
-    words[3], words[4], words[5] = source
-    words[6], words[7] = rows, cols
-    call(mover, address, address + 3 * WORD_BYTES, address + 6 * WORD_BYTES)
 
 
 @helper

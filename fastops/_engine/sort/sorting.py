@@ -10,11 +10,12 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import INT64, DType
-from fastops._engine import axes, grid, operands, recycler, sort_keys, sort_tasks
+from fastops._engine import axes, grid, operands, recycler
 from fastops._engine.axes import Axis
 from fastops._engine.movers import mover
-from fastops._engine.sort_jobs import Description, Job, Operand, plan_header, plan_words
-from fastops._engine.sort_long_rows import counting, one_by_one, partitioning
+from fastops._engine.sort import sort_keys, sort_tasks
+from fastops._engine.sort.sort_jobs import Description, Job, Operand, plan_header, plan_words
+from fastops._engine.sort.sort_long_rows import counting, one_by_one, partitioning
 from fastops._engine.threads import get_num_threads
 from fastops._jit import native
 

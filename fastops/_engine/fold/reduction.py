@@ -11,27 +11,16 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, dims, fold_tasks, grid, operands
+from fastops._engine import axes, dims, grid, operands, recycler
 from fastops._engine.axes import Axis
-from fastops._engine.fold_loops import MAX_SETTINGS, Recipe, finish_loop, fold_loop
-from fastops._engine.loops import Input
-from fastops._engine.movers import mover
-from fastops._jit import native
+from fastops._engine.fold import fold_tiles
+from fastops._engine.fold.fold_loops import MAX_SETTINGS, Recipe, finish_loop
+from fastops._engine.map.loops import Input
 from fastops._simd.complex import Number
 from fastops._simd.folds import Fold
 
-# All in elements. Results depend on these, and on nothing about the machine's threads.
-SHORT_RUN = 32  # a whole vector
-NARROW = 16  # fewer contiguous outputs than this are transposed
-LONGEST_RUN = 4096
-ROWS_ACROSS = (16, 256)  # few rows of a wide tile, since each is a stream for the prefetcher
-BLOCK = 32768
-SHORTEST_SPLIT = 256
-_MOST_BLOCKS = 256
-
 _NO_SETTINGS = (0.0,) * MAX_SETTINGS
 _INT = frozenset({int})
-_PADDING = 32  # slots, a whole vector
 
 
 class EmptyReductionError(ValueError, IndexError):
@@ -201,8 +190,8 @@ def _cached_plan(
     kept_axes = merged(kept_dims, range(0))
     reduced_axes = merged(reduced, range(len(layouts), len(steps) - 1))
     itemsizes = [x[0].itemsize for x in (*layouts, *outs)]
-    fold, merge, split_bytes = _grids(recipe, finish, itemsizes, kept_axes, reduced_axes)
-    large = math.prod(shape) * 8 >= grid.recycler.SMALLEST
+    fold, merge, split_bytes = fold_tiles.grids(recipe, finish, itemsizes, kept_axes, reduced_axes)
+    large = math.prod(shape) * 8 >= recycler.SMALLEST
     return _Plan(shape, results, grid.empty if large else np.empty, fold, merge, split_bytes)
 
 
@@ -225,86 +214,3 @@ def _broadcast_strides(layout: Layout, ndim: int) -> dict[int, int]:
     _, shape, strides = layout
     pairs = enumerate(zip(shape, strides, strict=True), ndim - len(shape))
     return {axis: stride for axis, (extent, stride) in pairs if extent != 1}
-
-
-def _tile_axes(kept: list[Axis], reduced: list[Axis], shortest: int) -> tuple[int, int, bool]:
-    """Which kept and reduced axis a tile spans, and whether vectors run along the reduced one."""
-
-    def first_long(choices: list[Axis], enough: int) -> int:
-        return max(range(len(choices)), key=lambda at: min(choices[at].extent, enough))
-
-    k, r = first_long(kept, NARROW), first_long(reduced, shortest)
-    wide, long = kept[k].extent >= NARROW, reduced[r].extent >= shortest
-    if wide and long:
-        return k, r, axes.pace(reduced[r]) <= axes.pace(kept[k])
-    if wide:
-        return k, 0, False
-    return 0, r, long or reduced[r].extent >= kept[0].extent
-
-
-def _tiled(walk: list[Axis], tiled: int, size: int) -> list[Axis]:
-    """The axes with one of them in steps of `size`, and a last column for the position along it."""
-    result = [Axis(axis.extent, (*axis.steps, 0)) for axis in walk]
-    extent, steps = walk[tiled]
-    result[tiled] = Axis(-(-extent // size), (*(step * size for step in steps), size))
-    return result
-
-
-def _grids(
-    recipe: Recipe, finish: Any, itemsizes: list[int], kept: list[Axis], reduced: list[Axis]
-) -> tuple[grid.Grid, grid.Grid | None, int]:
-    inputs = len(recipe.inputs)
-    k, r, along = _tile_axes(kept, reduced, recipe.fold.shortest_along)
-    across, down = kept[k], reduced[r]
-    staged = [
-        axis.extent > 1 and axis.steps[operand] != size
-        for operand, size in enumerate(itemsizes)
-        for axis in [down if along and operand < inputs else across]
-    ]
-    staged_bytes = sum(
-        size for size, moves in zip(itemsizes[:inputs], staged, strict=False) if moves
-    )
-    area = min(fold_tasks.SCRATCH_BYTES // staged_bytes, LONGEST_RUN) if staged_bytes else BLOCK
-    if along:
-        crossed = staged_bytes and across.extent > 1 and axes.pace(across) < axes.pace(down)
-        run = min(down.extent, LONGEST_RUN, area // min(across.extent, NARROW) if crossed else area)
-        run = max(run if run == down.extent else run & -SHORT_RUN, 1)
-        group = min(across.extent, fold_tasks.MAX_GROUP, area // run)
-    else:
-        run = max(min(down.extent, ROWS_ACROSS[0] if not staged_bytes else SHORT_RUN), 1)
-        group = min(across.extent, fold_tasks.MAX_GROUP, max(area // run & -NARROW, 1))
-        run = max(min(down.extent, ROWS_ACROSS[1], area // 2 // max(group, 1)), run)
-    group = max(group, 1)
-
-    group_axes, piece_axes = _tiled(kept, k, group), _tiled(reduced, r, run)
-    groups, pieces = (math.prod(axis.extent for axis in x) for x in (group_axes, piece_axes))
-    outputs, count = (math.prod(axis.extent for axis in x) for x in (kept, reduced))
-    blocks = min(max(outputs * count // BLOCK, 1), _MOST_BLOCKS)
-    splits = max(min(blocks // max(groups, 1), pieces, count // SHORTEST_SPLIT), 1)
-    groups_per_block = max(groups // blocks, 1)
-    spacing = (group + _PADDING - 1) // _PADDING * _PADDING * 8 + 64  # apart in the cache's sets
-
-    loop, groups_table = fold_loop(recipe, along), axes.table(group_axes)
-    state_bytes = spacing * finish.components
-
-    def words(fold: int) -> list[int]:
-        header = [fold, finish.address, along, inputs, len(itemsizes), count]
-        header += [across.extent, group, groups, groups_per_block, down.extent, run, pieces, splits]
-        header += [spacing, state_bytes, fold_tasks.PLAN.itemsize + 8 * len(groups_table)]
-        movers = [
-            mover(size) if moves else 0 for size, moves in zip(itemsizes, staged, strict=True)
-        ]
-        for column in (itemsizes, movers, across.steps, down.steps):
-            header += [*column, *[0] * (fold_tasks.MAX_OPERANDS + 2 - len(column))]
-        return header + groups_table + axes.table(piece_axes)
-
-    task = native.address_of(fold_tasks.run_block)
-    nanoseconds = outputs * (
-        count * (loop.nanoseconds + 0.15 * bool(staged_bytes)) + (8 if along else 0.3)
-    )
-    fold = grid.Grid(
-        task, -(-groups // groups_per_block) * splits, nanoseconds, words(loop.address)
-    )
-    if splits == 1:
-        return fold, None, 0
-    return fold, grid.Grid(task, groups, outputs * splits, words(0)), groups * splits * state_bytes

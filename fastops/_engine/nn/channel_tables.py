@@ -14,8 +14,8 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import FLOAT64, DType, Kind
-from fastops._engine.pointwise import Pointwise
-from fastops._engine.reduction import Dtypes, Reduction
+from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._engine.map.pointwise import Pointwise
 from fastops._promotion import Typing
 from fastops._simd import folds
 from fastops._simd.lanes import Lanes, fma, isfinite, sqrt, where

@@ -10,8 +10,8 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 from fastops._dtypes import COMPLEX, DType, Kind, Tier, compute_dtype, real_dtype
-from fastops._engine.loops import Input, apply
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.loops import Input, apply
+from fastops._engine.map.pointwise import Pointwise
 from fastops._promotion import Typing
 from fastops._simd import trace
 from fastops._simd.complex import Complex, Number

@@ -10,9 +10,9 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._engine import cpython as py
+from fastops._engine.map.pointwise import Pointwise
+from fastops._engine.map.scalars import arguments_of, numba_type, scalar_function, typing_of
 from fastops._engine.operands import stored_dtype
-from fastops._engine.pointwise import Pointwise
-from fastops._engine.scalars import arguments_of, numba_type, scalar_function, typing_of
 from fastops._jit import internals, native
 from fastops._jit.pointers import call, words_at
 

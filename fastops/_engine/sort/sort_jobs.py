@@ -8,9 +8,10 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import INT64, DType
-from fastops._engine import axes, sort_keys, sort_tasks
+from fastops._engine import axes
 from fastops._engine.axes import Axis
-from fastops._engine.sort_partition import sorter_for
+from fastops._engine.sort import sort_keys, sort_tasks
+from fastops._engine.sort.sort_partition import sorter_for
 from fastops._jit import native
 
 

@@ -11,12 +11,20 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, dims, grid, operands, recycler, scan_tasks
+from fastops._engine import axes, dims, grid, operands, recycler
 from fastops._engine.axes import Axis
-from fastops._engine.loops import Input
+from fastops._engine.fold.reduction import Layout
+from fastops._engine.map.loops import Input
 from fastops._engine.movers import mover
-from fastops._engine.reduction import Layout
-from fastops._engine.scan_loops import BAND, MAX_OPERANDS, WIDEST, Recipe, scan_loop, split_loops
+from fastops._engine.scan import scan_tasks
+from fastops._engine.scan.scan_loops import (
+    BAND,
+    MAX_OPERANDS,
+    WIDEST,
+    Recipe,
+    scan_loop,
+    split_loops,
+)
 from fastops._jit import native
 from fastops._simd.scans import Scan
 

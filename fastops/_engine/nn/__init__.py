@@ -1,0 +1,1 @@
+"""Losses over classes, and norms over channels."""

@@ -1,0 +1,1 @@
+"""Ops that fold a row and then map it, such as softmax."""
