@@ -44,6 +44,14 @@ def weighted(factor: float) -> Iterator[None]:
     trace.weight = outer
 
 
+@contextlib.contextmanager
+def costing_only() -> Iterator[None]:
+    """Make this block's cost the whole trace's. The loop around a formula is bound by memory."""
+    current().cost = 0
+    yield
+    current().weight = 0
+
+
 def mangled(kind: Any) -> str:
     """A type as it is spelled in the name of an LLVM intrinsic."""
     if isinstance(kind, ir.VectorType):

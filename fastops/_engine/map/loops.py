@@ -12,7 +12,7 @@ from fastops._engine import movers
 from fastops._engine.map import tiles
 from fastops._engine.map.job import PLAN
 from fastops._jit import native
-from fastops._simd import target
+from fastops._simd import target, trace
 from fastops._simd.complex import Complex, Number
 from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, steps, when
@@ -114,7 +114,8 @@ def _loop(
         for pointer, x in zip(pointers, inputs, strict=True):
             if not x.uniform:
                 (pointer + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)
-        value = apply(formula, inputs, values)
+        with trace.costing_only():
+            value = apply(formula, inputs, values)
         if isinstance(value, Flagged):
             value, masks = value
             for flag, mask in zip(seen, masks, strict=False):
