@@ -24,7 +24,7 @@ _REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
 _MAX_WIDTH = 64
 _MAX_FLAGS = 5
 _PREFETCH_BYTES = 1024  # the hardware's own prefetcher stops at each page and fills only L2
-_NS_PER_INSTRUCTION = 0.15
+_NS_PER_INSTRUCTION = 0.1
 _NS_PER_BYTE = 0.02
 
 
