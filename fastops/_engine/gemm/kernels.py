@@ -1,0 +1,223 @@
+"""The three ways to multiply a block: in tiles, as dot products, and by sweeping over rows."""
+
+import functools
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine.gemm.epilogue import combined, factors
+from fastops._engine.gemm.jobs import Job, Matrix, compile_for, load, working_dtype
+from fastops._engine.gemm.tile import accumulate, add_product, has_32_registers, tile_shape, vector_width
+from fastops._simd.complex import Number
+from fastops._simd.flow import choose, map_lanes, steps, when
+from fastops._simd.lanes import Lanes, at_most, concatenate
+from fastops._simd.memory import Pointer
+
+THIN_ROWS = 4  # that `dots` and `sweeps` take at once
+_PANEL_ROWS_AHEAD = 8
+_STREAM_BYTES_AHEAD = 512
+
+
+def clamped_rows(matrix: Matrix, first: Lanes, count: int, end: Lanes, dtype: DType) -> list[Pointer]:
+    """`count` rows, of which those at `end` and beyond repeat the last one."""
+    return [matrix.row(at_most(first + row, end - 1), dtype) for row in range(count)]
+
+
+@functools.cache
+def tiles(dtype: DType) -> int:
+    """A kernel for a whole `Job` in a working dtype. `b` is packed in panels as wide as a tile.
+
+    `a` has any steps; rows of `target` and `prior` are dense.
+    """
+    rows, vectors = tile_shape(dtype)
+    width = vector_width(dtype)
+
+    def multiply(job: Job) -> None:
+        spilled = Pointer.on_stack(dtype, rows * vectors * width)
+        for row in steps(0, job.rows, rows):
+            lines = clamped_rows(job.a, row, rows, job.rows, dtype)
+            for col in steps(0, job.cols, vectors * width):
+                _tile(job, lines, row, col, spilled)
+
+    return compile_for(Job, multiply)
+
+
+def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Pointer) -> None:
+    dtype = spilled.dtype
+    (rows, vectors), width = tile_shape(dtype), vector_width(dtype)
+    span, adds = vectors * width, job.prior.address != 0
+    panel = Pointer.at(job.b.address, dtype) + col * job.depth
+    rows_left, cols_left = at_most(job.rows - row, rows), at_most(job.cols - col, span)
+    whole = (rows_left == rows) & (cols_left == span)
+
+    def a(k: Lanes, line: int) -> Number:
+        return lines[line].plus_bytes(k * job.a.col_step).load()
+
+    def b(k: Lanes, vector: int) -> Number:
+        if has_32_registers():
+            (panel + ((k + _PANEL_ROWS_AHEAD) * span + vector * width)).prefetch(width)
+        return (panel + (k * span + vector * width)).load(width)
+
+    def at(matrix: Matrix, line: Lanes | int, offset: Lanes | int) -> Pointer:
+        return matrix.row(row + line, dtype) + col + offset
+
+    def store(sums: list[list[Number]], with_prior: bool) -> None:
+        alpha, beta = factors(job, dtype)
+        for line, values in enumerate(sums):
+            for offset, value in zip(range(0, span, width), values, strict=True):
+                prior = at(job.prior, line, offset).load(width) if with_prior else None
+                at(job.target, line, offset).store(combined(value, alpha, prior, beta))
+
+    def spill(sums: list[list[Number]]) -> None:
+        for line, values in enumerate(sums):
+            for vector, value in enumerate(values):
+                spilled[line * span + vector * width] = value
+
+    def compute(count: int) -> None:
+        sums = accumulate(job.depth, a, b, rows, count, unroll=1 if has_32_registers() else 4)
+        if count < vectors:
+            return spill(sums)
+        choose(whole, lambda: choose(adds, lambda: store(sums, True), lambda: store(sums, False)), lambda: spill(sums))
+
+    def store_spilled(line: Lanes, offset: Lanes) -> None:
+        (alpha, beta), count = factors(job, dtype), cols_left - offset
+        value = (spilled + (line * span + offset)).load(width)
+        result = choose(
+            adds,
+            lambda: combined(value, alpha, at(job.prior, line, offset).load_some(count, width), beta),
+            lambda: combined(value, alpha, None, beta),
+        )
+        at(job.target, line, offset).store_some(count, result)
+
+    for line in range(rows):
+        at(job.target, line, 0).prefetch(span)
+    for count in range(1, vectors + 1):
+        with when((cols_left + (width - 1)) // width == count):
+            compute(count)
+    with when(~whole):
+        for index in steps(0, rows_left):
+            for offset in steps(0, cols_left, width):
+                store_spilled(index, offset)
+
+
+def dot_columns(dtype: DType, rows: int) -> int:
+    """How many columns `dots` has registers for."""
+    room = (16 if has_32_registers() else 8) // (2 if dtype in dt.COMPLEX else 1)
+    return min(room // rows, 4)
+
+
+@functools.cache
+def dots(dtype: DType, rows: int, cols: int, dense: bool) -> int:
+    """A kernel for target = a @ b, or += if there is a prior, with vectors along the depth.
+
+    `a` is in the working dtype, with dense rows. `b` is read where it lies, once from memory.
+    """
+    working = working_dtype(dtype)
+    width = vector_width(working)
+    chains = 4 if rows * cols == 1 and dense else 1  # one sum alone would wait for itself
+
+    def block(job: Job, row: Lanes, col: Lanes) -> None:
+        left = clamped_rows(job.a, row, rows, job.rows, working)
+        right = clamped_rows(job.b.transposed(), col, cols, job.cols, dtype)
+        step = None if dense else job.b.row_step
+
+        def b(k: Lanes, index: int, count: Lanes | None = None) -> Number:
+            first = right[index] + k if dense else right[index].plus_bytes(k * job.b.row_step)
+            if count is None and dense:
+                first.plus_bytes(_STREAM_BYTES_AHEAD).prefetch(width)
+            return load(first, width, step, count)
+
+        def a(k: Lanes, index: int, count: Lanes | None = None) -> Number:
+            return load(left[index] + k, width, None, count)
+
+        stride = chains * width
+        trips = job.depth // stride
+        if chains == 1:
+            sums = accumulate(trips, lambda k, i: a(k * width, i), lambda k, j: b(k * width, j), rows, cols)
+        else:
+            (wide,), = accumulate(
+                trips,
+                lambda k, _: load(left[0] + k * stride, stride),
+                lambda k, _: load(right[0] + k * stride, stride),
+                1,
+                1,
+            )
+            sums = [[_folded(wide, width)]]
+        done = trips * stride
+        rest = job.depth - done
+        sums = accumulate(
+            (rest + (width - 1)) // width,
+            lambda k, i: a(done + k * width, i, rest - k * width),
+            lambda k, j: b(done + k * width, j, rest - k * width),
+            rows,
+            cols,
+            sums,
+        )
+        for index, line in enumerate(sums):  # the target has room for whole blocks
+            totals = map_lanes(lambda *parts: concatenate(parts), *(_folded(x, 1) for x in line))
+            _add_to(job.target.row(row + index, working) + col, totals, job.prior.address != 0)
+
+    def multiply(job: Job) -> None:
+        for col in steps(0, job.cols, cols):
+            for row in steps(0, job.rows, rows):
+                block(job, row, col)
+
+    return compile_for(Job, multiply)
+
+
+def _folded(value: Number, width: int) -> Number:
+    while value.width > width:
+        value = map_lanes(lambda x: x[: x.width // 2] + x[x.width // 2 :], value)
+    return value
+
+
+def _add_to(target: Pointer, value: Number, adds: Lanes) -> None:
+    target.store(choose(adds, lambda: target.load(value.width) + value, lambda: value))
+
+
+@functools.cache
+def sweeps(dtype: DType, rows: int) -> int:
+    """A kernel like `dots` for a `b` with dense rows, which it streams a few at a time.
+
+    `a` is in the working dtype, with any steps.
+    """
+    working = working_dtype(dtype)
+    width = vector_width(working)
+    streams = 8 if rows == 1 and dtype not in dt.COMPLEX else 4
+
+    def sweep(job: Job, row: Lanes, first: Lanes, count: int) -> None:
+        left = [
+            [line.plus_bytes(job.a.col_step * (first + k)).load().spread(width) for k in range(count)]
+            for line in clamped_rows(job.a, row, rows, job.rows, working)
+        ]
+
+        def add(col: Lanes, cols_left: Lanes | None) -> None:
+            starts = [job.b.row(first + k, dtype) + col for k in range(count)]
+            for start in starts:
+                start.plus_bytes(job.b.row_step * count).prefetch(width)
+            right = [load(start, width, None, cols_left) for start in starts]
+            for index, line in enumerate(left):
+                total = line[0] * right[0]
+                for x, y in zip(line[1:], right[1:], strict=True):
+                    total = add_product(total, x, y)
+                target = job.target.row(row + index, working) + col
+                target.store(target.load(width) + total)
+
+        whole = job.cols & -width
+        for col in steps(0, whole, width):
+            add(col, None)
+        with when(whole < job.cols):
+            add(whole, job.cols - whole)
+
+    def multiply(job: Job) -> None:
+        with when(job.prior.address == 0):
+            for row in steps(0, (job.rows + (rows - 1)) // rows * rows):
+                for col in steps(0, job.cols, width):
+                    target = job.target.row(row, working) + col
+                    target.store(target.load(width).like(0))
+        whole = job.depth & -streams
+        for start, stop, count in ((0, whole, streams), (whole, job.depth, 1)):
+            for first in steps(start, stop, count):
+                for row in steps(0, job.rows, rows):
+                    sweep(job, row, first, count)
+
+    return compile_for(Job, multiply)

@@ -1,0 +1,105 @@
+"""Copying a block of an operand into dense, aligned panels of the working dtype."""
+
+import functools
+from typing import Literal, NamedTuple, TypeAlias
+
+from fastops._dtypes import DType
+from fastops._engine.gemm.jobs import Matrix, Word, compile_for, load, working_dtype
+from fastops._engine.gemm.tile import vector_width
+from fastops._engine.movers import transposed
+from fastops._simd.complex import Complex, Number
+from fastops._simd.flow import choose, steps, when
+from fastops._simd.lanes import Lanes, at_most
+from fastops._simd.memory import Pointer
+
+Order: TypeAlias = Literal["rows", "columns", "scattered"]  # what is dense in the source
+_LINES_AHEAD = 4
+_BYTES_AHEAD = 256
+
+
+class Packing(NamedTuple):
+    """Each `panel` columns of the source become a dense matrix, and these follow one another.
+
+    `panel` is a multiple of the vector width. Spare lanes hold zeros or repeat the last column,
+    since leftovers could be subnormal and slow.
+    """
+
+    source: Matrix
+    target: Word
+    rows: Word
+    cols: Word
+    panel: Word
+
+
+def order_of(matrix: Matrix, itemsize: int) -> Order:
+    if matrix.col_step == itemsize:
+        return "rows"
+    return "columns" if matrix.row_step == itemsize else "scattered"
+
+
+@functools.cache
+def packer(dtype: DType, order: Order, conjugate: bool = False) -> int:
+    """The address of a kernel for a `Packing`."""
+    if order == "columns" and not conjugate:
+        return compile_for(Packing, lambda job: _pack_columns(job, dtype))
+    return compile_for(Packing, lambda job: _pack_rows(job, dtype, order == "rows", conjugate))
+
+
+def _pack_rows(job: Packing, dtype: DType, dense: bool, conjugate: bool) -> None:
+    target = Pointer.at(job.target, working_dtype(dtype))
+    width, step = vector_width(target.dtype), None if dense else job.source.col_step
+
+    def copy(source: Pointer, to: Pointer, count: Lanes | None) -> None:
+        source.plus_bytes(job.source.row_step * _LINES_AHEAD).prefetch()
+        value = load(source, width, step, count)
+        to.store(value.conjugate() if conjugate else value)
+
+    for row in steps(0, job.rows):
+        for first in steps(0, job.cols, job.panel):
+            source = job.source.moved(row, first)
+            line = target + (first * job.rows + row * job.panel)
+            count = at_most(job.cols - first, job.panel)
+            whole = count & -width
+            for col in steps(0, whole, width):
+                copy(source.moved(0, col).row(0, dtype), line + col, None)
+            with when(whole < count):
+                copy(source.moved(0, whole).row(0, dtype), line + whole, count - whole)
+
+
+def _pack_columns(job: Packing, dtype: DType) -> None:
+    """Squares are transposed in registers."""
+    target = Pointer.at(job.target, working_dtype(dtype))
+    width, columns = vector_width(target.dtype), job.source.transposed()
+    side = min(width, 16)
+
+    def copy_strip(col: Lanes, corner: Pointer) -> None:
+        starts = [columns.row(at_most(col + line, job.cols - 1), dtype) for line in range(side)]
+
+        def square(row: Lanes) -> None:
+            for start in starts:
+                (start + row).plus_bytes(_BYTES_AHEAD).prefetch()
+            for line, value in enumerate(_transposed([load(x + row, side) for x in starts])):
+                (corner + (row + line) * job.panel).store(value)
+
+        def squares() -> None:
+            for row in steps(0, job.rows, side):
+                square(at_most(row, job.rows - side))  # the last overlaps the one before
+
+        def elements() -> None:
+            for line in steps(0, side):
+                start = columns.row(at_most(col + line, job.cols - 1), dtype)
+                for row in steps(0, job.rows):
+                    corner[row * job.panel + line] = load(start + row, 1)
+
+        choose(job.rows >= side, squares, elements)
+
+    for first in steps(0, job.cols, job.panel):
+        count = (at_most(job.cols - first, job.panel) + (width - 1)) & -width
+        for col in steps(0, count, side):
+            copy_strip(first + col, target + (first * job.rows + col))
+
+
+def _transposed(square: list[Number]) -> list[Number]:
+    if isinstance(square[0], Complex):
+        return list(map(Complex, *(transposed(list(part)) for part in zip(*square, strict=True))))
+    return transposed(square)
