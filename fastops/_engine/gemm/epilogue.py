@@ -72,6 +72,8 @@ def finisher(epilogue: Epilogue) -> int:
 
         for row in steps(0, job.rows):
             for col in steps(0, job.cols, width):
-                job.target.moved(row, col).row(0, dtype).store_some(job.cols - col, result(row, col))
+                job.target.moved(row, col).row(0, dtype).store_some(
+                    job.cols - col, result(row, col)
+                )
 
     return compile_for(Job, finish)

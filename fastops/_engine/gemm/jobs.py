@@ -14,7 +14,15 @@ from fastops._simd import trace
 from fastops._simd.complex import Number
 from fastops._simd.flow import leaves, map_lanes
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_most, concatenate, constant, lane_numbers, llvm_type, where
+from fastops._simd.lanes import (
+    Lanes,
+    at_most,
+    concatenate,
+    constant,
+    lane_numbers,
+    llvm_type,
+    where,
+)
 from fastops._simd.memory import Pointer
 
 Word: TypeAlias = Any  # an int while planning, and int64 `Lanes` in traced code
@@ -58,7 +66,9 @@ class Job(NamedTuple):
 
 
 def flattened(record: tuple[Any, ...]) -> list[Word]:
-    return [x for field in record for x in (flattened(field) if isinstance(field, tuple) else [field])]
+    return [
+        x for field in record for x in (flattened(field) if isinstance(field, tuple) else [field])
+    ]
 
 
 def read(kind: type[Record], words: Pointer) -> Record:
@@ -91,7 +101,9 @@ def address_of(pointer: Pointer) -> Lanes:
     return Lanes(trace.emit(0).ptrtoint(pointer.ir, llvm_type(INT64)), INT64)
 
 
-def load(first: Pointer, width: int, step: Lanes | None = None, count: Lanes | None = None) -> Number:
+def load(
+    first: Pointer, width: int, step: Lanes | None = None, count: Lanes | None = None
+) -> Number:
     """`width` elements in their working dtype, `step` bytes apart if that is given.
 
     With `count`, which is positive, no more than that many are read and the other lanes are 0.

@@ -6,7 +6,13 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.gemm.epilogue import combined, factors
 from fastops._engine.gemm.jobs import Job, Matrix, compile_for, load, working_dtype
-from fastops._engine.gemm.tile import accumulate, add_product, has_32_registers, tile_shape, vector_width
+from fastops._engine.gemm.tile import (
+    accumulate,
+    add_product,
+    has_32_registers,
+    tile_shape,
+    vector_width,
+)
 from fastops._simd.complex import Number
 from fastops._simd.flow import choose, map_lanes, steps, when
 from fastops._simd.lanes import Lanes, at_most, concatenate
@@ -17,7 +23,9 @@ _PANEL_ROWS_AHEAD = 8
 _STREAM_BYTES_AHEAD = 512
 
 
-def clamped_rows(matrix: Matrix, first: Lanes, count: int, end: Lanes, dtype: DType) -> list[Pointer]:
+def clamped_rows(
+    matrix: Matrix, first: Lanes, count: int, end: Lanes, dtype: DType
+) -> list[Pointer]:
     """`count` rows, of which those at `end` and beyond repeat the last one."""
     return [matrix.row(at_most(first + row, end - 1), dtype) for row in range(count)]
 
@@ -76,14 +84,20 @@ def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Point
         sums = accumulate(job.depth, a, b, rows, count, unroll=1 if has_32_registers() else 4)
         if count < vectors:
             return spill(sums)
-        choose(whole, lambda: choose(adds, lambda: store(sums, True), lambda: store(sums, False)), lambda: spill(sums))
+        choose(
+            whole,
+            lambda: choose(adds, lambda: store(sums, True), lambda: store(sums, False)),
+            lambda: spill(sums),
+        )
 
     def store_spilled(line: Lanes, offset: Lanes) -> None:
         (alpha, beta), count = factors(job, dtype), cols_left - offset
         value = (spilled + (line * span + offset)).load(width)
         result = choose(
             adds,
-            lambda: combined(value, alpha, at(job.prior, line, offset).load_some(count, width), beta),
+            lambda: combined(
+                value, alpha, at(job.prior, line, offset).load_some(count, width), beta
+            ),
             lambda: combined(value, alpha, None, beta),
         )
         at(job.target, line, offset).store_some(count, result)
@@ -132,9 +146,11 @@ def dots(dtype: DType, rows: int, cols: int, dense: bool) -> int:
         stride = chains * width
         trips = job.depth // stride
         if chains == 1:
-            sums = accumulate(trips, lambda k, i: a(k * width, i), lambda k, j: b(k * width, j), rows, cols)
+            sums = accumulate(
+                trips, lambda k, i: a(k * width, i), lambda k, j: b(k * width, j), rows, cols
+            )
         else:
-            (wide,), = accumulate(
+            ((wide,),) = accumulate(
                 trips,
                 lambda k, _: load(left[0] + k * stride, stride),
                 lambda k, _: load(right[0] + k * stride, stride),
@@ -186,7 +202,10 @@ def sweeps(dtype: DType, rows: int) -> int:
 
     def sweep(job: Job, row: Lanes, first: Lanes, count: int) -> None:
         left = [
-            [line.plus_bytes(job.a.col_step * (first + k)).load().spread(width) for k in range(count)]
+            [
+                line.plus_bytes(job.a.col_step * (first + k)).load().spread(width)
+                for k in range(count)
+            ]
             for line in clamped_rows(job.a, row, rows, job.rows, working)
         ]
 

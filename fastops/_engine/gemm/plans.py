@@ -62,14 +62,19 @@ class Problem(NamedTuple):
     @property
     def epilogue(self) -> Epilogue:
         dense_out, dense_addend = (
-            self.cols == 1 or matrix.col_step == self.result.itemsize for matrix in self.operands[2:]
+            self.cols == 1 or matrix.col_step == self.result.itemsize
+            for matrix in self.operands[2:]
         )
-        return Epilogue(self.result, self.activation, self.adds, dense_out, dense_addend or not self.adds)
+        return Epilogue(
+            self.result, self.activation, self.adds, dense_out, dense_addend or not self.adds
+        )
 
     def transposed(self) -> "Problem":
         a, b, out, addend = (matrix.transposed() for matrix in self.operands)
         batch = tuple(Axis(extent, (y, x, *rest)) for extent, (x, y, *rest) in self.batch)
-        return self._replace(rows=self.cols, cols=self.rows, batch=batch, operands=Operands(b, a, out, addend))
+        return self._replace(
+            rows=self.cols, cols=self.rows, batch=batch, operands=Operands(b, a, out, addend)
+        )
 
 
 class Path(NamedTuple):
@@ -128,7 +133,9 @@ def plan(problem: Problem, threads: int) -> Plan:
     first = first._replace(operands=Operands(a, b, Matrix(0, cols * size, size), none))
     reading.append(Axis(rows, (0, cols * size, out.row_step, addend.row_step)))
     summed = Operands(none, Matrix(0, part_bytes, size), out, addend)
-    second = problem._replace(dtype=working, rows=1, depth=parts, batch=tuple(reading), operands=summed, conjugate=False)
+    second = problem._replace(
+        dtype=working, rows=1, depth=parts, batch=tuple(reading), operands=summed, conjugate=False
+    )
     merge = Merge(_unsplit(second, parts, threads), step // size, np.ones(3, working))
     return _unsplit(first, span, threads, part_bytes)._replace(swapped=swapped, merge=merge)
 
@@ -144,9 +151,13 @@ def _with_batch_in_rows(problem: Problem) -> Problem:
         if problem.rows == 1:
             pairs = (a, a_step), (out, out_step), (addend, addend_step)
             a, out, addend = (matrix._replace(row_step=step) for matrix, step in pairs)
-        elif [a_step, out_step, addend_step] != [x.row_step * problem.rows for x in (a, out, addend)]:
+        elif [a_step, out_step, addend_step] != [
+            x.row_step * problem.rows for x in (a, out, addend)
+        ]:
             continue
-        problem = problem._replace(rows=problem.rows * axis.extent, operands=Operands(a, b, out, addend))
+        problem = problem._replace(
+            rows=problem.rows * axis.extent, operands=Operands(a, b, out, addend)
+        )
         batch.remove(axis)
     return problem._replace(batch=tuple(batch))
 
@@ -165,7 +176,9 @@ def _thin_kernel(problem: Problem) -> str | None:
     if not depth or rows > cols:
         return None
     if order == "rows" and cols > 1:
-        return "sweeps" if rows == 1 or (rows <= 8 and cols * depth >= 4096 and cols >= 64) else None
+        return (
+            "sweeps" if rows == 1 or (rows <= 8 and cols * depth >= 4096 and cols >= 64) else None
+        )
     most = 1 if order == "scattered" or depth < 64 else 4 if depth < 256 else 16
     return "dots" if rows <= most else None
 
@@ -227,7 +240,9 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
     blocks = -(-pieces // per_block)
 
     staging = path.staging._replace(itemsize=working_dtype(problem.dtype).itemsize)
-    header = Header(problem.operands, Steps(*inner.steps), whole, path.piece, pieces, per_block, staging)
+    header = Header(
+        problem.operands, Steps(*inner.steps), whole, path.piece, pieces, per_block, staging
+    )
     seats = min(threads, blocks)
     launch = grid.Grid(path.task, blocks, nanoseconds, flattened(header) + axes.table(walk), seats)
     on_stack = staging.scratch_bytes <= tasks.STACK_BYTES

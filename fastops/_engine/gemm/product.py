@@ -53,8 +53,8 @@ def native(array: np.ndarray) -> np.ndarray:
 def factors(name: str, dtype: DType, alpha: complex, beta: complex) -> np.ndarray:
     """The factors as a plan takes them. Floats are truncated for an integer dtype, as in torch."""
     try:
-        return _factors(dtype, alpha, beta)
-    except (OverflowError, ValueError):
+        return (_factors if alpha else _factors.__wrapped__)(dtype, alpha, beta)  # as keys, -0 == 0
+    except (ArithmeticError, ValueError):
         raise ValueError(f"{name}: alpha={alpha!r} and beta={beta!r} must fit {dtype}") from None
 
 
@@ -67,10 +67,7 @@ def _factors(dtype: DType, *given: complex) -> np.ndarray:
             raise OverflowError
         return np.array([x % 2**64 for x in (*values, 1)], dt.UINT64).astype(working)
     with np.errstate(over="raise", under="ignore"):
-        try:
-            return np.array([*given, 1], working)
-        except FloatingPointError:
-            raise OverflowError from None
+        return np.array([*given, 1], working)
 
 
 def _computed_as(dtype: DType) -> DType:

@@ -10,7 +10,17 @@ from typing import NamedTuple
 from fastops._dtypes import INT64, UINT8, DType
 from fastops._engine import grid
 from fastops._engine.gemm.epilogue import Epilogue, factors
-from fastops._engine.gemm.jobs import Job, Matrix, Word, address_of, call, flattened, load, read, working_dtype
+from fastops._engine.gemm.jobs import (
+    Job,
+    Matrix,
+    Word,
+    address_of,
+    call,
+    flattened,
+    load,
+    read,
+    working_dtype,
+)
 from fastops._engine.gemm.kernels import clamped_rows
 from fastops._engine.gemm.packing import Packing
 from fastops._engine.gemm.tile import accumulate
@@ -89,14 +99,19 @@ def _pieces(work: Lanes, block: Lanes) -> Iterator[tuple[Header, Job, Lanes]]:
             offsets.value = tuple(x + index * entry[1 + k] for k, x in enumerate(offsets.value))
         found = offsets.value
         a, b, out, addend = (
-            matrix._replace(address=arguments[k] + found[k]) for k, matrix in enumerate(plan.operands)
+            matrix._replace(address=arguments[k] + found[k])
+            for k, matrix in enumerate(plan.operands)
         )
         rows, cols, depth, items = (
             at_most(whole - start, most)
             for whole, start, most in zip(plan.whole, found[4:], plan.piece, strict=True)
         )
         alpha = arguments[4]
-        yield plan, Job(a, b, out, addend, rows, cols, depth, alpha, alpha + plan.staging.itemsize), items
+        yield (
+            plan,
+            Job(a, b, out, addend, rows, cols, depth, alpha, alpha + plan.staging.itemsize),
+            items,
+        )
 
 
 @functools.cache
@@ -149,7 +164,9 @@ def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
 
 
 @functools.cache
-def tiny_task(dtype: DType, rows: int, cols: int, depth: int | None, dense: bool, epilogue: Epilogue) -> int:
+def tiny_task(
+    dtype: DType, rows: int, cols: int, depth: int | None, dense: bool, epilogue: Epilogue
+) -> int:
     """The task for many short rows: each is one vector, `rows` go together, and nothing is packed.
 
     A `depth` that is given is unrolled. `dense` is about the rows of `b`.
@@ -169,7 +186,9 @@ def tiny_task(dtype: DType, rows: int, cols: int, depth: int | None, dense: bool
         addends: list[Number] = [None] * rows
         if epilogue.adds:
             step = None if epilogue.dense_addend else job.prior.col_step
-            addends = [load(x, cols, step) for x in clamped_rows(job.prior, row, rows, job.rows, dtype)]
+            addends = [
+                load(x, cols, step) for x in clamped_rows(job.prior, row, rows, job.rows, dtype)
+            ]
         outs = clamped_rows(job.target, row, rows, job.rows, dtype)
         for pointer in (lines[0], job.b.row(0, dtype), outs[0]):
             pointer.plus_bytes(_TINY_BYTES_AHEAD).prefetch(rows * cols)
