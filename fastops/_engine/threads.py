@@ -5,13 +5,14 @@ under concurrent calls, and OpenMP dies in a forked child and resets torch's thr
 and in any forked child, the same blocks run on Python threads without the GIL.
 """
 
+import collections
 import contextlib
 import ctypes
 import operator
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -67,6 +68,32 @@ def finish(pending: bytes, keep_alive: object) -> int:
     else:
         _run_on_python_threads(memory, seats, keep_alive)
     return int(work["status"][0])
+
+
+def run_all(jobs: Sequence[Callable[[], None]]) -> None:
+    """Call functions that release the GIL, such as NumPy's, on this thread and the helpers."""
+    futures = [Future[None]() for _ in jobs]
+    waiting = collections.deque(zip(jobs, futures, strict=True))
+
+    def attend() -> None:
+        while True:
+            try:
+                job, future = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
+
+    try:
+        for _ in range(_start_helpers(min(len(jobs), get_num_threads()) - 1)):
+            _requests.put(attend)
+        attend()
+    finally:
+        waiting.clear()  # after Ctrl-C, start no more
+    for future in futures:
+        future.result()
 
 
 def _numba_pool() -> int:

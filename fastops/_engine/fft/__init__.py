@@ -1,0 +1,1 @@
+"""Fourier transforms: our kernels, vectorised across the batch, and pocketfft for the rest."""

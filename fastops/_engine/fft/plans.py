@@ -1,0 +1,269 @@
+"""Choosing the stages and tables of a transform whose signals fit the cache."""
+
+import enum
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import grid
+from fastops._engine.fft import stages
+from fastops._simd import target
+from fastops._simd.memory import CACHE_LINE
+
+MOST_POINTS = 8192  # a group's buffer then takes up to 1 MB
+_ODD_RADICES = (3, 5, 7, 11, 13)
+_BLOCK_BYTES = 1 << 15
+
+
+class Kind(enum.Enum):
+    FORWARD = "fft"
+    BACKWARD = "ifft"
+    FROM_REAL = "rfft"
+    TO_REAL = "irfft"
+
+    @property
+    def is_forward(self) -> bool:
+        return self in (Kind.FORWARD, Kind.FROM_REAL)
+
+    @property
+    def on_complex(self) -> "Kind":
+        """The complex transform in the same direction."""
+        return Kind.FORWARD if self.is_forward else Kind.BACKWARD
+
+
+class Transform(NamedTuple):
+    """One axis's transform: its input is cut or padded to what `length` samples call for."""
+
+    kind: Kind
+    length: int
+    real: DType  # float32 or float64
+    scale: float = 1.0
+
+    @property
+    def source_dtype(self) -> DType:
+        return self.real if self.kind is Kind.FROM_REAL else dt.complex_dtype(self.real)
+
+    @property
+    def target_dtype(self) -> DType:
+        return self.real if self.kind is Kind.TO_REAL else dt.complex_dtype(self.real)
+
+    @property
+    def source_length(self) -> int:
+        return self.length // 2 + 1 if self.kind is Kind.TO_REAL else self.length
+
+    @property
+    def target_length(self) -> int:
+        return self.length // 2 + 1 if self.kind is Kind.FROM_REAL else self.length
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether two real samples make a point."""
+        return self.kind in (Kind.FROM_REAL, Kind.TO_REAL) and self.length % 2 == 0
+
+    @property
+    def points(self) -> int:
+        return self.length // 2 if self.is_paired else self.length
+
+
+class Layout(NamedTuple):
+    """Dense slabs of signals. In a slab they are rows, or else columns."""
+
+    slabs: int
+    signals: int
+    given: int  # elements in each signal of the source
+    from_rows: bool
+    to_rows: bool
+
+
+@functools.lru_cache(maxsize=256)
+def fits(points: int) -> bool:
+    return points <= (MOST_POINTS if is_smooth(points) else MOST_POINTS // 2)
+
+
+def is_smooth(points: int) -> bool:
+    return math.prod(radices(points)) == points
+
+
+def radices(points: int) -> list[int]:
+    """The factors of `points` that we have butterflies for, in the order of their stages."""
+    found = []
+    for radix in (8, 4, 2, *_ODD_RADICES):
+        while points % radix == 0:
+            found.append(radix)
+            points //= radix
+    return found
+
+
+def full_width(real: DType) -> int:
+    return target.register_bytes() // real.itemsize
+
+
+def roots(exponents: np.ndarray, length: int) -> np.ndarray:
+    """exp(-2 pi i k / length) in double precision. Quarter turns are taken out exactly."""
+    quarters = (4 * exponents + length // 2) // length
+    rest = (4 * exponents - quarters * length) / length
+    return np.array([1, -1j, -1, 1j])[quarters % 4] * np.exp(-0.5j * np.pi * rest)
+
+
+class Plan:
+    """With `twist`, element j of signal k is first turned by j k / twist of a clockwise turn."""
+
+    def __init__(self, transform: Transform, layout: Layout, threads: int, twist: int = 0) -> None:
+        self._transform, self._layout = transform, layout
+        self._complex = dt.complex_dtype(transform.real)
+        # Scalar code rounds as a lane does, and spares a lone signal the transposes.
+        self._width = width = full_width(transform.real) if layout.signals > 1 else 1
+        self._tables: list[np.ndarray] = []
+        self._words: list[int] = []
+        self._start = 0  # the point of the buffer at which the signals now begin
+        self._room = transform.points + 1  # in points
+        self._load()
+        if twist:
+            self._twist(twist)
+        self._store(self._compute())
+
+        buffer_bytes = self._room * width * self._complex.itemsize + CACHE_LINE
+        groups = layout.slabs * -(-layout.signals // width)
+        per_block = max(_BLOCK_BYTES // buffer_bytes, 1)
+        strides = []
+        for length, dtype, rows in (
+            (layout.given, transform.source_dtype, layout.from_rows),
+            (transform.target_length, transform.target_dtype, layout.to_rows),
+        ):
+            strides += [
+                n * dtype.itemsize for n in (layout.signals * length, length if rows else 1)
+            ]
+        count = len(self._words) // stages.STAGE_WORDS
+        walk = [width, layout.signals, groups, per_block, *strides, buffer_bytes, count]
+        words = [*stages.Walk._make(walk), *self._words]
+        blocks = -(-groups // per_block)
+        seats, nanoseconds = min(blocks, threads), groups * (50 + 5 * self._room * count)
+        self._buffers = (seats * buffer_bytes,)
+        self._grid = grid.Grid(stages.task(), blocks, nanoseconds, words, seats)
+
+    def run(self, source: np.ndarray, result: np.ndarray) -> None:
+        # The tables go along so that they outlive every thread, even after Ctrl-C.
+        self._grid.run(source, result, grid.empty(self._buffers, dt.UINT8), *self._tables)
+
+    def _add(
+        self,
+        stage: Callable[..., None],
+        *settings: Any,
+        dtype: DType | None = None,
+        constants: tuple[int, ...] = (),
+    ) -> None:
+        """Tables among the settings are stored as int32, or in the transform's precision."""
+        stored = {"i": dt.INT32, "f": self._transform.real, "c": self._complex}
+        words = [
+            stages.address_of(
+                stage, stored["f"] if dtype is None else dtype, self._width, *constants
+            ),
+            self._start * self._width * self._complex.itemsize,
+        ]
+        for setting in settings:
+            if isinstance(setting, np.ndarray):
+                self._tables.append(setting.astype(stored[setting.dtype.kind], order="C"))
+                setting = self._tables[-1].ctypes.data
+            words.append(setting)
+        self._words += words + [0] * (stages.STAGE_WORDS - len(words))
+
+    def _load(self) -> None:
+        dtype, wanted = self._transform.source_dtype, self._transform.source_length
+        _, signals, given, from_rows, _ = self._layout
+        count, parts = min(given, wanted), 1 + (dtype in dt.COMPLEX)
+        if from_rows:
+            self._add(stages.load_rows, given * dtype.itemsize, count * parts)
+        else:
+            self._add(stages.load_columns, signals * dtype.itemsize, count, dtype=dtype)
+        if count < wanted:
+            self._add(stages.clear, count * parts, wanted * parts)
+
+    def _store(self, cells: np.ndarray) -> None:
+        dtype, count = self._transform.target_dtype, self._transform.target_length
+        scale = np.array(self._transform.scale, float)
+        if self._layout.to_rows:
+            self._add(stages.store_rows, count * dtype.itemsize, cells.size, cells, scale)
+        else:
+            step = self._layout.signals * dtype.itemsize
+            self._add(stages.store_columns, step, count, cells, scale, dtype=dtype)
+
+    def _twist(self, turn: int) -> None:
+        points = np.arange(self._transform.source_length) * (1 if turn > 0 else -1)
+        by_lane = roots(np.outer(points, np.arange(self._width)), abs(turn))
+        by_group = roots(
+            np.outer(np.arange(0, self._layout.signals, self._width), points), abs(turn)
+        )
+        self._add(stages.twist, len(points), np.stack([by_lane.real, by_lane.imag], 1), by_group)
+
+    def _compute(self) -> np.ndarray:
+        """Returns the cells that hold the result."""
+        transform = self._transform
+        kind, length, points = transform.kind, transform.length, transform.points
+        quarter = np.arange(points // 2 + 1)
+        if kind is Kind.TO_REAL and transform.is_paired:
+            self._add(stages.tangle, points, roots(-quarter, length))
+        elif kind is not kind.on_complex and not transform.is_paired:
+            self._make_complex()
+        order = self._decimate(points) if is_smooth(points) else self._convolve(points)
+        if not kind.is_forward:  # the backward transform is the forward one, read from the end
+            order = order[-np.arange(points)]
+        if kind is Kind.FROM_REAL and transform.is_paired:
+            self._add(stages.untangle, points, order, roots(quarter, length) / 2)
+            order = np.append(order, points)
+        elif kind is Kind.FROM_REAL:
+            self._add(stages.clear, 1, 2)  # the first bin is real
+            order = order[: transform.target_length]
+        elif kind is Kind.TO_REAL and not transform.is_paired:
+            return 2 * order
+        return np.add.outer(2 * order, (0, 1))
+
+    def _make_complex(self) -> None:
+        """A real signal of odd length takes zeros for imaginary parts; its spectrum, a mirror."""
+        length = self._transform.length
+        index, signs = np.arange(length), np.ones((length, 2))
+        if self._transform.kind is Kind.FROM_REAL:
+            zero, cells = length, np.stack([index, np.full(length, length)], 1)
+        else:
+            zero, cells = 1, np.add.outer(2 * np.minimum(index, length - index), (0, 1))
+            signs[2 * index > length, 1] = -1
+        self._add(stages.clear, zero, zero + 1)
+        self._add(stages.pick, 2 * length, cells.size, cells, signs)
+        self._start, self._room = length, 2 * length
+
+    def _decimate(self, points: int) -> np.ndarray:
+        """The forward transform. Returns the point at which each bin is left."""
+        span, order = points, np.zeros(1, np.intp)
+        for radix in radices(points):
+            span //= radix
+            order = np.add.outer(span * np.arange(radix), order).ravel()
+            if span == 1:
+                self._add(stages.finish, points, constants=(radix,))
+            else:
+                twiddles = roots(np.outer(np.arange(span), np.arange(1, radix)), radix * span)
+                self._add(stages.decimate, points, span, twiddles, constants=(radix,))
+        return order
+
+    def _convolve(self, points: int) -> np.ndarray:
+        """`_decimate` for any length, as a convolution with a chirp (Bluestein)."""
+        padded = min(odd << (-(-2 * points // odd) - 1).bit_length() for odd in (1, 3, 5))
+        index = np.arange(points)
+        chirp, response = roots(index**2, 2 * points), np.zeros(padded, complex)
+        response[index] = response[-index] = chirp.conj()
+        self._room = 2 * padded
+        self._weigh(index, chirp, padded)
+        self._add(stages.clear, 2 * points, 2 * padded)
+        self._weigh(self._decimate(padded), np.fft.fft(response, norm="forward"), 0)
+        self._weigh(self._decimate(padded)[-index], chirp, padded)
+        return index
+
+    def _weigh(self, order: np.ndarray, weights: np.ndarray, to: int) -> None:
+        self._add(stages.weigh, to - self._start, len(order), order, weights)
+        self._start = to
+
+
+plan = functools.lru_cache(maxsize=64)(Plan)

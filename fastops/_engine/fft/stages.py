@@ -1,0 +1,261 @@
+"""The native stages that a transform is put together from, and the task that runs them.
+
+A group of `width` signals is transformed at once, each in its own lane of a buffer. So the
+arithmetic needs no shuffles, and no signal affects another. The buffer is a row of *cells*, one
+vector each. A *point* is two cells, its real and imaginary parts; two samples of a real signal
+thus make one point with no work.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from fastops._dtypes import COMPLEX, INT32, INT64, DType, real_dtype
+from fastops._engine.fft.butterflies import butterfly, plus_and_minus_i, rotated
+from fastops._engine.grid import traced_plan_and_arguments
+from fastops._engine.movers import transposed
+from fastops._simd import trace
+from fastops._simd.complex import Complex
+from fastops._simd.flow import steps, when
+from fastops._simd.kernel import compile_kernel
+from fastops._simd.lanes import Lanes, at_most, constant, where
+from fastops._simd.memory import CACHE_LINE, Pointer
+
+STAGE_WORDS = 6  # a stage's address, where in the buffer its cells start, and its settings
+_GROUP_WORDS = 5
+_ROWS_AHEAD = 12  # to prefetch, where the hardware sees no pattern
+
+
+class Group(NamedTuple):
+    """The signals that a stage works on."""
+
+    dtype: DType  # of a sample or a bin, for stages that load or store; else of a cell
+    width: int
+    buffer: Lanes
+    source: Lanes
+    target: Lanes
+    signals: Lanes  # at most `width`
+    number: Lanes  # among the groups of its slab
+
+    def cell(self, index: Lanes | int) -> Pointer:
+        return Pointer.at(self.buffer, real_dtype(self.dtype)) + index * self.width
+
+    def get(self, point: Lanes | int) -> Complex:
+        return Complex(*(self.cell(2 * point + part).load(self.width) for part in (0, 1)))
+
+    def put(self, point: Lanes | int, value: Complex) -> None:
+        for part, lanes in enumerate(value):
+            self.cell(2 * point + part).store(lanes)
+
+    def zeros(self) -> Lanes:
+        return constant(0, real_dtype(self.dtype), self.width)
+
+    def factor(self, table: Lanes, index: Lanes | int) -> Complex:
+        """An entry of a table of complex numbers."""
+        parts = Pointer.at(table, self.dtype) + 2 * index
+        return Complex(parts[0], parts[1])
+
+    def rows(self, start: Lanes, step: Lanes) -> list[Pointer]:
+        """Where each lane's signal lies. Spare lanes repeat the last, loads and stores alike."""
+        first = Pointer.at(start, self.dtype)
+        lanes = (self.signals.like(lane) for lane in range(self.width))
+        return [first.plus_bytes(at_most(lane, self.signals - 1) * step) for lane in lanes]
+
+
+@functools.cache
+def address_of(stage: Callable[..., None], dtype: DType, width: int, *constants: Any) -> int:
+    """`stage(group, *constants, *settings)` as a native function of the settings and the group."""
+    count = len(inspect.signature(stage).parameters) - 1 - len(constants)
+
+    def body(settings: Lanes, group: Lanes, _: Lanes) -> None:
+        (buffer, *rest), (start, *values) = _words(group, _GROUP_WORDS), _words(settings, 1 + count)
+        stage(Group(dtype, width, buffer + start, *rest), *constants, *values)
+
+    return compile_kernel(body).address
+
+
+def _words(address: Lanes, count: int) -> list[Lanes]:
+    return [Pointer.at(address, INT64)[index] for index in range(count)]
+
+
+def _lookup(table: Lanes, index: Lanes | int) -> Lanes:
+    return Pointer.at(table, INT32)[index].to(INT64)
+
+
+def load_rows(group: Group, step: Lanes, cells: Lanes) -> None:
+    """From contiguous signals, `step` bytes apart. The last square overlaps the one before."""
+    width, rows = group.width, group.rows(group.source, step)
+    for first in steps(0, where(cells < width, 0, cells), width):
+        first = at_most(first, cells - width)
+        for cell, lanes in enumerate(transposed([(row + first).load(width) for row in rows])):
+            group.cell(first + cell).store(lanes)
+    with when(cells < width):
+        for index in steps(0, cells):
+            for lane, row in enumerate(rows):
+                group.cell(index)[lane] = row[index]
+
+
+def store_rows(group: Group, step: Lanes, cells: Lanes, order: Lanes, scale: Lanes) -> None:
+    """The reverse of `load_rows`, from the cells that `order` lists."""
+    width, rows = group.width, group.rows(group.target, step)
+    factor = Pointer.at(scale, group.dtype)[0]
+    for first in steps(0, where(cells < width, 0, cells), width):
+        first = at_most(first, cells - width)
+        square = [group.cell(_lookup(order, first + cell)).load(width) for cell in range(width)]
+        for row, lanes in zip(rows, transposed([x * factor for x in square]), strict=True):
+            (row + first).store(lanes)
+    with when(cells < width):
+        for index in steps(0, cells):
+            cell = group.cell(_lookup(order, index))
+            for lane, row in enumerate(rows):
+                row[index] = cell[lane] * factor
+
+
+def load_columns(group: Group, step: Lanes, count: Lanes) -> None:
+    """From signals that lie side by side, with their `count` elements `step` bytes apart."""
+    for index in steps(0, count):
+        row = Pointer.at(group.source + index * step, group.dtype)
+        row.plus_bytes(_ROWS_AHEAD * step).prefetch(group.width + 1)
+        value = row.load_some(group.signals, group.width)
+        if group.dtype in COMPLEX:
+            group.put(index, value)
+        else:
+            group.cell(index).store(value)
+
+
+def store_columns(group: Group, step: Lanes, count: Lanes, order: Lanes, scale: Lanes) -> None:
+    """The reverse of `load_columns`, from the cells that `order` lists."""
+    factor = Pointer.at(scale, real_dtype(group.dtype))[0]
+
+    def part(index: Lanes) -> Lanes:
+        return group.cell(_lookup(order, index)).load(group.width) * factor
+
+    for index in steps(0, count):
+        row = Pointer.at(group.target + index * step, group.dtype)
+        row.plus_bytes(_ROWS_AHEAD * step).prefetch(group.width + 1)
+        if group.dtype in COMPLEX:
+            row.store_some(group.signals, Complex(part(2 * index), part(2 * index + 1)))
+        else:
+            row.store_some(group.signals, part(index))
+
+
+def clear(group: Group, first: Lanes, stop: Lanes) -> None:
+    for index in steps(first, stop):
+        group.cell(index).store(group.zeros())
+
+
+def pick(group: Group, to: Lanes, cells: Lanes, order: Lanes, signs: Lanes) -> None:
+    """Copy the cells that `order` lists to cell `to` and on, each times its sign."""
+    for index in steps(0, cells):
+        lanes = group.cell(_lookup(order, index)).load(group.width)
+        group.cell(to + index).store(lanes * Pointer.at(signs, group.dtype)[index])
+
+
+def weigh(group: Group, to: Lanes, points: Lanes, order: Lanes, weights: Lanes) -> None:
+    """Copy the points that `order` lists to point `to` and on, each times its weight."""
+    for index in steps(0, points):
+        point = group.get(_lookup(order, index))
+        group.put(to + index, rotated(point, group.factor(weights, index)))
+
+
+def twist(group: Group, points: Lanes, by_lane: Lanes, by_group: Lanes) -> None:
+    """Turn each point of each signal by its own twiddle, given as the product of two."""
+    lanes = group._replace(buffer=by_lane)
+    for index in steps(0, points):
+        twiddle = rotated(lanes.get(index), group.factor(by_group, group.number * points + index))
+        group.put(index, rotated(group.get(index), twiddle))
+
+
+def decimate(group: Group, radix: int, points: Lanes, span: Lanes, twiddles: Lanes) -> None:
+    """Split each transform of `radix * span` points into `radix` of `span` points, in place."""
+    for start in steps(0, points, radix * span):
+        for offset in steps(0, span):
+            places = [start + offset + span * leg for leg in range(radix)]
+            first, *rest = butterfly([group.get(place) for place in places])
+            group.put(places[0], first)
+            for leg, value in enumerate(rest):
+                twiddle = group.factor(twiddles, offset * (radix - 1) + leg)
+                group.put(places[leg + 1], rotated(value, twiddle))
+
+
+def finish(group: Group, radix: int, points: Lanes) -> None:
+    """The last `decimate`, whose twiddles are all 1."""
+    for start in steps(0, points, radix):
+        for leg, value in enumerate(butterfly([group.get(start + leg) for leg in range(radix)])):
+            group.put(start + leg, value)
+
+
+def untangle(group: Group, points: Lanes, order: Lanes, twiddles: Lanes) -> None:
+    """From the transform of a real signal's pairs of samples to its spectrum, in place.
+
+    Bin k is at point `order[k]`. With a = Z[k] and b = conj(Z[-k]), the even samples contribute
+    (a + b) / 2 and the odd ones -i (a - b) / 2, turned by a twiddle. `twiddles` hold that half.
+    """
+    real, imag = group.get(0)
+    group.put(0, Complex(real + imag, group.zeros()))
+    group.put(points, Complex(real - imag, group.zeros()))
+    for k in steps(1, (points >> 1) + 1):
+        low, high = _lookup(order, k), _lookup(order, points - k)
+        a, b = group.get(low), group.get(high).conjugate()
+        plus, minus = plus_and_minus_i((a + b) * 0.5, rotated(a - b, group.factor(twiddles, k)))
+        group.put(high, plus.conjugate())
+        group.put(low, minus)
+
+
+def tangle(group: Group, points: Lanes, twiddles: Lanes) -> None:
+    """Twice the inverse of `untangle`, in natural order. The end bins count as real."""
+    first, last = group.get(0).real, group.get(points).real
+    group.put(0, Complex(first + last, first - last))
+    for k in steps(1, (points >> 1) + 1):
+        a, b = group.get(k), group.get(points - k).conjugate()
+        plus, minus = plus_and_minus_i(a + b, rotated(a - b, group.factor(twiddles, k)))
+        group.put(points - k, minus.conjugate())
+        group.put(k, plus)
+
+
+class Walk(NamedTuple):
+    """The start of a plan, before its stages. Signals are numbered by slab, then within a slab."""
+
+    width: Any
+    signals: Any  # in a slab
+    groups: Any  # in all slabs
+    groups_per_block: Any
+    source_slab: Any  # this and the next three are steps in bytes
+    source_signal: Any
+    target_slab: Any
+    target_signal: Any
+    buffer_bytes: Any
+    stages: Any
+
+
+@functools.cache
+def task() -> int:
+    """Runs the stages over a block's groups. Its arguments are source, target and buffers."""
+
+    def body(work: Lanes, block: Lanes, seat: Lanes) -> None:
+        plan, arguments = traced_plan_and_arguments(work)
+        walk = Walk(*(plan[index] for index in range(len(Walk._fields))))
+        group = Pointer.on_stack(INT64, _GROUP_WORDS)
+        group[0] = (arguments[2] + seat * walk.buffer_bytes + (CACHE_LINE - 1)) & -CACHE_LINE
+        groups_per_slab = (walk.signals + walk.width - 1) // walk.width
+        first = block * walk.groups_per_block
+        for index in steps(first, at_most(first + walk.groups_per_block, walk.groups)):
+            slab, group[4] = index // groups_per_slab, index % groups_per_slab
+            signal = group[4] * walk.width
+            group[1] = arguments[0] + slab * walk.source_slab + signal * walk.source_signal
+            group[2] = arguments[1] + slab * walk.target_slab + signal * walk.target_signal
+            group[3] = at_most(walk.signals - signal, walk.width)
+            for number in steps(0, walk.stages):
+                stage = plan + len(walk) + number * STAGE_WORDS
+                _call(stage[0], stage + 1, group)
+
+    return compile_kernel(body).address
+
+
+def _call(address: Lanes, settings: Pointer, group: Pointer) -> None:
+    builder, word = trace.emit(), address.ir.type
+    function = builder.inttoptr(address.ir, ir.FunctionType(word, [word] * 3).as_pointer())
+    builder.call(function, [*(builder.ptrtoint(x.ir, word) for x in (settings, group)), word(0)])

@@ -1,0 +1,136 @@
+"""A transform along one axis of any array."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastops._dtypes import DType, complex_dtype
+from fastops._engine import grid, threads
+from fastops._engine.fft import plans
+from fastops._engine.fft.plans import Kind, Layout, Transform
+from fastops._engine.pointwise import Pointwise
+
+_SHORTEST_FACTOR = 16  # fewer signals would leave lanes idle
+
+Converter = Callable[[DType], Pointwise]
+
+
+def along(x: np.ndarray, axis: int, transform: Transform, converter: Converter) -> np.ndarray:
+    """The transform of a non-empty array, as a new one. `converter` gives a kernel that casts."""
+    shape = x.shape
+    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    has_kernel = plans.fits(transform.points)
+    if inner > 1 and (not has_kernel or 2 * inner <= plans.full_width(transform.real)):
+        return along(x.swapaxes(axis, -1), x.ndim - 1, transform, converter).swapaxes(axis, -1)
+    dtype = transform.source_dtype
+    if x.dtype != dtype or not x.flags.c_contiguous:
+        x = x[(slice(None),) * axis + (slice(transform.source_length),)]
+        x = converter(dtype).run(x, out=grid.empty(x.shape, dtype))
+    result_shape = (*shape[:axis], transform.target_length, *shape[axis + 1 :])
+    result = grid.empty(result_shape, transform.target_dtype)
+    given = x.shape[axis]
+    if has_kernel and inner == 1:
+        _run(transform, Layout(1, outer, given, True, True), x, result)
+    elif has_kernel:
+        _run(transform, Layout(outer, inner, given, False, False), x, result)
+    else:
+        long = _in_two_passes if _factors(transform.length) else _pocketfft
+        long(x.reshape(outer, given), result.reshape(outer, -1), transform)
+    return result
+
+
+def _run(
+    transform: Transform, layout: Layout, x: np.ndarray, result: np.ndarray, twist: int = 0
+) -> None:
+    plans.plan(transform, layout, threads.get_num_threads(), twist).run(x, result)
+
+
+@functools.lru_cache(maxsize=256)
+def _factors(length: int) -> tuple[int, int] | None:
+    """The two closest factors that have kernels, the smaller first."""
+    for small in range(min(math.isqrt(length), plans.MOST_POINTS), _SHORTEST_FACTOR - 1, -1):
+        pair = small, length // small
+        if length % small == 0 and all(map(plans.fits, pair)):
+            return pair
+    return None
+
+
+def _in_two_passes(rows: np.ndarray, result: np.ndarray, transform: Transform) -> None:
+    """Read each long signal as a matrix: transform its columns, twist, and transform its rows.
+
+    A real signal's spectrum is in the matrix only as far as the middle of each row.
+    """
+    kind, length, real, scale = transform
+    short, long = _factors(length) or (1, length)
+    rows, count = _resized(rows, transform.source_length), len(rows)
+    half, complex_ = short // 2 + 1, complex_dtype(real)
+    if kind is Kind.TO_REAL:
+        rows = _folded(rows, short, long)
+        first, second, across = Transform(Kind.BACKWARD, long, real), (kind, short), half
+    else:
+        first, second, across = Transform(kind, short, real), (kind.on_complex, long), long
+    middle = grid.empty((count, first.target_length, across), complex_)
+    _run(first, Layout(count, across, first.length, False, False), rows, middle)
+    last = grid.empty((count, long, half), complex_) if kind is Kind.FROM_REAL else result
+    layout, twist = Layout(*middle.shape, True, False), length if kind.is_forward else -length
+    _run(Transform(*second, real, scale), layout, middle, last, twist)
+    if kind is Kind.FROM_REAL:
+        _unfold(last, result, short)
+
+
+def _resized(rows: np.ndarray, length: int) -> np.ndarray:
+    if rows.shape[1] == length:
+        return rows
+    resized, kept = grid.empty((len(rows), length), rows.dtype), min(rows.shape[1], length)
+    resized[:, :kept], resized[:, kept:] = rows[:, :kept], 0
+    return resized
+
+
+def _as_matrices(spectra: np.ndarray, short: int) -> tuple[np.ndarray, np.ndarray]:
+    """Views of the whole rows of `short` bins, and of the rest."""
+    whole = spectra.shape[1] // short * short
+    return spectra[:, :whole].reshape(len(spectra), -1, short), spectra[:, whole:]
+
+
+def _unfold(folded: np.ndarray, spectra: np.ndarray, short: int) -> None:
+    """Bins in the right half of a row are conjugates of those that mirror them, in the left."""
+    (body, rest), (_, long, half) = _as_matrices(spectra, short), folded.shape
+    whole = body.shape[1]
+    body[:, :, :half], rest[...] = folded[:, :whole], folded[:, whole, : rest.shape[1]]
+    np.conjugate(folded[:, : -whole - 1 : -1, short - half : 0 : -1], out=body[:, :, half:])
+    _make_ends_real(spectra[:, 0], spectra[:, -1], short * long)
+
+
+def _folded(spectra: np.ndarray, short: int, long: int) -> np.ndarray:
+    """The reverse of `_unfold`."""
+    (body, rest), half = _as_matrices(spectra, short), short // 2 + 1
+    whole, ends = body.shape[1], rest.shape[1]
+    folded = grid.empty((len(spectra), long, half), spectra.dtype)
+    np.conjugate(body[:, ::-1, :-half:-1], out=folded[:, -whole:, 1:])
+    np.conjugate(spectra[:, whole * short : 0 : -short], out=folded[:, -whole:, 0])
+    folded[:, :whole], folded[:, whole, :ends] = body[:, :, :half], rest
+    _make_ends_real(folded[:, 0, 0], folded[:, whole, ends - 1], short * long)
+    return folded
+
+
+def _make_ends_real(first: np.ndarray, last: np.ndarray, length: int) -> None:
+    first.imag = 0
+    if length % 2 == 0:
+        last.imag = 0
+
+
+def _pocketfft(rows: np.ndarray, result: np.ndarray, transform: Transform) -> None:
+    """For long signals with a large prime factor."""
+    kind, length, real, scale = transform
+    function, unscaled = getattr(np.fft, kind.value), "backward" if kind.is_forward else "forward"
+
+    def run(row: int) -> None:
+        with np.errstate(all="ignore"):
+            function(rows[row], length, norm=unscaled, out=result[row])
+            if scale != 1:
+                parts = result[row].view(real)
+                parts *= scale
+
+    threads.run_all([functools.partial(run, row) for row in range(len(rows))])
