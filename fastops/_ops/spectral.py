@@ -1,0 +1,132 @@
+"""Eigenvalues and singular values, from the LAPACK that NumPy ships.
+
+LAPACK may loop for ever or print on input that is not finite, so it never sees any.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import operands
+from fastops._engine.delivery import deliver, deliver_all
+from fastops._ops.define import ArrayLike, Out, Tensor, operator
+
+LAPACK_DTYPES = dt.INEXACT - dt.HALF
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def as_matrices(
+    name: str, value: Any, square: bool = False, takes: frozenset[DType] = LAPACK_DTYPES
+) -> ndarray:
+    """A checked matrix or batch of them, in native byte order."""
+    matrices = operands.as_tensor(name, value)
+    dtype, shape = dt.canonical(name, matrices.dtype), matrices.shape
+    if dtype not in takes:
+        raise TypeError(f"{name}: not defined for {dtype}")
+    if len(shape) < 2 or (square and shape[-1] != shape[-2]):
+        raise ValueError(f"{name}: expected {'square ' * square}matrices, got shape {shape}")
+    return matrices.astype(dtype, copy=False)
+
+
+def _decompose(
+    name: str,
+    routine: Callable[[ndarray], Sequence[ndarray]],
+    matrices: ndarray,
+    refused: Callable[[ndarray], ndarray] | None = np.isnan,
+) -> Sequence[ndarray]:
+    """A matrix with a `refused` element is an error. Any other that is not finite gives NaN."""
+    with np.errstate(all="ignore"):
+        spoilt = None
+        if not np.isfinite(matrices).all():
+            if refused and len(places := np.argwhere(refused(matrices))):
+                *batch, row, column = place = tuple(places[0].tolist())
+                which = f"matrix {tuple(batch)} of the batch" if batch else "the matrix"
+                raise np.linalg.LinAlgError(
+                    f"{name}: {which} has {matrices[place]} at ({row}, {column})"
+                )
+            spoilt = ~np.isfinite(matrices).all((-2, -1))
+            matrices = np.where(spoilt[..., None, None], 0, matrices)
+        try:
+            results = routine(matrices)
+        except np.linalg.LinAlgError as error:
+            raise np.linalg.LinAlgError(f"{name}: {error}") from None
+    if spoilt is not None:
+        for result in results:
+            result[spoilt] = complex(np.nan, np.nan) if result.dtype in dt.COMPLEX else np.nan
+    return results
+
+
+def singular_values(name: str, matrices: ndarray) -> ndarray:
+    """Of checked matrices, from the largest down."""
+    return _decompose(name, lambda x: [np.linalg.svd(x, compute_uv=False)], matrices)[0]
+
+
+def _as_complex(result: ndarray) -> ndarray:
+    """NumPy drops imaginary parts that are all zero."""
+    return result.astype(dt.complex_dtype(result.dtype), copy=False)
+
+
+@operator(name="linalg.eig")
+def eig(input: ArrayLike, *, out: Sequence[Tensor] | None = None) -> EigResult:
+    """The complex eigenvalues of square matrices, in no order, and unit eigenvectors as columns."""
+    name = "linalg.eig"
+    matrices = as_matrices(name, input, square=True)
+    results = _decompose(name, np.linalg.eig, matrices, refused=lambda x: ~np.isfinite(x))
+    return EigResult(*deliver_all(name, [_as_complex(x) for x in results], out, (input,)))
+
+
+@operator(name="linalg.eigvals")
+def eigvals(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The complex eigenvalues of square matrices, in no order."""
+    name = "linalg.eigvals"
+    matrices = as_matrices(name, input, square=True)
+    (values,) = _decompose(name, lambda x: [_as_complex(np.linalg.eigvals(x))], matrices, None)
+    return deliver(name, values, out, (input,))
+
+
+@operator(name="linalg.eigh")
+def eigh(
+    input: ArrayLike, UPLO: Literal["L", "U"] = "L", *, out: Sequence[Tensor] | None = None
+) -> EigResult:
+    """The rising eigenvalues and the eigenvectors of Hermitian matrices, given by one triangle."""
+    name = "linalg.eigh"
+    matrices = as_matrices(name, input, square=True)
+    if not isinstance(UPLO, str) or UPLO.upper() not in ("L", "U"):
+        raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {UPLO!r}")
+    if not np.isfinite(matrices).all():  # the other triangle may hold anything
+        matrices = np.tril(matrices) if UPLO.upper() == "L" else np.triu(matrices)
+    results = _decompose(name, lambda x: np.linalg.eigh(x, UPLO), matrices)
+    return EigResult(*deliver_all(name, results, out, (input,)))
+
+
+@operator(name="linalg.svd")
+def svd(
+    A: ArrayLike,
+    full_matrices: bool = True,
+    *,
+    driver: str | None = None,
+    out: Sequence[Tensor] | None = None,
+) -> SVDResult:
+    """A = U @ diag(S) @ Vh, with S falling. Without `full_matrices`, U and Vh are cut to fit S."""
+    name = "linalg.svd"
+    matrices = as_matrices(name, A)
+    if not isinstance(full_matrices, bool | np.bool_):
+        raise TypeError(f"{name}: full_matrices must be a bool, got {full_matrices!r}")
+    if driver is not None:
+        raise ValueError(f"{name}: driver={driver!r} is for CUDA only")
+    results = _decompose(name, lambda x: np.linalg.svd(x, full_matrices), matrices)
+    return SVDResult(*deliver_all(name, results, out, (A,)))

@@ -1,0 +1,122 @@
+"""Eigenvalues, singular values, and what is built on them or on the inverse."""
+
+import math
+
+import numpy as np
+import pytest
+from catalogue import ROWS
+from opinfo import each_opinfo, samples, torchs_answer
+from support import LAYOUTS, assert_close, assert_same_bits, random
+
+import fastops as fo
+
+DECOMPOSITIONS = ["linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.svd"]
+
+
+def assert_near(got, want, dtype):
+    size = max(np.abs(want).max(initial=0), 1)
+    tolerance = 100 * np.finfo(dtype).eps * size
+    np.testing.assert_allclose(got, np.broadcast_to(want, got.shape), rtol=0, atol=tolerance)
+
+
+def assert_orthonormal(columns):
+    assert_near(columns.conj().swapaxes(-1, -2) @ columns, np.eye(columns.shape[-1]), columns.dtype)
+
+
+def parts(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+@each_opinfo(DECOMPOSITIONS)
+def test_decompositions_rebuild_torchs_samples(row, info):
+    for dtype, values, keywords in samples(row, info):
+        got, a = parts(row.ours(*values, **keywords)), values[0]
+        want = parts(torchs_answer(row, values, keywords, in_double=False))
+        assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in want]
+        if row.name == "linalg.svd":
+            (u, s, vh), k = got, min(a.shape[-2:])
+            assert_near(s, want[1], dtype)
+            assert_near(u[..., :k] * s[..., None, :] @ vh[..., :k, :], a, dtype)
+            assert_orthonormal(u)
+            assert_orthonormal(vh.swapaxes(-1, -2))
+            continue
+        gaps = abs(got[0][..., None] - want[0][..., None, :])
+        for axis in (-1, -2):
+            assert_near(gaps.min(axis, initial=1), 0, dtype)
+        if row.name == "linalg.eigh":
+            assert_near(got[0], want[0], dtype)
+            assert_orthonormal(got[1])
+            rebuilt = got[1] * got[0][..., None, :] @ got[1].conj().swapaxes(-1, -2)
+            triangle = np.tril if keywords.get("UPLO", "L") == "L" else np.triu
+            sign = -1 if triangle is np.tril else 1
+            assert_near(triangle(rebuilt, sign), triangle(a, sign), dtype)
+        elif row.name == "linalg.eig":
+            assert_near(a @ got[1], got[1] * got[0][..., None, :], dtype)
+            assert_near(np.linalg.norm(got[1], axis=-2), 1, dtype)
+
+
+@pytest.mark.parametrize("name", DECOMPOSITIONS)
+def test_layouts_and_out(name):
+    op, a = ROWS[name].ours, random("f4", 2, 5, 5)
+    want = parts(op(a))
+    for layout in LAYOUTS.values():
+        outs = tuple(np.zeros_like(x) for x in want)
+        got = parts(op(layout(a), out=outs if len(outs) > 1 else outs[0]))
+        for result, out, expected in zip(got, outs, want, strict=True):
+            assert result is out
+            assert_same_bits(out, expected)
+    assert {type(x) for x in parts(op(fo.asarray(a)))} == {fo.Array}
+
+
+def test_a_bad_out_leaves_the_others_alone():
+    u, s = np.zeros((3, 3)), np.zeros(3)
+    for vh in (u, np.zeros((3, 2))):
+        with pytest.raises(ValueError, match="svd"):
+            fo.linalg.svd(random("f8", 3, 3), out=(u, s, vh))
+    assert not u.any()
+    assert not s.any()
+
+
+@pytest.mark.parametrize("name", DECOMPOSITIONS)
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_input_that_is_not_finite(name, value, capfd):
+    op, a = ROWS[name].ours, random("f8", 3, 4, 4)
+    a[1, 2, 0] = value
+    if name == "linalg.eig" or (math.isnan(value) and name != "linalg.eigvals"):
+        with pytest.raises(np.linalg.LinAlgError, match=r"matrix \(1,\) of the batch"):
+            op(a)
+    else:
+        for got, want in zip(parts(op(a)), parts(op(a[::2])), strict=True):
+            assert np.isnan(got[1]).all()
+            assert_same_bits(got[::2], want)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_eigh_reads_one_triangle():
+    a = random("c16", 4, 4)
+    spoilt = np.where(np.tri(4, dtype=bool), a, math.nan)
+    assert_close(fo.linalg.eigh(spoilt), fo.linalg.eigh(a))
+    assert_close(fo.linalg.eigh(spoilt.T, "U"), fo.linalg.eigh(a.T, "U"))
+
+
+@pytest.mark.parametrize("arguments", [(), (True,), ((2, 0),), ((0, 1), True)])
+def test_nuclear_norm(arguments):
+    values = [random("c8", 3, 4, 5), *arguments]
+    assert_close(fo.nuclear_norm(*values), torchs_answer(ROWS["nuclear_norm"], values, {}))
+
+
+@pytest.mark.parametrize(
+    ("error", "call"),
+    [
+        (TypeError, lambda m: fo.linalg.svd(m.astype(int))),
+        (TypeError, lambda m: fo.linalg.eigh(m.astype("f2"))),
+        (ValueError, lambda m: fo.linalg.svd(m[0])),
+        (ValueError, lambda m: fo.linalg.svd(m, driver="gesvd")),
+        (ValueError, lambda m: fo.linalg.eig(m[:2])),
+        (ValueError, lambda m: fo.linalg.eigh(m, "X")),
+        (TypeError, lambda m: fo.linalg.eigvals(m, out=m[0])),
+    ],
+)
+def test_refusals(error, call):
+    with pytest.raises(error, match="linalg"):
+        call(random("f4", 3, 3))
