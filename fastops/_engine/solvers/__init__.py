@@ -1,0 +1,1 @@
+"""Factorisations and the solvers on them."""

@@ -1,0 +1,127 @@
+"""Solving and factoring batches of matrices, by the kernels that suit their size.
+
+Operands are checked (batch, rows, columns) arrays of one native dtype, with any strides. A result
+is new memory, but may be a view with gaps. The choice of kernel never depends on the batch, so
+neither do a matrix's bits.
+"""
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._engine import grid
+from fastops._engine.pointwise import Pointwise
+from fastops._engine.solvers import blocked, strips, tiny
+from fastops._promotion import Promote
+
+_copy = Pointwise("copy", lambda x: x, Promote(dt.ALL))
+
+
+class Breakdown(Exception):
+    """The first matrix that failed, and the first bad element of its diagonal."""
+
+    def __init__(self, matrix: int, element: int) -> None:
+        self.matrix, self.element = matrix, element
+
+
+def dense(a: np.ndarray) -> np.ndarray:
+    return a if a.flags.c_contiguous else _copy.run(a, out=grid.empty(a.shape, a.dtype))
+
+
+def solve(name: str, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
+    """inverse(a) @ b, or the inverse itself."""
+    batch, n, k = (a if b is None else b).shape
+    if not a.size:
+        return np.empty((batch, n, k), a.dtype)
+    if max(n, k) <= tiny.LARGEST:
+        return _run_tiny(tiny.invert if b is None else tiny.solve, a, b)
+    work, (factors, x) = _side_by_side(a, identity(a) if b is None else b)
+    blocked.lu(name, work, np.ones(batch, dt.INT64), 0, n)
+    _require(_diagonal(factors) != 0)
+    blocked.substitute(name, factors, x, upper=False, unit=True)
+    blocked.substitute(name, factors, x, upper=True)
+    return x
+
+
+def solve_triangular(
+    name: str, a: np.ndarray, b: np.ndarray, upper: bool, unit: bool = False
+) -> np.ndarray:
+    if not a.size:
+        return np.empty(b.shape, a.dtype)
+    if max(b.shape[1:]) <= tiny.LARGEST:
+        return _run_tiny(tiny.solve_upper if upper else tiny.solve_lower, a, b, unit)
+    if not unit:
+        _require(_diagonal(a) != 0)
+    _, (x,) = _side_by_side(b)
+    blocked.substitute(name, a, x, upper, unit)
+    return x
+
+
+def cholesky(name: str, a: np.ndarray, upper: bool) -> np.ndarray:
+    if not a.size:
+        return np.empty(a.shape, a.dtype)
+    if a.shape[1] <= tiny.LARGEST:
+        return _run_tiny(tiny.cholesky_upper if upper else tiny.cholesky_lower, a, None)
+    # The lower factor is the transpose of the transpose's upper one, for complex matrices too.
+    _, (factor,) = _side_by_side(a if upper else a.swapaxes(1, 2))
+    blocked.cholesky(name, factor)
+    _require(_diagonal(factor).real > 0)
+    return factor if upper else factor.swapaxes(1, 2)
+
+
+def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.ndarray:
+    """The determinants or, if there are `logs` to fill, their signs."""
+    batch, n, _ = a.shape
+    result = grid.empty((batch,), a.dtype)
+    if not a.size:
+        result.fill(1)
+        if logs is not None:
+            logs.fill(0)
+    elif n <= tiny.LARGEST:
+        tiny.run(tiny.det if logs is None else tiny.slogdet, dense(a), None, result, logs)
+    else:
+        (work, _), signs = _side_by_side(a), np.ones(batch, dt.INT64)
+        blocked.lu(name, work, signs, 0, n)
+        strips.determinant(work, signs, result, logs)
+    return result
+
+
+def identity(like: np.ndarray) -> np.ndarray:
+    """Identity matrices, as a window that slides over one row."""
+    n, size = like.shape[1], like.itemsize
+    row = np.zeros(2 * n + 1, like.dtype)
+    row[n] = 1
+    return np.ndarray(like.shape, like.dtype, row, n * size, (0, -size, size))
+
+
+def _run_tiny(
+    method: tiny.Method, a: np.ndarray, b: np.ndarray | None, flag: bool = False
+) -> np.ndarray:
+    result = grid.empty((a if b is None else b).shape, a.dtype)
+    failures = grid.empty(a.shape[:1], dt.real_dtype(a.dtype))
+    if tiny.run(method, dense(a), None if b is None else dense(b), result, failures, flag):
+        matrix = int(np.argmax(failures != 0))
+        raise Breakdown(matrix, int(failures[matrix]) - 1)
+    return result
+
+
+def _side_by_side(*operands: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A workspace, and the copies in it. Zeros pad each: stale subnormals would be slow."""
+    (batch, rows, _), dtype = operands[0].shape, operands[0].dtype
+    widths = [blocked.padded(x.shape[2], dtype) for x in operands]
+    work, copies, start = blocked.workspace(batch, rows, sum(widths), dtype), [], 0
+    for x, width in zip(operands, widths, strict=True):
+        end = start + x.shape[2]
+        copies.append(_copy.run(x, out=work[:, :, start:end]))
+        start += width
+        if end < start:
+            work[:, :, end:start] = 0
+    return work, copies
+
+
+def _diagonal(a: np.ndarray) -> np.ndarray:
+    return a.diagonal(0, 1, 2)
+
+
+def _require(sound: np.ndarray) -> None:
+    if not sound.all():
+        raise Breakdown(*divmod(int(np.argmin(sound)), sound.shape[1]))

@@ -1,0 +1,75 @@
+"""The arithmetic that all the factorisations share, for real and complex lanes alike."""
+
+import math
+
+import numpy as np
+
+from fastops._engine.gemm.tile import add_product
+from fastops._simd.cmath.scaling import larger_part
+from fastops._simd.complex import Complex, Number
+from fastops._simd.floats import decompose, scale2
+from fastops._simd.flow import Variable, map_lanes, select
+from fastops._simd.hypot import hypot
+from fastops._simd.lanes import Lanes, clamp, isfinite, where
+from fastops._simd.logarithm import log
+
+
+def minus_product(x: Number, a: Number, b: Number) -> Number:
+    return add_product(x, -a, b)
+
+
+def conjugate(x: Number) -> Number:
+    return x.conjugate() if isinstance(x, Complex) else x
+
+
+def real_part(x: Number) -> Lanes:
+    return x.real if isinstance(x, Complex) else x
+
+
+def as_number(real: Lanes, like: Number) -> Number:
+    return Complex(real, real.like(0)) if isinstance(like, Complex) else real
+
+
+def pivot_rank(x: Number) -> Lanes:
+    """An integer that grows with the size of x. NaN ranks first, so it never looks singular."""
+    return abs(abs(x.real) + abs(x.imag) if isinstance(x, Complex) else x).bits
+
+
+def nonzero(pivot: Number) -> Number:
+    """A divisor for the pivot's column. Below a zero pivot all is zero, and must stay so."""
+    return select(pivot == 0, pivot.like(1), pivot)
+
+
+class Determinant:
+    """A product of pivots, with its exponent held apart so that no partial product overflows."""
+
+    def __init__(self, sign: Number) -> None:
+        self._product = Variable((sign, real_part(sign).like(0)))
+
+    def multiply(self, pivot: Number) -> None:
+        significand, exponent = self._product.value
+        factor, shift = _normalised(pivot)
+        significand, carry = _normalised(significand * factor)
+        self._product.value = significand, exponent + shift + carry
+
+    def value(self) -> Number:
+        significand, exponent = self._product.value
+        limit = 2 * (np.finfo(exponent.dtype).maxexp - 2)
+        exponent = clamp(exponent, -limit, limit)
+        return map_lanes(lambda part: scale2(part + 0.0, exponent), significand)  # 0, never -0
+
+    def sign_and_log(self) -> tuple[Number, Lanes]:
+        x, exponent = self._product.value
+        if isinstance(x, Complex):
+            size = hypot(*x)
+            sign = select(size == 0, x.like(0), x / size)
+        else:
+            size, sign = abs(x), where(x > 0, 1, where(x < 0, -1, x.like(0)))
+        return sign, log(size) + exponent * math.log(2)
+
+
+def _normalised(x: Number) -> tuple[Number, Lanes]:
+    """(m, k) with x = m * 2**k and m near 1. Zeros, infinities and NaNs stay in m."""
+    _, exponent = decompose(larger_part(x) if isinstance(x, Complex) else abs(x))
+    exponent = where(isfinite(exponent), exponent, 0)
+    return map_lanes(lambda part: scale2(part, -exponent), x), exponent
