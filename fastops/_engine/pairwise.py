@@ -17,6 +17,7 @@ from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.delivery import contiguous
 from fastops._simd import norm_folds, target
+from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, patch, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_least, at_most, constant, fma, maximum, sqrt
@@ -72,7 +73,7 @@ def _folded(norm: Norm, p: Lanes, point: Pointer, panel: Pointer, depth: Lanes) 
     for k in steps(0, depth):
         gap = (panel + k * width).load(width) - point[k]
         state.value = fold.step(state.value, norm.term(gap, [p]), k.to(dt.INT32))
-    return fold.finish(state.value, depth.to(dt.FLOAT64)).to(panel.dtype)
+    return convert(fold.finish(state.value, depth.to(dt.FLOAT64)), panel.dtype)
 
 
 def _tile(shortcut: _Shortcut, points: list[Pointer], panel: Pointer, plan: _Plan) -> list[Lanes]:

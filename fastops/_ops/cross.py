@@ -39,9 +39,10 @@ def _describe(
 
 def _write(a: ndarray, b: ndarray, axis: int, result: ndarray, dtype: DType) -> None:
     size = result.size
-    if result.strides[axis] == result.itemsize and all(
-        x.dtype == dtype and x.flags.c_contiguous and x.size in (3, size) for x in (a, b, result)
-    ):
+    dense = a.flags.c_contiguous and b.flags.c_contiguous and result.flags.c_contiguous
+    native = a.dtype == b.dtype == result.dtype == dtype
+    whole_or_single = a.size in (3, size) and b.size in (3, size)
+    if dense and native and whole_or_single and result.strides[axis] == result.itemsize:
         triples.cross_products(dtype, size // 3, (a.size < size, b.size < size)).run(a, b, result)
         return
     x, y, z = (

@@ -16,7 +16,7 @@ from fastops._engine.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.settings import dtype_of, real_number
 from fastops._ops.spectral import as_matrices, singular_values
-from fastops._simd.norm_folds import norm_of_order
+from fastops._simd.norm_folds import Norm, norm_of_order
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
@@ -31,13 +31,14 @@ def _dtypes(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
     return Dtypes((dtype,), (dt.real_dtype(dtype),))
 
 
-_reduction = functools.cache(Reduction)
+@functools.cache
+def _reduction(name: str, norm: Norm, needs_elements: bool) -> Reduction:
+    return Reduction(name, norm.fold, _dtypes, norm.term, needs_elements)
 
 
 @functools.lru_cache(maxsize=256)
 def _of_order(name: str, p: float) -> Reduction:
-    fold, term = norm_of_order(p)
-    return _reduction(name, fold, _dtypes, term, p < 0 or p == math.inf)
+    return _reduction(name, norm_of_order(p), p < 0 or p == math.inf)
 
 
 def _vector_norm(
@@ -138,5 +139,5 @@ def nuclear_norm(
 ) -> Tensor:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
     if isinstance(dim, bool):  # torch also has the form (input, keepdim)
-        dim, keepdim = None, dim
+        return _matrix_norm("nuclear_norm", input, "nuc", None, dim, None, out)
     return _matrix_norm("nuclear_norm", input, "nuc", dim, keepdim, None, out)

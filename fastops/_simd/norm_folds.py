@@ -1,8 +1,8 @@
 """Vector norms as folds. None of them overflows or underflows unless its result does."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from fastops import _dtypes as dt
 from fastops._simd import power
@@ -116,7 +116,8 @@ def _power(x: Number, settings: Sequence[Lanes]) -> Lanes:
     return power.pow(size, settings[0].to(size.dtype).spread(size.width))
 
 
-class Norm(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Norm:
     """A fold over `term(element, settings)`. The first setting is the order, p."""
 
     fold: type[Fold]
