@@ -2,7 +2,14 @@
 
 import numpy as _np
 
-from fastops import _dtypes, _ops, _registry, fft, linalg, special  # importing _ops fills the registry
+from fastops import (  # importing _ops fills the registry
+    _dtypes,
+    _ops,
+    _registry,
+    fft,
+    linalg,
+    special,
+)
 from fastops._dtypes import get_default_dtype, set_default_dtype
 from fastops._engine.threads import get_num_threads, set_num_threads
 from fastops._interop import containers as _containers

@@ -10,7 +10,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._promotion import Promote
 
 _copy = Pointwise("copy", lambda x: x, Promote(dt.ALL))

@@ -12,7 +12,7 @@ from fastops._engine import contraction, operands
 from fastops._engine.contraction import Arrangement, Labels, Opening, Pairing
 from fastops._engine.delivery import contiguous, deliver
 from fastops._engine.dims import one_dim
-from fastops._engine.reduction import Dtypes, Reduction
+from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops import products, totals
 from fastops._ops.arithmetic import mul
 from fastops._ops.define import ArrayLike, Out, Tensor, operator

@@ -10,7 +10,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, grid, operands, triples
 from fastops._engine.delivery import deliver
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._promotion import Promote
 

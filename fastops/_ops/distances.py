@@ -9,7 +9,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands, pairwise
-from fastops._engine.reduction import Dtypes, Reduction
+from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import dtype_of, real_number
 from fastops._simd.folds import Sum

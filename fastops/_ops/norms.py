@@ -12,7 +12,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
 from fastops._engine.delivery import contiguous, deliver
-from fastops._engine.reduction import Dtypes, Reduction
+from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.settings import dtype_of, real_number
 from fastops._ops.spectral import as_matrices, singular_values

@@ -9,7 +9,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import Kind
 from fastops._engine import grid, operands
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._ops.arithmetic import MODULAR
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator
 from fastops._ops.settings import dtype_of

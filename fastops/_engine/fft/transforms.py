@@ -10,7 +10,7 @@ from fastops._dtypes import DType, complex_dtype
 from fastops._engine import grid, threads
 from fastops._engine.fft import plans
 from fastops._engine.fft.plans import Kind, Layout, Transform
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 
 _SHORTEST_FACTOR = 16  # fewer signals would leave lanes idle
 

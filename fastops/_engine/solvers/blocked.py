@@ -8,7 +8,7 @@ import numpy as np
 from fastops._dtypes import COMPLEX, DType
 from fastops._engine import grid
 from fastops._engine.gemm.product import product
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.solvers import strips
 from fastops._promotion import Promote
 from fastops._simd.memory import CACHE_LINE
