@@ -2,7 +2,7 @@
 
 import numpy as _np
 
-from fastops import _dtypes, _ops, _registry, special  # importing _ops fills the registry
+from fastops import _dtypes, _registry, special
 from fastops._dtypes import get_default_dtype, set_default_dtype
 from fastops._engine.threads import get_num_threads, set_num_threads
 from fastops._interop import containers as _containers
@@ -18,14 +18,4 @@ uint8, uint16, uint32, uint64 = _np.uint8, _np.uint16, _np.uint32, _np.uint64
 float16, float32, float64 = _np.float16, _np.float32, _np.float64
 complex64, complex128 = _np.complex64, _np.complex128
 
-globals().update(_registry.namespace())
-
-
-def __getattr__(name: str) -> type:
-    if name == "bfloat16":
-        return _dtypes.bfloat16().type
-    raise AttributeError(f"module 'fastops' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*globals(), "bfloat16"]
+_registry.export(globals(), lazy={"bfloat16": lambda: _dtypes.bfloat16().type})

@@ -1,5 +1,5 @@
 """The functions of `torch.special`."""
 
-from fastops import _ops, _registry  # noqa: F401 - importing _ops fills the registry
+from fastops import _registry
 
-globals().update(_registry.namespace("special"))
+_registry.export(globals())

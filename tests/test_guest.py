@@ -37,7 +37,7 @@ def test_import_compiles_nothing_and_starts_no_thread(tmp_path):
         with event.install_recorder("numba:compile") as compiles:
             import fastops
         print(before == (count(), threading.active_count()), compiles.buffer)
-        print({"torch", "scipy.special", "ml_dtypes"} & set(sys.modules))
+        print({"torch", "scipy.special", "ml_dtypes", "fastops._ops.sorting"} & set(sys.modules))
     """
     assert run_python(script, FASTOPS_CACHE_DIR=tmp_path).split() == ["True", "[]", "set()"]
     assert not list(tmp_path.iterdir())
@@ -152,6 +152,16 @@ def test_ctrl_c_during_a_compile_is_raised_and_harms_nothing(tmp_path):
             print(work())
     """
     assert with_work(script, FASTOPS_CACHE_DIR=tmp_path) == "True"
+
+
+def test_every_op_loads_on_demand_and_without_ml_dtypes():
+    script = """
+        import sys
+        names = [name for name in fo.__all__ if name != "bfloat16"]
+        print(all(hasattr(fo, name) for name in names), "softmax" in dir(fo), hasattr(fo, "nil"))
+        print(fo.special.expit is fo.sigmoid, "ml_dtypes" in sys.modules)
+    """
+    assert run_python(script).split() == ["True", "True", "False", "True", "False"]
 
 
 def test_with_numbas_jit_disabled():
