@@ -1,5 +1,5 @@
 """The functions of `torch.fft`."""
 
-from fastops import _ops, _registry  # noqa: F401 - importing _ops fills the registry
+from fastops import _registry
 
-globals().update(_registry.namespace("fft"))
+_registry.export(globals())
