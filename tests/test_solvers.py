@@ -1,5 +1,7 @@
 """Solvers are judged by their residual, and factorisations by what they reconstruct."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -32,13 +34,26 @@ CALLS = {
 each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def torch_on_one_thread():
+    """Its pool would spin against ours."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def adjoint(a):
     return a.conj().swapaxes(-1, -2)
 
 
+@functools.lru_cache(maxsize=64)
+def unitary(dtype, batch, n):
+    return torch.linalg.qr(torch.tensor(random(dtype, 2, batch, n, n))).Q
+
+
 def conditioned(dtype, batch, n, condition, definite=False):
-    wide = np.result_type(dtype, "f8")
-    u, v = (torch.linalg.qr(torch.tensor(random(wide, batch, n, n, seed=s)))[0] for s in (1, 2))
+    u, v = unitary(np.result_type(dtype, "f8"), batch, n)
     spectrum = torch.tensor(np.geomspace(1, 1 / condition, n))
     return ((u * spectrum) @ (u if definite else v).mH).numpy().astype(dtype)
 
@@ -165,7 +180,7 @@ def test_a_matrix_gets_the_same_bits_in_any_batch(dtype, n):
 
 
 @each_call
-@pytest.mark.parametrize(("batch", "n"), [(3001, 5), (41, 37), (1, 333)])
+@pytest.mark.parametrize(("batch", "n"), [(3001, 5), (101, 37), (3, 333)])
 def test_same_bits_on_any_number_of_threads(call, batch, n):
     a, b = conditioned("f8", batch, n, 10, definite=True), random("f8", batch, n, n)
     with thread_count(1):
@@ -207,6 +222,16 @@ def test_a_bad_matrix_is_named_and_nothing_written(name, n):
     with pytest.raises(np.linalg.LinAlgError, match=rf"^{name}: .* index \(1, 1\) .*{detail}"):
         CALLS[name](a, b, out=b)
     assert (b == 1).all()
+
+
+def test_a_long_batch_is_taken_in_parts():
+    a = np.eye(40) * np.arange(1.0, 301)[:, None, None]
+    with thread_count(1):
+        assert_product(a, linalg.inv(a), np.eye(40))
+        assert_close(linalg.slogdet(a).logabsdet, 40 * np.log(a[:, 0, 0]))
+        a[290] = 0
+        with pytest.raises(np.linalg.LinAlgError, match=r"index \(290,\)"):
+            linalg.inv(a)
 
 
 @pytest.mark.parametrize("n", [2, 7, 40])

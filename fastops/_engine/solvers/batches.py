@@ -1,17 +1,21 @@
 """Solving and factoring batches of matrices, by the kernels that suit their size.
 
 Operands are checked (batch, rows, columns) arrays of one native dtype, with any strides. A result
-is new memory, but may be a view with gaps. The choice of kernel never depends on the batch, so
-neither do a matrix's bits.
+is new memory, but may be a view with gaps.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._engine import grid
+from fastops._engine import grid, threads
 from fastops._engine.pointwise import Pointwise
 from fastops._engine.solvers import blocked, strips, tiny
 from fastops._promotion import Promote
+
+_BYTES_PER_THREAD = 1 << 20
+_LARGE_RUN = 64  # matrices
 
 _copy = Pointwise("copy", lambda x: x, Promote(dt.ALL))
 
@@ -34,12 +38,16 @@ def solve(name: str, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
         return np.empty((batch, n, k), a.dtype)
     if max(n, k) <= tiny.LARGEST:
         return _run_tiny(tiny.invert if b is None else tiny.solve, a, b)
-    work, (factors, x) = _side_by_side(a, identity(a) if b is None else b)
-    blocked.lu(name, work, np.ones(batch, dt.INT64), 0, n)
-    _require(_diagonal(factors) != 0)
-    blocked.substitute(name, factors, x, upper=False, unit=True)
-    blocked.substitute(name, factors, x, upper=True)
-    return x
+
+    def by_strips(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        work, (factors, x) = _side_by_side(a, b)
+        blocked.lu(name, work, np.zeros(len(a), dt.INT64), 0, n)
+        _require(_diagonal(factors))
+        blocked.substitute(name, factors, x, upper=False, unit=True)
+        blocked.substitute(name, factors, x, upper=True)
+        return x
+
+    return _in_parts(by_strips, a, identity(a) if b is None else b)
 
 
 def solve_triangular(
@@ -50,10 +58,14 @@ def solve_triangular(
     if max(b.shape[1:]) <= tiny.LARGEST:
         return _run_tiny(tiny.solve_upper if upper else tiny.solve_lower, a, b, unit)
     if not unit:
-        _require(_diagonal(a) != 0)
-    _, (x,) = _side_by_side(b)
-    blocked.substitute(name, a, x, upper, unit)
-    return x
+        _require(_diagonal(a))
+
+    def by_strips(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        _, (x,) = _side_by_side(b)
+        blocked.substitute(name, a, x, upper, unit)
+        return x
+
+    return _in_parts(by_strips, a, b)
 
 
 def cholesky(name: str, a: np.ndarray, upper: bool) -> np.ndarray:
@@ -61,11 +73,15 @@ def cholesky(name: str, a: np.ndarray, upper: bool) -> np.ndarray:
         return np.empty(a.shape, a.dtype)
     if a.shape[1] <= tiny.LARGEST:
         return _run_tiny(tiny.cholesky_upper if upper else tiny.cholesky_lower, a, None)
-    # The lower factor is the transpose of the transpose's upper one, for complex matrices too.
-    _, (factor,) = _side_by_side(a if upper else a.swapaxes(1, 2))
-    blocked.cholesky(name, factor)
-    _require(_diagonal(factor).real > 0)
-    return factor if upper else factor.swapaxes(1, 2)
+
+    def by_strips(a: np.ndarray) -> np.ndarray:
+        # The lower factor is the transpose of the transpose's upper one, for complex ones too.
+        _, (factor,) = _side_by_side(a if upper else a.swapaxes(1, 2))
+        blocked.cholesky(name, factor)
+        _require(_diagonal(factor).real > 0)
+        return factor if upper else factor.swapaxes(1, 2)
+
+    return _in_parts(by_strips, a)
 
 
 def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.ndarray:
@@ -79,9 +95,12 @@ def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.
     elif n <= tiny.LARGEST:
         tiny.run(tiny.det if logs is None else tiny.slogdet, dense(a), None, result, logs)
     else:
-        (work, _), signs = _side_by_side(a), np.ones(batch, dt.INT64)
-        blocked.lu(name, work, signs, 0, n)
-        strips.determinant(work, signs, result, logs)
+        for part in _parts(a):
+            work, _ = _side_by_side(a[part])
+            signs = np.ones(len(work), dt.INT64)
+            blocked.lu(name, work, signs, 0, n)
+            part_logs = None if logs is None else logs.reshape(batch)[part]
+            strips.determinant(work, signs, result[part], part_logs)
     return result
 
 
@@ -104,6 +123,32 @@ def _run_tiny(
     return result
 
 
+def _parts(*operands: np.ndarray) -> list[slice]:
+    """Runs of the batch whose workspace stays in the cores' caches from one pass to the next."""
+    batch, rows, _ = operands[0].shape
+    if batch == 1 or rows > blocked.LARGEST_TRIANGLE:
+        # A product's rounding may depend on its batch, which must not then depend on the threads.
+        return [slice(first, first + _LARGE_RUN) for first in range(0, batch, _LARGE_RUN)]
+    size = rows * sum(blocked.padded(x.shape[2], x.dtype) * x.itemsize for x in operands)
+    count = threads.get_num_threads() * max(_BYTES_PER_THREAD // max(size, 1), 1)
+    return [slice(first, first + count) for first in range(0, batch, count)]
+
+
+def _in_parts(method: Callable[..., np.ndarray], *operands: np.ndarray) -> np.ndarray:
+    """The method's result, which has the shape of its last operand."""
+    parts = _parts(*operands)
+    if len(parts) == 1:
+        return method(*operands)
+    result = grid.empty(operands[-1].shape, operands[-1].dtype)
+    for part in parts:
+        try:
+            _copy.run(method(*(x[part] for x in operands)), out=result[part])
+        except Breakdown as failure:
+            failure.matrix += part.start
+            raise
+    return result
+
+
 def _side_by_side(*operands: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     """A workspace, and the copies in it. Zeros pad each: stale subnormals would be slow."""
     (batch, rows, _), dtype = operands[0].shape, operands[0].dtype
@@ -123,5 +168,5 @@ def _diagonal(a: np.ndarray) -> np.ndarray:
 
 
 def _require(sound: np.ndarray) -> None:
-    if not sound.all():
-        raise Breakdown(*divmod(int(np.argmin(sound)), sound.shape[1]))
+    if np.count_nonzero(sound) < sound.size:
+        raise Breakdown(*divmod(int(np.argmax(sound == 0)), sound.shape[1]))

@@ -13,26 +13,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastops._dtypes import COMPLEX, INT64, DType, real_dtype
-from fastops._engine import grid
+from fastops._dtypes import BOOL, COMPLEX, INT64, UINT8, DType, real_dtype
+from fastops._engine import grid, team, threads
+from fastops._engine.gemm.tile import accumulate, has_32_registers
 from fastops._engine.solvers.formulas import (
     Determinant,
     as_number,
     conjugate,
     minus_product,
-    nonzero,
-    pivot_rank,
     real_part,
 )
+from fastops._engine.solvers.panel import Panel, scratch_bytes
 from fastops._simd import target
 from fastops._simd.complex import Number
 from fastops._simd.division import divide
-from fastops._simd.flow import Variable, choose, select, steps, when
+from fastops._simd.flow import Variable, select, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_most, lane_numbers, sqrt
-from fastops._simd.memory import Pointer
+from fastops._simd.lanes import Lanes, at_most, constant, lane_numbers, sqrt
+from fastops._simd.memory import CACHE_LINE, Pointer
 
 _BLOCK_NANOSECONDS = 4000
+
+_Read = Callable[[Number], Number]
 
 
 @functools.cache
@@ -42,7 +44,7 @@ def strip_width(dtype: DType) -> int:
 
 def _tile_rows(dtype: DType) -> int:
     """Divides the strip's width."""
-    return min(8 if target.has_avx512() and dtype not in COMPLEX else 4, strip_width(dtype))
+    return min(8 if has_32_registers() and dtype not in COMPLEX else 4, strip_width(dtype))
 
 
 class _View(NamedTuple):
@@ -68,8 +70,8 @@ def _substitute(
     x: _View,
     rows: Lanes,
     depth: Lanes,
-    unit: Lanes | bool,
-    read: Callable[[Number], Number] = lambda value: value,
+    unit: Lanes,
+    read: _Read = lambda value: value,
 ) -> None:
     """Solve for the first `depth` rows of a strip, and eliminate them from its other rows.
 
@@ -78,77 +80,45 @@ def _substitute(
     height = _tile_rows(x.corner.dtype)
     for top in steps(0, rows, height):
         lines = [at_most(top + line, rows - 1) for line in range(height)]
-        tile = Variable(tuple(x.strip(line) for line in lines))
-        for k in steps(0, at_most(top, depth)):
-            known = x.strip(k)
-            tile.value = tuple(
-                minus_product(rest, read(lower.at(line, k).load()), known)
-                for rest, line in zip(tile.value, lines, strict=True)
-            )
+        tile = Variable(_reduced_tile(lower, x, lines, at_most(top, depth), read))
         with when(top < depth):
-            tile.value = _solve_tile(lower, lines, list(tile.value), unit, read)
+            tile.value = _solved_tile(lower, lines, list(tile.value), rows - top, unit, read)
         # A row past the end stands on the last one, which is therefore written after it.
         for line, values in reversed(list(zip(lines, tile.value, strict=True))):
             x.at(line).store(values)
 
 
-def _solve_tile(
-    lower: _View,
-    lines: list[Lanes],
-    tile: list[Number],
-    unit: Lanes | bool,
-    read: Callable[[Number], Number],
+def _reduced_tile(
+    lower: _View, x: _View, lines: list[Lanes], depth: Lanes, read: _Read
 ) -> tuple[Number, ...]:
-    def divided(values: Number, line: Lanes) -> Number:
-        def quotient() -> Number:
-            return divide(values, read(lower.at(line, line).load()).spread(values.width))
+    sums = accumulate(
+        depth,
+        lambda k, row: -read(lower.at(lines[row], k).load()),
+        lambda k, _: x.strip(k),
+        rows=len(lines),
+        vectors=1,
+        start=[[x.strip(line)] for line in lines],
+    )
+    return tuple(total for (total,) in sums)
 
-        if isinstance(unit, bool):
-            return values if unit else quotient()
-        return choose(unit, lambda: values, quotient)
 
+def _solved_tile(
+    lower: _View, lines: list[Lanes], tile: list[Number], rows: Lanes, unit: Lanes, read: _Read
+) -> tuple[Number, ...]:
     for i, line in enumerate(lines):
         for j in range(i):
             tile[i] = minus_product(tile[i], read(lower.at(line, lines[j]).load()), tile[j])
-        tile[i] = divided(tile[i], line)
+        result = Variable(tile[i])
+        with when(~unit & (rows > i)):
+            result.value = divide(tile[i], read(lower.at(line, line).load()).spread(tile[i].width))
+        tile[i] = result.value
     return tuple(tile)
-
-
-def _lanes_of(x: _View) -> Lanes:
-    dtype = x.corner.dtype
-    return lane_numbers(np.dtype(f"i{real_dtype(dtype).itemsize}"), strip_width(dtype))
-
-
-def _eliminate_in_strip(
-    strip: _View, rows: Lanes, cols: Lanes, swap: Callable[[Lanes, Lanes], None]
-) -> None:
-    """LU of a strip whose corner is on the diagonal. Each pass finds the next one's pivot."""
-    lanes = _lanes_of(strip)
-    nothing = lanes[0].like(-1), rows.like(0)
-    best = Variable(nothing)
-
-    def consider(row: Lanes, col: Lanes | int) -> None:
-        rank = pivot_rank(strip.at(row, col).load())
-        best.value = select(rank > best.value[0], (rank, row), best.value)
-
-    for row in steps(0, rows):
-        consider(row, 0)
-    for col in steps(0, cols):
-        with when(best.value[1] != col):
-            swap(col, best.value[1])
-        best.value = nothing
-        pivot, pivot_row = nonzero(strip.at(col, col).load()), strip.strip(col)
-        right, here = lanes > col.to(lanes.dtype), lanes == col.to(lanes.dtype)
-        for row in steps(col + 1, rows):
-            factor, values = divide(strip.at(row, col).load(), pivot), strip.strip(row)
-            reduced = minus_product(values, factor, pivot_row)
-            strip.at(row).store(select(right, reduced, select(here, factor, values)))
-            consider(row, at_most(col + 1, cols - 1))
 
 
 def _cholesky_in_strip(strip: _View, size: Lanes) -> None:
     """The upper factor of the square at the strip's corner."""
-    lanes = _lanes_of(strip)
+    dtype = strip.corner.dtype
+    lanes = lane_numbers(np.dtype(f"i{real_dtype(dtype).itemsize}"), strip_width(dtype))
     for col in steps(0, size):
         values = strip.strip(col)
         root = sqrt(real_part(strip.at(col, col).load()))
@@ -163,9 +133,9 @@ def _cholesky_in_strip(strip: _View, size: Lanes) -> None:
 class _Call:
     """A task's arguments: see `_run`."""
 
-    def __init__(self, work: Lanes, block: Lanes, dtype: DType) -> None:
+    def __init__(self, work: Lanes, block: Lanes, seat: Lanes, dtype: DType) -> None:
         _, self._words = grid.traced_plan_and_arguments(work)
-        self._block, self.dtype = block, dtype
+        self._block, self.seat, self.dtype = block, seat, dtype
 
     def units(self) -> Iterator[Lanes]:
         count, each = self._words[0], self._words[1]
@@ -192,15 +162,19 @@ def _substitution_task(call: _Call) -> None:
 
 
 def _lu_task(call: _Call) -> None:
-    rows, length, first, last, signs = call.words(1, 5)
+    rows, length, first, last, signs, scratch, seat_bytes = call.words(1, 7)
+    cells = Pointer.at(
+        scratch + (-scratch & (CACHE_LINE - 1)) + call.seat * seat_bytes, real_dtype(call.dtype)
+    )
     width = strip_width(call.dtype)
     for matrix in call.units():
         a, sign = call.view(0, matrix), Pointer.at(signs, INT64) + matrix
         for col in steps(first, last, width):
             done = a.since(first, first)
-            _substitute(done, a.since(first, col), rows - first, col - first, unit=True)
+            _substitute(done, a.since(first, col), rows - first, col - first, constant(True, BOOL))
             swap = functools.partial(_swap_rows, a.since(col, 0), length, sign)
-            _eliminate_in_strip(a.since(col, col), rows - col, at_most(last - col, width), swap)
+            panel = Panel(cells, a.at(col, col), a.row_step, rows - col)
+            panel.factor(at_most(last - col, width), swap)
 
 
 def _swap_rows(a: _View, length: Lanes, sign: Pointer, one: Lanes, other: Lanes) -> None:
@@ -220,7 +194,7 @@ def _cholesky_task(call: _Call) -> None:
         a = call.view(0, matrix)
         for col in steps(0, n, width):
             strip, end = a.since(0, col), at_most(col + width, n)
-            _substitute(a.transposed(), strip, end, col, unit=False, read=conjugate)
+            _substitute(a.transposed(), strip, end, col, constant(False, BOOL), conjugate)
             _cholesky_in_strip(a.since(col, col), end - col)
             for row in steps(end, n):
                 strip.at(row).store(strip.strip(row).like(0))
@@ -242,7 +216,7 @@ def _determinant_task(call: _Call) -> None:
 
 @functools.cache
 def _compiled(task: Callable[[_Call], None], dtype: DType) -> int:
-    return compile_kernel(lambda work, block, seat: task(_Call(work, block, dtype))).address
+    return compile_kernel(lambda work, block, seat: task(_Call(work, block, seat, dtype))).address
 
 
 def _run(
@@ -251,14 +225,23 @@ def _run(
     products: float,
     views: list[np.ndarray],
     *words: np.ndarray | int | None,
+    seats: int = team.MAX_SEATS,
 ) -> None:
     """Share out units of work, each of so many multiply-adds, on (batch, rows, columns) views."""
-    dtype = views[0].dtype
+    blocks, each = _grid(task, views[0].dtype, units, products, seats)
+    described = [word for view in views for word in (view, *view.strides)]
+    blocks.run(units, each, *described, *words)
+
+
+@functools.lru_cache(maxsize=256)
+def _grid(
+    task: Callable[[_Call], None], dtype: DType, units: int, products: float, seats: int
+) -> tuple[grid.Grid, int]:
     nanoseconds = 50 + products * dtype.itemsize * (4 if dtype in COMPLEX else 1) / 100
     each = 1 + int(_BLOCK_NANOSECONDS / nanoseconds)
-    described = [word for view in views for word in (view, *view.strides)]
-    blocks = grid.Grid(_compiled(task, dtype), -(-units // each), units * nanoseconds)
-    blocks.run(units, each, *described, *words)
+    return grid.Grid(
+        _compiled(task, dtype), -(-units // each), units * nanoseconds, (), seats
+    ), each
 
 
 def substitute(lower: np.ndarray, x: np.ndarray, unit: bool) -> None:
@@ -272,7 +255,10 @@ def lu(work: np.ndarray, first: int, last: int, signs: np.ndarray) -> None:
     """Factor these columns, from the diagonal down. Each swap of whole rows negates a sign."""
     batch, n, length = work.shape
     products = (n - first) * (last - first) * (last - first + 64) / 2
-    _run(_lu_task, batch, products, [work], n, length, first, last, signs)
+    seats, size = min(batch, threads.get_num_threads()), scratch_bytes(n - first)
+    scratch = grid.empty((seats * size + CACHE_LINE,), UINT8)
+    words = n, length, first, last, signs, scratch, size
+    _run(_lu_task, batch, products, [work], *words, seats=seats)
 
 
 def cholesky(a: np.ndarray) -> None:
