@@ -97,6 +97,13 @@ def test_batches_broadcast_and_heads_are_shared():
     check(*operands(5, 9, batches=[(2, 6), (2, 2), (1, 3)]), random(bool, 6, 5, 9), enable_gqa=True)
 
 
+@pytest.mark.parametrize("heads", [(1, 1), (2, 2), (2, 3), (12, 4)])
+@pytest.mark.parametrize("mask", [(12, 1, 150), (2, 1, 1, 150), (1, 150)])
+def test_one_query_for_each_head(heads, mask):
+    arrays = operands(1, 150, batches=[(2, 12), (2, heads[0]), (2, heads[1])])
+    check(*arrays, random("f4", *mask), enable_gqa=True)
+
+
 @pytest.mark.parametrize("sizes", [(0, 4, 3, 5), (3, 0, 3, 5), (3, 4, 0, 5), (3, 4, 3, 0)])
 def test_empty_dims(sizes):
     check(*operands(*sizes))

@@ -91,6 +91,13 @@ def test_work_is_cut_along_every_axis(input, weight, settings):
     check_exactly(whole(*input), whole(*weight, seed=1), **settings)
 
 
+def test_depthwise_sizes_around_the_tiles():
+    for height, width in [(5, 3), (7, 15), (8, 16), (9, 17), (17, 33), (70, 130), (9, 700)]:
+        for taps, stride, dilation in [(3, 1, 1), (3, 2, 1), (5, 2, 3), (7, 1, 1)]:
+            x, w = whole(2, 6, height * stride, width), whole(9, 2, taps, 4)
+            check_exactly(x, w, whole(9), stride, 3 * dilation, dilation, groups=3)
+
+
 def test_sizes_around_the_tiles():
     for length in (*range(1, 20), *range(31, 35), *range(47, 51), 63, 64, 65, 127, 128, 129):
         for filters in (1, 5, 6, 7, 8, 9, 13):
@@ -102,9 +109,11 @@ def test_sizes_around_the_tiles():
 @pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8", "c8", "c16"])
 def test_sums_are_accurate(dtype):
     x, w = random(dtype, 1, 200, 9, 20), random(dtype, 9, 200, 3, 3, seed=1)
-    arrays = x, w, random(dtype, 9)
-    want = to_numpy(torch.conv2d(*to_torch(widened(arrays)), padding=1)).astype(dtype)
-    assert_close(fo.conv2d(*arrays, padding=1), want, ulp=16, floor=400.0)
+    exact = np.clongdouble if x.dtype.kind == "c" else np.longdouble  # torch's doubles round too
+    windows = np.lib.stride_tricks.sliding_window_view(widened(x).astype(exact), (3, 3), (2, 3))
+    want = np.einsum("ncyxij,fcij->nfyx", windows, widened(w).astype(exact))
+    want = want.astype(widened(x).dtype).astype(dtype)
+    assert_close(fo.conv2d(x, w), want, ulp=16, floor=400.0)  # the size of a typical sum
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u4", "i8"])
@@ -120,6 +129,8 @@ def test_layouts(layout):
     for op in (fo.conv2d, fo.conv_transpose2d):
         for stride in (1, 2):
             assert_same_bits(op(layout(x), layout(w), layout(b), stride, 1), op(x, w, b, stride, 1))
+    x, w = random("f4", 2, 400, 5, 7), random("f4", 8, 400, 1, 1)  # its axes merge in some layouts
+    assert_same_bits(fo.conv2d(layout(x), w), fo.conv2d(x, w))
 
 
 @pytest.mark.parametrize("groups", [1, 20])
@@ -130,9 +141,9 @@ def test_channels_last(groups):
     assert_same_bits(got, want)
 
 
-@pytest.mark.parametrize("groups", [1, 24])
+@pytest.mark.parametrize("groups", [1, 48])
 def test_threads_do_not_change_the_bits(groups):
-    x, w = random("f4", 3, 24, 61, 47), random("f4", 24, 24 // groups, 3, 3)
+    x, w = random("f4", 1, 48, 61, 47), random("f4", 48, 48 // groups, 3, 3)
     results = []
     for count in (1, 2, 7):
         with thread_count(count):

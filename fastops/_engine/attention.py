@@ -85,9 +85,26 @@ def attend(operands: list[np.ndarray], out: np.ndarray, scale: float, is_causal:
 
     Their batch axes divide `out`'s: neighbouring heads share a key where there are fewer keys.
     """
+    if out.shape[-2] == 1 and out.ndim > 2 and not is_causal:
+        operands, out = _heads_as_queries(operands, out)
     layouts = tuple([(x.dtype, x.shape, x.strides) for x in operands])
     grid, *room = _plan(layouts, out.shape, is_causal, threads.get_num_threads())
     grid.run(out, new_scratch(*room), scale, *operands)
+
+
+def _heads_as_queries(operands: list[np.ndarray], out: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Lone queries whose heads share a key and value become the rows of one head."""
+    query, key, value, *masks = operands
+    heads, shared = out.shape[-3], math.lcm(*key.shape[-3:-2], *value.shape[-3:-2])
+    if shared == heads:
+        return operands, out
+
+    def regrouped(x: np.ndarray) -> np.ndarray:
+        if x.shape[-3:-2] != (heads,):
+            return x
+        return x.reshape(*x.shape[:-3], shared, heads // shared, x.shape[-1])
+
+    return [regrouped(query), key, value, *map(regrouped, masks)], regrouped(out)
 
 
 @functools.lru_cache(maxsize=512)
@@ -252,6 +269,7 @@ class _Block:
             with when(keys - col < tiles.panel):
                 clear(self.keys, features * tiles.panel)
             own, count = self.key.starting(first_key + col, 0), at_most(keys - col, tiles.panel)
+            own = own._replace(ahead=own.row_step * self.width)
             copy_matrix(panel, own.flipped(), features, count, self.width, transposing=True)
             for row in steps(first_row, self.count, tiles.rows):
                 tile = self._product(
@@ -305,7 +323,8 @@ class _Block:
             staged = at_most(plan.keys, tiles.stretch)
             panel = Matrix.dense(self.values + col * staged, span)
             count = at_most(plan.value_features - col, span)
-            copy_matrix(panel, self.value.starting(first_key, col), keys, count, width)
+            own = self.value.starting(first_key, col)._replace(ahead=self.value.row_step * width)
+            copy_matrix(panel, own, keys, count, width)
             for row in steps(first_row, self.count, tiles.rows):
                 tile = self._product(keys, self.scores.starting(row, 0), panel, tiles.value_vectors)
                 for line, products in enumerate(tile):

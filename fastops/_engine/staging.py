@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ class Matrix(NamedTuple):
     corner: Pointer
     row_step: Any
     col_step: Any
+    ahead: Lanes | None = None  # bytes to the next such matrix, which a copy of this one prefetches
 
     @staticmethod
     def dense(corner: Pointer, pitch: Lanes | int) -> Matrix:
@@ -37,7 +37,14 @@ class Matrix(NamedTuple):
         return self._replace(corner=self.at(row, col))
 
     def flipped(self) -> Matrix:
-        return Matrix(self.corner, self.col_step, self.row_step)
+        return self._replace(row_step=self.col_step, col_step=self.row_step)
+
+    def visit(self, row: Lanes | int, col: Lanes | int) -> Pointer:
+        """`at`, with the prefetch."""
+        place = self.at(row, col)
+        if self.ahead is not None:
+            place.plus_bytes(self.ahead).prefetch()
+        return place
 
 
 def round_up(count: Any, multiple: Any) -> Any:
@@ -83,28 +90,31 @@ def copy_matrix(
     done = Variable(constant(0, dt.INT64))  # columns
     dense = (cols > 0) & (to.col_step == to.corner.dtype.itemsize)
 
-    def by_vectors(reach: Lanes, load: Callable[[Pointer, Lanes], Number]) -> None:
+    packed = to._replace(col_step=to.corner.dtype.itemsize)
+
+    def by_vectors(reach: Lanes, step: int) -> None:
+        known = source._replace(col_step=step * size)
         for row in steps(0, rows):
             for col in steps(0, reach, width):
                 col = at_most(col, reach - width)  # the last vector overlaps the one before
-                (to.at(row, 0) + col).store(load(source.at(row, 0), col))
+                values = known.visit(row, col).load(step * width)
+                packed.visit(row, col).store(values if step == 1 else values[::step])
         done.value = reach
 
     with when(dense & (source.col_step == size)):
         with when(cols >= width):
-            by_vectors(cols, lambda line, col: (line + col).load(width))
+            by_vectors(cols, 1)
         with when(cols < width):
             for row in steps(0, rows):
                 to.at(row, 0).store_some(cols, source.at(row, 0).load_some(cols, width))
         done.value = cols
     if every_other:
-        # A wide load reads up to the next column, so the last one is left over.
         with when(dense & (source.col_step == 2 * size) & (cols > width)):
-            by_vectors(cols - 1, lambda line, col: (line + 2 * col).load(2 * width)[::2])
+            by_vectors(cols - 1, 2)  # a wide load reads up to the next column
     if transposing:
         fits = (done.value == 0) & (rows >= width) & (cols >= width)
         with when(dense & fits & (source.row_step == size)):
-            _transpose(to, source, rows, cols, width)
+            _transpose(packed, source._replace(row_step=size), rows, cols, width)
             done.value = cols
     with when(done.value < cols):
         for row in steps(0, rows):
@@ -117,6 +127,6 @@ def _transpose(to: Matrix, source: Matrix, rows: Lanes, cols: Lanes, side: int) 
         col = at_most(col, cols - side)
         for row in steps(0, rows, side):
             row = at_most(row, rows - side)
-            square = [source.at(row, col + line).load(side) for line in range(side)]
+            square = [source.visit(row, col + line).load(side) for line in range(side)]
             for line, values in enumerate(transposed(square)):
                 to.at(row + line, col).store(values)

@@ -1,4 +1,8 @@
-"""Planning and running a convolution: the tile, the blocks and the scratch memory."""
+"""Planning and running a convolution: the kernel, the blocks and the scratch memory.
+
+The shapes alone fix the kernel and its chunk of channels, and with them the order of every sum.
+So boxes and filters can be dealt out to suit the layout and the threads, and no bit changes.
+"""
 
 import functools
 import math
@@ -10,20 +14,24 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import threads
-from fastops._engine.conv.task import AXES, MAX_DEPTH, AxisPlan, Plan, panel_pitch, task
+from fastops._engine.conv import depthwise, general
+from fastops._engine.conv.block import AXES, AxisPlan, Plan, Source
+from fastops._engine.conv.general import MAX_DEPTH
 from fastops._engine.conv.window import Axis, Window
-from fastops._engine.gemm.tile import tile_shape, vector_width
+from fastops._engine.gemm.tile import has_32_registers, tile_shape, vector_width
 from fastops._engine.grid import Grid
+from fastops._engine.launcher import WORK_PER_SEAT
 from fastops._engine.staging import new_scratch, round_up
 from fastops._simd.memory import CACHE_LINE
 
-_WINDOW_BYTES = 128 << 10
-_SUMS_BYTES = 256 << 10
-_BOX_BYTES = 2 << 10  # for each filter; enough to repay staging the weights
-_DEPTHWISE_BOX_BYTES = 16 << 10  # the window and the sums stay in the first cache
-_DEPTHWISE_TILE = 1, 8  # each input meets one weight, so the tile only has to hide latency
+_WINDOW_BYTES = 256 << 10
+_SUMS_BYTES = 512 << 10  # with the staged weights
+_BOX_BYTES = 4 << 10  # for each filter; enough to repay staging the weights
+_THIN_BOX_BYTES = 16 << 10  # where a group has few filters; the window stays in the first cache
+_SMALLEST_BOX_BYTES = 1 << 10
+_THIN_TILE = 1, 8
 _FEWEST_FILTERS = 32  # in a block; enough to repay staging the window
-_ENOUGH_BLOCKS = 64
+_BLOCKS_PER_SEAT = 4
 _NO_BIAS = np.zeros(1, dt.COMPLEX128)  # zero in every dtype
 
 
@@ -31,6 +39,43 @@ class _Strided(NamedTuple):
     axis: Axis
     input_step: int = 0
     output_step: int = 0
+
+
+class _Problem(NamedTuple):
+    source: Source
+    dtype: DType  # to compute in
+    axes: list[Axis]
+    groups: int
+    filters: int  # in a group
+    channels: int
+    taps: int
+    wanted_blocks: int
+
+    def boxes(self, window: Window) -> list[int]:
+        return [-(-axis.outputs // box) for axis, box in zip(self.axes, window.box, strict=True)]
+
+    def window(self, box_bytes: int, shares: int) -> Window:
+        """For boxes of at most this size, smaller if `shares` blocks each are not enough."""
+        while True:
+            window = _window_for(self.axes, self.dtype, box_bytes)
+            enough = shares * math.prod(self.boxes(window)) >= self.wanted_blocks
+            if enough or box_bytes <= _SMALLEST_BOX_BYTES:
+                return window
+            box_bytes //= 2
+
+
+class _Method(NamedTuple):
+    """A kernel, and how it wants its work cut. Sizes are in elements."""
+
+    task: int
+    window: Window
+    chunk: int
+    depth: int
+    filters_per_block: int
+    overhang: int  # of a tile, beyond the window
+    starts: Sequence[int] = ()
+    sums_pitch: int = 0
+    panel_pitch: int = 0
 
 
 def convolve(
@@ -61,63 +106,100 @@ def _plan(
 ) -> tuple[Grid, int, int]:
     """The grid, its seats, and the bytes of scratch memory for each."""
     dtype = dt.compute_dtype(dt.canonical("convolution", stored))
-    filters, channels, width = weight_shape[0] // groups, weight_shape[1], vector_width(dtype)
+    filters, channels = weight_shape[0] // groups, weight_shape[1]
+    taps = math.prod(axis.taps for axis in space)
+    results = batch * groups * filters * math.prod(axis.outputs for axis in space)
+    nanoseconds = results * (0.3 + channels * taps / (4 * vector_width(dtype)))
+    wanted = min(_BLOCKS_PER_SEAT * most_seats, 1 + int(nanoseconds // WORK_PER_SEAT))
+
     strided = [
         _Strided(Axis(batch, batch), input_steps[0], output_steps[0]),
         *_merged(list(map(_Strided, space, input_steps[2:], output_steps[2:]))),
     ]
+    channels_last = input_steps[1] == stored.itemsize != strided[-1].input_step
+    source = Source(stored, channels_last and dtype in dt.FLOATING and groups * channels >= 8)
     axes = [each.axis for each in strided]
-    rows, vectors = _tile_for(dtype, filters)
-    window = _window_for(axes, dtype, _DEPTHWISE_BOX_BYTES if rows == 1 else _BOX_BYTES)
-    boxes = [-(-axis.outputs // box) for axis, box in zip(axes, window.box, strict=True)]
-    starts, taps = window.vector_starts(), math.prod(axis.taps for axis in axes)
+    problem = _Problem(source, dtype, axes, groups, filters, channels, taps, wanted)
+    method = _method_for(problem, [Axis(batch, batch), *space])
 
-    per_channel = window.planes * window.channel_pitch
-    chunk = _even_part(
-        channels, min(_WINDOW_BYTES // (per_channel * dtype.itemsize), MAX_DEPTH // taps)
-    )
-    sums_pitch = (round_up(starts[-1] + width, width) // width | 1) * width
-    wanted_parts = -(-_ENOUGH_BLOCKS // (groups * math.prod(boxes)))
-    most_filters = max(filters // wanted_parts, _FEWEST_FILTERS)
-    most_filters = min(most_filters, _SUMS_BYTES // ((sums_pitch + MAX_DEPTH) * dtype.itemsize))
-    block_filters = rows * _even_part(-(-filters // rows), -(-most_filters // rows))
-    group_blocks = math.prod(boxes) * -(-filters // block_filters)
-    block_groups = _even_part(groups, groups * group_blocks // _ENOUGH_BLOCKS)
-
-    sums_at = chunk * per_channel + width  # the last vector may overhang
-    panel_at = sums_at + block_filters * sums_pitch
-    elements = panel_at + block_filters * panel_pitch(dtype)
+    window, boxes = method.window, problem.boxes(method.window)
+    group_blocks = math.prod(boxes) * -(-filters // method.filters_per_block)
+    together = max(method.chunk // channels, 1)
+    rounds = -(-groups // together)
+    block_groups = together * _even_part(rounds, rounds * group_blocks // (2 * wanted))
+    sums_at = method.chunk * window.channel_size + method.overhang
+    panel_at = sums_at + method.filters_per_block * method.sums_pitch
+    elements = panel_at + method.filters_per_block * method.panel_pitch
     plan = Plan(
         groups=groups,
         groups_per_block=block_groups,
         filters=filters,
-        filters_per_block=block_filters,
+        filters_per_block=method.filters_per_block,
         channels=channels,
-        chunk=chunk,
+        chunk=method.chunk,
         taps=taps,
-        depth=_even_part(chunk * taps, MAX_DEPTH),
+        depth=method.depth,
         input_step=input_steps[1],
         output_step=output_steps[1],
         planes=window.planes,
         channel_pitch=window.channel_pitch,
-        vectors=len(starts),
+        vectors=len(method.starts),
         seat_bytes=round_up(elements * dtype.itemsize, CACHE_LINE),
         sums_at=sums_at,
-        sums_pitch=sums_pitch,
+        sums_pitch=method.sums_pitch,
         panel_at=panel_at,
     )
     words = list(plan)
     shapes = zip(window.box, boxes, window.spans, window.pitches, strict=True)
     for (axis, *byte_steps), shape in zip(strided, shapes, strict=True):
-        words += AxisPlan(axis.inputs, axis.outputs, axis.stride, *shape, *byte_steps)
-    words += [*window.shifts(), *starts, *window.offsets(chunk).tolist()]
-
+        words += AxisPlan(axis.inputs, axis.outputs, axis.taps, axis.stride, *shape, *byte_steps)
+    words += [*window.shifts(), *method.starts, *window.offsets(method.chunk).tolist()]
     blocks = group_blocks * -(-groups // block_groups)
-    results = groups * filters * math.prod(axis.outputs for axis in axes)
-    nanoseconds = results * (0.3 + channels * taps / (4 * width))
     seats = min(blocks, most_seats)
-    grid = Grid(task(stored, rows, vectors), blocks, nanoseconds, words, seats)
-    return grid, seats, plan.seat_bytes
+    return Grid(method.task, blocks, nanoseconds, words, seats), seats, plan.seat_bytes
+
+
+def _method_for(problem: _Problem, unmerged: list[Axis]) -> _Method:
+    """Which axes merge depends on the layout, so they have no say in the order of the sums."""
+    thin = problem.filters < 4
+    box_bytes = _THIN_BOX_BYTES if thin else _BOX_BYTES
+    channel_size = _window_for(unmerged, problem.dtype, box_bytes).channel_size
+    most = min(_WINDOW_BYTES // (channel_size * problem.dtype.itemsize), MAX_DEPTH // problem.taps)
+    high = unmerged[-2]
+    has_columns = 1 < high.taps <= depthwise.MAX_HEIGHT and 2 * high.outputs > depthwise.ROWS
+    if thin and problem.channels <= most and has_columns and problem.axes[-2:] == unmerged[-2:]:
+        return _depthwise(problem)
+    tile = _THIN_TILE if thin else _tile_for(problem.dtype, problem.filters)
+    return _general(problem, box_bytes, _even_part(problem.channels, most), *tile)
+
+
+def _general(problem: _Problem, box_bytes: int, chunk: int, rows: int, vectors: int) -> _Method:
+    dtype, filters, width = problem.dtype, problem.filters, vector_width(problem.dtype)
+    window = problem.window(box_bytes, problem.groups * -(-filters // (2 * _FEWEST_FILTERS)))
+    starts, panel_pitch = window.vector_starts(), general.panel_pitch(dtype)
+    sums_pitch = (round_up(starts[-1] + width, width) // width | 1) * width
+    parts = -(-problem.wanted_blocks // (problem.groups * math.prod(problem.boxes(window))))
+    most = max(-(-filters // parts), _FEWEST_FILTERS)
+    most = min(most, _SUMS_BYTES // ((sums_pitch + panel_pitch) * dtype.itemsize))
+    block_filters = rows * _even_part(-(-filters // rows), -(-most // rows))
+    task, depth = general.task(problem.source, rows, vectors), chunk * problem.taps
+    depth = _even_part(depth, MAX_DEPTH)
+    return _Method(
+        task, window, chunk, depth, block_filters, width, starts, sums_pitch, panel_pitch
+    )
+
+
+def _depthwise(problem: _Problem) -> _Method:
+    """Small planes are staged several groups at a time, and interleaved ones a vector of them."""
+    width, channels = vector_width(problem.dtype), problem.channels
+    together = -(-width // channels) if problem.source.channels_last else 1
+    box_bytes = _BOX_BYTES if problem.source.channels_last else _THIN_BOX_BYTES
+    window = problem.window(box_bytes, -(-problem.groups // together))
+    fitting = _THIN_BOX_BYTES // (channels * window.channel_size * problem.dtype.itemsize)
+    chunk = channels * min(max(together, fitting), problem.groups)
+    task = depthwise.task(problem.source, window.places(-2))
+    overhang = round_up(depthwise.ROWS * window.pitches[-2] + width, width)
+    return _Method(task, window, chunk, channels * problem.taps, problem.filters, overhang)
 
 
 def _merged(space: list[_Strided]) -> list[_Strided]:
@@ -136,8 +218,13 @@ def _merged(space: list[_Strided]) -> list[_Strided]:
 
 
 def _tile_for(dtype: DType, filters: int) -> tuple[int, int]:
+    """Of the shapes with as many sums as the product's tile, the one that wastes fewest rows."""
     rows, vectors = tile_shape(dtype)
-    return _DEPTHWISE_TILE if 2 * filters < rows or filters == 1 else (rows, vectors)
+    if rows != 6 or dtype not in dt.FLOATING:
+        return rows, vectors
+    heights = (8, 6, 4) if has_32_registers() else (6, 4)
+    best = min(heights, key=lambda height: round_up(filters, height) * (1 + 0.5 / height))
+    return best, rows * vectors // best
 
 
 def _window_for(axes: Sequence[Axis], dtype: DType, box_bytes: int) -> Window:
@@ -145,8 +232,7 @@ def _window_for(axes: Sequence[Axis], dtype: DType, box_bytes: int) -> Window:
     positions, width = box_bytes // dtype.itemsize, vector_width(dtype)
     while True:
         window = Window(axes, _box(axes, positions), width)
-        size = window.planes * window.channel_pitch * dtype.itemsize
-        if size <= _WINDOW_BYTES or positions <= width:
+        if window.channel_size * dtype.itemsize <= _WINDOW_BYTES or positions <= width:
             return window
         positions //= 2
 
@@ -155,7 +241,7 @@ def _box(axes: Sequence[Axis], positions: int) -> list[int]:
     """Long rows, but several of them where neighbouring rows share their input."""
     box: list[int] = []
     high = axes[-2]
-    lines = min(high.outputs, 4) if high.taps > 1 and positions >= 256 else 1
+    lines = min(high.outputs, depthwise.ROWS) if high.taps > 1 and positions >= 256 else 1
     for axis in reversed(axes):
         box.insert(0, _even_part(axis.outputs, positions if box else positions // lines))
         positions //= box[0]

@@ -59,6 +59,11 @@ class Window:
         # An odd number of vectors, so that channels fall in different sets of the cache.
         self.channel_pitch = (-(-math.prod(self.spans) // width) | 1) * width
         self.planes = math.prod(len(cut.shifts) for cut in self._cuts)
+        self.channel_size = self.planes * self.channel_pitch
+
+    def places(self, axis: int) -> tuple[tuple[int, int], ...]:
+        """For each tap along this axis, its plane and its offset in that."""
+        return tuple(self._cuts[axis].places)
 
     def shifts(self) -> list[int]:
         """For each plane in turn, where it starts along each axis."""

@@ -1,0 +1,147 @@
+"""What the convolution kernels share: the plan, a block's place in it, and staging its window.
+
+A block is a box of output positions for some filters of some groups.
+"""
+
+from typing import Any, NamedTuple
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine.gemm.tile import vector_width
+from fastops._engine.grid import traced_plan_and_arguments
+from fastops._engine.staging import Matrix, clear, copy_matrix, scratch_of
+from fastops._simd.flow import steps
+from fastops._simd.lanes import Lanes, at_least, at_most
+from fastops._simd.memory import Pointer
+
+AXES = 4  # the batch and three of space
+
+
+class AxisPlan(NamedTuple):
+    inputs: Any
+    outputs: Any
+    taps: Any
+    stride: Any
+    box: Any
+    boxes: Any
+    span: Any
+    pitch: Any  # in the window and the sums
+    input_step: Any
+    output_step: Any
+
+
+class Plan(NamedTuple):
+    """The plan's first words. An `AxisPlan` for each axis follows, and then the tables."""
+
+    groups: Any
+    groups_per_block: Any
+    filters: Any  # in a group
+    filters_per_block: Any
+    channels: Any  # in a group
+    chunk: Any  # channels in the window
+    taps: Any
+    depth: Any  # products that are summed in registers at one go
+    input_step: Any  # between channels
+    output_step: Any
+    planes: Any
+    channel_pitch: Any
+    vectors: Any
+    seat_bytes: Any
+    # Where the parts of the scratch memory start, after the window.
+    sums_at: Any
+    sums_pitch: Any
+    panel_at: Any
+
+
+class Source(NamedTuple):
+    """What a kernel must know of the input when it is compiled."""
+
+    stored: DType
+    channels_last: bool
+
+
+class Block:
+    def __init__(self, source: Source, work: Lanes, block: Lanes, seat: Lanes) -> None:
+        native, self.channels_last = (
+            dt.canonical("convolution", source.stored),
+            source.channels_last,
+        )
+        self.dtype, self.width = dt.compute_dtype(native), vector_width(native)
+
+        words, arguments = traced_plan_and_arguments(work)
+        self.plan = plan = Plan(*(words[i] for i in range(len(Plan._fields))))
+        words, each = words + len(plan), len(AxisPlan._fields)
+        self.axes = [AxisPlan(*(words[a * each + i] for i in range(each))) for a in range(AXES)]
+        self.shifts = words + AXES * each
+        self.starts = self.shifts + AXES * plan.planes
+        self.offsets = self.starts + plan.vectors
+
+        self.input = Pointer.at(arguments[0], source.stored)
+        self.weight, self.bias, self.output = (Pointer.at(arguments[i], native) for i in (1, 2, 3))
+        self.bias_step = arguments[4]
+        self.window = scratch_of(seat, arguments[5], plan.seat_bytes, self.dtype)
+        clear(self.window, plan.sums_at)  # the padding is in the same places for every channel
+
+        parts = (plan.filters + plan.filters_per_block - 1) // plan.filters_per_block
+        self.first_filter, block = block % parts * plan.filters_per_block, block // parts
+        self.filters = at_most(plan.filters - self.first_filter, plan.filters_per_block)
+        self.origin: list[Lanes] = []
+        self.extents: list[Lanes] = []
+        for axis in reversed(self.axes):
+            self.origin.insert(0, block % axis.boxes * axis.box)
+            self.extents.insert(0, at_most(axis.outputs - self.origin[0], axis.box))
+            self.output = self.output.plus_bytes(self.origin[0] * axis.output_step)
+            block //= axis.boxes
+        self.first_group = block * plan.groups_per_block
+        self.end_group = at_most(self.first_group + plan.groups_per_block, plan.groups)
+
+    def bias_of(self, filter: Lanes) -> Any:
+        return self.bias.plus_bytes(filter * self.bias_step).load()
+
+    def results(self, filter: Lanes, n: Lanes, d: Lanes) -> Matrix:
+        """The box's rows and columns in the output."""
+        (batch, deep, high, wide), step = self.axes, self.plan.output_step
+        corner = self.output.plus_bytes(
+            filter * step + n * batch.output_step + d * deep.output_step
+        )
+        return Matrix(corner, high.output_step, wide.output_step, ahead=step)
+
+    def stage(self, first_channel: Lanes, channels: Lanes) -> None:
+        """Fill the part of each plane that lies inside the input."""
+        plan = self.plan
+        for plane in steps(0, plan.planes):
+            to = self.window + plane * plan.chunk * plan.channel_pitch
+            source = self.input.plus_bytes(first_channel * plan.input_step)
+            loops = [(channels, plan.channel_pitch, plan.input_step)]
+            for index, (axis, origin) in enumerate(zip(self.axes, self.origin, strict=True)):
+                start = origin * axis.stride + self.shifts[plane * AXES + index]
+                low, end = (
+                    (at_least(edge - start, 0) + axis.stride - 1) // axis.stride
+                    for edge in (0, axis.inputs)
+                )
+                to += low * axis.pitch
+                source = source.plus_bytes((start + low * axis.stride) * axis.input_step)
+                count = at_most(end, axis.span) - low
+                loops.append((count, axis.pitch, axis.stride * axis.input_step))
+            if self.channels_last:
+                loops.insert(-1, loops.pop(0))
+            self._copy(to, source, loops)
+
+    def _copy(self, to: Pointer, source: Pointer, loops: list[tuple[Lanes, Lanes, Lanes]]) -> None:
+        """Each loop is a count, a pitch in the window and a step in the input."""
+        (count, pitch, step), *inner = loops
+        if len(inner) > 1:
+            for index in steps(0, count):
+                self._copy(to + index * pitch, source.plus_bytes(index * step), inner)
+            return
+        cols, _, col_step = inner[0]
+        ahead = self.axes[-2].input_step if self.channels_last else self.plan.input_step
+        copy_matrix(
+            Matrix.dense(to, pitch),
+            Matrix(source, step, col_step, ahead),
+            count,
+            cols,
+            self.width,
+            every_other=self.dtype not in dt.COMPLEX and not self.channels_last,
+            transposing=self.channels_last,
+        )
