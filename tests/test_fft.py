@@ -57,6 +57,15 @@ def test_lengths(kind, real):
         check(kind, signal(kind, real, 3, n), n)
 
 
+@pytest.mark.parametrize("kind", ["fft", "ifft"])
+def test_a_real_signals_spectrum_is_symmetric(kind):
+    for n in [*range(1, 20), 34, 38, 64, 97]:
+        x = random("f4", 3, n)
+        check(kind, x)
+        spectrum = getattr(fo.fft, kind)(x)
+        assert (spectrum == spectrum[:, -np.arange(n)].conj()).all()
+
+
 @each_kind
 @pytest.mark.parametrize("n", [16384, 32768, 128 * 129, 130 * 135, 135 * 136, 101 * 103, 8209])
 def test_long_signals(kind, n):
@@ -83,6 +92,7 @@ def test_a_signal_does_not_depend_on_its_place_or_neighbours(kind, n):
     assert_same_bits(op(x.T.copy(), n, 0).T, want)
     for layout in LAYOUTS.values():
         assert_same_bits(op(layout(x), n), want)
+    assert_same_bits(op(x.T, n, 0).T, want)
     assert_same_bits(op(np.broadcast_to(x[4], x.shape), n)[20], want[4])
 
 

@@ -105,17 +105,16 @@ def _run(name: str, kind: Kind, input: Any, s: Any, dim: Any, power: int, out: O
         (target,) = operands.as_outs(name, out, shape, [dtype])
         if kind is Kind.TO_REAL and dt.canonical(name, target.dtype) in dt.COMPLEX:
             raise TypeError(f"{name}: expected a real output, got {target.dtype}")
-    cast = functools.partial(converter, name)
     if x.size:
         for axis, transform in steps:
-            x = along(x, axis, transform, cast)
+            x = along(x, axis, transform)
     else:
         x = np.zeros(shape, dtype)
     if out is not None:
-        cast(dtype).run(x, out=target)
+        converter(name, dtype).run(x, out=target)
         return out
     if x.dtype != dtype or not steps:
-        x = cast(dtype).run(x, out=grid.empty(shape, dtype))
+        x = converter(name, dtype).run(x, out=grid.empty(shape, dtype))
     return operands.like_inputs(x, (input,))
 
 

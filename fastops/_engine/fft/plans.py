@@ -15,7 +15,6 @@ from fastops._engine.fft import stages
 from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
 
-MOST_POINTS = 8192  # a group's buffer then takes up to 1 MB
 _ODD_RADICES = (3, 5, 7, 11, 13)
 _BLOCK_BYTES = 1 << 15
 
@@ -43,6 +42,7 @@ class Transform(NamedTuple):
     length: int
     real: DType  # float32 or float64
     scale: float = 1.0
+    mirror: int = 0  # 1 or -1: extend a real signal's spectrum to its whole fft or ifft
 
     @property
     def source_dtype(self) -> DType:
@@ -58,7 +58,8 @@ class Transform(NamedTuple):
 
     @property
     def target_length(self) -> int:
-        return self.length // 2 + 1 if self.kind is Kind.FROM_REAL else self.length
+        halved = self.kind is Kind.FROM_REAL and not self.mirror
+        return self.length // 2 + 1 if halved else self.length
 
     @property
     def is_paired(self) -> bool:
@@ -80,11 +81,6 @@ class Layout(NamedTuple):
     to_rows: bool
 
 
-@functools.lru_cache(maxsize=256)
-def fits(points: int) -> bool:
-    return points <= (MOST_POINTS if is_smooth(points) else MOST_POINTS // 2)
-
-
 def is_smooth(points: int) -> bool:
     return math.prod(radices(points)) == points
 
@@ -99,8 +95,12 @@ def radices(points: int) -> list[int]:
     return found
 
 
-def full_width(real: DType) -> int:
-    return target.register_bytes() // real.itemsize
+def _width_for(layout: Layout, real: DType) -> int:
+    """More than 8 rows that are written at once evict each other from L1."""
+    if layout.signals == 1:  # scalar code rounds as a lane does, and needs no transposes
+        return 1
+    lanes = target.register_bytes() // real.itemsize
+    return min(lanes, 8) if layout.to_rows or layout.signals <= 8 else lanes
 
 
 def roots(exponents: np.ndarray, length: int) -> np.ndarray:
@@ -110,14 +110,24 @@ def roots(exponents: np.ndarray, length: int) -> np.ndarray:
     return np.array([1, -1j, -1, 1j])[quarters % 4] * np.exp(-0.5j * np.pi * rest)
 
 
+def _cells(points: np.ndarray) -> np.ndarray:
+    return np.add.outer(2 * points, (0, 1))
+
+
+def _mirrored(order: np.ndarray, length: int, direction: int) -> tuple[np.ndarray, np.ndarray]:
+    """The cells and signs of a whole spectrum whose first half is at the points `order`."""
+    bins, signs = direction * np.arange(length) % length, np.ones((length, 2))
+    signs[2 * bins > length, 1] = -1
+    return _cells(order[np.minimum(bins, length - bins)]), signs
+
+
 class Plan:
     """With `twist`, element j of signal k is first turned by j k / twist of a clockwise turn."""
 
     def __init__(self, transform: Transform, layout: Layout, threads: int, twist: int = 0) -> None:
         self._transform, self._layout = transform, layout
         self._complex = dt.complex_dtype(transform.real)
-        # Scalar code rounds as a lane does, and spares a lone signal the transposes.
-        self._width = width = full_width(transform.real) if layout.signals > 1 else 1
+        self._width = width = _width_for(layout, transform.real)
         self._tables: list[np.ndarray] = []
         self._words: list[int] = []
         self._start = 0  # the point of the buffer at which the signals now begin
@@ -129,7 +139,8 @@ class Plan:
 
         buffer_bytes = self._room * width * self._complex.itemsize + CACHE_LINE
         groups = layout.slabs * -(-layout.signals // width)
-        per_block = max(_BLOCK_BYTES // buffer_bytes, 1)
+        # Groups are independent, so blocks may follow the thread count. Runs help prefetching.
+        per_block = max(_BLOCK_BYTES // buffer_bytes, min(groups // (4 * threads), 16), 1)
         strides = []
         for length, dtype, rows in (
             (layout.given, transform.source_dtype, layout.from_rows),
@@ -155,16 +166,13 @@ class Plan:
         stage: Callable[..., None],
         *settings: Any,
         dtype: DType | None = None,
-        constants: tuple[int, ...] = (),
+        fixed: tuple[int, ...] = (),
     ) -> None:
         """Tables among the settings are stored as int32, or in the transform's precision."""
         stored = {"i": dt.INT32, "f": self._transform.real, "c": self._complex}
-        words = [
-            stages.address_of(
-                stage, stored["f"] if dtype is None else dtype, self._width, *constants
-            ),
-            self._start * self._width * self._complex.itemsize,
-        ]
+        dtype = self._transform.real if dtype is None else dtype
+        address = stages.address_of(stage, dtype, self._width, len(settings), *fixed)
+        words = [address, self._start * self._width * self._complex.itemsize]
         for setting in settings:
             if isinstance(setting, np.ndarray):
                 self._tables.append(setting.astype(stored[setting.dtype.kind], order="C"))
@@ -217,36 +225,57 @@ class Plan:
             order = np.append(order, points)
         elif kind is Kind.FROM_REAL:
             self._add(stages.clear, 1, 2)  # the first bin is real
-            order = order[: transform.target_length]
+            order = order[: length // 2 + 1]
         elif kind is Kind.TO_REAL and not transform.is_paired:
             return 2 * order
-        return np.add.outer(2 * order, (0, 1))
+        if transform.mirror:
+            self._pick(*_mirrored(order, length, transform.mirror))
+            return np.arange(2 * length)
+        return _cells(order)
 
     def _make_complex(self) -> None:
         """A real signal of odd length takes zeros for imaginary parts; its spectrum, a mirror."""
         length = self._transform.length
-        index, signs = np.arange(length), np.ones((length, 2))
+        index = np.arange(length)
         if self._transform.kind is Kind.FROM_REAL:
-            zero, cells = length, np.stack([index, np.full(length, length)], 1)
+            self._add(stages.clear, length, length + 1)
+            self._pick(np.stack([index, np.full(length, length)], 1), np.ones((length, 2)))
         else:
-            zero, cells = 1, np.add.outer(2 * np.minimum(index, length - index), (0, 1))
-            signs[2 * index > length, 1] = -1
-        self._add(stages.clear, zero, zero + 1)
-        self._add(stages.pick, 2 * length, cells.size, cells, signs)
-        self._start, self._room = length, 2 * length
+            self._add(stages.clear, 1, 2)
+            self._pick(*_mirrored(index, length, 1))
+
+    def _pick(self, cells: np.ndarray, signs: np.ndarray) -> None:
+        """Move to the other end of the buffer."""
+        length = len(cells)
+        to = 0 if self._start >= length else self._start + length + 1
+        self._add(stages.pick, 2 * (to - self._start), cells.size, cells, signs)
+        self._start, self._room = to, max(self._room, to + length)
 
     def _decimate(self, points: int) -> np.ndarray:
         """The forward transform. Returns the point at which each bin is left."""
         span, order = points, np.zeros(1, np.intp)
-        for radix in radices(points):
+        factors = radices(points)
+        for index, radix in enumerate(factors):
             span //= radix
+            shares = self._shares(index, len(factors), points // radix)
             order = np.add.outer(span * np.arange(radix), order).ravel()
             if span == 1:
-                self._add(stages.finish, points, constants=(radix,))
+                self._add(stages.finish, points, *shares, fixed=(radix,))
             else:
                 twiddles = roots(np.outer(np.arange(span), np.arange(1, radix)), radix * span)
-                self._add(stages.decimate, points, span, twiddles, constants=(radix,))
+                self._add(stages.decimate, points, span, twiddles, *shares, fixed=(radix,))
         return order
+
+    def _shares(self, index: int, count: int, butterflies: int) -> list[int]:
+        """What stage `index` of `count` prefetches. Columns are too scattered to stay cached."""
+        transform, layout = self._transform, self._layout
+        source = layout.from_rows * layout.given * transform.source_dtype.itemsize * self._width
+        result = layout.to_rows * transform.target_length * transform.target_dtype.itemsize
+        result *= self._width
+        return [
+            *(source + source * index // count, -(-source // (count * butterflies))),
+            *(result * index // count, -(-result // (count * butterflies))),
+        ]
 
     def _convolve(self, points: int) -> np.ndarray:
         """`_decimate` for any length, as a convolution with a chirp (Bluestein)."""
@@ -254,7 +283,7 @@ class Plan:
         index = np.arange(points)
         chirp, response = roots(index**2, 2 * points), np.zeros(padded, complex)
         response[index] = response[-index] = chirp.conj()
-        self._room = 2 * padded
+        self._room = max(self._room, 2 * padded)
         self._weigh(index, chirp, padded)
         self._add(stages.clear, 2 * points, 2 * padded)
         self._weigh(self._decimate(padded), np.fft.fft(response, norm="forward"), 0)

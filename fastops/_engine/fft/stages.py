@@ -7,7 +7,6 @@ thus make one point with no work.
 """
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -24,7 +23,7 @@ from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_most, constant, where
 from fastops._simd.memory import CACHE_LINE, Pointer
 
-STAGE_WORDS = 6  # a stage's address, where in the buffer its cells start, and its settings
+STAGE_WORDS = 9  # a stage's address, where in the buffer its cells start, and its settings
 _GROUP_WORDS = 5
 _ROWS_AHEAD = 12  # to prefetch, where the hardware sees no pattern
 
@@ -66,13 +65,14 @@ class Group(NamedTuple):
 
 
 @functools.cache
-def address_of(stage: Callable[..., None], dtype: DType, width: int, *constants: Any) -> int:
-    """`stage(group, *constants, *settings)` as a native function of the settings and the group."""
-    count = len(inspect.signature(stage).parameters) - 1 - len(constants)
+def address_of(
+    stage: Callable[..., None], dtype: DType, width: int, count: int, *fixed: int
+) -> int:
+    """`stage(group, *fixed, *settings)` as a native function of `count` settings and a group."""
 
     def body(settings: Lanes, group: Lanes, _: Lanes) -> None:
         (buffer, *rest), (start, *values) = _words(group, _GROUP_WORDS), _words(settings, 1 + count)
-        stage(Group(dtype, width, buffer + start, *rest), *constants, *values)
+        stage(Group(dtype, width, buffer + start, *rest), *fixed, *values)
 
     return compile_kernel(body).address
 
@@ -169,10 +169,24 @@ def twist(group: Group, points: Lanes, by_lane: Lanes, by_group: Lanes) -> None:
         group.put(index, rotated(group.get(index), twiddle))
 
 
-def decimate(group: Group, radix: int, points: Lanes, span: Lanes, twiddles: Lanes) -> None:
+def _fetch(group: Group, radix: int, butterflies: Lanes, shares: tuple[Lanes, ...]) -> None:
+    """Spread over the arithmetic the wait for this group's target and the next one's source.
+
+    `shares` has, for each of the two, the offset of this stage's part and the bytes per butterfly.
+    """
+    for start, offset, pace in ((group.source, *shares[:2]), (group.target, *shares[2:])):
+        ahead = Pointer.at(start + offset + butterflies * pace, group.dtype)
+        ahead.prefetch(radix * group.width)
+
+
+def decimate(
+    group: Group, radix: int, points: Lanes, span: Lanes, twiddles: Lanes, *shares: Lanes
+) -> None:
     """Split each transform of `radix * span` points into `radix` of `span` points, in place."""
-    for start in steps(0, points, radix * span):
+    for done in steps(0, points // radix, span):
+        start = done * radix
         for offset in steps(0, span):
+            _fetch(group, radix, done + offset, shares)
             places = [start + offset + span * leg for leg in range(radix)]
             first, *rest = butterfly([group.get(place) for place in places])
             group.put(places[0], first)
@@ -181,9 +195,11 @@ def decimate(group: Group, radix: int, points: Lanes, span: Lanes, twiddles: Lan
                 group.put(places[leg + 1], rotated(value, twiddle))
 
 
-def finish(group: Group, radix: int, points: Lanes) -> None:
+def finish(group: Group, radix: int, points: Lanes, *shares: Lanes) -> None:
     """The last `decimate`, whose twiddles are all 1."""
-    for start in steps(0, points, radix):
+    for done in steps(0, points // radix):
+        start = done * radix
+        _fetch(group, radix, done, shares)
         for leg, value in enumerate(butterfly([group.get(start + leg) for leg in range(radix)])):
             group.put(start + leg, value)
 

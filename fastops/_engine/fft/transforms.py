@@ -2,42 +2,46 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from fastops._dtypes import DType, complex_dtype
+from fastops._dtypes import complex_dtype
 from fastops._engine import grid, threads
+from fastops._engine.delivery import contiguous
 from fastops._engine.fft import plans
 from fastops._engine.fft.plans import Kind, Layout, Transform
-from fastops._engine.pointwise import Pointwise
 
+_MOST_POINTS = 8192  # for one pass, whose buffer should stay in L2
+_FEWEST_COLUMNS = 5  # fewer are copied to rows, where signals from all slabs share a vector
 _SHORTEST_FACTOR = 16  # fewer signals would leave lanes idle
 
-Converter = Callable[[DType], Pointwise]
 
-
-def along(x: np.ndarray, axis: int, transform: Transform, converter: Converter) -> np.ndarray:
-    """The transform of a non-empty array, as a new one. `converter` gives a kernel that casts."""
-    shape = x.shape
+def along(x: np.ndarray, axis: int, transform: Transform) -> np.ndarray:
+    """The transform of a non-empty array, as a new one."""
+    shape, kind = x.shape, transform.kind
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    has_kernel = plans.fits(transform.points)
-    if inner > 1 and (not has_kernel or 2 * inner <= plans.full_width(transform.real)):
-        return along(x.swapaxes(axis, -1), x.ndim - 1, transform, converter).swapaxes(axis, -1)
+    one_pass = transform.points <= _MOST_POINTS
+    if x.flags.fnc and (outer == 1 or (one_pass and outer >= _FEWEST_COLUMNS)):
+        return along(x.T, x.ndim - 1 - axis, transform).T
+    if inner > 1 and not (one_pass and inner >= _FEWEST_COLUMNS):
+        return along(x.swapaxes(axis, -1), x.ndim - 1, transform).swapaxes(axis, -1)
+    if one_pass and kind is kind.on_complex and x.dtype.kind != "c":
+        transform = transform._replace(kind=Kind.FROM_REAL, mirror=1 if kind.is_forward else -1)
     dtype = transform.source_dtype
     if x.dtype != dtype or not x.flags.c_contiguous:
         x = x[(slice(None),) * axis + (slice(transform.source_length),)]
-        x = converter(dtype).run(x, out=grid.empty(x.shape, dtype))
+        x = contiguous(x, dtype)
     result_shape = (*shape[:axis], transform.target_length, *shape[axis + 1 :])
     result = grid.empty(result_shape, transform.target_dtype)
     given = x.shape[axis]
-    if has_kernel and inner == 1:
+    if one_pass and inner == 1:
         _run(transform, Layout(1, outer, given, True, True), x, result)
-    elif has_kernel:
+    elif one_pass:
         _run(transform, Layout(outer, inner, given, False, False), x, result)
+    elif factors := _factors(transform.length):
+        _in_two_passes(x.reshape(outer, given), result.reshape(outer, -1), transform, *factors)
     else:
-        long = _in_two_passes if _factors(transform.length) else _pocketfft
-        long(x.reshape(outer, given), result.reshape(outer, -1), transform)
+        _pocketfft(x.reshape(outer, given), result.reshape(outer, -1), transform)
     return result
 
 
@@ -49,33 +53,35 @@ def _run(
 
 @functools.lru_cache(maxsize=256)
 def _factors(length: int) -> tuple[int, int] | None:
-    """The two closest factors that have kernels, the smaller first."""
-    for small in range(min(math.isqrt(length), plans.MOST_POINTS), _SHORTEST_FACTOR - 1, -1):
-        pair = small, length // small
-        if length % small == 0 and all(map(plans.fits, pair)):
-            return pair
+    """The two closest factors, the smaller first, if they suit `_in_two_passes`."""
+    for short in range(min(math.isqrt(length), _MOST_POINTS), _SHORTEST_FACTOR - 1, -1):
+        if length % short == 0 and length // short <= _MOST_POINTS:
+            return short, length // short
     return None
 
 
-def _in_two_passes(rows: np.ndarray, result: np.ndarray, transform: Transform) -> None:
+def _in_two_passes(
+    rows: np.ndarray, result: np.ndarray, transform: Transform, short: int, long: int
+) -> None:
     """Read each long signal as a matrix: transform its columns, twist, and transform its rows.
 
     A real signal's spectrum is in the matrix only as far as the middle of each row.
     """
-    kind, length, real, scale = transform
-    short, long = _factors(length) or (1, length)
+    kind, length, real, scale, _ = transform
     rows, count = _resized(rows, transform.source_length), len(rows)
     half, complex_ = short // 2 + 1, complex_dtype(real)
     if kind is Kind.TO_REAL:
         rows = _folded(rows, short, long)
-        first, second, across = Transform(Kind.BACKWARD, long, real), (kind, short), half
+        first, across = Transform(Kind.BACKWARD, long, real), half
+        second = Transform(kind, short, real, scale)
     else:
-        first, second, across = Transform(kind, short, real), (kind.on_complex, long), long
+        first, across = Transform(kind, short, real), long
+        second = Transform(kind.on_complex, long, real, scale)
     middle = grid.empty((count, first.target_length, across), complex_)
     _run(first, Layout(count, across, first.length, False, False), rows, middle)
     last = grid.empty((count, long, half), complex_) if kind is Kind.FROM_REAL else result
-    layout, twist = Layout(*middle.shape, True, False), length if kind.is_forward else -length
-    _run(Transform(*second, real, scale), layout, middle, last, twist)
+    layout = Layout(count, first.target_length, across, True, False)
+    _run(second, layout, middle, last, twist=length if kind.is_forward else -length)
     if kind is Kind.FROM_REAL:
         _unfold(last, result, short)
 
@@ -122,8 +128,8 @@ def _make_ends_real(first: np.ndarray, last: np.ndarray, length: int) -> None:
 
 
 def _pocketfft(rows: np.ndarray, result: np.ndarray, transform: Transform) -> None:
-    """For long signals with a large prime factor."""
-    kind, length, real, scale = transform
+    """For the long signals that have no `_factors`."""
+    kind, length, real, scale, _ = transform
     function, unscaled = getattr(np.fft, kind.value), "backward" if kind.is_forward else "forward"
 
     def run(row: int) -> None:
