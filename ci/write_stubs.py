@@ -31,7 +31,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._dtypes import DType
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
+from fastops._ops.qr import QR
 from fastops._ops.results import ValuesAndIndices
+from fastops._ops.solvers import SignAndLogabsdet
+from fastops._ops.spectral import EigResult, SVDResult
 """
 
 

@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastops import fft as fft
+from fastops import linalg as linalg
 from fastops import special as special
 from fastops._dtypes import DType
 from fastops._dtypes import get_default_dtype as get_default_dtype
@@ -83,6 +85,27 @@ def add_relu(self: ArrayLike, other: ArrayLike, *, alpha: float = 1, out: Out = 
 def add_relu_(self: ArrayLike, other: ArrayLike, *, alpha: float = 1) -> Tensor:
     """`add_relu`, written over `self`."""
 
+def addbmm(
+    input: ArrayLike,
+    batch1: ArrayLike,
+    batch2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+    out: Out = None,
+) -> Tensor:
+    """`baddbmm` with the batch's products summed into one matrix before `input` is added."""
+
+def addbmm_(
+    input: ArrayLike,
+    batch1: ArrayLike,
+    batch2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+) -> Tensor:
+    """`addbmm`, written over `input`."""
+
 @with_ufunc
 def addcdiv(
     input: ArrayLike,
@@ -114,6 +137,81 @@ def addcmul_(
     input: ArrayLike, tensor1: ArrayLike, tensor2: ArrayLike, *, value: builtins.complex = 1
 ) -> Tensor:
     """`addcmul`, written over `input`."""
+
+def addmm(
+    input: ArrayLike,
+    mat1: ArrayLike,
+    mat2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+    out: Out = None,
+) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2). If `beta` is 0, NaNs in `input` do not count."""
+
+def addmm_(
+    input: ArrayLike,
+    mat1: ArrayLike,
+    mat2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+) -> Tensor:
+    """`addmm`, written over `input`."""
+
+def addmm_activation(
+    self: ArrayLike,
+    mat1: ArrayLike,
+    mat2: ArrayLike,
+    *,
+    beta: float = 1,
+    alpha: float = 1,
+    use_gelu: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """`relu`, or the exact `gelu`, of `addmm`, in one pass and with one rounding."""
+
+def addmv(
+    input: ArrayLike,
+    mat: ArrayLike,
+    vec: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+    out: Out = None,
+) -> Tensor:
+    """beta * input + alpha * (mat @ vec). If `beta` is 0, NaNs in `input` do not count."""
+
+def addmv_(
+    input: ArrayLike,
+    mat: ArrayLike,
+    vec: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+) -> Tensor:
+    """`addmv`, written over `input`."""
+
+def addr(
+    input: ArrayLike,
+    vec1: ArrayLike,
+    vec2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+    out: Out = None,
+) -> Tensor:
+    """beta * input + alpha * outer(vec1, vec2). If `beta` is 0, NaN in `input` is ignored."""
+
+def addr_(
+    input: ArrayLike,
+    vec1: ArrayLike,
+    vec2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+) -> Tensor:
+    """`addr`, written over `input`."""
 
 def all(
     input: ArrayLike,
@@ -305,6 +403,27 @@ def autocast_to_reduced_precision(
 ) -> Tensor:
     """float32 as `cpu_dtype`, if `cpu_enabled`. Anything else is handed back."""
 
+def baddbmm(
+    input: ArrayLike,
+    batch1: ArrayLike,
+    batch2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+    out: Out = None,
+) -> Tensor:
+    """beta * input + alpha * bmm(batch1, batch2). If `beta` is 0, NaNs in `input` do not count."""
+
+def baddbmm_(
+    input: ArrayLike,
+    batch1: ArrayLike,
+    batch2: ArrayLike,
+    *,
+    beta: builtins.complex = 1,
+    alpha: builtins.complex = 1,
+) -> Tensor:
+    """`baddbmm`, written over `input`."""
+
 def batch_norm(
     input: ArrayLike,
     running_mean: ArrayLike | None,
@@ -377,6 +496,9 @@ def bitwise_xor(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tenso
 def bitwise_xor_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`bitwise_xor`, written over `input`."""
 
+def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
+    """The products of two stacks of as many matrices."""
+
 def can_cast(from_: DTypeLike, to: DTypeLike) -> builtins.bool:
     """Whether `out=` allows the conversion: bool, integer, float and complex never step down."""
 
@@ -388,12 +510,34 @@ def cast(x: ArrayLike, dtype: DTypeLike, *, out: Out = None) -> Tensor:
 def cbrt(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The real cube root, with the sign of `input`."""
 
+def cdist(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    p: float = 2.0,
+    compute_mode: Literal[
+        "use_mm_for_euclid_dist_if_necessary",
+        "use_mm_for_euclid_dist",
+        "donot_use_mm_for_euclid_dist",
+    ] = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`. Batches broadcast.
+
+    Every `compute_mode` subtracts the points, so that near ones keep their precision."""
+
 @with_ufunc
 def ceil(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The smallest whole number that is not below the input."""
 
 def ceil_(input: ArrayLike) -> Tensor:
     """`ceil`, written over `input`."""
+
+def cholesky_inverse(input: ArrayLike, upper: builtins.bool = False, *, out: Out = None) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor is `input`."""
+
+def cholesky_solve(
+    input: ArrayLike, input2: ArrayLike, upper: builtins.bool = False, *, out: Out = None
+) -> Tensor:
+    """X in AX = `input`, where `input2` is the Cholesky factor of A."""
 
 @with_ufunc
 def clamp(
@@ -439,6 +583,84 @@ def complex(real: ArrayLike, imag: ArrayLike, *, out: Out = None) -> Tensor:
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
 
+def conv1d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["same", "valid"] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlate ([batch,] channels, length) with a bank of filters.
+
+    The weight is (filters, channels / groups, length)."""
+
+def conv2d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["same", "valid"] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlate ([batch,] channels, height, width) with a bank of filters.
+
+    The weight is (filters, channels / groups, height, width)."""
+
+def conv3d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["same", "valid"] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlate ([batch,] channels, depth, height, width) with a bank of filters.
+
+    The weight is (filters, channels / groups, depth, height, width)."""
+
+def conv_transpose1d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> Tensor:
+    """The transpose of `conv1d`. The weight is (channels, filters / groups, length)."""
+
+def conv_transpose2d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> Tensor:
+    """The transpose of `conv2d`. The weight is (channels, filters / groups, height, width)."""
+
+def convolution(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: builtins.bool,
+    output_padding: Sequence[int],
+    groups: int,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The convolution, forward or transposed, of a batch with one to three axes of space."""
+
 @with_ufunc
 def copysign(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The magnitude of `input` with the sign of `other`."""
@@ -464,6 +686,16 @@ def count_nonzero(
     input: ArrayLike, dim: Dims = None, *, out: Out = None, axis: Dims | None = None
 ) -> Tensor:
     """How many elements are not zero, over `dim` or over everything."""
+
+def cross(
+    input: ArrayLike,
+    other: ArrayLike,
+    dim: int | None = None,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`linalg.cross`, but by default along the first dimension of `input` that has length 3."""
 
 def cross_entropy(
     input: ArrayLike,
@@ -570,6 +802,15 @@ def divide_(
 ) -> Tensor:
     """`div`, written over `input`."""
 
+def dot(input: ArrayLike, tensor: ArrayLike, *, out: Out = None) -> Tensor:
+    """The sum of the products of two vectors' elements."""
+
+def einsum(*args: Any) -> Tensor:
+    """Sum products over the axes that an equation names: `einsum("ij,jk->ik", a, b)`.
+
+    Without "->", the result has the letters that occur once, in order. "..." stands for axes that
+    broadcast. Axes may be numbered instead: `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
+
 @with_ufunc
 def elu(
     input: ArrayLike,
@@ -637,6 +878,28 @@ def expm1(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def expm1_(input: ArrayLike) -> Tensor:
     """`expm1`, written over `input`."""
+
+def fft_c2r(
+    self: ArrayLike,
+    dim: Dims,
+    normalization: int,
+    last_dim_size: int,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+) -> Tensor:
+    """`irfftn` with `last_dim_size` samples along the last of `dim`, scaled as in `fft_r2c`."""
+
+def fft_r2c(
+    self: ArrayLike,
+    dim: Dims,
+    normalization: int,
+    onesided: builtins.bool,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+) -> Tensor:
+    """`rfftn` if `onesided`, else `fftn`. `normalization` 0, 1, 2 divides by 1, sqrt(n), n."""
 
 @with_ufunc
 def fix(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -787,6 +1050,12 @@ def hypot_(input: ArrayLike, other: ArrayLike) -> Tensor:
 def identity(x: ArrayLike, *, out: Out = None) -> Tensor:
     """A copy."""
 
+def inner(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """The sum of products over the last axis of both arrays. A 0-d array just multiplies."""
+
+def inverse(A: ArrayLike, *, out: Out = None) -> Tensor:
+    """The inverse of each matrix, by LU with partial pivoting."""
+
 @with_ufunc
 def isclose(
     input: ArrayLike,
@@ -818,6 +1087,9 @@ def isneginf(input: ArrayLike, *, out: Out = None) -> Tensor:
 @with_ufunc
 def isposinf(input: ArrayLike, *, out: Out = None) -> Tensor:
     """input == inf."""
+
+def kron(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """The Kronecker product: a copy of `other` for each element of `input`, scaled by it."""
 
 def l1_loss(
     input: ArrayLike,
@@ -889,6 +1161,11 @@ def lerp(input: ArrayLike, end: ArrayLike, weight: ArrayLike, *, out: Out = None
 
 def lerp_(input: ArrayLike, end: ArrayLike, weight: ArrayLike) -> Tensor:
     """`lerp`, written over `input`."""
+
+def linear(
+    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, out: Out = None
+) -> Tensor:
+    """input @ weight.T + bias."""
 
 @with_ufunc
 def log(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1008,6 +1285,14 @@ def lt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def lt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`lt`, written over `input`."""
 
+def matmul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input @ other: matrix products over the last two dimensions, while the others broadcast.
+
+    A vector counts as a row on the left and a column on the right, and that dimension is dropped."""
+
+def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
+    """The product of `n` copies of each square matrix, or of its inverse if `n` is negative."""
+
 def max(
     input: ArrayLike,
     dim: ArrayLike | None = None,
@@ -1067,6 +1352,9 @@ def minimum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def mish(input: ArrayLike, inplace: builtins.bool = False, *, out: Out = None) -> Tensor:
     """input * tanh(softplus(input))."""
 
+def mm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
+    """The product of two matrices."""
+
 def mse_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -1119,6 +1407,9 @@ def multiply(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
 def multiply_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`mul`, written over `input`."""
+
+def mv(input: ArrayLike, vec: ArrayLike, *, out: Out = None) -> Tensor:
+    """The product of a matrix and a vector."""
 
 @with_ufunc
 def nan_to_num(
@@ -1268,6 +1559,41 @@ def normalize(
 ) -> Tensor:
     """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
 
+def nuclear_norm(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    out: Out = None,
+    axis: Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The sum of the singular values of the matrices in two dims, by default the last two."""
+
+def orgqr(input: ArrayLike, tau: ArrayLike, *, out: Out = None) -> Tensor:
+    """The first columns of Q = H_0 H_1 ..., where H_j = I - tau[j] v v^H.
+
+    Each v is zero above row j, 1 on it, and column j of `input` below it."""
+
+def ormqr(
+    input: ArrayLike,
+    input2: ArrayLike,
+    input3: ArrayLike,
+    left: builtins.bool = True,
+    transpose: builtins.bool = False,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """Q @ input3, or input3 @ Q if not `left`, with Q^H for Q if `transpose`.
+
+    Q is the square `linalg.householder_product` of `input` and the taus `input2`."""
+
+def outer(input: ArrayLike, vec2: ArrayLike, *, out: Out = None) -> Tensor:
+    """The matrix of input[i] * vec2[j]."""
+
+def pdist(input: ArrayLike, p: float = 2.0) -> Tensor:
+    """The p-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
+
 @with_ufunc
 def polar(abs: ArrayLike, angle: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex number with this magnitude and argument."""
@@ -1414,6 +1740,24 @@ def scale(
     out: Out = None,
 ) -> Tensor:
     """scale * x + bias, or scale * (x + bias). Both round to float32, then to `x`'s dtype."""
+
+def scaled_dot_product_attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
+    dropout_p: float = 0.0,
+    is_causal: builtins.bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: builtins.bool = False,
+) -> Tensor:
+    """softmax(scale * query @ key.mT + attn_mask) @ value, without holding all the scores.
+
+    A bool mask is True where a query may see a key; `is_causal` also hides the keys after the
+    query's own index. A query that sees no key gives zeros. `scale` defaults to one over the root
+    of the query's last dim. With `enable_gqa`, runs of query heads (dim -3) share a key and value
+    head. `dropout_p` must be 0."""
 
 @with_ufunc
 def selu(input: ArrayLike, inplace: builtins.bool = False, *, out: Out = None) -> Tensor:
@@ -1629,6 +1973,13 @@ def tanh_(input: ArrayLike) -> Tensor:
 def tanh_backward(grad_output: ArrayLike, output: ArrayLike, *, out: Out = None) -> Tensor:
     """grad_output * conj(1 - output**2)."""
 
+def tensordot(
+    a: ArrayLike, b: ArrayLike, dims: int | Sequence[Sequence[int]] | Tensor = 2, out: Out = None
+) -> Tensor:
+    """The sum of products over the last `dims` axes of `a` and the first of `b`.
+
+    `dims` may also be a list of axes for each array."""
+
 @with_ufunc
 def threshold(
     input: ArrayLike,
@@ -1729,6 +2080,9 @@ def var_mean(
     keepdims: builtins.bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`var` and `mean`, in one pass."""
+
+def vdot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """`dot` with the complex conjugate of `input`."""
 
 @with_ufunc
 def where(

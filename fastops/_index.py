@@ -13,6 +13,7 @@ INDEX = {
         "lerp lerp_ mul mul_ multiply multiply_ rad2deg rad2deg_ rsub scale square square_ sub "
         "sub_ subtract subtract_"
     ),
+    "attention": ("scaled_dot_product_attention"),
     "bitwise": (
         "bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_"
         " bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor "
@@ -31,17 +32,26 @@ INDEX = {
         "le_ logical_and logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor"
         " logical_xor_ lt lt_ ne ne_ signbit"
     ),
+    "contractions": ("inner tensordot"),
+    "convolution": ("conv1d conv2d conv3d conv_transpose1d conv_transpose2d convolution"),
+    "cross": ("cross linalg.cross"),
     "differences": ("diff"),
+    "distances": ("cdist pdist"),
     "division": (
         "div div_ divide divide_ floor_divide floor_divide_ fmod fmod_ gcd gcd_ lcm lcm_ "
         "reciprocal reciprocal_ remainder remainder_ true_divide true_divide_"
     ),
+    "einsum": ("einsum"),
     "erf": ("erf erf_ special.erf"),
     "exponential": (
         "exp exp2 exp2_ exp_ expm1 expm1_ log log10 log10_ log1p log1p_ log2 log2_ log_ logaddexp"
         " logaddexp2 special.exp2 special.expm1 special.log1p"
     ),
     "extremes": ("amax amin argmax argmin max min"),
+    "fft": (
+        "fft.fft fft.fftn fft.ifft fft.ifftn fft.irfft fft.irfftn fft.rfft fft.rfftn fft_c2r "
+        "fft_r2c"
+    ),
     "histograms": ("bincount histc"),
     "hyperbolic": (
         "acosh acosh_ arccosh arccosh_ arcsinh arcsinh_ arctanh arctanh_ asinh asinh_ atanh "
@@ -49,7 +59,15 @@ INDEX = {
     ),
     "ldexp": ("ldexp ldexp_"),
     "losses": ("binary_cross_entropy_with_logits l1_loss mse_loss soft_margin_loss"),
+    "matrix_functions": ("linalg.cond linalg.matrix_power matrix_power"),
+    "norms": ("linalg.norm linalg.vector_norm nuclear_norm"),
+    "outer_products": ("addr addr_ kron outer"),
     "power": ("cbrt pow pow_ rsqrt rsqrt_ sqrt sqrt_"),
+    "products": (
+        "addbmm addbmm_ addmm addmm_ addmm_activation addmv addmv_ baddbmm baddbmm_ bmm dot "
+        "linalg.matmul linear matmul mm mv vdot"
+    ),
+    "qr": ("linalg.householder_product linalg.qr orgqr ormqr"),
     "quantiles": ("median nanquantile quantile"),
     "rectifiers": (
         "hardshrink hardshrink_backward hardsigmoid hardsigmoid_backward hardswish hardtanh "
@@ -71,7 +89,12 @@ INDEX = {
         "negative negative_ polar positive sgn sgn_ sign sign_"
     ),
     "softmax": ("log_softmax log_softmax_backward_data softmax softmax_backward_data"),
+    "solvers": (
+        "cholesky_inverse cholesky_solve inverse linalg.cholesky linalg.det linalg.inv "
+        "linalg.slogdet linalg.solve linalg.solve_triangular linalg.tensorinv"
+    ),
     "sorting": ("argsort msort sort topk"),
+    "spectral": ("linalg.eig linalg.eigh linalg.eigvals linalg.svd"),
     "spread": ("logsumexp std std_mean var var_mean"),
     "totals": ("all any count_nonzero mean nanmean nansum prod sum"),
     "trigonometric": (

@@ -11,7 +11,7 @@ from numpy_door import NUMPY_DTYPES, NUMPY_UFUNCS, compare, floor_for, operand_s
 from support import random
 
 import fastops as fo
-from fastops._interop import routes, ufunc_calls
+from fastops._interop import functions, routes, ufunc_calls
 
 SIZE = routes.MEMORY_BOUND
 
@@ -167,3 +167,26 @@ def test_joining_keeps_the_type(join):
     x = random("f4", 3, 4)
     compare(lambda a: join([a, x]), x)
     assert type(join([x, fo.asarray(x)])) is fo.Array
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f2", "f4", "f8", "c8"])
+def test_matmul(dtype, monkeypatch):
+    ours, try_matmul = [], functions.GENERALISED_UFUNCS[np.matmul]
+
+    def counted(*arguments):
+        ours.append(try_matmul(*arguments))
+        return ours[-1]
+
+    monkeypatch.setitem(functions.GENERALISED_UFUNCS, np.matmul, counted)
+    for left, right in [
+        ((100, 90), (90, 70)),
+        ((900, 4, 4), (4, 5)),
+        ((9000,), (9000,)),
+        ((100, 90), (70, 9)),
+    ]:
+        a, b = random(dtype, *left), random(dtype, *right, seed=1)
+        compare(operator.matmul, a, b, floor=100)
+        compare(np.matmul, np.asfortranarray(a), b, floor=100)
+    assert any(result is not None for result in ours) == (dtype not in ("?", "c8"))
+    if a.dtype.kind == "f":
+        compare(np.matmul, np.full((900, 4, 4), np.finfo(dtype).max), np.ones((4, 4), dtype))

@@ -9,7 +9,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._engine.operands import Sticky, container_library, refuse_mask
-from fastops._interop import functions, ufunc_calls
+from fastops._interop import functions
 from fastops._interop.routes import COMPUTE_BOUND
 
 _ORDINARY: frozenset[type]
@@ -43,10 +43,7 @@ class Array(Sticky):
 
         result = None
         if bound >= COMPUTE_BOUND:
-            if method == "__call__":
-                result = ufunc_calls.try_call(ufunc, plain, keywords)
-            else:
-                result = functions.try_method(ufunc, method, plain, keywords)
+            result = functions.try_ufunc(ufunc, method, plain, keywords)
         if result is None:
             result = (ufunc if method == "__call__" else getattr(ufunc, method))(*plain, **keywords)
 

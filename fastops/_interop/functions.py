@@ -14,7 +14,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.map.pointwise import Pointwise
-from fastops._interop import reductions, ufunc_calls
+from fastops._interop import products, reductions, ufunc_calls
 from fastops._interop.reductions import REDUCERS, SCANS, SMALLEST, UFUNC_REDUCERS
 from fastops._promotion import Typing
 from fastops._registry import OPS
@@ -73,6 +73,7 @@ FUNCTIONS: dict[Callable[..., Any], Handler] = {
     np.cumprod: _accumulating(np.multiply),
     np.where: _where,
 }
+GENERALISED_UFUNCS: dict[np.ufunc, Handler] = {np.matmul: products.try_matmul}
 METHODS = (
     *("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax"),
     *("cumsum", "cumprod", "any", "all"),
@@ -93,8 +94,11 @@ def try_function(function: Callable[..., Any], arguments: Any, keywords: dict[st
     return _attempt(FUNCTIONS[function], *arguments, **keywords)
 
 
-def try_method(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:
-    """`reduce` or `accumulate`."""
+def try_ufunc(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:
+    if method == "__call__" and ufunc in GENERALISED_UFUNCS:
+        return _attempt(GENERALISED_UFUNCS[ufunc], inputs, keywords)
+    if method == "__call__":
+        return ufunc_calls.try_call(ufunc, inputs, keywords)
     if type(inputs[0]) is not ndarray or inputs[0].size < SMALLEST:
         return None
     given = {"axis": 0, **_given(keywords), "out": keywords.get("out", (None,))[0]}

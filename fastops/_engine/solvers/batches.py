@@ -10,7 +10,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._engine import grid, threads
-from fastops._engine.pointwise import Pointwise
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.solvers import blocked, strips, tiny
 from fastops._promotion import Promote
 
