@@ -1,6 +1,9 @@
 """Matrix products. Most data is small integers, whose sums are exact in any order."""
 
+import ctypes
 import itertools
+import mmap
+import os
 import platform
 
 import numpy as np
@@ -164,6 +167,27 @@ def test_a_nan_spoils_only_its_row_and_column(path):
         check(c, want)
 
 
+def before_a_guard_page(x):
+    """A copy that ends where readable memory does."""
+    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = memory[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
+@pytest.mark.parametrize("path", PATHS)
+def test_nothing_past_an_array_is_touched(path):
+    a, b, c = operands(path)
+    for turn in (np.asarray, lambda x: x.swapaxes(-1, -2)):
+        x, y, out = (turn(before_a_guard_page(turn(each))) for each in (a, b, c))
+        product("test", x, y, out, beta=1, addend=out)
+        check(out, exact(a, b, c))
+
+
 def test_beta_zero_ignores_nans():
     nans, a, b = (
         np.full(shape, x, F32)
@@ -187,10 +211,19 @@ def test_a_long_dot_is_accurate():
     assert_close(fo.dot(x, x), exact(x, x), ulp=8)
 
 
-@pytest.mark.parametrize(
-    ("left", "right"),
-    [((5, 1, 9, 20), (3, 20, 33)), ((4, 3, 9, 20), (20, 33)), ((9, 20), (4, 20, 33)), ((20,), (2, 3, 20, 33)), ((2, 3, 9, 20), (20,)), ((40, 1, 20), (20, 33)), ((0, 9, 20), (20, 33)), ((1,) * 62 + (9, 20), (20, 33))],
-)  # fmt: skip
+BROADCASTS = [
+    ((5, 1, 9, 20), (3, 20, 33)),
+    ((4, 3, 9, 20), (20, 33)),
+    ((9, 20), (4, 20, 33)),
+    ((20,), (2, 3, 20, 33)),
+    ((2, 3, 9, 20), (20,)),
+    ((40, 1, 20), (20, 33)),
+    ((0, 9, 20), (20, 33)),
+    ((1,) * 62 + (9, 20), (20, 33)),
+]
+
+
+@pytest.mark.parametrize(("left", "right"), BROADCASTS)
 def test_batches_broadcast(left, right):
     a, b = small(F32, *left[-6:]).reshape(left), small(F32, *right, seed=1)
     check(fo.matmul(a, b), exact(a, b))

@@ -112,6 +112,18 @@ def _prepared(
     )
 
 
+@functools.lru_cache(maxsize=1024)
+def _small_call(form: _Form, *layouts: Any) -> tuple[Any, ...] | None:
+    """What a product needs if it is so small that each step in Python shows, or else None."""
+    a, b = layouts[:3], layouts[3:]
+    if not (a[0].isnative and b[0].isnative):
+        return None
+    shape, dtype, allocate, plan, ones = _prepared(form, a, b, None, False, None, 1)
+    if plan and plan.is_small and allocate is np.empty:
+        return shape, dtype, plan.grid.run, plan.swapped, ones
+    return None
+
+
 def _plain(name: str, value: Any) -> ndarray:
     if type(value) is ndarray and value.dtype.isnative:
         return value
@@ -137,6 +149,16 @@ def _multiply(
     form: _Form, left: Any, right: Any, out: Any, added: Any = None, scaling: Any = None
 ) -> Tensor:
     """left @ right + added. With `scaling`, which is (alpha, beta), there must be an addend."""
+    if out is added is scaling is None and type(left) is type(right) is ndarray:
+        key = form, left.dtype, left.shape, left.strides, right.dtype, right.shape, right.strides
+        if small := _small_call(*key):
+            shape, dtype, run, swapped, ones = small
+            answer = np.empty(shape, dtype)
+            if swapped:
+                left, right = right, left
+            run(left, right, answer, None, ones, None)
+            return answer
+
     name = form.name
     a, b = _plain(name, left), _plain(name, right)
     addend = None if added is None and scaling is None else _plain(name, added)

@@ -6,6 +6,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.gemm.epilogue import combined, factors
 from fastops._engine.gemm.jobs import Job, Matrix, compile_for, load, working_dtype
+from fastops._engine.gemm.packing import load_planar
 from fastops._engine.gemm.tile import (
     accumulate,
     add_product,
@@ -16,10 +17,10 @@ from fastops._engine.gemm.tile import (
 from fastops._simd.complex import Number
 from fastops._simd.flow import choose, map_lanes, steps, when
 from fastops._simd.lanes import Lanes, at_most, concatenate
-from fastops._simd.memory import Pointer
+from fastops._simd.memory import CACHE_LINE, Pointer
 
 THIN_ROWS = 4  # that `dots` and `sweeps` take at once
-_PANEL_ROWS_AHEAD = 8
+_PANEL_BYTES_AHEAD = 1024
 _STREAM_BYTES_AHEAD = 512
 
 
@@ -34,7 +35,7 @@ def clamped_rows(
 def tiles(dtype: DType) -> int:
     """A kernel for a whole `Job` in a working dtype. `b` is packed in panels as wide as a tile.
 
-    `a` has any steps; rows of `target` and `prior` are dense.
+    The rows of `a`, `target` and `prior` are dense.
     """
     rows, vectors = tile_shape(dtype)
     width = vector_width(dtype)
@@ -55,15 +56,17 @@ def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Point
     span, adds = vectors * width, job.prior.address != 0
     panel = Pointer.at(job.b.address, dtype) + col * job.depth
     rows_left, cols_left = at_most(job.rows - row, rows), at_most(job.cols - col, span)
+    unroll = 1 if has_32_registers() or dtype in dt.COMPLEX else 4  # small tiles feel the loop
     whole = (rows_left == rows) & (cols_left == span)
 
     def a(k: Lanes, line: int) -> Number:
-        return lines[line].plus_bytes(k * job.a.col_step).load()
+        return lines[line][k]
 
     def b(k: Lanes, vector: int) -> Number:
-        if has_32_registers():
-            (panel + ((k + _PANEL_ROWS_AHEAD) * span + vector * width)).prefetch(width)
-        return (panel + (k * span + vector * width)).load(width)
+        first = panel + (k * span + vector * width)
+        if vector * width * dtype.itemsize % CACHE_LINE == 0:
+            first.plus_bytes(_PANEL_BYTES_AHEAD).prefetch(width)
+        return load_planar(first)
 
     def at(matrix: Matrix, line: Lanes | int, offset: Lanes | int) -> Pointer:
         return matrix.row(row + line, dtype) + col + offset
@@ -81,7 +84,7 @@ def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Point
                 spilled[line * span + vector * width] = value
 
     def compute(count: int) -> None:
-        sums = accumulate(job.depth, a, b, rows, count, unroll=1 if has_32_registers() else 4)
+        sums = accumulate(job.depth, a, b, rows, count, unroll=unroll)
         if count < vectors:
             return spill(sums)
         choose(

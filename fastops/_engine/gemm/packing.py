@@ -1,9 +1,10 @@
 """Copying a block of an operand into dense, aligned panels of the working dtype."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
-from fastops._dtypes import DType
+from fastops._dtypes import COMPLEX, DType, real_dtype
 from fastops._engine.gemm.jobs import Matrix, Word, compile_for, load, working_dtype
 from fastops._engine.gemm.tile import vector_width
 from fastops._engine.movers import transposed
@@ -13,14 +14,15 @@ from fastops._simd.lanes import Lanes, at_most
 from fastops._simd.memory import Pointer
 
 Order: TypeAlias = Literal["rows", "columns", "scattered"]  # what is dense in the source
-_LINES_AHEAD = 4
+_Store: TypeAlias = Callable[[Pointer, Lanes | int, Number], None]
+_LINES_AHEAD = 8
 _BYTES_AHEAD = 256
 
 
 class Packing(NamedTuple):
     """Each `panel` columns of the source become a dense matrix, and these follow one another.
 
-    `panel` is a multiple of the vector width. Spare lanes hold zeros or repeat the last column,
+    A panel has room for whole vectors. Spare lanes hold zeros or repeat the last column,
     since leftovers could be subnormal and slow.
     """
 
@@ -38,21 +40,41 @@ def order_of(matrix: Matrix, itemsize: int) -> Order:
 
 
 @functools.cache
-def packer(dtype: DType, order: Order, conjugate: bool = False) -> int:
-    """The address of a kernel for a `Packing`."""
-    if order == "columns" and not conjugate:
-        return compile_for(Packing, lambda job: _pack_columns(job, dtype))
-    return compile_for(Packing, lambda job: _pack_rows(job, dtype, order == "rows", conjugate))
+def packer(dtype: DType, order: Order, conjugate: bool, planar: bool) -> int:
+    """The address of a kernel for a `Packing`.
+
+    If `planar`, a complex vector is stored as its real parts and then its imaginary parts, which
+    `load_planar` reads without a shuffle.
+    """
+
+    def store(vector: Pointer, lane: Lanes | int, value: Number) -> None:
+        value = value.conjugate() if conjugate else value
+        if planar:
+            parts = Pointer(vector.ir, real_dtype(dtype)) + lane
+            parts[0], parts[vector_width(dtype)] = value
+        else:
+            vector[lane] = value
+
+    if order == "columns":
+        return compile_for(Packing, lambda job: _pack_columns(job, dtype, store))
+    return compile_for(Packing, lambda job: _pack_rows(job, dtype, order == "rows", store))
 
 
-def _pack_rows(job: Packing, dtype: DType, dense: bool, conjugate: bool) -> None:
+def load_planar(vector: Pointer) -> Number:
+    width = vector_width(vector.dtype)
+    if vector.dtype not in COMPLEX:
+        return vector.load(width)
+    parts = Pointer(vector.ir, real_dtype(vector.dtype))
+    return Complex(parts.load(width), (parts + width).load(width))
+
+
+def _pack_rows(job: Packing, dtype: DType, dense: bool, store: _Store) -> None:
     target = Pointer.at(job.target, working_dtype(dtype))
     width, step = vector_width(target.dtype), None if dense else job.source.col_step
 
     def copy(source: Pointer, to: Pointer, count: Lanes | None) -> None:
         source.plus_bytes(job.source.row_step * _LINES_AHEAD).prefetch()
-        value = load(source, width, step, count)
-        to.store(value.conjugate() if conjugate else value)
+        store(to, 0, load(source, width, step, count))
 
     for row in steps(0, job.rows):
         for first in steps(0, job.cols, job.panel):
@@ -66,7 +88,7 @@ def _pack_rows(job: Packing, dtype: DType, dense: bool, conjugate: bool) -> None
                 copy(source.moved(0, whole).row(0, dtype), line + whole, count - whole)
 
 
-def _pack_columns(job: Packing, dtype: DType) -> None:
+def _pack_columns(job: Packing, dtype: DType, store: _Store) -> None:
     """Squares are transposed in registers."""
     target = Pointer.at(job.target, working_dtype(dtype))
     width, columns = vector_width(target.dtype), job.source.transposed()
@@ -79,7 +101,7 @@ def _pack_columns(job: Packing, dtype: DType) -> None:
             for start in starts:
                 (start + row).plus_bytes(_BYTES_AHEAD).prefetch()
             for line, value in enumerate(_transposed([load(x + row, side) for x in starts])):
-                (corner + (row + line) * job.panel).store(value)
+                store(corner + (row + line) * job.panel, 0, value)
 
         def squares() -> None:
             for row in steps(0, job.rows, side):
@@ -89,7 +111,7 @@ def _pack_columns(job: Packing, dtype: DType) -> None:
             for line in steps(0, side):
                 start = columns.row(at_most(col + line, job.cols - 1), dtype)
                 for row in steps(0, job.rows):
-                    corner[row * job.panel + line] = load(start + row, 1)
+                    store(corner + row * job.panel, line, load(start + row, 1))
 
         choose(job.rows >= side, squares, elements)
 

@@ -47,7 +47,7 @@ class Problem(NamedTuple):
     conjugate: bool = False  # of `a`, in a single dot product
 
     @property
-    def count(self) -> int:
+    def items(self) -> int:
         return math.prod(axis.extent for axis in self.batch)
 
     @property
@@ -87,11 +87,18 @@ class Plan(NamedTuple):
     grid: grid.Grid
     swapped: bool  # whether the grid computes the transpose, from b and a
     scratch_bytes: int
+    nanoseconds: float
     merge: "Merge | None" = None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the grid is all there is to run, and one thread would always do it."""
+        alone = self.nanoseconds < 2 * launcher.WORK_PER_SEAT
+        return alone and not self.scratch_bytes and self.merge is None
 
     def run(self, a: Any, b: Any, out: Any, addend: Any, factors: np.ndarray) -> None:
         """`factors` holds alpha, beta and 1 in the working dtype."""
-        launch, swapped, scratch_bytes, merge = self
+        launch, swapped, scratch_bytes, _, merge = self
         scratch = grid.empty((scratch_bytes,), dt.UINT8) if scratch_bytes else None
         if swapped:
             a, b = b, a
@@ -166,7 +173,7 @@ def _is_tiny(problem: Problem) -> bool:
     rows, cols, depth = problem.rows, problem.cols, problem.depth
     narrow = cols <= (_TINY if rows <= _TINY else _TINY // 2)
     plain = problem.dtype == problem.result and not problem.conjugate
-    return narrow and 0 < depth <= _TINY and rows * problem.count >= _TINY_ROWS and plain
+    return narrow and 0 < depth <= _TINY and rows * problem.items >= _TINY_ROWS and plain
 
 
 def _thin_kernel(problem: Problem) -> str | None:
@@ -176,9 +183,7 @@ def _thin_kernel(problem: Problem) -> str | None:
     if not depth or rows > cols:
         return None
     if order == "rows" and cols > 1:
-        return (
-            "sweeps" if rows == 1 or (rows <= 8 and cols * depth >= 4096 and cols >= 64) else None
-        )
+        return "sweeps" if rows == 1 or (rows <= 8 and cols * depth >= 4096) else None
     most = 1 if order == "scattered" or depth < 64 else 4 if depth < 256 else 16
     return "dots" if rows <= most else None
 
@@ -196,7 +201,7 @@ def _split_depth(problem: Problem) -> int:
     """The depth of a piece: all of it, unless the result is too small to share among threads."""
     thin = _thin_kernel(problem)
     area = {"dots": (16, 16), "sweeps": (8, 1024), None: (64, 64)}[thin]
-    pieces = problem.count * -(-problem.rows // area[0]) * -(-problem.cols // area[1])
+    pieces = problem.items * -(-problem.rows // area[0]) * -(-problem.cols // area[1])
     if pieces > _SPLIT_PIECES // 8:
         return problem.depth
     shortest = _SHORTEST_SPLIT // 4 if thin == "sweeps" else _SHORTEST_SPLIT
@@ -207,17 +212,17 @@ def _split_depth(problem: Problem) -> int:
 
 def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) -> Plan:
     """One grid. If `depth` is less than the problem's, each part has an output of its own."""
-    nanoseconds = problem.count * problem.nanoseconds
+    nanoseconds = problem.items * problem.nanoseconds
     parts = -(-problem.depth // depth) if depth else 1
     if _is_tiny(problem):
         path = _tiny(problem)
     else:
-        nanoseconds += problem.count * 60
+        nanoseconds += problem.items * 60
         if thin := _thin_kernel(problem):
             path = _thin(problem, depth, thin == "dots")
         else:
             seats = max(min(threads, int(nanoseconds / launcher.WORK_PER_SEAT)), 1)
-            path = _tiled(problem, depth, problem.count * parts, seats)
+            path = _tiled(problem, depth, problem.items * parts, seats)
 
     a, b, out, addend = problem.operands
     inner, *outer = problem.batch or [Axis(1, (0, 0, 0, 0))]
@@ -246,7 +251,8 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
     seats = min(threads, blocks)
     launch = grid.Grid(path.task, blocks, nanoseconds, flattened(header) + axes.table(walk), seats)
     on_stack = staging.scratch_bytes <= tasks.STACK_BYTES
-    return Plan(launch, False, 0 if on_stack else seats * staging.scratch_bytes + CACHE_LINE)
+    scratch_bytes = 0 if on_stack else seats * staging.scratch_bytes + CACHE_LINE
+    return Plan(launch, False, scratch_bytes, nanoseconds)
 
 
 def _tiny(problem: Problem) -> Path:
@@ -267,9 +273,9 @@ def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
         across = 1 if problem.cols == 1 else kernels.dot_columns(dtype, together)
         across = 1 << across.bit_length() - 1
         multiply = kernels.dots(dtype, together, across, b.row_step == dtype.itemsize)
-        packs_a |= a.col_step != dtype.itemsize
+        packs_a |= a.col_step != dtype.itemsize or (rows > 1 and problem.cols >= 64)  # aligns it
         chunk = min(depth, _DOT_CHUNK)
-        cols = min(_rounded_up(max((64 << 10) // depth, 1), 16), 256)
+        cols = min(_rounded_up(max((128 << 10) // depth, 1), 16), 256)
     else:
         multiply, chunk = kernels.sweeps(dtype, together), min(depth, _SWEEP_CHUNK)
         most = _SWEEP_BYTES // (max(rows, 4) * working.itemsize)
@@ -277,7 +283,7 @@ def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
     piece = Extents(problem.rows, min(cols, problem.cols), depth, 1)
     staging = Staging(multiply, finish=finisher(problem.epilogue), chunk=chunk, group=problem.rows)
     if packs_a:
-        staging = _with_packed_a(staging, problem, transposed=False)
+        staging = _with_packed_a(staging, problem)
     return Path(tasks.staged_task(), piece, _with_sums(staging, rows, piece.cols, working))
 
 
@@ -297,17 +303,15 @@ def _tiled(problem: Problem, depth: int, count: int, seats: int) -> Path:
     rows, cols = _piece_shape(problem, (tile_rows, panel), (tallest, widest), count, seats)
     staging = Staging(
         kernels.tiles(working),
-        pack_b=packer(dtype, order_of(b, dtype.itemsize)),
+        pack_b=packer(dtype, order_of(b, dtype.itemsize), False, dtype in dt.COMPLEX),
         finish=0 if direct else finisher(epilogue),
         chunk=chunk,
         group=min(8 * tile_rows, rows),
         b_panel=panel,
         scratch_bytes=_rounded_up(chunk * _rounded_up(cols, panel) * working.itemsize, CACHE_LINE),
     )
-    # Tiles read `a` where it lies, unless each step along the depth would be a cache miss.
-    far_apart = abs(a.col_step) > CACHE_LINE and abs(a.col_step) * chunk > 32 << 10
-    if dtype != working or far_apart:
-        staging = _with_packed_a(staging, problem, abs(a.row_step) < abs(a.col_step))
+    if dtype != working or (a.col_step != dtype.itemsize and depth > 1):
+        staging = _with_packed_a(staging, problem)
     if not direct:
         staging = _with_sums(staging, rows, cols, working)
     return Path(tasks.staged_task(), Extents(rows, cols, depth, 1), staging)
@@ -333,25 +337,27 @@ def _piece_shape(
     return min(((rows, cols) for rows in heights for cols in widths), key=duration)
 
 
-def _with_packed_a(staging: Staging, problem: Problem, transposed: bool) -> Staging:
-    working, a = working_dtype(problem.dtype), problem.operands.a
-    lines, length = (staging.chunk, staging.group) if transposed else (staging.group, staging.chunk)
-    panel = _rounded_up(length, vector_width(working))
-    packed = Matrix(staging.scratch_bytes, panel * working.itemsize, working.itemsize)
-    dense = (a.row_step if transposed else a.col_step) == problem.dtype.itemsize
+def _with_packed_a(staging: Staging, problem: Problem) -> Staging:
+    size, order = (
+        working_dtype(problem.dtype).itemsize,
+        order_of(problem.operands.a, problem.dtype.itemsize),
+    )
+    packed = Matrix(staging.scratch_bytes, _row_bytes(staging.chunk, size), size)
     return staging._replace(
-        pack_a=packer(problem.dtype, "rows" if dense else "scattered", problem.conjugate),
-        a_transposed=transposed,
-        a_panel=panel,
-        packed_a=packed.transposed() if transposed else packed,
-        scratch_bytes=packed.address + _rounded_up(lines * packed.row_step, CACHE_LINE),
+        pack_a=packer(problem.dtype, order, problem.conjugate, False),
+        packed_a=packed,
+        scratch_bytes=packed.address + staging.group * packed.row_step,
     )
 
 
 def _with_sums(staging: Staging, rows: int, cols: int, working: DType) -> Staging:
-    row_bytes = _rounded_up(cols * working.itemsize, 2 * CACHE_LINE)  # whole complex vectors
-    sums = Matrix(staging.scratch_bytes, row_bytes, working.itemsize)
-    return staging._replace(sums=sums, scratch_bytes=sums.address + rows * row_bytes)
+    sums = Matrix(staging.scratch_bytes, _row_bytes(cols, working.itemsize), working.itemsize)
+    return staging._replace(sums=sums, scratch_bytes=sums.address + rows * sums.row_step)
+
+
+def _row_bytes(length: int, itemsize: int) -> int:
+    """Room for whole vectors, complex ones too, and a line to keep rows apart in the cache."""
+    return _rounded_up(length * itemsize, 2 * CACHE_LINE) + CACHE_LINE
 
 
 def _rounded_up(value: int, unit: int) -> int:

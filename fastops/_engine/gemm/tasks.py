@@ -64,8 +64,6 @@ class Staging(NamedTuple):
     finish: Word = 0
     chunk: Word = 0  # of the depth
     group: Word = 0  # of rows
-    a_transposed: Word = 0  # whether it is the transpose of `a` that is packed
-    a_panel: Word = 0
     b_panel: Word = 0
     packed_a: Matrix = Matrix(0, 0, 0)  # with an offset for an address; packed `b` is at 0
     sums: Matrix = Matrix(0, 0, 0)
@@ -141,9 +139,8 @@ def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
         for row in steps(0, job.rows, plan.group):
             rows, a = at_most(job.rows - row, plan.group), job.a.moved(row, k)
             with when(plan.pack_a != 0):
-                upright = Packing(a, packed_a.address, rows, depth, plan.a_panel)
-                turned = Packing(a.transposed(), packed_a.address, depth, rows, plan.a_panel)
-                call(plan.pack_a, select(plan.a_transposed != 0, turned, upright))
+                panel = packed_a.row_step // plan.itemsize
+                call(plan.pack_a, Packing(a, packed_a.address, rows, depth, panel))
             part, addend = target.moved(row, 0), job.prior.moved(row, 0)
             opening = addend._replace(address=where(direct, addend.address, 0))
             step = Job(
@@ -204,11 +201,11 @@ def tiny_task(
         for plan, job, items in _pieces(work, block):
             alpha, beta = factors(job, working_dtype(dtype))
             for item in steps(0, items):
-                moved = (
+                a, b, out, addend = (
                     matrix._replace(address=matrix.address + item * step)
                     for matrix, step in zip(job[:4], plan.item_steps, strict=True)
                 )
-                one = Job(*moved, *job[4:])
+                one = job._replace(a=a, b=b, target=out, prior=addend)
                 for row in steps(0, job.rows, rows):
                     multiply(one, row, alpha, beta)
 
