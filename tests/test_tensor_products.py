@@ -49,12 +49,23 @@ def test_layouts_and_out(name):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u2"])
-@pytest.mark.parametrize("count", [0, 1, 15, 16, 17, 4095, 4097, 100_003])
+@pytest.mark.parametrize("count", [0, 1, 15, 16, 17, 8191, 8193, 100_003])
 def test_cross_of_every_length(dtype, count):
     a, b = random(dtype, count, 3), random(dtype, count, 3, seed=1)
     for threads, x, y in [(1, a, b), (2, a[:1], b), (7, a, b[:1])]:
         with thread_count(threads):
             assert_same_bits(fo.linalg.cross(x, y), np.cross(x, y))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_streamed_cross_at_any_alignment(dtype):
+    a = random(dtype, 2**21 // np.dtype(dtype).itemsize + 5, 3)
+    b, memory = a[::-1].copy(), np.zeros(a.nbytes + 128, "u1")
+    want = fo.linalg.cross(np.asfortranarray(a), b)
+    for offset in (0, 1, 4, 8, 16, 44):
+        memory[:] = 0
+        fo.linalg.cross(a, b, out=np.ndarray(a.shape, dtype, memory, offset))
+        assert memory.tobytes() == bytes(offset) + want.tobytes() + bytes(128 - offset)
 
 
 def test_cross_over_its_input():

@@ -1,18 +1,20 @@
 """Cross products of vectors that lie one after another in memory, as x y z x y z."""
 
 import functools
+from operator import itemgetter
 
 from fastops._dtypes import DType, compute_dtype
 from fastops._engine import grid
+from fastops._engine.tiles import STREAMED_BYTES
 from fastops._simd import target
 from fastops._simd.complex import Number
-from fastops._simd.flow import map_lanes, steps
+from fastops._simd.flow import map_lanes, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_most, concatenate, shuffle
-from fastops._simd.memory import Pointer
+from fastops._simd.memory import Pointer, finish_streaming
 
 CYCLE = ((1, 2), (2, 0), (0, 1))  # the components that make each one of a cross product
-_BLOCK = 4096  # vectors
+_BLOCK = 8192  # vectors
 _AHEAD = 2048  # bytes to prefetch
 
 
@@ -23,7 +25,7 @@ def minor(a: Number, b: Number, c: Number, d: Number) -> Number:
 
 def _components(start: Pointer, width: int) -> list[Number]:
     values = start.load(3 * width)
-    return [map_lanes(lambda x: x[first::3], values) for first in range(3)]  # noqa: B023
+    return [map_lanes(itemgetter(slice(first, None, 3)), values) for first in range(3)]
 
 
 def _interleaved(x: Lanes, y: Lanes, z: Lanes) -> Lanes:
@@ -40,22 +42,35 @@ def _task(dtype: DType, single: tuple[bool, bool]) -> int:
         *inputs, out = (Pointer.at(arguments[k], dtype) for k in range(3))
         fixed = [_components(x, 1) if one else None for x, one in zip(inputs, single, strict=True)]
 
-        def cross(index: Lanes, lanes: int) -> None:
+        def products(index: Lanes, lanes: int) -> Number:
             a, b = (
                 vector or _components(x + 3 * index, lanes)
                 for x, vector in zip(inputs, fixed, strict=True)
             )
             parts = (minor(a[i], b[j], a[j], b[i]).spread(lanes) for i, j in CYCLE)
-            (out + 3 * index).store(map_lanes(_interleaved, *parts))
+            return map_lanes(_interleaved, *parts)
 
-        first = block * _BLOCK
-        stop = at_most(first + _BLOCK, plan[0])
-        for index in steps(first, stop & -width, width):
+        def one_by_one(start: Lanes, stop: Lanes) -> None:
+            for index in steps(start, stop):
+                (out + 3 * index).store(products(index, 1))
+
+        # Whole registers start where the output is aligned: 3 * lead cancels its offset.
+        first, stop = block * _BLOCK, at_most((block + 1) * _BLOCK, plan[0])
+        lead = arguments[2] // dtype.itemsize * -pow(3, -1, width) & width - 1
+        start = at_most(first + lead, stop)
+        end = start + (stop - start & -width)
+        streams = (plan[1] != 0) & (arguments[2] % dtype.itemsize == 0)
+        one_by_one(first, start)
+        for index in steps(start, end, width):
             for x in (x for x, one in zip(inputs, single, strict=True) if not one):
                 (x + 3 * index).plus_bytes(_AHEAD).prefetch(3 * width)
-            cross(index, width)
-        for index in steps(stop & -width, stop):
-            cross(index, 1)
+            values = products(index, width)
+            for lane in range(0, 3 * width, width):
+                register = map_lanes(itemgetter(slice(lane, lane + width)), values)
+                (out + (3 * index + lane)).store_some(index.like(width), register, streams)
+        one_by_one(end, stop)
+        with when(streams):
+            finish_streaming()
 
     return compile_kernel(task).address
 
@@ -64,4 +79,6 @@ def _task(dtype: DType, single: tuple[bool, bool]) -> int:
 def cross_products(dtype: DType, count: int, single: tuple[bool, bool]) -> grid.Grid:
     """Run this on `(a, b, out)`. A `single` input has one vector, which serves for all."""
     nanoseconds = count * 0.15 * compute_dtype(dtype).itemsize
-    return grid.Grid(_task(dtype, single), -(-count // _BLOCK), nanoseconds, [count])
+    # With this much traffic, the output would not stay in the cache anyway.
+    streams = 3 * count * dtype.itemsize * (3 - sum(single)) >= STREAMED_BYTES
+    return grid.Grid(_task(dtype, single), -(-count // _BLOCK), nanoseconds, [count, streams])

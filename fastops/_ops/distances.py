@@ -11,7 +11,7 @@ from fastops._dtypes import DType
 from fastops._engine import grid, operands, pairwise
 from fastops._engine.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.settings import dtype_of, real_number
+from fastops._ops.settings import dtype_of, element
 from fastops._simd.folds import Sum
 from fastops._simd.lanes import Lanes, at_most, ceil
 from fastops._simd.norm_folds import Norm, norm_of_order
@@ -26,7 +26,7 @@ _HAMMING = Norm(Sum, lambda gap, settings: at_most(ceil(abs(gap)), 1))  # keeps 
 
 
 def _metric(name: str, p: Any) -> tuple[Norm, float]:
-    p = float(real_number(name, "p", p))
+    p = float(element(name, "p", p, dt.FLOAT64))
     if not p >= 0:
         raise ValueError(f"{name}: p must not be negative, got {p}")
     return norm_of_order(p) if p else _HAMMING, p

@@ -14,7 +14,7 @@ from fastops._engine import dims, operands
 from fastops._engine.delivery import contiguous, deliver
 from fastops._engine.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.settings import dtype_of, real_number
+from fastops._ops.settings import dtype_of, element, real_number
 from fastops._ops.spectral import as_matrices, singular_values
 from fastops._simd.norm_folds import Norm, norm_of_order
 
@@ -44,7 +44,7 @@ def _of_order(name: str, p: float) -> Reduction:
 def _vector_norm(
     name: str, x: Any, p: Any, dim: Any, keepdim: bool = False, dtype: Any = None, out: Out = None
 ) -> Tensor:
-    p = float(real_number(name, "ord", p))
+    p = float(element(name, "ord", p, dt.FLOAT64))
     return _of_order(name, p).run(x, dim, keepdim, dtype, out, () if p == 2 else (p,))
 
 
