@@ -59,7 +59,9 @@ def test_error_inputs(row, info):
 def test_random_geometry(rank, transposed):
     rng = np.random.default_rng(rank)
     for seed in range(60):
-        groups, channels, filters, batch = map(int, rng.integers(1, [4, 6, 16, 4]))
+        groups, channels, filters, batch = map(int, rng.integers([1, 1, 4, 1], [4, 6, 16, 4]))
+        if rank == 1 or seed < 2:  # each column of a depthwise filter is a kernel to compile
+            filters -= 3
         kernel, stride, dilation = rng.integers(1, 5, (3, rank))
         padding = rng.integers(0, 4, rank)
         size = (kernel - 1) * dilation + rng.integers(1, [700, 50, 12][rank - 1], rank)
@@ -129,6 +131,8 @@ def test_layouts(layout):
     for op in (fo.conv2d, fo.conv_transpose2d):
         for stride in (1, 2):
             assert_same_bits(op(layout(x), layout(w), layout(b), stride, 1), op(x, w, b, stride, 1))
+    x, w = random("f4", 2, 18, 20, 37), random("f4", 18, 1, 3, 3)
+    assert_same_bits(fo.conv2d(layout(x), w, groups=18), fo.conv2d(x, w, groups=18))
     x, w = random("f4", 2, 400, 5, 7), random("f4", 8, 400, 1, 1)  # its axes merge in some layouts
     assert_same_bits(fo.conv2d(layout(x), w), fo.conv2d(x, w))
 
@@ -172,6 +176,13 @@ def test_out_may_be_strided_wider_or_an_input():
     for out in (np.empty((2, 8, 80), "f4")[..., ::-2], np.empty(x.shape, "f8"), x):
         assert fo.convolution(*call(x, w, padding=1), out=out) is out
         np.testing.assert_array_equal(out, want)
+
+
+def test_depthwise_out_may_be_strided():
+    x, w, out = whole(2, 8, 20, 40), whole(8, 1, 3, 3), np.zeros((2, 8, 20, 80), "f4")
+    fo.convolution(*call(x, w, padding=1, groups=8), out=out[..., ::2])
+    np.testing.assert_array_equal(out[..., ::2], torchs(call(x, w, padding=1, groups=8)))
+    assert not out[..., 1::2].any()
 
 
 def test_an_array_gives_an_array():

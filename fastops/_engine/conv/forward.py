@@ -32,6 +32,7 @@ _SMALLEST_BOX_BYTES = 1 << 10
 _THIN_TILE = 1, 8
 _FEWEST_FILTERS = 32  # in a block; enough to repay staging the window
 _BLOCKS_PER_SEAT = 4
+_TRIFLE = 2000  # nanoseconds of work; less does not repay compiling a kernel to suit it
 _NO_BIAS = np.zeros(1, dt.COMPLEX128)  # zero in every dtype
 
 
@@ -50,6 +51,7 @@ class _Problem(NamedTuple):
     channels: int
     taps: int
     wanted_blocks: int
+    is_trifle: bool
 
     def boxes(self, window: Window) -> list[int]:
         return [-(-axis.outputs // box) for axis, box in zip(self.axes, window.box, strict=True)]
@@ -116,10 +118,12 @@ def _plan(
         _Strided(Axis(batch, batch), input_steps[0], output_steps[0]),
         *_merged(list(map(_Strided, space, input_steps[2:], output_steps[2:]))),
     ]
+    is_trifle = nanoseconds < _TRIFLE
     channels_last = input_steps[1] == stored.itemsize != strided[-1].input_step
-    source = Source(stored, channels_last and dtype in dt.FLOATING and groups * channels >= 8)
+    can_transpose = dtype in dt.FLOATING and groups * channels >= vector_width(dtype)
+    source = Source(stored, channels_last and can_transpose and not is_trifle)
     axes = [each.axis for each in strided]
-    problem = _Problem(source, dtype, axes, groups, filters, channels, taps, wanted)
+    problem = _Problem(source, dtype, axes, groups, filters, channels, taps, wanted, is_trifle)
     method = _method_for(problem, [Axis(batch, batch), *space])
 
     window, boxes = method.window, problem.boxes(method.window)
@@ -161,7 +165,7 @@ def _plan(
 
 def _method_for(problem: _Problem, unmerged: list[Axis]) -> _Method:
     """Which axes merge depends on the layout, so they have no say in the order of the sums."""
-    thin = problem.filters < 4
+    thin = problem.filters < 4 and not problem.is_trifle
     box_bytes = _THIN_BOX_BYTES if thin else _BOX_BYTES
     channel_size = _window_for(unmerged, problem.dtype, box_bytes).channel_size
     most = min(_WINDOW_BYTES // (channel_size * problem.dtype.itemsize), MAX_DEPTH // problem.taps)
@@ -169,7 +173,7 @@ def _method_for(problem: _Problem, unmerged: list[Axis]) -> _Method:
     has_columns = 1 < high.taps <= depthwise.MAX_HEIGHT and 2 * high.outputs > depthwise.ROWS
     if thin and problem.channels <= most and has_columns and problem.axes[-2:] == unmerged[-2:]:
         return _depthwise(problem)
-    tile = _THIN_TILE if thin else _tile_for(problem.dtype, problem.filters)
+    tile = _THIN_TILE if thin else _tile_for(problem)
     return _general(problem, box_bytes, _even_part(problem.channels, most), *tile)
 
 
@@ -217,13 +221,13 @@ def _merged(space: list[_Strided]) -> list[_Strided]:
     return [_Strided(Axis(1, 1))] * (AXES - 1 - len(kept)) + kept
 
 
-def _tile_for(dtype: DType, filters: int) -> tuple[int, int]:
+def _tile_for(problem: _Problem) -> tuple[int, int]:
     """Of the shapes with as many sums as the product's tile, the one that wastes fewest rows."""
-    rows, vectors = tile_shape(dtype)
-    if rows != 6 or dtype not in dt.FLOATING:
+    rows, vectors = tile_shape(problem.dtype)
+    if rows != 6 or problem.dtype not in dt.FLOATING or problem.is_trifle:
         return rows, vectors
     heights = (8, 6, 4) if has_32_registers() else (6, 4)
-    best = min(heights, key=lambda height: round_up(filters, height) * (1 + 0.5 / height))
+    best = min(heights, key=lambda height: round_up(problem.filters, height) * (1 + 0.5 / height))
     return best, rows * vectors // best
 
 
