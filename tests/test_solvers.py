@@ -17,6 +17,7 @@ NAMES = [
     *("linalg.cholesky", "linalg.tensorinv", "inverse", "cholesky_solve", "cholesky_inverse"),
 ]
 each_dtype = pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
+EYE = np.eye(2)
 BLOCKED = blocked.LARGEST_WHOLE + 1
 SIZES = [1, 2, 3, 5, 8, 9, tiny.LARGEST, tiny.LARGEST + 1, 23, 31, 32, 33, 65, BLOCKED - 1, BLOCKED]
 each_tier = pytest.mark.parametrize("n", [3, 20, BLOCKED + 70])
@@ -224,6 +225,17 @@ def test_a_bad_matrix_is_named_and_nothing_written(name, n):
     assert (b == 1).all()
 
 
+@each_call
+@pytest.mark.parametrize(
+    ("batch", "n", "k"), [(0, 3, 2), (0, 20, 2), (2, 0, 20), (2, 3, 0), (2, 20, 0)]
+)
+def test_empty_dims(call, batch, n, k):
+    a, b = np.tile(np.eye(n), (batch, 1, 1)), np.ones((batch, n, k))
+    trailing = call(EYE, np.ones((2, 1))).shape
+    wanted = {(): np.ones(batch), (2, 2): a, (2, 1): b}
+    assert_same_bits(call(a, b), wanted[trailing])
+
+
 def test_a_long_batch_is_taken_in_parts():
     a = np.eye(40) * np.arange(1.0, 301)[:, None, None]
     with thread_count(1):
@@ -277,9 +289,6 @@ def test_slogdet_out():
     result = linalg.slogdet(np.array([[0, 1j], [1, 0]]), out=out)
     assert result.sign is out[0] and result.logabsdet is out[1]
     assert out == (-1j, 0)
-
-
-EYE = np.eye(2)
 
 
 @pytest.mark.parametrize(

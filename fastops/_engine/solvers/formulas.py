@@ -60,6 +60,7 @@ class Determinant:
 
     def sign_and_log(self) -> tuple[Number, Lanes]:
         x, exponent = self._product.value
+        sign: Number
         if isinstance(x, Complex):
             size = hypot(*x)
             sign = select(size == 0, x.like(0), x / size)

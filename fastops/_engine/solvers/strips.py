@@ -51,6 +51,7 @@ class _View(NamedTuple):
     corner: Pointer
     row_step: Lanes | int
     col_step: Lanes | int
+    narrow: bool = False  # whether a strip has half the usual width
 
     def at(self, row: Lanes | int, col: Lanes | int = 0) -> Pointer:
         return self.corner.plus_bytes(self.row_step * row).plus_bytes(self.col_step * col)
@@ -62,7 +63,7 @@ class _View(NamedTuple):
         return _View(self.corner, self.col_step, self.row_step)
 
     def strip(self, row: Lanes | int) -> Number:
-        return self.at(row).load(strip_width(self.corner.dtype))
+        return self.at(row).load(strip_width(self.corner.dtype) >> self.narrow)
 
 
 def _substitute(
@@ -152,13 +153,16 @@ class _Call:
         return [self._words[2 + 4 * operands + i] for i in range(count)]
 
 
-def _substitution_task(call: _Call) -> None:
+def _substitution_task(call: _Call, narrow: bool = False) -> None:
     rows, strips, unit = call.words(2, 3)
     for index in call.units():
-        lower, x = call.view(0, index // strips, dense=False), call.view(1, index // strips)
-        _substitute(
-            lower, x.since(0, index % strips * strip_width(call.dtype)), rows, rows, unit != 0
-        )
+        matrix, col = index // strips, index % strips * strip_width(call.dtype)
+        strip = call.view(1, matrix).since(0, col)._replace(narrow=narrow)
+        _substitute(call.view(0, matrix, dense=False), strip, rows, rows, unit != 0)
+
+
+def _narrow_substitution_task(call: _Call) -> None:
+    _substitution_task(call, narrow=True)
 
 
 def _lu_task(call: _Call) -> None:
@@ -248,7 +252,8 @@ def substitute(lower: np.ndarray, x: np.ndarray, unit: bool) -> None:
     """x = inverse(lower) @ x. The triangle may have any strides."""
     (batch, n, k), width = x.shape, strip_width(x.dtype)
     strips = -(-k // width)
-    _run(_substitution_task, batch * strips, n * n * width / 2, [lower, x], n, strips, int(unit))
+    task = _narrow_substitution_task if 2 * k <= width else _substitution_task
+    _run(task, batch * strips, n * n * width / 2, [lower, x], n, strips, int(unit))
 
 
 def lu(work: np.ndarray, first: int, last: int, signs: np.ndarray) -> None:

@@ -29,7 +29,7 @@ from fastops._engine.solvers.formulas import (
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
 from fastops._simd.division import divide
-from fastops._simd.flow import Variable, select, steps
+from fastops._simd.flow import Variable, patch, select, steps
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, any_lane, at_most, constant, sqrt, where
 from fastops._simd.memory import Pointer
@@ -88,7 +88,8 @@ class Group:
         self._real, self._parts = real_dtype(dtype), 1 + (dtype in COMPLEX)
         self._words, self._first, self._left = words, first, words[5] - first
         self.flag = words[4] != 0
-        self.n, self.k = sizes or (words[6], words[7])
+        self.n: Index = sizes[0] if sizes else words[6]
+        self.k: Index = sizes[1] if sizes else words[7]
         self.range: Callable[..., Iterable[Index]] = range if sizes else steps
         self.zero = constant(0, self._real, self.width)
         self.failure = Variable(self.zero)  # the first bad diagonal element, counting from 1
@@ -233,21 +234,35 @@ def cholesky_upper(group: Group) -> Lanes:
     return cholesky_lower(group, upper=True)
 
 
-def _determinant(group: Group) -> Determinant:
-    a = group.load(0, group.n)
-    product = Determinant(as_number(_eliminate(group, a), a[0, 0]))
+def _determinant(group: Group, a: _Matrix, sign: Number) -> Determinant:
+    product = Determinant(sign)
     for row in group.range(0, group.n):
         product.multiply(a[row, row])
     return product
 
 
+def _triangulated(group: Group) -> tuple[_Matrix, Number]:
+    a = group.load(0, group.n)
+    return a, as_number(_eliminate(group, a), a[0, 0])
+
+
 def det(group: Group) -> None:
-    group.store_scalars(2, _determinant(group).value())
+    """The plain product of the pivots, unless it comes near an end of the range on the way."""
+    a, sign = _triangulated(group)
+    info = np.finfo(group.dtype)
+    product, extreme = Variable(sign), Variable(group.zero != 0)
+    for row in group.range(0, group.n):
+        product.value *= a[row, row]
+        size = pivot_rank(product.value).view(group.zero.dtype)
+        extreme.value |= ~((size > float(info.tiny / info.eps)) & (size < np.inf))
+    value = patch(product.value, extreme.value, lambda: _determinant(group, a, sign).value())
+    group.store_scalars(2, value)
 
 
 def slogdet(group: Group) -> None:
-    for argument, values in enumerate(_determinant(group).sign_and_log(), 2):
-        group.store_scalars(argument, values)
+    sign, log = _determinant(group, *_triangulated(group)).sign_and_log()
+    group.store_scalars(2, sign)
+    group.store_scalars(3, log)
 
 
 Method: TypeAlias = Callable[[Group], Lanes | None]  # returns whether some matrix failed
