@@ -79,6 +79,8 @@ def _task(dtype: DType, single: tuple[bool, bool]) -> int:
 def cross_products(dtype: DType, count: int, single: tuple[bool, bool]) -> grid.Grid:
     """Run this on `(a, b, out)`. A `single` input has one vector, which serves for all."""
     nanoseconds = count * 0.15 * compute_dtype(dtype).itemsize
-    # With this much traffic, the output would not stay in the cache anyway.
-    streams = 3 * count * dtype.itemsize * (3 - sum(single)) >= STREAMED_BYTES
+    # With this much traffic, the output would not stay in the cache anyway. Narrow dtypes do not
+    # fill a register, and streaming them was several times slower.
+    traffic = 3 * count * dtype.itemsize * (3 - sum(single))
+    streams = traffic >= STREAMED_BYTES and dtype.itemsize >= 4
     return grid.Grid(_task(dtype, single), -(-count // _BLOCK), nanoseconds, [count, streams])
