@@ -212,16 +212,17 @@ class Plan:
         """Returns the cells that hold the result."""
         transform = self._transform
         kind, length, points = transform.kind, transform.length, transform.points
-        quarter = np.arange(points // 2 + 1)
         if kind is Kind.TO_REAL and transform.is_paired:
-            self._add(stages.tangle, points, roots(-quarter, length))
+            self._add(stages.tangle, points, roots(-np.arange(points // 2 + 1), length))
         elif kind is not kind.on_complex and not transform.is_paired:
             self._make_complex()
         order = self._decimate(points) if is_smooth(points) else self._convolve(points)
         if not kind.is_forward:  # the backward transform is the forward one, read from the end
             order = order[-np.arange(points)]
         if kind is Kind.FROM_REAL and transform.is_paired:
-            self._add(stages.untangle, points, order, roots(quarter, length) / 2)
+            bins = 1 + np.argsort(order[1 : points // 2 + 1])  # so as to walk the buffer in order
+            pairs = np.stack([order[bins], order[-bins]], 1)
+            self._add(stages.untangle, points, pairs, roots(bins, length) / 2)
             order = np.append(order, points)
         elif kind is Kind.FROM_REAL:
             self._add(stages.clear, 1, 2)  # the first bin is real

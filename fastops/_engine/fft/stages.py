@@ -107,6 +107,7 @@ def store_rows(group: Group, step: Lanes, cells: Lanes, order: Lanes, scale: Lan
         square = [group.cell(_lookup(order, first + cell)).load(width) for cell in range(width)]
         for row, lanes in zip(rows, transposed([x * factor for x in square]), strict=True):
             (row + first).store(lanes)
+            (row + first).plus_bytes(2 * CACHE_LINE).prefetch()
     with when(cells < width):
         for index in steps(0, cells):
             cell = group.cell(_lookup(order, index))
@@ -204,19 +205,19 @@ def finish(group: Group, radix: int, points: Lanes, *shares: Lanes) -> None:
             group.put(start + leg, value)
 
 
-def untangle(group: Group, points: Lanes, order: Lanes, twiddles: Lanes) -> None:
+def untangle(group: Group, points: Lanes, pairs: Lanes, twiddles: Lanes) -> None:
     """From the transform of a real signal's pairs of samples to its spectrum, in place.
 
-    Bin k is at point `order[k]`. With a = Z[k] and b = conj(Z[-k]), the even samples contribute
-    (a + b) / 2 and the odd ones -i (a - b) / 2, turned by a twiddle. `twiddles` hold that half.
+    `pairs` has the points of bins k and -k. With a = Z[k] and b = conj(Z[-k]), the even samples
+    give (a + b) / 2 and the odd ones -i (a - b) / 2, turned. `twiddles` include that half.
     """
     real, imag = group.get(0)
     group.put(0, Complex(real + imag, group.zeros()))
     group.put(points, Complex(real - imag, group.zeros()))
-    for k in steps(1, (points >> 1) + 1):
-        low, high = _lookup(order, k), _lookup(order, points - k)
+    for pair in steps(0, points >> 1):
+        low, high = _lookup(pairs, 2 * pair), _lookup(pairs, 2 * pair + 1)
         a, b = group.get(low), group.get(high).conjugate()
-        plus, minus = plus_and_minus_i((a + b) * 0.5, rotated(a - b, group.factor(twiddles, k)))
+        plus, minus = plus_and_minus_i((a + b) * 0.5, rotated(a - b, group.factor(twiddles, pair)))
         group.put(high, plus.conjugate())
         group.put(low, minus)
 
