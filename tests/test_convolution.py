@@ -23,6 +23,15 @@ import fastops as fo
 FRONTS = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"]
 
 
+@pytest.fixture(autouse=True, scope="module")
+def torch_on_one_thread():
+    """On thousands of tiny calls, torch's threads cost more than the work."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def whole(*shape, dtype=np.float32, seed=0):
     return np.random.default_rng(seed).integers(-4, 5, shape).astype(dtype)
 

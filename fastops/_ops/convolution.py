@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -172,21 +172,28 @@ def _convolve(
     result = as_out(name, out) if direct else grid.empty(shape, dtype)
     copy = converter(name, dtype).run
     if result.size:
-        input, weight, bias = (*arrays, None)[:3]
-        input, batched = (
-            (input, result) if input.ndim == weight.ndim else (input[None], result[None])
-        )
-        if bias is not None and bias.dtype != dtype:
-            bias = copy(bias)
-        if settings.transposed:
-            convolve_transposed(input, weight, bias, batched, axes, settings.groups, copy)
-        else:
-            if weight.dtype != dtype or not weight.flags.c_contiguous:
-                weight = copy(weight, out=grid.empty(weight.shape, dtype))
-            convolve(input, weight, bias, batched, axes, settings.groups)
+        _fill(result, arrays, axes, settings, copy)
     if out is None:
         return like_inputs(result, operands)
     return out if direct else copy(result, out=out)
+
+
+def _fill(
+    result: np.ndarray,
+    arrays: list[np.ndarray],
+    axes: tuple[Axis, ...],
+    settings: _Settings,
+    copy: Callable[..., np.ndarray],
+) -> None:
+    input, weight, *biases = arrays
+    if input.ndim < weight.ndim:
+        input, result = input[None], result[None]
+    bias = None if not biases else biases[0] if biases[0].dtype.isnative else copy(biases[0])
+    if settings.transposed:
+        return convolve_transposed(input, weight, bias, result, axes, settings.groups, copy)
+    if not (weight.dtype.isnative and weight.flags.c_contiguous):
+        weight = copy(weight, out=grid.empty(weight.shape, result.dtype))
+    return convolve(input, weight, bias, result, axes, settings.groups)
 
 
 def _can_write_directly(out: np.ndarray, dtype: DType, inputs: Sequence[np.ndarray]) -> bool:
