@@ -95,6 +95,7 @@ def test_random_geometry(rank, transposed):
         ((300, 3, 2, 2), (7, 3, 2, 2), {"padding": 1}),
         ((3, 131, 70, 70), (131, 1, 3, 3), {"padding": 1, "groups": 131}),
         ((1, 5, 4, 4), (10, 1, 1, 1), {"padding": 90, "stride": 45, "groups": 5}),
+        ((1, 260, 4, 4), (260, 40, 4, 4), {"stride": 2, "extra": 1, "groups": 2}),
         ((1, 2, 3), (2, 3, 2), {"stride": 1000, "extra": 999}),
     ],
 )

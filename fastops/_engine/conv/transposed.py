@@ -12,8 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastops._engine import grid
 from fastops._engine.conv.forward import convolve
 from fastops._engine.conv.window import Axis
+
+_CACHED_BYTES = 512 << 10
 
 
 class _Phase(NamedTuple):
@@ -39,12 +42,16 @@ def convolve_transposed(
         unreached = np.zeros(1, out.dtype) if bias is None else bias
         copy(np.broadcast_to(unreached.reshape(-1, *[1] * len(axes)), out.shape), out=out)
 
+    if weight.nbytes > _CACHED_BYTES and any(len(each) > 1 for each in phases):
+        # With the channels innermost, each phase reads only its own share of the cache lines.
+        moved = np.moveaxis(weight, 0, -1)
+        weight = np.moveaxis(copy(moved, out=grid.empty(moved.shape, out.dtype)), -1, 0)
     by_group = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     flipped = by_group[(..., *[slice(None, None, -1)] * len(axes))]
     for phase in itertools.product(*phases):
         outputs, taps, forward = zip(*phase, strict=True)
         part = flipped[(..., *taps)]
-        filters = copy(part, out=np.empty(part.shape, out.dtype)).reshape(-1, *part.shape[2:])
+        filters = copy(part, out=grid.empty(part.shape, out.dtype)).reshape(-1, *part.shape[2:])
         convolve(input, filters, bias, out[(..., *outputs)], forward, groups)
 
 
