@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from fastops._dtypes import DType, compute_dtype
 from fastops._engine import grid
-from fastops._engine.tiles import STREAMED_BYTES
+from fastops._engine.map.tiles import STREAMED_BYTES
 from fastops._simd import target
 from fastops._simd.complex import Number
 from fastops._simd.flow import map_lanes, steps, when
