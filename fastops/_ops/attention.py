@@ -11,7 +11,7 @@ from fastops._engine import grid
 from fastops._engine.attention import attend
 from fastops._engine.operands import as_array, broadcast, like_inputs
 from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.sorting import check_flags
+from fastops._ops.settings import check_flags
 
 _NAME = "scaled_dot_product_attention"
 

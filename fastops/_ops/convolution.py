@@ -23,7 +23,7 @@ from fastops._engine.operands import (
 )
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.sorting import check_flags
+from fastops._ops.settings import check_flags
 
 _MAX_SETTING = 2**48  # leaves the kernel's index arithmetic far from overflow
 

@@ -14,7 +14,7 @@ from fastops._engine.fft.plans import Kind, Transform
 from fastops._engine.fft.transforms import along
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.sorting import check_flags
+from fastops._ops.settings import check_flags
 
 _FORWARD_POWERS = {None: 0, "backward": 0, "ortho": 1, "forward": 2}  # of 1 / sqrt(n)
 

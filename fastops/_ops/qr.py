@@ -13,7 +13,7 @@ from fastops._engine.delivery import contiguous, deliver, deliver_all
 from fastops._engine.solvers import householder
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.sorting import check_flags
+from fastops._ops.settings import check_flags
 
 Shape = tuple[int, ...]
 

@@ -15,7 +15,8 @@ from fastops._engine.sort.sort_tasks import INTERPOLATIONS
 from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
-from fastops._ops.sorting import check_flags, indexed_length, ordered_dtype
+from fastops._ops.settings import check_flags
+from fastops._ops.sorting import indexed_length, ordered_dtype
 
 _WHOLE_MEDIAN = Job(sort_tasks.quantiles, kept=1, interpolation=INTERPOLATIONS.index("lower"))
 _HALF = np.array([0.5])

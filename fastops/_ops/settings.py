@@ -22,6 +22,12 @@ def real_number(name: str, label: str, value: Any) -> float:
     return np.asarray(number).item()
 
 
+def check_flags(name: str, **flags: Any) -> None:
+    for label, value in flags.items():
+        if not isinstance(value, bool | np.bool_):
+            raise TypeError(f"{name}: {label} must be a bool, got {value!r}")
+
+
 def dtype_of(name: str, input: Any) -> DType:
     if type(input) is np.ndarray and input.dtype in dt.ALL:
         return input.dtype

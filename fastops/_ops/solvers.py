@@ -10,12 +10,13 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
+from fastops._engine.delivery import deliver
 from fastops._engine.gemm.product import product
 from fastops._engine.solvers import batches
 from fastops._engine.solvers.blocked import adjoint
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.sorting import check_flags
+from fastops._ops.settings import check_flags
 
 _DTYPES = frozenset({dt.FLOAT32, dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128})
 _SINGULAR = "is singular: diagonal element {index} of its triangular factor is zero"
@@ -114,11 +115,7 @@ def _solve_system(
 
 def _deliver(name: str, result: np.ndarray, out: Any, *inputs: Any) -> Tensor:
     """`out` is written last, so it may overlap an input and a failure leaves it alone."""
-    if out is None:
-        return operands.like_inputs(batches.dense(result), inputs)
-    (target,) = operands.as_outs(name, out, result.shape, [result.dtype])
-    converter(name, None).run(result, out=target)
-    return out
+    return deliver(name, batches.dense(result) if out is None else result, out, inputs)
 
 
 @operator(name="linalg.solve")

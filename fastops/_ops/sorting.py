@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
@@ -13,6 +11,7 @@ from fastops._engine.sort.sort_jobs import Description, Job
 from fastops._engine.sort.sorting import LONGEST_INDEXED, run
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
+from fastops._ops.settings import check_flags
 
 
 def ordered_dtype(name: str, dtype: DType, allowed: frozenset[DType] = dt.ORDERED) -> DType:
@@ -20,12 +19,6 @@ def ordered_dtype(name: str, dtype: DType, allowed: frozenset[DType] = dt.ORDERE
     if dtype not in allowed:
         raise TypeError(f"{name}: not defined for {dtype}")
     return dtype
-
-
-def check_flags(name: str, **flags: Any) -> None:
-    for label, value in flags.items():
-        if not isinstance(value, bool | np.bool_):
-            raise TypeError(f"{name}: {label} must be a bool, got {value!r}")
 
 
 def indexed_length(name: str, shape: tuple[int, ...], dim: int) -> int:

@@ -11,8 +11,8 @@ from fastops._engine import dims, operands
 from fastops._engine.sort.sort_runs import runs
 from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.settings import check_flags
 from fastops._ops.sorting import (
-    check_flags,
     describe_sort,
     describe_values,
     indexed_length,

@@ -38,6 +38,12 @@ def compile_kernel(body: Callable[[Lanes, Lanes, Lanes], Lanes | None]) -> Kerne
     return Kernel(native.compile_once(assembly, lambda: _as_cfunc(assembly)), record.cost)
 
 
+def call_kernel(address: Lanes, *words: Lanes) -> None:
+    """From traced code: call a native function with up to three words."""
+    builder, padded = trace.emit(), [*words, *[constant(0, INT64)] * (3 - len(words))]
+    builder.call(builder.inttoptr(address.ir, _FUNCTION.as_pointer()), [x.ir for x in padded])
+
+
 def _as_cfunc(assembly: str) -> native.Native:
     @intrinsic
     def traced(typing_context: Any, a: Any, b: Any, c: Any) -> Any:

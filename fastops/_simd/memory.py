@@ -48,6 +48,10 @@ class Pointer:
         memory.align = 64
         return Pointer(memory, dtype)
 
+    @property
+    def address(self) -> Lanes:
+        return Lanes(trace.emit(0).ptrtoint(self.ir, llvm_type(INT64)), INT64)
+
     def __add__(self, elements: Lanes | int) -> Pointer:
         return self.plus_bytes(elements * self.dtype.itemsize)
 

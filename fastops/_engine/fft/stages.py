@@ -10,16 +10,13 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from llvmlite import ir
-
 from fastops._dtypes import COMPLEX, INT32, INT64, DType, real_dtype
 from fastops._engine.fft.butterflies import butterfly, plus_and_minus_i, rotated
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.movers import transposed
-from fastops._simd import trace
 from fastops._simd.complex import Complex
 from fastops._simd.flow import steps, when
-from fastops._simd.kernel import compile_kernel
+from fastops._simd.kernel import call_kernel, compile_kernel
 from fastops._simd.lanes import Lanes, at_most, constant, where
 from fastops._simd.memory import CACHE_LINE, Pointer
 
@@ -267,12 +264,6 @@ def task() -> int:
             group[3] = at_most(walk.signals - signal, walk.width)
             for number in steps(0, walk.stages):
                 stage = plan + len(walk) + number * STAGE_WORDS
-                _call(stage[0], stage + 1, group)
+                call_kernel(stage[0], (stage + 1).address, group.address)
 
     return compile_kernel(body).address
-
-
-def _call(address: Lanes, settings: Pointer, group: Pointer) -> None:
-    builder, word = trace.emit(), address.ir.type
-    function = builder.inttoptr(address.ir, ir.FunctionType(word, [word] * 3).as_pointer())
-    builder.call(function, [*(builder.ptrtoint(x.ir, word) for x in (settings, group)), word(0)])

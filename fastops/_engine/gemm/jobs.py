@@ -6,21 +6,16 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
-from llvmlite import ir
-
 from fastops import _dtypes as dt
 from fastops._dtypes import INT64, DType
-from fastops._simd import trace
 from fastops._simd.complex import Number
 from fastops._simd.flow import leaves, map_lanes
-from fastops._simd.kernel import compile_kernel
+from fastops._simd.kernel import call_kernel, compile_kernel
 from fastops._simd.lanes import (
     Lanes,
     at_most,
     concatenate,
-    constant,
     lane_numbers,
-    llvm_type,
     where,
 )
 from fastops._simd.memory import Pointer
@@ -88,17 +83,11 @@ def compile_for(kind: type[Record], body: Callable[[Record], None]) -> int:
 
 
 def call(kernel: Lanes, record: tuple[Any, ...]) -> None:
-    values, word = leaves(record), llvm_type(INT64)
+    values = leaves(record)
     words = Pointer.on_stack(INT64, len(values))
     for index, value in enumerate(values):
         words[index] = value
-    builder, unused = trace.emit(), constant(0, INT64).ir
-    function = builder.inttoptr(kernel.ir, ir.FunctionType(word, [word] * 3).as_pointer())
-    builder.call(function, [address_of(words).ir, unused, unused])
-
-
-def address_of(pointer: Pointer) -> Lanes:
-    return Lanes(trace.emit(0).ptrtoint(pointer.ir, llvm_type(INT64)), INT64)
+    call_kernel(kernel, words.address)
 
 
 def load(

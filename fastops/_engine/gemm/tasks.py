@@ -14,7 +14,6 @@ from fastops._engine.gemm.jobs import (
     Job,
     Matrix,
     Word,
-    address_of,
     call,
     flattened,
     load,
@@ -118,7 +117,7 @@ def staged_task() -> int:
 
     def task(work: Lanes, block: Lanes, seat: Lanes) -> None:
         heap = grid.traced_plan_and_arguments(work)[1][5]
-        stack = address_of(Pointer.on_stack(UINT8, STACK_BYTES))
+        stack = Pointer.on_stack(UINT8, STACK_BYTES).address
         for plan, job, _ in _pieces(work, block):
             own = ((heap + (CACHE_LINE - 1)) & -CACHE_LINE) + seat * plan.staging.scratch_bytes
             _run_stages(job, plan.staging, where(heap == 0, stack, own))
