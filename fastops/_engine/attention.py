@@ -133,7 +133,7 @@ def _plan(
     sizes = queries, keys, features, value_features, value_pitch, block_queries
     words = list(_Plan(*sizes, is_causal, len(batch), seat_bytes, *starts))
 
-    broadcast = [_broadcast(*layout[1:], len(shape)) for layout in layouts]
+    broadcast = [_broadcast(layout[1], layout[2], len(shape)) for layout in layouts]
     broadcast += [_broadcast((), (), len(shape))] * (_OPERANDS - len(layouts))
     words += [step for axes in broadcast for _, step in axes[-2:]]
     for axis in reversed(range(len(batch))):

@@ -47,7 +47,7 @@ def convolve_transposed(
         moved = np.moveaxis(weight, 0, -1)
         weight = np.moveaxis(copy(moved, out=grid.empty(moved.shape, out.dtype)), -1, 0)
     by_group = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-    flipped = by_group[(..., *[slice(None, None, -1)] * len(axes))]
+    flipped = np.flip(by_group, tuple(range(-len(axes), 0)))
     for phase in itertools.product(*phases):
         outputs, taps, forward = zip(*phase, strict=True)
         part = flipped[(..., *taps)]
