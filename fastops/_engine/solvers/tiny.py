@@ -37,7 +37,8 @@ from fastops._simd.memory import Pointer
 LARGEST = 16  # rows or columns
 LARGEST_UNROLLED = 4
 UNROLLED_BATCH = 256  # fewer matrices do not repay a kernel for their size
-_BLOCK = 64  # matrices
+_BLOCK, _UNROLLED_BLOCK = 64, 512  # matrices
+_AHEAD = 2048  # bytes to prefetch
 
 Index: TypeAlias = Any  # an int in unrolled code, else Lanes
 
@@ -102,6 +103,8 @@ class Group:
     def load(self, argument: int, cols: Index) -> _Matrix:
         matrix, width = self.matrix(cols), self.width
         count, starts = self._starts(argument, cols)
+        if isinstance(count, int):
+            starts[0].plus_bytes(_AHEAD).prefetch(count * width)
         for offset in self.range(0, count, width):
             rows = [(start + offset).load_some(_word(count - offset), width) for start in starts]
             for line, lanes in enumerate(transposed(rows)):
@@ -273,7 +276,8 @@ def _task(method: Method, dtype: DType, sizes: tuple[int, int] | None) -> int:
     def task(work: Lanes, block: Lanes, seat: Lanes) -> Lanes:
         _, words = grid.traced_plan_and_arguments(work)
         status = Variable(block.like(0))
-        for first in steps(block * _BLOCK, at_most((block + 1) * _BLOCK, words[5]), _width(dtype)):
+        size = _UNROLLED_BLOCK if sizes else _BLOCK
+        for first in steps(block * size, at_most((block + 1) * size, words[5]), _width(dtype)):
             if (failed := method(Group(dtype, words, first, sizes))) is not None:
                 status.value |= failed.to(INT64)
         return status.value
@@ -285,9 +289,8 @@ def _task(method: Method, dtype: DType, sizes: tuple[int, int] | None) -> int:
 def _grid(method: Method, dtype: DType, batch: int, n: int, k: int) -> grid.Grid:
     unrolled = max(n, k) <= LARGEST_UNROLLED and batch >= UNROLLED_BATCH and dtype not in COMPLEX
     task = _task(method, dtype, (n, k) if unrolled else None)
-    return grid.Grid(
-        task, -(-batch // _BLOCK), batch * n * (n + k) * (n + 8) * dtype.itemsize / 200
-    )
+    blocks = -(-batch // (_UNROLLED_BLOCK if unrolled else _BLOCK))
+    return grid.Grid(task, blocks, batch * n * (n + k) * (n + 8) * dtype.itemsize / 200)
 
 
 def run(
