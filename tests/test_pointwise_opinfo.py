@@ -1,5 +1,6 @@
 """The pointwise ops against torch's op_db."""
 
+import numpy as np
 from catalogue import POINTWISE
 from opinfo import check_errors, each_opinfo, samples, torchs_answer
 from support import assert_close
@@ -7,6 +8,16 @@ from support import assert_close
 # These depend on the dtype's own spacing or rounding, so double precision is no reference.
 IN_OWN_PRECISION = {"nextafter", "nan_to_num", "round", "special.round"}
 CANCELLING = {"addcmul", "addcdiv", "lerp"}  # so the error is relative to the terms
+
+
+def assert_close_powers(got, want, z, w):
+    """Both sides round w log z, which exp magnifies: torch is itself 22 steps off on these samples.
+
+    test_complex.py holds our side to mpmath.
+    """
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    steps = np.maximum(16, 2 * abs(w * np.log(z)))
+    assert (abs(got - want) <= steps * np.finfo(float).eps * np.maximum(abs(want), 1)).all()
 
 
 @each_opinfo(POINTWISE)
@@ -17,6 +28,9 @@ def test_samples(row, info):
         if row.name == "special.round" and dtype.kind in "iu":
             continue  # a sample for round
         want = torchs_answer(row, values, keywords, row.name not in IN_OWN_PRECISION)
+        if row.name == "pow" and dtype == np.complex128:
+            assert_close_powers(row.ours(*values), want, *values)
+            continue
         floor = 100 if row.name in CANCELLING else 1
         assert_close(row.ours(*values, **keywords), want, ulp=16, floor=floor)
 

@@ -61,9 +61,11 @@ def scalar_function(
     listed = [
         f"{x}={x}" if x in defaults else x for x in names if with_defaults or x not in defaults
     ]
-    scope: dict[str, Any] = {"formula": formula, **defaults}
-    exec(f"def {name}({', '.join(listed)}): return formula(({', '.join(names)},))", scope)
-    return scope[name]
+    scope: dict[str, Any] = {"_formula": formula, **defaults}
+    exec(f"def _op({', '.join(listed)}): return _formula(({', '.join(names)},))", scope)
+    function = scope["_op"]  # not defined under its own name, which a setting may have too
+    function.__name__ = function.__qualname__ = name
+    return function
 
 
 def _emit(kernel: Pointwise, typing: Typing, stored: list[DType], builder: Any, values: Any) -> Any:
