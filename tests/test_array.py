@@ -83,6 +83,15 @@ def test_operators_follow_numpys_promotion(operation, kernel_runs):
     assert kernel_runs
 
 
+@pytest.mark.parametrize("operation", [operator.sub, operator.truediv, operator.pow, operator.eq])
+def test_operators_on_small_arrays(operation):
+    x = np.arange(4, dtype="u1")
+    for other in (x, x[:, None], x[:3], 2, 300, 0.5, np.float32(2), [1, 2, 3, 4]):
+        compare(operation, x, other)
+        compare(operation, x[1, ...], other)
+    assert x.tolist() == [0, 1, 2, 3]
+
+
 def test_keywords(kernel_runs):
     x = random("f4", SIZE)
     compare(np.add, x, x, dtype="f8")

@@ -109,13 +109,21 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 def _operator(name: str) -> Callable[..., Any]:
-    """Python lets a subclass of ndarray, such as np.matrix, override an ndarray's operators."""
+    """Small operands skip NumPy's search for overrides, which is most of their cost."""
     numpys, python = getattr(ndarray, name), getattr(operator, name)
 
     def apply(self: Array, other: Any) -> Any:
-        if isinstance(other, ndarray) and type(other) not in _ORDINARY:
-            return python(self.view(ndarray), _unwrapped(other))
-        return numpys(self, other)
+        kind = type(other)
+        if kind is Array or kind is ndarray:
+            if self.size >= COMPUTE_BOUND or other.shape != self.shape:
+                return numpys(self, other)
+            other = _as_ndarray(other)
+        elif isinstance(other, ndarray):  # such as np.matrix, whose operators win over an ndarray's
+            return python(_as_ndarray(self), _unwrapped(other))
+        elif self.size >= COMPUTE_BOUND or not (kind is float or kind is int):
+            return numpys(self, other)
+        result = numpys(_as_ndarray(self), other)
+        return result.view(Array) if type(result) is ndarray else result
 
     return apply
 
