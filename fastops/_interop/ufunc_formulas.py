@@ -19,8 +19,9 @@ from fastops._simd.convert import convert
 from fastops._simd.flow import choose, leaves
 from fastops._simd.lanes import Lanes, any_lane, constant, isfinite, isinf, isnan
 
-# NumPy's bits, and one of ours: only NumPy can say what this call does.
-DIVIDE, OVERFLOW, UNDERFLOW, INVALID, ASK_NUMPY = (1 << bit for bit in range(5))
+# The status bits are NumPy's divide, overflow, underflow and invalid, then this one of ours: only
+# NumPy can say what this call does.
+ASK_NUMPY = 1 << 4
 
 
 def flagged_formula(route: Route, result: DType, underflow: bool = False) -> Callable[..., Flagged]:

@@ -88,4 +88,4 @@ def _atomic(operation: str) -> Any:
 
 
 # Each takes an address and an operand, and returns the old word.
-atomic_add, atomic_or, atomic_swap = _atomic("add"), _atomic("or"), _atomic("xchg")
+atomic_add, atomic_or = _atomic("add"), _atomic("or")

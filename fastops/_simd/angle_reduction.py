@@ -3,11 +3,9 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fastops._dtypes import FLOAT32, FLOAT64, INT32, INT64
 from fastops._simd.coefficients import trigonometric as fits
-from fastops._simd.floats import two_product, two_sum
+from fastops._simd.floats import shifter_for, two_product, two_sum
 from fastops._simd.flow import patch, select
 from fastops._simd.lanes import Lanes, at_least, by_precision, fma, rint
 from fastops._simd.memory import gather, table
@@ -26,7 +24,7 @@ def reduce_angle(size: Lanes) -> Reduced:
     With n = rint(size / (pi / 2)), subtract n pi / 2 in three parts (Cody and Waite). The first
     fma is exact, and so is the second wherever it cancels.
     """
-    shifter = _shifter(size)
+    shifter = shifter_for(size.dtype)
     shifted = fma(size, 2 / math.pi, shifter)
     n, remainder = shifted - shifter, size
     for part in by_precision(size, fits.HALF_PI_F32, fits.HALF_PI_F64):
@@ -41,11 +39,6 @@ def reduce_angle(size: Lanes) -> Reduced:
     return patch(quick, large, reduce_large)
 
 
-def _shifter(x: Lanes) -> float:
-    """Adding this rounds to an integer, which lands in the lowest bits of the sum."""
-    return 1.5 * 2.0 ** np.finfo(x.dtype).nmant
-
-
 def _reduce_exactly(size: Lanes) -> Reduced:
     """Reduce any finite angle from 2**20 up, after Payne and Hanek.
 
@@ -58,8 +51,8 @@ def _reduce_exactly(size: Lanes) -> Reduced:
     inverse_power, c0, c1, c2, c3 = _row_by_selects(x) if size.dtype == FLOAT32 else _row(x)
     m = x * inverse_power
     head = fma(m, c0, -4 * rint(m * c0 / 4))  # exact, and below 2**35 like m c1
-    shifted = fma(m, c1, head) + _shifter(x)
-    fraction = head - (shifted - _shifter(x))  # exact too
+    shifted = fma(m, c1, head) + shifter_for(x.dtype)
+    fraction = head - (shifted - shifter_for(x.dtype))  # exact too
     half_pi, half_pi_rest, _ = fits.HALF_PI_F64
     if size.dtype == FLOAT32:
         remainder = fma(m, c2, fma(m, c1, fraction)) * half_pi

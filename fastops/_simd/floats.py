@@ -7,6 +7,7 @@ import numpy as np
 
 from fastops._dtypes import INT32, DType
 from fastops._simd import target, trace
+from fastops._simd.bits import unsigned
 from fastops._simd.flow import patch
 from fastops._simd.lanes import Lanes, Operand, concatenate, constant, fma, matched, where
 
@@ -35,7 +36,7 @@ def two_product(a: Lanes, b: Operand) -> tuple[Lanes, Lanes]:
 
 def nearest_integer(x: Lanes, factor: Operand = 1.0) -> Lanes:
     """rint(x * factor) for a product below 2**21 in size. SSE2 has no instruction to round."""
-    shifter = _shifter(x.dtype)
+    shifter = shifter_for(x.dtype)
     return fma(x, factor, shifter) - shifter
 
 
@@ -79,7 +80,7 @@ def decompose(x: Lanes) -> tuple[Lanes, Lanes]:
         return m, where(x > 0, k, where(x == 0, x.like(-np.inf), np.nan))
 
     lowest, beyond = (_bits_of(each, x.dtype) for each in (info.tiny, np.inf))
-    return patch(_decompose_normal(x), _unsigned(x) - lowest >= beyond - lowest, unusual)
+    return patch(_decompose_normal(x), unsigned(x) - lowest >= beyond - lowest, unusual)
 
 
 def _decompose_normal(x: Lanes) -> tuple[Lanes, Lanes]:
@@ -90,24 +91,20 @@ def _decompose_normal(x: Lanes) -> tuple[Lanes, Lanes]:
         offset = x.bits - start
         k = (offset >> info.nmant).to(x.dtype)
     else:  # AVX2 can neither shift nor convert a signed 64-bit integer
-        offset, shifter = _unsigned(x) + (_bits_of(1, x.dtype) - start), _shifter(x.dtype)
+        offset, shifter = unsigned(x) + (_bits_of(1, x.dtype) - start), shifter_for(x.dtype)
         biased = (offset >> info.nmant) | _bits_of(shifter, x.dtype)
         k = biased.view(x.dtype) - (shifter + info.maxexp - 1)
     return ((offset & fraction) + start).view(x.dtype), k
 
 
-def _shifter(dtype: DType) -> float:
+def shifter_for(dtype: DType) -> float:
     """Floats around this one step by 1, so adding it leaves an integer in the low bits."""
     return 1.5 * 2.0 ** np.finfo(dtype).nmant
 
 
 def _low_bits(n: Lanes, bias: int) -> Lanes:
     """Unsigned integers whose low bits are n + bias."""
-    return _unsigned(n + (_shifter(n.dtype) + bias))
-
-
-def _unsigned(x: Lanes) -> Lanes:
-    return x.view(np.dtype(f"u{x.dtype.itemsize}"))
+    return unsigned(n + (shifter_for(n.dtype) + bias))
 
 
 def _bits_of(value: float | np.floating, dtype: DType) -> int:
