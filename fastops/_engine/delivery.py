@@ -10,6 +10,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
+from fastops._engine.describing import describing
 from fastops._engine.map.pointwise import Pointwise
 from fastops._promotion import Promote
 
@@ -21,7 +22,7 @@ def contiguous(array: ndarray, dtype: DType) -> ndarray:
     """The array in C order and in a dtype of the same or a higher category; itself if it is."""
     if array.dtype == dtype and array.flags.c_contiguous:
         return array
-    if array.dtype == dtype and array.size < _SMALL:
+    if array.dtype == dtype and array.size < _SMALL and not describing():
         return array.copy()
     return _copy.run(array, out=grid.empty(array.shape, dtype))
 

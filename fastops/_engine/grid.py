@@ -15,6 +15,7 @@ import numpy as np
 from fastops._dtypes import INT64, DType
 from fastops._engine import cpython as py
 from fastops._engine import launcher, recycler, team, threads
+from fastops._engine.describing import describing, placeholder
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, floats_at, on_stack, struct, view_as, words_at
 from fastops._simd.lanes import Lanes
@@ -49,12 +50,16 @@ class Grid:
         Each argument becomes a word: a plain ndarray its address, a float its bits, an int itself,
         and None zero.
         """
+        if describing():
+            return 0
         status = _launch(self._words, arguments)
         return status if type(status) is int else threads.finish(status, (self, arguments))
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     """`np.empty` for a result, on recycled memory if it is large."""
+    if describing():
+        return placeholder(shape, dtype)
     if math.prod(shape) * dtype.itemsize < recycler.SMALLEST:
         return np.empty(shape, dtype)
     with recycler.in_force():

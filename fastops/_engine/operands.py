@@ -13,6 +13,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
+from fastops._engine.describing import describing
 
 _PYTHON_DTYPES = {bool: dt.BOOL, int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
 PLAIN_TYPES = frozenset({np.ndarray, *_PYTHON_DTYPES})
@@ -168,7 +169,7 @@ def check_out(name: str, out: np.ndarray, shape: tuple[int, ...], result: DType)
         raise ValueError(f"{name}: the result has shape {shape}, but the output has {out.shape}")
     if not out.flags.writeable:
         raise ValueError(f"{name}: the output is read-only")
-    if _overlaps_itself(out):
+    if _overlaps_itself(out) and not describing():
         raise ValueError(f"{name}: the output overlaps itself (strides {out.strides})")
 
 

@@ -12,6 +12,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
 from fastops._engine import operands
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.map import entry
 from fastops._engine.map.loops import Flagged, Input, make_plan
 from fastops._promotion import Rule, ScalarRangeError, Typing
@@ -61,7 +62,7 @@ class Pointwise:
         self.typing = functools.cache(self._find_typing)
 
     def run(self, *arguments: Any, out: Any = None) -> Any:
-        outcome = entry.launch(self._plans, arguments, out)
+        outcome = None if describing() else entry.launch(self._plans, arguments, out)
         if type(outcome) is ndarray:
             return outcome
         return self._run_with_checks(outcome, arguments, out)
@@ -130,6 +131,9 @@ class Pointwise:
         shape, result, targets, by_value = self.describe(arguments)
         if out is not None:
             operands.check_out(name, out, shape, result)
+        if describing():
+            return self._conclude(placeholder(shape, result) if out is None else out, 0)
+        if out is not None:
             arguments = tuple(operands.apart_from(out, argument) for argument in arguments)
         guarded = self.guard is not None and result in dt.INTEGRAL
         if self.guard and guarded and 0 not in shape:
