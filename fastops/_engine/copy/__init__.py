@@ -1,0 +1,1 @@
+"""Moving elements from one arrangement in memory to another."""
