@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastops import fft as fft
 from fastops import linalg as linalg
 from fastops import special as special
+from fastops._aten import lookup as lookup
 from fastops._dtypes import DType
 from fastops._dtypes import get_default_dtype as get_default_dtype
 from fastops._dtypes import set_default_dtype as set_default_dtype

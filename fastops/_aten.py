@@ -1,0 +1,32 @@
+"""Finding an op by the name of an ATen overload."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from fastops._registry import OPS
+
+
+@functools.cache
+def _names() -> dict[str, str]:
+    from fastops._overloads import OVERLOADS
+
+    return {overload: name for name, listed in OVERLOADS.items() for overload in listed.split()}
+
+
+def lookup(overload: str) -> Callable[..., Any]:
+    """The function for an ATen overload: `lookup("aten::add.out")` is `add`.
+
+    An in-place overload gives the in-place twin. The function takes its own arguments, which are
+    those of `torch` or `torch.nn.functional` and not always ATen's.
+    """
+    if not isinstance(overload, str):
+        raise TypeError(f"lookup: expected a name such as 'aten::add.out', got {overload!r}")
+    key = overload.removeprefix("aten::").removeprefix("aten.").removesuffix(".default")
+    if key not in _names():
+        import difflib
+
+        near = " or ".join(f"aten::{x}" for x in difflib.get_close_matches(key[:100], _names()))
+        hint = f"; did you mean {near}?" if near else ""
+        raise ValueError(f"lookup: no function for {overload!r}{hint}")
+    return OPS[_names()[key]].function
