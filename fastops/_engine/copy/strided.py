@@ -1,32 +1,84 @@
 """Copies between arrays of any strides."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from numpy import ndarray
 
 from fastops import _dtypes as dt
+from fastops._dtypes import DType
 from fastops._engine import grid
+from fastops._engine.axes import Axis
+from fastops._engine.copy import regions
 from fastops._engine.describing import describing
 from fastops._engine.map.pointwise import Pointwise
 from fastops._promotion import Typing
 
+Shape = tuple[int, ...]
 
-@functools.cache
-def _converter(dtype: dt.DType) -> Pointwise:
-    return Pointwise("copy", lambda x: x, lambda _, kinds: Typing((kinds[0].dtype,), dtype, dtype))
+SMALL = 4096  # elements that NumPy moves in less time than a plan takes to make
 
 
 def copy_into(target: ndarray, source: ndarray) -> None:
     """Copy between checked, plain arrays that do not overlap. `source` is broadcast and cast."""
-    if not describing():
-        _converter(dt.canonical("copy", target.dtype)).run(
-            np.broadcast_to(source, target.shape), out=target
-        )
+    if describing():
+        return
+    if source.dtype != target.dtype:
+        convert = _converter(dt.canonical("copy", target.dtype))
+        if source.shape != target.shape:
+            source = np.broadcast_to(source, target.shape)
+        convert.run(source, out=target)
+    elif target.size < SMALL:
+        target[...] = source
+    else:
+        plan = _plan(target.shape, target.strides, source.shape, source.strides, target.itemsize)
+        plan.run(target, source)
 
 
 def copied(source: ndarray) -> ndarray:
     """A new array in C order and native byte order."""
-    result = grid.empty(source.shape, dt.canonical("copy", source.dtype))
+    if source.size < SMALL and source.dtype.isnative and not describing():
+        return source.copy()
+    result = grid.empty(source.shape, native(source.dtype))
     copy_into(result, source)
     return result
+
+
+def native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def empty_in_order(shape: Shape, dtype: DType, order: Sequence[int] | None) -> ndarray:
+    """A dense result whose axes lie in memory in this order, outermost first. None is C order."""
+    if order is None:
+        return grid.empty(shape, dtype)
+    dense = grid.empty(tuple([shape[axis] for axis in order]), dtype)
+    return dense.transpose(sorted(range(len(shape)), key=order.__getitem__))
+
+
+def order_of(array: ndarray) -> list[int] | None:
+    """The order in which a copy keeps this array's layout. Broadcast axes keep their places."""
+    if array.flags.c_contiguous:
+        return None
+    strides = array.strides
+    moving = [axis for axis, step in enumerate(strides) if step and array.shape[axis] > 1]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return [next(ranked) if axis in moving else axis for axis in range(array.ndim)]
+
+
+@functools.cache
+def _converter(dtype: DType) -> Pointwise:
+    return Pointwise("copy", lambda x: x, lambda _, kinds: Typing((kinds[0].dtype,), dtype, dtype))
+
+
+@functools.lru_cache(maxsize=512)
+def _plan(
+    shape: Shape, strides: Shape, source_shape: Shape, source_strides: Shape, itemsize: int
+) -> grid.Grid:
+    steps = [0] * (len(shape) - len(source_shape))
+    steps += [step * (n > 1) for n, step in zip(source_shape, source_strides, strict=True)]
+    if any(n not in (1, m) for n, m in zip(source_shape[::-1], shape[::-1], strict=False)):
+        raise ValueError(f"copy: shape {source_shape} does not broadcast to {shape}")
+    axes = [Axis(n, (to, step)) for n, to, step in zip(shape, strides, steps, strict=True)]
+    return regions.plan([regions.Region(0, (0, 0), axes)], itemsize)

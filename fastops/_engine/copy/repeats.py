@@ -1,0 +1,80 @@
+"""Repeating each slice along an axis its own number of times."""
+
+import functools
+import math
+
+from numpy import ndarray
+
+from fastops._dtypes import INT64, UINT8
+from fastops._engine import grid
+from fastops._engine.copy.regions import BLOCK_BYTES, BYTES_PER_NANOSECOND
+from fastops._engine.copy.runs import reader, write_run
+from fastops._engine.describing import describing
+from fastops._simd.flow import Variable, choose, repeat_while, steps, when
+from fastops._simd.kernel import compile_kernel
+from fastops._simd.lanes import Lanes, at_most, constant, shuffle, where
+from fastops._simd.memory import CACHE_LINE, Pointer
+
+_SPREAD_SIZES = (1, 2, 4, 8, 16)  # bytes in a slice that is repeated inside a vector
+
+
+def repeat_slices(target: ndarray, source: ndarray, ends: ndarray, axis: int) -> None:
+    """Both arrays are in C order. `ends` holds the running totals of the repeats, as int64."""
+    if describing() or not target.size:
+        return
+    size = math.prod(target.shape[axis + 1 :]) * target.itemsize
+    slices, per_block = target.nbytes // size, -(-BLOCK_BYTES // size)
+    nanoseconds = target.nbytes / BYTES_PER_NANOSECOND + 2 * source.nbytes // size
+    task = _task(size if size in _SPREAD_SIZES else 0)
+    plan = grid.Grid(task, -(-slices // per_block), nanoseconds)
+    plan.run(target, source, ends, len(ends), size, slices, per_block)
+
+
+@functools.cache
+def _task(spread_size: int) -> int:
+    def task(work: Lanes, block: Lanes, seat: Lanes) -> None:
+        _, arguments = grid.traced_plan_and_arguments(work)
+        target, source = Pointer.at(arguments[0], UINT8), Pointer.at(arguments[1], UINT8)
+        ends = Pointer.at(arguments[2], INT64)
+        count, size, slices, per_block = (arguments[index] for index in range(3, 7))
+        total, first = ends[count - 1], block * per_block
+        last = at_most(first + per_block, slices)
+        at, outer = Variable(first), Variable(first // total)
+        index = Variable(_first_above(ends, count, first % total))
+        with repeat_while(lambda: at.value < last):
+            end = at_most(outer.value * total + ends[index.value], last)
+            origin = source + (outer.value * count + index.value) * size
+
+            def one_by_one() -> None:
+                for each in steps(at.value, end):
+                    write_run(target + each * size, size, reader(origin))
+
+            def by_vectors() -> None:
+                """Overshoot, to spare a branch on the count. The next slices put that right."""
+                order = list(range(spread_size)) * (CACHE_LINE // spread_size)
+                line = shuffle(order, origin.load_raw(spread_size))
+                (target + at.value * size).store_raw(line)
+                for offset in steps(at.value * size + CACHE_LINE, end * size, CACHE_LINE):
+                    (target + offset).store_raw(line)
+
+            if spread_size:
+                choose((last - end) * size >= CACHE_LINE, by_vectors, one_by_one)
+            else:
+                one_by_one()
+            at.value, index.value = end, index.value + 1
+            with when(index.value == count, likely=False):
+                outer.value, index.value = outer.value + 1, 0
+
+    return compile_kernel(task).address
+
+
+def _first_above(ends: Pointer, count: Lanes, value: Lanes) -> Lanes:
+    low, high = Variable(constant(0, INT64)), Variable(count - 1)
+    with repeat_while(lambda: low.value < high.value):
+        middle = (low.value + high.value) >> 1
+        above = ends[middle] > value
+        low.value, high.value = (
+            where(above, low.value, middle + 1),
+            where(above, middle, high.value),
+        )
+    return low.value

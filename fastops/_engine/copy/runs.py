@@ -1,0 +1,71 @@
+"""Writing runs of adjacent bytes, whatever their dtype, in traced code."""
+
+import functools
+from collections.abc import Callable
+
+from fastops._dtypes import INT64, UINT8
+from fastops._simd.flow import choose, steps, when
+from fastops._simd.kernel import compile_kernel
+from fastops._simd.lanes import Lanes, constant, where
+from fastops._simd.memory import CACHE_LINE, Pointer
+
+Read = Callable[[Lanes, int], Lanes]  # from a position in the run and a width, those bytes
+
+SHORTEST_STREAMED = 8 * CACHE_LINE  # the partial lines at a run's ends go through the cache
+AHEAD = 2048  # bytes to prefetch
+
+
+def write_run(to: Pointer, count: Lanes, read: Read, streams: bool = False) -> None:
+    """Write `count` bytes, some of them twice. If it `streams`, `finish_streaming` must follow."""
+
+    def write(at: Lanes, width: int) -> None:
+        (to + at).store_raw(read(at, width))
+
+    def part_of_line(start: Lanes, size: Lanes, width: int = CACHE_LINE // 2) -> None:
+        def both_ends() -> None:
+            write(start, width)
+            write(start + size - width, width)
+
+        if width:
+            choose(size >= width, both_ends, lambda: part_of_line(start, size, width // 2))
+
+    def lines() -> None:
+        first = -to.address & (CACHE_LINE - 1)
+        end = first + ((count - first) & -CACHE_LINE)
+        part_of_line(zero, first) if streams else write(zero, CACHE_LINE)
+        for at in steps(first, end, CACHE_LINE):
+            if streams:
+                (to + at).store_some(zero + CACHE_LINE, read(at, CACHE_LINE), zero == 0)
+            else:
+                (to + at + AHEAD).prefetch()
+                write(at, CACHE_LINE)
+        with when(end < count):
+            part_of_line(end, count - end) if streams else write(count - CACHE_LINE, CACHE_LINE)
+
+    zero = constant(0, INT64)
+    choose(count >= CACHE_LINE, lines, lambda: part_of_line(zero, count))
+
+
+def reader(source: Pointer, ahead: Lanes | int = AHEAD) -> Read:
+    def read(at: Lanes, width: int) -> Lanes:
+        if width == CACHE_LINE:
+            (source + at + ahead).prefetch()
+        return (source + at).load_raw(width)
+
+    return read
+
+
+@functools.cache
+def row_mover(streams: bool) -> int:
+    """Like a `mover`, for views whose rows are contiguous. Their column step is the item size."""
+
+    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
+        to, origin, sizes = (Pointer.at(words, INT64) for words in (target, source, extents))
+        rows, count = sizes[0], sizes[1] * to[2]
+        to_corner, corner = Pointer.at(to[0], UINT8), Pointer.at(origin[0], UINT8)
+        to_step, step = to[1], origin[1]
+        ahead = where((count > AHEAD) | (rows == 1), AHEAD, step * (AHEAD // (count + 128) + 1))
+        for row in steps(0, rows):
+            write_run(to_corner + row * to_step, count, reader(corner + row * step, ahead), streams)
+
+    return compile_kernel(move).address

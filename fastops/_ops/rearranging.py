@@ -1,0 +1,189 @@
+"""Reversing, rotating and repeating along axes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._engine import grid
+from fastops._engine.copy.destination import destination, handed_over
+from fastops._engine.copy.pieces import Piece, Span, assemble, whole
+from fastops._engine.copy.repeats import repeat_slices
+from fastops._engine.copy.strided import Shape, copied, copy_into, native, order_of
+from fastops._engine.describing import describing, needs_data
+from fastops._engine.dims import many_dims, one_dim
+from fastops._engine.operands import as_int, as_tensor, like_inputs
+from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.scans import cumsum
+
+_AXES_PER_PASS = 4  # of a roll, in which each one doubles the number of pieces
+
+
+def _integers(name: str, label: str, values: Any) -> list[int]:
+    listed = values if isinstance(values, list | tuple) else (values,)
+    return [as_int(name, label, each) for each in listed]
+
+
+def _dense(array: Tensor) -> Tensor:
+    return array if array.flags.c_contiguous and array.dtype.isnative else copied(array)
+
+
+@operator()
+def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+    """A copy with the order along each of `dims` reversed."""
+    array, listed = as_tensor("flip", input), _integers("flip", "dims", dims)
+    key = [slice(None)] * array.ndim
+    for axis in many_dims("flip", listed, array.ndim) if listed else ():
+        key[axis] = slice(None, None, -1)
+    target = destination("flip", array.shape, native(array.dtype), None, (), order_of(array))
+    copy_into(target, array[tuple(key)] if key else array)
+    return like_inputs(target, [input])
+
+
+def _rotated(shapes: Sequence[Shape], shifts: tuple[tuple[int, int], ...]) -> Iterator[Piece]:
+    choices = [[span] for span in whole(shapes[0])]
+    for axis, shift in shifts:
+        rest = shapes[0][axis] - shift
+        choices[axis] = [Span(0, shift, rest), Span(shift, rest)]
+    return ((0, spans) for spans in itertools.product(*choices))
+
+
+def _roll(array: Tensor, shifts: dict[int, int]) -> Tensor:
+    moves = [(axis, x % array.shape[axis]) for axis, x in shifts.items() if array.size]
+    if not (moves := [move for move in moves if move[1]]):
+        return copied(array)
+    array = array if array.dtype.isnative else copied(array)
+    for first in range(0, len(moves), _AXES_PER_PASS):
+        source, array = array, grid.empty(array.shape, array.dtype)
+        assemble(array, [source], _rotated, tuple(moves[first : first + _AXES_PER_PASS]))
+    return array
+
+
+@operator()
+def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    """A copy with elements moved `shifts` places along `dims`, those at the end to the front.
+
+    Without `dims`, the array is rolled as if it were flat.
+    """
+    array, amounts = as_tensor("roll", input), _integers("roll", "shifts", shifts)
+    listed = [] if dims is None else _integers("roll", "dims", dims)
+    if len(amounts) != max(len(listed), 1):
+        raise ValueError(f"roll: expected a shift for each of dims {dims}, got {shifts}")
+    if not listed:
+        flat = _roll(_dense(array).reshape(-1), {0: amounts[0]})
+        return like_inputs(flat.reshape(array.shape), [input])
+    if not array.ndim:
+        raise IndexError(f"roll: a 0-d array has no dim {listed[0]}")
+    totals: dict[int, int] = {}
+    for dim, amount in zip(listed, amounts, strict=True):
+        axis = one_dim("roll", dim, array.ndim)
+        totals[axis] = totals.get(axis, 0) + amount
+    return like_inputs(_roll(array, totals), [input])
+
+
+def _spread(target: Tensor, array: Tensor, extents: Sequence[tuple[int, bool]]) -> None:
+    """Split the target's axes into these extents. Those marked True are the array's own."""
+    if target.size and not describing():
+        kept = [(extent, own) for extent, own in extents if extent > 1]  # so at most 63 remain
+        source = array.reshape([extent if own else 1 for extent, own in kept])
+        copy_into(target.reshape([extent for extent, _ in kept]), source)
+
+
+@operator()
+def repeat(self: ArrayLike, repeats: Sequence[int], *, out: Out = None) -> Tensor:
+    """The whole array repeated this often along each axis, like `np.tile`.
+
+    Extra counts at the front add axes.
+    """
+    array = as_tensor("repeat", self)
+    counts = _integers("repeat", "repeats", repeats)
+    if len(counts) < array.ndim:
+        raise ValueError(f"repeat: a {array.ndim}-d array needs as many repeats, got {counts}")
+    if min(counts, default=0) < 0:
+        raise ValueError(f"repeat: repeats must not be negative, got {counts}")
+    pairs = list(zip(counts, (1,) * (len(counts) - array.ndim) + array.shape, strict=True))
+    shape = tuple([count * extent for count, extent in pairs])
+    target = destination("repeat", shape, native(array.dtype), out, [array])
+    _spread(target, array, [x for count, n in pairs for x in ((count, False), (n, True))])
+    return handed_over(target, out, [self])
+
+
+def _as_counts(repeats: Any) -> Tensor:
+    counts = as_tensor("repeat_interleave", repeats)
+    if counts.dtype.kind not in "iu":
+        raise TypeError(f"repeat_interleave: repeats must be integers, got {counts.dtype}")
+    if counts.ndim > 1:
+        raise ValueError(f"repeat_interleave: repeats must be 0-d or 1-d, got {counts.shape}")
+    return counts
+
+
+def _check_count(count: int) -> int:
+    if count < 0:
+        raise ValueError(f"repeat_interleave: repeats must not be negative, got {count}")
+    return count
+
+
+def _running_totals(counts: Tensor) -> Tensor:
+    """In memory of our own, so that what was checked is what the kernel reads."""
+    ends = grid.empty(counts.shape, dt.INT64)
+    copy_into(ends, counts)
+    if int(ends.view(dt.UINT64).max()) * len(ends) >= 2**63:
+        _check_count(int(counts.min()))
+        if (total := sum(ends.view(dt.UINT64).tolist())) >= 2**63:
+            raise ValueError(f"repeat_interleave: {total} repeats are too many")
+    return cumsum(ends, 0, out=ends)
+
+
+@operator()
+def repeat_interleave(
+    input: ArrayLike,
+    repeats: ArrayLike | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
+    """Each slice along `dim` repeated, like `np.repeat`: all equally often, or each by its count.
+
+    Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ...
+    """
+    name, array = "repeat_interleave", as_tensor("repeat_interleave", input)
+    counts = _as_counts(array if repeats is None else repeats)
+    if repeats is None:
+        if array.ndim != 1:
+            raise ValueError(f"{name}: repeats must be 1-d, got shape {array.shape}")
+        dtype = dt.INT32 if native(array.dtype) == dt.INT32 else dt.INT64
+        array = (
+            grid.empty(array.shape, dtype) if describing() else np.arange(len(array), dtype=dtype)
+        )
+    if dim is None:
+        array, dim = _dense(array).reshape(-1), 0
+    elif not array.ndim:
+        raise IndexError(f"{name}: a 0-d array has no dim {dim}")
+    axis = one_dim(name, dim, array.ndim)
+    before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+    if counts.size not in (1, extent):
+        raise ValueError(f"{name}: got {counts.size} repeats for {extent} slices along dim {dim}")
+    expected = None if output_size is None else as_int(name, "output_size", output_size)
+
+    def result(total: int) -> Tensor:
+        if expected not in (None, total) or total < 0:
+            raise ValueError(f"{name}: output_size is {expected}, but the repeats give {total}")
+        return destination(name, (*before, total, *after), native(array.dtype), None, ())
+
+    if describing() and not isinstance(repeats, int | np.integer):
+        if expected is None:
+            needs_data(name)
+        target = result(expected or 0)
+    elif counts.size <= 1:
+        count = _check_count(counts.item()) if counts.size else 0
+        target = result(count * extent)
+        extents = [(n, True) for n in array.shape]
+        extents.insert(axis + 1, (count, False))
+        _spread(target, array, extents)
+    else:
+        ends = _running_totals(counts)
+        target = result(int(ends[-1]))
+        repeat_slices(target, _dense(array), ends, axis)
+    return like_inputs(target, [input, repeats])
