@@ -1,0 +1,161 @@
+"""`Sites`: the elements of an array that some indices name, to be read or written."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import grid, threads
+from fastops._engine.axes import Axis
+from fastops._engine.copy.strided import copy_into
+from fastops._engine.describing import describing
+from fastops._engine.grid import Grid
+from fastops._engine.index.checking import check_indices
+from fastops._engine.index.loops import Combine
+from fastops._engine.index.plans import (
+    Layout,
+    Pattern,
+    Walk,
+    gather_grid,
+    scatter_grid,
+    split_scatter_grid,
+    walk_of,
+)
+
+# Float sums depend on these, and on nothing about the machine's threads.
+_SMALLEST_PART = 32768  # values
+_MOST_PARTS = 64
+_VALUES_PER_ELEMENT = 8  # at least, of all the parts' tables, so that merging these costs little
+_ENOUGH_LINES = 16  # independent ones, for threads to share without tables
+
+
+class Update(NamedTuple):
+    """How a value joins the element that it is sent to."""
+
+    combine: Combine | None
+    merge: Combine | None = None  # of partial results, if the values may be regrouped
+    neutral: float = 0  # an infinity stands for an integer dtype's extreme
+
+    def start(self, dtype: DType) -> ndarray:
+        """The neutral value as a 0-d array."""
+        if dtype == dt.BOOL:
+            return np.array(self.neutral > 0)
+        if dtype in dt.INTEGER and math.isinf(self.neutral):
+            return np.array(np.iinfo(dtype).max if self.neutral > 0 else np.iinfo(dtype).min, dtype)
+        return np.array(self.neutral, dtype)
+
+
+ASSIGN = Update(None)
+_UNUSED_SCALE = np.zeros((), dt.COMPLEX128)
+
+
+class Sites:
+    """Indices with their pattern, for op `name`.
+
+    Reading and writing raise at a bad index, but may have written by then. `check` first where
+    the user could see that.
+    """
+
+    __slots__ = ("indices", "name", "pattern")
+
+    def __init__(self, name: str, pattern: Pattern, indices: Sequence[ndarray]) -> None:
+        self.name, self.pattern, self.indices = name, pattern, indices
+
+    def check(self, array: ndarray) -> None:
+        if all(index.size for index in self.indices):
+            for index, axis in zip(self.indices, self.pattern.indexed, strict=True):
+                bound = array.shape[axis] if array.ndim else 1
+                check_indices(self.name, index, bound, negative=self.pattern.wraps)
+
+    def read(self, array: ndarray, values: ndarray) -> ndarray:
+        """Fill and return `values`."""
+        if describing():
+            return values
+        if not (array.size and values.size):
+            self.check(array)
+        elif _reader(self.pattern, *self._layouts(array, values)).run(
+            array, values, *self._index_arguments()
+        ):
+            self._fail(array)
+        return values
+
+    def write(
+        self, array: ndarray, values: ndarray, update: Update = ASSIGN, scale: ndarray | None = None
+    ) -> None:
+        """`scale`, for an update that uses one, is 0-d and has the array's dtype."""
+        if describing():
+            return
+        if not array.size or 0 in self.pattern.shape:
+            return self.check(array)
+        count = threads.get_num_threads()
+        scatter, tables, merge = _writer(self.pattern, update, count, *self._layouts(array, values))
+        into, scale = array, _UNUSED_SCALE if scale is None else scale
+        if merge:
+            into = grid.empty(tables, dt.canonical(self.name, array.dtype))
+            # Unlike 0, -0 changes nothing that it is added to.
+            neutral = update.start(into.dtype)
+            copy_into(into, neutral if update.neutral or into.dtype == dt.BOOL else -neutral[None])
+        if scatter.run(into, values, *self._index_arguments(), scale):
+            self._fail(array)
+        if merge:
+            merge.run(array, into, None, None, scale)
+
+    def _layouts(self, array: ndarray, values: ndarray) -> list[Layout]:
+        return [(x.dtype, x.shape, x.strides) for x in (array, values, *self.indices)]
+
+    def _index_arguments(self) -> tuple[ndarray | None, ndarray | None]:
+        """The first index, and the addresses of the others."""
+        indices = self.indices
+        more = np.array([x.ctypes.data for x in indices[1:]], np.intp) if len(indices) > 1 else None
+        return indices[0] if indices else None, more
+
+    def _fail(self, array: ndarray) -> NoReturn:
+        self.check(array)
+        raise IndexError(f"{self.name}: the indices changed while they were being used")
+
+
+@functools.lru_cache(maxsize=1024)
+def _reader(pattern: Pattern, array: Layout, values: Layout, *indices: Layout) -> Grid:
+    return gather_grid(walk_of(pattern, array, values, indices))
+
+
+class _Writer(NamedTuple):
+    scatter: Grid
+    tables: tuple[int, ...] = ()  # the shape of the partial results that it writes instead
+    merge: Grid | None = None
+
+
+@functools.lru_cache(maxsize=1024)
+def _writer(
+    pattern: Pattern, update: Update, threads: int, array: Layout, values: Layout, *indices: Layout
+) -> _Writer:
+    """Many values for a small array go, a part at a time, to tables that are merged in order."""
+    dtype, shape, strides = array
+    ordered = [k for k, n in enumerate(pattern.shape) if pattern.kept[k] is None and n > 1]
+    count, size = math.prod(pattern.shape), math.prod(shape)
+    parts = min(count // _SMALLEST_PART, count // (_VALUES_PER_ELEMENT * size), _MOST_PARTS)
+    if not (
+        update.merge
+        and parts > 1
+        and len(ordered) == 1
+        and count < _ENOUGH_LINES * pattern.shape[ordered[0]]
+    ):
+        return _Writer(
+            scatter_grid(walk_of(pattern, array, values, indices), update.combine, threads)
+        )
+
+    parts = 1 << parts.bit_length() - 1  # which most teams share evenly
+    native = dt.canonical("scatter", dtype)
+    dense = tuple(native.itemsize * math.prod(shape[k + 1 :]) for k in range(len(shape)))
+    padded = size + 128 // native.itemsize  # so that no two tables share a cache line
+    walk = walk_of(pattern, (native, shape, dense), values, indices)
+    scatter = split_scatter_grid(walk, update.combine, parts, padded * native.itemsize)
+    merging = [Axis(parts, (0, padded * native.itemsize))]
+    merging += [Axis(n, (strides[k], dense[k])) for k, n in enumerate(shape)]
+    merge = scatter_grid(Walk(merging, (dtype, native), [], False), update.merge, 1)
+    return _Writer(scatter, (parts * padded,), merge)
