@@ -9,8 +9,8 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
 from fastops._engine.map.pointwise import Pointwise
-from fastops._engine.operands import as_array, like_inputs
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
+from fastops._ops.masks import indices_by_dim
 from fastops._promotion import Misfit, Promote, Rule, ScalarRangeError, Typing
 from fastops._simd import lanes
 from fastops._simd.complex import Complex, Number
@@ -119,8 +119,7 @@ def where(
 ) -> Any:
     """`input` where the condition holds, else `other`. With neither: the true indices."""
     if input is None and other is None and out is None:
-        indices = np.nonzero(np.atleast_1d(as_array("where", condition)))
-        return tuple(like_inputs(each, [condition]) for each in indices)
+        return indices_by_dim("where", condition)
     return _where.run(condition, input, other, out=out)
 
 

@@ -1,0 +1,158 @@
+"""Reading and writing elements under a mask, and finding the nonzero ones."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType, Kind
+from fastops._engine import grid, operands
+from fastops._engine.copy.strided import copied, copy_into
+from fastops._engine.delivery import contiguous, deliver
+from fastops._engine.describing import describing, needs_data
+from fastops._engine.map.pointwise import Pointwise
+from fastops._engine.search.marks import mark
+from fastops._engine.search.masked import replace_marked, select_marked
+from fastops._engine.search.nonzero import nonzero_indices, write_first_indices
+from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.settings import check_flags, element
+from fastops._promotion import Typing
+from fastops._simd.flow import select
+
+
+def _as_mask(name: str, mask: Any) -> ndarray:
+    array = operands.as_array(name, mask)
+    if array.dtype != dt.BOOL:
+        raise TypeError(f"{name}: the mask must be bool, got {array.dtype}")
+    return array
+
+
+def _with_mask(name: str, input: Any, mask: Any) -> tuple[ndarray, ndarray]:
+    """The input and the mask, broadcast to one shape."""
+    array, mask = operands.as_tensor(name, input), _as_mask(name, mask)
+    if array.shape == mask.shape:
+        return array, mask
+    shape = operands.broadcast(name, [array.shape, mask.shape])
+    return np.broadcast_to(array, shape), np.broadcast_to(mask, shape)
+
+
+def _filling(name: str, kinds: Sequence[Kind]) -> Typing:
+    dtype = kinds[0].dtype
+    return Typing((dtype, dt.BOOL, dtype), dtype, dtype)
+
+
+_fill = Pointwise("masked_fill", lambda input, mask, value: select(mask, value, input), _filling)
+
+
+def _fill_value(name: str, value: Any, dtype: DType) -> complex:
+    value = operands.as_operand(name, value)
+    if type(value) is ndarray:
+        if value.ndim:
+            raise ValueError(f"{name}: the value must be a number or 0-d, got shape {value.shape}")
+        value = value.item()
+    if type(value) is complex:
+        if dtype in dt.COMPLEX:
+            parts = value.real, value.imag
+            return complex(*(element(name, "value", x, dt.real_dtype(dtype)) for x in parts))
+        if value.imag and dtype != dt.BOOL:
+            raise ValueError(f"{name}: value={value} does not fit {dtype}")
+        value = value.real or value.imag or value.real
+    return bool(value) if dtype == dt.BOOL else element(name, "value", value, dt.real_dtype(dtype))
+
+
+@operator(twin=True)
+def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
+    """The input with `value`, a number that its dtype can hold, wherever the mask is true."""
+    name = "masked_fill"
+    array, where = operands.as_tensor(name, input), _as_mask(name, mask)
+    number = _fill_value(name, value, dt.canonical(name, array.dtype))
+    result = _fill.run(array, where, number, out=out)
+    return operands.like_inputs(result, (input, mask, value)) if out is None else result
+
+
+@operator()
+def masked_select(input: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Tensor:
+    """The elements where the mask is true, as a vector in C order. The two broadcast."""
+    name = "masked_select"
+    array, where = _with_mask(name, input, mask)
+    needs_data(name)
+    result = select_marked(array, mark(where))
+    return deliver(name, result if result.dtype.isnative else copied(result), out, (input, mask))
+
+
+def _leading(source: ndarray, count: int, dtype: DType) -> ndarray:
+    """Contiguous memory that starts with the source's first `count` elements."""
+    if source.ndim and source.size:
+        source = source[: -(-count // math.prod(source.shape[1:]))]
+    return contiguous(source, dtype)
+
+
+@operator(twin=True)
+def masked_scatter(
+    input: ArrayLike, mask: ArrayLike, source: ArrayLike, *, out: Out = None
+) -> Tensor:
+    """The input with the source's elements, in C order, at the places where the mask is true."""
+    name = "masked_scatter"
+    array, where = _with_mask(name, input, mask)
+    values, dtype = operands.as_tensor(name, source), dt.canonical(name, array.dtype)
+    if dt.canonical(name, values.dtype) != dtype:
+        raise TypeError(f"{name}: expected a source of {dtype}, got {values.dtype}")
+    target = None if out is None else operands.as_out(name, out)
+    if target is not None:
+        operands.check_out(name, target, array.shape, dtype)
+    if describing():
+        return deliver(name, grid.empty(array.shape, dtype), out, (input, mask, source))
+    marks = mark(where)
+    if marks.total > values.size:
+        raise ValueError(
+            f"{name}: the mask has {marks.total} true elements, but the source has {values.size}"
+        )
+    if target is not None and out is input:
+        values = _leading(values, marks.total, target.dtype)
+        replace_marked(
+            target, marks, values.copy() if np.may_share_memory(values, target) else values
+        )
+        return out
+    result = copied(array)
+    replace_marked(result, marks, _leading(values, marks.total, dtype))
+    return deliver(name, result, out, (input, mask, source))
+
+
+def indices_by_dim(name: str, input: Any) -> tuple[ndarray, ...]:
+    """A vector of the nonzero elements' indices for each dim. A 0-d input counts as 1-d."""
+    array = operands.as_array(name, input)
+    needs_data(name)
+    rows = nonzero_indices(array if array.ndim else array[None])
+    return tuple([operands.like_inputs(column, [input]) for column in rows.T])
+
+
+@operator()
+def nonzero(input: ArrayLike, *, out: Out = None, as_tuple: bool = False) -> Any:
+    """A row of int64 indices for each nonzero element, in C order; `as_tuple` gives the columns."""
+    name = "nonzero"
+    check_flags(name, as_tuple=as_tuple)
+    if as_tuple:
+        if out is not None:
+            raise TypeError(f"{name}: give either as_tuple=True or out, not both")
+        return indices_by_dim(name, input)
+    array = operands.as_array(name, input)
+    operands.require_index_out(name, out)
+    return deliver(name, nonzero_indices(array), out, [input])
+
+
+@operator()
+def nonzero_static(input: ArrayLike, *, size: int, fill_value: int = -1, out: Out = None) -> Tensor:
+    """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are lacking."""
+    name = "nonzero_static"
+    array, size = operands.as_array(name, input), operands.as_int(name, "size", size)
+    filler = element(name, "fill_value", operands.as_int(name, "fill_value", fill_value), dt.INT64)
+    if not 0 <= size * max(array.ndim, 1) < operands.MAX_ELEMENTS:
+        raise ValueError(f"{name}: size={size} is {'negative' if size < 0 else 'too large'}")
+    operands.require_index_out(name, out)
+    result = grid.empty((size, array.ndim), dt.INT64)
+    if (found := write_first_indices(result, array)) < size:
+        copy_into(result[found:], np.array(filler, dt.INT64))
+    return deliver(name, result, out, [input])
