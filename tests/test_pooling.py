@@ -50,6 +50,7 @@ WINDOWS = [
     ((17, 9, 17), (2, 5), 1, (1, 2), False),
     ((3, 17, 7, 7), 3, 2, 1, True),
     ((1, 35, 301, 9), (5, 3), (2, 3), (2, 0), True),
+    ((1, 17, 5, 201), 3, 2, 1, False),
     ((1, 1, 40000), 7, 6, 3, True),
     ((2, 17, 2999), 9, 5, 4, False),
     ((1, 18, 6, 9, 35), 3, 2, 1, True),
@@ -61,6 +62,8 @@ ADAPTIVE = [
     ((1, 33, 5, 3), (11, 300)),
     ((17, 12, 36), (None, 18)),
     ((2, 17, 7, 7), (1, 1)),
+    ((1, 1023, 5, 13), (1, 1)),
+    ((1, 3, 47, 45), (1, 1)),
     ((1, 17, 203, 51), (45, 1)),
     ((1, 18, 7, 9, 11), (3, 1, 4)),
 ]
@@ -137,7 +140,9 @@ def test_adaptive_windows(shape, output_size):
 def test_dtypes(dtype, width):
     x = random(dtype, 1, 19, 6, width)
     check("max_pool2d", x, 3, 2, 1, return_indices=True)
+    check("max_pool2d", x, (6, width))
     if dtype != "u1":
+        check("avg_pool2d", x, (6, width))
         check("avg_pool2d", x, 3, 2, 1, divisor_override=-7 if width == 5 else None)
 
 

@@ -10,7 +10,7 @@ from fastops._engine.index.checking import check_indices
 from fastops._engine.operands import as_array, as_int, like_inputs
 from fastops._engine.pool import checks
 from fastops._engine.pool.backward import route_gradients
-from fastops._engine.pool.forward import Pooling, pool
+from fastops._engine.pool.forward import Pooling, pool, suits_a_reduction
 from fastops._engine.pool.summaries import Average, Largest, LargestAndWhere
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
@@ -29,7 +29,7 @@ def _input(name: str, input: Any, dtypes: dt.DTypes) -> Tensor:
 
 
 def _run(name: str, pooling: Pooling, x: Tensor, input: Any, out: Out = None) -> Any:
-    if pooling.is_global and pooling.kind is not LargestAndWhere and x.dtype.kind not in "iu":
+    if pooling.is_global and x.dtype.kind not in "iu" and suits_a_reduction(pooling, x):
         reduce = mean if pooling.kind is Average else amax
         return deliver(name, reduce(x, tuple(range(-len(pooling.axes), 0)), True), out, (input,))
     results = pool(pooling, x)
@@ -50,7 +50,8 @@ def _max_pool(
     return_indices: Any,
 ) -> Any:
     x = _input(name, input, dt.REAL)
-    check_flags(name, ceil_mode=ceil_mode, return_indices=return_indices)
+    if type(ceil_mode) is not bool or type(return_indices) is not bool:
+        check_flags(name, ceil_mode=ceil_mode, return_indices=return_indices)
     window = checks.window(name, kernel_size, stride, padding, dilation)
     kind = LargestAndWhere if return_indices else Largest
     return _run(name, checks.sliding(name, kind, rank, x.shape, window, ceil_mode), x, input)
@@ -69,7 +70,8 @@ def _avg_pool(
     out: Out = None,
 ) -> Tensor:
     x = _input(name, input, _AVERAGED)
-    check_flags(name, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    if type(ceil_mode) is not bool or type(count_include_pad) is not bool:
+        check_flags(name, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
     if divisor is not None:
         divisor = as_int(name, "divisor_override", divisor)
         if not divisor or abs(divisor) >= 2**63 or (divisor < 0 and x.dtype.kind == "u"):

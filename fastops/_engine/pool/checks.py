@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from fastops._engine.operands import MAX_ELEMENTS, as_int
 from fastops._engine.pool.forward import Pooling
-from fastops._engine.pool.summaries import Average, Summary
+from fastops._engine.pool.summaries import Average, LargestAndWhere, Summary
 from fastops._engine.pool.windows import Axis
 
 Ints: TypeAlias = tuple[int, ...]
@@ -56,7 +56,9 @@ def _pooling(
     if math.prod(filter(None, result)) >= MAX_ELEMENTS:
         raise ValueError(f"{name}: a result of shape {result} has too many elements")
     whole = all((x.outputs, x.taps, x.padding, x.dilation) == (1, x.size, 0, 1) for x in axes)
-    return Pooling(kind, tuple(axes), divisor, whole and not divisor)
+    return Pooling(
+        kind, tuple(axes), divisor, whole and not divisor and kind is not LargestAndWhere
+    )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,8 +1,10 @@
 """Choosing a pooling kernel for a layout, and cutting the work into blocks.
 
-Every kernel takes a window's taps in row-major order, so all give the same bits.
+Except in a global pool, every kernel takes a window's taps in row-major order, so all give the
+same bits.
 """
 
+import dataclasses
 import functools
 import math
 from typing import NamedTuple
@@ -18,11 +20,12 @@ from fastops._engine.movers import mover
 from fastops._engine.pool.across_channels import channels_last_task, transposing_task
 from fastops._engine.pool.along_rows import Shape, rows_task
 from fastops._engine.pool.summaries import Average, LargestAndWhere, Summary
+from fastops._engine.pool.whole_planes import TOGETHER, whole_planes_task
 from fastops._engine.pool.windows import Axis, block_words
 from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
 
-_BLOCK_TAPS = 1 << 16
+_BLOCK_TAPS = 1 << 15
 _BAND_BYTES = 64 << 10  # of transposed input
 _SCRATCH_BYTES = 64 << 20  # of all seats together, unless one needs more
 _MOST_SEATS = 64
@@ -33,15 +36,18 @@ _FEWEST_COLUMNS = 6  # that are worth a vector
 _FEWEST_PLANES = 4  # that are worth transposing to avoid a gather
 
 
-class Pooling(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pooling:
+    """A checked call, for one shape. The checks cache it, so its identity is a cheap key."""
+
     kind: type[Summary]
     axes: tuple[Axis, ...]
     divisor: int = 0  # of every average, unless it is 0
-    is_global: bool = False  # whether it is a plain reduction of each plane
+    is_global: bool = False  # whether it is a plain mean or maximum of each plane
 
 
 class _Plan(NamedTuple):
-    grid: grid.Grid
+    grid: grid.Grid | None
     results: tuple[DType, ...]
     shape: tuple[int, ...]  # of the results in memory
     order: tuple[int, ...] | None = None  # that brings their channels back from the end
@@ -53,18 +59,42 @@ def pool(pooling: Pooling, x: ndarray) -> list[ndarray]:
 
     If the input has its channels last in memory, so do the results.
     """
-    rank, dtype = len(pooling.axes), x.dtype if x.dtype.isnative else x.dtype.newbyteorder()
-    if describing() or not x.size or not all(axis.outputs for axis in pooling.axes):
-        shape = x.shape[:-rank] + tuple(axis.outputs for axis in pooling.axes)
-        return [grid.empty(shape, each) for each in pooling.kind(dtype, dtype).results]
-    if x.dtype.isnative and x.strides[-rank - 1] == x.itemsize and x.shape[-rank - 1] > 1:
-        plan = _channels_last_plan(pooling, dtype, x.shape, x.strides)
+    if describing():
+        plan = _idle_plan(pooling, x.dtype, x.shape)
     else:
-        x, plan = contiguous(x, dtype), _planes_plan(pooling, dtype, x.shape[:-rank])
+        plan = _plan(pooling, x.dtype, x.shape, x.strides)
     results = [grid.empty(plan.shape, each) for each in plan.results]
-    scratch = grid.empty((plan.scratch,), dt.UINT8) if plan.scratch else None
-    plan.grid.run(x, results[0], results[-1], scratch)
-    return [each.transpose(plan.order) for each in results] if plan.order else results
+    if plan.order and plan.grid:
+        plan.grid.run(x, results[0], results[-1])
+        return [each.transpose(plan.order) for each in results]
+    if plan.grid:
+        scratch = grid.empty((plan.scratch,), dt.UINT8) if plan.scratch else None
+        plan.grid.run(contiguous(x, plan.results[0]), results[0], results[-1], scratch)
+    return results
+
+
+def _idle_plan(pooling: Pooling, dtype: DType, shape: tuple[int, ...]) -> _Plan:
+    dtype = dtype if dtype.isnative else dtype.newbyteorder()
+    outputs = shape[: -len(pooling.axes)] + tuple(axis.outputs for axis in pooling.axes)
+    return _Plan(None, pooling.kind(dtype, dtype).results, outputs)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(
+    pooling: Pooling, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> _Plan:
+    idle, channels = _idle_plan(pooling, dtype, shape), -len(pooling.axes) - 1
+    if 0 in idle.shape:
+        return idle
+    if dtype.isnative and strides[channels] == dtype.itemsize and shape[channels] > 1:
+        return _channels_last_plan(pooling, dtype, shape, strides)
+    return _planes_plan(pooling, idle.results[0], shape[: channels + 1])
+
+
+def suits_a_reduction(pooling: Pooling, x: ndarray) -> bool:
+    """Whether a global pool has planes so large that they should be split and summed in stages."""
+    size = math.prod(x.shape[-len(pooling.axes) :])
+    return not 0 < size <= _MOST_FLOAT32_TAPS * (8 if x.flags.c_contiguous else 1)
 
 
 def _summary(pooling: Pooling, dtype: DType) -> Summary:
@@ -127,7 +157,6 @@ def _blocks(extents: list[int], box: list[int]) -> int:
     return math.prod(-(-extent // side) for extent, side in zip(extents, box, strict=True))
 
 
-@functools.lru_cache(maxsize=1024)
 def _channels_last_plan(
     pooling: Pooling, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> _Plan:
@@ -145,22 +174,32 @@ def _channels_last_plan(
     return _Plan(work, summary.results, (*batch, *extents[1:], channels), order)
 
 
-@functools.lru_cache(maxsize=1024)
 def _planes_plan(pooling: Pooling, dtype: DType, leading: tuple[int, ...]) -> _Plan:
     summary, planes, columns = _summary(pooling, dtype), math.prod(leading), pooling.axes[-1]
     extents = _extents(pooling, planes)
     shape = *leading, *extents[1:]
+    if pooling.is_global and _taps(pooling) >= TOGETHER:
+        return _Plan(_whole_planes_grid(pooling, dtype, planes), summary.results, shape)
     stride = columns.stride if columns.stride <= _MOST_SHUFFLED_STRIDE else 0
     if not (_suits_rows(pooling.axes) and (stride or planes < _FEWEST_PLANES)):
         work, scratch = _transposing_grid(pooling, summary, planes)
         return _Plan(work, summary.results, shape, scratch=scratch)
     width = min(_lanes(summary), _power_of_two_from(columns.outputs))
+    if stride and columns.outputs >= 6 * width:
+        width *= 2  # to spread the cost of finding the windows
     taps = columns.taps if stride and columns.taps <= _MOST_UNROLLED_TAPS else 0
     task = rows_task(summary, Shape(width, stride, taps))
     box = _box(extents, max(_BLOCK_TAPS // _taps(pooling), width))
     size = planes * math.prod(axis.size for axis in pooling.axes)
     work = _grid(task, pooling, planes, box, 0.15 if stride else 0.6, [size])
     return _Plan(work, summary.results, shape)
+
+
+def _whole_planes_grid(pooling: Pooling, dtype: DType, planes: int) -> grid.Grid:
+    summary, size = pooling.kind(dtype, dt.compute_dtype(dtype)), _taps(pooling)
+    task = whole_planes_task(summary, min(_lanes(summary), 1 << size.bit_length() - 1))
+    box = [-(-_BLOCK_TAPS // (size * TOGETHER)) * TOGETHER, *[1] * len(pooling.axes)]
+    return _grid(task, pooling, planes, box, 0.1, [])
 
 
 def _suits_rows(axes: tuple[Axis, ...]) -> bool:

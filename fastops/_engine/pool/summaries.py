@@ -1,4 +1,4 @@
-"""What a pool makes of a window's taps, which it sees in row-major order."""
+"""What a pool makes of a window's taps, one at a time."""
 
 import dataclasses
 from typing import TypeAlias
