@@ -67,6 +67,7 @@ def stores(request, monkeypatch):
     if request.param == "streamed":
         for module in regions, triangles:
             monkeypatch.setattr(module, "STREAMED_BYTES", 0)
+        monkeypatch.setattr(regions, "STREAMED_TRANSPOSE_BYTES", 0)
     plans = strided._plan, pieces._plan, triangles._plan
     for plan in plans:
         plan.cache_clear()
@@ -84,7 +85,7 @@ def test_agrees_with_torchs_samples(row, info):
 def test_refuses_what_torch_refuses(row, info):
     def overlaps_an_input(values, keywords):
         out = keywords.get("out")
-        return out is not None and 0 not in out.strides and np.shares_memory(out, values[0][0])
+        return out is not None and any(np.shares_memory(out, each) for each in values[0])
 
     opinfo.check_errors(row, info, overlaps_an_input)
 

@@ -13,8 +13,10 @@ _CHANNELS_LAST = {"channels_last": [0, 2, 3, 1], "channels_last_3d": [0, 2, 3, 4
 
 
 def _order_for(array: Tensor, memory_format: str | None) -> list[int] | None:
+    if memory_format is None:
+        return order_of(array)
     named = str(memory_format).removeprefix("torch.")
-    if named in ("None", "preserve_format"):
+    if named == "preserve_format":
         return order_of(array)
     if named == "contiguous_format":
         return None

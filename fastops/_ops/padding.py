@@ -1,5 +1,6 @@
 """Padding the last axes of an array. A negative width crops."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
@@ -21,10 +22,14 @@ Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
 def _widths(name: str, pad: Any, ndim: int) -> Widths:
     if not isinstance(pad, list | tuple):
         raise TypeError(f"{name}: pad must be a sequence of integers, got {pad!r}")
-    flat = [as_int(name, "pad", each) for each in pad]
-    if len(flat) % 2 or len(flat) > 2 * ndim:
+    return _paired(name, tuple([as_int(name, "pad", each) for each in pad]), ndim)
+
+
+@functools.lru_cache(maxsize=256)
+def _paired(name: str, pad: tuple[int, ...], ndim: int) -> Widths:
+    if len(pad) % 2 or len(pad) > 2 * ndim:
         raise ValueError(f"{name}: pad must hold at most {ndim} pairs of widths, got {pad}")
-    return ((0, 0),) * (ndim - len(flat) // 2) + tuple(zip(flat[-2::-2], flat[::-2], strict=True))
+    return ((0, 0),) * (ndim - len(pad) // 2) + tuple(zip(pad[-2::-2], pad[::-2], strict=True))
 
 
 def _kept(extent: int, before: int, after: int) -> Span:
@@ -111,24 +116,29 @@ def _filler(name: str, value: Any, dtype: DType) -> Tensor:
         return np.array(exact, dtype)
 
 
+@functools.lru_cache(maxsize=256)
+def _framed_shape(name: str, shape: Shape, widths: Widths) -> Shape:
+    for extent, pair in zip(shape, widths, strict=True):
+        if _kept(extent, *pair).extent < 0:
+            raise ValueError(f"{name}: widths {pair} crop more than an axis of {extent} has")
+    return _padded_shape(shape, widths)
+
+
 def _pad_with_constant(name: str, input: ArrayLike, pad: Any, value: Any, out: Out) -> Tensor:
     array = as_tensor(name, input)
     widths, dtype = _widths(name, pad, array.ndim), native(array.dtype)
-    for extent, (before, after) in zip(array.shape, widths, strict=True):
-        if extent + min(before, 0) + min(after, 0) < 0:
-            raise ValueError(f"{name}: pad {pad} crops more than there is of shape {array.shape}")
-    filler, shape = _filler(name, value, dtype), _padded_shape(array.shape, widths)
+    shape, filler = _framed_shape(name, array.shape, widths), _filler(name, value, dtype)
     target = destination(name, shape, dtype, out, [array], channels_last(array))
     assemble(target, [array if array.dtype.isnative else copied(array), filler], _framed, widths)
     return handed_over(target, out, [input])
 
 
-def _check_extension(shape: Shape, pad: Sequence[int], widths: Widths, mode: str) -> None:
-    padded = len(pad) // 2
+@functools.lru_cache(maxsize=256)
+def _extended_shape(shape: Shape, widths: Widths, padded: int, mode: str) -> Shape:
     if padded not in (1, 2, 3) or len(shape) - padded not in (1, 2):
         raise ValueError(
             f"pad: mode {mode!r} pads 1 to 3 axes that follow 1 or 2 others, "
-            f"got pad {pad} for shape {shape}"
+            f"got {padded} pairs of widths for shape {shape}"
         )
     for extent, (before, after) in zip(shape[-padded:], widths[-padded:], strict=True):
         if mode == "circular":
@@ -137,7 +147,10 @@ def _check_extension(shape: Shape, pad: Sequence[int], widths: Widths, mode: str
             fits = extent > 0 and before + extent + after > 0
             fits &= mode == "replicate" or max(before, after) < extent
         if not fits:
-            raise ValueError(f"pad: pad {pad} is too wide for shape {shape} in mode {mode!r}")
+            raise ValueError(
+                f"pad: mode {mode!r} cannot pad an axis of {extent} by {before, after}"
+            )
+    return _padded_shape(shape, widths)
 
 
 @operator()
@@ -168,8 +181,7 @@ def pad(
     if value is not None and _filler("pad", value, dt.BOOL):
         raise ValueError(f"pad: mode {mode!r} takes no value, got {value}")
     widths = _widths("pad", pad, array.ndim)
-    _check_extension(array.shape, pad, widths, mode)
-    shape, order = _padded_shape(array.shape, widths), channels_last(array)
+    shape, order = _extended_shape(array.shape, widths, len(pad) // 2, mode), channels_last(array)
     target = destination("pad", shape, native(array.dtype), None, (), order)
     assemble(target, [array if array.dtype.isnative else copied(array)], _extended, widths, mode)
     return handed_over(target, None, [input])

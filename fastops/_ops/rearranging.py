@@ -1,5 +1,6 @@
 """Reversing, rotating and repeating along axes."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,46 +19,63 @@ from fastops._engine.operands import as_int, as_tensor, like_inputs
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.scans import cumsum
 
+Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
+
 _AXES_PER_PASS = 4  # of a roll, in which each one doubles the number of pieces
 
 
-def _integers(name: str, label: str, values: Any) -> list[int]:
-    listed = values if isinstance(values, list | tuple) else (values,)
-    return [as_int(name, label, each) for each in listed]
+def _integers(name: str, label: str, values: Any) -> tuple[int, ...]:
+    if isinstance(values, (list, tuple)):
+        return tuple([as_int(name, label, each) for each in values])
+    return (as_int(name, label, values),)
 
 
 def _dense(array: Tensor) -> Tensor:
     return array if array.flags.c_contiguous and array.dtype.isnative else copied(array)
 
 
+@functools.lru_cache(maxsize=256)
+def _reversal(dims: tuple[int, ...], ndim: int) -> tuple[Any, ...]:
+    axes = many_dims("flip", dims, ndim) if dims else ()
+    return (*(slice(None, None, -1 if axis in axes else 1) for axis in range(ndim)), ...)
+
+
 @operator()
 def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
     """A copy with the order along each of `dims` reversed."""
-    array, listed = as_tensor("flip", input), _integers("flip", "dims", dims)
-    key = [slice(None)] * array.ndim
-    for axis in many_dims("flip", listed, array.ndim) if listed else ():
-        key[axis] = slice(None, None, -1)
+    array = as_tensor("flip", input)
+    key = _reversal(_integers("flip", "dims", dims), array.ndim)
     target = destination("flip", array.shape, native(array.dtype), None, (), order_of(array))
-    copy_into(target, array[tuple(key)] if key else array)
+    copy_into(target, array[key])
     return like_inputs(target, [input])
 
 
-def _rotated(shapes: Sequence[Shape], shifts: tuple[tuple[int, int], ...]) -> Iterator[Piece]:
+def _rotated(shapes: Sequence[Shape], moves: Moves) -> Iterator[Piece]:
     choices = [[span] for span in whole(shapes[0])]
-    for axis, shift in shifts:
+    for axis, shift in moves:
         rest = shapes[0][axis] - shift
         choices[axis] = [Span(0, shift, rest), Span(shift, rest)]
     return ((0, spans) for spans in itertools.product(*choices))
 
 
-def _roll(array: Tensor, shifts: dict[int, int]) -> Tensor:
-    moves = [(axis, x % array.shape[axis]) for axis, x in shifts.items() if array.size]
-    if not (moves := [move for move in moves if move[1]]):
+@functools.lru_cache(maxsize=256)
+def _moves(shape: Shape, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Moves:
+    if not shape:
+        raise IndexError(f"roll: a 0-d array has no dim {dims[0]}")
+    totals = [0] * len(shape)
+    for dim, shift in zip(dims, shifts, strict=True):
+        axis = one_dim("roll", dim, len(shape))
+        totals[axis] = (totals[axis] + shift) % max(shape[axis], 1)
+    return tuple((axis, shift) for axis, shift in enumerate(totals) if shift)
+
+
+def _roll(array: Tensor, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Tensor:
+    if not (moves := _moves(array.shape, shifts, dims)):
         return copied(array)
     array = array if array.dtype.isnative else copied(array)
     for first in range(0, len(moves), _AXES_PER_PASS):
         source, array = array, grid.empty(array.shape, array.dtype)
-        assemble(array, [source], _rotated, tuple(moves[first : first + _AXES_PER_PASS]))
+        assemble(array, [source], _rotated, moves[first : first + _AXES_PER_PASS])
     return array
 
 
@@ -68,19 +86,13 @@ def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Te
     Without `dims`, the array is rolled as if it were flat.
     """
     array, amounts = as_tensor("roll", input), _integers("roll", "shifts", shifts)
-    listed = [] if dims is None else _integers("roll", "dims", dims)
+    listed = () if dims is None else _integers("roll", "dims", dims)
     if len(amounts) != max(len(listed), 1):
         raise ValueError(f"roll: expected a shift for each of dims {dims}, got {shifts}")
     if not listed:
-        flat = _roll(_dense(array).reshape(-1), {0: amounts[0]})
+        flat = _roll(_dense(array).reshape(-1), amounts, (0,))
         return like_inputs(flat.reshape(array.shape), [input])
-    if not array.ndim:
-        raise IndexError(f"roll: a 0-d array has no dim {listed[0]}")
-    totals: dict[int, int] = {}
-    for dim, amount in zip(listed, amounts, strict=True):
-        axis = one_dim("roll", dim, array.ndim)
-        totals[axis] = totals.get(axis, 0) + amount
-    return like_inputs(_roll(array, totals), [input])
+    return like_inputs(_roll(array, amounts, listed), [input])
 
 
 def _spread(target: Tensor, array: Tensor, extents: Sequence[tuple[int, bool]]) -> None:
@@ -111,6 +123,8 @@ def repeat(self: ArrayLike, repeats: Sequence[int], *, out: Out = None) -> Tenso
 
 
 def _as_counts(repeats: Any) -> Tensor:
+    if type(repeats) is int and abs(repeats) < 2**63:
+        return np.array(repeats)
     counts = as_tensor("repeat_interleave", repeats)
     if counts.dtype.kind not in "iu":
         raise TypeError(f"repeat_interleave: repeats must be integers, got {counts.dtype}")

@@ -45,7 +45,7 @@ def diag(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
     elif array.ndim == 1:
         target = destination("diag", (len(array) + abs(diagonal),) * 2, dtype, out, [array])
         if not describing():
-            copy_into(target, np.zeros((), dtype))
+            copy_into(target, np.zeros(len(target), dtype))
             line = target.diagonal(diagonal)
             line.setflags(write=True)
             copy_into(line, array)

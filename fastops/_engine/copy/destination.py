@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._dtypes import DType
-from fastops._engine import operands
+from fastops._engine import grid, operands
 from fastops._engine.copy.strided import Shape, copy_into, empty_in_order, native
 
 
@@ -27,7 +27,7 @@ def destination(
         if target.dtype == dtype and not any(np.may_share_memory(target, x) for x in sources):
             return target
     try:
-        return empty_in_order(shape, dtype, order)
+        return grid.empty(shape, dtype) if order is None else empty_in_order(shape, dtype, order)
     except ValueError:
         cause = "dimensions" if len(shape) > 64 else "elements"
         raise ValueError(f"{name}: shape {shape} has too many {cause}") from None

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from numpy import ndarray
@@ -11,6 +12,8 @@ from fastops._engine.axes import Axis
 from fastops._engine.copy import regions
 from fastops._engine.copy.strided import Shape
 from fastops._engine.describing import describing
+
+_LAYOUT = attrgetter("shape", "strides")
 
 
 class Span(NamedTuple):
@@ -22,7 +25,7 @@ class Span(NamedTuple):
     step: int = 1
 
 
-# The number of a source, and a span for each axis. A 0-d source fills its box.
+# The number of a source, and a span for each axis. A source is broadcast along axes that it lacks.
 Piece = tuple[int, Sequence[Span]]
 # Takes the sources' shapes and the settings. Its pieces lie inside their arrays and do not overlap.
 Cut = Callable[..., Iterable[Piece]]
@@ -31,7 +34,7 @@ Cut = Callable[..., Iterable[Piece]]
 def assemble(target: ndarray, sources: Sequence[ndarray], cut: Cut, *settings: Hashable) -> None:
     """Copy the pieces that `cut` gives from up to `MAX_SOURCES` arrays of the target's dtype."""
     if target.size and not describing():
-        layouts = tuple([(source.shape, source.strides) for source in sources])
+        layouts = tuple(map(_LAYOUT, sources))
         _plan(cut, settings, target.strides, layouts, target.itemsize).run(target, *sources)
 
 
@@ -50,7 +53,7 @@ def _plan(
     found = []
     for source, spans in cut([shape for shape, _ in layouts], *settings):
         if all(span.extent > 0 for span in spans):
-            steps = layouts[source][1] or (0,) * len(strides)
+            steps = (0,) * (len(strides) - len(layouts[source][1])) + layouts[source][1]
             to = start = 0
             axes = []
             for span, stride, step in zip(spans, strides, steps, strict=True):

@@ -13,7 +13,6 @@ from fastops._dtypes import INT64, UINT8
 from fastops._engine import grid
 from fastops._engine.axes import Axis, first_long, merged
 from fastops._engine.copy.runs import SHORTEST_STREAMED, row_mover
-from fastops._engine.map.tiles import STREAMED_BYTES
 from fastops._engine.movers import mover
 from fastops._simd.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.kernel import call_kernel, compile_kernel
@@ -24,9 +23,13 @@ MAX_SOURCES = grid.MAX_ARGUMENTS - 1
 TILE_BYTES = 32 << 10
 BLOCK_BYTES = 128 << 10
 BYTES_PER_NANOSECOND = 16
+# Results of these sizes bypass the cache. A transpose gains sooner: its stores defeat prefetching.
+STREAMED_BYTES = 8 << 20
+STREAMED_TRANSPOSE_BYTES = 3 << 20
 _MAX_BLOCKS = 1024
 _TRANSPOSED_ROW_BYTES = 512
 _FEW_ELEMENTS = 128  # in a tile, beside the cost of starting one
+_FEW_ROWS = 8  # that the hardware can prefetch at once
 _MAX_AXES = 66
 _POSITIONS = 4  # that an axis of tiles advances: in the target, in the source, the row, the column
 
@@ -66,14 +69,14 @@ def plan(regions: Sequence[Region], itemsize: int) -> grid.Grid:
     words, nanoseconds = [blocks, len(regions)], 0.0
     for region, size in zip(regions, sizes, strict=True):
         tile_bytes = TILE_BYTES if blocks == 1 else min(max(size // blocks, 1024), TILE_BYTES)
-        header, walk = _tiling(region, itemsize, tile_bytes // itemsize, total >= STREAMED_BYTES)
+        header, walk = _tiling(region, itemsize, tile_bytes // itemsize, total)
         words += [*header, *(word for axis in walk for word in (axis.extent, *axis.steps))]
         plain = header.source_col_step == header.target_col_step == itemsize
         nanoseconds += size / BYTES_PER_NANOSECOND * (1 if plain else 2)
     return grid.Grid(_task(), blocks, nanoseconds, words)
 
 
-def _tiling(region: Region, itemsize: int, room: int, large: bool) -> tuple[_Header, list[Axis]]:
+def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Header, list[Axis]]:
     """Columns follow the target's memory. Rows follow the source's, if that runs another way."""
     cols, *outer = merged(region.axes, 2)
     outer = outer or [Axis(1, (0, 0))]
@@ -90,6 +93,8 @@ def _tiling(region: Region, itemsize: int, room: int, large: bool) -> tuple[_Hea
         walk.append(Axis(-(-axis.extent // size), tuple(size * x for x in (*axis.steps, *moves))))
     walk = merged(walk, _POSITIONS)
 
+    large = total >= (STREAMED_TRANSPOSE_BYTES if crossing else STREAMED_BYTES)
+    large &= not crossing or rows.extent > _FEW_ROWS
     streams = large and cols.steps[0] == itemsize and tile_cols * itemsize >= SHORTEST_STREAMED
     staged = streams and not plain and tile_rows * tile_cols * itemsize <= 2 * TILE_BYTES
     header = _Header(

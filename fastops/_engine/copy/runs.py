@@ -21,13 +21,8 @@ def write_run(to: Pointer, count: Lanes, read: Read, streams: bool = False) -> N
     def write(at: Lanes, width: int) -> None:
         (to + at).store_raw(read(at, width))
 
-    def part_of_line(start: Lanes, size: Lanes, width: int = CACHE_LINE // 2) -> None:
-        def both_ends() -> None:
-            write(start, width)
-            write(start + size - width, width)
-
-        if width:
-            choose(size >= width, both_ends, lambda: part_of_line(start, size, width // 2))
+    def part_of_line(start: Lanes, size: Lanes) -> None:
+        _by_size(size, lambda width: _write_ends(to, start, size, width, read))
 
     def lines() -> None:
         first = -to.address & (CACHE_LINE - 1)
@@ -44,6 +39,17 @@ def write_run(to: Pointer, count: Lanes, read: Read, streams: bool = False) -> N
 
     zero = constant(0, INT64)
     choose(count >= CACHE_LINE, lines, lambda: part_of_line(zero, count))
+
+
+def _by_size(size: Lanes, write: Callable[[int], None], width: int = CACHE_LINE // 2) -> None:
+    """Call `write` with the largest power of two in a size below a cache line, unless it is 0."""
+    if width:
+        choose(size >= width, lambda: write(width), lambda: _by_size(size, write, width // 2))
+
+
+def _write_ends(to: Pointer, start: Lanes, size: Lanes, width: int, read: Read) -> None:
+    for at in start, start + size - width:
+        (to + at).store_raw(read(at, width))
 
 
 def reader(source: Pointer, ahead: Lanes | int = AHEAD) -> Read:
@@ -64,8 +70,19 @@ def row_mover(streams: bool) -> int:
         rows, count = sizes[0], sizes[1] * to[2]
         to_corner, corner = Pointer.at(to[0], UINT8), Pointer.at(origin[0], UINT8)
         to_step, step = to[1], origin[1]
-        ahead = where((count > AHEAD) | (rows == 1), AHEAD, step * (AHEAD // (count + 128) + 1))
-        for row in steps(0, rows):
-            write_run(to_corner + row * to_step, count, reader(corner + row * step, ahead), streams)
+
+        def short_rows(width: int) -> None:
+            for row in steps(0, rows):
+                read = reader(corner + row * step)
+                _write_ends(to_corner + row * to_step, constant(0, INT64), count, width, read)
+
+        def long_rows() -> None:
+            rows_ahead = AHEAD // count + 1
+            ahead = where((count > AHEAD) | (rows == 1), AHEAD, step * rows_ahead)
+            for row in steps(0, rows):
+                read = reader(corner + row * step, ahead)
+                write_run(to_corner + row * to_step, count, read, streams)
+
+        choose(count >= CACHE_LINE, long_rows, lambda: _by_size(count, short_rows))
 
     return compile_kernel(move).address

@@ -49,19 +49,17 @@ def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 
-def empty_in_order(shape: Shape, dtype: DType, order: Sequence[int] | None) -> ndarray:
-    """A dense result whose axes lie in memory in this order, outermost first. None is C order."""
-    if order is None:
-        return grid.empty(shape, dtype)
+def empty_in_order(shape: Shape, dtype: DType, order: Sequence[int]) -> ndarray:
+    """A dense result whose axes lie in memory in this order, outermost first."""
     dense = grid.empty(tuple([shape[axis] for axis in order]), dtype)
     return dense.transpose(sorted(range(len(shape)), key=order.__getitem__))
 
 
 def order_of(array: ndarray) -> list[int] | None:
-    """The order in which a copy keeps this array's layout. Broadcast axes keep their places."""
+    """The order in which a copy keeps this array's layout, or None for C order."""
     if array.flags.c_contiguous:
         return None
-    strides = array.strides
+    strides = array.strides  # broadcast axes keep their places
     moving = [axis for axis, step in enumerate(strides) if step and array.shape[axis] > 1]
     ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
     return [next(ranked) if axis in moving else axis for axis in range(array.ndim)]
