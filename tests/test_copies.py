@@ -175,6 +175,13 @@ def test_rows_of_every_length(stores):
         same(fo.cat([x[:, :cols], x], 1), np.concatenate([x[:, :cols], x], 1))
 
 
+@pytest.mark.parametrize(("dtype", "channels"), [("u1", 3), ("u1", 4), ("i2", 3), ("f4", 2)])
+def test_flips_pixels_and_channels(dtype, channels):
+    for width, dims in itertools.product((*range(64, 70), 12001), ([1], [2], [1, 2])):
+        x = noise(dtype, 33 if width < 100 else 2, width, channels)
+        same(fo.flip(x, dims), np.flip(x, dims))
+
+
 def test_64_dimensions():
     x = noise("u1", *[2] * 13, *[1] * 51)
     same(fo.clone(x.T, memory_format="contiguous_format"), x.T)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from fastops._dtypes import INT64, UINT8
 from fastops._engine import grid
 from fastops._engine.axes import Axis, first_long, merged
+from fastops._engine.copy.pixels import pixel_mover
 from fastops._engine.copy.runs import SHORTEST_STREAMED, row_mover
 from fastops._engine.movers import mover
 from fastops._simd.flow import Variable, choose, repeat_while, steps, when
@@ -100,7 +101,7 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
     header = _Header(
         region.source,
         *region.offsets,
-        row_mover(streams) if plain else mover(itemsize),
+        pixel_mover(rows, cols, itemsize) or (row_mover(streams) if plain else mover(itemsize)),
         row_mover(True) if staged else 0,
         itemsize,
         rows.extent,
