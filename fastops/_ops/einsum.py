@@ -18,9 +18,8 @@ from fastops._engine import contraction
 from fastops._engine.contraction import Labels, Shape
 from fastops._engine.operands import as_int, as_tensor, container_library, like_inputs
 from fastops._ops.contractions import contract, product_dtype
-from fastops._ops.define import Tensor
+from fastops._ops.define import Tensor, operator
 from fastops._ops.totals import total_dtype
-from fastops._registry import Entry, register
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
@@ -124,6 +123,7 @@ def _plain(value: Any) -> Tensor:
     return as_tensor("einsum", np.asarray(value) if library else value)
 
 
+@operator()
 def einsum(*args: Any) -> Tensor:
     """Sum products over the axes that an equation names: `einsum("ij,jk->ik", a, b)`.
 
@@ -135,7 +135,3 @@ def einsum(*args: Any) -> Tensor:
     shapes, dtypes = tuple([x.shape for x in arrays]), tuple([x.dtype for x in arrays])
     plan, dtype = _describe(equation, shapes, dtypes)
     return like_inputs(contract(plan, arrays, dtype), values)
-
-
-einsum.__module__ = "fastops"
-register(Entry("einsum", einsum))  # `operator` writes fronts for fixed arguments only

@@ -2,6 +2,8 @@
 
 A front has the op's real signature. It maps NumPy's keywords to torch's, and passes a call on to
 `containers_handler` if the op finds an xarray, pandas or Dask object among its arguments.
+
+An op's `*size` may also come as one sequence by keyword, which is how the handler gets it.
 """
 
 import inspect
@@ -18,11 +20,12 @@ NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 containers_handler: Callable[[str, dict[str, Any]], Any]
 
 _MISSING = object()
+_PASSED: dict[Any, str] = {Parameter.KEYWORD_ONLY: "{0}={0}", Parameter.VAR_POSITIONAL: "*{0}"}
 
 
 def of_function(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     arguments = list(inspect.signature(function).parameters.values())
-    passed = (f"{x.name}={x.name}" if x.kind == x.KEYWORD_ONLY else x.name for x in arguments)
+    passed = (_PASSED.get(x.kind, "{0}").format(x.name) for x in arguments)
     front = _write(name, arguments, function, ", ".join(passed), function.__doc__)
     front.__wrapped__ = function
     return front
@@ -73,13 +76,20 @@ def _write(
     required = [x.name for x in arguments[optional_from:] if x.default is x.empty]
     defaults = {x.name: _MISSING if x.name in required else x.default for x in arguments + extra}
 
+    variadic = next((x.name for x in arguments if x.kind == x.VAR_POSITIONAL), None)
     listed = []
     for each in arguments + extra:
-        if each.kind == each.KEYWORD_ONLY and "*" not in listed:
+        if each.name == variadic:
+            listed += ["*_rest", f"{variadic}=None"]
+            continue
+        if each.kind == each.KEYWORD_ONLY and not variadic and "*" not in listed:
             listed.append("*")
         has_default = defaults[each.name] is not each.empty
         listed.append(f"{each.name}=_defaults[{each.name!r}]" if has_default else each.name)
     lines = [f"def front({', '.join(listed)}):"]
+    if variadic:
+        by_keyword = f"_by_keyword(_name, {variadic!r}, {variadic}, _rest)"
+        lines += [f"{variadic} = _rest if {variadic} is None else {by_keyword}"]
     for alias, x in aliases.items():
         unset = f"{x} is _defaults[{x!r}]"
         lines += [f"if {alias} is not None: {x} = _aliased(_name, {alias!r}, {alias}, {unset})"]
@@ -98,6 +108,12 @@ def _aliased(name: str, alias: str, value: Any, original_is_unset: bool) -> Any:
     return value
 
 
+def _by_keyword(name: str, argument: str, values: Any, by_position: tuple[Any, ...]) -> Any:
+    if by_position:
+        raise TypeError(f"{name}: give {argument} either by position or by keyword, not both")
+    return values if isinstance(values, list | tuple) else (values,)
+
+
 def _missed(name: str, argument: str) -> None:
     raise TypeError(f"{name}: the argument {argument} is required")
 
@@ -106,6 +122,7 @@ _HELPERS = {
     "_MISSING": _MISSING,
     "_ContainerFound": ContainerFound,
     "_aliased": _aliased,
+    "_by_keyword": _by_keyword,
     "_missed": _missed,
     "_target": target,
     "_on_containers": lambda name, arguments: containers_handler(name, arguments),  # noqa: F821

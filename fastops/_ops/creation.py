@@ -1,0 +1,319 @@
+"""New arrays of one value, or of given values."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import DTypeLike
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine.copy.strided import copy_into
+from fastops._engine.describing import describing
+from fastops._engine.operands import as_int, as_operand, like_inputs
+from fastops._engine.storage import restrided
+from fastops._ops.casting import converter
+from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.factories import (
+    allocate,
+    check_options,
+    checked_out,
+    chosen_dtype,
+    fitted,
+    number,
+)
+from fastops._ops.sizes import Shape, integers, like, tensor, unpacked
+
+SMALL_FILL = 32768  # elements that NumPy fills before our threads would have started
+# The C library maps a block this large afresh, so its zeros cost nothing until they are touched.
+LAZY_ZEROS = 32 << 20  # bytes
+_CHANNELS_LAST = {"channels_last": (0, 2, 3, 1), "channels_last_3d": (0, 2, 3, 4, 1)}
+_INTEGRAL_DTYPES = {bool: dt.BOOL, int: dt.INT64}
+
+
+def _element(name: str, label: str, value: Any, dtype: DType) -> ndarray:
+    """The number as a 0-d array."""
+    value = fitted(name, label, number(name, label, value), dtype)
+    if dt.is_bfloat16(dtype):  # its own conversion rounds twice
+        return converter(name, dtype).run(np.array(value))
+    return np.array(value, dtype)
+
+
+def _fill(target: ndarray, element: ndarray) -> None:
+    if describing():
+        return
+    if target.size < SMALL_FILL and target.dtype == element.dtype:
+        target[...] = element
+    else:
+        copy_into(target, element)
+
+
+def _filled(name: str, shape: Shape, element: ndarray, out: Out = None) -> ndarray:
+    dtype = element.dtype
+    if out is not None:
+        _fill(checked_out(name, out, shape, dtype), element)
+        return out
+    size = math.prod(shape)
+    if not SMALL_FILL <= size < LAZY_ZEROS // dtype.itemsize and not any(element.tobytes()):
+        return allocate(name, shape, dtype, zeroed=True)
+    result = allocate(name, shape, dtype)
+    _fill(result, element)
+    return result
+
+
+def _axis_order(name: str, memory_format: Any, ndim: int, model: ndarray | None = None) -> Any:
+    """The axes from the outermost in memory to the innermost, or None for C order."""
+    format = str(memory_format).removeprefix("torch.")
+    if format == "contiguous_format" or (memory_format is None and model is None):
+        return None
+    if model is not None and (memory_format is None or format == "preserve_format"):
+        if model.flags.c_contiguous:
+            return None
+        # An axis that is broadcast or has length 1 says nothing about order, and keeps its place.
+        telling = [axis for axis in range(ndim) if model.strides[axis] and model.shape[axis] > 1]
+        by_stride = iter(sorted(telling, key=lambda axis: -abs(model.strides[axis])))
+        return [next(by_stride) if axis in telling else axis for axis in range(ndim)]
+    if format not in _CHANNELS_LAST or len(_CHANNELS_LAST[format]) != ndim:
+        raise ValueError(f"{name}: unsupported memory_format {memory_format!r} for {ndim} dims")
+    return _CHANNELS_LAST[format]
+
+
+def _in_order(shape: Shape, order: Sequence[int] | None) -> Shape:
+    return shape if order is None else tuple([shape[axis] for axis in order])
+
+
+def _restored(array: ndarray, order: Sequence[int] | None) -> ndarray:
+    """Undoes `_in_order`."""
+    return array if order is None else array.transpose([*map(order.index, range(array.ndim))])
+
+
+def _filled_like(name: str, model: ndarray, element: ndarray, memory_format: Any) -> ndarray:
+    order = _axis_order(name, memory_format, model.ndim, model)
+    return _restored(_filled(name, _in_order(model.shape, order), element), order)
+
+
+@operator()
+def empty(
+    *size: int | Sequence[int],
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: str | None = None,
+) -> Tensor:
+    """An array whose elements are unspecified: `empty(2, 3)` or `empty((2, 3))`."""
+    check_options("empty", layout, device, requires_grad)
+    shape, dtype = integers("empty", "size", unpacked(size)), chosen_dtype("empty", dtype, out)
+    order = None if memory_format is None else _axis_order("empty", memory_format, len(shape))
+    if out is None:
+        return _restored(allocate("empty", _in_order(shape, order), dtype), order)
+    checked_out("empty", out, shape, dtype)
+    return out
+
+
+@operator()
+def zeros(
+    *size: int | Sequence[int],
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """An array of zeros, in the default dtype unless told: `zeros(2, 3)` or `zeros((2, 3))`."""
+    check_options("zeros", layout, device, requires_grad)
+    zero = np.zeros((), chosen_dtype("zeros", dtype, out))
+    return _filled("zeros", integers("zeros", "size", unpacked(size)), zero, out)
+
+
+@operator()
+def ones(
+    *size: int | Sequence[int],
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """An array of ones, in the default dtype unless told: `ones(2, 3)` or `ones((2, 3))`."""
+    check_options("ones", layout, device, requires_grad)
+    one = np.array(1, chosen_dtype("ones", dtype, out))
+    return _filled("ones", integers("ones", "size", unpacked(size)), one, out)
+
+
+@operator()
+def full(
+    size: Sequence[int],
+    fill_value: ArrayLike,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """An array of one value, which must fit the dtype. A float implies the default dtype."""
+    check_options("full", layout, device, requires_grad)
+    value = number("full", "fill_value", fill_value)
+    natural = _INTEGRAL_DTYPES.get(type(value))
+    if type(value) is complex:
+        natural = dt.complex_dtype(dt.get_default_dtype())
+    element = _element("full", "fill_value", value, chosen_dtype("full", dtype, out, natural))
+    return _filled("full", integers("full", "size", size), element, out)
+
+
+@operator()
+def scalar_tensor(
+    s: ArrayLike,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A number as a 0-d array. Even an integer takes the default dtype unless told."""
+    name = "scalar_tensor"
+    check_options(name, layout, device, requires_grad)
+    return _filled(name, (), _element(name, "s", s, chosen_dtype(name, dtype, out)), out)
+
+
+@operator()
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """An `n` by `m` matrix with ones on its diagonal and zeros elsewhere; square by default."""
+    check_options("eye", layout, device, requires_grad)
+    shape = as_int("eye", "n", n), as_int("eye", "m", n if m is None else m)
+    result = _filled("eye", shape, np.zeros((), chosen_dtype("eye", dtype, out)), out)
+    if not describing():
+        matrix = np.asarray(result)
+        restrided(matrix, (min(shape),), (sum(matrix.strides),))[...] = 1
+    return result
+
+
+@operator()
+def zeros_like(
+    input: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: str | None = None,
+) -> Tensor:
+    """Zeros with the input's shape, and unless told its dtype and memory order."""
+    check_options("zeros_like", layout, device, requires_grad)
+    model = tensor("zeros_like", input)
+    zero = np.zeros((), chosen_dtype("zeros_like", dtype, None, model.dtype))
+    return like(input, _filled_like("zeros_like", model, zero, memory_format))
+
+
+@operator()
+def ones_like(
+    input: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: str | None = None,
+) -> Tensor:
+    """Ones with the input's shape, and unless told its dtype and memory order."""
+    check_options("ones_like", layout, device, requires_grad)
+    model = tensor("ones_like", input)
+    one = np.array(1, chosen_dtype("ones_like", dtype, None, model.dtype))
+    return like(input, _filled_like("ones_like", model, one, memory_format))
+
+
+@operator()
+def full_like(
+    input: ArrayLike,
+    fill_value: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: str | None = None,
+    out: Out = None,
+) -> Tensor:
+    """One value with the input's shape, and unless told its dtype and memory order."""
+    name = "full_like"
+    check_options(name, layout, device, requires_grad)
+    model = tensor(name, input)
+    element = _element(name, "fill_value", fill_value, chosen_dtype(name, dtype, None, model.dtype))
+    if out is not None:
+        return _filled(name, model.shape, element, out)
+    return like(input, _filled_like(name, model, element, memory_format))
+
+
+@operator(twin=True)
+def fill(input: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
+    """`full_like`. A number must fit the input's dtype, but a 0-d array is cast to it."""
+    model, operand = tensor("fill", input), as_operand("fill", value)
+    dtype = dt.canonical("fill", model.dtype)
+    if type(operand) is ndarray and not operand.ndim:
+        element = converter("fill", dtype).run(operand)
+    else:
+        element = _element("fill", "value", operand, dtype)
+    if out is not None:
+        return _filled("fill", model.shape, element, out)
+    return like_inputs(_filled_like("fill", model, element, None), (input, value))
+
+
+def _cast(name: str, values: Any, dtype: Any) -> ndarray:
+    """A new array of the values, converted from their full precision."""
+    if dtype is None:
+        return converter(name, None).run(tensor(name, values))
+    return converter(name, dt.canonical(name, dtype)).run(as_operand(name, values))
+
+
+def _cast_number(name: str, value: Any, dtype: Any) -> ndarray:
+    number(name, "value", value)
+    return _cast(name, value, dtype)
+
+
+@operator()
+def assign_value(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A new vector of the values, cast to `dtype` if given. One number gives shape (1,)."""
+    return like(values, _cast("assign_value", values, dtype).reshape(-1))
+
+
+@operator()
+def const_scalar(value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A number as an array of shape (1,), cast to `dtype` if given."""
+    return like(value, _cast_number("const_scalar", value, dtype).reshape(1))
+
+
+@operator()
+def fill_constant(
+    shape: Sequence[int], value: ArrayLike, dtype: DTypeLike | None = None, force_cpu: bool = False
+) -> Tensor:
+    """An array of at least one axis that holds `value`, cast to `dtype` if given.
+
+    `force_cpu` has no effect.
+    """
+    name = "fill_constant"
+    if not (lengths := integers(name, "shape", shape)):
+        raise ValueError(f"{name}: shape must have at least one axis, got {shape}")
+    return like(value, _filled(name, lengths, _cast_number(name, value, dtype)))

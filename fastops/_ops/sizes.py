@@ -1,0 +1,57 @@
+"""Checking the arguments of ops that do so little that the checks are most of their time."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._engine.operands import Sticky, as_int, as_tensor
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_DIMS = 64
+_USUAL_DTYPES = frozenset(dt.ALL - {dt.bfloat16})
+
+
+def tensor(name: str, value: Any) -> ndarray:
+    """`as_tensor`, with a short cut for what it would hand back."""
+    if type(value) is ndarray and value.dtype in _USUAL_DTYPES:
+        return value
+    return as_tensor(name, value)
+
+
+def like(input: Any, result: ndarray) -> ndarray:
+    """`like_inputs` for one input."""
+    return result.view(type(input)) if isinstance(input, Sticky) else result
+
+
+def integers(name: str, label: str, values: Any) -> tuple[int, ...]:
+    """An integer or a sequence of them, as a tuple."""
+    if not isinstance(values, (tuple, list)):
+        return (as_int(name, label, values),)
+    for value in values:
+        if type(value) is not int:
+            return tuple([as_int(name, f"each of {label}", each) for each in values])
+    return tuple(values)
+
+
+def unpacked(size: Sequence[Any]) -> Any:
+    """What `*size` stands for: `f(2, 3)` and `f((2, 3))` mean the same."""
+    return size[0] if len(size) == 1 else size
+
+
+def check_ndim(name: str, ndim: int) -> None:
+    if ndim > MAX_DIMS:
+        raise ValueError(f"{name}: the result would have {ndim} dims, but the most is {MAX_DIMS}")
+
+
+def check_shape(name: str, shape: Shape, itemsize: int) -> None:
+    """Refuse a shape that no array can have. NumPy counts an empty array's other axes too."""
+    check_ndim(name, len(shape))
+    for length in shape:
+        if length < 0:
+            raise ValueError(f"{name}: shape {shape} has a negative length")
+    if (math.prod(shape) or math.prod(filter(None, shape))) * itemsize >= 2**63:
+        raise ValueError(f"{name}: shape {shape} has too many elements")
