@@ -1,0 +1,1 @@
+"""Resizing images, sampling them at given points, and cutting them into patches."""

@@ -1,0 +1,270 @@
+"""Resizing one axis after another, a cache-sized block at a time.
+
+A block is some whole planes, or a band of rows of one, where a row is a slice of the outermost axis
+that changes. Its passes hand on their results through scratch memory.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import grid, threads
+from fastops._engine.delivery import contiguous
+from fastops._engine.describing import describing
+from fastops._engine.resample import passes
+from fastops._engine.resample.passes import Buffers, Form, Pass
+from fastops._engine.resample.taps import Filter, Scaling, Taps, changes_nothing, taps_for
+from fastops._engine.resample.vectors import read, widest
+from fastops._simd.flow import Variable, steps
+from fastops._simd.kernel import call_kernel, compile_kernel
+from fastops._simd.lanes import Lanes, at_most, where
+from fastops._simd.memory import CACHE_LINE, Pointer
+
+_BLOCK_BYTES = 128 << 10
+_ROWS_PER_SHARED_ROW = 6  # at least, since both of two bands resize the rows that they share
+_SHORTEST_RUN = 8  # that is worth vectors of its own, if they are less than a register
+_FEWEST_LINES = 3  # that are worth transposing
+_MOST_INPUTS_PER_TAP = 4  # likewise: skipped inputs are transposed too
+_LONG_AXIS = 1 << 14  # beyond which tables are large, and few plans are kept
+_TO_LAST = {3: (0, 2, 1), 4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}
+_FROM_LAST = {3: (0, 2, 1), 4: (0, 3, 1, 2), 5: (0, 4, 1, 2, 3)}
+
+
+class _Header(NamedTuple):
+    """A `Pass` for each band and axis follows."""
+
+    planes: Any
+    block_planes: Any
+    bands: Any
+    passes: Any
+    source_plane_bytes: Any
+    target_plane_bytes: Any
+    stage_bytes: Any  # a seat has a stage for each pass but the last, and then the ring
+    seat_bytes: Any
+
+
+def _run_block(work: Lanes, block: Lanes, seat: Lanes) -> None:
+    words, arguments = grid.traced_plan_and_arguments(work)
+    plan, buffers = read(_Header, words), Pointer.on_stack(dt.INT64, len(Buffers._fields))
+    plane, band = block // plan.bands * plan.block_planes, block % plan.bands
+    scratch = ((arguments[2] + (CACHE_LINE - 1)) & -CACHE_LINE) + seat * plan.seat_bytes
+    source = Variable(arguments[0] + plane * plan.source_plane_bytes)
+    result = arguments[1] + plane * plan.target_plane_bytes
+    planes, last = at_most(plan.planes - plane, plan.block_planes), plan.passes - 1
+    for number in steps(0, plan.passes):
+        target = where(number == last, result, scratch + number * plan.stage_bytes)
+        ring = scratch + last * plan.stage_bytes
+        for k, word in enumerate(Buffers(source.value, target, planes, ring)):
+            buffers[k] = word
+        this_pass = words + len(_Header._fields) + (band * plan.passes + number) * len(Pass._fields)
+        call_kernel(this_pass[0], this_pass.address, buffers.address)
+        source.value = target
+
+
+@functools.cache
+def _task() -> int:
+    return compile_kernel(_run_block).address
+
+
+class _Axis:
+    """The kernel and tables that resize `axis` of a plane of this shape."""
+
+    def __init__(
+        self, shape: Sequence[int], axis: int, taps: Taps, form: Form, planes: int
+    ) -> None:
+        self.is_outermost, self.form, self.spans = axis == 0, form, taps.spans
+        self.inputs, (self.outputs, self.taps) = shape[axis], taps.indices.shape
+        self.inner, self.row_lines = math.prod(shape[axis + 1 :]), math.prod(shape[1:axis])
+        lines, side = planes * math.prod(shape[:axis]), widest(form.compute)
+        self.nanoseconds = lines * self.inner * self.outputs * (0.1 + 0.05 * self.taps)
+        self.transposes = (
+            self.inner < min(side, _SHORTEST_RUN)
+            and lines >= _FEWEST_LINES
+            and self.inputs <= _MOST_INPUTS_PER_TAP * self.taps * self.outputs
+        )
+        if self.transposes:
+            self.nanoseconds += 0.2 * lines * self.inner * (self.inputs + self.outputs)
+            taps = taps.interleaved(self.inner)
+            stops = np.concatenate([taps.spans[side:, 1], taps.spans[-1:, 1]])
+            self._ring = 1 << int((stops - taps.spans[: len(stops), 0]).max() + side).bit_length()
+            self._kernel, pitch = passes.across_lines(form), side * form.compute.itemsize
+            offsets, self.ring_bytes = (taps.indices & self._ring - 1) * pitch, self._ring * pitch
+        else:
+            width = widest(form.source if form.picks else form.compute, self.inner)
+            self.nanoseconds += 1.5 * lines * self.outputs
+            self._kernel, self._ring, self.ring_bytes = passes.along_inner(form, width), 0, 0
+            offsets = taps.indices * (self.inner * form.source.itemsize)
+        self.tables = [np.ascontiguousarray(x) for x in (offsets, taps.weights, taps.spans)]
+        addresses = (table.ctypes.data for table in self.tables)
+        self._table_words = self.taps, *addresses, taps.fraction_bits, self._ring - 1
+        self.source_step = self.inputs * self.inner * form.source.itemsize
+        self.target_step = self.outputs * self.inner * form.target.itemsize
+
+    @property
+    def row_bytes(self) -> tuple[int, int]:
+        """Before and after."""
+        if self.is_outermost:
+            return self.source_step // self.inputs, self.target_step // self.outputs
+        return self.row_lines * self.source_step, self.row_lines * self.target_step
+
+    def over(self, lines: int, first: int, stop: int, origins: tuple[int, int]) -> Pass:
+        each, inner = (self.inner, 1) if self.transposes else (1, self.inner)
+        walk = origins[0], self.source_step, origins[1], self.target_step
+        return Pass(
+            self._kernel, lines, first * each, stop * each, inner, *walk, *self._table_words
+        )
+
+
+def _axes(
+    shape: list[int], changes: dict[int, Scaling], filter: Filter, dtype: DType, planes: int
+) -> Iterator[_Axis]:
+    """In the order that does least work on inner axes, and that keeps what is between small.
+
+    uint8 is rounded after each pass, so it takes torch's order.
+    """
+    rounds = dtype == dt.UINT8 and not filter.picks
+    early = [axis for axis, x in changes.items() if x.outputs < x.inputs and not rounds]
+    order = early + [axis for axis in reversed(changes) if axis not in early]
+    stored = np.dtype(f"u{dtype.itemsize}") if filter.picks else dtype
+    between = dt.compute_dtype(stored)
+    for axis in order:
+        taps = taps_for(changes[axis], filter, dtype)
+        count = taps.indices.shape[1]
+        ends = (stored if axis == end else between for end in (order[0], order[-1]))
+        form = Form(
+            next(ends), next(ends), count * (count <= passes.MOST_UNROLLED_TAPS), filter.picks
+        )
+        yield _Axis(shape, axis, taps, form, planes)
+        shape[axis] = changes[axis].outputs
+
+
+def _bands(axes: Sequence[_Axis], outermost: _Axis, planes: int) -> Iterator[tuple[int, int]]:
+    """Ranges of output rows."""
+    strip = max(widest(x.form.compute) if x.transposes else 1 for x in axes)
+    row_bytes = max(max(x.row_bytes) for x in axes)
+    if len(axes) == 1:
+        most = max(_BLOCK_BYTES // (row_bytes * min(planes, strip)), 1)
+    else:
+        whole = max(-(-strip // x.row_lines) for x in axes if x is not outermost)
+        shared = 0 if outermost is axes[0] else outermost.taps - 1
+        rows = max(_BLOCK_BYTES // row_bytes, _ROWS_PER_SHARED_ROW * shared, 1)
+        rows = -(-rows // whole) * whole
+        most = rows if outermost is axes[0] else 4 * rows
+    first, (starts, stops) = 0, np.ascontiguousarray(outermost.spans.T)
+    while first < outermost.outputs:
+        stop = min(first + most, outermost.outputs)
+        if outermost is not axes[0]:
+            stop = min(stop, int(stops.searchsorted(starts[first] + rows, "right")))
+        yield first, stop
+        first = stop
+
+
+def _passes(axes: Sequence[_Axis], outermost: _Axis, first: int, stop: int) -> list[Pass]:
+    """A band's passes. The outermost axis is the first or the last."""
+    top, bottom = int(outermost.spans[first, 0]), int(outermost.spans[stop - 1, 1])
+    if (first, stop) == (0, outermost.outputs):  # planes must follow each other without a gap
+        top, bottom = 0, outermost.inputs
+    if outermost is axes[0]:
+        top, bottom = first, stop
+    found = []
+    for axis in axes:
+        before, after = (top * size for size in axis.row_bytes)
+        from_input, to_result = axis is axes[0], axis is axes[-1]
+        if axis is outermost:
+            origins = 0 if from_input else -before, 0 if to_result else -after
+            found.append(axis.over(1, first, stop, origins))
+        else:
+            origins = before if from_input else 0, after if to_result else 0
+            found.append(axis.over((bottom - top) * axis.row_lines, 0, axis.outputs, origins))
+    return found
+
+
+class _Plan(NamedTuple):
+    grid: grid.Grid
+    scratch_bytes: int
+    tables: list[list[ndarray]]  # which the grid points into
+
+
+def _plan(
+    shape: tuple[int, ...],
+    scalings: tuple[Scaling, ...],
+    filter: Filter,
+    dtype: DType,
+    first: int,
+    seats: int,
+) -> _Plan:
+    """`scalings` are those of the axes from `first` on."""
+    changes = {
+        axis: x for axis, x in enumerate(scalings, first) if not changes_nothing(x, filter, dtype)
+    }
+    if not changes:  # a copy, as rows of a whole plane each
+        shape, filter = (shape[0] * shape[1], math.prod(shape[2:])), Filter("nearest", False, False)
+        changes = {0: Scaling(shape[0], shape[0], None)}
+    lead = min(changes)
+    planes, plane = math.prod(shape[:lead]), list(shape[lead:])
+    source_bytes = math.prod(plane) * dtype.itemsize
+    axes = list(_axes(plane, {k - lead: x for k, x in changes.items()}, filter, dtype, planes))
+    target_bytes = math.prod(plane) * dtype.itemsize
+    outermost = next(axis for axis in axes if axis.is_outermost)
+    bands = [_passes(axes, outermost, *band) for band in _bands(axes, outermost, planes)]
+
+    block_planes = max(_BLOCK_BYTES // 2 // max(source_bytes, target_bytes), 1)
+    if len(axes) == 1 and outermost.transposes:
+        block_planes += -block_planes % widest(outermost.form.compute)
+    elif len(bands) > 1:
+        block_planes = 1
+    block_planes = min(block_planes, planes)
+    staged = (
+        (x.stop - x.first) * axis.row_bytes[1] if axis is outermost else x.lines * x.target_step
+        for band in bands
+        for axis, x in zip(axes[:-1], band, strict=False)
+    )
+    stage_bytes = (block_planes * max(staged, default=0) | CACHE_LINE - 1) + 1
+    seat_bytes = (len(axes) - 1) * stage_bytes + max(axis.ring_bytes for axis in axes)
+    header = _Header(
+        planes,
+        block_planes,
+        len(bands),
+        len(axes),
+        source_bytes,
+        target_bytes,
+        stage_bytes,
+        seat_bytes,
+    )
+    words = [*header, *(word for band in bands for each in band for word in each)]
+    blocks = -(-planes // block_planes) * len(bands)
+    return _Plan(
+        grid.Grid(_task(), blocks, sum(axis.nanoseconds for axis in axes), words, seats),
+        min(seats, blocks) * seat_bytes + CACHE_LINE,
+        [axis.tables for axis in axes],
+    )
+
+
+_usual_plan, _long_plan = (functools.lru_cache(maxsize=size)(_plan) for size in (128, 4))
+
+
+def resize(input: ndarray, scalings: tuple[Scaling, ...], filter: Filter, dtype: DType) -> ndarray:
+    """Resize the axes after the second. Channels that are last in memory stay so."""
+    sizes, rank = [x.outputs for x in scalings], input.ndim
+    batch, channels = input.shape[:2]
+    channels_last = channels > 1 and 0 < abs(input.strides[1]) < abs(input.strides[-1])
+    channels_last = channels_last and not input.flags.c_contiguous
+    if channels_last:
+        input, result = (
+            input.transpose(_TO_LAST[rank]),
+            grid.empty((batch, *sizes, channels), dtype),
+        )
+    else:
+        result = grid.empty((batch, channels, *sizes), dtype)
+    if batch and not describing():
+        planner = _usual_plan if sum(sizes) + sum(input.shape[1:]) < _LONG_AXIS else _long_plan
+        first = 1 if channels_last else 2
+        plan = planner(input.shape, scalings, filter, dtype, first, threads.get_num_threads())
+        plan.grid.run(contiguous(input, dtype), result, grid.empty((plan.scratch_bytes,), dt.UINT8))
+    return result.transpose(_FROM_LAST[rank]) if channels_last else result
