@@ -104,13 +104,13 @@ def _spread(target: Tensor, array: Tensor, extents: Sequence[tuple[int, bool]]) 
 
 
 @operator()
-def repeat(self: ArrayLike, repeats: Sequence[int], *, out: Out = None) -> Tensor:
+def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> Tensor:
     """The whole array repeated this often along each axis, like `np.tile`.
 
     Extra counts at the front add axes.
     """
     array = as_tensor("repeat", self)
-    counts = _integers("repeat", "repeats", repeats)
+    counts = _integers("repeat", "repeats", repeats[0] if len(repeats) == 1 else repeats)
     if len(counts) < array.ndim:
         raise ValueError(f"repeat: a {array.ndim}-d array needs as many repeats, got {counts}")
     if min(counts, default=0) < 0:

@@ -1,28 +1,61 @@
-"""Mirroring packed rows of a few bytes, as in a flipped image or RGB to BGR, by byte shuffles."""
+"""Movers for packed pixels of a few channels: mirroring them, and splitting them into planes."""
 
 import functools
 
+import numpy as np
+
 from fastops._dtypes import INT64, UINT8
 from fastops._engine.axes import Axis
-from fastops._simd.flow import steps
+from fastops._engine.copy.runs import AHEAD
+from fastops._simd.flow import steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_least, shuffle
-from fastops._simd.memory import Pointer
+from fastops._simd.lanes import Lanes, at_least, constant, shuffle
+from fastops._simd.memory import CACHE_LINE, Pointer
 
+_MOST_PLANES = 4
 _VECTOR = 16  # bytes; wider byte shuffles take several instructions on most CPUs
 
 
-def pixel_mover(rows: Axis, cols: Axis, itemsize: int) -> int | None:
-    """A `mover` for tiles that are dense on both sides but reversed in the source, if these are."""
+def pixel_mover(rows: Axis, cols: Axis, itemsize: int, streams: bool) -> int | None:
+    """A `mover` for tiles along these axes, if they hold such pixels."""
     size = cols.extent * itemsize
     paces = [rows.steps[0], abs(rows.steps[1]), cols.steps[0], abs(cols.steps[1])]
-    if 2 * size > _VECTOR or paces != [size, size, itemsize, itemsize]:
-        return None
-    return _mover(itemsize, size, rows.steps[1] < 0, cols.steps[1] < 0)
+    if 2 * size <= _VECTOR and paces == [size, size, itemsize, itemsize]:
+        return _mirror(itemsize, size, rows.steps[1] < 0, cols.steps[1] < 0)
+    packed = rows.steps[1] == itemsize and cols.steps == (itemsize, rows.extent * itemsize)
+    if packed and rows.extent <= _MOST_PLANES and itemsize <= 8 and size >= CACHE_LINE:
+        return _splitter(itemsize, rows.extent, streams)
+    return None
 
 
 @functools.cache
-def _mover(itemsize: int, size: int, mirrors_pixels: bool, mirrors_channels: bool) -> int:
+def _splitter(itemsize: int, planes: int, streams: bool) -> int:
+    """Reads each pixel once. A tile has a row for every plane."""
+    dtype, width = np.dtype(f"u{itemsize}"), CACHE_LINE // itemsize
+
+    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
+        view, pixels = Pointer.at(target, INT64), Pointer.at(Pointer.at(source, INT64)[0], dtype)
+        corner, step, cols = Pointer.at(view[0], dtype), view[1], Pointer.at(extents, INT64)[1]
+        aligned = ((corner.address | step) & (CACHE_LINE - 1) == 0) & streams
+        whole = cols & -width
+        for col in steps(0, whole, width):
+            start = pixels + col * planes
+            start.plus_bytes(AHEAD).prefetch(width * planes)
+            packed = start.load_raw(width * planes)
+            for plane in range(planes):
+                to = corner.plus_bytes(step * plane) + col
+                with when(~aligned):
+                    to.plus_bytes(AHEAD // 2).prefetch()
+                to.store_some(constant(width, INT64), packed[plane::planes], aligned)
+        for col in steps(whole, cols):
+            for plane in range(planes):
+                corner.plus_bytes(step * plane)[col] = pixels[col * planes + plane]
+
+    return compile_kernel(move).address
+
+
+@functools.cache
+def _mirror(itemsize: int, size: int, mirrors_pixels: bool, mirrors_channels: bool) -> int:
     def rearrange(to: Pointer, pixel: Pointer, width: int) -> None:
         """Move the pixels that fit in `width` bytes. The next ones overwrite what is left over."""
         count, starts = width // size, range(0, size, itemsize)

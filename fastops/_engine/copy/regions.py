@@ -88,7 +88,7 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
 
     widest = max(_TRANSPOSED_ROW_BYTES // itemsize, room // rows.extent) if crossing else room
     tile_cols = _even_share(cols.extent, widest, CACHE_LINE // itemsize)
-    tile_rows = _even_share(rows.extent, max(room // tile_cols, 1), 16)
+    tile_rows = _even_share(rows.extent, max(room // tile_cols, _FEW_ROWS if crossing else 1), 16)
     walk = [Axis(axis.extent, (*axis.steps, 0, 0)) for axis in outer if axis is not rows]
     for axis, size, moves in (rows, tile_rows, (1, 0)), (cols, tile_cols, (0, 1)):
         walk.append(Axis(-(-axis.extent // size), tuple(size * x for x in (*axis.steps, *moves))))
@@ -97,11 +97,12 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
     large = total >= (STREAMED_TRANSPOSE_BYTES if crossing else STREAMED_BYTES)
     large &= not crossing or rows.extent > _FEW_ROWS
     streams = large and cols.steps[0] == itemsize and tile_cols * itemsize >= SHORTEST_STREAMED
+    special = pixel_mover(rows, cols, itemsize, total >= STREAMED_BYTES)
     staged = streams and not plain and tile_rows * tile_cols * itemsize <= 2 * TILE_BYTES
     header = _Header(
         region.source,
         *region.offsets,
-        pixel_mover(rows, cols, itemsize) or (row_mover(streams) if plain else mover(itemsize)),
+        special or (row_mover(streams) if plain else mover(itemsize)),
         row_mover(True) if staged else 0,
         itemsize,
         rows.extent,
