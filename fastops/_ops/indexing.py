@@ -15,12 +15,21 @@ from fastops._engine.operands import as_tensor
 from fastops._engine.search.nonzero import nonzero_indices
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.index_patterns import as_indices
+from fastops._ops.masks import masked_fill, masked_select
 from fastops._ops.scattering import as_values
 from fastops._ops.settings import check_flags
 
 
 def _is_mask(index: Tensor | None) -> bool:
     return index is not None and index.dtype in (dt.BOOL, dt.UINT8)
+
+
+def _is_whole_mask(listed: list[Tensor | None], array: Tensor) -> bool:
+    """Whether the index is one bool for each element, which needs no list of coordinates."""
+    mask = listed[0]
+    return (
+        len(listed) == 1 and mask is not None and (mask.dtype, mask.shape) == (dt.BOOL, array.shape)
+    )
 
 
 def _listed(name: str, indices: Any) -> list[Tensor | None]:
@@ -92,6 +101,8 @@ def index(input: ArrayLike, indices: Sequence[ArrayLike | None], *, out: Out = N
     array, listed = as_tensor("index", input), _listed("index", indices)
     if any(map(_is_mask, listed)):
         needs_data("index")
+    if out is None and _is_whole_mask(listed, array):
+        return operands.like_inputs(masked_select(array, listed[0]), (input, *indices))
     return gathered(_sites("index", array.shape, listed), array, out, (input, *indices))
 
 
@@ -119,8 +130,14 @@ def index_put(
     array, listed = as_tensor(name, input), _listed(name, indices)
     source = as_values(name, values, array)
     check_flags(name, accumulate=accumulate)
+    inputs = input, *indices, values
+    if source.shape in ((), (1,)) and not accumulate and _is_whole_mask(listed, array):
+        if out is not None:
+            operands.as_outs(name, out, array.shape, [dt.canonical(name, array.dtype)])
+        filled = masked_fill(array, listed[0], source.reshape(()), out=out)
+        return operands.like_inputs(filled, inputs) if out is None else out
     sites = _sites(name, array.shape, listed)
     if not (describing() and any(map(_is_mask, listed))):
         _check_values(source.shape, sites.pattern.shape)
     update = results.SUM if accumulate else ASSIGN
-    return scattered(sites, array, source, out, (input, *indices, values), update)
+    return scattered(sites, array, source, out, inputs, update)

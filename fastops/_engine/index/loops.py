@@ -6,7 +6,7 @@ checks each index as it uses it, and stops with a status of 1 at one that is out
 
 import enum
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from fastops import _dtypes as dt
@@ -18,14 +18,16 @@ from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_most, constant, where
-from fastops._simd.memory import Pointer
+from fastops._simd.memory import CACHE_LINE, Pointer, finish_streaming
 
 # `combine(element, value, scale)` gives the element's new value.
 Combine: TypeAlias = Callable[[Number, Number, Number], Number]
 
 ARRAY, VALUES, FIRST_INDEX = range(3)  # the operands, which are also the first arguments
 _MORE_INDICES, _SCALE = 3, 4  # an array of the other indices' addresses; a 0-d array
-_BATCH = 256  # slices that are found before any is moved, so that they can be prefetched
+_BATCH = (
+    256  # slices or elements that are found before any is moved, so that they can be prefetched
+)
 _UNROLL = 4
 
 
@@ -51,6 +53,8 @@ class Recipe(NamedTuple):
     writes: bool
     combine: Combine | None  # None overwrites
     shared: bool  # whether blocks see the same indices, and each writes only the range it owns
+    distant: bool  # whether single elements are likely to miss the cache
+    streams: bool  # whether slices that are read go past the cache
 
 
 class Header(NamedTuple):
@@ -68,7 +72,9 @@ class Header(NamedTuple):
     all_rows: Number
     all_cols: Number
     owned: Number  # the length of a block's range of the first index
-    ahead: Number  # slices to prefetch, or else bytes of the next line to prefetch for each element
+    rows_ahead: Number  # how far to prefetch
+    cols_ahead: Number
+    sweep: Number  # bytes of the array's next line to prefetch for each element
 
 
 @functools.cache
@@ -100,8 +106,12 @@ def _run_block(recipe: Recipe, work: Lanes, block: Lanes, seat: Lanes) -> None:
         cols = at_most(header.all_cols - col, header.cols)
         if recipe.row.is_slice:
             tile.move_slices(rows, cols)
+        elif recipe.distant:
+            tile.move_distant_elements(rows, cols)
         else:
             tile.move_elements(rows, cols)
+    if recipe.streams:
+        finish_streaming()
 
 
 def _add_offsets(table: Pointer, position: Lanes, starts: Sequence[Lanes]) -> tuple[Lanes, ...]:
@@ -165,52 +175,59 @@ class _Tile:
             new = self._recipe.combine(old, convert(new, old.dtype), self._scale)
         element.store(new)
 
+    def _prefetch_inputs(self, row: Lanes, col: Lanes) -> None:
+        for operand in range(VALUES, len(self._corners)):
+            later = self._at(operand, row + self._header.rows_ahead, col + self._header.cols_ahead)
+            later.prefetch()
+
+    def _columns(self, row: Lanes, first: Lanes, end: Lanes) -> Iterator[Lanes]:
+        """`steps`, unrolled and with prefetching."""
+        next_line, whole = self._at(ARRAY, row + 1, row.like(0)), end - (end - first & _UNROLL - 1)
+        for col in steps(first, whole, _UNROLL):
+            next_line.plus_bytes(col * self._header.sweep).prefetch()
+            self._prefetch_inputs(row, col)
+            yield from (col + offset for offset in range(_UNROLL))
+        yield from steps(whole, end)
+
     def move_elements(self, rows: Lanes, cols: Lanes) -> None:
-        dtype = self._recipe.dtypes[ARRAY]
-        # Another block's elements are written here instead, since a branch would be unpredictable.
-        spare = Pointer.on_stack(dtype, 1)
-        spare.store(convert(constant(0, dt.INT64), dt.canonical("index", dtype)))
-
-        def move(row: Lanes, col: Lanes) -> None:
-            element, is_ours = self._locate(row, col)
-            if self._recipe.shared:
-                element = Pointer.at(where(is_ours, element.address, spare.address), dtype)
-            self._move(element, self._at(VALUES, row, col), 1)
-
-        whole = cols & -_UNROLL
         for row in steps(0, rows):
-            next_line = self._at(ARRAY, row + 1, row.like(0))
-            for col in steps(0, whole, _UNROLL):
-                next_line.plus_bytes(col * self._header.ahead).prefetch()
-                for offset in range(_UNROLL):
-                    move(row, col + offset)
-            for col in steps(whole, cols):
-                move(row, col)
+            for col in self._columns(row, row.like(0), cols):
+                self._move(self._locate(row, col)[0], self._at(VALUES, row, col), 1)
+
+    def move_distant_elements(self, rows: Lanes, cols: Lanes) -> None:
+        """A store that misses the cache holds up those behind it, while prefetches overlap."""
+        for row in steps(0, rows):
+            for first in steps(0, cols, _BATCH):
+                batch = _Batch(self._recipe.dtypes)
+                for col in self._columns(row, first, at_most(first + _BATCH, cols)):
+                    (element, is_ours), value = self._locate(row, col), self._at(VALUES, row, col)
+                    Pointer.at(where(is_ours, element.address, value.address), dt.UINT8).prefetch()
+                    batch.add_if(is_ours, element, value)
+                for at in steps(0, batch.count.value):
+                    self._move(*batch[at], 1)
 
     def move_slices(self, rows: Lanes, cols: Lanes) -> None:
-        found = [Pointer.on_stack(dt.INT64, _BATCH) for _ in (ARRAY, VALUES)]
         zero = constant(0, dt.INT64)
-
-        def pair(at: Lanes) -> list[Pointer]:
-            return [Pointer.at(found[k][at], self._recipe.dtypes[k]) for k in (ARRAY, VALUES)]
-
         for first in steps(0, rows, _BATCH):
-            count = Variable(zero)
+            batch = _Batch(self._recipe.dtypes)
             for row in steps(first, at_most(first + _BATCH, rows)):
                 element, is_ours = self._locate(row, zero)
-                found[ARRAY][count.value] = element.address
-                found[VALUES][count.value] = self._at(VALUES, row, zero).address
-                count.value += is_ours.to(dt.INT64)
-            for at in steps(0, count.value):
-                later = at_most(at + self._header.ahead, count.value - 1)
-                self._move_slice(pair(at), pair(later), cols)
+                batch.add_if(is_ours, element, self._at(VALUES, row, zero))
+            for at in steps(0, batch.count.value):
+                later = batch[at_most(at + self._header.rows_ahead, batch.count.value - 1)]
+                if self._recipe.streams:
+                    self._stream_slice(*batch[at], later[ARRAY], cols)
+                else:
+                    self._move_slice(*batch[at], later, cols)
 
-    def _move_slice(self, now: Sequence[Pointer], later: Sequence[Pointer], cols: Lanes) -> None:
+    def _move_slice(
+        self, elements: Pointer, values: Pointer, later: Sequence[Pointer], cols: Lanes
+    ) -> None:
         def move(col: Lanes, width: int) -> None:
-            values = now[VALUES] if self._recipe.row is Row.FILLED else now[VALUES] + col
-            self._move(now[ARRAY] + col, values, width)
+            source = values if self._recipe.row is Row.FILLED else values + col
+            self._move(elements + col, source, width)
 
-        width = target.register_bytes() // self._recipe.dtypes[ARRAY].itemsize
+        width = target.register_bytes() // elements.dtype.itemsize
         whole = cols & -width
         for col in steps(0, whole, width):
             for pointer in later:
@@ -222,6 +239,38 @@ class _Tile:
             for part in (width >> level for level in range(1, width.bit_length())):
                 with when((cols & part) != 0):
                     move(cols & -2 * part, part)
+
+    def _stream_slice(
+        self, elements: Pointer, values: Pointer, later: Pointer, cols: Lanes
+    ) -> None:
+        """A long slice of bytes. The whole cache lines in it are not read before being written."""
+        size = cols * elements.dtype.itemsize
+        elements, values, later = (Pointer(x.ir, dt.UINT8) for x in (elements, values, later))
+        head = -values.address & CACHE_LINE - 1
+        tail = head + (size - head & -CACHE_LINE)
+        self._move_slice(elements, values, [later], head)
+        for at in steps(head, tail, CACHE_LINE):
+            (later + at).prefetch()
+            line, always = (elements + at).load(CACHE_LINE), constant(True, dt.BOOL)
+            (values + at).store_some(at.like(CACHE_LINE), line, stream=always)
+        self._move_slice(elements + tail, values + tail, [later + tail], size - tail)
+
+
+class _Batch:
+    """The addresses of elements and of their values, listed without a branch."""
+
+    def __init__(self, dtypes: Sequence[DType]) -> None:
+        self._dtypes, self.count = dtypes, Variable(constant(0, dt.INT64))
+        self._lists = [Pointer.on_stack(dt.INT64, _BATCH) for _ in (ARRAY, VALUES)]
+
+    def add_if(self, condition: Lanes, element: Pointer, value: Pointer) -> None:
+        count = self.count.value
+        self._lists[ARRAY][count], self._lists[VALUES][count] = element.address, value.address
+        self.count.value = count + condition.to(dt.INT64)
+
+    def __getitem__(self, at: Lanes) -> tuple[Pointer, Pointer]:
+        element, value = (Pointer.at(self._lists[k][at], self._dtypes[k]) for k in (ARRAY, VALUES))
+        return element, value
 
 
 def _within(index: Lanes, bound: Lanes) -> Lanes:

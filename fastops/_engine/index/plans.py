@@ -28,7 +28,10 @@ _LONG = 16  # an axis of this extent is worth a loop
 _AHEAD = 2048  # bytes of slices to prefetch
 _CUT = 2048  # bytes of a slice that a block takes at least
 _STRIP = 256  # bytes of columns that are walked together when each picks its own rows
-_CACHED = 4 << 20  # bytes beyond which an array's elements cost more to reach than to look for
+_ELEMENTS_AHEAD = 256
+_CACHED = 1 << 20  # bytes beyond which an array's elements cost more to reach than to look for
+_STREAMED = 8 << 20  # bytes of a result that would only push the array out of the cache
+_SHORTEST_STREAMED = 1024  # bytes of a slice, whose two partial cache lines cost more
 _FEWEST_SHARED = 1 << 17  # elements
 _MOST_OWNERS = 16  # each reads all the indices
 
@@ -206,21 +209,39 @@ def _grid(
     owned = -(-walk.indexed[0][1] // owners) if owners > 1 else 0
     tiles = [*tiles, Axis(owners, (*[0] * len(walk.dtypes), 0, 0, owned))]
     count, kind = math.prod(axis.extent for axis in tiles), _row_kind(walk, across, writes)
-    if kind.is_slice:
-        ahead = min(max(_AHEAD // (cols * walk.dtypes[ARRAY].itemsize), 1), 16)
-    else:
-        has_next_line = down.steps[ARRAY] and not across.steps[ARRAY]
-        ahead = -(-_span(walk) // cols) if has_next_line and _span(walk) <= cols * CACHE_LINE else 0
-    words = [*Header(count, per_block, rows, cols, down.extent, across.extent, owned, ahead)]
+    ahead = _prefetching(walk, tiling, kind)
+    words = [*Header(count, per_block, rows, cols, down.extent, across.extent, owned, *ahead)]
     for pair in (*zip(down.steps, across.steps, strict=True), *walk.indexed):
         words += pair
     words += axes.table([axis for axis in tiles if axis.extent > 1])
-    dtypes = walk.dtypes if combine else _as_moved(walk.dtypes)
-    task = loops.task(Recipe(dtypes, kind, walk.wraps, writes, combine, owners > 1))
-    elements = math.prod(axis.extent for axis in walk.axes)
-    return Grid(
-        task, -(-count // per_block), elements * _nanoseconds_each(walk, across, writes), words
+
+    elements, itemsize = math.prod(x.extent for x in walk.axes), walk.dtypes[ARRAY].itemsize
+    streams = (
+        kind.is_slice
+        and not writes
+        and walk.dtypes[ARRAY] == walk.dtypes[VALUES]
+        and elements * itemsize >= _STREAMED
+        and cols * itemsize >= _SHORTEST_STREAMED
     )
+    distant = not kind.is_slice and _span(walk) >= _CACHED
+    dtypes = walk.dtypes if combine else _as_moved(walk.dtypes)
+    task = loops.task(
+        Recipe(dtypes, kind, walk.wraps, writes, combine, owners > 1, distant, streams)
+    )
+    nanoseconds = elements * _nanoseconds_each(walk, across, writes)
+    return Grid(task, -(-count // per_block), nanoseconds, words)
+
+
+def _prefetching(walk: Walk, tiling: _Tiling, kind: Row) -> tuple[int, int, int]:
+    """The last three words of the header."""
+    down, across, _, cols, *_ = tiling
+    if kind.is_slice:
+        return min(max(_AHEAD // (cols * walk.dtypes[ARRAY].itemsize), 1), 16), 0, 0
+    has_next_line = down.steps[ARRAY] and not across.steps[ARRAY]
+    sweep = -(-_span(walk) // cols) if has_next_line and _span(walk) <= cols * CACHE_LINE else 0
+    if cols > 4 * _ELEMENTS_AHEAD or down.extent == 1:
+        return 0, _ELEMENTS_AHEAD, sweep
+    return -(-_ELEMENTS_AHEAD // cols), 0, sweep
 
 
 def _even_share(extent: int, most: int, unit: int) -> int:

@@ -10,7 +10,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
 from fastops._engine import grid, operands
-from fastops._engine.copy.strided import copy_into
+from fastops._engine.copy.strided import copied, copy_into, native
 from fastops._engine.describing import describing
 from fastops._engine.index.sites import ASSIGN, Sites, Update
 from fastops._engine.map.pointwise import Pointwise
@@ -46,6 +46,7 @@ PRODUCT = Update(_multiply, None, 1)  # regrouped, it could overflow where the p
 LARGEST = Update(_larger, _larger, -math.inf)
 SMALLEST = Update(_smaller, _smaller, math.inf)
 
+_EXACT = ASSIGN, LARGEST, SMALLEST
 _SPARSE = 8  # elements of the array for each site, from which only the sites are converted
 
 
@@ -67,7 +68,7 @@ _divide = Pointwise("mean", _mean, _with_counts)
 
 def gathered(sites: Sites, array: ndarray, out: Any, inputs: Sequence[Any]) -> Any:
     """The elements at the sites: in `out`, or in a new array of the inputs' type."""
-    name, shape, dtype = sites.name, sites.pattern.shape, _native(array.dtype)
+    name, shape, dtype = sites.name, sites.pattern.shape, native(array.dtype)
     if out is None:
         return operands.like_inputs(sites.read(array, _empty(name, shape, dtype)), inputs)
     (target,) = operands.as_outs(name, out, shape, [dtype])
@@ -90,43 +91,52 @@ def scattered(
     include_self: bool = True,
 ) -> Any:
     """The array with its sites updated: in `out`, or in a new array of the inputs' type."""
-    name, dtype = sites.name, _native(array.dtype)
-    working = _working_dtype(dtype, update)
+    name, dtype = sites.name, native(array.dtype)
     if out is None:
-        target = _empty(name, array.shape, dtype)
-    else:
-        (target,) = operands.as_outs(name, out, array.shape, [dtype])
+        result = _empty(name, array.shape, dtype)
+        if not describing():
+            _update_copy(sites, array, result, values, update, scale, include_self)
+        return operands.like_inputs(result, inputs)
+
+    (target,) = operands.as_outs(name, out, array.shape, [dtype])
     if describing():
-        return operands.like_inputs(target, inputs) if out is None else out
-
-    in_place = out is not None and _is_same_view(target, array)
-    direct = target.dtype == dtype
-    if out is not None:
-        sites.check(array)
-        direct &= in_place or not _overlaps(target, array)
-        if _overlaps(target, values):
-            values = values.copy()
-        if _overlaps(target, *sites.indices):
-            sites = Sites(name, sites.pattern, [index.copy() for index in sites.indices])
-    result = target if direct or in_place else grid.empty(array.shape, dtype)
-    sparse = _SPARSE * math.prod(sites.pattern.shape) < array.size
-    if not in_place and (working == dtype or sparse):
-        copy_into(result, array)
-
-    if working == dtype:
-        _update(sites, result, values, update, scale, include_self)
-    elif sparse:  # pages of `wide` that hold no site are never touched
-        wide, moved = grid.empty(array.shape, working), grid.empty(sites.pattern.shape, working)
-        sites.write(wide, sites.read(array, moved))
-        _update(sites, wide, values, update, scale, include_self)
-        sites.write(result, sites.read(wide, moved))
+        return out
+    sites.check(array)
+    if _overlaps(target, values):
+        values = copied(values)
+    if _overlaps(target, *sites.indices):
+        sites = Sites(name, sites.pattern, [copied(index) for index in sites.indices])
+    if _is_same_view(target, array):
+        result = array = target
+    elif target.dtype == dtype and not _overlaps(target, array):
+        result = target
     else:
-        copy_into(wide := grid.empty(array.shape, working), array)
-        _update(sites, wide, values, update, scale, include_self)
-        copy_into(result, wide)
+        result = grid.empty(array.shape, dtype)
+    _update_copy(sites, array, result, values, update, scale, include_self)
     if result is not target:
         copy_into(target, result)
-    return operands.like_inputs(target, inputs) if out is None else out
+    return out
+
+
+def _update_copy(
+    sites: Sites, array: ndarray, result: ndarray, values: ndarray, update: Update, *settings: Any
+) -> None:
+    """Make `result`, which is the array itself or apart from it, the updated array."""
+    dtype = native(array.dtype)
+    working = _working_dtype(dtype, update)
+    if working != dtype and _SPARSE * math.prod(sites.pattern.shape) >= array.size:
+        copy_into(wide := grid.empty(array.shape, working), array)
+        _update(sites, wide, values, update, *settings)
+        return copy_into(result, wide)
+    if result is not array:
+        copy_into(result, array)
+    if working == dtype:
+        return _update(sites, result, values, update, *settings)
+    # Only the sites of `wide` are ever set, or used.
+    wide, moved = grid.empty(array.shape, working), grid.empty(sites.pattern.shape, working)
+    sites.write(wide, sites.read(array, moved))
+    _update(sites, wide, values, update, *settings)
+    sites.write(result, sites.read(wide, moved))
 
 
 def _update(
@@ -138,7 +148,7 @@ def _update(
     include_self: bool,
 ) -> None:
     if not include_self:
-        sites.write(array, update.start(_native(array.dtype)))
+        sites.write(array, update.start(native(array.dtype)))
     sites.write(array, values, update, scale)
     if update is MEAN:
         counts = np.zeros(array.shape, dt.INT32 if sites.indices[0].size < 2**31 else dt.INT64)
@@ -148,13 +158,9 @@ def _update(
 
 def _working_dtype(dtype: DType, update: Update) -> DType:
     """Halves round once, and the mean of small integers does not overflow."""
-    if update is MEAN and dtype.kind in "iu" and dtype.itemsize < 8:
-        return dt.INT64
-    return dtype if update in (ASSIGN, LARGEST, SMALLEST) else dt.compute_dtype(dtype)
-
-
-def _native(dtype: DType) -> DType:
-    return dtype if dtype.isnative else dtype.newbyteorder()
+    if dtype.kind in "iu":
+        return dt.INT64 if update is MEAN and dtype.itemsize < 8 else dtype
+    return dt.FLOAT32 if dtype.itemsize == 2 and update not in _EXACT else dtype
 
 
 def _empty(name: str, shape: tuple[int, ...], dtype: DType) -> ndarray:
@@ -162,6 +168,8 @@ def _empty(name: str, shape: tuple[int, ...], dtype: DType) -> ndarray:
         return grid.empty(shape, dtype)
     except ValueError:
         raise ValueError(f"{name}: shape {shape} is too large for an array") from None
+    except MemoryError:
+        raise MemoryError(f"{name}: no memory for a result of shape {shape}") from None
 
 
 def _overlaps(target: ndarray, *others: ndarray) -> bool:

@@ -12,7 +12,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, threads
 from fastops._engine.axes import Axis
-from fastops._engine.copy.strided import copy_into
+from fastops._engine.copy.strided import copy_into, native
 from fastops._engine.describing import describing
 from fastops._engine.grid import Grid
 from fastops._engine.index.checking import check_indices
@@ -96,10 +96,11 @@ class Sites:
         scatter, tables, merge = _writer(self.pattern, update, count, *self._layouts(array, values))
         into, scale = array, _UNUSED_SCALE if scale is None else scale
         if merge:
-            into = grid.empty(tables, dt.canonical(self.name, array.dtype))
-            # Unlike 0, -0 changes nothing that it is added to.
+            into = grid.empty(tables, native(array.dtype))
             neutral = update.start(into.dtype)
-            copy_into(into, neutral if update.neutral or into.dtype == dt.BOOL else -neutral[None])
+            if not update.neutral and into.dtype in dt.INEXACT:
+                np.negative(neutral, out=neutral)  # adding 0 would turn -0 into 0
+            copy_into(into, neutral)
         if scatter.run(into, values, *self._index_arguments(), scale):
             self._fail(array)
         if merge:
@@ -150,12 +151,12 @@ def _writer(
         )
 
     parts = 1 << parts.bit_length() - 1  # which most teams share evenly
-    native = dt.canonical("scatter", dtype)
-    dense = tuple(native.itemsize * math.prod(shape[k + 1 :]) for k in range(len(shape)))
-    padded = size + 128 // native.itemsize  # so that no two tables share a cache line
-    walk = walk_of(pattern, (native, shape, dense), values, indices)
-    scatter = split_scatter_grid(walk, update.combine, parts, padded * native.itemsize)
-    merging = [Axis(parts, (0, padded * native.itemsize))]
+    own = native(dtype)
+    dense = tuple(own.itemsize * math.prod(shape[k + 1 :]) for k in range(len(shape)))
+    padded = size + 128 // own.itemsize  # so that no two tables share a cache line
+    walk = walk_of(pattern, (own, shape, dense), values, indices)
+    scatter = split_scatter_grid(walk, update.combine, parts, padded * own.itemsize)
+    merging = [Axis(parts, (0, padded * own.itemsize))]
     merging += [Axis(n, (strides[k], dense[k])) for k, n in enumerate(shape)]
-    merge = scatter_grid(Walk(merging, (dtype, native), [], False), update.merge, 1)
+    merge = scatter_grid(Walk(merging, (dtype, own), [], False), update.merge, 1)
     return _Writer(scatter, (parts * padded,), merge)
