@@ -17,7 +17,6 @@ from fastops._engine.describing import describing, needs_data
 from fastops._engine.dims import many_dims, one_dim
 from fastops._engine.operands import as_int, as_tensor, like_inputs
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.scans import cumsum
 
 Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
 
@@ -147,7 +146,7 @@ def _running_totals(counts: Tensor) -> Tensor:
         _check_count(int(counts.min()))
         if (total := sum(ends.view(dt.UINT64).tolist())) >= 2**63:
             raise ValueError(f"repeat_interleave: {total} repeats are too many")
-    return cumsum(ends, 0, out=ends)
+    return np.cumsum(ends, out=ends)
 
 
 @operator()
