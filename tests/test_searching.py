@@ -46,8 +46,8 @@ def test_agrees_with_torch(row, info):
 def test_searchsorted_agrees_with_torch(row, info):
     """Options in every combination for one dtype, since each combination is a kernel."""
     for dtype, values, keywords in samples(row, info):
-        plain = values[0].ndim == 1 and not any(keywords.get(x) for x in ("out_int32", "right"))
-        if dtype == np.float32 or (plain and keywords.get("sorter") is None):
+        plain = not any(keywords.get(x) for x in ("out_int32", "right", "side"))
+        if dtype == np.float32 or (plain and values[0].ndim == 1 and "sorter" not in keywords):
             want = torchs_answer(row, values, keywords, in_double=False)
             assert_same_bits(row.ours(*values, **keywords), want)
 
@@ -149,6 +149,7 @@ def test_one_hot_across_blocks(classes):
         ("one_hot", ([1], 2**62), {}, ValueError),
         ("one_hot", ([1.0],), {}, TypeError),
         ("convert_indices_from_coo_to_csr", ([0, 3], 3), {}, IndexError),
+        ("convert_indices_from_coo_to_csr", ([-1] * 64 + [0], 3), {}, IndexError),
         ("convert_indices_from_coo_to_csr", ([2, 1], 3), {}, ValueError),
         ("convert_indices_from_csr_to_coo", ([0, 2**40, 2], [0, 1]), {}, ValueError),
         ("convert_indices_from_csr_to_coo", ([0, -9, 2], [0, 1]), {}, ValueError),

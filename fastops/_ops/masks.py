@@ -85,7 +85,7 @@ def masked_select(input: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Tens
 
 def _leading(source: ndarray, count: int, dtype: DType) -> ndarray:
     """Contiguous memory that starts with the source's first `count` elements."""
-    if source.ndim and source.size:
+    if not source.flags.c_contiguous:
         source = source[: -(-count // math.prod(source.shape[1:]))]
     return contiguous(source, dtype)
 

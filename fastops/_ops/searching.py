@@ -16,6 +16,8 @@ from fastops._engine.search.membership import find_members
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.settings import check_flags
 
+_PLAIN = frozenset(dt.ORDERED - dt.HALF)  # dtypes that need no promotion, in a set that is quick
+
 
 @functools.lru_cache(maxsize=1024)
 def _compared_in(name: str, a: Kind, b: Kind, default: DType) -> DType:
@@ -37,9 +39,11 @@ def _spelled(kind: Kind) -> str:
     return "a negative integer" if kind.bounds[0] < 0 else f"{kind.bounds[1].bit_length()} bits"
 
 
-def _comparable(name: str, *values: Any) -> tuple[ndarray, ndarray, DType]:
+def _comparable(name: str, first: Any, second: Any) -> tuple[ndarray, ndarray, DType]:
     """Two operands as arrays, and the dtype to compare them in."""
-    pair = [operands.as_operand(name, value) for value in values]
+    pair = a, b = operands.as_operand(name, first), operands.as_operand(name, second)
+    if type(a) is type(b) is ndarray and a.dtype == b.dtype and a.dtype in _PLAIN:
+        return a, b, a.dtype
     kinds = [operands.kind_of(name, x) for x in pair]
     for k, kind in enumerate(kinds):
         if kind.tier == Tier.ZERO_DIM and kind.dtype in dt.INTEGER:

@@ -58,8 +58,10 @@ def convert_indices_from_coo_to_csr(
     if size < 0:
         raise ValueError(f"{name}: size={size} is negative")
     result = _new(name, (size + 1,), _index_dtype(name, out_int32, rows.size, out))
-    check_indices(name, rows, size, negative=False)
-    if not number_runs(result[None], rows.reshape(1, -1), shift=1):
+    rows = rows.reshape(-1)
+    in_order = number_runs(result[None], rows[None], shift=1)
+    check_indices(name, rows[-1:] if in_order else rows, size, negative=False)
+    if not in_order:
         at = int(np.argmax(rows[1:] < rows[:-1]))
         raise ValueError(f"{name}: indices must be sorted, got {rows[at]} before {rows[at + 1]}")
     return deliver(name, result, out, [input])

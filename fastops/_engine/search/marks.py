@@ -5,6 +5,7 @@ positions. It reads our bits and not the mask, so it stays in bounds even if the
 """
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -123,7 +124,7 @@ def _mark(dtype: DType, work: Lanes, number: Lanes, _: Lanes) -> None:
             mask_bits(convert((source + at + first).load(width), dt.BOOL)) << first
             for first in range(0, WORD, width)
         )
-        record(at, functools.reduce(Lanes.__or__, parts))
+        record(at, functools.reduce(operator.or_, parts))
     with when(whole < block.stop):
         last = Variable(constant(0, dt.INT64))
         for at in steps(whole, block.stop):

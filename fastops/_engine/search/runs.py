@@ -11,12 +11,14 @@ from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
 from fastops._simd.flow import Variable, choose, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_most, clamp, constant, where
+from fastops._simd.lanes import Lanes, any_lane, at_most, clamp, constant, where
 from fastops._simd.memory import Pointer
 
 BLOCK = 4096  # runs, at most
 _ELEMENTS_PER_BLOCK = 32768  # on average, where runs are long
 _VECTOR_BYTES = 32
+_GROUP = 32  # runs that are passed over together if all are empty
+_FALSE = constant(False, dt.BOOL)
 
 
 def _number(stored: DType, index: DType, work: Lanes, block: Lanes, _: Lanes) -> Lanes:
@@ -34,8 +36,9 @@ def _number(stored: DType, index: DType, work: Lanes, block: Lanes, _: Lanes) ->
 
     stop = at_most(first + per_block, count + 1)
     low, high = clamp(start_of(first), 0, length), clamp(start_of(stop), 0, length)
-    start, faulty = Variable(low), Variable(constant(False, dt.BOOL))
-    for run in steps(first, stop):
+    start, faulty = Variable(low), Variable(_FALSE)
+
+    def fill(run: Lanes) -> None:
         end, number = start_of(run + 1), run.to(index)
         faulty.value |= (end < start.value) | (end < shift) | (end > high)
         with when(~faulty.value, likely=True):
@@ -49,6 +52,16 @@ def _number(stored: DType, index: DType, work: Lanes, block: Lanes, _: Lanes) ->
                 for at in steps(start.value, end, width):
                     (result + at).store_some(end - at, number.spread(width))
         start.value = end
+
+    def are_empty(group: Lanes) -> Lanes:
+        moves = any_lane((ends + group).load(_GROUP).to(dt.INT64) != start.value - shift)
+        return ~moves & (start.value >= shift)
+
+    for group in steps(first, stop, _GROUP):
+        is_whole = group + _GROUP <= at_most(stop, count)
+        with when(~choose(is_whole, functools.partial(are_empty, group), lambda: _FALSE)):
+            for run in steps(group, at_most(group + _GROUP, stop)):
+                fill(run)
     return faulty.value.to(dt.INT64)
 
 
