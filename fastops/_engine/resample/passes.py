@@ -2,7 +2,7 @@
 
 Each output is a weighted sum of whole vectors, so nothing is gathered. Where `inner` is long, the
 vectors lie along it. Otherwise they lie across lines, which are transposed on the way in and out.
-Both kernels add the same terms in the same order.
+Short filters can also take two axes at once. All kernels add the same terms in the same order.
 """
 
 import functools
@@ -62,6 +62,11 @@ class Form(NamedTuple):
         if self.source in dt.FLOATING:
             return dt.compute_dtype(self.source)
         return dt.INT64 if self.source.itemsize == 8 else dt.INT32
+
+
+def columns_taken(form: Form) -> int:
+    """How many enter the ring at once. Bytes are transposed four to a lane."""
+    return widest(form.compute) * (4 if form.source == dt.UINT8 else 1)
 
 
 class _Job:
@@ -141,6 +146,38 @@ def _along_inner(form: Form, width: int, this_pass: Lanes, buffers: Lanes, _: La
             blend(source, target + output * inner, output)
 
 
+def _two_axes(
+    form: Form, width: int, rows_first: bool, whole: bool, passes: Lanes, buffers: Lanes, _: Lanes
+) -> None:
+    """Two `Pass`es, of rows and of the pixels in them, with nothing stored between.
+
+    A pixel is at least `width` elements, and exactly that if `whole`.
+    """
+    rows, cols = _Job(form, passes, buffers), _Job(form, passes + 8 * len(Pass._fields), buffers)
+    inner = width if whole else cols.plan.inner
+
+    def blend(source: Pointer, high: list[Any], wide: list[Any]) -> Lanes:
+        (early, early_taps), (late, late_taps) = [(rows, high), (cols, wide)][:: 2 * rows_first - 1]
+
+        def partial_sum(start: Pointer) -> Lanes:
+            terms = [[(start.plus_bytes(at).load(width), weight)] for at, weight in early_taps]
+            return early.sums(terms.__getitem__)[0]
+
+        terms = [[(partial_sum(source.plus_bytes(at)), weight)] for at, weight in late_taps]
+        return late.sums(terms.__getitem__)[0]
+
+    for line in steps(0, rows.lines):
+        for row in steps(rows.plan.first, rows.plan.stop):
+            source, target = rows.source(line), rows.target(line) + row * cols.plan.stop * inner
+            high = [rows.tap(row, tap, width) for tap in range(form.taps)]
+            for col in steps(0, cols.plan.stop):
+                wide = [cols.tap(col, tap, width) for tap in range(form.taps)]
+                if not whole:
+                    for at in steps(0, inner - width, width):
+                        target[col * inner + at] = blend(source + at, high, wide)
+                target[col * inner + (inner - width)] = blend(source + (inner - width), high, wide)
+
+
 def _across_lines(form: Form, this_pass: Lanes, buffers: Lanes, _: Lanes) -> None:
     """`inner` is 1. Columns of a strip of lines pass through a ring, just ahead of their use."""
     job, side = _Job(form, this_pass, buffers), widest(form.compute)
@@ -149,19 +186,24 @@ def _across_lines(form: Form, this_pass: Lanes, buffers: Lanes, _: Lanes) -> Non
     arriving, leaving = Square(form.compute, side), Square(form.compute, side)
     end, together = spans[2 * plan.stop - 1], 1 if form.taps else min(_TOGETHER, side)
 
+    packed = columns_taken(form) // side
+
     def take_in(top: Lanes, lines: Lanes, column: Lanes) -> None:
         for line in steps(0, lines):
             start = job.source(top + line) + column
             start.plus_bytes(_AHEAD).prefetch()
-            arriving[line] = start.load_some(end - column, side).to(form.compute)
+            loaded = start.load_some(end - column, packed * side)
+            arriving[line] = loaded if packed > 1 else loaded.to(form.compute)
         for k, values in enumerate(arriving.columns()):
-            (ring + ((column + k) & plan.ring_mask) * side).store(values)
+            for part in range(packed):
+                slot = (column + (packed * k + part)) & plan.ring_mask
+                ring[slot * side] = values >> 8 * part if part else values
 
     def terms(outputs: list[Lanes], tap: Any) -> list[tuple[Lanes, Lanes]]:
         taps = [job.tap(output, tap, side) for output in outputs]
         loaded = [(ring.plus_bytes(offset).load(side), weight) for offset, weight in taps]
-        # Shown that these are bytes, LLVM multiplies 16-bit numbers, which is quicker.
-        return [(x & 255, weight) for x, weight in loaded] if job.is_fixed_point else loaded
+        # Masked only now, so that LLVM sees bytes and multiplies 16-bit numbers.
+        return [(x & 255, weight) for x, weight in loaded] if packed > 1 else loaded
 
     for top in steps(0, job.lines, side):
         lines, ready = at_most(job.lines - top, side), Variable(constant(0, dt.INT64))
@@ -171,7 +213,7 @@ def _across_lines(form: Form, this_pass: Lanes, buffers: Lanes, _: Lanes) -> Non
             needed = spans[2 * (first + count) - 1]
             with repeat_while(lambda: ready.value < needed):  # noqa: B023
                 take_in(top, lines, ready.value)
-                ready.value += side
+                ready.value += packed * side
             for at in steps(0, count, together):
                 outputs = [
                     first + at,
@@ -187,6 +229,11 @@ def _across_lines(form: Form, this_pass: Lanes, buffers: Lanes, _: Lanes) -> Non
 @functools.cache
 def along_inner(form: Form, width: int) -> int:
     return compile_kernel(functools.partial(_along_inner, form, width)).address
+
+
+@functools.cache
+def two_axes(form: Form, width: int, rows_first: bool, whole: bool) -> int:
+    return compile_kernel(functools.partial(_two_axes, form, width, rows_first, whole)).address
 
 
 @functools.cache

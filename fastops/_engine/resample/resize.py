@@ -15,6 +15,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, threads
+from fastops._engine.copy.strided import copy_into
 from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
 from fastops._engine.resample import passes
@@ -42,7 +43,8 @@ class _Header(NamedTuple):
     planes: Any
     block_planes: Any
     bands: Any
-    passes: Any
+    axes: Any
+    calls: Any  # a kernel may take two axes
     source_plane_bytes: Any
     target_plane_bytes: Any
     stage_bytes: Any  # a seat has a stage for each pass but the last, and then the ring
@@ -56,13 +58,13 @@ def _run_block(work: Lanes, block: Lanes, seat: Lanes) -> None:
     scratch = ((arguments[2] + (CACHE_LINE - 1)) & -CACHE_LINE) + seat * plan.seat_bytes
     source = Variable(arguments[0] + plane * plan.source_plane_bytes)
     result = arguments[1] + plane * plan.target_plane_bytes
-    planes, last = at_most(plan.planes - plane, plan.block_planes), plan.passes - 1
-    for number in steps(0, plan.passes):
+    planes, last = at_most(plan.planes - plane, plan.block_planes), plan.calls - 1
+    for number in steps(0, plan.calls):
         target = where(number == last, result, scratch + number * plan.stage_bytes)
         ring = scratch + last * plan.stage_bytes
         for k, word in enumerate(Buffers(source.value, target, planes, ring)):
             buffers[k] = word
-        this_pass = words + len(_Header._fields) + (band * plan.passes + number) * len(Pass._fields)
+        this_pass = words + len(_Header._fields) + (band * plan.axes + number) * len(Pass._fields)
         call_kernel(this_pass[0], this_pass.address, buffers.address)
         source.value = target
 
@@ -73,7 +75,7 @@ def _task() -> int:
 
 
 class _Axis:
-    """The kernel and tables that resize `axis` of a plane of this shape."""
+    """The tables that resize `axis` of a plane of this shape. Without `planes`, none transposes."""
 
     def __init__(
         self, shape: Sequence[int], axis: int, taps: Taps, form: Form, planes: int
@@ -81,6 +83,7 @@ class _Axis:
         self.is_outermost, self.form, self.spans = axis == 0, form, taps.spans
         self.inputs, (self.outputs, self.taps) = shape[axis], taps.indices.shape
         self.inner, self.row_lines = math.prod(shape[axis + 1 :]), math.prod(shape[1:axis])
+        self.width = widest(form.source if form.picks else form.compute, self.inner)
         lines, side = planes * math.prod(shape[:axis]), widest(form.compute)
         self.nanoseconds = lines * self.inner * self.outputs * (0.1 + 0.05 * self.taps)
         self.transposes = (
@@ -92,38 +95,41 @@ class _Axis:
             self.nanoseconds += 0.2 * lines * self.inner * (self.inputs + self.outputs)
             taps = taps.interleaved(self.inner)
             stops = np.concatenate([taps.spans[side:, 1], taps.spans[-1:, 1]])
-            self._ring = 1 << int((stops - taps.spans[: len(stops), 0]).max() + side).bit_length()
-            self._kernel, pitch = passes.across_lines(form), side * form.compute.itemsize
-            offsets, self.ring_bytes = (taps.indices & self._ring - 1) * pitch, self._ring * pitch
+            in_use = int((stops - taps.spans[: len(stops), 0]).max()) + passes.columns_taken(form)
+            slots, pitch = 1 << in_use.bit_length(), side * form.compute.itemsize
+            offsets, self.ring_bytes = (taps.indices & slots - 1) * pitch, slots * pitch
         else:
-            width = widest(form.source if form.picks else form.compute, self.inner)
             self.nanoseconds += 1.5 * lines * self.outputs
-            self._kernel, self._ring, self.ring_bytes = passes.along_inner(form, width), 0, 0
             offsets = taps.indices * (self.inner * form.source.itemsize)
+            slots = self.ring_bytes = 0
         self.tables = [np.ascontiguousarray(x) for x in (offsets, taps.weights, taps.spans)]
         addresses = (table.ctypes.data for table in self.tables)
-        self._table_words = self.taps, *addresses, taps.fraction_bits, self._ring - 1
+        self._table_words = self.taps, *addresses, taps.fraction_bits, slots - 1
         self.source_step = self.inputs * self.inner * form.source.itemsize
         self.target_step = self.outputs * self.inner * form.target.itemsize
 
-    @property
+    @functools.cached_property
+    def kernel(self) -> int:
+        if self.transposes:
+            return passes.across_lines(self.form)
+        return passes.along_inner(self.form, self.width)
+
+    @functools.cached_property
     def row_bytes(self) -> tuple[int, int]:
         """Before and after."""
         if self.is_outermost:
             return self.source_step // self.inputs, self.target_step // self.outputs
         return self.row_lines * self.source_step, self.row_lines * self.target_step
 
-    def over(self, lines: int, first: int, stop: int, origins: tuple[int, int]) -> Pass:
+    def over(
+        self, kernel: int, lines: int, first: int, stop: int, origins: tuple[int, int] = (0, 0)
+    ) -> Pass:
         each, inner = (self.inner, 1) if self.transposes else (1, self.inner)
         walk = origins[0], self.source_step, origins[1], self.target_step
-        return Pass(
-            self._kernel, lines, first * each, stop * each, inner, *walk, *self._table_words
-        )
+        return Pass(kernel, lines, first * each, stop * each, inner, *walk, *self._table_words)
 
 
-def _axes(
-    shape: list[int], changes: dict[int, Scaling], filter: Filter, dtype: DType, planes: int
-) -> Iterator[_Axis]:
+def _in_order(changes: dict[int, Scaling], filter: Filter, dtype: DType) -> dict[int, Taps]:
     """In the order that does least work on inner axes, and that keeps what is between small.
 
     uint8 is rounded after each pass, so it takes torch's order.
@@ -131,17 +137,7 @@ def _axes(
     rounds = dtype == dt.UINT8 and not filter.picks
     early = [axis for axis, x in changes.items() if x.outputs < x.inputs and not rounds]
     order = early + [axis for axis in reversed(changes) if axis not in early]
-    stored = np.dtype(f"u{dtype.itemsize}") if filter.picks else dtype
-    between = dt.compute_dtype(stored)
-    for axis in order:
-        taps = taps_for(changes[axis], filter, dtype)
-        count = taps.indices.shape[1]
-        ends = (stored if axis == end else between for end in (order[0], order[-1]))
-        form = Form(
-            next(ends), next(ends), count * (count <= passes.MOST_UNROLLED_TAPS), filter.picks
-        )
-        yield _Axis(shape, axis, taps, form, planes)
-        shape[axis] = changes[axis].outputs
+    return {axis: taps_for(changes[axis], filter, dtype) for axis in order}
 
 
 def _bands(axes: Sequence[_Axis], outermost: _Axis, planes: int) -> Iterator[tuple[int, int]]:
@@ -178,11 +174,97 @@ def _passes(axes: Sequence[_Axis], outermost: _Axis, first: int, stop: int) -> l
         from_input, to_result = axis is axes[0], axis is axes[-1]
         if axis is outermost:
             origins = 0 if from_input else -before, 0 if to_result else -after
-            found.append(axis.over(1, first, stop, origins))
+            found.append(axis.over(axis.kernel, 1, first, stop, origins))
         else:
             origins = before if from_input else 0, after if to_result else 0
-            found.append(axis.over((bottom - top) * axis.row_lines, 0, axis.outputs, origins))
+            lines = (bottom - top) * axis.row_lines
+            found.append(axis.over(axis.kernel, lines, 0, axis.outputs, origins))
     return found
+
+
+class _Problem(NamedTuple):
+    planes: int
+    plane: tuple[int, ...]
+    taps: dict[int, Taps]  # for each axis of a plane that changes, in the order of the passes
+    stored: DType
+    picks: bool
+
+    def form(self, axis: int, source: DType, target: DType) -> Form:
+        count = self.taps[axis].indices.shape[1]
+        return Form(source, target, count if count <= passes.MOST_UNROLLED_TAPS else 0, self.picks)
+
+    @property
+    def plane_bytes(self) -> tuple[int, int]:
+        """Before and after."""
+        after = [len(self.taps[k].spans) if k in self.taps else n for k, n in enumerate(self.plane)]
+        return math.prod(self.plane) * self.stored.itemsize, math.prod(after) * self.stored.itemsize
+
+    @property
+    def block_planes(self) -> int:
+        return min(max(_BLOCK_BYTES // 2 // max(self.plane_bytes), 1), self.planes)
+
+    @property
+    def suits_one_pass(self) -> bool:
+        """Whether a short filter has pixels that fill vectors, or skips most of them."""
+        counts = {taps.indices.shape[1] for taps in self.taps.values()}
+        if set(self.taps) != {0, 1} or counts not in ({1}, {2}):
+            return False
+        pixel, skips = math.prod(self.plane[2:]), self.plane[1] / len(self.taps[1].spans)
+        if self.picks:
+            return pixel >= _SHORTEST_RUN or skips >= 2
+        return pixel >= _SHORTEST_RUN or (pixel > 1 and skips >= 3)
+
+
+class _Schedule(NamedTuple):
+    axes: list[_Axis]
+    bands: list[list[Pass]]
+    calls: int  # of kernels, for each band
+    block_planes: int
+    stage_bytes: int
+    nanoseconds: float
+
+
+def _one_pass(problem: _Problem) -> _Schedule:
+    form, result_bytes = problem.form(0, problem.stored, problem.stored), problem.plane_bytes[1]
+    rows, cols = (_Axis(problem.plane, k, problem.taps[k], form, 0) for k in (0, 1))
+    rows.target_step, rows_first = result_bytes, next(iter(problem.taps)) == 0
+    kernel = passes.two_axes(form, cols.width, rows_first, cols.inner == cols.width)
+    most, along_row = max(_BLOCK_BYTES // cols.target_step, 1), cols.over(0, 1, 0, cols.outputs)
+    bands = [
+        [rows.over(kernel, 1, first, min(first + most, rows.outputs)), along_row]
+        for first in range(0, rows.outputs, most)
+    ]
+    pixels = problem.planes * rows.outputs * cols.outputs
+    nanoseconds = pixels * form.taps * (1 + 0.12 * cols.inner)
+    return _Schedule([rows, cols], bands, 1, problem.block_planes, 0, nanoseconds)
+
+
+def _pass_for_each_axis(problem: _Problem) -> _Schedule:
+    shape, axes = list(problem.plane), []
+    dtypes = [
+        problem.stored,
+        *[dt.compute_dtype(problem.stored)] * (len(problem.taps) - 1),
+        problem.stored,
+    ]
+    for k, (axis, taps) in enumerate(problem.taps.items()):
+        form = problem.form(axis, dtypes[k], dtypes[k + 1])
+        axes.append(_Axis(shape, axis, taps, form, problem.planes))
+        shape[axis] = axes[-1].outputs
+    outermost = next(axis for axis in axes if axis.is_outermost)
+    bands = [_passes(axes, outermost, *band) for band in _bands(axes, outermost, problem.planes)]
+    block_planes = problem.block_planes
+    if len(axes) == 1 and outermost.transposes:
+        block_planes += -block_planes % widest(outermost.form.compute)
+    elif len(bands) > 1:
+        block_planes = 1
+    staged = (
+        (x.stop - x.first) * axis.row_bytes[1] if axis is outermost else x.lines * x.target_step
+        for band in bands
+        for axis, x in zip(axes[:-1], band, strict=False)
+    )
+    stage_bytes = (block_planes * max(staged, default=0) | CACHE_LINE - 1) + 1
+    nanoseconds = sum(axis.nanoseconds for axis in axes)
+    return _Schedule(axes, bands, len(axes), block_planes, stage_bytes, nanoseconds)
 
 
 class _Plan(NamedTuple):
@@ -198,49 +280,25 @@ def _plan(
     dtype: DType,
     first: int,
     seats: int,
-) -> _Plan:
-    """`scalings` are those of the axes from `first` on."""
+) -> _Plan | None:
+    """`scalings` are those of the axes from `first` on. None if they change nothing."""
     changes = {
         axis: x for axis, x in enumerate(scalings, first) if not changes_nothing(x, filter, dtype)
     }
-    if not changes:  # a copy, as rows of a whole plane each
-        shape, filter = (shape[0] * shape[1], math.prod(shape[2:])), Filter("nearest", False, False)
-        changes = {0: Scaling(shape[0], shape[0], None)}
-    lead = min(changes)
-    planes, plane = math.prod(shape[:lead]), list(shape[lead:])
-    source_bytes = math.prod(plane) * dtype.itemsize
-    axes = list(_axes(plane, {k - lead: x for k, x in changes.items()}, filter, dtype, planes))
-    target_bytes = math.prod(plane) * dtype.itemsize
-    outermost = next(axis for axis in axes if axis.is_outermost)
-    bands = [_passes(axes, outermost, *band) for band in _bands(axes, outermost, planes)]
-
-    block_planes = max(_BLOCK_BYTES // 2 // max(source_bytes, target_bytes), 1)
-    if len(axes) == 1 and outermost.transposes:
-        block_planes += -block_planes % widest(outermost.form.compute)
-    elif len(bands) > 1:
-        block_planes = 1
-    block_planes = min(block_planes, planes)
-    staged = (
-        (x.stop - x.first) * axis.row_bytes[1] if axis is outermost else x.lines * x.target_step
-        for band in bands
-        for axis, x in zip(axes[:-1], band, strict=False)
-    )
-    stage_bytes = (block_planes * max(staged, default=0) | CACHE_LINE - 1) + 1
-    seat_bytes = (len(axes) - 1) * stage_bytes + max(axis.ring_bytes for axis in axes)
-    header = _Header(
-        planes,
-        block_planes,
-        len(bands),
-        len(axes),
-        source_bytes,
-        target_bytes,
-        stage_bytes,
-        seat_bytes,
-    )
+    if not changes:
+        return None
+    lead, stored = min(changes), np.dtype(f"u{dtype.itemsize}") if filter.picks else dtype
+    taps = _in_order({axis - lead: x for axis, x in changes.items()}, filter, dtype)
+    problem = _Problem(math.prod(shape[:lead]), shape[lead:], taps, stored, filter.picks)
+    method = _one_pass if problem.suits_one_pass else _pass_for_each_axis
+    axes, bands, calls, block_planes, stage_bytes, nanoseconds = method(problem)
+    seat_bytes = (calls - 1) * stage_bytes + max(axis.ring_bytes for axis in axes)
+    counts = problem.planes, block_planes, len(bands), len(axes), calls
+    header = _Header(*counts, *problem.plane_bytes, stage_bytes, seat_bytes)
     words = [*header, *(word for band in bands for each in band for word in each)]
-    blocks = -(-planes // block_planes) * len(bands)
+    blocks = -(-problem.planes // block_planes) * len(bands)
     return _Plan(
-        grid.Grid(_task(), blocks, sum(axis.nanoseconds for axis in axes), words, seats),
+        grid.Grid(_task(), blocks, nanoseconds, words, seats),
         min(seats, blocks) * seat_bytes + CACHE_LINE,
         [axis.tables for axis in axes],
     )
@@ -266,5 +324,9 @@ def resize(input: ndarray, scalings: tuple[Scaling, ...], filter: Filter, dtype:
         planner = _usual_plan if sum(sizes) + sum(input.shape[1:]) < _LONG_AXIS else _long_plan
         first = 1 if channels_last else 2
         plan = planner(input.shape, scalings, filter, dtype, first, threads.get_num_threads())
-        plan.grid.run(contiguous(input, dtype), result, grid.empty((plan.scratch_bytes,), dt.UINT8))
+        if plan is None:
+            copy_into(result, input)
+        else:
+            scratch = grid.empty((plan.scratch_bytes,), dt.UINT8)
+            plan.grid.run(contiguous(input, dtype), result, scratch)
     return result.transpose(_FROM_LAST[rank]) if channels_last else result

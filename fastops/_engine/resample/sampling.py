@@ -20,6 +20,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
+from fastops._engine.copy.strided import copied
 from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
 from fastops._engine.resample.taps import SHARP_CUBIC, cubic_beyond_one, cubic_within_one
@@ -266,7 +267,7 @@ def sample(input: ndarray, coordinates: ndarray, sampler: Sampler, dtype: DType)
     if shape[1] >= 2 * _FEWEST_CHANNELS and input.strides[1] != dtype.itemsize:
         reads = points * _TAPS_PER_AXIS[sampler.mode] ** rank
         if reads >= 2 * math.prod(shape[2:]) and result.size > _POINTS * _CHANNELS:
-            input = np.moveaxis(contiguous(np.moveaxis(input, 1, -1), dtype), -1, 1)
+            input = np.moveaxis(copied(np.moveaxis(input, 1, -1)), -1, 1)
     if input.dtype != dtype:
         input = contiguous(input, dtype)
     plan = _grid(sampler, dtype, shape, input.strides, points)

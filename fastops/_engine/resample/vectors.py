@@ -41,7 +41,8 @@ class Square:
         return (self._memory + line * self._side).load(self._side)
 
     def __setitem__(self, line: Lanes | int, values: Lanes) -> None:
-        (self._memory + line * self._side).store(values)
+        """Any lanes that fill the line, as they are."""
+        (self._memory + line * self._side).store_raw(values)
 
     def columns(self) -> list[Lanes]:
         return transposed([self[line] for line in range(self._side)])
