@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 import torch
 from catalogue import ROWS
-from opinfo import check_errors, each_opinfo, samples
+from opinfo import check_errors, each_opinfo
 from support import (
+    BFLOAT16,
     CONTRACT_ERRORS,
     DTYPES,
     LAYOUTS,
@@ -16,6 +17,7 @@ from support import (
     random,
     to_numpy,
     to_torch,
+    torch_dtype,
     unaligned,
 )
 
@@ -100,9 +102,17 @@ def torchs(name, *arguments, **keywords):
     return parts(to_numpy(ROWS[name].torchs(*to_torch(arguments), **keywords)))
 
 
+def samples(info):
+    """Views treat all dtypes alike, so a few of different kinds and sizes stand for them."""
+    for dtype in (np.bool_, BFLOAT16, np.float32, np.complex128):
+        if torch_dtype(dtype) in info.supported_dtypes("cpu"):
+            for sample in info.sample_inputs("cpu", torch_dtype(dtype)):
+                yield dtype, to_numpy([sample.input, *sample.args]), to_numpy(sample.kwargs)
+
+
 @each_opinfo(NAMES)
 def test_agrees_with_torch(row, info):
-    for dtype, values, keywords in samples(row, info):
+    for dtype, values, keywords in samples(info):
         if "partial_views" in info.full_name:  # the buffer is torch's, so NumPy cannot see it all
             values[0] = random(dtype, 20)[5:15]
             want = [to_numpy(row.torchs(to_torch(values[0].base)[5:15], *values[1:], **keywords))]
@@ -147,6 +157,15 @@ def test_a_copy_has_its_own_memory_or_goes_to_out(name):
         out = outs if len(outs) > 1 else outs[0]
         assert op(x, *rest, out=out) is out
         assert_close([y.astype("f4") for y in outs], torchs(name, first, *rest), ulp=0)
+
+
+def test_outputs_may_interleave_but_not_overlap():
+    memory = np.zeros((3, 5), "f4")
+    with pytest.raises(ValueError, match="overlap each other"):
+        fo.unbind_copy(MATRIX, out=[*memory.T[:4], memory[2, :3]])
+    assert not memory.any()
+    fo.unbind_copy(MATRIX, out=list(memory.T))
+    assert_close(memory.T, MATRIX)
 
 
 @pytest.mark.parametrize("name", CALLS)

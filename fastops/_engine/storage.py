@@ -11,8 +11,9 @@ def restrided(array: ndarray, shape: Sequence[int], strides: Sequence[int]) -> n
     """A view from the same first element. The caller sees that it holds only `array`'s elements."""
     if array.flags.forc:  # five times as fast
         return ndarray(shape, array.dtype, array, 0, strides)
-    cells = array.view(f"V{array.itemsize}")  # the array interface cannot spell bfloat16
-    return as_strided(cells, shape, strides).view(array.dtype)
+    if array.dtype.kind == "V":  # bfloat16, which the array interface cannot spell
+        return as_strided(array.view(np.uint16), shape, strides).view(array.dtype)
+    return as_strided(array, shape, strides)
 
 
 def storage_of(name: str, array: ndarray) -> tuple[ndarray, int]:

@@ -1,5 +1,6 @@
 """The same elements in another shape."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -19,20 +20,27 @@ from fastops._ops.views import distinct_dims
 
 def new_shape(name: str, array: ndarray, size: Any) -> Shape:
     """`size` with any -1 worked out. It must hold exactly the array's elements."""
-    shape = asked = integers(name, "the shape", size)
+    return _fitted_shape(name, array.shape, array.itemsize, integers(name, "the shape", size))
+
+
+@functools.lru_cache(maxsize=512)
+def _fitted_shape(name: str, old: Shape, itemsize: int, asked: Shape) -> Shape:
+    shape, count = asked, math.prod(old)
     if -1 in asked:
         if asked.count(-1) > 1 or 0 in asked:
             raise ValueError(f"{name}: the -1 in shape {asked} could stand for any length")
         at = asked.index(-1)
-        shape = (*asked[:at], array.size // abs(math.prod(asked)), *asked[at + 1 :])
-    check_shape(name, shape, array.itemsize)
-    if math.prod(shape) != array.size:
-        raise ValueError(f"{name}: shape {asked} does not fit an array of shape {array.shape}")
+        shape = (*asked[:at], count // abs(math.prod(asked)), *asked[at + 1 :])
+    check_shape(name, shape, itemsize)
+    if math.prod(shape) != count:
+        raise ValueError(f"{name}: shape {asked} does not fit an array of shape {old}")
     return shape
 
 
 def reshaped(array: ndarray, shape: Shape) -> ndarray:
     """A view if the strides allow one, else a copy."""
+    if array.flags.c_contiguous:
+        return array.reshape(shape)
     try:
         return array.reshape(shape, copy=False)
     except ValueError:

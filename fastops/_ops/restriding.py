@@ -81,7 +81,7 @@ def _diagonal(name: str, array: ndarray, offset: int, dim1: int, dim2: int) -> n
     result = array.diagonal(0, rows, cols)
     if array.flags.writeable:
         with contextlib.suppress(ValueError):  # the buffer's owner may have been locked since
-            result.setflags(True)
+            result.setflags(write=True)
     return result
 
 

@@ -1,5 +1,6 @@
 """Checking the arguments of ops that do so little that the checks are most of their time."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -47,6 +48,7 @@ def check_ndim(name: str, ndim: int) -> None:
         raise ValueError(f"{name}: the result would have {ndim} dims, but the most is {MAX_DIMS}")
 
 
+@functools.lru_cache(maxsize=512)
 def check_shape(name: str, shape: Shape, itemsize: int) -> None:
     """Refuse a shape that no array can have. NumPy counts an empty array's other axes too."""
     check_ndim(name, len(shape))

@@ -13,7 +13,7 @@ from fastops._ops.sizes import MAX_DIMS, integers, like
 from fastops._ops.sizes import tensor as as_tensor
 
 # What goes before an index for it to apply to each axis.
-SKIP = [(slice(None),) * axis for axis in range(MAX_DIMS)]
+SKIP: list[Any] = [(slice(None),) * axis for axis in range(MAX_DIMS)]
 
 
 def _axis(name: str, array: ndarray, dim: int) -> int:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy import ndarray
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
 from fastops._engine.copy.strided import copied, copy_into
-from fastops._engine.delivery import deliver_all
 from fastops._engine.operands import as_out, check_out
 from fastops._ops import reshaping, restriding, splitting, views
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
@@ -39,10 +39,29 @@ def _copies(name: str, input: Any, out: Any, make_views: Any, *arguments: Any) -
     parts = make_views(name, array, *arguments)
     if out is None:
         return splitting.each_like(input, [_new(name, part) for part in parts])
-    targets = [as_out(name, each) for each in out] if isinstance(out, list | tuple) else []
-    if not array.dtype.isnative or any(np.may_share_memory(array, each) for each in targets):
+    if not isinstance(out, list | tuple) or len(out) != len(parts):
+        raise TypeError(f"{name}: out must be a tuple of {len(parts)} arrays")
+    targets, dtype = [as_out(name, each) for each in out], dt.canonical(name, array.dtype)
+    for target, part in zip(targets, parts, strict=True):
+        check_out(name, target, part.shape, dtype)
+    if _any_overlap(targets):
+        raise ValueError(f"{name}: the outputs overlap each other")
+    if any(np.may_share_memory(array, target) for target in targets):
         parts = [copied(part) for part in parts]
-    return deliver_all(name, parts, out, ())
+    for target, part in zip(targets, parts, strict=True):
+        copy_into(target, part)
+    return out
+
+
+def _any_overlap(arrays: list[ndarray]) -> bool:
+    """There may be thousands, so each meets only those whose span of memory reaches its own."""
+    reaching: list[tuple[int, ndarray]] = []
+    for (start, end), at in sorted((byte_bounds(x), at) for at, x in enumerate(arrays)):
+        reaching = [each for each in reaching if each[0] > start]
+        if any(np.shares_memory(arrays[at], other) for _, other in reaching):
+            return True
+        reaching.append((end, arrays[at]))
+    return False
 
 
 def _whole(name: str, array: ndarray) -> ndarray:

@@ -1,5 +1,6 @@
 """Views that reorder axes, or show the parts of complex numbers."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,18 @@ def permuted(name: str, array: ndarray, dims: Sequence[int]) -> ndarray:
     if len(axes) != array.ndim:
         raise ValueError(f"{name}: dims {dims} do not name each axis of shape {array.shape}")
     return array.transpose(axes)
+
+
+@functools.lru_cache(maxsize=512)
+def _order_after_move(ndim: int, source: Sequence[int], destination: Sequence[int]) -> list[int]:
+    moved = distinct_dims("movedim", "source", source, ndim)
+    places = distinct_dims("movedim", "destination", destination, ndim)
+    if len(moved) != len(places):
+        raise ValueError(f"movedim: source {source} and destination {destination} differ in length")
+    order = [axis for axis in range(ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return order if ndim else []
 
 
 def matrix_transposed(name: str, array: ndarray) -> ndarray:
@@ -91,14 +104,9 @@ def movedim(
 ) -> Tensor:
     """A view with the axes `source` at the places `destination`. The others keep their order."""
     array = tensor("movedim", input)
-    moved = distinct_dims("movedim", "source", source, array.ndim)
-    places = distinct_dims("movedim", "destination", destination, array.ndim)
-    if len(moved) != len(places):
-        raise ValueError(f"movedim: source {source} and destination {destination} differ in length")
-    order = [axis for axis in range(array.ndim) if axis not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        order.insert(place, axis)
-    return like(input, array.transpose(order) if array.ndim else array.view())
+    source = integers("movedim", "source", source)
+    destination = integers("movedim", "destination", destination)
+    return like(input, array.transpose(_order_after_move(array.ndim, source, destination)))
 
 
 @operator()
