@@ -140,9 +140,9 @@ def test_softplus_and_its_gradient_are_accurate_for_any_beta(beta, dtype):
     z = np.r_[np.linspace(-770, -700, 99), np.linspace(-130, 50, 299)]
     x, grad = (z / beta).astype(dtype), 2.0**60
     exponents = [mp.mpf(beta) * each for each in x.tolist()]
-    exact = [accuracy.softplus(each) / beta for each in exponents]
+    exact = [accuracy.elementary.softplus(each) / beta for each in exponents]
     assert worst_error(fo.softplus(x, beta, inf), exact) <= 8
-    exact = [grad * accuracy.sigmoid(each) for each in exponents]
+    exact = [grad * accuracy.elementary.sigmoid(each) for each in exponents]
     assert worst_error(fo.softplus_backward(grad, x, beta, inf), exact) <= 8
 
 
@@ -199,7 +199,7 @@ def test_glu_shapes(shape, dim):
 def test_glu_keeps_a_large_value_behind_a_tiny_gate(dtype):
     value = float(np.finfo(dtype).max)
     gates = np.r_[np.linspace(-1500, -700, 99), np.linspace(-200, 50, 199), -inf, inf].astype(dtype)
-    exact = [value * accuracy.sigmoid(each) for each in gates.tolist()]
+    exact = [value * accuracy.elementary.sigmoid(each) for each in gates.tolist()]
     assert worst_error(fo.glu(np.r_[np.full_like(gates, value), gates]), exact) <= 8
 
 

@@ -5,7 +5,17 @@ import itertools
 import accuracy
 import numpy as np
 import pytest
-from accuracy import between, binades, bit_patterns, extremes, mp, near, pairs, right_angles
+from accuracy.reference import mp
+from accuracy.samplers import (
+    between,
+    binades,
+    bit_patterns,
+    extremes,
+    jitter,
+    near,
+    pairs,
+    right_angles,
+)
 
 import fastops as fo
 
@@ -16,7 +26,7 @@ for_each_dtype = pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 
 
 def tame(z):
-    return mp.mpc(accuracy.bounded(z.real), z.imag)
+    return mp.mpc(accuracy.reference.bounded(z.real), z.imag)
 
 
 def rotated(function):
@@ -77,7 +87,7 @@ IN_C += ["asin", "acos", "atan", "asinh", "acosh", "atanh"]
 def unit_circle(centre):
     def sample(rng, dtype, count):
         angle = binades(-20, 2)(rng, float, count)
-        return accuracy.jitter(rng, dtype, centre + np.cos(angle)), np.sin(angle).astype(dtype)
+        return jitter(rng, dtype, centre + np.cos(angle)), np.sin(angle).astype(dtype)
 
     return sample
 
@@ -87,14 +97,14 @@ def small(rng, dtype, count):
 
 
 SAMPLERS = (
-    *accuracy.COMMON_PAIRS,
+    *accuracy.samplers.COMMON_PAIRS,
     unit_circle(0),
     unit_circle(-1),
     pairs(near(1), small),
     pairs(near(1), binades(-30, 0)),
     pairs(binades(-30, 0), right_angles),
-    pairs(accuracy.NATURAL_ENDS, between(-4, 4)),
-    pairs(accuracy.NATURAL_ENDS, bit_patterns),
+    pairs(accuracy.samplers.NATURAL_ENDS, between(-4, 4)),
+    pairs(accuracy.samplers.NATURAL_ENDS, bit_patterns),
     pairs(between(-1500, 1500), extremes),
 )
 

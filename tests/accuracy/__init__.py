@@ -1,0 +1,78 @@
+"""Exact references for the inexact ops, and the ULP measure."""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+from numpy import inf, nan
+
+from accuracy import bessel, elementary, gamma, incomplete_gamma, information, normal
+from accuracy.reference import mp
+from fastops._registry import OPS
+
+# A key is an op's name, then any words that tell its variants apart.
+REFERENCES = {
+    name: reference
+    for family in (elementary, normal, gamma, bessel, information, incomplete_gamma)
+    for name, reference in family.REFERENCES.items()
+}
+
+
+def entry(name):
+    """The registry's entry for a key of REFERENCES, or None."""
+    return OPS.get(name.split()[0])
+
+
+def function(name):
+    if name == "glu":  # its two arguments are the halves of one array
+        return lambda *halves, out=None: OPS[name].function(np.concatenate(halves), out=out)
+    return functools.partial(entry(name).function, **REFERENCES[name].keywords)
+
+
+def landmarks(dtype):
+    info = np.finfo(dtype)
+    sizes = [0, info.smallest_subnormal, info.tiny, 0.5, 1 - info.epsneg, 1, 2, 3, info.max, inf]
+    return np.array([*sizes, *(-float(size) for size in sizes), nan], dtype)
+
+
+def samples(name, dtype, count, seed=0):
+    """About `count` inputs, one row for each argument."""
+    reference, rng = REFERENCES[name], np.random.default_rng(seed)
+    share = count // len(reference.samplers)
+    with np.errstate(all="ignore"):
+        drawn = [np.atleast_2d(sampler(rng, dtype, share)) for sampler in reference.samplers]
+    fixed = np.array(list(itertools.product(landmarks(dtype), repeat=reference.arity)))
+    return np.concatenate([fixed.T, *drawn], axis=1)
+
+
+def ulp(magnitude, info):
+    """The spacing of floats at an exact magnitude."""
+    exponent = mp.frexp(magnitude)[1] - 1 if magnitude else info.minexp
+    return mp.ldexp(1, max(exponent, info.minexp) - info.nmant)
+
+
+def ulp_error(result, exact, info, scale=0.0):
+    """The distance in ULP. It is infinite for a wrong NaN, infinity or sign of zero."""
+    rounded = float(info.dtype.type(float(exact)))
+    if not (math.isfinite(result) and math.isfinite(rounded)):
+        return 0.0 if str(result) == str(rounded) else inf
+    if result == 0 and not scale and math.copysign(1, result) != math.copysign(1, rounded):
+        return inf
+    return float(abs(mp.mpf(result) - exact) / ulp(max(abs(exact), abs(scale)), info))
+
+
+def errors(name, arguments):
+    """The op's error in ULP for each column of `arguments`."""
+    reference, results = REFERENCES[name], function(name)(*arguments)
+    info = np.finfo(arguments.dtype)
+    with np.errstate(all="ignore"):
+        scales = reference.scale(*arguments) if reference.scale else np.zeros_like(results)
+        rows = zip(results.tolist(), arguments.T.tolist(), scales.tolist(), strict=True)
+        return np.array([ulp_error(y, reference(*x), info, scale) for y, x, scale in rows])
+
+
+def worst(name, arguments):
+    """The largest error, and the arguments that give it."""
+    found = errors(name, arguments)
+    return found.max(), arguments[:, found.argmax()]

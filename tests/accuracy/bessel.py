@@ -1,0 +1,3 @@
+"""References for the Bessel functions."""
+
+REFERENCES = {}

@@ -1,0 +1,3 @@
+"""References for the gamma function and its relatives."""
+
+REFERENCES = {}

@@ -1,0 +1,3 @@
+"""References for igamma and igammac."""
+
+REFERENCES = {}

@@ -1,0 +1,3 @@
+"""References for sinc, logit and the terms of entropies."""
+
+REFERENCES = {}

@@ -1,0 +1,3 @@
+"""References for erfc and the normal distribution."""
+
+REFERENCES = {}
