@@ -36,10 +36,17 @@ def _check_choice(name: str, argument: str, value: Any, choices: Any) -> None:
         raise ValueError(f"{name}: {argument} must be one of {', '.join(choices)}, got {value!r}")
 
 
+def _check_optional_flag(name: str, argument: str, value: Any) -> None:
+    if value is not None and type(value) is not bool:
+        check_flags(name, **{argument: value})
+
+
 def _each_axis(argument: str, value: Any, rank: int, convert: Any) -> tuple[Any, ...] | None:
     if value is None:
         return None
-    if not isinstance(value, list | tuple) and getattr(value, "ndim", 0) != 1:
+    if type(value) is int:
+        return (value,) * rank
+    if not isinstance(value, (list, tuple)) and getattr(value, "ndim", 0) != 1:
         return (convert("interpolate", argument, value),) * rank
     if len(value) != rank:
         raise ValueError(f"interpolate: {argument} must be one number or {rank}, got {value}")
@@ -119,14 +126,14 @@ def interpolate(
     name = "interpolate"
     x = as_array(name, input)
     _check_choice(name, "mode", mode, _MODES)
-    recompute = False if recompute_scale_factor is None else recompute_scale_factor
-    aligned = False if align_corners is None else align_corners
-    check_flags(name, align_corners=aligned, recompute_scale_factor=recompute, antialias=antialias)
+    _check_optional_flag(name, "align_corners", align_corners)
+    _check_optional_flag(name, "recompute_scale_factor", recompute_scale_factor)
+    _check_optional_flag(name, "antialias", antialias)
     dtype, rank = dt.canonical(name, x.dtype), x.ndim - 2
     filter = _filter(mode, x.ndim, dtype, align_corners, antialias)
     sizes = _each_axis("size", size, rank, as_int)
     factors = _each_axis("scale_factor", scale_factor, rank, real_number)
-    scalings = _scalings(x.shape, sizes, factors, recompute, mode)
+    scalings = _scalings(x.shape, sizes, factors, bool(recompute_scale_factor), mode)
     if mode == "area":
         pool = getattr(pooling, f"adaptive_avg_pool{rank}d")
         return like_inputs(pool(x, [each.outputs for each in scalings]), [input])
@@ -154,8 +161,7 @@ def grid_sample(
     x, points = as_array(name, input), as_array(name, grid)
     _check_choice(name, "mode", mode, ("bilinear", "nearest", "bicubic"))
     _check_choice(name, "padding_mode", padding_mode, ("zeros", "border", "reflection"))
-    aligned = False if align_corners is None else align_corners
-    check_flags(name, align_corners=aligned)
+    _check_optional_flag(name, "align_corners", align_corners)
     dtype = dt.canonical(name, x.dtype)
     if dtype not in dt.FLOATING or dt.canonical(name, points.dtype) != dtype:
         raise TypeError(f"{name}: expected one float dtype, got {x.dtype} and {points.dtype}")
@@ -167,5 +173,5 @@ def grid_sample(
         raise ValueError(f"{name}: mode 'bicubic' needs 4 dimensions, got shape {x.shape}")
     if x.shape[1] * points.size >= MAX_ELEMENTS:
         raise ValueError(f"{name}: input {x.shape} and grid {points.shape} give too many elements")
-    sampler = Sampler(mode, padding_mode, bool(aligned))
+    sampler = Sampler(mode, padding_mode, bool(align_corners))
     return like_inputs(sample(x, points, sampler, dtype), [input, grid])

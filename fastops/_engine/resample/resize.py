@@ -228,7 +228,8 @@ def _one_pass(problem: _Problem) -> _Schedule:
     form, result_bytes = problem.form(0, problem.stored, problem.stored), problem.plane_bytes[1]
     rows, cols = (_Axis(problem.plane, k, problem.taps[k], form, 0) for k in (0, 1))
     rows.target_step, rows_first = result_bytes, next(iter(problem.taps)) == 0
-    kernel = passes.two_axes(form, cols.width, rows_first, cols.inner == cols.width)
+    width = 3 if cols.inner == 3 else cols.width  # LLVM computes on these as one vector of 4
+    kernel = passes.two_axes(form, width, rows_first, cols.inner == width)
     most, along_row = max(_BLOCK_BYTES // cols.target_step, 1), cols.over(0, 1, 0, cols.outputs)
     bands = [
         [rows.over(kernel, 1, first, min(first + most, rows.outputs)), along_row]
@@ -299,7 +300,7 @@ def _plan(
     blocks = -(-problem.planes // block_planes) * len(bands)
     return _Plan(
         grid.Grid(_task(), blocks, nanoseconds, words, seats),
-        min(seats, blocks) * seat_bytes + CACHE_LINE,
+        min(seats, blocks) * seat_bytes + CACHE_LINE if seat_bytes else 0,
         [axis.tables for axis in axes],
     )
 
@@ -327,6 +328,6 @@ def resize(input: ndarray, scalings: tuple[Scaling, ...], filter: Filter, dtype:
         if plan is None:
             copy_into(result, input)
         else:
-            scratch = grid.empty((plan.scratch_bytes,), dt.UINT8)
+            scratch = grid.empty((plan.scratch_bytes,), dt.UINT8) if plan.scratch_bytes else None
             plan.grid.run(contiguous(input, dtype), result, scratch)
     return result.transpose(_FROM_LAST[rank]) if channels_last else result
