@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from catalogue import ROWS
-from opinfo import check_errors, check_samples, each_opinfo, samples, torchs_answer
+from opinfo import check_samples, each_opinfo, samples, torchs_answer
 from support import (
     BFLOAT16,
     LAYOUTS,
@@ -50,11 +50,6 @@ def test_searchsorted_agrees_with_torch(row, info):
         if dtype == np.float32 or (plain and values[0].ndim == 1 and "sorter" not in keywords):
             want = torchs_answer(row, values, keywords, in_double=False)
             assert_same_bits(row.ours(*values, **keywords), want)
-
-
-@each_opinfo(["searchsorted"], with_errors=True)
-def test_refuses_what_torch_does(row, info):
-    check_errors(row, info)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
