@@ -104,9 +104,10 @@ def torchs(name, *arguments, **keywords):
 
 def samples(info):
     """Views treat all dtypes alike, so a few of different kinds and sizes stand for them."""
+    torch.manual_seed(0)
     for dtype in (np.bool_, BFLOAT16, np.float32, np.complex128):
         if torch_dtype(dtype) in info.supported_dtypes("cpu"):
-            for sample in info.sample_inputs("cpu", torch_dtype(dtype)):
+            for sample in info.sample_inputs_func(info, "cpu", torch_dtype(dtype), False):
                 yield dtype, to_numpy([sample.input, *sample.args]), to_numpy(sample.kwargs)
 
 
