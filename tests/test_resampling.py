@@ -137,6 +137,14 @@ def test_long_signals_keep_their_positions(dtype, shape, size):
     assert_close(fo.interpolate(x, size, mode="linear"), want.astype(dtype), floor=10)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_a_single_column_resizes_like_any_other(dtype):
+    """torch's antialiased and uint8 kernels go wrong when the result is one pixel wide."""
+    x, filter = pixels(1, 16, 6, 1).astype(dtype), {"mode": "bilinear", "antialias": True}
+    want = torchs("interpolate", x.repeat(2, -1), (4, 2), **filter)[..., :1]
+    assert_close(fo.interpolate(x, (4, 1), **filter), want, 16, floor=255)
+
+
 def test_an_infinity_reaches_only_the_outputs_that_weigh_it():
     for place in (0, 20, 39):
         x = np.zeros((1, 1, 1, 40), "f4")

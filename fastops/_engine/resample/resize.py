@@ -75,7 +75,7 @@ def _task() -> int:
 
 
 class _Axis:
-    """The tables that resize `axis` of a plane of this shape. Without `planes`, none transposes."""
+    """The tables that resize `axis` of a plane of this shape. 0 `planes` bars transposing."""
 
     def __init__(
         self, shape: Sequence[int], axis: int, taps: Taps, form: Form, planes: int
