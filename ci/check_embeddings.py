@@ -39,7 +39,7 @@ def torch_model(folder: Path) -> Callable[[np.ndarray, np.ndarray], tuple[Any, A
     import transformers
 
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModel.from_pretrained(folder, add_pooling_layer=False).eval()
+    model = transformers.AutoModel.from_pretrained(folder).eval()
 
     @torch.inference_mode()
     def run(tokens: np.ndarray, present: np.ndarray) -> tuple[Any, Any]:

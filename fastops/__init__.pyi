@@ -67,6 +67,42 @@ def acosh(input: ArrayLike, *, out: Out = None) -> Tensor:
 def acosh_(input: ArrayLike) -> Tensor:
     """`acosh`, written over `input`."""
 
+def adaptive_avg_pool1d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
+    """Average an input of ([N,] C, L) to `output_size`. See `adaptive_avg_pool2d`."""
+
+def adaptive_avg_pool2d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
+    """Average an input of ([N,] C, H, W) to `output_size`.
+
+    Along an axis, output i covers floor(i * size / outputs) up to ceil((i + 1) * size / outputs).
+    A size of None keeps the input's."""
+
+def adaptive_avg_pool3d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
+    """Average an input of ([N,] C, D, H, W) to `output_size`. See `adaptive_avg_pool2d`."""
+
+def adaptive_max_pool2d(
+    input: ArrayLike, output_size: int | Sequence[int | None], return_indices: builtins.bool = False
+) -> Any:
+    """`max_pool2d` over the windows of `adaptive_avg_pool2d`."""
+
+def adaptive_max_pool2d_backward(
+    grad_output: ArrayLike, self: ArrayLike, indices: ArrayLike, *, out: Out = None
+) -> Tensor:
+    """The gradient at `self`: zeros, with `grad_output` added at the pool's `indices`.
+
+    It serves `max_pool2d` too. Unlike torch, it checks the indices, and half types round once."""
+
+def adaptive_max_pool3d(
+    input: ArrayLike, output_size: int | Sequence[int | None], return_indices: builtins.bool = False
+) -> Any:
+    """`max_pool3d` over the windows of `adaptive_avg_pool3d`."""
+
+def adaptive_max_pool3d_backward(
+    grad_output: ArrayLike, self: ArrayLike, indices: ArrayLike, *, out: Out = None
+) -> Tensor:
+    """The gradient at `self`: zeros, with `grad_output` added at the pool's `indices`.
+
+    It serves `max_pool3d` too. Unlike torch, it checks the indices, and half types round once."""
+
 @with_ufunc
 def add(
     input: ArrayLike, other: ArrayLike, *, alpha: builtins.complex = 1, out: Out = None
@@ -214,6 +250,17 @@ def addr_(
 ) -> Tensor:
     """`addr`, written over `input`."""
 
+def adjoint(input: ArrayLike) -> Tensor:
+    """The conjugate transpose of the last two axes.
+
+    Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily."""
+
+def alias(self: ArrayLike) -> Tensor:
+    """A new view of the whole array."""
+
+def alias_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """A copy in C order."""
+
 def all(
     input: ArrayLike,
     dim: Dims = None,
@@ -270,6 +317,23 @@ def any(
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """Whether some element is not zero. The result is bool, or uint8 for uint8."""
+
+def arange(
+    start: ArrayLike | None = None,
+    end: ArrayLike | None = None,
+    step: ArrayLike = 1,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+) -> Tensor:
+    """`start + i * step`, up to but without `end`. `arange(n)` counts from 0.
+
+    Integers give int64, and any float the default dtype. Floats are computed in float64 and
+    rounded once. As in torch, an integer dtype truncates `start` and `step`, and wraps."""
 
 @with_ufunc
 def arccos(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -353,6 +417,24 @@ def argsort(
 ) -> Tensor:
     """The indices of `sort`."""
 
+def as_strided(
+    input: ArrayLike, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """A view of the input's base buffer. One that would reach outside it is a ValueError.
+
+    `stride` and `storage_offset` count elements. The offset is from the start of the buffer, and
+    by default the input's own."""
+
+def as_strided_copy(
+    input: ArrayLike,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """`as_strided`, as a new array in C order."""
+
 @with_ufunc
 def asin(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse sine, in [-pi / 2, pi / 2]. Real input outside [-1, 1] gives NaN."""
@@ -366,6 +448,9 @@ def asinh(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def asinh_(input: ArrayLike) -> Tensor:
     """`asinh`, written over `input`."""
+
+def assign_value(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A new vector of the values, cast to `dtype` if given. One number gives shape (1,)."""
 
 @with_ufunc
 def atan(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -403,6 +488,48 @@ def autocast_to_reduced_precision(
     out: Out = None,
 ) -> Tensor:
     """float32 as `cpu_dtype`, if `cpu_enabled`. Anything else is handed back."""
+
+def avg_pool1d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: builtins.bool = False,
+    count_include_pad: builtins.bool = True,
+) -> Tensor:
+    """The mean of each window of an input of ([N,] C, L). See `avg_pool2d`."""
+
+def avg_pool2d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: builtins.bool = False,
+    count_include_pad: builtins.bool = True,
+    divisor_override: int | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The mean of each window of an input of ([N,] C, H, W).
+
+    `stride` defaults to `kernel_size`. Padding is zeros, which count towards the divisor if
+    `count_include_pad`. `divisor_override` replaces every divisor. 64-bit integers round toward
+    zero. Channels-last memory gives a channels-last result."""
+
+def avg_pool3d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: builtins.bool = False,
+    count_include_pad: builtins.bool = True,
+    divisor_override: int | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The mean of each window of an input of ([N,] C, D, H, W). See `avg_pool2d`.
+
+    Unlike torch, this takes half types, and a kernel that fits only the padded input."""
 
 def baddbmm(
     input: ArrayLike,
@@ -500,12 +627,20 @@ def bitwise_xor_(input: ArrayLike, other: ArrayLike) -> Tensor:
 def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The products of two stacks of as many matrices."""
 
+def broadcast_to(input: ArrayLike, size: Sequence[int]) -> Tensor:
+    """`expand`, with the size as one sequence."""
+
 def can_cast(from_: DTypeLike, to: DTypeLike) -> builtins.bool:
     """Whether `out=` allows the conversion: bool, integer, float and complex never step down."""
 
 @with_ufunc
 def cast(x: ArrayLike, dtype: DTypeLike, *, out: Out = None) -> Tensor:
     """A copy with each element converted to `dtype`. Floats truncate and integers wrap."""
+
+def cat(
+    tensors: Sequence[ArrayLike], dim: int = 0, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """The arrays joined along `dim`, in their common dtype. Any of shape (0,) are left out."""
 
 @with_ufunc
 def cbrt(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -540,6 +675,11 @@ def cholesky_solve(
 ) -> Tensor:
     """X in AX = `input`, where `input2` is the Cholesky factor of A."""
 
+def chunk(
+    input: ArrayLike, chunks: int, dim: int = 0, *, axis: int | None = None
+) -> tuple[Tensor, ...]:
+    """At most `chunks` views of one length along `dim`, the last perhaps shorter."""
+
 @with_ufunc
 def clamp(
     input: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None, *, out: Out = None
@@ -572,6 +712,11 @@ def clip(
 def clip_(input: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Tensor:
     """`clamp`, written over `input`."""
 
+def clone(input: ArrayLike, *, memory_format: str | None = None, out: Out = None) -> Tensor:
+    """A dense copy that keeps the input's memory order.
+
+    `memory_format` may ask for "contiguous_format", "channels_last" or "channels_last_3d"."""
+
 @with_ufunc
 def clz(x: ArrayLike, *, out: Out = None) -> Tensor:
     """The number of leading zero bits, at the integer's own width."""
@@ -583,6 +728,14 @@ def complex(real: ArrayLike, imag: ArrayLike, *, out: Out = None) -> Tensor:
 @with_ufunc
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
+
+def const_scalar(value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A number as an array of shape (1,), cast to `dtype` if given."""
+
+def constant_pad_nd(
+    input: ArrayLike, pad: Sequence[int], value: builtins.complex = 0, *, out: Out = None
+) -> Tensor:
+    """`input` with margins of `value`. `pad` holds (before, after) widths from the last axis on."""
 
 def conv1d(
     input: ArrayLike,
@@ -647,6 +800,25 @@ def conv_transpose2d(
 ) -> Tensor:
     """The transpose of `conv2d`. The weight is (channels, filters / groups, height, width)."""
 
+def convert_indices_from_coo_to_csr(
+    input: ArrayLike, size: int, *, out_int32: builtins.bool = False, out: Out = None
+) -> Tensor:
+    """Where each of `size` rows starts among sorted row indices, and then their number.
+
+    Unlike torch, this refuses indices that are out of order or out of range."""
+
+def convert_indices_from_csr_to_coo(
+    crow_indices: ArrayLike,
+    col_indices: ArrayLike,
+    *,
+    out_int32: builtins.bool = False,
+    transpose: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """A row of row indices above one of column indices; any batch dims' indices come first.
+
+    Unlike torch, this refuses `crow_indices` that do not rise from 0 to the number of entries."""
+
 def convolution(
     input: ArrayLike,
     weight: ArrayLike,
@@ -661,6 +833,14 @@ def convolution(
     out: Out = None,
 ) -> Tensor:
     """The convolution, forward or transposed, of a batch with one to three axes of space."""
+
+def copy(
+    self: ArrayLike, src: ArrayLike, non_blocking: builtins.bool = False, *, out: Out = None
+) -> Tensor:
+    """`src`, broadcast to the shape of `self` and cast to its dtype. `np.copy` is `clone`."""
+
+def copy_(self: ArrayLike, src: ArrayLike, non_blocking: builtins.bool = False) -> Tensor:
+    """`copy`, written over `self`."""
 
 @with_ufunc
 def copysign(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -759,6 +939,15 @@ def deg2rad(input: ArrayLike, *, out: Out = None) -> Tensor:
 def deg2rad_(input: ArrayLike) -> Tensor:
     """`deg2rad`, written over `input`."""
 
+def detach_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """A copy in C order. NumPy arrays have no gradients to detach from."""
+
+def diag(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
+    """A square matrix with a vector on this diagonal, or a copy of this diagonal of a matrix."""
+
+def diagonal(input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A writable view of the elements `[i, i + offset]` of two axes, on a new last axis."""
+
 def diff(
     input: ArrayLike,
     n: int = 1,
@@ -842,6 +1031,55 @@ def elu_backward(
 ) -> Tensor:
     """`grad_output` times the derivative of `elu`, from its input or from its result."""
 
+def embedding(
+    input: ArrayLike,
+    weight: ArrayLike,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: builtins.bool = False,
+    sparse: builtins.bool = False,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The row of `weight` for each index in `input`. Negative indices are refused.
+
+    With `max_norm`, those rows are first scaled down to that norm, **in `weight` itself**.
+    `padding_idx`, `scale_grad_by_freq` and `sparse` concern gradients, so they change nothing."""
+
+def embedding_bag(
+    input: ArrayLike,
+    weight: ArrayLike,
+    offsets: ArrayLike | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: builtins.bool = False,
+    mode: Literal["sum", "mean", "max"] = "mean",
+    sparse: builtins.bool = False,
+    per_sample_weights: ArrayLike | None = None,
+    include_last_offset: builtins.bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The sum, mean or maximum of the rows of `weight` that each bag of indices names.
+
+    Bags are the rows of a 2-d input, or start at `offsets` in a 1-d one. Indices equal to
+    `padding_idx` are left out, and an empty bag gives zeros. With `max_norm`, the named rows are
+    first scaled down to that norm, **in `weight` itself**. `scale_grad_by_freq` and `sparse`
+    concern gradients, so they change nothing. A maximum is NaN if any of its values is, where
+    torch keeps a NaN only from a bag's first row."""
+
+def empty(
+    *size: int | Sequence[int],
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+) -> Tensor:
+    """An array whose elements are unspecified: `empty(2, 3)` or `empty((2, 3))`."""
+
 @with_ufunc
 def eq(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input == other."""
@@ -873,12 +1111,38 @@ def exp2_(input: ArrayLike) -> Tensor:
 def exp_(input: ArrayLike) -> Tensor:
     """`exp`, written over `input`."""
 
+def expand(self: ArrayLike, *size: int | Sequence[int], implicit: builtins.bool = False) -> Tensor:
+    """A view that repeats axes of length 1 and adds leading ones: `expand(x, 4, -1)`.
+
+    -1 keeps a length. The view is writable if the input is, although its elements share memory."""
+
+def expand_copy(
+    input: ArrayLike, size: Sequence[int], *, implicit: builtins.bool = False, out: Out = None
+) -> Tensor:
+    """`expand`, as a new array in C order."""
+
+def expand_dims(x: ArrayLike, axes: int | Sequence[int]) -> Tensor:
+    """A view with new axes of length 1, which are the `axes` of the result."""
+
 @with_ufunc
 def expm1(input: ArrayLike, *, out: Out = None) -> Tensor:
     """exp(input) - 1, accurate next to zero."""
 
 def expm1_(input: ArrayLike) -> Tensor:
     """`expm1`, written over `input`."""
+
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+) -> Tensor:
+    """An `n` by `m` matrix with ones on its diagonal and zeros elsewhere; square by default."""
 
 def fft_c2r(
     self: ArrayLike,
@@ -902,12 +1166,34 @@ def fft_r2c(
 ) -> Tensor:
     """`rfftn` if `onesided`, else `fftn`. `normalization` 0, 1, 2 divides by 1, sqrt(n), n."""
 
+def fill(input: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
+    """`full_like`. A number must fit the input's dtype, but a 0-d array is cast to it."""
+
+def fill_(input: ArrayLike, value: ArrayLike) -> Tensor:
+    """`fill`, written over `input`."""
+
+def fill_constant(
+    shape: Sequence[int],
+    value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    force_cpu: builtins.bool = False,
+) -> Tensor:
+    """An array of at least one axis that holds `value`, cast to `dtype` if given.
+
+    `force_cpu` has no effect."""
+
 @with_ufunc
 def fix(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The input without its fraction."""
 
 def fix_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
+
+def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """The axes from `start_dim` to `end_dim`, inclusive, merged into one. A view if it can be."""
+
+def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+    """A copy with the order along each of `dims` reversed."""
 
 @with_ufunc
 def floor(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -938,12 +1224,65 @@ def fmod(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def fmod_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`fmod`, written over `input`."""
 
+def fold(
+    input: ArrayLike,
+    output_size: int | Sequence[int],
+    kernel_size: int | Sequence[int],
+    dilation: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    stride: int | Sequence[int] = 1,
+) -> Tensor:
+    """Add columns ([N,] C * taps, windows) into images ([N,] C, *output_size).
+
+    This is the adjoint of `im2col`: where windows overlap, their values are summed. Half types are
+    summed in float32, where torch rounds after each term."""
+
 @with_ufunc
 def frac(input: ArrayLike, *, out: Out = None) -> Tensor:
     """input - trunc(input)."""
 
 def frac_(input: ArrayLike) -> Tensor:
     """`frac`, written over `input`."""
+
+def full(
+    size: Sequence[int],
+    fill_value: ArrayLike,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+) -> Tensor:
+    """An array of one value, which must fit the dtype. A float implies the default dtype."""
+
+def full_like(
+    input: ArrayLike,
+    fill_value: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+    out: Out = None,
+) -> Tensor:
+    """One value with the input's shape, and unless told its dtype and memory order."""
+
+def gather(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    *,
+    sparse_grad: builtins.bool = False,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`input[index[i, j], j]` for dim 0, `input[i, index[i, j]]` for dim 1, and so on.
+
+    The result has the shape of `index`, which is not broadcast. Negative indices are refused."""
 
 @with_ufunc
 def gcd(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -973,6 +1312,22 @@ def gelu_backward(
 
 def glu(input: ArrayLike, dim: int = -1, *, out: Out = None, axis: int | None = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
+
+def grid_sample(
+    input: ArrayLike,
+    grid: ArrayLike,
+    mode: Literal["bilinear", "nearest", "bicubic"] = "bilinear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
+    align_corners: builtins.bool | None = None,
+) -> Tensor:
+    """Sample images (N, C, H, W) at points (N, h, w, 2), or volumes at points (N, d, h, w, 3).
+
+    A point is (x, y) or (x, y, z), innermost axis first. -1 and 1 are the outer edges of the end
+    pixels, or their centres with `align_corners`. "bicubic" is for images only.
+
+    Any coordinate is safe. NaN and infinities give what torch gives: zero, an edge's value or NaN,
+    by mode. Unlike in torch, huge finite coordinates neither overflow nor lose their place in a
+    reflection, and those of half types are scaled in float32."""
 
 def group_norm(
     input: ArrayLike,
@@ -1051,8 +1406,117 @@ def hypot_(input: ArrayLike, other: ArrayLike) -> Tensor:
 def identity(x: ArrayLike, *, out: Out = None) -> Tensor:
     """A copy."""
 
+def im2col(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    dilation: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    stride: int | Sequence[int] = 1,
+) -> Tensor:
+    """The sliding windows of images ([N,] C, H, W), as columns ([N,] C * taps, windows).
+
+    This is `torch.nn.functional.unfold`; our `unfold` is the Tensor method. Padding is zeros."""
+
+def imag(input: ArrayLike) -> Tensor:
+    """A view of the imaginary parts. Real input is an error."""
+
+def index(input: ArrayLike, indices: Sequence[ArrayLike | None], *, out: Out = None) -> Tensor:
+    """`input[indices]` for arrays of integers or bools, with None for a whole axis.
+
+    Negative indices count from the end. As in torch, a uint8 array is a mask."""
+
+def index_add(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike,
+    *,
+    alpha: builtins.complex = 1,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The input with `alpha` times slice `i` of `source` added to slice `index[i]` along `dim`.
+
+    The order of the additions depends on the shapes alone. Negative indices are refused."""
+
+def index_add_(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike,
+    *,
+    alpha: builtins.complex = 1,
+    axis: int | None = None,
+) -> Tensor:
+    """`index_add`, written over `input`."""
+
+def index_copy(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The input with slice `i` of `source` as slice `index[i]` along `dim`.
+
+    Where indices repeat, the last one wins. Negative indices are refused."""
+
+def index_copy_(
+    input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, axis: int | None = None
+) -> Tensor:
+    """`index_copy`, written over `input`."""
+
+def index_put(
+    input: ArrayLike,
+    indices: Sequence[ArrayLike | None],
+    values: ArrayLike,
+    accumulate: builtins.bool = False,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The input with `values`, broadcast, at the elements that `index` would read.
+
+    Where indices repeat, the last one wins, or with `accumulate` all are added to the input."""
+
+def index_put_(
+    input: ArrayLike,
+    indices: Sequence[ArrayLike | None],
+    values: ArrayLike,
+    accumulate: builtins.bool = False,
+) -> Tensor:
+    """`index_put`, written over `input`."""
+
+def index_select(
+    input: ArrayLike, dim: int, index: ArrayLike, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """The slices along `dim` that a 1-d `index` names. Negative indices are refused."""
+
 def inner(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The sum of products over the last axis of both arrays. A 0-d array just multiplies."""
+
+def interpolate(
+    input: ArrayLike,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: Literal[
+        "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic", "lanczos"
+    ] = "nearest",
+    align_corners: builtins.bool | None = None,
+    recompute_scale_factor: builtins.bool | None = None,
+    antialias: builtins.bool = False,
+) -> Tensor:
+    """Resize the one to three axes after (batch, channels), to `size` or by `scale_factor`.
+
+    `align_corners` pins the centres of the end pixels instead of their outer edges. `antialias`
+    widens a bilinear, bicubic or lanczos filter when shrinking, as Pillow does; unlike torch's, it
+    takes half types too. uint8 is resized in torch's fixed-point arithmetic, and saturates. Except
+    in mode "area", channels that are last in memory stay so.
+
+    Positions are rounded to float32 as in torch, but not along axes of over 2**16 elements (2**23
+    in the nearest modes), where that would show. The nearest modes pick the same pixels in every
+    dtype and layout. An axis that does not change is copied, so its infinities do not become NaN."""
 
 def inverse(A: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse of each matrix, by LU with partial pivoting."""
@@ -1072,6 +1536,18 @@ def isclose(
 @with_ufunc
 def isfinite(input: ArrayLike, *, out: Out = None) -> Tensor:
     """Whether the value is neither infinite nor NaN."""
+
+def isin(
+    elements: ArrayLike,
+    test_elements: ArrayLike,
+    *,
+    assume_unique: builtins.bool = False,
+    invert: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """Whether each element equals one of `test_elements`. NaN equals nothing.
+
+    The time is linear in the two sizes whatever the values, so `assume_unique` changes nothing."""
 
 @with_ufunc
 def isinf(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1163,10 +1639,30 @@ def lerp(input: ArrayLike, end: ArrayLike, weight: ArrayLike, *, out: Out = None
 def lerp_(input: ArrayLike, end: ArrayLike, weight: ArrayLike) -> Tensor:
     """`lerp`, written over `input`."""
 
+def lift_fresh_copy(self: ArrayLike, *, out: Out = None) -> Tensor:
+    """A copy in C order."""
+
 def linear(
     input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, out: Out = None
 ) -> Tensor:
     """input @ weight.T + bias."""
+
+def linspace(
+    start: ArrayLike,
+    end: ArrayLike,
+    steps: int,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included.
+
+    They are computed in float64 and rounded once. An integer dtype truncates the ends, and then
+    each element."""
 
 @with_ufunc
 def log(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1286,10 +1782,38 @@ def lt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def lt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`lt`, written over `input`."""
 
+def mH(input: ArrayLike) -> Tensor:
+    """The conjugate transpose of the last two axes.
+
+    Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily."""
+
+def mT(self: ArrayLike) -> Tensor:
+    """A view with the last two axes swapped."""
+
+def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
+    """The input with `value`, a number that its dtype can hold, wherever the mask is true."""
+
+def masked_fill_(input: ArrayLike, mask: ArrayLike, value: ArrayLike) -> Tensor:
+    """`masked_fill`, written over `input`."""
+
+def masked_scatter(
+    input: ArrayLike, mask: ArrayLike, source: ArrayLike, *, out: Out = None
+) -> Tensor:
+    """The input with the source's elements, in C order, at the places where the mask is true."""
+
+def masked_scatter_(input: ArrayLike, mask: ArrayLike, source: ArrayLike) -> Tensor:
+    """`masked_scatter`, written over `input`."""
+
+def masked_select(input: ArrayLike, mask: ArrayLike, *, out: Out = None) -> Tensor:
+    """The elements where the mask is true, as a vector in C order. The two broadcast."""
+
 def matmul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input @ other: matrix products over the last two dimensions, while the others broadcast.
 
     A vector counts as a row on the left and a column on the right, and that dimension is dropped."""
+
+def matrix_H(self: ArrayLike) -> Tensor:
+    """`adjoint` of a single matrix: `Tensor.H`."""
 
 def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
     """The product of `n` copies of each square matrix, or of its inverse if `n` is negative."""
@@ -1305,6 +1829,43 @@ def max(
     keepdims: builtins.bool | None = None,
 ) -> Any:
     """The largest element, (values, indices) along an int `dim`, or `maximum` of two arrays."""
+
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: builtins.bool = False,
+    return_indices: builtins.bool = False,
+) -> Any:
+    """The largest element of each window of an input of ([N,] C, L). See `max_pool2d`."""
+
+def max_pool2d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: builtins.bool = False,
+    return_indices: builtins.bool = False,
+) -> Any:
+    """The largest element of each window of an input of ([N,] C, H, W).
+
+    `stride` defaults to `kernel_size`. A NaN beats every number, and padding never wins.
+    `return_indices` adds each winner's position in its flattened plane: the first of equal values,
+    or the last NaN. Channels-last memory gives channels-last results."""
+
+def max_pool3d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: builtins.bool = False,
+    return_indices: builtins.bool = False,
+) -> Any:
+    """The largest element of each window of an input of ([N,] C, D, H, W). See `max_pool2d`."""
 
 @with_ufunc
 def maximum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1355,6 +1916,16 @@ def mish(input: ArrayLike, inplace: builtins.bool = False, *, out: Out = None) -
 
 def mm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The product of two matrices."""
+
+def moveaxis(
+    input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
+) -> Tensor:
+    """A view with the axes `source` at the places `destination`. The others keep their order."""
+
+def movedim(
+    input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
+) -> Tensor:
+    """A view with the axes `source` at the places `destination`. The others keep their order."""
 
 def mse_loss(
     input: ArrayLike,
@@ -1468,6 +2039,11 @@ def nansum(
 ) -> Tensor:
     """`sum`, with NaN counting as zero."""
 
+def narrow(
+    input: ArrayLike, dim: int, start: int | Tensor, length: int, *, axis: int | None = None
+) -> Tensor:
+    """A view of `length` positions from `start` along `dim`. They must all exist."""
+
 def native_batch_norm_legit_no_training(
     input: ArrayLike,
     weight: ArrayLike | None,
@@ -1549,6 +2125,12 @@ def nll_loss(
 
     `weight` has a factor for each class. The mean is over the weights of the targets that count."""
 
+def nonzero(input: ArrayLike, *, out: Out = None, as_tuple: builtins.bool = False) -> Any:
+    """A row of int64 indices for each nonzero element, in C order; `as_tuple` gives the columns."""
+
+def nonzero_static(input: ArrayLike, *, size: int, fill_value: int = -1, out: Out = None) -> Tensor:
+    """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are lacking."""
+
 def normalize(
     input: ArrayLike,
     p: float = 2.0,
@@ -1571,6 +2153,37 @@ def nuclear_norm(
 ) -> Tensor:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
 
+def numpy_T(self: ArrayLike) -> Tensor:
+    """A view with all axes reversed: `Tensor.T`."""
+
+def one_hot(input: ArrayLike, num_classes: int = -1) -> Tensor:
+    """A new last dim that is 1 at each int64 label and 0 elsewhere.
+
+    By default there is one more class than the largest label."""
+
+def ones(
+    *size: int | Sequence[int],
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+) -> Tensor:
+    """An array of ones, in the default dtype unless told: `ones(2, 3)` or `ones((2, 3))`."""
+
+def ones_like(
+    input: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+) -> Tensor:
+    """Ones with the input's shape, and unless told its dtype and memory order."""
+
 def orgqr(input: ArrayLike, tau: ArrayLike, *, out: Out = None) -> Tensor:
     """The first columns of Q = H_0 H_1 ..., where H_j = I - tau[j] v v^H.
 
@@ -1592,8 +2205,25 @@ def ormqr(
 def outer(input: ArrayLike, vec2: ArrayLike, *, out: Out = None) -> Tensor:
     """The matrix of input[i] * vec2[j]."""
 
+def pad(
+    input: ArrayLike,
+    pad: Sequence[int],
+    mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
+    value: float | None = None,
+) -> Tensor:
+    """`input` with margins. `pad` holds (before, after) widths from the last axis backwards.
+
+    The margins hold `value`, the mirror image without the edge, the edge, or the opposite end.
+    A negative width crops. Unlike torch, every mode takes every dtype and empty leading axes."""
+
 def pdist(input: ArrayLike, p: float = 2.0) -> Tensor:
     """The p-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
+
+def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+    """A view whose axis `i` is the input's axis `dims[i]`."""
+
+def permute_copy(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
+    """`permute`, as a new array in C order."""
 
 @with_ufunc
 def polar(abs: ArrayLike, angle: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1657,6 +2287,12 @@ def rad2deg(input: ArrayLike, *, out: Out = None) -> Tensor:
 def rad2deg_(input: ArrayLike) -> Tensor:
     """`rad2deg`, written over `input`."""
 
+def ravel(input: ArrayLike) -> Tensor:
+    """The elements in C order as a contiguous vector: a view if the input is contiguous."""
+
+def real(input: ArrayLike) -> Tensor:
+    """A view of the real parts. Real input is handed back."""
+
 @with_ufunc
 def reciprocal(input: ArrayLike, *, out: Out = None) -> Tensor:
     """1 / input."""
@@ -1698,6 +2334,32 @@ def renorm_(
 ) -> Tensor:
     """`renorm`, written over `input`."""
 
+def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> Tensor:
+    """The whole array repeated this often along each axis, like `np.tile`.
+
+    Extra counts at the front add axes."""
+
+def repeat_interleave(
+    input: ArrayLike,
+    repeats: ArrayLike | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+    axis: int | None = None,
+) -> Tensor:
+    """Each slice along `dim` repeated, like `np.repeat`: all equally often, or each by its count.
+
+    Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ..."""
+
+def reshape(input: ArrayLike, shape: Sequence[int]) -> Tensor:
+    """The elements in C order, in a shape of which one length may be -1. A view if it can be."""
+
+def resolve_conj(input: ArrayLike) -> Tensor:
+    """The input itself: NumPy arrays are never conjugated lazily."""
+
+def resolve_neg(input: ArrayLike) -> Tensor:
+    """The input itself: NumPy arrays are never negated lazily."""
+
 def result_type(tensor: ArrayLike, other: ArrayLike) -> DType:
     """The dtype that arithmetic on two arrays or numbers gives."""
 
@@ -1710,6 +2372,11 @@ def rms_norm(
     """input / sqrt(mean(input**2) + eps) * weight, over the last dimensions.
 
     `eps` defaults to the machine epsilon of the dtype that the input computes in."""
+
+def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    """A copy with elements moved `shifts` places along `dims`, those at the end to the front.
+
+    Without `dims`, the array is rolled as if it were flat."""
 
 @with_ufunc
 def round(input: ArrayLike, *, decimals: int = 0, out: Out = None) -> Tensor:
@@ -1730,6 +2397,18 @@ def rsub(
     input: ArrayLike, other: ArrayLike, alpha: builtins.complex = 1, *, out: Out = None
 ) -> Tensor:
     """other - alpha * input."""
+
+def scalar_tensor(
+    s: ArrayLike,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+) -> Tensor:
+    """A number as a 0-d array. Even an integer takes the default dtype unless told."""
 
 @with_ufunc
 def scale(
@@ -1759,6 +2438,115 @@ def scaled_dot_product_attention(
     query's own index. A query that sees no key gives zeros. `scale` defaults to one over the root
     of the query's last dim. With `enable_gqa`, runs of query heads (dim -3) share a key and value
     head. `dropout_p` must be 0."""
+
+def scatter(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike | None = None,
+    *,
+    value: builtins.complex | None = None,
+    reduce: Literal["add", "multiply"] | None = None,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The input with `src[i, j]` at `[index[i, j], j]` for dim 0, and likewise for other dims.
+
+    A number, as `src` or `value`, goes to every indexed element. Where indices repeat, the last
+    one wins, unless `reduce` combines them with the input. Negative indices are refused."""
+
+def scatter_(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike | None = None,
+    *,
+    value: builtins.complex | None = None,
+    reduce: Literal["add", "multiply"] | None = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`scatter`, written over `input`."""
+
+def scatter_add(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The input with `src[i, j]` added at `[index[i, j], j]` for dim 0, and so on.
+
+    The order of the additions depends on the shapes alone. Negative indices are refused."""
+
+def scatter_add_(
+    input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike, *, axis: int | None = None
+) -> Tensor:
+    """`scatter_add`, written over `input`."""
+
+def scatter_reduce(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike,
+    reduce: Literal["sum", "prod", "mean", "amax", "amin"],
+    *,
+    include_self: builtins.bool = True,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`scatter_add` with any of five reductions. Without `include_self`, it starts afresh.
+
+    Elements that no index names keep their value. The mean of integers rounds down; unlike
+    torch's, it is summed in 64 bits."""
+
+def scatter_reduce_(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike,
+    reduce: Literal["sum", "prod", "mean", "amax", "amin"],
+    *,
+    include_self: builtins.bool = True,
+    axis: int | None = None,
+) -> Tensor:
+    """`scatter_reduce`, written over `input`."""
+
+def searchsorted(
+    sorted_sequence: ArrayLike,
+    input: ArrayLike,
+    *,
+    out_int32: builtins.bool = False,
+    right: builtins.bool = False,
+    side: Literal["left", "right"] | None = None,
+    out: Out = None,
+    sorter: ArrayLike | None = None,
+) -> Tensor:
+    """Where each value would go in the sequence's last dim: before its equals, or after if `right`.
+
+    A sequence of several dims has a row for each row of the input. `sorter` holds the indices that
+    sort it. NaN is greater than every number, as for `sort`; torch loses its way in a sequence that
+    ends in NaNs."""
+
+def select(input: ArrayLike, dim: int, index: int, *, axis: int | None = None) -> Tensor:
+    """A view of position `index` along `dim`, without that axis."""
+
+def select_copy(
+    input: ArrayLike, dim: int, index: int, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """`select`, as a new array in C order."""
+
+def select_scatter(
+    input: ArrayLike,
+    src: ArrayLike,
+    dim: int,
+    index: int,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """A copy of `input` with `src`, cast to its dtype, at `index` along `dim`."""
 
 @with_ufunc
 def selu(input: ArrayLike, inplace: builtins.bool = False, *, out: Out = None) -> Tensor:
@@ -1817,6 +2605,42 @@ def sinh(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def sinh_(input: ArrayLike) -> Tensor:
     """`sinh`, written over `input`."""
+
+def slice(
+    self: ArrayLike,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+    *,
+    axis: int | None = None,
+) -> Tensor:
+    """The view `start:end:step` along `dim`. Bounds are clamped, and `step` is positive."""
+
+def slice_copy(
+    input: ArrayLike,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`slice`, as a new array in C order."""
+
+def slice_scatter(
+    input: ArrayLike,
+    src: ArrayLike,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """A copy of `input` with `src`, cast to its dtype, at `start:end:step` along `dim`."""
 
 def soft_margin_loss(
     input: ArrayLike,
@@ -1886,6 +2710,32 @@ def sort(
 ) -> ValuesAndIndices:
     """The elements in order along `dim`, and where they came from. Always stable."""
 
+def split(
+    tensor: ArrayLike,
+    split_size_or_sections: int | Sequence[int],
+    dim: int = 0,
+    *,
+    axis: int | None = None,
+) -> tuple[Tensor, ...]:
+    """Views of one length along `dim`, the last perhaps shorter, or of each of the listed lengths.
+
+    NumPy's `split` takes a count or positions instead."""
+
+def split_copy(
+    input: ArrayLike,
+    split_size: int | Sequence[int],
+    dim: int = 0,
+    *,
+    out: Sequence[Tensor] | None = None,
+    axis: int | None = None,
+) -> tuple[Tensor, ...]:
+    """`split`, as new arrays in C order. `out` has an array for each piece."""
+
+def split_with_sizes(
+    input: ArrayLike, split_sizes: Sequence[int], dim: int = 0, *, axis: int | None = None
+) -> tuple[Tensor, ...]:
+    """Views of the listed lengths along `dim`, which must add up to its length."""
+
 @with_ufunc
 def sqrt(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The square root, correctly rounded for real numbers."""
@@ -1899,6 +2749,19 @@ def square(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def square_(input: ArrayLike) -> Tensor:
     """`square`, written over `input`."""
+
+def squeeze(input: ArrayLike, dim: Dims = None, *, axis: Dims | None = None) -> Tensor:
+    """A view without the axes of length 1, or without those among `dim`. Longer ones stay."""
+
+def squeeze_copy(
+    input: ArrayLike, dim: Dims = None, *, out: Out = None, axis: Dims | None = None
+) -> Tensor:
+    """`squeeze`, as a new array in C order."""
+
+def stack(
+    tensors: Sequence[ArrayLike], dim: int = 0, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """Arrays of one shape joined along a new axis at `dim`, in their common dtype."""
 
 def std(
     input: ArrayLike,
@@ -1955,6 +2818,34 @@ def sum(
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
+
+def swapaxes(input: ArrayLike, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, with other names for its arguments."""
+
+def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
+    """A view with two axes swapped. NumPy's `transpose` is `permute`."""
+
+def t(input: ArrayLike) -> Tensor:
+    """A matrix's transpose, as a view. Arrays of fewer dims stay as they are."""
+
+def t_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`t`, as a new array in C order."""
+
+def take(input: ArrayLike, index: ArrayLike, *, out: Out = None) -> Tensor:
+    """The elements at these positions of the flattened input. Negative ones count from the end."""
+
+def take_along_dim(
+    input: ArrayLike,
+    indices: ArrayLike,
+    dim: int | None = None,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`gather` with the other dims broadcast, or on flattened arrays if `dim` is None.
+
+    Along a `dim`, negative indices count from the end. One that is out of range raises, where
+    torch takes it modulo the size."""
 
 @with_ufunc
 def tan(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -2029,6 +2920,24 @@ def topk(
 ) -> ValuesAndIndices:
     """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
 
+def transpose(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
+    """A view with two axes swapped. NumPy's `transpose` is `permute`."""
+
+def transpose_copy(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
+    """`transpose`, as a new array in C order."""
+
+def tril(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
+    """Each matrix with zeros above a diagonal: the main one, or one that far above it."""
+
+def tril_(input: ArrayLike, diagonal: int = 0) -> Tensor:
+    """`tril`, written over `input`."""
+
+def triu(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
+    """Each matrix with zeros below a diagonal: the main one, or one that far above it."""
+
+def triu_(input: ArrayLike, diagonal: int = 0) -> Tensor:
+    """`triu`, written over `input`."""
+
 @with_ufunc
 def true_divide(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input / other."""
@@ -2043,6 +2952,19 @@ def trunc(input: ArrayLike, *, out: Out = None) -> Tensor:
 def trunc_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
 
+def unbind(input: ArrayLike, dim: int = 0, *, axis: int | None = None) -> tuple[Tensor, ...]:
+    """A view of each position along `dim`, without that axis."""
+
+def unbind_copy(
+    input: ArrayLike, dim: int = 0, *, out: Sequence[Tensor] | None = None, axis: int | None = None
+) -> tuple[Tensor, ...]:
+    """`unbind`, as new arrays in C order. `out` has an array for each position."""
+
+def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
+    """A view of windows of `size`, one every `step` along `dimension`, each on a new last axis.
+
+    This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`."""
+
 def unique(
     input: ArrayLike,
     sorted: builtins.bool = True,
@@ -2055,6 +2977,14 @@ def unique(
     """The distinct elements, or slices along `dim`, always sorted. Every NaN is distinct.
 
     On request, a tuple that adds where each input is among them, and how often each occurs."""
+
+def unsqueeze(input: ArrayLike, dim: int, *, axis: int | None = None) -> Tensor:
+    """A view with a new axis of length 1, which is axis `dim` of the result."""
+
+def unsqueeze_copy(
+    input: ArrayLike, dim: int, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """`unsqueeze`, as a new array in C order."""
 
 def var(
     input: ArrayLike,
@@ -2085,6 +3015,31 @@ def var_mean(
 def vdot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """`dot` with the complex conjugate of `input`."""
 
+def view(
+    self: ArrayLike, *size: int | Sequence[int] | DTypeLike, dtype: DTypeLike | None = None
+) -> Tensor:
+    """`reshape` that never copies: `view(x, 2, -1)`. Given a dtype, the same bytes as that type."""
+
+def view_as(self: ArrayLike, other: ArrayLike) -> Tensor:
+    """`view` in the shape of `other`."""
+
+def view_as_complex(input: ArrayLike) -> Tensor:
+    """A view of the pairs along a contiguous last axis as complex numbers.
+
+    float16 gives a new array of complex64, as NumPy has no complex32."""
+
+def view_as_real(input: ArrayLike) -> Tensor:
+    """A view of complex numbers with a new last axis: their real and imaginary parts."""
+
+def view_copy(
+    input: ArrayLike,
+    size: Sequence[int] | DTypeLike | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`view` in a shape or as a dtype, as a new array in C order. Any strides will do."""
+
 @with_ufunc
 def where(
     condition: ArrayLike,
@@ -2094,3 +3049,26 @@ def where(
     out: Out = None,
 ) -> Any:
     """`input` where the condition holds, else `other`. With neither: the true indices."""
+
+def zeros(
+    *size: int | Sequence[int],
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+) -> Tensor:
+    """An array of zeros, in the default dtype unless told: `zeros(2, 3)` or `zeros((2, 3))`."""
+
+def zeros_like(
+    input: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+) -> Tensor:
+    """Zeros with the input's shape, and unless told its dtype and memory order."""

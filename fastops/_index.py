@@ -14,6 +14,7 @@ INDEX = {
         "sub_ subtract subtract_"
     ),
     "attention": ("scaled_dot_product_attention"),
+    "bags": ("embedding_bag"),
     "bitwise": (
         "bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_"
         " bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor "
@@ -34,6 +35,11 @@ INDEX = {
     ),
     "contractions": ("inner tensordot"),
     "convolution": ("conv1d conv2d conv3d conv_transpose1d conv_transpose2d convolution"),
+    "copies": ("clone copy copy_ select_scatter slice_scatter"),
+    "creation": (
+        "assign_value const_scalar empty eye fill fill_ fill_constant full full_like ones "
+        "ones_like scalar_tensor zeros zeros_like"
+    ),
     "cross": ("cross linalg.cross"),
     "differences": ("diff"),
     "distances": ("cdist pdist"),
@@ -52,16 +58,30 @@ INDEX = {
         "fft.fft fft.fftn fft.ifft fft.ifftn fft.irfft fft.irfftn fft.rfft fft.rfftn fft_c2r "
         "fft_r2c"
     ),
+    "gathering": ("embedding gather index_select take take_along_dim"),
     "histograms": ("bincount histc"),
     "hyperbolic": (
         "acosh acosh_ arccosh arccosh_ arcsinh arcsinh_ arctanh arctanh_ asinh asinh_ atanh "
         "atanh_ cosh cosh_ sinh sinh_ tanh tanh_"
     ),
+    "indexing": ("index index_put index_put_"),
+    "joining": ("cat stack"),
     "ldexp": ("ldexp ldexp_"),
     "losses": ("binary_cross_entropy_with_logits l1_loss mse_loss soft_margin_loss"),
+    "masks": (
+        "masked_fill masked_fill_ masked_scatter masked_scatter_ masked_select nonzero "
+        "nonzero_static"
+    ),
     "matrix_functions": ("linalg.cond linalg.matrix_power matrix_power"),
     "norms": ("linalg.norm linalg.vector_norm nuclear_norm"),
     "outer_products": ("addr addr_ kron outer"),
+    "padding": ("constant_pad_nd pad"),
+    "patches": ("fold im2col"),
+    "pooling": (
+        "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool2d "
+        "adaptive_max_pool2d_backward adaptive_max_pool3d adaptive_max_pool3d_backward avg_pool1d"
+        " avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d"
+    ),
     "power": ("cbrt pow pow_ rsqrt rsqrt_ sqrt sqrt_"),
     "products": (
         "addbmm addbmm_ addmm addmm_ addmm_activation addmv addmv_ baddbmm baddbmm_ bmm dot "
@@ -69,17 +89,27 @@ INDEX = {
     ),
     "qr": ("linalg.householder_product linalg.qr orgqr ormqr"),
     "quantiles": ("median nanquantile quantile"),
+    "ranges": ("arange linspace"),
+    "rearranging": ("flip repeat repeat_interleave roll"),
     "rectifiers": (
         "hardshrink hardshrink_backward hardsigmoid hardsigmoid_backward hardswish hardtanh "
         "hardtanh_ leaky_relu leaky_relu_ leaky_relu_backward prelu relu relu6 relu_ softshrink "
         "softshrink_backward threshold threshold_ threshold_backward"
     ),
+    "resampling": ("grid_sample interpolate"),
+    "reshaping": ("expand_dims flatten ravel reshape squeeze unsqueeze view view_as"),
+    "restriding": ("as_strided broadcast_to diagonal expand linalg.diagonal unfold"),
     "rounding": (
         "ceil ceil_ fix fix_ floor floor_ frac frac_ nextafter nextafter_ round round_ "
         "special.round trunc trunc_"
     ),
     "row_norms": ("layer_norm native_layer_norm normalize renorm renorm_ rms_norm"),
     "scans": ("cummax cummin cumprod cumprod_ cumsum cumsum_ logcumsumexp"),
+    "scattering": (
+        "index_add index_add_ index_copy index_copy_ scatter scatter_ scatter_add scatter_add_ "
+        "scatter_reduce scatter_reduce_"
+    ),
+    "searching": ("isin searchsorted"),
     "selection": (
         "clamp clamp_ clamp_max clamp_max_ clamp_min clamp_min_ clip clip_ fmax fmin heaviside "
         "heaviside_ maximum minimum nan_to_num nan_to_num_ where"
@@ -94,12 +124,24 @@ INDEX = {
         "linalg.slogdet linalg.solve linalg.solve_triangular linalg.tensorinv"
     ),
     "sorting": ("argsort msort sort topk"),
+    "sparse_indices": ("convert_indices_from_coo_to_csr convert_indices_from_csr_to_coo one_hot"),
     "spectral": ("linalg.eig linalg.eigh linalg.eigvals linalg.svd"),
+    "splitting": ("chunk narrow select slice split split_with_sizes unbind"),
     "spread": ("logsumexp std std_mean var var_mean"),
     "totals": ("all any count_nonzero mean nanmean nansum prod sum"),
+    "triangles": ("diag tril tril_ triu triu_"),
     "trigonometric": (
         "acos acos_ arccos arccos_ arcsin arcsin_ arctan arctan2 arctan2_ arctan_ asin asin_ atan"
         " atan2 atan2_ atan_ cos cos_ hypot hypot_ sin sin_ tan tan_"
     ),
     "unique": ("unique"),
+    "view_copies": (
+        "alias_copy as_strided_copy detach_copy expand_copy lift_fresh_copy permute_copy "
+        "select_copy slice_copy split_copy squeeze_copy t_copy transpose_copy unbind_copy "
+        "unsqueeze_copy view_copy"
+    ),
+    "views": (
+        "adjoint alias imag mH mT matrix_H moveaxis movedim numpy_T permute real resolve_conj "
+        "resolve_neg swapaxes swapdims t transpose view_as_complex view_as_real"
+    ),
 }

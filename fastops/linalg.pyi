@@ -26,6 +26,9 @@ def cross(
 def det(A: ArrayLike, *, out: Out = None) -> Tensor:
     """The determinant of each matrix. The product of the pivots does not overflow on the way."""
 
+def diagonal(A: ArrayLike, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """`diagonal`, by default of the last two axes."""
+
 def eig(input: ArrayLike, *, out: Sequence[Tensor] | None = None) -> EigResult:
     """The complex eigenvalues of square matrices, in no order, and unit eigenvectors as columns."""
 
