@@ -41,7 +41,8 @@ def samples(row, info):
     supported = [x for x in TORCH_DTYPES if torch_dtype(x) in info.supported_dtypes("cpu")]
     assert supported
     for dtype in supported:
-        for sample in info.sample_inputs("cpu", torch_dtype(dtype)):
+        torch.manual_seed(0)  # `sample_inputs` would walk the stack and seed anew for each sample
+        for sample in info.sample_inputs_func(info, "cpu", torch_dtype(dtype), False):
             yield dtype, *_arguments(row, sample)
 
 

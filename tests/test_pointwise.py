@@ -58,7 +58,7 @@ def arrays_changed(arguments, change):
 
 def test_the_registry_follows_the_catalogue():
     registered = {name for name, entry in OPS.items() if not entry.in_place_of}
-    assert {*POINTWISE, *family("reduction", "linalg", "fft")} <= registered <= set(ROWS)
+    assert registered == set(ROWS)
 
 
 @pytest.mark.parametrize("name", OPS)
