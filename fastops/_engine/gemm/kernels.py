@@ -56,7 +56,9 @@ def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Point
     span, adds = vectors * width, job.prior.address != 0
     panel = Pointer.at(job.b.address, dtype) + col * job.depth
     rows_left, cols_left = at_most(job.rows - row, rows), at_most(job.cols - col, span)
-    unroll = 1 if has_32_registers() or dtype in dt.COMPLEX else 4  # small tiles feel the loop
+    unroll = (
+        1 if dtype in dt.COMPLEX else 2 if has_32_registers() else 4
+    )  # small tiles feel the loop
     whole = (rows_left == rows) & (cols_left == span)
 
     def a(k: Lanes, line: int) -> Number:
@@ -67,6 +69,10 @@ def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Point
         if vector * width * dtype.itemsize % CACHE_LINE == 0:
             first.plus_bytes(_PANEL_BYTES_AHEAD).prefetch(width)
         return load_planar(first)
+
+    def fetch_next_rows(k: Lanes) -> None:
+        """In a network `a` is seldom in this core's cache, and its rows are too short to stream."""
+        (job.a.row(row + rows + ((k >> unroll.bit_length() - 1) & 7), dtype) + k).prefetch()
 
     def at(matrix: Matrix, line: Lanes | int, offset: Lanes | int) -> Pointer:
         return matrix.row(row + line, dtype) + col + offset
@@ -84,7 +90,7 @@ def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Point
                 spilled[line * span + vector * width] = value
 
     def compute(count: int) -> None:
-        sums = accumulate(job.depth, a, b, rows, count, unroll=unroll)
+        sums = accumulate(job.depth, a, b, rows, count, unroll=unroll, each_trip=fetch_next_rows)
         if count < vectors:
             return spill(sums)
         choose(

@@ -56,6 +56,7 @@ def accumulate(
     vectors: int,
     start: Sequence[Sequence[Number]] | None = None,
     unroll: int = 1,
+    each_trip: Callable[[Lanes], None] = lambda k: None,
 ) -> list[list[Number]]:
     """start[row][vector] plus a(k, row) * b(k, vector) for each k below `depth`, in that order.
 
@@ -74,6 +75,7 @@ def accumulate(
 
     whole = depth if unroll == 1 else depth - depth % unroll
     for k in steps(0, whole, unroll):
+        each_trip(k)
         for offset in range(unroll):
             add(k + offset)
     if unroll > 1:
