@@ -1,8 +1,9 @@
-"""The error function."""
+"""The error function, the normal distribution and their inverses."""
 
 from fastops._ops.define import pointwise
 from fastops._promotion import REAL_TO_FLOAT
 from fastops._simd import erf as simd
+from fastops._simd import normal, quantile
 from fastops._simd.lanes import Lanes
 
 
@@ -10,3 +11,43 @@ from fastops._simd.lanes import Lanes
 def erf(input: Lanes) -> Lanes:
     """The integral of 2 exp(-t**2) / sqrt(pi) from 0 to `input`."""
     return simd.erf(input)
+
+
+@pointwise(REAL_TO_FLOAT, aliases=["special.erfc"], twin=True, max_ulp=7)
+def erfc(input: Lanes) -> Lanes:
+    """1 - erf(input), accurate until it underflows."""
+    return normal.erfc(input)
+
+
+@pointwise(REAL_TO_FLOAT, name="special.erfcx", max_ulp=7)
+def erfcx(input: Lanes) -> Lanes:
+    """exp(input**2) erfc(input), which falls only like 1 / input."""
+    return normal.erfcx(input)
+
+
+@pointwise(REAL_TO_FLOAT, aliases=["special.erfinv"], twin=True, max_ulp=5)
+def erfinv(input: Lanes) -> Lanes:
+    """The inverse of `erf`: infinite at -1 and 1, and NaN beyond them."""
+    return quantile.erfinv(input)
+
+
+@pointwise(REAL_TO_FLOAT, name="special.ndtr", max_ulp=7)
+def ndtr(input: Lanes) -> Lanes:
+    """The probability that a standard normal variable is below `input`.
+
+    The left tail is accurate until it underflows. torch's loses digits, and is 0 from about -8.4
+    on (-5.5 in float32).
+    """
+    return normal.ndtr(input)
+
+
+@pointwise(REAL_TO_FLOAT, name="special.log_ndtr", max_ulp=7)
+def log_ndtr(input: Lanes) -> Lanes:
+    """log(ndtr(input)), accurate also where `ndtr` rounds to 0 or 1."""
+    return normal.log_ndtr(input)
+
+
+@pointwise(REAL_TO_FLOAT, name="special.ndtri", max_ulp=6)
+def ndtri(input: Lanes) -> Lanes:
+    """The inverse of `ndtr`: -inf at 0, inf at 1, and NaN outside them."""
+    return quantile.ndtri(input)
