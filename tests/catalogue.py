@@ -35,4 +35,4 @@ def family(*names):
     return [name for name, row in ROWS.items() if row.family in names]
 
 
-POINTWISE = [*family("elementwise", "comparison", "activation"), "erf", "special.erf"]
+POINTWISE = family("elementwise", "comparison", "activation", "special")

@@ -31,8 +31,8 @@ def each_opinfo(names, with_errors=False):
 
 def _arguments(row, sample):
     values = [sample.input, *sample.args]
-    if row.name == "where" and len(values) == 3:
-        values[:2] = values[1::-1]
+    if (row.name == "where" and len(values) == 3) or row.name.endswith("polygamma"):
+        values[:2] = values[1::-1]  # op_db always puts the tensor first
     return to_numpy(values), to_numpy(sample.kwargs)
 
 

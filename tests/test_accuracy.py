@@ -19,7 +19,7 @@ def test_every_bound_has_a_reference():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_error_is_within_the_bound(name, dtype):
     error, arguments = accuracy.worst(name, accuracy.samples(name, dtype, 2000))
-    assert error <= accuracy.entry(name).max_ulp, f"at {arguments.tolist()}"
+    assert error <= accuracy.bound(name, dtype), f"at {arguments.tolist()}"
 
 
 def test_selu_overflows_with_its_exact_value():

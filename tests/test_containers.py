@@ -45,14 +45,18 @@ def test_every_pointwise_op_keeps_each_container(name):
     except TypeError:
         arguments = sample_arguments(name, lambda i: np.arange(1, 10, dtype="i4"))
         want = op(*arguments)
-    labels = list("abcdefghi")
-    series = op(pd.Series(arguments[0], labels, name="n"), *arguments[1:])
+    labels, at = list("abcdefghi"), int(name == "polygamma")
+
+    def with_first_operand(wrap):
+        return op(*arguments[:at], wrap(arguments[at]), *arguments[at + 1 :])
+
+    series = with_first_operand(lambda x: pd.Series(x, labels, name="n"))
     assert (series.name, series.index.tolist()) == ("n", labels)
     assert_same_bits(series.to_numpy(), want)
-    array = op(xr.DataArray(arguments[0], {"t": labels}), *arguments[1:])
+    array = with_first_operand(lambda x: xr.DataArray(x, {"t": labels}))
     assert array.t.values.tolist() == labels
     assert_same_bits(array.values, want)
-    assert_same_bits(computed(op(da.from_array(arguments[0], 4), *arguments[1:])), want)
+    assert_same_bits(computed(with_first_operand(lambda x: da.from_array(x, 4))), want)
 
 
 def test_pandas_labels_align():

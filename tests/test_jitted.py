@@ -9,10 +9,14 @@ from support import assert_same_bits, random, special_values
 
 import fastops as fo
 from fastops._registry import OPS
+from fastops._samples import sample_arguments
 from fastops._simd import target
 
+WITH_AN_ORDER = ("polygamma", "mvlgamma")
 INEXACT = [
-    name for name, entry in OPS.items() if entry.max_ulp and not entry.alias_of and name != "glu"
+    name
+    for name, entry in OPS.items()
+    if entry.max_ulp and not entry.alias_of and name not in ("glu", *WITH_AN_ORDER)
 ]
 
 
@@ -30,7 +34,7 @@ def mapped(op, **options):
 def test_has_the_ops_bits(name):
     op = OPS[name].function
     x = np.concatenate([random("f4", 200), special_values("f4")])
-    if name in ("pow", "atan2", "hypot", "logaddexp", "logaddexp2"):
+    if len(sample_arguments(name, lambda _: x)) == 2:
         loop = numba.njit(lambda x: np.array([op(x[i], x[-1 - i]) for i in range(x.size)]))
         assert_same_bits(loop(x), op(x, x[::-1]))
     else:

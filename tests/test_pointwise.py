@@ -51,8 +51,12 @@ def usual_dtype(name):
     return dt.FLOAT32 if takes(name, dt.FLOAT32) else dt.INT32
 
 
+def first_array(arguments):
+    return next(x for x in arguments if isinstance(x, np.ndarray))
+
+
 def arrays_changed(arguments, change):
-    size = len(arguments[0])
+    size = len(first_array(arguments))
     return [change(x) if isinstance(x, np.ndarray) and len(x) == size else x for x in arguments]
 
 
@@ -158,9 +162,10 @@ def test_has_an_in_place_twin_where_torch_does(name):
     if hasattr(fo, f"{name}_"):
         original = OPS[name].alias_of or name
         arguments = sample(original, usual_dtype(original))
-        want = ROWS[name].ours(*arguments).astype(arguments[0].dtype)
-        assert getattr(fo, f"{name}_")(*arguments) is arguments[0]
-        assert_same_bits(arguments[0], want)
+        target = first_array(arguments)
+        want = ROWS[name].ours(*arguments).astype(target.dtype)
+        assert getattr(fo, f"{name}_")(*arguments) is target
+        assert_same_bits(target, want)
 
 
 @each_op
@@ -184,7 +189,7 @@ def test_ufunc_has_the_ops_bits_and_never_warns(name):
     for dtype in (dtype for dtype in DTYPES if dtype not in dt.HALF and takes(name, dtype)):
         arguments = sample(name, dtype)
         if dtype in dt.FLOATING and name != "where":
-            arguments[0][: special_values(dtype).size] = special_values(dtype)
+            first_array(arguments)[: special_values(dtype).size] = special_values(dtype)
         if not all(isinstance(x, np.ndarray) for x in arguments):
             assert op.ufunc.nin >= sum(isinstance(x, np.ndarray) for x in arguments)
             continue

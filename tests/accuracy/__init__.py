@@ -27,7 +27,21 @@ def entry(name):
 def function(name):
     if name == "glu":  # its two arguments are the halves of one array
         return lambda *halves, out=None: OPS[name].function(np.concatenate(halves), out=out)
-    return functools.partial(entry(name).function, **REFERENCES[name].keywords)
+    return with_settings(entry(name).function, name)
+
+
+def with_settings(op, name):
+    """`op` as a function of its operands. polygamma's one setting comes before them."""
+    keywords = REFERENCES[name].keywords
+    if name.startswith("polygamma") and keywords:
+        return functools.partial(op, keywords["n"])
+    return functools.partial(op, **keywords)
+
+
+def bound(name, dtype):
+    """The promise, in ULP."""
+    bounds = REFERENCES[name].bounds
+    return bounds[np.dtype(dtype) == np.float64] if bounds else entry(name).max_ulp
 
 
 def landmarks(dtype):

@@ -31,6 +31,7 @@ class Reference:
     arity: int = 1
     keywords: dict = dataclasses.field(default_factory=dict)
     scale: Callable | None = None  # a magnitude whose ULP is the unit, if above the result's
+    bounds: tuple[float, float] | None = None  # ULP in float32 and float64, if not the op's own
 
     def __call__(self, *arguments):
         if not all(x and math.isfinite(x) for x in arguments):
