@@ -14,9 +14,9 @@ SLOPE_AT_TWO = 1 - mp.euler
 
 
 @functools.cache
-def without_roots(t: Real) -> Real:
-    """lgamma(y) / ((y - 1) (y - 2)) at y = 2 + t."""
-    return mp.loggamma(2 + t) / (t * (t + 1))
+def without_roots(u: Real) -> Real:
+    """lgamma(y) / ((y - 1) (y - 2)) at y = 1 + u. In u, a fit's terms all have one sign."""
+    return mp.loggamma(1 + u) / (u * (u - 1))
 
 
 @functools.cache
@@ -27,15 +27,13 @@ def stirling_rest(z: Real) -> Real:
 
 
 def lgamma_constants(p: Precision, degrees: tuple[int, int], stirling_degree: int) -> Constants:
-    slope = rounded(SLOPE_AT_TWO, p.bits)
-    yield f"SLOPE_AT_TWO_{p.name}", slope
     middle = rational(
-        lambda t: (without_roots(t) - SLOPE_AT_TWO) / t,
-        -1,
-        STIRLING_START - 2,
+        lambda u: (without_roots(u) - SLOPE_AT_TWO) / (u - 1),
+        0,
+        STIRLING_START - 1,
         degrees,
         p,
-        lambda t: t / without_roots(t),
+        lambda u: (u - 1) / without_roots(u),
     )
     yield f"MIDDLE_{p.name}", middle
     end, least = STIRLING_START**-2, mp.loggamma(STIRLING_START)
@@ -75,19 +73,20 @@ def reflection_constants(p: Precision, sine_degree: int, cotangent_degree: int) 
     """Both are in z = r**2, for |r| <= 1/2."""
 
     def cotangent(z: Real) -> Real:
-        """pi r cot(pi r), without its root."""
+        """The C in pi cot(pi r) = 1 / r + r C(z)."""
         angle = mp.pi * mp.sqrt(z)
-        return angle * mp.cot(angle) / (0.25 - z)
+        return (angle * mp.cot(angle) - 1) / z
 
     sinc = polynomial(lambda z: mp.sincpi(mp.sqrt(z)), 0, 0.25, sine_degree, p, fixed=[1])
     yield f"SINC_{p.name}", sinc
-    yield f"COTANGENT_{p.name}", polynomial(cotangent, 0, 0.25, cotangent_degree, p, fixed=[4])
+    yield f"COTANGENT_{p.name}", polynomial(cotangent, 0, 0.25, cotangent_degree, p)
 
 
 def constants() -> Constants:
     yield "STIRLING_START", STIRLING_START
     yield "LOG_START_OVER_E", mp.log(STIRLING_START) - 1
     yield "STIRLING_CONSTANT", (mp.log(2 * mp.pi) - 1) / 2
+    yield "SLOPE_AT_TWO", SLOPE_AT_TWO
     yield "LOG_PI", mp.log(mp.pi)
     yield from lgamma_constants(F32, (3, 3), 1)
     yield from lgamma_constants(F64, (7, 7), 7)

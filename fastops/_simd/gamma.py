@@ -17,6 +17,7 @@ from fastops._simd.lanes import (
     by_precision,
     fma,
     isfinite,
+    isnan,
     rint,
     where,
 )
@@ -50,16 +51,16 @@ def _lgamma(x: Lanes, gap: Lanes) -> Lanes:
 def _lgamma_from_one(a: Lanes) -> tuple[Lanes, Lanes]:
     """lgamma(y), where y is 1 + a for a < 1 and otherwise a. Also log(a), for a < 1 only.
 
-    Below 4 it is (y - 1) (y - 2) R(y - 2), with a rational R, so both roots are exact. From there
+    Below 4 it is (y - 1) (y - 2) R(y), with a rational R, so both roots are exact. From there
     it is Stirling's (y - 1/2) log(y / e) + c + S(1 / y**2) / y. The two share their division.
     """
     small, large = a < 1, a >= fits.STIRLING_START
     from_one = where(small, a, a - 1)
     from_two = from_one - 1
     above, below = by_precision(a, fits.MIDDLE_F32, fits.MIDDLE_F64)
-    quotient = where(large, 1, horner(from_two, above)) / where(large, a, horner(from_two, below))
-    slope = by_precision(a, fits.SLOPE_AT_TWO_F32, fits.SLOPE_AT_TWO_F64)
-    middle = fma(from_one * from_two, fma(from_two, quotient, slope), 0)  # +0 at the roots
+    quotient = where(large, 1, horner(from_one, above)) / where(large, a, horner(from_one, below))
+    factor = fma(from_two, quotient, fits.SLOPE_AT_TWO)
+    middle = fma(from_one * from_two, factor, 0)  # +0 at the roots
 
     # log(a) - 1 would cancel, but log(a / 4) + log(4 / e) does not.
     logarithm = log(a * where(large, a.like(1 / fits.STIRLING_START), 1))
@@ -84,19 +85,23 @@ def multivariate_lgamma(x: Lanes, p: Lanes) -> Lanes:
         sums.value = select(shift.value < end, (total, lost + error), sums.value)
         shift.value, gaps.value = shift.value + 0.5, (next_gap, this_gap)
     total, lost = sums.value
-    return where(isfinite(total), total + lost, total)
+    # A term overflows to -inf only where another is at a pole, which outweighs it.
+    return where(isfinite(total), total + lost, where(isnan(x), x, np.inf))
 
 
 def digamma(x: Lanes) -> Lanes:
-    """For x < 0, digamma(x) = digamma(1 - x) - pi cot(pi r), where r = x - rint(x)."""
+    """For x < 0 it is digamma(1 - x) - pi cot(pi r), where r = x - rint(x).
+
+    That last term is 1 / r + r C(r**2), for the polynomial COTANGENT.
+    """
     negative = x < 0
     value = _positive_digamma(where(negative, 1 - x, x))
 
     def reflected() -> Lanes:
         r = x - rint(x)
         fit = by_precision(x, fits.COTANGENT_F32, fits.COTANGENT_F64)
-        cotangent = fma(-r, r, 0.25) * split_horner(padded_square(r), fit) / r
-        return where(r == 0, np.nan, value - cotangent)
+        smooth = fma(-r, split_horner(padded_square(r), fit), value)
+        return where(r == 0, np.nan, smooth - 1 / r)
 
     return patch(value, negative, reflected)
 
