@@ -1,0 +1,78 @@
+"""The Hurwitz zeta function and the polygamma functions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import Kind
+from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
+from fastops._promotion import REAL_TO_FLOAT, Typing
+from fastops._registry import Entry, register
+from fastops._simd import zeta as simd
+from fastops._simd.flow import patch
+from fastops._simd.gamma import digamma
+from fastops._simd.lanes import Lanes, rint, where
+
+_HIGHEST_ORDER = 2**53  # the kernels hold n in a float64
+
+
+@pointwise(REAL_TO_FLOAT, name="special.zeta", max_ulp=4096)
+def zeta(input: Lanes, other: Lanes) -> Lanes:
+    """The Hurwitz zeta function: the sum of (other + k)**-input over k = 0, 1, 2, ...
+
+    It is NaN for `input` < 1, and inf for `input` = 1 and where `other` is 0 or a negative integer.
+    Any other negative `other` needs a whole `input`. If that is odd, the terms cancel near the
+    half-integers, and the error is relative to the largest of them. Where torch gives NaN for
+    an infinite argument, this gives the limit. The relative error in float64 is under 1e-12, and
+    float32 is within 1 ULP.
+    """
+    return simd.zeta(input, other)
+
+
+def _promote_input(name: str, kinds: Sequence[Kind]) -> Typing:
+    """The order takes no part in promotion."""
+    typing = REAL_TO_FLOAT(name, kinds[1:])
+    return typing._replace(inputs=(dt.FLOAT64, *typing.inputs))
+
+
+_polygamma_kernel = kernel("polygamma", _promote_input)
+_LOW_ORDERS = {
+    0: _polygamma_kernel(lambda n, input: digamma(input)),
+    1: _polygamma_kernel(lambda n, input: simd.trigamma(input)),
+}
+_higher_order = _polygamma_kernel(lambda n, input: simd.polygamma(n, input))
+
+
+@_polygamma_kernel
+def _any_order(n: Lanes, input: Lanes) -> Lanes:
+    """For the ufunc, in which n is data."""
+    value = patch(digamma(input), n == 1, lambda: simd.trigamma(input))
+    value = patch(value, n > 1, lambda: simd.polygamma(n, input))
+    return where((n >= 0) & (n <= _HIGHEST_ORDER) & (rint(n) == n), value, np.nan)
+
+
+@operator(_any_order, aliases=["special.polygamma"], max_ulp=4096)
+def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
+
+    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers. Orders 0 and 1 are within
+    8 ULP, and the others as accurate as `special.zeta`. Even orders have a root near each negative
+    half-integer, where the error is relative to n! 2**(n + 1). Unlike in torch, orders above 170
+    do not overflow unless the result does.
+    """
+    if not isinstance(n, int | np.integer) or isinstance(n, bool):
+        raise TypeError(f"polygamma: n must be an integer, got {n!r}")
+    if not 0 <= n <= _HIGHEST_ORDER:
+        raise ValueError(f"polygamma: n must be between 0 and 2**53, got {n}")
+    return _LOW_ORDERS.get(n, _higher_order).run(n, input, out=out)
+
+
+def polygamma_(n: int, input: ArrayLike) -> Tensor:
+    """`polygamma`, written over `input`."""
+    return polygamma(n, input, out=input)
+
+
+# The usual twin would write over the first argument.
+polygamma_.__module__ = "fastops"
+register(Entry("polygamma_", polygamma_, in_place_of="polygamma"))
