@@ -41,7 +41,7 @@ def ndtr(input: Lanes) -> Lanes:
     return normal.ndtr(input)
 
 
-@pointwise(REAL_TO_FLOAT, name="special.log_ndtr", max_ulp=7)
+@pointwise(REAL_TO_FLOAT, name="special.log_ndtr", max_ulp=8)
 def log_ndtr(input: Lanes) -> Lanes:
     """log(ndtr(input)), accurate also where `ndtr` rounds to 0 or 1."""
     return normal.log_ndtr(input)

@@ -1,11 +1,16 @@
 """Tails that fall like exp(-a**2), as a bell curve times a rational function."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastops._simd.lanes import Lanes, at_most, fma
+from fastops._dtypes import FLOAT32
+from fastops._simd.flow import choose
+from fastops._simd.lanes import Lanes, any_lane, at_most, fma, where
 from fastops._simd.logistic import HEADROOM, exponent_field, rounder
 from fastops._simd.polynomial import horner
+
+_NORMAL_HALVINGS = 120  # of the bell, before which a float32 tail is not subnormal
 
 
 class Tail(NamedTuple):
@@ -16,6 +21,21 @@ class Tail(NamedTuple):
     drift: float  # what the cut adds to log(2) / step. R makes up for it
     bell_fit: Sequence[float]  # 2**(-r / step) for |r| <= step / 2
     ratio_fit: Sequence[Sequence[float]]  # R's numerator and denominator
+
+    def at(self, x: Lanes) -> Lanes:
+        """f(|x|)."""
+        a = self.distance(x)
+        bell = self.bell(a)
+        if x.dtype != FLOAT32:
+            return bell * self.ratio(a)
+        # In float32, ordinary data reaches the subnormals, where x86 multiplies very slowly.
+        ratio = self.ratio(a, scale=1)
+        return choose(
+            any_lane(a > math.sqrt(_NORMAL_HALVINGS * self.step)),
+            lambda: _without_headroom(bell * ratio),
+            lambda: bell * ratio * 2.0**-HEADROOM,
+            likely=False,
+        )
 
     def distance(self, x: Lanes) -> Lanes:
         """|x|, held within the reach of the other methods."""
@@ -36,6 +56,17 @@ class Tail(NamedTuple):
         """R(a) times a power of two, by default the one that makes it f(a) / bell(a)."""
         above, below = self.ratio_fit
         return _even_and_odd(a, [c * scale for c in above]) / _even_and_odd(a, below)
+
+
+def _without_headroom(y: Lanes) -> Lanes:
+    """y * 2**-HEADROOM for a float32 y >= 0, with no subnormal product.
+
+    Adding the least normal number rounds a subnormal and leaves its bits in the significand.
+    """
+    least = 2.0**-126
+    subnormal = y < least * 2.0**HEADROOM
+    lifted = fma(y, 2.0**-HEADROOM, where(subnormal, y.like(least), 0))
+    return where(subnormal, lifted.bits - y.like(least).bits, lifted.bits).view(y.dtype)
 
 
 def _even_and_odd(a: Lanes, coefficients: Sequence[float]) -> Lanes:

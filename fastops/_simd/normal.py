@@ -27,17 +27,13 @@ _NORMAL = (  # Phi(-a). In float32 the fits are two terms longer than gelu's
 
 def erfc(x: Lanes) -> Lanes:
     """The tail at |x|, or 2 minus that for a negative x."""
-    tail = by_precision(x, *_ERFC)
-    a = tail.distance(x)
-    beyond = tail.bell(a) * tail.ratio(a)
+    beyond = by_precision(x, *_ERFC).at(x)
     return where(x < 0, 2 - beyond, beyond)
 
 
 def ndtr(x: Lanes) -> Lanes:
     """The tail at |x|, or 1 minus that for a positive x."""
-    tail = by_precision(x, *_NORMAL)
-    a = tail.distance(x)
-    beyond = tail.bell(a) * tail.ratio(a)
+    beyond = by_precision(x, *_NORMAL).at(x)
     return where(x > 0, 1 - beyond, beyond)
 
 

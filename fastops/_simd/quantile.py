@@ -1,7 +1,7 @@
 """The inverses of erf and of the normal distribution. Fits: ci/fits/quantile.py."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from fastops._simd.coefficients import quantile as fit
 from fastops._simd.flow import patch
@@ -9,37 +9,34 @@ from fastops._simd.lanes import Lanes, at_most, by_precision, copysign, fma, sqr
 from fastops._simd.logarithm import log
 from fastops._simd.polynomial import horner
 
-_ROOT_TWO = math.sqrt(2)
-
 
 def erfinv(x: Lanes) -> Lanes:
-    w = -log(fma(-x, x, 1))
-    return patch(x * _centre(w), w > fit.CENTRE_END, lambda: copysign(_tail(1 - abs(x)), x))
+    return _scaled_erfinv(1, x, fma(-x, x, 1), lambda: fma(abs(x), -0.5, 0.5))
 
 
 def ndtri(p: Lanes) -> Lanes:
-    """sqrt(2) erfinv(x) for x = 2 p - 1. 1 - x**2 and 1 - |x| come from p, which has the digits."""
-    w = -log(4 * fma(-p, p, p))
-    scaled = fma(p, 2 * _ROOT_TWO, -_ROOT_TWO)
-
-    def tail() -> Lanes:
-        return copysign(_ROOT_TWO * _tail(2 * at_most(p, 1 - p)), scaled)
-
-    return patch(scaled * _centre(w), w > fit.CENTRE_END, tail)
+    """sqrt(2) erfinv(2 p - 1)."""
+    gain = math.sqrt(2)
+    scaled = fma(p, 2 * gain, -gain)
+    return _scaled_erfinv(gain, scaled, 4 * fma(-p, p, p), lambda: at_most(p, 1 - p))
 
 
-def _centre(w: Lanes) -> Lanes:
-    """erfinv(x) / x = sqrt(pi) / 2 + w R(w), where w = -log(1 - x**2)."""
-    return fma(w, _rational(w, by_precision(w, fit.CENTRE_F32, fit.CENTRE_F64)), fit.CENTRE_START)
+def _scaled_erfinv(gain: float, scaled: Lanes, gap: Lanes, beyond: Callable[[], Lanes]) -> Lanes:
+    """gain erfinv(x), from gain x, the gap 1 - x**2 and the probability h = (1 - |x|) / 2.
 
+    In the centre, erfinv(x) = x (sqrt(pi) / 2 + w R(w)), where w = -log(gap). In the tails its size
+    is s + R(s - TAIL_START), where s**2 = -log(2 h) = w + log(2) + log(1 - h). The two share the
+    logarithm and the division.
+    """
+    w = -log(gap)
+    above, below = by_precision(w, fit.CENTRE_F32, fit.CENTRE_F64)
+    centre = scaled, w.like(fit.CENTRE_START), w * horner(w, above), horner(w, below)
 
-def _tail(rest: Lanes) -> Lanes:
-    """erfinv(1 - rest) = s + R(s - TAIL_START), where s = sqrt(-log(rest))."""
-    s = sqrt(-log(rest))
-    offset = at_most(s - fit.TAIL_START, 25)  # binds only at the pole, where R would be NaN
-    return s + _rational(offset, by_precision(s, fit.TAIL_F32, fit.TAIL_F64))
+    def tail() -> tuple[Lanes, Lanes, Lanes, Lanes]:
+        s = sqrt(w + horner(beyond(), [math.log(2), -1, -1 / 2, -1 / 3]))
+        offset = at_most(s - fit.TAIL_START, 25)  # binds only at the pole, where R would be NaN
+        above, below = by_precision(w, fit.TAIL_F32, fit.TAIL_F64)
+        return copysign(gain, scaled), s, horner(offset, above), horner(offset, below)
 
-
-def _rational(x: Lanes, coefficients: Sequence[Sequence[float]]) -> Lanes:
-    above, below = coefficients
-    return horner(x, above) / horner(x, below)
+    factor, start, numerator, denominator = patch(centre, w > fit.CENTRE_END, tail)
+    return factor * (start + numerator / denominator)
