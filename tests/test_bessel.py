@@ -58,6 +58,7 @@ def test_complex_sinc(dtype):
     samplers = (
         *COMMON_PAIRS,
         pairs(binades(-18, -4)),
+        pairs(accuracy.bessel.losing_fractions, between(-2, 2)),
         pairs(near(1, 2, 7), binades(-60, 0)),
         pairs(between(-9, 9), between(overflow, overflow + 4)),
         pairs(bit_patterns, between(overflow, 2.1 * overflow)),

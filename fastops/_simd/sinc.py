@@ -62,10 +62,11 @@ def complex_sinc(z: Complex) -> Complex:
 def _reduce(a: Lanes) -> tuple[Lanes, Lanes]:
     """(-1)**n and r, for a = n + r >= 0 with |r| <= 1/2. r is 0 for a huge or infinite a."""
     whole = 2.0 ** np.finfo(a.dtype).nmant  # from here on, every float is an integer
-    a = at_most(a, whole)
-    shifted = a + whole
+    a = at_most(a, 2 * whole)  # and from here on, an even one
+    shifter = where(a < whole, a.like(whole), 0)
+    shifted = a + shifter
     sign = (shifted.bits << (8 * a.dtype.itemsize - 1)) | a.like(1).bits
-    return sign.view(a.dtype), a - (shifted - whole)
+    return sign.view(a.dtype), a - (shifted - shifter)
 
 
 def _central(r: Lanes) -> Lanes:
