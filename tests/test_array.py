@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from numpy_door import NUMPY_DTYPES, NUMPY_UFUNCS, compare, floor_for, operand_sets, outcome_of
-from support import random
+from support import assert_same_bits, grid, random, special_values
 
 import fastops as fo
 from fastops._interop import functions, routes, ufunc_calls
@@ -41,8 +41,11 @@ def test_every_ufunc(ufunc, kernel_runs):
     assert bool(kernel_runs) == bool(route)
 
 
-@pytest.mark.parametrize("name", routes.SCIPY_ROUTES)
-def test_scipys_ufuncs(name, kernel_runs):
+ELEMENTARY_IN_SCIPY = ("erf", "cbrt", "exp2", "expm1", "log1p", "expit", "log_expit")
+
+
+@pytest.mark.parametrize("name", ELEMENTARY_IN_SCIPY)
+def test_scipys_elementary_ufuncs(name, kernel_runs):
     ufunc = getattr(scipy.special, name)
     for dtype in map(np.dtype, ["i8", "f4", "f8", "c16"]):
         for operands in operand_sets(ufunc, dtype, SIZE):
@@ -51,6 +54,37 @@ def test_scipys_ufuncs(name, kernel_runs):
     with scipy.special.errstate(all="raise"):
         compare(ufunc, np.full(SIZE, -1.0))
     assert len(kernel_runs) == 6
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", [x for x in routes.SCIPY_ROUTES if x not in ELEMENTARY_IN_SCIPY])
+def test_scipys_special_functions(name, dtype, kernel_runs):
+    """SciPy's values at the edges and the poles. Elsewhere it loses digits and the op does not."""
+    ufunc, name = getattr(scipy.special._ufuncs, name), name.removeprefix("_")
+    values = np.concatenate([special_values(dtype), random(dtype, 66)])
+    operands = [np.resize(x, values.size**2) for x in grid(*[values] * ufunc.nin)]
+    got, want = getattr(scipy.special, name)(*map(fo.asarray, operands)), ufunc(*operands)
+    assert (type(got), kernel_runs) == (fo.Array, [ufunc.__name__])
+
+    got, sizes = np.asarray(got), np.abs(operands)
+    at_edge = ((sizes == 0) | ~np.isfinite(sizes)).any(axis=0)
+    moderate = ((sizes > 1e-3) & (sizes <= 1e3)).all(axis=0)
+    limit = (at_edge & (want == 0)) | ((at_edge | moderate) & ~np.isfinite(want))
+    assert_same_bits(got[limit], want[limit])
+    np.testing.assert_allclose(got[at_edge], want[at_edge], 8 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(got[moderate], want[moderate], 1e-4, 1e-6)
+    assert_same_bits(got[~at_edge], getattr(fo.special, name)(*operands)[~at_edge])
+
+
+def test_scipys_wrappers_take_numbers_integers_and_out(kernel_runs):
+    q = np.arange(1, routes.COMPUTE_BOUND + 1)
+    compare(scipy.special.zeta, 3, q)
+    compare(scipy.special.zeta, 2.5, q, out=np.empty(q.size))
+    compare(scipy.special.digamma, q)
+    compare(scipy.special.xlogy, 2, q.astype("f4"))
+    assert kernel_runs == ["_zeta", "_zeta", "psi", "xlogy"]
+    compare(scipy.special.zeta, -1 / q)  # Riemann's, whose domain is wider
+    assert len(kernel_runs) == 4
 
 
 def test_nans_stay_on_our_kernels_without_a_warning(kernel_runs):

@@ -1,4 +1,4 @@
-"""The NumPy ufuncs that have a kernel, and where NumPy's meaning differs from the op's."""
+"""NumPy's and SciPy's ufuncs that have a kernel, and where their meaning differs from the op's."""
 
 import dataclasses
 import sys
@@ -9,8 +9,8 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._simd import bits, division
-from fastops._simd.lanes import Lanes, copysign, isfinite, isinf, isnan, where
+from fastops._simd import bessel, bits, division, gamma, quantile, zeta
+from fastops._simd.lanes import Lanes, copysign, isfinite, isinf, isnan, rint, where
 
 Mask = Callable[..., Lanes]
 _NUMPY_FLOATS = frozenset({dt.FLOAT16, dt.FLOAT32, dt.FLOAT64})
@@ -49,7 +49,7 @@ def _math(formula: str, takes: frozenset[DType] = dt.INEXACT, **masks: Any) -> R
     return Route(formula, takes, COMPUTE_BOUND, _NUMPY_FLOATS, **masks)
 
 
-def _scipys(formula: str) -> Route:
+def _scipys(formula: str | Callable[..., Lanes]) -> Route:
     return Route(formula, dt.FLOATING, COMPUTE_BOUND, is_scipys=True)
 
 
@@ -176,16 +176,36 @@ ROUTES: dict[np.ufunc, Route] = {
     np.logaddexp2: _math("logaddexp2", overflow=_gap_overflows, invalid=_either_nan),
 }
 
-# The ufuncs of scipy.special, by name, so that SciPy is never imported.
+
+def _hurwitz_zeta(s: Lanes, q: Lanes) -> Lanes:
+    """SciPy looks for a pole in each argument before it looks for NaN in the other."""
+    at_pole = (s == 1) | (isnan(s) & (q <= 0) & (rint(q) == q))
+    undefined = isinf(s) & (q > 1) & (q <= 1e8)  # beyond which it changes method, and gives 0
+    return where(at_pole, np.inf, where(undefined, np.nan, zeta.zeta(s, q)))
+
+
+_SAME_IN_SCIPY = (
+    "erf erfc erfcx ndtr ndtri log_ndtr psi i0e logit entr xlogy xlog1py gammainc gammaincc"
+)
+
+# The ufuncs of scipy.special, by name, so that SciPy is never imported. Where an argument is zero,
+# infinite or NaN they give SciPy's value, even if that is not the limit.
 SCIPY_ROUTES = {
-    **{name: _scipys(name) for name in ("erf", "cbrt", "exp2", "expm1", "log1p")},
+    **{name: _scipys(name) for name in ("cbrt", "exp2", "expm1", "log1p")},
+    **{name: _scipys(f"special.{name}") for name in _SAME_IN_SCIPY.split()},
     "expit": _scipys("sigmoid"),
     "log_expit": _scipys("logsigmoid"),
+    "erfinv": _scipys(lambda x: where(x == 0, 0, quantile.erfinv(x))),
+    "gammaln": _scipys(lambda x: where(isinf(x), x, gamma.lgamma(x))),
+    "i0": _scipys(lambda x: where(isinf(x), np.nan, bessel.i0(x))),
+    "i1": _scipys(lambda x: where(isinf(x), np.nan, where(x == 0, 0, bessel.i1(x)))),
+    "i1e": _scipys(lambda x: where(x == 0, 0, bessel.i1e(x))),
+    "_zeta": _scipys(_hurwitz_zeta),  # which scipy.special.zeta calls when it has a q
 }
 
 
 def route_of(ufunc: np.ufunc) -> Route | None:
-    name = ufunc.__name__
-    if name in SCIPY_ROUTES and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+    name, scipys = ufunc.__name__, sys.modules.get("scipy.special._ufuncs")
+    if name in SCIPY_ROUTES and getattr(scipys, name, None) is ufunc:
         return SCIPY_ROUTES[name]
     return ROUTES.get(ufunc)
