@@ -42,7 +42,7 @@ def test_trigamma_is_infinite_at_its_poles():
     np.testing.assert_allclose(got, np.resize([inf, inf, 0.033895060357739946], 67), rtol=1e-15)
 
 
-@pytest.mark.parametrize("n", [3, 20, 170, 1000, 10**6, 10**9 + 1, 2**53 - 1, 2**53])
+@pytest.mark.parametrize("n", [3, 16, 17, 170, 1000, 10**6, 10**9 + 1, 2**53 - 1, 2**53])
 def test_high_orders_are_right_across_the_range_of_results(n):
     logarithms = [-740, -700, -100, 0, 100, 700, 709]
     x = np.array([float(mp.exp((mp.loggamma(n + 1) - y) / (n + 1))) for y in logarithms])

@@ -28,9 +28,9 @@ from fastops._simd.logarithm import log
 from fastops._simd.normal import erfcx
 from fastops._simd.polynomial import horner, horner_in_pairs
 
-_SMALL_X = 3  # below this, Q's continued fraction is too slow
+_SMALL_X = 2.5  # below this, Q's continued fraction is too slow
 _LARGE_A = 12  # above this, both fractions are too slow while x is within a factor of 2 of a
-_ORIGIN_TERMS = 27  # of a series like that of exp(-_SMALL_X)
+_ORIGIN_TERMS = 25  # of a series like that of exp(-_SMALL_X)
 _HUGE = 1e5  # where a fraction is used beyond this, its factor has underflowed
 
 
@@ -51,7 +51,7 @@ def stirling_ratio(a: Lanes) -> tuple[Lanes, Lanes]:
 
 def _ratio(a: Lanes, x: Lanes, upper: bool) -> Lanes:
     dtype = a.dtype
-    depth, terms = by_precision(a, (20, 14), (34, len(fits.TEMME)))
+    depth, terms = by_precision(a, (22, 14), (38, len(fits.TEMME)))
     a, x = a.to(FLOAT64), x.to(FLOAT64)
     exponent, factor = _leading_term(a, x)
     is_upper = x >= at_least(a, _SMALL_X)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastops._dtypes import FLOAT64, INT64
+from fastops._dtypes import FLOAT64, INT32, INT64
 from fastops._simd import power
 from fastops._simd.coefficients import zeta as fits
 from fastops._simd.exponential import exp
@@ -29,6 +29,8 @@ from fastops._simd.lanes import (
 )
 from fastops._simd.logarithm import log1p
 from fastops._simd.polynomial import horner
+
+_LOW_ORDER = 16  # up to here, powers by squaring are accurate enough
 
 
 def zeta(s: Lanes, q: Lanes) -> Lanes:
@@ -62,7 +64,9 @@ def polygamma(n: Lanes, x: Lanes) -> Lanes:
         base = high / q
         lost = (fma(-base, q, high) + low) * math.e  # n times the relative error of the base
         root = power.pow(base, 0.5 * n)  # the whole power would overflow too early
-        rest = factor * exp(where(abs(lost) < 4, lost, 0)) * _scaled_sum(n, q, tolerance)
+        rest = (
+            factor * exp(where(abs(lost) < 4, lost, 0)) * _scaled_sum(n, q, tolerance, whole=True)
+        )
         return root * rest * root
 
     is_even = _is_whole(0.5 * n)
@@ -124,12 +128,12 @@ def _on_whole_line(positive: Callable[[Lanes], Lanes], q: Lanes, alternates: Lan
     return patch(main, negative, both_sides)
 
 
-def _scaled_sum(n: Lanes, q: Lanes, tolerance: float) -> Lanes:
+def _scaled_sum(n: Lanes, q: Lanes, tolerance: float, whole: bool = False) -> Lanes:
     """q**n zeta(n + 1, q) for positive n and q, which is near 1 / q + 1 / n.
 
     Terms are added until the Euler-Maclaurin formula can supply the rest. The ratio in its error
     falls as w = q + k grows, and while that ratio is large the terms fall fast, so no lane takes
-    more than about 20 steps. NaN takes none.
+    more than about 20 steps. NaN takes none. `whole` promises that n is a whole number.
     """
     inverse = 1 / q
     # The weight is (q / w)**n, and the next term is weight / w.
@@ -141,13 +145,22 @@ def _scaled_sum(n: Lanes, q: Lanes, tolerance: float) -> Lanes:
         term = weight * reciprocal
         return term * _tail_error(n, reciprocal) > tolerance * (total + term)
 
+    def advance() -> tuple[Lanes, Lanes, Lanes]:
+        total, weight, reciprocal = state.value
+        total, reciprocal = fma(weight, reciprocal, total), 1 / (q + count.value)
+
+        def any_power() -> Lanes:
+            return exp(-n * log1p(count.value * inverse))
+
+        if not whole:
+            return total, any_power(), reciprocal
+        low_power = power.integer_pow(q * reciprocal, at_most(n, _LOW_ORDER).to(INT32))
+        return total, patch(low_power, n > _LOW_ORDER, any_power), reciprocal
+
     active = Variable(unfinished() & (n > 0) & (q > 0))
     with repeat_while(lambda: any_lane(active.value)):
-        total, weight, reciprocal = state.value
         count.value += 1
-        following = exp(-n * log1p(count.value * inverse))
-        advanced = fma(weight, reciprocal, total), following, 1 / (q + count.value)
-        state.value = select(active.value, advanced, state.value)
+        state.value = select(active.value, advance(), state.value)
         active.value &= unfinished()
     total, weight, reciprocal = state.value
     tail = where(weight == 0, 0, weight * _tail(at_most(n, 1e300), reciprocal))

@@ -78,7 +78,7 @@ def around_the_mean(shapes, deviations):
 
 def method_boundaries(rng, dtype, count):
     a = np.exp2(rng.uniform(-1, 11, count))
-    x = np.maximum(a * rng.choice([0.5, 1, 2], count), 3)
+    x = np.maximum(a * rng.choice([0.5, 1, 2], count), 2.5)
     return a.astype(dtype), jitter(rng, dtype, x)
 
 
@@ -90,7 +90,7 @@ INCOMPLETE = (
     pairs(between(0, 200), between(0, 1000)),
     pairs(positive(extremes), between(0, 5)),
     pairs(between(0, 2), positive(extremes)),
-    around_the_mean(near(1, 3, 12), 2),
+    around_the_mean(near(1, 2.5, 12), 2),
     around_the_mean(binades(3, 24), 38),
     around_the_mean(binades(17, 110), 5),
     method_boundaries,
