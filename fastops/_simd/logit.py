@@ -7,31 +7,32 @@ import numpy as np
 from fastops._simd.bits import unsigned
 from fastops._simd.coefficients.hyperbolic import ATANH_F32, ATANH_F64
 from fastops._simd.flow import patch
-from fastops._simd.lanes import Lanes, at_most, by_precision, copysign, fma
+from fastops._simd.lanes import Lanes, by_precision, fma
 from fastops._simd.logarithm import log
-from fastops._simd.series import odd_series
+from fastops._simd.polynomial import horner_in_pairs
 
 
 def logit(p: Lanes) -> Lanes:
-    """±log((1 - q) / q), where q, the smaller of p and 1 - p, is exact.
+    """k log(2) + 2 atanh(d / 2), for w = 2**k and d / 2 = (p - w (1 - p)) / (p + w (1 - p)).
 
-    That is k log(2) + 2 atanh(s), for w = 2**k q and s = (1 - q - w) / (1 - q + w). As in
-    `hyperbolic.atanh`, subtracting bits gives a k for which |s| < 0.234. Near p = 1/2, k is 0 and
-    the numerator is exact.
+    As in `hyperbolic.atanh`, subtracting bits gives a k for which |d / 2| < 0.234. The numerator
+    is rounded once, so nothing is lost near p = 1/2. That needs a normal w and an exact 1 + w,
+    which only the very ends of (0, 1) lack.
     """
-    info, centred = np.finfo(p.dtype), p - 0.5
-    q = at_most(p, 1 - p)
-    rounding = unsigned(p.like(1.4)) - unsigned(p.like(1))
-    k = (unsigned(1 - q) - unsigned(q) + rounding) >> info.nmant
-    w = (unsigned(q) + (k << info.nmant)).view(p.dtype)
-    above = abs(centred) + (0.5 - w)
-    s = above / fma(w, 2, above)
-    half = odd_series(s, s * s, by_precision(p, ATANH_F32, ATANH_F64))
-    size = fma(_as_float(k, p), math.log(2), half + half)
-    return copysign(patch(size, ~(q >= info.tiny), lambda: log(q)), centred)
+    info = np.finfo(p.dtype)
+    field = (unsigned(p) + unsigned(p.like(1.4)) - unsigned(1 - p)) >> info.nmant
+    w = (field << info.nmant).view(p.dtype)
+    above = fma(p, 1 + w, -w)
+    d = above / fma(above, -0.5, p)
+    z = d * d
+    series = [c / 4 ** (i + 1) for i, c in enumerate(by_precision(p, ATANH_F32, ATANH_F64))]
+    value = fma(_exponent(field, p), math.log(2), fma(d * z, horner_in_pairs(z, series), d))
+    low, high = unsigned(p.like(info.tiny)), unsigned(p.like(1 - info.eps))
+    return patch(value, unsigned(p) - low > high - low, lambda: log(p / (1 - p)))
 
 
-def _as_float(k: Lanes, like: Lanes) -> Lanes:
-    """Small unsigned integers as floats of their size. AVX2 cannot convert from 64 bits."""
-    whole = like.like(2.0 ** np.finfo(like.dtype).nmant)
-    return (k | unsigned(whole)).view(like.dtype) - whole
+def _exponent(field: Lanes, like: Lanes) -> Lanes:
+    """The power that an exponent field stands for. AVX2 cannot convert from 64-bit integers."""
+    info = np.finfo(like.dtype)
+    whole = 2.0**info.nmant
+    return (field | unsigned(like.like(whole))).view(like.dtype) - (whole + info.maxexp - 1)
