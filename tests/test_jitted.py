@@ -41,6 +41,14 @@ def test_has_the_ops_bits(name):
         assert_same_bits(mapped(op)(x, np.empty_like(x)), op(x))
 
 
+def test_orders_are_arguments():
+    x = random("f4", 200)
+    loop = numba.njit(lambda x, n: [(fo.polygamma(n, each), fo.mvlgamma(each, n)) for each in x])
+    for n in (1, 3):
+        got = np.array(loop(x, n), x.dtype).T
+        assert_same_bits(got, np.stack([fo.polygamma(n, x), fo.mvlgamma(x, n)]))
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "sigmoid", "gelu", "erf"])
 def test_vectorises(name, dtype):

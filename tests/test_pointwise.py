@@ -7,7 +7,7 @@ import pydoc
 import numpy as np
 import pytest
 import torch
-from catalogue import POINTWISE, ROWS, family
+from catalogue import POINTWISE, ROWS
 from support import (
     DTYPES,
     TORCH_DTYPES,
@@ -29,6 +29,11 @@ from fastops._samples import pointwise_names, sample_arguments
 
 each_op = pytest.mark.parametrize("name", pointwise_names())
 WITH_REFERENCE = [name for name in pointwise_names() if ROWS[name].reference != "-"]
+# We take these dtypes where torch has no kernel, or (i0 and i1) one that overflows early.
+BEYOND_TORCH = {
+    **dict.fromkeys(["igamma", "igammac", "i0", "special.i1"], dt.INTEGRAL),
+    **{f"special.{name}": dt.HALF for name in ("erfcx", "log_ndtr", "ndtri", "zeta")},
+}
 
 
 def sample(name, dtype, size=67):
@@ -79,6 +84,12 @@ def test_takes_torchs_dtypes_and_gives_its_values(name):
     row = ROWS[name]
     for dtype in TORCH_DTYPES:
         arguments = sample(name, dtype)
+        if dtype in BEYOND_TORCH.get(name, ()):
+            exact = to_numpy(row.torchs(*to_torch([x.astype(float) for x in arguments])))
+            with np.errstate(over="ignore"):
+                want = exact.astype(dtype if dtype in dt.HALF else dt.FLOAT32)
+            assert_close(row.ours(*arguments), want, ulp=32, floor=10)
+            continue
         try:
             want = to_numpy(row.torchs(*to_torch(arguments)))
             if name == "neg_view":  # lazy in torch, so it fails only when it is read
@@ -185,7 +196,7 @@ def test_keeps_array_and_takes_empty_and_zero_dim_input(name):
 def test_ufunc_has_the_ops_bits_and_never_warns(name):
     op = ROWS[name].ours
     assert isinstance(op.ufunc, np.ufunc)
-    assert op.ufunc.__name__ == name
+    assert op.ufunc.__name__ == name.removeprefix("special.")
     for dtype in (dtype for dtype in DTYPES if dtype not in dt.HALF and takes(name, dtype)):
         arguments = sample(name, dtype)
         if dtype in dt.FLOATING and name != "where":

@@ -1,5 +1,6 @@
 """The pointwise ops against torch's op_db."""
 
+import accuracy
 import numpy as np
 from catalogue import POINTWISE
 from opinfo import check_errors, each_opinfo, samples, torchs_answer
@@ -20,6 +21,12 @@ def assert_close_powers(got, want, z, w):
     assert (abs(got - want) <= steps * np.finfo(float).eps * np.maximum(abs(want), 1)).all()
 
 
+def exact_trigamma(x):
+    """torch's has about nine digits in float64, and is finite at the negative integers."""
+    exact = accuracy.REFERENCES["polygamma 1"]
+    return np.array([float(exact(each)) for each in x.astype(float).flat]).reshape(x.shape)
+
+
 @each_opinfo(POINTWISE)
 def test_samples(row, info):
     for dtype, values, keywords in samples(row, info):
@@ -31,6 +38,8 @@ def test_samples(row, info):
         if row.name == "pow" and dtype == np.complex128:
             assert_close_powers(row.ours(*values), want, *values)
             continue
+        if row.name.endswith("polygamma") and values[0] == 1:
+            want = exact_trigamma(values[1]).astype(want.dtype)
         floor = 100 if row.name in CANCELLING else 1
         assert_close(row.ours(*values, **keywords), want, ulp=16, floor=floor)
 
