@@ -1,16 +1,20 @@
-"""Measure the worst error of the inexact ops.
+"""Measure the worst error of the inexact ops, and torch's and SciPy's beside it.
 
-    python ci/sweep.py [OP ...]           sweep, and rewrite these ops' rows of docs/accuracy.md
+    python ci/sweep.py [OP ...]           search, compare, and rewrite the rows of docs/accuracy.md
+    python ci/sweep.py [OP ...] --short   the same with a shorter search
+    python ci/sweep.py [OP ...] --peers   only compare
     python ci/sweep.py [OP ...] --quick   print a sample's worst errors, in seconds
 
 Exits with status 1 if an op is over its bound. docs/accuracy.md describes the method.
 """
 
 import argparse
+import functools
 import heapq
+import itertools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,23 +29,31 @@ import accuracy  # noqa: E402
 import fastops as fo  # noqa: E402
 
 PAGE = ROOT / "docs" / "accuracy.md"
-HEADER = (
-    "| Function | Bound | float32 | Worst input | float64 | Worst input |\n"
-    "|---|--:|--:|---|--:|---|\n"
+SEARCH = (
+    "| Function | Bound | Search | float32 | Worst input | float64 | Worst input |\n"
+    "|---|--:|---|--:|---|--:|---|\n"
 )
+COMPARISON = (
+    "| Function | fastops, float32 | torch | SciPy | fastops, float64 | torch | SciPy |\n"
+    "|---|--:|--:|--:|--:|--:|--:|\n"
+)
+SHARED = 4000  # samples of each dtype on which the libraries are compared
+DTYPES = (np.float32, np.float64)
 BLOCK = 1 << 16  # small enough for a block and its results to stay in cache
 POSITION = 2 * BLOCK - 1  # the bits that hold a position; sampled blocks run a little over
 CONFIRMED = 64  # how many of the blocks' worst inputs mpmath measures again
 
 
 class Effort(NamedTuple):
+    label: str
     stride: int  # between the float32 bit patterns that are tried
     screened: int  # sampled float32 inputs, against the float64 kernel
-    exact: int  # sampled inputs of each dtype, against mpmath
+    exact: int  # sampled float64 inputs, and a tenth as many in float32, against mpmath
 
 
-QUICK = Effort(stride=257, screened=1 << 20, exact=10_000)
-FULL = Effort(stride=1, screened=1 << 25, exact=50_000)
+QUICK = Effort("quick", stride=257, screened=1 << 20, exact=10_000)
+SHORT = Effort("short", stride=17, screened=1 << 22, exact=10_000)
+FULL = Effort("full", stride=1, screened=1 << 25, exact=50_000)
 
 
 @numba.njit(error_model="numpy")
@@ -105,13 +117,45 @@ def measure(name: str, effort: Effort) -> list[tuple[float, np.ndarray]]:
     return [accuracy.worst(name, single), accuracy.worst(name, double)]
 
 
-def record(name: str, row: str) -> None:
-    """Put one row in the table that ends the page."""
-    prose, _, table = PAGE.read_text().partition(HEADER)
-    rows = {line.split("|")[1].strip(): line for line in table.splitlines()} | {name: row}
-    PAGE.write_text(
-        prose + HEADER + "".join(f"{rows[key]}\n" for key in accuracy.REFERENCES if key in rows)
-    )
+def search_row(name: str, effort: Effort) -> tuple[list[str], list[float]]:
+    """The cells, and our worst error in each dtype."""
+    found = measure(name, effort)
+    bounds = dict.fromkeys(figure(accuracy.bound(name, dtype), "g") for dtype in DTYPES)
+    cells = [" / ".join(bounds), effort.label]
+    for error, inputs in found:
+        cells += [figure(error), f"`{', '.join(map(str, inputs))}`"]
+    return cells, [error for error, _ in found]
+
+
+def comparison_row(name: str) -> tuple[list[str], list[float]]:
+    """The cells, and our worst error in each dtype."""
+    import peers  # only now, since torch takes seconds to import
+
+    found = [peers.compare(name, peers.shared_points(name, dtype, SHARED)) for dtype in DTYPES]
+    cells = [summary(errors) for libraries in found for errors in libraries]
+    return cells, [np.max(ours) for ours, *_ in found]
+
+
+def summary(errors: np.ndarray | None) -> str:
+    """The worst finite error, and how many were infinite."""
+    if errors is None:
+        return "-"
+    wrong = np.isinf(errors)
+    return figure(errors[~wrong].max()) + f" ({wrong.sum()})" * bool(wrong.any())
+
+
+def figure(ulp: float, when_small: str = ".2f") -> str:
+    return format(ulp, when_small if ulp < 100 else ",.0f" if ulp < 1e5 else ".0e")
+
+
+def record(header: str, name: str, row: str) -> None:
+    """Put one row in the page's table with this header."""
+    before, rest = PAGE.read_text().split(header)
+    lines = rest.splitlines(keepends=True)
+    table = list(itertools.takewhile(lambda line: line.startswith("|"), lines))
+    rows = {line.split("|")[1].strip(): line for line in table} | {name: f"{row}\n"}
+    ordered = [rows[key] for key in accuracy.REFERENCES if key in rows]
+    PAGE.write_text("".join([before, header, *ordered, *lines[len(table) :]]))
 
 
 def main() -> int:
@@ -119,26 +163,35 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("ops", nargs="*", metavar="OP")
-    parser.add_argument("--quick", action="store_true")
+    modes = parser.add_mutually_exclusive_group()
+    for mode in ("--short", "--peers", "--quick"):
+        modes.add_argument(mode, action="store_true")
     options = parser.parse_args()
     known = {name: entry for name in accuracy.REFERENCES if (entry := accuracy.entry(name))}
-    if unknown := set(options.ops) - set(known):
+    if unknown := set(options.ops) - set(known) - {entry.name for entry in known.values()}:
         parser.error(f"no op with a reference is named {', '.join(sorted(unknown))}")
     fo.set_num_threads(1)  # to use more cores, give several processes different ops
+    effort = QUICK if options.quick else SHORT if options.short else FULL
+    tables: dict[str, Callable[[str], tuple[list[str], list[float]]]] = {}
+    if not options.peers:
+        tables[SEARCH] = functools.partial(search_row, effort=effort)
+    if not options.quick:
+        tables[COMPARISON] = comparison_row
+    names = [
+        name for name, op in known.items() if not options.ops or {name, op.name} & {*options.ops}
+    ]
     failed = False
-    print(HEADER, end="")
-    for name, entry in known.items():
-        if options.ops and entry.name not in options.ops and name not in options.ops:
-            continue
-        with np.errstate(all="ignore"):
-            found = measure(name, QUICK if options.quick else FULL)
-        cells = [f"{error:.2f} | `{', '.join(map(str, inputs))}`" for error, inputs in found]
-        row = f"| {name} | {entry.max_ulp or 0:g} | {' | '.join(cells)} |"
-        over = any(error > (entry.max_ulp or 0.5) for error, _ in found)
-        print(row + "  OVER ITS BOUND" * over, flush=True)
-        failed |= over
-        if not options.quick:
-            record(name, row)
+    for header, row_of in tables.items():
+        print(header, end="")
+        for name in names:
+            with np.errstate(all="ignore"):
+                cells, errors = row_of(name)
+            row = f"| {name} | {' | '.join(cells)} |"
+            over = any(x > accuracy.bound(name, to) for x, to in zip(errors, DTYPES, strict=True))
+            print(row + "  OVER ITS BOUND" * over, flush=True)
+            failed |= over
+            if not options.quick:
+                record(header, name, row)
     return failed
 
 

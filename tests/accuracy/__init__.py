@@ -76,14 +76,24 @@ def ulp_error(result, exact, info, scale=0.0):
     return float(abs(mp.mpf(result) - exact) / ulp(max(abs(exact), abs(scale)), info))
 
 
+def measure(name, arguments):
+    """A function from anyone's results, one for each column of `arguments`, to errors in ULP."""
+    reference, info = REFERENCES[name], np.finfo(arguments.dtype)
+    with np.errstate(all="ignore"):
+        scales = reference.scale(*arguments) if reference.scale else np.zeros(arguments.shape[1])
+        exact = [reference(*x) for x in arguments.T.tolist()]
+
+    @np.errstate(all="ignore")
+    def errors_of(results):
+        rows = zip(results.tolist(), exact, scales.tolist(), strict=True)
+        return np.array([ulp_error(y, value, info, scale) for y, value, scale in rows])
+
+    return errors_of
+
+
 def errors(name, arguments):
     """The op's error in ULP for each column of `arguments`."""
-    reference, results = REFERENCES[name], function(name)(*arguments)
-    info = np.finfo(arguments.dtype)
-    with np.errstate(all="ignore"):
-        scales = reference.scale(*arguments) if reference.scale else np.zeros_like(results)
-        rows = zip(results.tolist(), arguments.T.tolist(), scales.tolist(), strict=True)
-        return np.array([ulp_error(y, reference(*x), info, scale) for y, x, scale in rows])
+    return measure(name, arguments)(function(name)(*arguments))
 
 
 def worst(name, arguments):
