@@ -1,15 +1,12 @@
-"""The error function, and gelu from the normal distribution's tail. Fits: ci/fits/erf*.py."""
+"""The error function, and gelu from the normal distribution's tail. Fits: ci/fits/erf.py."""
 
 import math
 
 from fastops._dtypes import FLOAT32
-from fastops._simd import target
 from fastops._simd.coefficients import erf as fit
-from fastops._simd.coefficients import erf_table
 from fastops._simd.gaussian import Tail
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, copysign, fma, where
 from fastops._simd.logistic import HEADROOM, exponent_field, rounder
-from fastops._simd.lookup import lookup
 from fastops._simd.polynomial import horner
 
 # Phi(-a)
@@ -18,19 +15,6 @@ NORMAL_F64 = Tail(39, fit.BELL_STEP_F64, fit.BELL_DRIFT_F64, fit.BELL_F64, fit.T
 
 
 def erf(x: Lanes) -> Lanes:
-    return _erf_by_table(x) if x.dtype == FLOAT32 and target.has_avx512() else _erf_by_exp2(x)
-
-
-def _erf_by_table(x: Lanes) -> Lanes:
-    """A quartic about the nearest multiple of STEP: 15 instructions for `_erf_by_exp2`'s 21."""
-    a = at_most(abs(x), erf_table.END)
-    shift = rounder(x) * erf_table.STEP
-    shifted = a + shift
-    coefficients = [lookup(table, shifted.bits) for table in erf_table.BY_POWER]
-    return copysign(horner(a - (shifted - shift), coefficients), x)
-
-
-def _erf_by_exp2(x: Lanes) -> Lanes:
     """erf(a) = 1 - 2**(a P(a)) for a = |x| up to where it rounds to 1. P is `_slope`.
 
     With a P(a) = n + r and |r| <= 1/2, this is (1 - 2**n) - 2**n r Q(r), where Q is EXP2M1. Near
