@@ -963,6 +963,16 @@ def diff(
     `prepend` and `append` are first joined to the input, unless `n` is 0."""
 
 @with_ufunc
+def digamma(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The derivative of `lgamma`: -inf at 0, inf at -0, and NaN at the negative integers and -inf.
+
+    The bound holds at the positive root, where torch loses digits. Below zero, where there is a
+    root between any two poles, it is in ULP of the larger of the result and log(3 - input)."""
+
+def digamma_(input: ArrayLike) -> Tensor:
+    """`digamma`, written over `input`."""
+
+@with_ufunc
 def div(
     input: ArrayLike,
     other: ArrayLike,
@@ -1096,6 +1106,20 @@ def erf(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def erf_(input: ArrayLike) -> Tensor:
     """`erf`, written over `input`."""
+
+@with_ufunc
+def erfc(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """1 - erf(input), accurate until it underflows."""
+
+def erfc_(input: ArrayLike) -> Tensor:
+    """`erfc`, written over `input`."""
+
+@with_ufunc
+def erfinv(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The inverse of `erf`: infinite at -1 and 1, and NaN beyond them."""
+
+def erfinv_(input: ArrayLike) -> Tensor:
+    """`erfinv`, written over `input`."""
 
 @with_ufunc
 def exp(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1403,8 +1427,35 @@ def hypot_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`hypot`, written over `input`."""
 
 @with_ufunc
+def i0(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The modified Bessel function of the first kind and order 0.
+
+    It overflows only where the exact value does. At ±inf it is inf, where torch gives NaN."""
+
+def i0_(input: ArrayLike) -> Tensor:
+    """`i0`, written over `input`."""
+
+@with_ufunc
 def identity(x: ArrayLike, *, out: Out = None) -> Tensor:
     """A copy."""
+
+@with_ufunc
+def igamma(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """The integral of t**(input - 1) exp(-t) / Gamma(input) from 0 to `other`.
+
+    For arguments of any size, the relative error in float64 is under 1e-12, and under 1e-13 where
+    the result is above 1e-30. float32 is within 1 ULP. The result is NaN if an argument is negative
+    or NaN, or if both are zero or both infinite. Unlike torch, this takes integers too."""
+
+def igamma_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`igamma`, written over `input`."""
+
+@with_ufunc
+def igammac(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """1 - igamma(input, other), with the domain and the relative error of `igamma`."""
+
+def igammac_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`igammac`, written over `input`."""
 
 def im2col(
     input: ArrayLike,
@@ -1639,6 +1690,16 @@ def lerp(input: ArrayLike, end: ArrayLike, weight: ArrayLike, *, out: Out = None
 def lerp_(input: ArrayLike, end: ArrayLike, weight: ArrayLike) -> Tensor:
     """`lerp`, written over `input`."""
 
+@with_ufunc
+def lgamma(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """log|gamma(input)|, which is inf at zero, the negative integers and both infinities.
+
+    Below zero, where it has roots between the poles, the bound is in ULP of the largest of the
+    result, 1 and lgamma(1 - input)."""
+
+def lgamma_(input: ArrayLike) -> Tensor:
+    """`lgamma`, written over `input`."""
+
 def lift_fresh_copy(self: ArrayLike, *, out: Out = None) -> Tensor:
     """A copy in C order."""
 
@@ -1751,6 +1812,16 @@ def logical_xor(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tenso
 
 def logical_xor_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`logical_xor`, written over `input`."""
+
+@with_ufunc
+def logit(input: ArrayLike, eps: float | None = None, *, out: Out = None) -> Tensor:
+    """log(input / (1 - input)), or NaN outside [0, 1]. It keeps its relative accuracy near 0.5.
+
+    Unless `eps` is None or negative, `input` is first clamped to [eps, 1 - eps]. As in torch,
+    1 - eps is rounded, so an `eps` under 3e-8 (6e-17 in float64) leaves logit(1) infinite."""
+
+def logit_(input: ArrayLike, eps: float | None = None) -> Tensor:
+    """`logit`, written over `input`."""
 
 @with_ufunc
 def logit_backward(
@@ -1982,6 +2053,17 @@ def multiply_(input: ArrayLike, other: ArrayLike) -> Tensor:
 
 def mv(input: ArrayLike, vec: ArrayLike, *, out: Out = None) -> Tensor:
     """The product of a matrix and a vector."""
+
+@with_ufunc
+def mvlgamma(input: ArrayLike, p: int, *, out: Out = None) -> Tensor:
+    """The logarithm of the multivariate gamma function in `p` dimensions, from 1 to 2**20.
+
+    It is p (p - 1) log(pi) / 4 plus lgamma(input - j / 2) for each j < p. The domain is
+    input > (p - 1) / 2. Outside it the result is still that sum, as in torch, and each term has
+    the error of `lgamma`."""
+
+def mvlgamma_(input: ArrayLike, p: int) -> Tensor:
+    """`mvlgamma`, written over `input`."""
 
 @with_ufunc
 def nan_to_num(
@@ -2228,6 +2310,18 @@ def permute_copy(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> T
 @with_ufunc
 def polar(abs: ArrayLike, angle: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex number with this magnitude and argument."""
+
+@with_ufunc
+def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
+
+    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers. Orders 0 and 1 are within
+    8 ULP, and the others as accurate as `special.zeta`. Even orders have a root near each negative
+    half-integer, where the error is relative to n! 2**(n + 1). Unlike in torch, orders above 170
+    do not overflow unless the result does."""
+
+def polygamma_(n: int, input: ArrayLike) -> Tensor:
+    """`polygamma`, written over `input`."""
 
 @with_ufunc
 def popc(x: ArrayLike, *, out: Out = None) -> Tensor:
@@ -2598,6 +2692,17 @@ def sin(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def sin_(input: ArrayLike) -> Tensor:
     """`sin`, written over `input`."""
+
+@with_ufunc
+def sinc(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """sin(pi input) / (pi input), and 1 at 0.
+
+    Unlike torch's, it is exactly 0 at the other integers and at ±inf, and keeps its relative
+    accuracy near the integers and for huge input. For complex input the error is relative to the
+    result's modulus, and under 8 ULP."""
+
+def sinc_(input: ArrayLike) -> Tensor:
+    """`sinc`, written over `input`."""
 
 @with_ufunc
 def sinh(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -3049,6 +3154,13 @@ def where(
     out: Out = None,
 ) -> Any:
     """`input` where the condition holds, else `other`. With neither: the true indices."""
+
+@with_ufunc
+def xlogy(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input log(other). Where `input` is 0 it is 0, unless `other` is NaN."""
+
+def xlogy_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`xlogy`, written over `input`."""
 
 def zeros(
     *size: int | Sequence[int],

@@ -15,6 +15,7 @@ INDEX = {
     ),
     "attention": ("scaled_dot_product_attention"),
     "bags": ("embedding_bag"),
+    "bessel": ("i0 i0_ sinc sinc_ special.i0 special.i0e special.i1 special.i1e special.sinc"),
     "bitwise": (
         "bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_"
         " bitwise_or bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor "
@@ -48,7 +49,10 @@ INDEX = {
         "reciprocal reciprocal_ remainder remainder_ true_divide true_divide_"
     ),
     "einsum": ("einsum"),
-    "erf": ("erf erf_ special.erf"),
+    "erf": (
+        "erf erf_ erfc erfc_ erfinv erfinv_ special.erf special.erfc special.erfcx special.erfinv"
+        " special.log_ndtr special.ndtr special.ndtri"
+    ),
     "exponential": (
         "exp exp2 exp2_ exp_ expm1 expm1_ log log10 log10_ log1p log1p_ log2 log2_ log_ logaddexp"
         " logaddexp2 special.exp2 special.expm1 special.log1p"
@@ -58,13 +62,21 @@ INDEX = {
         "fft.fft fft.fftn fft.ifft fft.ifftn fft.irfft fft.irfftn fft.rfft fft.rfftn fft_c2r "
         "fft_r2c"
     ),
+    "gamma": (
+        "digamma digamma_ lgamma lgamma_ mvlgamma mvlgamma_ special.digamma special.gammaln "
+        "special.multigammaln special.psi"
+    ),
     "gathering": ("embedding gather index_select take take_along_dim"),
     "histograms": ("bincount histc"),
     "hyperbolic": (
         "acosh acosh_ arccosh arccosh_ arcsinh arcsinh_ arctanh arctanh_ asinh asinh_ atanh "
         "atanh_ cosh cosh_ sinh sinh_ tanh tanh_"
     ),
+    "incomplete_gamma": ("igamma igamma_ igammac igammac_ special.gammainc special.gammaincc"),
     "indexing": ("index index_put index_put_"),
+    "information": (
+        "logit logit_ special.entr special.logit special.xlog1py special.xlogy xlogy xlogy_"
+    ),
     "joining": ("cat stack"),
     "ldexp": ("ldexp ldexp_"),
     "losses": ("binary_cross_entropy_with_logits l1_loss mse_loss soft_margin_loss"),
@@ -144,4 +156,5 @@ INDEX = {
         "adjoint alias imag mH mT matrix_H moveaxis movedim numpy_T permute real resolve_conj "
         "resolve_neg swapaxes swapdims t transpose view_as_complex view_as_real"
     ),
+    "zeta": ("polygamma polygamma_ special.polygamma special.zeta"),
 }

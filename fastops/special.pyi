@@ -5,8 +5,31 @@ from numpy.typing import ArrayLike
 from fastops._ops.define import Out, Tensor, with_ufunc
 
 @with_ufunc
+def digamma(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The derivative of `lgamma`: -inf at 0, inf at -0, and NaN at the negative integers and -inf.
+
+    The bound holds at the positive root, where torch loses digits. Below zero, where there is a
+    root between any two poles, it is in ULP of the larger of the result and log(3 - input)."""
+
+@with_ufunc
+def entr(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """-input log(input). It is 0 at 0, and -inf for negative input."""
+
+@with_ufunc
 def erf(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The integral of 2 exp(-t**2) / sqrt(pi) from 0 to `input`."""
+
+@with_ufunc
+def erfc(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """1 - erf(input), accurate until it underflows."""
+
+@with_ufunc
+def erfcx(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """exp(input**2) erfc(input), which falls only like 1 / input."""
+
+@with_ufunc
+def erfinv(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The inverse of `erf`: infinite at -1 and 1, and NaN beyond them."""
 
 @with_ufunc
 def exp2(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -21,9 +44,120 @@ def expm1(input: ArrayLike, *, out: Out = None) -> Tensor:
     """exp(input) - 1, accurate next to zero."""
 
 @with_ufunc
+def gammainc(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """The integral of t**(input - 1) exp(-t) / Gamma(input) from 0 to `other`.
+
+    For arguments of any size, the relative error in float64 is under 1e-12, and under 1e-13 where
+    the result is above 1e-30. float32 is within 1 ULP. The result is NaN if an argument is negative
+    or NaN, or if both are zero or both infinite. Unlike torch, this takes integers too."""
+
+@with_ufunc
+def gammaincc(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """1 - igamma(input, other), with the domain and the relative error of `igamma`."""
+
+@with_ufunc
+def gammaln(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """log|gamma(input)|, which is inf at zero, the negative integers and both infinities.
+
+    Below zero, where it has roots between the poles, the bound is in ULP of the largest of the
+    result, 1 and lgamma(1 - input)."""
+
+@with_ufunc
+def i0(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The modified Bessel function of the first kind and order 0.
+
+    It overflows only where the exact value does. At ±inf it is inf, where torch gives NaN."""
+
+@with_ufunc
+def i0e(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """exp(-|input|) i0(input), which never overflows."""
+
+@with_ufunc
+def i1(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The modified Bessel function of the first kind and order 1.
+
+    It overflows only where the exact value does. At ±inf it is ±inf, where torch gives NaN."""
+
+@with_ufunc
+def i1e(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """exp(-|input|) i1(input), which never overflows."""
+
+@with_ufunc
 def log1p(input: ArrayLike, *, out: Out = None) -> Tensor:
     """log(1 + input), accurate next to zero."""
 
 @with_ufunc
+def log_ndtr(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """log(ndtr(input)), accurate also where `ndtr` rounds to 0 or 1."""
+
+@with_ufunc
+def logit(input: ArrayLike, eps: float | None = None, *, out: Out = None) -> Tensor:
+    """log(input / (1 - input)), or NaN outside [0, 1]. It keeps its relative accuracy near 0.5.
+
+    Unless `eps` is None or negative, `input` is first clamped to [eps, 1 - eps]. As in torch,
+    1 - eps is rounded, so an `eps` under 3e-8 (6e-17 in float64) leaves logit(1) infinite."""
+
+@with_ufunc
+def multigammaln(input: ArrayLike, p: int, *, out: Out = None) -> Tensor:
+    """The logarithm of the multivariate gamma function in `p` dimensions, from 1 to 2**20.
+
+    It is p (p - 1) log(pi) / 4 plus lgamma(input - j / 2) for each j < p. The domain is
+    input > (p - 1) / 2. Outside it the result is still that sum, as in torch, and each term has
+    the error of `lgamma`."""
+
+@with_ufunc
+def ndtr(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The probability that a standard normal variable is below `input`.
+
+    The left tail is accurate until it underflows. torch's loses digits, and is 0 from about -8.4
+    on (-5.5 in float32)."""
+
+@with_ufunc
+def ndtri(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The inverse of `ndtr`: -inf at 0, inf at 1, and NaN outside them."""
+
+@with_ufunc
+def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
+
+    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers. Orders 0 and 1 are within
+    8 ULP, and the others as accurate as `special.zeta`. Even orders have a root near each negative
+    half-integer, where the error is relative to n! 2**(n + 1). Unlike in torch, orders above 170
+    do not overflow unless the result does."""
+
+@with_ufunc
+def psi(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The derivative of `lgamma`: -inf at 0, inf at -0, and NaN at the negative integers and -inf.
+
+    The bound holds at the positive root, where torch loses digits. Below zero, where there is a
+    root between any two poles, it is in ULP of the larger of the result and log(3 - input)."""
+
+@with_ufunc
 def round(input: ArrayLike, *, decimals: int = 0, out: Out = None) -> Tensor:
     """The nearest multiple of 10**-decimals, ties to even."""
+
+@with_ufunc
+def sinc(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """sin(pi input) / (pi input), and 1 at 0.
+
+    Unlike torch's, it is exactly 0 at the other integers and at ±inf, and keeps its relative
+    accuracy near the integers and for huge input. For complex input the error is relative to the
+    result's modulus, and under 8 ULP."""
+
+@with_ufunc
+def xlog1py(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input log1p(other). Where `input` is 0 it is 0, unless `other` is NaN."""
+
+@with_ufunc
+def xlogy(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input log(other). Where `input` is 0 it is 0, unless `other` is NaN."""
+
+@with_ufunc
+def zeta(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """The Hurwitz zeta function: the sum of (other + k)**-input over k = 0, 1, 2, ...
+
+    It is NaN for `input` < 1, and inf for `input` = 1 and where `other` is 0 or a negative integer.
+    Any other negative `other` needs a whole `input`. If that is odd, the terms cancel near the
+    half-integers, and the error is relative to the largest of them. Where torch gives NaN for
+    an infinite argument, this gives the limit. The relative error in float64 is under 1e-12, and
+    float32 is within 1 ULP."""
