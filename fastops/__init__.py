@@ -1,5 +1,7 @@
 """PyTorch's operators as Numba kernels on plain NumPy arrays."""
 
+from importlib import import_module as _import
+
 import numpy as _np
 
 from fastops import _dtypes, _registry, fft, linalg, special
@@ -19,4 +21,12 @@ uint8, uint16, uint32, uint64 = _np.uint8, _np.uint16, _np.uint32, _np.uint64
 float16, float32, float64 = _np.float16, _np.float32, _np.float64
 complex64, complex128 = _np.complex64, _np.complex128
 
-_registry.export(globals(), lazy={"bfloat16": lambda: _dtypes.bfloat16().type})
+_registry.export(
+    globals(),
+    lazy={
+        "bfloat16": lambda: _dtypes.bfloat16().type,
+        "fuse": lambda: _import("fastops._fusion.fused").fuse,
+        "infer": lambda: _import("fastops._fusion.inference").infer,
+        "Spec": lambda: _import("fastops._fusion.inference").Spec,
+    },
+)

@@ -6,15 +6,36 @@ runs as far as an engine, which returns before it plans, compiles or reads anyth
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastops._dtypes import DType
 
-_DESCRIBING = ContextVar("describing", default=False)
-describing = _DESCRIBING.get
+
+class Note(NamedTuple):
+    """A kernel that would have run, for the fuser."""
+
+    kernel: Any
+    arguments: Sequence[Any]
+    description: Any
+    details: tuple[Any, ...]
+    result: Any
+
+
+class _Notes(list[Note]):
+    def __bool__(self) -> bool:
+        return True
+
+
+class _Nothing(bytearray):
+    """The memory of a placeholder."""
+
+
+_NOTES = ContextVar[_Notes | None]("describing", default=None)
+describing = _NOTES.get
 
 
 class DependsOnData(ValueError):
@@ -22,19 +43,33 @@ class DependsOnData(ValueError):
 
 
 @contextlib.contextmanager
-def descriptions_only() -> Iterator[None]:
-    token = _DESCRIBING.set(True)
+def descriptions_only() -> Iterator[list[Note]]:
+    token = _NOTES.set(notes := _Notes())
     try:
-        yield
+        yield notes
     finally:
-        _DESCRIBING.reset(token)
+        _NOTES.reset(token)
+
+
+def noted(kernel: Any, arguments: Any, description: Any, details: Any, result: Any) -> Any:
+    """Leave a `Note`, and return its result."""
+    if notes := describing():
+        notes.append(Note(kernel, arguments, description, details, result))
+    return result
 
 
 def placeholder(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     """An array whose elements are all one zero, so that it and any reshape of it cost no memory."""
     if math.prod(shape) * dtype.itemsize >= 2**63:
         raise ValueError(f"shape {shape} has too many elements")
-    return np.ndarray(shape, dtype, np.zeros(1, dtype), strides=(0,) * len(shape))
+    return np.ndarray(shape, dtype, _Nothing(dtype.itemsize), strides=(0,) * len(shape))
+
+
+def is_placeholder(value: Any) -> bool:
+    """Whether this is a placeholder or a view of one."""
+    while isinstance(value, np.ndarray):
+        value = value.base
+    return type(value) is _Nothing
 
 
 def needs_data(name: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
-from fastops._engine.describing import describing
+from fastops._engine.describing import describing, is_placeholder, needs_data
 
 _PYTHON_DTYPES = {bool: dt.BOOL, int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
 PLAIN_TYPES = frozenset({np.ndarray, *_PYTHON_DTYPES})
@@ -90,6 +90,8 @@ def as_tensor(name: str, value: Any) -> np.ndarray:
 def as_int(name: str, argument: str, value: Any) -> int:
     if type(value) is int:
         return value
+    if is_placeholder(value) and value.size == 1 and value.dtype.kind in "iu":
+        needs_data(name)
     if not isinstance(value, bool | np.bool_):
         with contextlib.suppress(TypeError):
             return operator.index(value)

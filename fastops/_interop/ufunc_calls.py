@@ -50,13 +50,18 @@ class _Loop(Pointwise):
 _loop = functools.cache(_Loop)
 
 
+def loop_dtypes(ufunc: np.ufunc, given: Any, out: Any, dtype: Any, casting: Any) -> Any:
+    """The dtypes of the inputs and the result in the loop that NumPy picks."""
+    forced: dict[str, Any] = {} if dtype is None else {"signature": (None,) * len(given) + (dtype,)}
+    return ufunc.resolve_dtypes((*given, out), casting=casting, **forced)
+
+
 @functools.lru_cache(maxsize=4096)
 def _resolve(
     ufunc: np.ufunc, route: Route, given: tuple[Any, ...], out: Any, dtype: Any, casting: Any
 ) -> _Loop | None:
     """The loop that NumPy would pick, unless we lack it or a cast around it could warn."""
-    forced: dict[str, Any] = {} if dtype is None else {"signature": (None,) * len(given) + (dtype,)}
-    dtypes = ufunc.resolve_dtypes((*given, out), casting=casting, **forced)
+    dtypes = loop_dtypes(ufunc, given, out, dtype, casting)
     takes = route.takes - {dt.bfloat16}  # whose loops are ml_dtypes', not NumPy's
     if any(x not in takes for x in dtypes[:-1]) or (out is not None and out != dtypes[-1]):
         return None

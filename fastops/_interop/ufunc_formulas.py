@@ -24,10 +24,14 @@ from fastops._simd.lanes import Lanes, any_lane, constant, isfinite, isinf, isna
 ASK_NUMPY = 1 << 4
 
 
+def plain_formula(route: Route, result: DType) -> Callable[..., Number]:
+    if isinstance(route.formula, str):
+        return OPS[route.formula].function._kernel.formula_for(result)  # type: ignore[attr-defined]
+    return route.formula
+
+
 def flagged_formula(route: Route, result: DType, underflow: bool = False) -> Callable[..., Flagged]:
-    formula = route.formula
-    if isinstance(formula, str):
-        formula = OPS[formula].function._kernel.formula_for(result)  # type: ignore[attr-defined]
+    formula = plain_formula(route, result)
 
     def flagged(*inputs: Number) -> Flagged:
         value = formula(*inputs)

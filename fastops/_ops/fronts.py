@@ -1,26 +1,41 @@
 """The functions that users call, written out as source: `*args` would double a small call's time.
 
 A front has the op's real signature. It maps NumPy's keywords to torch's, and passes a call on to
-`containers_handler` if the op finds an xarray, pandas or Dask object among its arguments.
+`containers_handler` if the op finds an xarray, pandas or Dask object among its arguments. While
+a function is traced, every call goes to the `interceptor` instead.
 
 An op's `*size` may also come as one sequence by keyword, which is how the handler gets it.
 """
 
+import contextlib
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from inspect import Parameter
-from typing import Any
+from typing import Any, TypeAlias
 
 from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import ContainerFound
 
 NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
-# Takes the op's name and its arguments by name. The layer above sets it.
-containers_handler: Callable[[str, dict[str, Any]], Any]
+# Takes the op's name and its arguments by name. The layer above sets these.
+Handler: TypeAlias = Callable[[str, dict[str, Any]], Any]
+containers_handler: Handler
+_INTERCEPTOR = ContextVar[Handler | None]("interceptor", default=None)
+interceptor = _INTERCEPTOR.get
 
 _MISSING = object()
 _PASSED: dict[Any, str] = {Parameter.KEYWORD_ONLY: "{0}={0}", Parameter.VAR_POSITIONAL: "*{0}"}
+
+
+@contextlib.contextmanager
+def intercepted(handler: Handler | None) -> Iterator[None]:
+    token = _INTERCEPTOR.set(handler)
+    try:
+        yield
+    finally:
+        _INTERCEPTOR.reset(token)
 
 
 def of_function(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,8 +109,10 @@ def _write(
         unset = f"{x} is _defaults[{x!r}]"
         lines += [f"if {alias} is not None: {x} = _aliased(_name, {alias!r}, {alias}, {unset})"]
     lines += [f"if {x} is _MISSING: _missed(_name, {x!r})" for x in required]
+    call = f"(_name, dict({', '.join(f'{x}={x}' for x in names)}))"
+    lines += [f"if _interceptor(): return _interceptor(){call}"]
     lines += [f"try: return _run({passed})", "except _ContainerFound: pass"]
-    lines += [f"return _on_containers(_name, dict({', '.join(f'{x}={x}' for x in names)}))"]
+    lines += [f"return _on_containers{call}"]
 
     scope = {**_HELPERS, "_name": name, "_run": run, "_defaults": defaults}
     exec(compile("\n    ".join(lines), f"<fastops.{name}>", "exec"), scope)
@@ -123,6 +140,7 @@ _HELPERS = {
     "_ContainerFound": ContainerFound,
     "_aliased": _aliased,
     "_by_keyword": _by_keyword,
+    "_interceptor": interceptor,
     "_missed": _missed,
     "_target": target,
     "_on_containers": lambda name, arguments: containers_handler(name, arguments),  # noqa: F821

@@ -1,5 +1,6 @@
 """Powers and roots."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastops._promotion import REAL_TO_FLOAT, TO_FLOAT, Promote, Typing
 from fastops._simd import cmath, lanes, power
 from fastops._simd.complex import Complex, Number
 from fastops._simd.division import divide
+from fastops._simd.flow import choose
 from fastops._simd.lanes import Lanes
 
 
@@ -69,7 +71,7 @@ def _shortcut(formula: Callable[[Number], Number]) -> Pointwise:
     return kernel("pow", _promote_power)(lambda input, exponent: formula(input))
 
 
-_SHORTCUTS = {
+SHORTCUTS = {
     0: _shortcut(lambda x: x.like(1)),
     1: _shortcut(lambda x: x),
     2: _shortcut(_square),
@@ -80,6 +82,26 @@ _SHORTCUTS = {
     -1: _shortcut(_reciprocal),
     -2: _shortcut(lambda x: _square(_reciprocal(x))),  # x * x would overflow too early
 }
+
+
+@functools.cache
+def by_value(exponents: tuple[float, ...]) -> Callable[[Number, Number], Number]:
+    """A formula that takes these shortcuts as it runs, for a single exponent that may change."""
+
+    def formula(input: Number, exponent: Number, left: Sequence[float] = exponents) -> Number:
+        if not left or input.dtype not in dt.INEXACT:
+            return general_power.formula(input, exponent)
+        return choose(
+            lanes.any_lane(exponent == left[0]),
+            lambda: SHORTCUTS[left[0]].formula(input, exponent),
+            lambda: formula(input, exponent, left[1:]),
+            likely=False,
+        )
+
+    return lambda input, exponent: formula(input, exponent)
+
+
+power_by_value = Pointwise("pow", by_value(tuple(SHORTCUTS)), _promote_power)
 
 
 @operator(general_power, twin=True, max_ulp=3.5)
@@ -95,7 +117,7 @@ def pow(input: ArrayLike, exponent: ArrayLike, *, out: Out = None) -> Tensor:
             _refuse_integers(input, exponent)
     elif type(exponent) is not float:
         return general_power.run(input, exponent, out=out)
-    return _SHORTCUTS.get(exponent, general_power).run(input, exponent, out=out)
+    return SHORTCUTS.get(exponent, general_power).run(input, exponent, out=out)
 
 
 def _refuse_integers(input: ArrayLike, exponent: int) -> None:

@@ -70,6 +70,12 @@ class Pointer:
         raw = self._cells.load_raw(width * self._cells_per_element)
         return self._decode(raw)
 
+    def load_unchanging(self) -> Number:
+        """One element that nothing writes while the kernel runs, so that loops need not reload it."""
+        raw = self._cells.load_raw(self._cells_per_element)
+        raw.ir.set_metadata("invariant.load", trace.emit(0).module.add_metadata([]))
+        return self._decode(raw)
+
     def load_some(self, count: Lanes, width: int) -> Number:
         """Up to `width` of the `count` > 0 elements here. Spare lanes repeat the first."""
         if width == 1:

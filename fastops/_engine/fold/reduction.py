@@ -13,6 +13,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import axes, dims, grid, operands, recycler
 from fastops._engine.axes import Axis
+from fastops._engine.describing import describing, noted, placeholder
 from fastops._engine.fold import fold_tiles
 from fastops._engine.fold.fold_loops import MAX_SETTINGS, Recipe, finish_loop
 from fastops._engine.map.loops import Input
@@ -82,7 +83,7 @@ class Reduction:
             or type(dim) is int
             or (type(dim) is tuple and _INT.issuperset(map(type, dim)))
         )
-        usual = usual and type(input) is ndarray and type(keepdim) is bool
+        usual = usual and type(input) is ndarray and type(keepdim) is bool and not describing()
         if not usual or others or out is not None or dtype is not None:
             return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
         plan = _plan_for_one(self, input.dtype, input.shape, input.strides, dim, keepdim)
@@ -95,12 +96,17 @@ class Reduction:
 
     def run_over_all(self, *inputs: Any, settings: tuple[float, ...] = ()) -> Any:
         """`run` for a formula's inputs over every axis, without its checks on each call."""
-        if not {ndarray}.issuperset(map(type, inputs)):
+        if describing() or not {ndarray}.issuperset(map(type, inputs)):
             return self._run_generally(inputs, None, False, None, None, settings)
+        return self.run_unchecked(inputs, None, False, settings)
+
+    def run_unchecked(
+        self, inputs: Sequence[ndarray], dim: Any, keepdim: bool, settings: Any, out: Any = None
+    ) -> Any:
+        """For plain arrays and arguments. `out` must be like a new result, and overlap nothing."""
         layouts = tuple([(x.dtype, x.shape, x.strides) for x in inputs])
-        return _execute(
-            _cached_plan(self, layouts, None, False, None, None), inputs, settings, None
-        )
+        plan = _cached_plan(self, layouts, dim, keepdim, None, None)
+        return _execute(plan, inputs, settings, None if out is None else [out])
 
     def describe(
         self, layouts: Sequence[Layout], dim: Any, keepdim: Any, dtype: Any
@@ -128,15 +134,22 @@ class Reduction:
         name = self.name
         arrays = [operands.as_tensor(name, value) for value in inputs]
         layouts = tuple((x.dtype, x.shape, x.strides) for x in arrays)
-        shape, dtypes, _, reduced = self.describe(layouts, dim, keepdim, dtype)
+        shape, dtypes, _, reduced = description = self.describe(layouts, dim, keepdim, dtype)
+        kept = [x for x in dtypes.results if x is not None]
         key = self, layouts, reduced, bool(keepdim), None if dtype is None else np.dtype(dtype)
+        if out is None and describing():
+            results = tuple(placeholder(shape, x) for x in kept)
+            details = bool(keepdim), settings
+            return noted(self, arrays, description, details, results if kept[1:] else results[0])
         if out is None:
             results = _execute(_cached_plan(*key, None), arrays, settings, None)
             if type(results) is tuple:
                 return tuple(operands.like_inputs(result, inputs) for result in results)
             return operands.like_inputs(results, inputs)
-        outs = operands.as_outs(name, out, shape, [x for x in dtypes.results if x is not None])
-        if any(np.may_share_memory(x, each) for x in arrays for each in outs):
+        outs = operands.as_outs(name, out, shape, kept)
+        if describing():
+            pass
+        elif any(np.may_share_memory(x, each) for x in arrays for each in outs):
             results = _execute(_cached_plan(*key, None), arrays, settings, None)
             for each, result in zip(outs, results if len(outs) > 1 else [results], strict=True):
                 np.copyto(each, result, casting="unsafe")

@@ -77,7 +77,9 @@ def _key_of(process: Any, operands: int, out: int) -> int:
 @helper
 def _read_value(process: Any, obj: int, itemsize: int, slot: int) -> None:
     kind = py.type_of(obj)
-    if kind == process.ndarray:
+    if kind == process.ndarray and not itemsize:
+        words_at(slot)[0] = py.array_at(obj).data
+    elif kind == process.ndarray:
         py.copy_bytes(slot, py.array_at(obj).data, itemsize)
     elif kind == process.float:
         floats_at(slot)[0] = py.float_value(obj)

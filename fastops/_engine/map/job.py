@@ -1,11 +1,11 @@
-"""The records that describe a pointwise call to native code. Operand 0 is the output."""
+"""The records that describe a pointwise call to native code. Operand 0 is an output."""
 
 import numpy as np
 
 from fastops._engine.team import WORK
 from fastops._jit.pointers import struct, view_as
 
-MAX_OPERANDS = 16
+MAX_OPERANDS = 32
 MAX_DIMS = 64
 _EACH_OPERAND = (np.intp, MAX_OPERANDS)
 
@@ -16,7 +16,8 @@ PLAN = struct(
     cost=np.float64,  # nanoseconds per element, roughly
     result_descr=np.intp,  # null if the loop only reports a status
     uniform=np.intp,  # a bit for each operand that is a single value
-    itemsizes=_EACH_OPERAND,
+    written=np.intp,  # a bit for each output
+    itemsizes=_EACH_OPERAND,  # 0 for an array that is passed by its address
     movers=np.intp,  # the address of `movers.TABLE`
 )
 plan_at = view_as(PLAN)

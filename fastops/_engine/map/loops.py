@@ -41,6 +41,15 @@ class Input(NamedTuple):
     uniform: bool
 
 
+class _Address(Input):
+    """Equal to no other input, although it looks like an int64."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+
+
+ADDRESS = _Address(INT64, INT64, uniform=True)  # of an array, for the formula to read as it likes
+
+
 def apply(
     formula: Callable[..., Number], inputs: Sequence[Input], values: Sequence[Number]
 ) -> Number:
@@ -61,16 +70,23 @@ def make_plan(
     inputs: tuple[Input, ...],
     result: DType | None,
     stored: DType | None,
+    others: tuple[DType, ...] = (),
+    through: frozenset[DType] = frozenset(),
 ) -> np.ndarray:
-    """Compile the loop for these dtypes. The result is rounded to `result`, then stored."""
-    dtypes = [result or BOOL, *(x.rounded for x in inputs)]
+    """Compile the loop for these dtypes. The result is rounded to `result`, then stored.
+
+    With `others`, the formula gives a tuple, and the further outputs follow the inputs.
+    `through` has any dtypes that only the formula knows it to compute in.
+    """
+    dtypes = [result or BOOL, *others, *through, *(x.rounded for x in inputs if x is not ADDRESS)]
     dtypes += [x.stored for x in inputs if not x.uniform]
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
     registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else _REGISTERS_PER_TRIP
     width = min(registers * target.register_bytes() // widest, _MAX_WIDTH)
-    kernel = compile_kernel(functools.partial(_loop, formula, inputs, result, stored, width))
+    kernel = compile_kernel(functools.partial(_loop, formula, inputs, result, stored, others, width))
 
     operands = [Input(stored or BOOL, result or BOOL, uniform=result is None), *inputs]
+    operands += [Input(dtype, dtype, uniform=False) for dtype in others]
     moved = sum(x.stored.itemsize for x in operands if not x.uniform)
     plan = np.zeros(1, PLAN)
     plan["task"] = native.address_of(tiles.run_block)
@@ -78,9 +94,10 @@ def make_plan(
     plan["loop"] = kernel.address
     plan["cost"] = max(kernel.cost * registers * _NS_PER_INSTRUCTION / width, moved * _NS_PER_BYTE)
     plan["result_descr"] = 0 if result is None else id(result)
+    plan["written"] = 1 | ((1 << len(others)) - 1) << (1 + len(inputs))
     for index, operand in enumerate(operands):
         plan["uniform"] |= operand.uniform << index
-        plan["itemsizes"][0, index] = operand.stored.itemsize
+        plan["itemsizes"][0, index] = 0 if operand is ADDRESS else operand.stored.itemsize
     return plan
 
 
@@ -89,12 +106,13 @@ def _loop(
     inputs: tuple[Input, ...],
     result: DType | None,
     stored: DType | None,
+    others: tuple[DType, ...],
     width: int,
     addresses: Lanes,
     start: Lanes,
     stop: Lanes,
 ) -> Lanes:
-    """`addresses` holds the output's and the inputs', then whether to stream the output.
+    """`addresses` holds those of the operands, then whether to stream the first.
 
     The last, partial vector runs the same instructions as the others, so it has their bits.
     """
@@ -102,7 +120,8 @@ def _loop(
     output = Pointer.at(words[0], stored or BOOL)
     pointers = [Pointer.at(words[1 + index], x.stored) for index, x in enumerate(inputs)]
     uniforms = [p.load() if x.uniform else None for p, x in zip(pointers, inputs, strict=True)]
-    streams = words[1 + len(inputs)] != 0
+    further = [Pointer.at(words[index], x) for index, x in enumerate(others, 1 + len(inputs))]
+    streams = words[1 + len(inputs) + len(others)] != 0
     seen = [Variable(constant(False, BOOL, width)) for _ in range(_MAX_FLAGS)]
 
     for index in steps(start, stop, width):
@@ -120,6 +139,11 @@ def _loop(
             value, masks = value
             for flag, mask in zip(seen, masks, strict=False):
                 flag.value |= mask
+        if others:
+            value, *rest = value
+            for pointer, each in zip(further, rest, strict=True):
+                (pointer + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)
+                (pointer + index).store_some(left, each.spread(width))
         if result is not None:
             with when(~streams):
                 (output + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)

@@ -12,7 +12,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
 from fastops._engine import operands
-from fastops._engine.describing import describing, placeholder
+from fastops._engine.describing import describing, noted, placeholder
 from fastops._engine.map import entry
 from fastops._engine.map.loops import Flagged, Input, make_plan
 from fastops._promotion import Rule, ScalarRangeError, Typing
@@ -128,17 +128,18 @@ class Pointwise:
 
     def _launch_checked(self, key: int | None, arguments: tuple[Any, ...], out: Any) -> Any:
         name, plans = self.name, self._plans
-        shape, result, targets, by_value = self.describe(arguments)
+        shape, result, targets, by_value = description = self.describe(arguments)
         if out is not None:
             operands.check_out(name, out, shape, result)
-        if describing():
-            return self._conclude(placeholder(shape, result) if out is None else out, 0)
-        if out is not None:
-            arguments = tuple(operands.apart_from(out, argument) for argument in arguments)
         guarded = self.guard is not None and result in dt.INTEGRAL
         if self.guard and guarded and 0 not in shape:
             self.guard(name, *arguments)
         arguments = tuple(map(functools.partial(operands.storable, name), arguments, targets))
+        if describing():
+            out = placeholder(shape, result) if out is None else out
+            return self._conclude(noted(self, arguments, description, (), out), 0)
+        if out is not None:
+            arguments = tuple(operands.apart_from(out, argument) for argument in arguments)
         inputs = tuple(
             Input(operands.stored_dtype(argument), target, uniform=not np.ndim(argument))
             for argument, target in zip(arguments, targets, strict=True)

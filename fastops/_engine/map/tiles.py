@@ -120,12 +120,13 @@ def _locate(job: Any, tile: int, corners: Any) -> tuple[int, int]:
 
 @helper
 def _move(job: Any, operand: int, corner: int, scratch: int, rows: int, cols: int) -> None:
-    """Copy an input's tile to scratch memory, or the output's from it."""
+    """Copy an input's tile to scratch memory, or an output's from it."""
     itemsize, view = (
         job.plan.itemsizes[operand],
         (corner, job.steps[1, operand], job.steps[0, operand]),
     )
-    stage(words_at(job.plan.movers)[itemsize], view, scratch, itemsize, rows, cols, operand > 0)
+    is_input = not job.plan.written >> operand & 1
+    stage(words_at(job.plan.movers)[itemsize], view, scratch, itemsize, rows, cols, is_input)
 
 
 @helper
@@ -147,6 +148,7 @@ def run_block(address: int, block: int, seat: int) -> int:
     scratch, pointer_words = _scratch_on_stack(), _operand_words()
     pointers, corners = words_at(pointer_words), words_at(_operand_words())
     row_steps, in_scratch = words_at(_operand_words()), words_at(_operand_words())
+    buffers = words_at(_operand_words())
     status = last_rows = last_cols = 0
     first = block * job.tiles_per_block
     for tile in range(first, min(first + job.tiles_per_block, job.tiles)):
@@ -159,9 +161,11 @@ def run_block(address: int, block: int, seat: int) -> int:
                 pointers[operand] = job.values[operand].ctypes.data
             elif job.staged >> operand & 1:
                 itemsize = job.plan.itemsizes[operand]
-                pointers[operand], row_steps[operand] = free, cols * itemsize
+                pointers[operand] = buffers[operand] = free
+                row_steps[operand] = cols * itemsize
                 # A broadcast input often has the same tile as last time.
-                if operand and not (same_extents and in_scratch[operand] == corners[operand]):
+                is_there = same_extents and in_scratch[operand] == corners[operand]
+                if not (is_there or job.plan.written >> operand & 1):
                     _move(job, operand, corners[operand], free, rows, cols)
                     in_scratch[operand] = corners[operand]
                 free += _ceil_div(job.rows * job.cols, _LINE) * _LINE * itemsize
@@ -171,6 +175,7 @@ def run_block(address: int, block: int, seat: int) -> int:
             status |= _run_loop(job, pointer_words, cols if job.by_row else rows * cols)
             for operand in range(job.count):
                 pointers[operand] += row_steps[operand]
-        if job.staged & 1:
-            _move(job, 0, corners[0], scratch, rows, cols)
+        for operand in range(job.count):
+            if (job.staged & job.plan.written) >> operand & 1:
+                _move(job, operand, corners[operand], buffers[operand], rows, cols)
     return status

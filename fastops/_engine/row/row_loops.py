@@ -96,7 +96,8 @@ class Recipe(NamedTuple):
     def width(self) -> int:
         dtypes = [compute_dtype(x.rounded) for x in self.inputs if x]
         registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else 2
-        return registers * target.register_bytes() // max(real_dtype(x).itemsize for x in dtypes)
+        widest = max(real_dtype(x).itemsize for x in dtypes)
+        return registers * target.register_bytes() // max(widest, 4)  # integers may become floats
 
 
 class _View(NamedTuple):

@@ -14,6 +14,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import axes, grid, operands, recycler
 from fastops._engine.axes import Axis
+from fastops._engine.describing import describing, noted, placeholder
 from fastops._engine.map.loops import Input
 from fastops._engine.row import row_tiles
 from fastops._engine.row.row_loops import MAX_SETTINGS, Output, Program, Recipe
@@ -82,12 +83,22 @@ class RowOp:
             layouts.append((value.dtype, value.shape, value.strides))
         if out is not None:
             return self._run_into(out, arrays, layouts, arguments, settings)
+        if describing():
+            return self._described(arrays, layouts, arguments, settings)
         plan = self._plan(tuple(layouts), None, arguments)
         result = plan.allocate()
         if extras := _execute(plan, settings, arrays, result):
             results = result, *extras
             return results if plain else tuple(operands.like_inputs(x, inputs) for x in results)
         return result if plain else operands.like_inputs(result, inputs)
+
+    def _described(self, arrays: list[ndarray], layouts: Any, arguments: Any, settings: Any) -> Any:
+        description = self.describe(self.name, _specs(self.name, layouts), *arguments)
+        result = placeholder(description.shape, description.result)
+        if description.per_row:
+            return result, *(placeholder(description.per_row_shape, x) for x in description.per_row)
+        given = iter(arrays)
+        return noted(self, [x and next(given) for x in layouts], description, (settings,), result)
 
     def _plan(self, layouts: Any, out: _Layout | None, arguments: tuple[Any, ...]) -> _Plan:
         try:
@@ -111,6 +122,8 @@ class RowOp:
             operands.check_out(name, other, description.per_row_shape, dtype)
         if any(np.shares_memory(a, b) for a, b in itertools.combinations(outs, 2)):
             raise ValueError(f"{name}: the outputs overlap each other")
+        if describing():
+            return tuple(out) if others else out
         arrays = [operands.apart_from(result, array) for array in arrays]
         each = ((array.dtype, array.shape, array.strides) for array in arrays)
         written = result.dtype, result.shape, result.strides

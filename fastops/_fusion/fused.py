@@ -1,0 +1,172 @@
+"""The `fuse` decorator: finding the trace and the plan for a call."""
+
+import functools
+import sys
+import types
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._engine import operands
+from fastops._fusion import captures, traces, trees
+from fastops._fusion.graph import Static
+from fastops._fusion.numpy_kernels import as_plain
+from fastops._fusion.programs import pattern
+from fastops._fusion.traces import Trace, is_traced
+from fastops._fusion.trees import Outline
+from fastops._ops import fronts
+
+_MOST_ENTRIES = 512
+_KEYED_BY_VALUE = frozenset({int, bool, str, type(None)})
+_everyone: "weakref.WeakSet[Fused]" = weakref.WeakSet()
+
+
+def fuse(function: Callable[..., Any]) -> "Fused":
+    """Make a function of arrays run as a few fused kernels, with planned memory.
+
+    It returns what the plain function does, to rounding. `fo` calls keep PyTorch's rules, and
+    operators and NumPy's calls keep NumPy's. It may not branch on the values in an array, nor
+    write to its arguments. `explain(*args)` shows the kernels and buffers.
+    """
+    if not callable(function):
+        raise TypeError(f"fuse: expected a function, got {function!r}")
+    return Fused(function)
+
+
+class Fused(captures.Wrapper):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.plain = function
+        self._forget()
+        _everyone.add(self)
+
+    def _forget(self) -> None:
+        self._state: _State | None = None
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """By name if it decorates a definition, as a function is."""
+        name = getattr(self, "__qualname__", "")
+        home = sys.modules.get(self.__module__)
+        found = functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), home)
+        return name if found is self else (fuse, (self.plain,))
+
+    def __repr__(self) -> str:
+        return f"fuse({self.plain!r})"
+
+    def _current(self) -> "_State":
+        state = self._state
+        if state is not None:
+            for read, value in state.bindings or ():
+                if read() is not value:
+                    break
+            else:
+                return state
+        state = self._state = _State(self.plain)
+        return state
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if fronts.interceptor():  # within another trace
+            return self.plain(*args, **kwargs)
+        state = self._current()
+        if not kwargs and (ready := state.ready.get(_quick_key(args))):
+            return ready(*args)
+        leaves, outline, sticky = _arguments(args, kwargs)
+        if not any(type(leaf) is np.ndarray for leaf in leaves):
+            return self.plain(*args, **kwargs)
+        result = state.function_for(leaves, outline, None if kwargs else _quick_key(args))(*leaves)
+        if not sticky:
+            return result
+        results, outline = trees.flatten(result)
+        return trees.rebuild(outline, [operands.like_inputs(x, sticky) for x in results])
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> None:
+        """Print the kernels, steps and buffers that a call with these arguments uses."""
+        leaves, outline, _ = _arguments(args, kwargs)
+        trace, is_stored = self._current().trace_for(leaves, outline)
+        print(*trace.program.explained(trace.inputs(leaves)), sep="\n")
+        if not is_stored:
+            print("traced on every call: it uses mutable objects, or a shape that depends on data")
+
+
+def _quick_key(args: Sequence[Any]) -> tuple[Any, ...]:
+    """Tells calls apart if their arguments are plain; a key with an `object` is never stored."""
+    return tuple(
+        [
+            (x.shape, x.dtype)
+            if (kind := type(x)) is np.ndarray
+            else kind
+            if kind is float
+            else (kind, x)
+            if kind in _KEYED_BY_VALUE
+            else object
+            for x in args
+        ]
+    )
+
+
+def _arguments(args: Any, kwargs: Any) -> tuple[list[Any], Outline, list[Any]]:
+    """The leaves with plain arrays, their outline, and those whose type the results take."""
+    given, outline = trees.flatten((args, kwargs))
+    leaves = [as_plain("fuse", x) if isinstance(x, np.ndarray) else x for x in given]
+    return leaves, outline, [x for x in given if isinstance(x, operands.Sticky)]
+
+
+class _State:
+    """What is known of a function while the names that it uses stay bound as they are."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.bindings = function, captures.bindings_of(function)
+        self.ready: dict[Any, Callable[..., Any]] = {}
+        self._traces: dict[Any, Trace] = {}
+        self._met: dict[Any, bool] = {}
+
+    def function_for(self, leaves: list[Any], outline: Outline, key: Any) -> Callable[..., Any]:
+        trace, is_stored = self.trace_for(leaves, outline)
+        function = trace.bound_to(leaves)
+        if is_stored and not trace.reads_floats and key is not None and object not in key:
+            _store(self.ready, key, function)
+        return function
+
+    def trace_for(self, leaves: list[Any], outline: Outline) -> tuple[Trace, bool]:
+        """The trace, and whether it is stored for later calls."""
+        signature = outline, *map(_kind, leaves)
+        shapes = tuple([x.shape for x in leaves if type(x) is np.ndarray])
+        floats = tuple([x.hex() for x in leaves if type(x) is float])
+        for read in ((), ()), (shapes, ()), ((), floats), (shapes, floats):
+            if trace := self._traces.get((signature, *read)):
+                return trace, True
+        trace = traces.trace(self.function, leaves, outline, signature not in self._met)
+        _store(self._met, signature, True)
+        is_stored = self.bindings is not None and trace.is_reusable and object not in signature
+        if is_stored:
+            read = shapes if trace.reads_shapes else (), floats if trace.reads_floats else ()
+            _store(self._traces, (signature, *read), trace)
+        return trace, is_stored
+
+
+def _kind(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray:
+        return pattern(leaf.shape), leaf.dtype
+    if is_traced(leaf):
+        return type(leaf)
+    return Static(leaf) if captures.is_immutable(leaf) else object
+
+
+def _store(table: dict[Any, Any], key: Any, value: Any) -> None:
+    if len(table) >= _MOST_ENTRIES:
+        table.clear()
+    table[key] = value
+
+
+def _forget_traces() -> None:
+    for fused in list(_everyone):
+        fused._forget()
+
+
+dt.on_default_change.append(_forget_traces)

@@ -1,0 +1,87 @@
+"""What a trace records: calls between numbered values. Shapes are no part of it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastops._fusion import trees
+from fastops._fusion.trees import Outline
+
+
+class Static:
+    """An argument that is fixed in the graph. Unlike Python's, its `==` tells 1 from 1.0.
+
+    A literal stands in the function's source, so a kernel may have it built in.
+    """
+
+    def __init__(self, value: Any, is_literal: bool = False) -> None:
+        self.value, self.is_literal = value, is_literal
+        self._key = type(value), _identity(value), is_literal
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, float | complex | np.generic):
+        return np.asarray(value).tobytes()  # for -0.0 and NaN
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return value
+
+
+class Call(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+    outline: Outline  # of (args, kwargs)
+    arguments: tuple[int | Static, ...]
+    results: tuple[int, ...]  # for the leaves of what it returns
+    takes_out: bool = False
+    may_fuse: bool = False
+    needs_data: bool = False  # for its results' shapes
+
+    @property
+    def operands(self) -> list[int]:
+        return [x for x in self.arguments if isinstance(x, int)]
+
+    def on(self, value_of: Callable[[int], Any]) -> Any:
+        leaves = (value_of(x) if isinstance(x, int) else x.value for x in self.arguments)
+        args, kwargs = trees.rebuild(self.outline, leaves)
+        return self.function(*args, **kwargs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    inputs: tuple[int, ...]
+    calls: tuple[Call, ...]
+    outputs: tuple[int, ...]
+
+    def pruned(self) -> "Graph":
+        """Without the calls that no output depends on."""
+        live, kept = set(self.outputs), []
+        for call in reversed(self.calls):
+            if not live.isdisjoint(call.results):
+                kept.append(call)
+                live.update(call.operands)
+        return Graph(self.inputs, tuple(reversed(kept)), self.outputs)
+
+    @functools.cached_property
+    def stages(self) -> Sequence["Graph"]:
+        """The graph, cut after each call that needs data. A stage's outputs are the next's inputs."""
+        stages, outputs, end = [], self.outputs, len(self.calls)
+        live = set(outputs)
+        for position, call in reversed(list(enumerate(self.calls))):
+            if call.needs_data:
+                inputs = tuple(sorted(live))
+                stages.append(Graph(inputs, self.calls[position + 1 : end], outputs))
+                outputs, end = inputs, position + 1
+            live = live.difference(call.results).union(call.operands)
+        return [Graph(self.inputs, self.calls[:end], outputs), *reversed(stages)]

@@ -1,0 +1,167 @@
+"""NumPy's calls as functions that can be described, and then show which kernel stands for them.
+
+Where none does, they are run for real as a step, and NumPy does the work. NumPy itself gives the
+dtypes and the errors, on arrays of one element or none.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine import dims, operands
+from fastops._engine.describing import describing, placeholder
+from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._engine.map.pointwise import Pointwise
+from fastops._interop import ufunc_calls
+from fastops._interop.reductions import Reducer
+from fastops._interop.routes import EXACT_EXPONENTS, Route, route_of
+from fastops._interop.ufunc_formulas import plain_formula
+from fastops._ops import power
+from fastops._promotion import Typing
+from fastops._registry import OPS
+from fastops._simd.flow import select
+
+_POWER_SHORTCUTS = (*EXACT_EXPONENTS, 3, 4)
+
+
+def as_plain(name: str, array: Any) -> np.ndarray:
+    if isinstance(array, np.matrix):
+        raise TypeError(f"{name}: np.matrix is not supported; its operators mean other things")
+    return operands.as_array(name, array)
+
+
+@functools.cache
+def _kernel(name: str, formula: Callable[..., Any], dtypes: tuple[DType, ...]) -> Pointwise:
+    """`dtypes` are those of the inputs and then of the result."""
+    native = tuple(dt.canonical(name, dtype) for dtype in dtypes)
+    typing = Typing(native[:-1], native[-1], native[-1])
+    return Pointwise(name, formula, lambda *_: typing)
+
+
+def _emptied(values: Sequence[Any]) -> list[Any]:
+    return [np.empty(0, x.dtype) if isinstance(x, np.ndarray) else x for x in values]
+
+
+def _shape(name: str, values: Sequence[Any]) -> tuple[int, ...]:
+    return operands.broadcast(name, [np.shape(x) for x in values])
+
+
+def _holds(dtype: DType, value: Any) -> bool:
+    return type(value) is not int or dtype.kind not in "iu" or value in _range(dtype)
+
+
+def _range(dtype: DType) -> range:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+
+
+def elementwise(ufunc: np.ufunc, *inputs: Any, exponent_varies: bool = False, **keywords: Any) -> Any:
+    if not describing():
+        return ufunc(*inputs, **keywords)
+    with np.errstate(all="ignore"):
+        results = ufunc(*_emptied(inputs), **keywords)
+    name, route = ufunc.__name__, route_of(ufunc)
+    shape = _shape(name, inputs)
+    if ufunc.nout > 1:
+        return tuple(placeholder(shape, result.dtype) for result in results)
+    given = tuple(map(ufunc_calls.dtype_or_weak_type, inputs))
+    if route and None not in given:
+        dtypes = ufunc_calls.loop_dtypes(ufunc, given, None, keywords.get("dtype"), "unsafe")
+        formula = _formula(ufunc, route, dtypes, inputs, exponent_varies)
+        if formula and all(map(_holds, dtypes, inputs)):
+            return _kernel(name, formula, dtypes).run(*inputs)
+    return placeholder(shape, results.dtype)
+
+
+def _formula(
+    ufunc: np.ufunc, route: Route, dtypes: Sequence[DType], inputs: Any, exponent_varies: bool
+) -> Callable[..., Any] | None:
+    if any(x not in route.takes or dt.is_bfloat16(x) for x in dtypes[:-1]):
+        return None
+    if ufunc is np.power:
+        exponent = inputs[1]
+        if dtypes[-1] in dt.INTEGER and (isinstance(exponent, np.ndarray) or exponent < 0):
+            return None  # NumPy may have to raise
+        if exponent_varies or (isinstance(exponent, np.ndarray) and not exponent.ndim):
+            return power.by_value(_POWER_SHORTCUTS)
+        if not isinstance(exponent, np.ndarray) and exponent in _POWER_SHORTCUTS:
+            return power.SHORTCUTS[exponent].formula
+    return plain_formula(route, dt.canonical("", dtypes[-1]))
+
+
+def where(condition: Any, x: Any, y: Any) -> Any:
+    if not describing():
+        return np.where(condition, x, y)
+    with np.errstate(all="ignore"):
+        dtype = np.where(*_emptied([condition, x, y])).dtype
+    if _holds(dtype, x) and _holds(dtype, y):
+        return _kernel("where", select, (dt.BOOL, dtype, dtype, dtype)).run(condition, x, y)
+    return placeholder(_shape("where", [condition, x, y]), dtype)
+
+
+def _first(x: Any, *_: Any) -> Any:
+    return x
+
+
+def _second(_: Any, x: Any) -> Any:
+    return x
+
+
+def converted(x: np.ndarray, dtype: DType) -> np.ndarray:
+    if not describing():
+        return x.astype(dtype)
+    if not dtype.isnative or (x.dtype.kind in "fc" and dtype.kind in "iu"):
+        return placeholder(x.shape, dtype)  # out of range, the CPU has a say in NumPy's result
+    return _kernel("astype", _first, (x.dtype, dtype)).run(x)
+
+
+def overwritten(target: np.ndarray, value: Any, dtype: DType | None = None) -> np.ndarray:
+    """A new array like `target`, filled with `value`."""
+    dtype = target.dtype if dtype is None else dtype
+    if _shape("copy", [target, value]) != target.shape:
+        raise ValueError(f"cannot write shape {np.shape(value)} to an array of {target.shape}")
+    if not _holds(dtype, value):
+        raise OverflowError(f"Python integer {value} out of bounds for {dtype}")
+    return _kernel("copy", _second, (target.dtype, dtype, dtype)).run(target, value)
+
+
+def assigned(target: np.ndarray, key: Any, value: Any) -> np.ndarray:
+    """A copy of `target` after `target[key] = value`."""
+    if describing():
+        return placeholder(target.shape, target.dtype)
+    result = target.copy("K")
+    result[key] = value
+    return result
+
+
+@functools.cache
+def _reduction(reducer: Reducer, element: DType, result: DType) -> Reduction:
+    results = (None, result) if reducer.gives_index else (result,)
+    needs_elements = not reducer.power and element != dt.BOOL
+    return Reduction("reduce", reducer.fold, lambda *_: Dtypes((element,), results), None, needs_elements)
+
+
+def reduced(function: Any, reducer: Reducer, a: np.ndarray, **keywords: Any) -> Any:
+    """`keywords` may have `axis`, `dtype`, `keepdims` and `ddof`."""
+    if not describing():
+        return function(a, **keywords)
+    with warnings.catch_warnings(action="ignore"):
+        sample = np.asarray(function(np.ones([min(n, 1) for n in a.shape], a.dtype), **keywords))
+    axis, keeps = keywords.get("axis"), bool(keywords.get("keepdims"))
+    axes = () if axis == () else dims.many_dims(function.__name__, axis, a.ndim)
+    element = a.dtype if reducer.gives_index else sample.dtype
+    is_ours = a.dtype in reducer.takes and element in reducer.takes and reducer.nan_becomes is None
+    if is_ours and axes and a.size and (keywords.get("dtype") is None or element in dt.FLOATING):
+        settings = (float(keywords.get("ddof", 0)),)
+        return _reduction(reducer, element, sample.dtype).run(a, axes, keeps, settings=settings)
+    kept = (1 if k in axes else n for k, n in enumerate(a.shape) if keeps or k not in axes)
+    return placeholder(tuple(kept), sample.dtype)
+
+
+def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """On our threads, since a BLAS's own would spin against the next kernel."""
+    return OPS["matmul"].function(a, b, out=out)
