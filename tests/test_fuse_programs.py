@@ -1,0 +1,94 @@
+"""Seeded random programs, fused against eager."""
+
+import random
+
+import numpy as np
+import pytest
+from support import LAYOUTS, thread_count
+
+import fastops as fo
+
+# Each is smooth and tame on tame values, so that a different rounding stays a small difference.
+MAPS = [
+    "{0} + {1}",
+    "{0} - 2 * {1}",
+    "{0} * fo.tanh({1})",
+    "{0} / (1 + {1} * {1})",
+    "{0} * s + (1 - s)",
+    "{0} * {0}.shape[-1] / ({0}.shape[-1] + 1)",
+    "abs({0}) ** s",
+    "np.sin({0})",
+    "np.where({2} > 0, {0}, {1})",
+    "np.maximum({0}, 0.25)",
+    "({0} * 1.0).astype(np.float64)",
+    "fo.add(fo.mul({0}, 1.0), {1}, alpha=s)",
+    "fo.sigmoid({0})",
+    "fo.gelu(fo.mul({0}, 0.5))",
+    "fo.clamp({0}, -1, s)",
+    "fo.div({0}, 3)",
+    "fo.lt({2}, 1) * {0}",
+]
+FOLDS = [
+    "{0} - {0}.mean(-1, keepdims=True)",
+    "{0} * fo.rsqrt(fo.mean(fo.mul({0}, {0}) + 0.5, -1, True))",
+    "{0} / (1 + np.std({0} * 1.0, axis=0))",
+    "{0} - fo.amax({0}, 0)",
+    "{0} + ({1} * 0.001).sum()",
+    "fo.logsumexp(fo.mul({0}, 1.0), -1, True)",
+    "fo.softmax(fo.mul({0}, s), -1)",
+]
+STEPS = [
+    "fo.cumsum({0}, -1) / 64",
+    "fo.flip({0}, (0,))",
+    "{0}[..., ::-1]",
+    "{0}.T.T",
+    "fo.sort({0}, -1).values",
+    "np.sort({0}, axis=0)",
+    "{0} + fo.masked_select({2}, {2} > 0).sum() / 1000",
+]
+DTYPES = ["f4", "f4", "f4", "f8", "i2"]
+PATTERNS = [(0, 1), (0, 1), (0, 1), (1,), (0, None)]  # which of a matrix's sizes an input has
+
+
+def program(rng):
+    names, lines = ["a", "b", "c"], []
+    for number in range(rng.randint(2, 9)):
+        template = rng.choice(rng.choices([MAPS, FOLDS, STEPS], [7, 2, 1])[0])
+        operands = rng.choice(names[-2:]), rng.choice(names), rng.choice("abc")
+        lines.append(f"v{number} = {template.format(*operands)}")
+        names.append(f"v{number}")
+    results = [names[-1], *rng.choices(names, k=rng.randint(0, 2))]
+    source = "\n    ".join(["def f(a, b, c, s):", *lines, f"return {', '.join(results)},"])
+    exec(source, scope := {"np": np, "fo": fo})
+    return scope["f"], source
+
+
+def check_program(seed):
+    rng, data = random.Random(seed), np.random.default_rng(seed)
+    plain, source = program(rng)
+    fused = fo.fuse(plain)
+    kinds = [(rng.choice(DTYPES), rng.choice(PATTERNS)) for _ in "abc"]
+    tall = rng.choice([(3, 5), (70, 131), (257, 66), (9, 5000), (3000, 7)])
+    layouts = [rng.choice([np.copy, np.copy, *LAYOUTS.values()]) for _ in "abc"]
+    for sizes in tall, (tall[0] + 3, tall[1] + 2):
+        shapes = ([1 if axis is None else sizes[axis] for axis in axes] for _, axes in kinds)
+        arrays = [
+            layout((2 * data.standard_normal(shape)).astype(dtype))
+            for shape, (dtype, _), layout in zip(shapes, kinds, layouts, strict=True)
+        ]
+        s = rng.uniform(0.6, 1.4)
+        want, got = plain(*arrays, s), fused(*arrays, s)
+        with thread_count(7):
+            again = fused(*arrays, s)
+        for x, y, z in zip(got, want, again, strict=True):
+            assert (type(x), x.shape, x.dtype) == (type(y), y.shape, y.dtype), source
+            size = np.abs(y).max() + 1
+            np.testing.assert_allclose(x, y, rtol=0, atol=2e-4 * size, err_msg=source)
+            np.testing.assert_array_equal(x, z, err_msg=source)
+        for x, y in zip(got, want, strict=True):
+            assert [np.shares_memory(x, z) for z in got] == [np.shares_memory(y, z) for z in want]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_program(seed):
+    check_program(seed)
