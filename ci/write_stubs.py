@@ -38,6 +38,7 @@ from fastops._ops.results import ValuesAndIndices
 from fastops._ops.solvers import SignAndLogabsdet
 from fastops._ops.spectral import EigResult, SVDResult
 """
+HOMES = {"Array": "fastops._interop.array", "Spec": "fastops._fusion.inference"}
 
 
 def annotations(entry: Entry) -> dict[str, str]:
@@ -83,7 +84,7 @@ def other_names() -> str:
         if inspect.ismodule(value):
             lines.insert(0, f"from fastops import {name} as {name}")
         elif module.startswith("fastops"):
-            home = "fastops._interop.array" if module == "fastops" else module
+            home = HOMES.get(name, module)
             lines.insert(0, f"from {home} import {name} as {name}")
         else:
             lines.append(f"{name} = {module.replace('numpy', 'np')}.{value.__name__}")

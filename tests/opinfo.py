@@ -15,16 +15,16 @@ from support import (
 )
 from torch.testing._internal.common_methods_invocations import op_db
 
-_OPINFOS = {info.full_name: info for info in op_db}
+OPINFOS = {info.full_name: info for info in op_db}
 
 
 def each_opinfo(names, with_errors=False):
     """Run a test over `(row, info)` for these ops."""
     pairs = [
-        pytest.param(ROWS[name], _OPINFOS[entry], id=f"{name}-{entry}")
+        pytest.param(ROWS[name], OPINFOS[entry], id=f"{name}-{entry}")
         for name in names
         for entry in ("where" if name == "where" else ROWS[name].opinfo).split(",")
-        if entry != "-" and (not with_errors or _OPINFOS[entry].error_inputs_func)
+        if entry != "-" and (not with_errors or OPINFOS[entry].error_inputs_func)
     ]
     return pytest.mark.parametrize(("row", "info"), pairs)
 

@@ -13,7 +13,7 @@ from fastops._engine.copy import pieces, regions, strided, triangles
 from fastops._engine.describing import DependsOnData, descriptions_only, placeholder
 
 NAMES = """cat stack clone flip roll repeat repeat_interleave tril triu diag select_scatter
-slice_scatter pad constant_pad_nd""".split()  # noqa: SIM905
+slice_scatter pad constant_pad_nd""".split()
 ITEM_DTYPES = ["u1", "i2", "f4", "f8", "c16"]
 SAMPLES = {
     "copy": [

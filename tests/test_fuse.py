@@ -42,7 +42,11 @@ def compiled():
         (lambda a, b, w: fo.mean(fo.log1p(fo.exp(a)) - a * b), 1, 0),
         (lambda a, b, w: np.argmax(a * b, axis=1), 1, 0),
         (lambda a, b, w: a * fo.rsqrt(fo.mean(a * a, 1, keepdim=True) + 1e-6) * w, 1, 0),
-        (lambda a, b, w: (e := np.exp(a - a.max(1, keepdims=True))) / e.sum(1, keepdims=True), 1, 0),
+        (
+            lambda a, b, w: (e := np.exp(a - a.max(1, keepdims=True))) / e.sum(1, keepdims=True),
+            1,
+            0,
+        ),
         (lambda a, b, w: (a - a.mean(0)) / a.std(0, ddof=1), 1, 0),
         (lambda a, b, w: fo.layer_norm(a + b, (130,), w, w), 1, 0),
         (lambda a, b, w: fo.flip(fo.flip(fo.flip(a + b, (0,)) * 2, (1,)) - 1, (0,)), 3, 2),

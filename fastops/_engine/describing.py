@@ -34,6 +34,7 @@ class _Nothing(bytearray):
     """The memory of a placeholder."""
 
 
+_WIDEST = 16  # bytes of an element
 _NOTES = ContextVar[_Notes | None]("describing", default=None)
 describing = _NOTES.get
 
@@ -58,18 +59,23 @@ def noted(kernel: Any, arguments: Any, description: Any, details: Any, result: A
     return result
 
 
-def placeholder(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+def placeholder(shape: tuple[int, ...], dtype: DType, view_of: Any = None) -> np.ndarray:
     """An array whose elements are all one zero, so that it and any reshape of it cost no memory."""
     if math.prod(shape) * dtype.itemsize >= 2**63:
         raise ValueError(f"shape {shape} has too many elements")
-    return np.ndarray(shape, dtype, _Nothing(dtype.itemsize), strides=(0,) * len(shape))
+    memory = _memory_of(view_of) if is_placeholder(view_of) else _Nothing(_WIDEST)
+    return np.ndarray(shape, dtype, memory, strides=(0,) * len(shape))
+
+
+def _memory_of(value: Any) -> Any:
+    while isinstance(value, np.ndarray):
+        value = value.base
+    return value
 
 
 def is_placeholder(value: Any) -> bool:
     """Whether this is a placeholder or a view of one."""
-    while isinstance(value, np.ndarray):
-        value = value.base
-    return type(value) is _Nothing
+    return type(_memory_of(value)) is _Nothing
 
 
 def needs_data(name: str) -> None:

@@ -26,7 +26,8 @@ _STATELESS_PACKAGES = frozenset(
 # The members of those that can give another answer tomorrow.
 _STATEFUL = frozenset(
     "__import__ eval exec getattr globals input locals open vars "
-    "datasets fromfile genfromtxt get_num_threads geterr io load loadtxt memmap random stats".split()
+    "datasets fromfile genfromtxt get_num_threads geterr io load loadtxt memmap "
+    "random stats".split()
 )
 _SYNONYMS = {"LOAD_CONST": "CONSTANT", "LOAD_SMALL_INT": "CONSTANT", "BINARY_SUBSCR": "[]"}
 _COUNTING_AN_ITEM = "CONSTANT COPY COPY [] CONSTANT += SWAP SWAP STORE_SUBSCR"

@@ -19,7 +19,9 @@ def users_frame() -> FrameType:
 
 def _is_library(frame: FrameType) -> bool:
     package = frame.f_globals.get("__name__", "").partition(".")[0]
-    return package in ("fastops", "numpy", "contextlib") or frame.f_code.co_filename.startswith("<fastops")
+    return package in ("fastops", "numpy", "contextlib") or frame.f_code.co_filename.startswith(
+        "<fastops"
+    )
 
 
 def location(file: str, line: int) -> str:

@@ -36,15 +36,10 @@ class Term(NamedTuple):
 
 
 class Expression:
-    """Terms in order. Made by `of`, equal ones are one object, which is quick to hash."""
+    """Terms in order. Equal ones are one object, which is quick to hash."""
 
     def __init__(self, terms: tuple[Term, ...], roots: tuple[int, ...]) -> None:
         self.terms, self.roots = terms, roots
-
-    @staticmethod
-    @functools.lru_cache(maxsize=1024)
-    def of(terms: tuple[Term, ...], roots: tuple[int, ...]) -> "Expression":
-        return Expression(terms, roots)
 
     def cone(self, wanted: Iterable[int], known: Iterable[int] = ()) -> list[int]:
         """The terms that the wanted ones are made of, in order, as far back as the known ones."""
@@ -72,12 +67,17 @@ class Expression:
                 values[index] = convert(self.applied(work.formula, index, given), dtype)
         return [values[index] for index in wanted]
 
-    def applied(self, formula: Callable[..., Number], index: int, values: Sequence[Number]) -> Number:
+    def applied(
+        self, formula: Callable[..., Number], index: int, values: Sequence[Number]
+    ) -> Number:
         """A formula on a term's operands, converted as its op has them."""
         work, _, operands, _ = self.terms[index]
         given = (self.terms[x] for x in operands)
         pairs = zip(given, work.dtypes, strict=True)  # type: ignore[union-attr]
         return apply(formula, [Input(x.dtype, to, x.is_uniform) for x, to in pairs], values)
+
+
+_interned: Callable[..., Expression] = functools.lru_cache(maxsize=1024)(Expression)
 
 
 class Bound(NamedTuple):
@@ -106,7 +106,7 @@ def express(members: Sequence[Node], leaves: Sequence[Node], roots: Sequence[Nod
     for node in members:
         operands = tuple(numbers[x] for x in node.operands)
         terms[node] = Term(node.work, node.dtype, operands, not node.shape)  # type: ignore[arg-type]
-    expression = Expression.of(tuple(terms.values()), tuple(numbers[x] for x in roots))
+    expression = _interned(tuple(terms.values()), tuple(numbers[x] for x in roots))
     return Bound(expression, arrays, np.frombuffer(words or bytearray(8), np.float64), floats)
 
 

@@ -75,7 +75,7 @@ class Graph:
 
     @functools.cached_property
     def stages(self) -> Sequence["Graph"]:
-        """The graph, cut after each call that needs data. A stage's outputs are the next's inputs."""
+        """The graph, cut after each call that needs data. Each stage's outputs go to the next."""
         stages, outputs, end = [], self.outputs, len(self.calls)
         live = set(outputs)
         for position, call in reversed(list(enumerate(self.calls))):

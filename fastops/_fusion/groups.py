@@ -1,7 +1,7 @@
 """Deciding which nodes are stored, and in which kernel each is computed.
 
-The choices depend on which shapes are equal or broadcast and never on a size, so that new sizes find
-the same kernels.
+The choices depend on which shapes are equal or broadcast and never on a size, so that new sizes
+find the same kernels.
 """
 
 import collections

@@ -63,7 +63,9 @@ def infer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     given = [tracer.argument(x) if _stands_for_array(x) else x for x in leaves]
     results, outline = trees.flatten(tracer.run(function, *trees.rebuild(outline, given)))
     is_array = (tracer.is_array(x) or isinstance(x, np.ndarray | np.generic) for x in results)
-    specs = (Spec(x.shape, x.dtype) if it_is else x for x, it_is in zip(results, is_array, strict=True))
+    specs = (
+        Spec(x.shape, x.dtype) if it_is else x for x, it_is in zip(results, is_array, strict=True)
+    )
     return trees.rebuild(outline, specs)
 
 

@@ -155,7 +155,7 @@ class _RowProgram:
         self._elements = dict(zip(_arrays(expression), elements, strict=True))
         self._fixed: dict[int, Number] = {}  # the terms with one value for the row
 
-    def _at(self, wanted: Sequence[int], at: Position | None, without: int = -1) -> list[Number]:
+    def _at(self, wanted: Sequence[int], at: Any, without: int = -1) -> list[Number]:
         known = {k: functools.partial(x, at) for k, x in self._elements.items() if k != without}
         known |= {k: lambda x=x: x for k, x in self._fixed.items()}  # type: ignore[misc]
         return self._expression.evaluate(wanted, known, self._table)  # type: ignore[arg-type]

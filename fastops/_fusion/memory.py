@@ -10,7 +10,7 @@ from fastops._simd.memory import CACHE_LINE
 SMALLEST = 16 << 10  # bytes; malloc reuses smaller blocks, and is quicker than the checks on `out`
 _DEFAULT_MEGABYTES = 256
 
-# A call has an arena to itself from `take` to `give_back`. A deque needs no lock, so a fork is safe.
+# A call has its arena from `take` to `give_back`. A deque needs no lock, so a fork is safe.
 _idle: collections.deque[np.ndarray] = collections.deque()
 
 

@@ -44,7 +44,7 @@ class Rowwise(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Node:
-    """One value. Its `work` is None if it is given, and a `Step` if no kernel of ours can fuse it."""
+    """One value. Its `work` is None if it is given, and a `Step` if it cannot be fused."""
 
     name: str
     shape: tuple[int, ...]
@@ -188,8 +188,8 @@ class _Lowering:
             work = Map(kernel.formula_for(result.dtype), description.inputs)
             return Node(call.name, result.shape, result.dtype, work, operands, result.shape)
         if isinstance(kernel, Reduction):
-            _, dtypes, domain, axes = description
-            work = Folding(kernel.fold, kernel.formula, *dtypes, axes, *details)
+            _, (inputs, results), domain, axes = description
+            work = Folding(kernel.fold, kernel.formula, inputs, results, axes, *details)
         else:
             domain, present = description.shape, tuple(x is not None for x in arguments)
             dtypes = tuple(x for x, there in zip(description.inputs, present, strict=True) if there)

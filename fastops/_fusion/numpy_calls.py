@@ -23,20 +23,20 @@ if TYPE_CHECKING:
     from fastops._fusion.tracer import Tracer
 
 # These cost nothing on a placeholder, so NumPy describes them itself.
-_VIEWS = frozenset(
-    getattr(np, name)
-    for name in "array_split atleast_1d atleast_2d atleast_3d broadcast_to diagonal expand_dims flip "  # noqa: SIM905
-    "fliplr flipud hsplit imag matrix_transpose moveaxis real reshape split squeeze swapaxes "
-    "transpose unstack vsplit".split()
+_VIEW_NAMES = (
+    "array_split atleast_1d atleast_2d atleast_3d broadcast_to diagonal expand_dims flip fliplr "
+    "flipud hsplit imag matrix_transpose moveaxis real reshape split squeeze swapaxes transpose "
+    "unstack vsplit"
 )
+_VIEWS = frozenset(getattr(np, name) for name in _VIEW_NAMES.split())
 _ATTRIBUTES: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
-    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    np.size: lambda a, *axis: a.shape[axis[0]] if axis else a.size,
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
 }
-_FILLS = {np.empty_like: 0, np.zeros_like: 0, np.ones_like: 1}
+_FILLS: dict[Any, int] = {np.empty_like: 0, np.zeros_like: 0, np.ones_like: 1}
 _REDUCING_KEYWORDS = frozenset({"a", "axis", "dtype", "keepdims", "ddof"})
 _signature = functools.cache(inspect.signature)
 
@@ -97,15 +97,21 @@ def trace_ufunc(
 
 
 def _reduce(tracer: Tracer, name: str, args: Any, keywords: dict[str, Any]) -> Any:
-    return _scalar_if_0d(tracer, tracer.record(name, kernels.reduced, args, keywords, may_fuse=True))
+    return _scalar_if_0d(
+        tracer, tracer.record(name, kernels.reduced, args, keywords, may_fuse=True)
+    )
 
 
 def _matmul(tracer: Tracer, a: Any, b: Any) -> Any:
-    dtype = np.matmul.resolve_dtypes((np.result_type(_typed(a)), np.result_type(_typed(b)), None))[-1]
+    dtype = np.matmul.resolve_dtypes((np.result_type(_typed(a)), np.result_type(_typed(b)), None))[
+        -1
+    ]
     if dtype not in dt.NUMERIC:
         return _step(tracer, "np.matmul", np.matmul, (a, b), {})
     args = [_as_dtype(tracer, x, dtype, copy=False) for x in (a, b)]
-    return _scalar_if_0d(tracer, tracer.record("np.matmul", kernels.matmul, args, {}, takes_out=True))
+    return _scalar_if_0d(
+        tracer, tracer.record("np.matmul", kernels.matmul, args, {}, takes_out=True)
+    )
 
 
 def _typed(value: Any) -> Any:
@@ -125,7 +131,7 @@ def trace_function(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, A
         args, kwargs = tracer.with_floats_read((args, kwargs))
         return function(*args, **kwargs)
     if function in _ATTRIBUTES:
-        return _ATTRIBUTES[function](*args, **kwargs)
+        return _ATTRIBUTES[function](*args, *kwargs.values())
     if function is np.result_type:
         return function(*map(_typed, tracer.with_floats_read(args)))
     if function in _VIEWS and not _has_arrays(tracer, (args[1:], kwargs)) and "copy" not in kwargs:
@@ -157,7 +163,9 @@ def _known_function(tracer: Tracer, name: str, function: Any, args: Any, kwargs:
         return _clip(*args)
     elif function is np.dot and count == 2 and all(1 <= np.ndim(x) <= 2 for x in args):
         return _matmul(tracer, *_operands(args))
-    elif count == (1 if function in _FILLS else 2 * (function is np.full_like)) and named <= {"dtype"}:
+    elif count == (1 if function in _FILLS else 2 * (function is np.full_like)) and named <= {
+        "dtype"
+    }:
         dtype = np.dtype(args[0].dtype if kwargs.get("dtype") is None else kwargs["dtype"])
         filling = args[0], _FILLS[function] if function in _FILLS else args[1], dtype
         return tracer.record(name, kernels.overwritten, _operands(filling), {}, True, may_fuse=True)

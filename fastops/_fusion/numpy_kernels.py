@@ -59,7 +59,9 @@ def _range(dtype: DType) -> range:
     return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
 
 
-def elementwise(ufunc: np.ufunc, *inputs: Any, exponent_varies: bool = False, **keywords: Any) -> Any:
+def elementwise(
+    ufunc: np.ufunc, *inputs: Any, exponent_varies: bool = False, **keywords: Any
+) -> Any:
     if not describing():
         return ufunc(*inputs, **keywords)
     with np.errstate(all="ignore"):
@@ -142,7 +144,9 @@ def assigned(target: np.ndarray, key: Any, value: Any) -> np.ndarray:
 def _reduction(reducer: Reducer, element: DType, result: DType) -> Reduction:
     results = (None, result) if reducer.gives_index else (result,)
     needs_elements = not reducer.power and element != dt.BOOL
-    return Reduction("reduce", reducer.fold, lambda *_: Dtypes((element,), results), None, needs_elements)
+    return Reduction(
+        "reduce", reducer.fold, lambda *_: Dtypes((element,), results), None, needs_elements
+    )
 
 
 def reduced(function: Any, reducer: Reducer, a: np.ndarray, **keywords: Any) -> Any:

@@ -24,7 +24,8 @@ _BLIND_TO_FLOATS = frozenset("add clamp div masked_fill rsub scale sub where".sp
 
 def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
     function = OPS[name].function
-    if tracer.has_data and not any(map(tracer.is_array, trees.flatten(arguments)[0])):
+    has_arrays = any(map(tracer.is_array, trees.flatten(arguments)[0]))
+    if (tracer.has_data and not has_arrays) or name == "can_cast":
         with fronts.intercepted(None):
             return _call(function, tracer.with_floats_read(arguments))
 
@@ -36,7 +37,7 @@ def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
         tracer.check_with_out(name, function, args, kwargs, out)
 
     is_pointwise = isinstance(function, PointwiseOp)
-    is_formula = is_pointwise and not hasattr(function.__func__, "__wrapped__")
+    is_formula = is_pointwise and not hasattr(_front(function), "__wrapped__")
     if name == "pow" and tracer.is_float(arguments["exponent"]):
         function, is_formula = power.power_by_value.run, True
     result = tracer.record(
@@ -46,6 +47,7 @@ def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
         kwargs,
         takes_floats=is_formula or name in _BLIND_TO_FLOATS,
         takes_out=takes_out,
+        needs_data=tracer.has_data and name.startswith("as_strided"),  # it sees a whole buffer
         may_fuse=is_pointwise or name in _FOLDING,
     )
     if out is None:
@@ -55,12 +57,12 @@ def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
 
 
 def _by_position(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    bound = inspect.BoundArguments(_signature(function), arguments)  # type: ignore[arg-type]
+    bound = inspect.BoundArguments(_front(function).__signature__, arguments)
     return bound.args, bound.kwargs
 
 
-def _signature(function: Any) -> inspect.Signature:
-    return getattr(function, "__func__", function).__signature__
+def _front(function: Any) -> Any:
+    return getattr(function, "__func__", function)
 
 
 def _call(function: Any, arguments: dict[str, Any]) -> Any:

@@ -90,8 +90,9 @@ class Plan:
         if first.is_float:
             return f"{self.names[first]} = {called}"
         if step.is_single:
-            return f"{self.names[first]} = {self._name_of(np.asarray)}({called})"
-        return f"{self._listed(step.results)} = {self._name_of(_arrays_in)}({called})"
+            return f"{self.names[first]} = {self._name_of(_as_planned)}({called}, {first.shape})"
+        shapes = None if call.needs_data else [node.shape for node in step.results]
+        return f"{self._listed(step.results)} = {self._name_of(_arrays_in)}({called}, {shapes})"
 
     def _kernel(self, group: Group) -> str:
         expression, arrays, table, floats = express(group.members, group.leaves, group.roots)
@@ -108,7 +109,8 @@ class Plan:
             given = (self.names[floats[k]] if k in floats else None for k in range(len(table)))
             changes = "".join(f"({k}, {name}), " for k, name in enumerate(given) if name)
             scalars = f"{self._name_of(_table_with)}({scalars}, {changes})"
-        targets, outs = (", ".join(map(x, group.roots)) for x in (self.names.get, self._out))
+        targets = ", ".join(self.names[root] for root in group.roots)
+        outs = ", ".join(map(self._out, group.roots))
         return f"{targets} = {self._name_of(kernel)}({scalars}, ({self._listed(arrays)}), ({outs}))"
 
 
@@ -127,8 +129,16 @@ def _takes_out(node: Node) -> bool:
     return not isinstance(work, Step) or (work.call.takes_out and work.is_single and not node.views)
 
 
-def _arrays_in(tree: Any) -> list[np.ndarray]:
-    return [np.asarray(leaf) for leaf in trees.flatten(tree)[0]]
+def _as_planned(result: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Later kernels trust this shape with their buffers."""
+    if (array := np.asarray(result)).shape != shape:
+        raise ValueError(f"fuse: a step gave shape {array.shape}, but was planned for {shape}")
+    return array
+
+
+def _arrays_in(tree: Any, shapes: Sequence[tuple[int, ...]] | None) -> list[np.ndarray]:
+    leaves, _ = trees.flatten(tree)
+    return list(map(np.asarray, leaves) if shapes is None else map(_as_planned, leaves, shapes))
 
 
 def _table_with(table: np.ndarray, *changes: tuple[int, float]) -> np.ndarray:

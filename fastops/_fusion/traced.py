@@ -135,7 +135,7 @@ _METHODS = (
 )
 for _name in _METHODS.split():
     setattr(Traced, _name, _method(getattr(np, _name)))
-for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor or".split():  # noqa: SIM905
+for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor or".split():
     setattr(Traced, f"__i{_name}__", _in_place(f"__i{_name}__"))
 
 
@@ -145,7 +145,7 @@ class TracedFloat:
     def __init__(self, tracer: Tracer, number: int) -> None:
         self._tracer, self._number = tracer, number
 
-    __class__ = property(lambda self: float)  # type: ignore[assignment]
+    __class__ = property(lambda self: float)
 
     def __float__(self) -> float:
         return self._tracer.read_float(self._number)

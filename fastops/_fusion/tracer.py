@@ -147,7 +147,7 @@ class Tracer:
         args: Sequence[Any],
         kwargs: dict[str, Any],
         takes_floats: bool = False,
-        **traits: bool,
+        **traits: Any,
     ) -> Any:
         """Add a call, and return its traced results. `traits` are fields of the `Call`.
 
@@ -249,11 +249,13 @@ class Tracer:
         fits = self.is_array(value) and (new.shape, new.dtype) == (old.shape, old.dtype)
         if not (fits and value._owns_memory):
             arguments = target, value
-            value = self.record("copy", numpy_kernels.overwritten, arguments, {}, True, may_fuse=True)
+            value = self.record(
+                "copy", numpy_kernels.overwritten, arguments, {}, True, may_fuse=True
+            )
         target._number = value._number
         return target
 
 
 def _checksum(array: np.ndarray) -> int:
-    chunks = np.nditer(array, ["external_loop", "buffered", "zerosize_ok", "refs_ok"])
+    chunks: Any = np.nditer(array, ["external_loop", "buffered", "zerosize_ok", "refs_ok"])
     return functools.reduce(lambda total, x: zlib.crc32(x.tobytes(), total), chunks, 0)

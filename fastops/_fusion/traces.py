@@ -84,4 +84,6 @@ def trace(
     is_light = sum(x.nbytes for x in constants) <= _MOST_CONSTANT_BYTES
     reads = tracer.reads_shapes, tracer.reads_floats
     is_reusable = tracer.is_reusable and is_light
-    return Trace(program_of(graph), positions, constants, result_outline, returned, *reads, is_reusable)
+    return Trace(
+        program_of(graph), positions, constants, result_outline, returned, *reads, is_reusable
+    )

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 # None for a leaf, or the container's type, its keys if it is a dict, and its members' outlines.
 Outline: TypeAlias = "tuple[type, tuple[Any, ...], tuple[Outline, ...]] | None"
+_BRACKETS: dict[type, str] = {dict: "{}", list: "[]", tuple: "()"}
 
 
 def flatten(tree: Any) -> tuple[list[Any], Outline]:
@@ -50,5 +51,5 @@ def spell(outline: Outline, leaves: Iterator[str], name_of: Callable[[Any], str]
     spelled = [spell(member, leaves, name_of) for member in members]
     if kind is dict:
         spelled = [f"{name_of(key)}: {value}" for key, value in zip(keys, spelled, strict=True)]
-    opening, closing = {dict: "{}", list: "[]", tuple: "()"}.get(kind) or (f"{name_of(kind)}(", ")")
+    opening, closing = _BRACKETS.get(kind) or (f"{name_of(kind)}(", ")")
     return opening + "".join(f"{member}, " for member in spelled) + closing

@@ -130,7 +130,7 @@ def _operator(name: str) -> Callable[..., Any]:
 
 for _name in functions.METHODS:
     setattr(Array, _name, _method(_name))
-for _name in "add sub mul truediv floordiv pow eq ne lt le gt ge".split():  # noqa: SIM905
+for _name in "add sub mul truediv floordiv pow eq ne lt le gt ge".split():
     setattr(Array, f"__{_name}__", _operator(f"__{_name}__"))
 
 

@@ -9,6 +9,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.attention import attend
+from fastops._engine.describing import describing
 from fastops._engine.operands import as_array, broadcast, like_inputs
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import check_flags
@@ -94,6 +95,6 @@ def scaled_dot_product_attention(
     shape, dtype = _describe(shapes, dtypes, bool(enable_gqa))
     factor = 1 / math.sqrt(shapes[0][-1] or 1) if scale is None else _as_real("scale", scale)
     result = grid.empty(shape, dtype)
-    if result.size:
+    if result.size and not describing():
         attend(arrays, result, factor, bool(is_causal))
     return like_inputs(result, given)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine import grid
 from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_array, as_operand, hand_back, kind_of
 from fastops._ops.define import ArrayLike, Out, Tensor, operator, pointwise
@@ -63,7 +64,7 @@ def to_copy(
         raise ValueError(f"to_copy: unsupported memory_format {memory_format!r}")
     if order == "contiguous_format" and out is None:
         source = hand_back("to_copy", self)
-        out = np.empty_like(source, copy.describe([np.asarray(source)]).dtype, order="C")
+        out = grid.empty(source.shape, copy.describe([np.asarray(source)]).dtype).view(type(source))
     return copy.run(self, out=out)
 
 

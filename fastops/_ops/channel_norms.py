@@ -11,6 +11,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
+from fastops._engine.describing import describing, is_placeholder, placeholder
 from fastops._engine.nn import channel_loops, channel_tables
 from fastops._engine.nn.channel_loops import Recipe, Sets
 from fastops._ops.define import ArrayLike, Tensor, operator
@@ -71,7 +72,7 @@ def _is_dense(layout: Any, order: Sequence[int]) -> bool:
 
 def _fused(recipe: Recipe, sets: Sets | None, channels: Sequence[Any]) -> grid.Grid | None:
     """None where tables serve better."""
-    if sets is None or any(x and len(x[1]) != 1 for x in channels):
+    if sets is None or describing() or any(x and len(x[1]) != 1 for x in channels):
         return None
     if sets.lines * sets.length > LARGE_SET and sets.number < FEW_SETS:
         return None
@@ -128,6 +129,11 @@ def _group_plan(
     return dtype, statistics, _fused(recipe, sets, (*affine, None, None))
 
 
+def _planned(plan: Any) -> Any:
+    """A description compiles nothing, so its plan must stay out of the cache."""
+    return plan.__wrapped__ if describing() else plan
+
+
 def _empty_like(x: ndarray, dtype: DType) -> ndarray:
     """In the input's memory order."""
     if x.flags.c_contiguous or any(
@@ -150,6 +156,8 @@ def _check_updatable(name: str, given: Sequence[Any], running: Sequence[ndarray]
             raise TypeError(f"{name}: training updates {label}, which must be an ndarray")
         if not array.flags.writeable:
             raise ValueError(f"{name}: training updates {label}, which is read-only")
+        if is_placeholder(array):
+            continue
         if array.ndim > 1 and not array.flags.c_contiguous:
             raise ValueError(f"{name}: {label} must be 1-d, got shape {array.shape}")
         if array.size > 1 and array.ndim == 1 and abs(array.strides[0]) < array.itemsize:
@@ -177,15 +185,17 @@ def batch_norm(
     if type(training) is not bool and not isinstance(training, np.bool_):
         raise TypeError(f"{name}: training must be a bool, got {training!r}")
     x, *channels = arrays = _arrays(name, *inputs)
-    dtype, _, fused = _batch_plan(name, bool(training), *_layouts(arrays))
+    dtype, _, fused = _planned(_batch_plan)(name, bool(training), *_layouts(arrays))
     momentum = float(real_number(name, "momentum", momentum))
     eps = float(real_number(name, "eps", eps))
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"{name}: eps must be positive, or zero outside training, got {eps}")
     if updates := training and running_mean is not None:
         _check_updatable(name, inputs[3:], channels[2:])
-        if channels[2].size > channel_tables.TABLE:  # a later part must not see an earlier update
-            x, *channels[:2] = (_apart(each, channels[2:]) for each in arrays[:3])
+    if describing():
+        return placeholder(x.shape, dtype)
+    if updates and channels[2].size > channel_tables.TABLE:  # a later part must not see an update
+        x, *channels[:2] = (_apart(each, channels[2:]) for each in arrays[:3])
     out = _empty_like(x, dtype)
     if fused and updates:
         mean, variance = np.empty(x.shape[1]), np.empty(x.shape[1])
@@ -214,7 +224,7 @@ def native_batch_norm_legit_no_training(
     name = "native_batch_norm_legit_no_training"
     inputs = input, weight, bias, running_mean, running_var
     x, *channels = arrays = _arrays(name, *inputs)
-    dtype, statistics, fused = _batch_plan(name, False, *_layouts(arrays))
+    dtype, statistics, fused = _planned(_batch_plan)(name, False, *_layouts(arrays))
     real_number(name, "momentum", momentum)
     eps = float(real_number(name, "eps", eps))
     if out is None:
@@ -229,7 +239,7 @@ def native_batch_norm_legit_no_training(
         channels = [_apart(each, results[:1]) for each in channels]
     if fused and out is None:
         fused.run(x, results[0], *channels, eps)
-    elif x.size:
+    elif x.size and not describing():
         channel_tables.normalise_batch(x, results[0], channels, None, eps)
     first, second, third = out or (operands.like_inputs(each, inputs) for each in results)
     return first, second, third
@@ -240,9 +250,11 @@ def _group_norm(name: str, inputs: Sequence[Any], groups: Any, eps: Any, sizes: 
     x, weight, bias = arrays = _arrays(name, *inputs)
     if type(groups) is not int:
         groups = operands.as_int(name, "the number of groups", groups)
-    dtype, statistics, fused = _group_plan(name, groups, sizes, *_layouts(arrays))
+    dtype, statistics, fused = _planned(_group_plan)(name, groups, sizes, *_layouts(arrays))
     eps, out = float(real_number(name, "eps", eps)), _empty_like(x, dtype)
     saved = [grid.empty((len(x), groups), statistics) for _ in range(2)] if sizes else []
+    if describing():
+        return [out, *saved]
     if fused:
         fused.run(x, out, weight, bias, *saved or (None, None), eps)
     elif x.size:

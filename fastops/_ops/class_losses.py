@@ -9,6 +9,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import operands
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.fold.reduction import Layout
 from fastops._engine.nn import class_formulas as formulas
 from fastops._engine.nn.class_plans import Loss, Plan, make_plan
@@ -54,6 +55,9 @@ class _ClassLoss:
             weight = operands.as_tensor(name, weight)
             weights = weight.dtype, weight.shape, weight.strides
         layouts = (x.dtype, x.shape, x.strides), (target.dtype, target.shape, target.strides)
+        if describing():
+            _, dtype, shape = self.describe(name, *layouts, weights, option)
+            return placeholder(shape if reduction == "none" else (), dtype)
         plan = self._plan(*layouts, weights, option, reduction)
         result = plan.run(x, target, weight, spared or 0, setting)
         if result is None:

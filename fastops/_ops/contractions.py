@@ -11,6 +11,7 @@ from fastops._dtypes import DType
 from fastops._engine import contraction, operands
 from fastops._engine.contraction import Arrangement, Labels, Opening, Pairing
 from fastops._engine.delivery import contiguous, deliver
+from fastops._engine.describing import is_placeholder, needs_data
 from fastops._engine.dims import one_dim
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops import products, totals
@@ -78,6 +79,8 @@ def _over_axes(name: str, a: ndarray, b: ndarray, left: Labels, right: Labels) -
 
 def _paired_axes(dims: Any, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[Labels, Labels]:
     name = "tensordot"
+    if is_placeholder(dims):
+        needs_data(name)
     if isinstance(dims, ndarray):
         dims = dims.item() if dims.size == 1 else dims.tolist()
     if not isinstance(dims, list | tuple):

@@ -13,6 +13,7 @@ from fastops._engine import grid
 from fastops._engine.conv.forward import convolve
 from fastops._engine.conv.transposed import convolve_transposed
 from fastops._engine.conv.window import Axis
+from fastops._engine.describing import describing
 from fastops._engine.operands import (
     MAX_ELEMENTS,
     as_array,
@@ -171,7 +172,7 @@ def _convolve(
     direct = out is not None and _can_write_directly(out, dtype, arrays)
     result = as_out(name, out) if direct else grid.empty(shape, dtype)
     copy = converter(name, dtype).run
-    if result.size:
+    if result.size and not describing():
         _fill(result, arrays, axes, settings, copy)
     if out is None:
         return like_inputs(result, operands)

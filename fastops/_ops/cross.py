@@ -10,6 +10,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, grid, operands, triples
 from fastops._engine.delivery import deliver
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._promotion import Promote
@@ -56,6 +57,8 @@ def _cross(name: str, input: Any, other: Any, dim: Any, out: Out) -> Tensor:
     a, b = operands.as_tensor(name, input), operands.as_tensor(name, other)
     dim = operands.as_int(name, "dim", dim)
     shape, dtype, axis = _describe(name, (a.dtype, b.dtype), a.shape, b.shape, dim)
+    if describing():
+        return deliver(name, placeholder(shape, dtype), out, ())
     if out is not None:
         target = operands.as_out(name, out)
         operands.check_out(name, target, shape, dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, grid, operands
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._promotion import Typing
@@ -117,6 +118,8 @@ def diff(
     shape, dtype, dim = _describe(n, dim, *[(x.dtype, x.shape) for x in (array, *head, *tail)])
     parts = [*head, array, *tail] if n else [array]
     result = None if out is None else operands.as_outs("diff", out, shape, [dtype])[0]
+    if describing():
+        return placeholder(shape, dtype) if out is None else out
     if len(parts) == 1 and shape[dim]:
         result = _differences(array, n, dim, dtype, result)
     elif result is None:

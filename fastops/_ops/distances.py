@@ -9,6 +9,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands, pairwise
+from fastops._engine.describing import describing
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import dtype_of, element
@@ -75,6 +76,8 @@ def cdist(
         raise ValueError(f"cdist: compute_mode must be one of {_MODES}, got {compute_mode!r}")
     norm, p = _metric("cdist", p)
     result = grid.empty(_cdist_shape(a.shape, b.shape), _dtype("cdist", a, b))
+    if describing():
+        return result
     if not (a.size and b.size):
         result.fill(0)
     elif min(result.shape[-2:]) < _FEW:
@@ -93,6 +96,8 @@ def pdist(input: ArrayLike, p: float = 2.0) -> Tensor:
         raise ValueError(f"pdist: expected a 2-d array, got shape {points.shape}")
     (norm, p), count = _metric("pdist", p), len(points)
     result = grid.empty((count * (count - 1) // 2,), _dtype("pdist", points))
+    if describing():
+        return result
     if not points.size:
         result.fill(0)
     elif count < _FEW:

@@ -9,7 +9,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
-from fastops._engine.describing import describing
+from fastops._engine.describing import describing, is_placeholder, needs_data
 from fastops._engine.operands import as_operand, as_out, check_out
 from fastops._ops.sizes import Shape, check_shape
 
@@ -43,6 +43,8 @@ def number(name: str, label: str, value: Any) -> Any:
         return value
     if value.ndim:
         raise ValueError(f"{name}: {label} must be a number or 0-d, got shape {value.shape}")
+    if is_placeholder(value):
+        needs_data(name)
     return value.astype(dt.canonical(name, value.dtype)).item()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, grid, operands
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.fft.plans import Kind, Transform
 from fastops._engine.fft.transforms import along
 from fastops._ops.casting import converter
@@ -105,7 +106,9 @@ def _run(name: str, kind: Kind, input: Any, s: Any, dim: Any, power: int, out: O
         (target,) = operands.as_outs(name, out, shape, [dtype])
         if kind is Kind.TO_REAL and dt.canonical(name, target.dtype) in dt.COMPLEX:
             raise TypeError(f"{name}: expected a real output, got {target.dtype}")
-    if x.size:
+    if describing():
+        x = placeholder(shape, dtype)
+    elif x.size:
         for axis, transform in steps:
             x = along(x, axis, transform)
     else:

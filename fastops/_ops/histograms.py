@@ -9,6 +9,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.describing import describing, needs_data, placeholder
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.histogram import NO_SETTINGS, histogram
 from fastops._engine.operands import as_int, as_outs, as_tensor, like_inputs
@@ -101,6 +102,8 @@ def histc(
     low, high = real_number("histc", "min", min), real_number("histc", "max", max)
     dtype = _check_histc(array.dtype, bins, low, high)
     outs = [] if out is None else as_outs("histc", out, (bins,), [dtype])
+    if describing():
+        return placeholder((bins,), dtype) if out is None else out
     if low == high and array.size:
         low, high = (edge.item() for edge in _range.run(array))
         _check_range(low, high)
@@ -148,6 +151,7 @@ def bincount(input: ArrayLike, weights: ArrayLike | None = None, minlength: int 
     array = as_tensor("bincount", input)
     amounts = None if weights is None else as_tensor("bincount", weights)
     dtype, bins = _check_bincount(array, amounts, minlength)
+    needs_data("bincount")
     if array.size:
         if (largest := _largest_index.run(array).item()) < 0:
             raise ValueError(f"bincount: the input must not be negative, got {largest}")

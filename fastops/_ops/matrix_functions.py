@@ -9,6 +9,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._engine import operands
 from fastops._engine.delivery import contiguous, deliver
+from fastops._engine.describing import describing, placeholder
 from fastops._ops import products, solvers
 from fastops._ops.arithmetic import mul
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
@@ -39,7 +40,9 @@ def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
     takes = LAPACK_DTYPES if n < 0 else dt.NUMERIC if n > 1 else dt.ALL
     matrices = as_matrices(name, input, square=True, takes=takes)
     dtype = matrices.dtype
-    if n < 0:
+    if describing():
+        result = placeholder(matrices.shape, dtype)
+    elif n < 0:
         result = _power(solvers.invert(name, matrices), -n)
     elif n < 2:
         result = (matrices if n else _identities(matrices)).copy()
@@ -51,6 +54,8 @@ def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
 
 
 def _condition_by_inverse(name: str, matrices: ndarray, order: Any) -> ndarray:
+    if describing():
+        return matrix_norms(name, matrices, order)
     hopeless = ~np.isfinite(matrices).all((-2, -1))
     try:
         inverses = solvers.inv(matrices)

@@ -11,6 +11,8 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands, threads
+from fastops._engine.delivery import deliver
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.gemm.plans import Plan
 from fastops._engine.gemm.product import Strides, factors, native, plan_for, stretched
 from fastops._ops.casting import converter
@@ -149,7 +151,11 @@ def _multiply(
     form: _Form, left: Any, right: Any, out: Any, added: Any = None, scaling: Any = None
 ) -> Tensor:
     """left @ right + added. With `scaling`, which is (alpha, beta), there must be an addend."""
-    if out is added is scaling is None and type(left) is type(right) is ndarray:
+    if (
+        out is added is scaling is None
+        and type(left) is type(right) is ndarray
+        and not describing()
+    ):
         key = form, left.dtype, left.shape, left.strides, right.dtype, right.shape, right.strides
         if small := _small_call(*key):
             shape, dtype, run, swapped, ones = small
@@ -176,6 +182,8 @@ def _multiply(
         )
         scales, addend = factors(name, dtype, alpha, beta), addend if beta else None
 
+    if describing():
+        return deliver(name, placeholder(*_checked(form, *layouts)), out, ())
     result = strides = None
     if out is not None:
         shape, dtype = _checked(form, *layouts)

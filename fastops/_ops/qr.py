@@ -10,6 +10,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import operands
 from fastops._engine.delivery import contiguous, deliver, deliver_all
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.solvers import householder
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
@@ -110,6 +111,8 @@ def qr(
     name = "linalg.qr"
     a = operands.as_array(name, A)
     dtype, (q_shape, r_shape) = _common_dtype(name, a.dtype), describe_qr(name, a.shape, mode)
+    if describing():
+        return QR(*deliver_all(name, [placeholder(x, dtype) for x in (q_shape, r_shape)], out, ()))
     work = _stacked(a.mT, dtype)
     taus = np.empty((len(work), min(a.shape[-2:])), work.dtype)
     householder.factor(name, work, taus)
@@ -131,6 +134,8 @@ def householder_product(input: ArrayLike, tau: ArrayLike, *, out: Out = None) ->
     a, taus = operands.as_array(name, input), operands.as_array(name, tau)
     dtype = _common_dtype(name, a.dtype, taus.dtype)
     shape = describe_product(name, a.shape, taus.shape)
+    if describing():
+        return deliver(name, placeholder(shape, dtype), out, ())
     q = _q(name, _stacked(a.mT, dtype), _stacked(taus, dtype, 1), shape[-1])
     return deliver(name, _rounded(name, _unstacked(q, shape), dtype), out, (input, tau))
 
@@ -154,6 +159,8 @@ def ormqr(
     check_flags(name, left=left, transpose=transpose)
     dtype = _common_dtype(name, a.dtype, taus.dtype, other.dtype)
     shape = describe_ormqr(name, a.shape, taus.shape, other.shape, left)
+    if describing():
+        return deliver(name, placeholder(shape, dtype), out, ())
     reflectors, taus = _stacked(a.mT, dtype), _stacked(taus, dtype, 1)
     if not left and dtype in dt.COMPLEX:  # C Q is the transpose of conj(Q)^H C^T
         reflectors, taus = reflectors.conj(), taus.conj()

@@ -8,6 +8,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
+from fastops._engine.describing import is_placeholder
 from fastops._engine.fold.reduction import EmptyReductionError
 from fastops._engine.sort import sort_tasks
 from fastops._engine.sort.sort_jobs import Description, Job
@@ -105,6 +106,8 @@ def _fractions(name: str, q: Any) -> Tensor:
     given = operands.as_array(name, q)
     if dt.canonical(name, given.dtype) not in dt.REAL:
         raise TypeError(f"{name}: q must be real, got {given.dtype}")
+    if is_placeholder(given):
+        return given
     fractions = given.astype(dt.FLOAT64)
     for fraction in fractions.ravel().tolist():
         if not 0 <= fraction <= 1:

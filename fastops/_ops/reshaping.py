@@ -70,7 +70,7 @@ def reinterpreted(name: str, array: ndarray, dtype: Any) -> ndarray:
             raise ValueError(f"{name}: shape {shape} of {array.dtype} does not divide into {dtype}")
         shape = (*shape[:-1], shape[-1] * array.itemsize // dtype.itemsize)
     if describing():
-        return placeholder(shape, dtype)
+        return placeholder(shape, dtype, array)
     if not array.dtype.isnative:
         raise TypeError(f"{name}: cannot view the byte-swapped {array.dtype} as {dtype}")
     try:
@@ -138,7 +138,8 @@ def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 def ravel(input: ArrayLike) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""
     array = tensor("ravel", input)
-    return like(input, (array if array.flags.c_contiguous else copied(array)).reshape(-1))
+    is_dense = array.flags.c_contiguous or describing()
+    return like(input, (array if is_dense else copied(array)).reshape(-1))
 
 
 @operator()

@@ -56,7 +56,7 @@ def strided(name: str, array: ndarray, size: Any, stride: Any, offset: int | Non
     if offset is not None and (offset := as_int(name, "storage_offset", offset)) < 0:
         raise ValueError(f"{name}: storage_offset must not be negative, got {offset}")
     if describing():
-        return placeholder(shape, array.dtype)
+        return placeholder(shape, array.dtype, array)
     storage, start = storage_of(name, array)
     if offset is not None:
         start = start % itemsize + offset * itemsize  # an unaligned array's elements stay whole

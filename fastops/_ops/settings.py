@@ -8,6 +8,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import operands
+from fastops._engine.describing import is_placeholder, needs_data
 
 _FITS_EVERY_FLOAT = dt.largest(dt.FLOAT16)
 
@@ -19,6 +20,8 @@ def real_number(name: str, label: str, value: Any) -> float:
     number = operands.as_operand(name, value)
     if np.ndim(number) or np.iscomplexobj(number):
         raise TypeError(f"{name}: {label} must be a real number, got {value!r}")
+    if is_placeholder(number):
+        needs_data(name)
     return np.asarray(number).item()
 
 

@@ -11,6 +11,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
 from fastops._engine.delivery import deliver
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.gemm.product import product
 from fastops._engine.solvers import batches
 from fastops._engine.solvers.blocked import adjoint
@@ -74,6 +75,9 @@ def _flat(x: np.ndarray) -> np.ndarray:
 def _attempt(
     name: str, complaint: str, method: Callable[..., np.ndarray], a: np.ndarray, *rest: Any
 ) -> np.ndarray:
+    if describing():
+        like = rest[0] if rest and isinstance(rest[0], np.ndarray) else _flat(a)
+        return placeholder(like.shape, like.dtype)
     try:
         return method(name, _flat(a), *rest)
     except batches.Breakdown as failure:

@@ -13,6 +13,8 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import operands
 from fastops._engine.delivery import deliver, deliver_all
+from fastops._engine.describing import describing, placeholder
+from fastops._engine.gemm.product import native
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 
 LAPACK_DTYPES = dt.INEXACT - dt.HALF
@@ -39,7 +41,16 @@ def as_matrices(
         raise TypeError(f"{name}: not defined for {dtype}")
     if len(shape) < 2 or (square and shape[-1] != shape[-2]):
         raise ValueError(f"{name}: expected {'square ' * square}matrices, got shape {shape}")
-    return matrices.astype(dtype, copy=False)
+    return native(matrices)
+
+
+def _described(routine: Callable[[ndarray], Sequence[ndarray]], matrices: ndarray) -> list[ndarray]:
+    """Each size of a result is one of a matrix's two, so a small one shows which."""
+    *batch, rows, columns = matrices.shape
+    small = 2 + (rows > columns), 2 + (columns > rows)
+    sizes = dict(zip(small, (rows, columns), strict=True))
+    results = routine(np.eye(*small, dtype=matrices.dtype))
+    return [placeholder((*batch, *(sizes[n] for n in x.shape)), x.dtype) for x in results]
 
 
 def _decompose(
@@ -49,6 +60,8 @@ def _decompose(
     refused: Callable[[ndarray], ndarray] | None = np.isnan,
 ) -> Sequence[ndarray]:
     """A matrix with a `refused` element is an error. Any other that is not finite gives NaN."""
+    if describing():
+        return _described(routine, matrices)
     with np.errstate(all="ignore"):
         spoilt = None
         if not np.isfinite(matrices).all():
@@ -80,13 +93,17 @@ def _as_complex(result: ndarray) -> ndarray:
     return result.astype(dt.complex_dtype(result.dtype), copy=False)
 
 
+def _complex_eig(matrices: ndarray) -> list[ndarray]:
+    return [_as_complex(result) for result in np.linalg.eig(matrices)]
+
+
 @operator(name="linalg.eig")
 def eig(input: ArrayLike, *, out: Sequence[Tensor] | None = None) -> EigResult:
     """The complex eigenvalues of square matrices, in no order, and unit eigenvectors as columns."""
     name = "linalg.eig"
     matrices = as_matrices(name, input, square=True)
-    results = _decompose(name, np.linalg.eig, matrices, refused=lambda x: ~np.isfinite(x))
-    return EigResult(*deliver_all(name, [_as_complex(x) for x in results], out, (input,)))
+    results = _decompose(name, _complex_eig, matrices, refused=lambda x: ~np.isfinite(x))
+    return EigResult(*deliver_all(name, results, out, (input,)))
 
 
 @operator(name="linalg.eigvals")
@@ -107,7 +124,7 @@ def eigh(
     matrices = as_matrices(name, input, square=True)
     if not isinstance(UPLO, str) or UPLO.upper() not in ("L", "U"):
         raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {UPLO!r}")
-    if not np.isfinite(matrices).all():  # the other triangle may hold anything
+    if not (describing() or np.isfinite(matrices).all()):  # the other triangle may hold anything
         matrices = np.tril(matrices) if UPLO.upper() == "L" else np.triu(matrices)
     results = _decompose(name, lambda x: np.linalg.eigh(x, UPLO), matrices)
     return EigResult(*deliver_all(name, results, out, (input,)))

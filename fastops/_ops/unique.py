@@ -8,6 +8,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
+from fastops._engine.describing import needs_data
 from fastops._engine.sort.sort_runs import runs
 from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Tensor, operator
@@ -85,6 +86,7 @@ def unique(
     array = operands.as_tensor("unique", input)
     check_flags("unique", sorted=sorted, return_inverse=return_inverse, return_counts=return_counts)
     dtype, dim = describe_unique(array.dtype, array.shape, dim, return_inverse)
+    needs_data("unique")
     inverse: Any
     if not array.size:
         values = np.empty(0 if dim is None else array.shape, dtype)

@@ -163,8 +163,8 @@ def view_as_real(input: ArrayLike) -> Tensor:
     array = _complex("view_as_real", input)
     check_ndim("view_as_real", array.ndim + 1)
     if describing():
-        return like(input, placeholder((*array.shape, 2), array.real.dtype))
-    return like(input, array[..., None].view(array.real.dtype))
+        return like(input, placeholder((*array.shape, 2), array.real.dtype, array))
+    return like(input, array[..., None].view(array.real.dtype, array))
 
 
 @operator()
@@ -181,7 +181,7 @@ def view_as_complex(input: ArrayLike) -> Tensor:
         raise ValueError(f"{name}: the last axis must have length 2, got shape {array.shape}")
     dtype = dt.COMPLEX128 if array.itemsize == 8 else dt.COMPLEX64
     if describing():
-        return like(input, placeholder(array.shape[:-1], dtype))
+        return like(input, placeholder(array.shape[:-1], dtype, array))
     if array.strides[-1] != array.itemsize and array.size:
         raise ValueError(f"{name}: the last axis must be contiguous, got strides {array.strides}")
     if array.itemsize == 2:

@@ -71,7 +71,7 @@ class Pointer:
         return self._decode(raw)
 
     def load_unchanging(self) -> Number:
-        """One element that nothing writes while the kernel runs, so that loops need not reload it."""
+        """An element that nothing writes while the kernel runs, so loops need not reload it."""
         raw = self._cells.load_raw(self._cells_per_element)
         raw.ir.set_metadata("invariant.load", trace.emit(0).module.add_metadata([]))
         return self._decode(raw)

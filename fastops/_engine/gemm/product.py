@@ -10,6 +10,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, threads
 from fastops._engine.axes import Axis
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.gemm import plans
 from fastops._engine.gemm.jobs import Matrix, working_dtype
 from fastops._engine.gemm.tasks import Operands
@@ -33,7 +34,7 @@ def product(
     Batches and the addend broadcast. The addend may be `out` itself, and is not read if `beta` is
     0; no other element of `out` may be one of an input. `activation` is "relu" or "gelu".
     """
-    if not out.size:
+    if not out.size or describing():
         return
     addend = native(addend) if addend is not None and beta != 0 else None
     a, b = native(a), native(b)
@@ -47,6 +48,8 @@ def product(
 
 def native(array: np.ndarray) -> np.ndarray:
     """The array, copied if its bytes are swapped."""
+    if describing():
+        return placeholder(array.shape, array.dtype.newbyteorder("="))
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 

@@ -41,13 +41,8 @@ class Input(NamedTuple):
     uniform: bool
 
 
-class _Address(Input):
-    """Equal to no other input, although it looks like an int64."""
-
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
-
-
-ADDRESS = _Address(INT64, INT64, uniform=True)  # of an array, for the formula to read as it likes
+# An array that the formula gets as its address, to read as it likes.
+ADDRESS = Input(np.dtype("V0"), INT64, uniform=True)
 
 
 def apply(
@@ -78,12 +73,14 @@ def make_plan(
     With `others`, the formula gives a tuple, and the further outputs follow the inputs.
     `through` has any dtypes that only the formula knows it to compute in.
     """
-    dtypes = [result or BOOL, *others, *through, *(x.rounded for x in inputs if x is not ADDRESS)]
+    dtypes = [result or BOOL, *others, *through, *(x.rounded for x in inputs if x != ADDRESS)]
     dtypes += [x.stored for x in inputs if not x.uniform]
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
     registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else _REGISTERS_PER_TRIP
     width = min(registers * target.register_bytes() // widest, _MAX_WIDTH)
-    kernel = compile_kernel(functools.partial(_loop, formula, inputs, result, stored, others, width))
+    kernel = compile_kernel(
+        functools.partial(_loop, formula, inputs, result, stored, others, width)
+    )
 
     operands = [Input(stored or BOOL, result or BOOL, uniform=result is None), *inputs]
     operands += [Input(dtype, dtype, uniform=False) for dtype in others]
@@ -97,7 +94,7 @@ def make_plan(
     plan["written"] = 1 | ((1 << len(others)) - 1) << (1 + len(inputs))
     for index, operand in enumerate(operands):
         plan["uniform"] |= operand.uniform << index
-        plan["itemsizes"][0, index] = 0 if operand is ADDRESS else operand.stored.itemsize
+        plan["itemsizes"][0, index] = operand.stored.itemsize
     return plan
 
 

@@ -13,6 +13,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import axes, dims, grid, operands, recycler
 from fastops._engine.axes import Axis
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.fold.reduction import Layout
 from fastops._engine.map.loops import Input
 from fastops._engine.movers import mover
@@ -66,7 +67,8 @@ class Scanning:
 
     def run(self, input: Any, dim: Any, dtype: Any = None, out: Any = None) -> Any:
         """The result, or a tuple of several."""
-        if type(input) is ndarray and type(dim) is int and dtype is None and out is None:
+        usual = type(input) is ndarray and type(dim) is int and dtype is None and out is None
+        if usual and not describing():
             plan = _cached_plan(self, (input.dtype, input.shape, input.strides), dim, None, None)
             results = tuple(map(plan.allocate, plan.results))
             _execute(plan, input, results)
@@ -84,12 +86,16 @@ class Scanning:
         array = operands.as_tensor(self.name, input)
         recurrence, dim = self.describe(array.dtype, array.ndim, dim, dtype)
         dtype = None if dtype is None else np.dtype(dtype)
+        if out is None and describing():
+            return tuple(placeholder(array.shape, result) for result in recurrence.results)
         if out is None:
             plan = _cached_plan(self, _layout(array), dim, dtype, None)
             results = [plan.allocate(result) for result in plan.results]
             _execute(plan, array, results)
             return tuple(operands.like_inputs(result, [input]) for result in results)
         outs = operands.as_outs(self.name, out, array.shape, recurrence.results)
+        if describing():
+            return tuple(outs)
         for each in outs:
             array = operands.apart_from(each, array)
         plan = _cached_plan(self, _layout(array), dim, dtype, tuple(map(_layout, outs)))

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._engine import grid, threads
+from fastops._engine.describing import describing
 from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.solvers import blocked, strips, tiny
 from fastops._promotion import Promote
@@ -88,6 +89,8 @@ def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.
     """The determinants or, if there are `logs` to fill, their signs."""
     batch, n, _ = a.shape
     result = grid.empty((batch,), a.dtype)
+    if describing():
+        return result
     if not a.size:
         result.fill(1)
         if logs is not None:
@@ -106,6 +109,8 @@ def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.
 
 def identity(like: np.ndarray) -> np.ndarray:
     """Identity matrices, as a window that slides over one row."""
+    if describing():
+        return like
     n, size = like.shape[1], like.itemsize
     row = np.zeros(2 * n + 1, like.dtype)
     row[n] = 1

@@ -12,6 +12,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import INT64, DType
 from fastops._engine import axes, grid, operands, recycler
 from fastops._engine.axes import Axis
+from fastops._engine.describing import describing, placeholder
 from fastops._engine.movers import mover
 from fastops._engine.sort import sort_keys, sort_tasks
 from fastops._engine.sort.sort_jobs import Description, Job, Operand, plan_header, plan_words
@@ -38,6 +39,11 @@ def run(
 ) -> Sequence[ndarray]:
     """The results of the call that `describe(name, dtype, shape, *settings)` checks."""
     array = input if type(input) is ndarray else operands.as_tensor(name, input)
+    if describing():
+        shape, dtypes, *_ = describe(name, array.dtype, array.shape, *settings)
+        if out is None:
+            return [placeholder(shape, dtype) for dtype in dtypes]
+        return operands.as_outs(name, out, shape, dtypes)
     threads = get_num_threads() if array.size >= _SMALL else 1
     try:
         call = _prepare(describe, name, array.dtype, array.shape, array.strides, threads, *settings)
