@@ -17,10 +17,10 @@ from fastops._dtypes import set_default_dtype as set_default_dtype
 from fastops._engine.threads import get_num_threads as get_num_threads
 from fastops._engine.threads import set_num_threads as set_num_threads
 from fastops._fusion.fused import fuse as fuse
+from fastops._fusion.inference import Spec as Spec
 from fastops._fusion.inference import infer as infer
 from fastops._interop.accelerate import accelerate as accelerate
 from fastops._interop.array import Array as Array
-from fastops._interop.array import Spec as Spec
 from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 from fastops._ops.results import ValuesAndIndices
