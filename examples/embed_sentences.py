@@ -96,26 +96,35 @@ class Encoder:
         return tokens, np.array([each.attention_mask for each in encoded], bool)
 
     def embed(self, tokens: np.ndarray, present: np.ndarray) -> np.ndarray:
-        states = fo.mul_(self.token_states(tokens, present), fo.unsqueeze(present, -1))
-        totals = fo.sum(states, 1)  # the mean has the same direction
-        return fo.div_(totals, fo.linalg.vector_norm(totals, dim=1, keepdim=True))
+        return unit_mean(self.token_states(tokens, present), present)
 
     def token_states(self, tokens: np.ndarray, present: np.ndarray) -> np.ndarray:
         count, length = tokens.shape
-        x = fo.add_(fo.embedding(tokens, self.words), self.positions[:length])
-        x = self.normalized(fo.flatten(x, 0, 1), self.input_norm)
+        words = fo.embedding(tokens, self.words)
+        x = normalized_sum(words, self.positions[:length], *self.input_norm, self.eps)
+        x = fo.flatten(x, 0, 1)
         mask = None if fo.all(present) else fo.view(present, (count, 1, 1, length))
         for layer in self.layers:
             stacked = fo.view(project(x, layer.query_key_value), (count, length, 3, self.heads, -1))
             heads = fo.scaled_dot_product_attention(*fo.permute(stacked, (2, 0, 3, 1, 4)), mask)
             attended = project(fo.reshape(fo.transpose(heads, 1, 2), x.shape), layer.attended)
-            x = self.normalized(fo.add_(attended, x), layer.attended_norm)
+            x = normalized_sum(attended, x, *layer.attended_norm, self.eps)
             wide = fo.addmm_activation(layer.widen.bias, x, layer.widen.weight, use_gelu=True)
-            x = self.normalized(fo.add_(project(wide, layer.narrow), x), layer.narrow_norm)
+            x = normalized_sum(project(wide, layer.narrow), x, *layer.narrow_norm, self.eps)
         return fo.view(x, (count, length, -1))
 
-    def normalized(self, x: np.ndarray, norm: Affine) -> np.ndarray:
-        return fo.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, self.eps)
+
+@fo.fuse
+def normalized_sum(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float
+) -> np.ndarray:
+    return fo.layer_norm(fo.add(x, y), weight.shape, weight, bias, eps)
+
+
+@fo.fuse
+def unit_mean(states: np.ndarray, present: np.ndarray) -> np.ndarray:
+    totals = fo.sum(fo.mul(states, fo.unsqueeze(present, -1)), 1)  # the mean has this direction
+    return fo.div(totals, fo.linalg.vector_norm(totals, dim=1, keepdim=True))
 
 
 def project(x: np.ndarray, dense: Affine) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Convert a photograph from sRGB to CIELAB with fastops, and race scikit-image.
+"""Convert a photograph from sRGB to CIELAB with fastops, op by op and fused, and race scikit-image.
 
 python examples/srgb_to_lab.py [PHOTOGRAPH]
 """
@@ -14,13 +14,11 @@ from skimage import color, data, io
 import fastops as fo
 
 # Linear sRGB to XYZ (ITU-R BT.709 primaries), each row over that coordinate of the D65 white.
-TO_XYZ = np.array(
-    [
-        [0.412453, 0.357580, 0.180423],
-        [0.212671, 0.715160, 0.072169],
-        [0.019334, 0.119193, 0.950227],
-    ]
-) / [[0.95047], [1.0], [1.08883]]
+TO_XYZ = (
+    (0.412453 / 0.95047, 0.357580 / 0.95047, 0.180423 / 0.95047),
+    (0.212671, 0.715160, 0.072169),
+    (0.019334 / 1.08883, 0.119193 / 1.08883, 0.950227 / 1.08883),
+)
 TOLERANCE = 1e-3
 
 
@@ -37,18 +35,14 @@ def perceived(ratio: np.ndarray) -> np.ndarray:
     return fo.where(fo.gt(ratio, 0.008856), root, fo.scale(ratio, 7.787, 16 / 116), out=root)
 
 
-def srgb_to_lab(image: np.ndarray) -> np.ndarray:
-    """An 8-bit or 16-bit RGB image as float32 L*, a* and b*."""
-    red, green, blue = (linear_light(image[..., channel]) for channel in range(3))
+def srgb_to_lab(*channels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """8-bit or 16-bit red, green and blue as float32 L*, a* and b*."""
+    red, green, blue = map(linear_light, channels)
     x, y, z = (
         perceived(fo.add_(fo.add_(fo.mul(red, r), green, alpha=g), blue, alpha=b))
-        for r, g, b in TO_XYZ.tolist()
+        for r, g, b in TO_XYZ
     )
-    lab = np.empty((3, *image.shape[:-1]), np.float32)  # planar, so that stores are contiguous
-    fo.scale(y, 116, -16, out=lab[0])
-    fo.mul(fo.sub_(x, y), 500, out=lab[1])
-    fo.mul(fo.sub_(y, z), 200, out=lab[2])
-    return np.moveaxis(lab, 0, -1)
+    return fo.scale(y, 116, -16), fo.mul_(fo.sub(x, y), 500), fo.mul_(fo.sub(y, z), 200)
 
 
 def read_rgb(path: str) -> np.ndarray:
@@ -72,12 +66,17 @@ def main() -> int:
     path = parser.parse_args().photograph
     image = read_rgb(path) if path else data.retina()
 
-    error = abs(srgb_to_lab(image) - color.rgb2lab(image)).max()
-    ours = milliseconds(lambda: srgb_to_lab(image))
+    channels, expected = np.moveaxis(image, -1, 0), np.moveaxis(color.rgb2lab(image), -1, 0)
     theirs = milliseconds(lambda: color.rgb2lab(image))
-    print(f"{image.shape[1]} x {image.shape[0]} pixels, largest difference {error:.1e}")
-    print(f"fastops {ours:.1f} ms, scikit-image {theirs:.1f} ms: {theirs / ours:.1f}x faster")
-    return 0 if error <= TOLERANCE else 1
+    print(f"{image.shape[1]} x {image.shape[0]} pixels: scikit-image {theirs:.1f} ms")
+    errors = []
+    for name, convert in {"op by op": srgb_to_lab, "fused": fo.fuse(srgb_to_lab)}.items():
+        errors.append(abs(convert(*channels) - expected).max())
+        ours = milliseconds(lambda convert=convert: convert(*channels))
+        print(
+            f"{name}: {ours:.1f} ms, {theirs / ours:.1f}x faster, off by {errors[-1]:.1e} at most"
+        )
+    return 0 if all(error <= TOLERANCE for error in errors) else 1
 
 
 if __name__ == "__main__":

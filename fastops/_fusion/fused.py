@@ -21,6 +21,7 @@ from fastops._ops import fronts
 
 _MOST_ENTRIES = 512
 _KEYED_BY_VALUE = frozenset({int, bool, str, type(None)})
+_MISSED = object()
 _everyone: "weakref.WeakSet[Fused]" = weakref.WeakSet()
 
 
@@ -74,8 +75,9 @@ class Fused(captures.Wrapper):
         if fronts.interceptor():  # within another trace
             return self.plain(*args, **kwargs)
         state = self._current()
-        if not kwargs and (ready := state.ready.get(_quick_key(args))):
-            return ready(*args)
+        ready = None if kwargs else state.ready.get(_quick_key(args))
+        if ready and (result := ready(*args)) is not _MISSED:
+            return result
         leaves, outline, sticky = _arguments(args, kwargs)
         if not any(type(leaf) is np.ndarray for leaf in leaves):
             return self.plain(*args, **kwargs)
@@ -129,15 +131,21 @@ class _State:
     def function_for(self, leaves: list[Any], outline: Outline, key: Any) -> Callable[..., Any]:
         trace, is_stored = self.trace_for(leaves, outline)
         function = trace.bound_to(leaves)
-        if is_stored and not trace.reads_floats and key is not None and object not in key:
-            _store(self.ready, key, function)
+        if is_stored and key is not None and object not in key:
+            ready = self._only_for_floats(leaves, function) if trace.reads_floats else function
+            _store(self.ready, key, ready)
         return function
+
+    @staticmethod
+    def _only_for_floats(leaves: list[Any], function: Callable[..., Any]) -> Callable[..., Any]:
+        floats = _floats(leaves)
+        return lambda *args: function(*args) if _floats(args) == floats else _MISSED
 
     def trace_for(self, leaves: list[Any], outline: Outline) -> tuple[Trace, bool]:
         """The trace, and whether it is stored for later calls."""
         signature = outline, *map(_kind, leaves)
         shapes = tuple([x.shape for x in leaves if type(x) is np.ndarray])
-        floats = tuple([x.hex() for x in leaves if type(x) is float])
+        floats = _floats(leaves)
         for read in ((), ()), (shapes, ()), ((), floats), (shapes, floats):
             if trace := self._traces.get((signature, *read)):
                 return trace, True
@@ -148,6 +156,10 @@ class _State:
             read = shapes if trace.reads_shapes else (), floats if trace.reads_floats else ()
             _store(self._traces, (signature, *read), trace)
         return trace, is_stored
+
+
+def _floats(leaves: Sequence[Any]) -> tuple[str, ...]:
+    return tuple([x.hex() for x in leaves if type(x) is float])
 
 
 def _kind(leaf: Any) -> Any:

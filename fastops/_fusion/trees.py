@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 # None for a leaf, or the container's type, its keys if it is a dict, and its members' outlines.
 Outline: TypeAlias = "tuple[type, tuple[Any, ...], tuple[Outline, ...]] | None"
-_BRACKETS: dict[type, str] = {dict: "{}", list: "[]", tuple: "()"}
+_BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), list: ("[", "]"), tuple: ("(", ")")}
 
 
 def flatten(tree: Any) -> tuple[list[Any], Outline]:

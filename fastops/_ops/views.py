@@ -164,7 +164,7 @@ def view_as_real(input: ArrayLike) -> Tensor:
     check_ndim("view_as_real", array.ndim + 1)
     if describing():
         return like(input, placeholder((*array.shape, 2), array.real.dtype, array))
-    return like(input, array[..., None].view(array.real.dtype, array))
+    return like(input, array[..., None].view(array.real.dtype))
 
 
 @operator()

@@ -78,8 +78,9 @@ def make_plan(
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
     registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else _REGISTERS_PER_TRIP
     width = min(registers * target.register_bytes() // widest, _MAX_WIDTH)
+    loaded = tuple(x._replace(stored=INT64) if x == ADDRESS else x for x in inputs)
     kernel = compile_kernel(
-        functools.partial(_loop, formula, inputs, result, stored, others, width)
+        functools.partial(_loop, formula, loaded, result, stored, others, width)
     )
 
     operands = [Input(stored or BOOL, result or BOOL, uniform=result is None), *inputs]

@@ -117,7 +117,7 @@ def transposing_task(summary: Summary, width: int) -> int:
         )
         one, lanes = constant(1, INT64), constant(width, INT64)
         first = last = first_output = last_output = constant(0, INT64)
-        inputs, outputs, strides = one, one, []
+        inputs, outputs, strides = one, one, list[Lanes]()
         for axis in block.axes[::-1]:
             strides.insert(0, inputs * (width * summary.dtype.itemsize))
             first += inputs * at_least(axis.bounds(axis.first)[0], 0)

@@ -62,7 +62,7 @@ class _Form(NamedTuple):
     sampler: Sampler
     rank: int
     dtype: DType
-    index: DType
+    index_dtype: DType
     channel_width: int  # 0 to gather
 
     @property
@@ -72,7 +72,7 @@ class _Form(NamedTuple):
     @property
     def outside(self) -> int:
         """The offset of a tap that reads zero."""
-        return int(np.iinfo(self.index).min)
+        return int(np.iinfo(self.index_dtype).min)
 
 
 class _Plan(NamedTuple):
@@ -132,9 +132,9 @@ def _axis_taps(form: _Form, x: Lanes, size: Lanes, step: Lanes) -> list[tuple[La
     else:
         places, weights = [rint(_padded(form, x, extent))], [None]
     if form.sampler.padding == "zeros":
-        indices = [where(abs(at) <= extent, at, -4).to(form.index) for at in places]
+        indices = [where(abs(at) <= extent, at, -4).to(form.index_dtype) for at in places]
     else:  # past 2**24, float32 may have rounded the last index up
-        indices = [at_most(at.to(form.index), size - 1) for at in places]
+        indices = [at_most(at.to(form.index_dtype), size - 1) for at in places]
     if form.sampler.mode == "bilinear":
         indices.append(indices[0] + 1)
     return [
@@ -149,13 +149,13 @@ class _Taps:
     def __init__(self, form: _Form, coordinates: Pointer, count: Lanes, axes: Pointer) -> None:
         compute, rank = dt.compute_dtype(form.dtype), form.rank
         width, self._form = widest(compute), form
-        self._offsets = Pointer.on_stack(form.index, form.taps * _POINTS)
+        self._offsets = Pointer.on_stack(form.index_dtype, form.taps * _POINTS)
         self._weights = Pointer.on_stack(compute, form.taps * _POINTS)
         padded = Pointer.on_stack(compute, rank * (_POINTS + width))
         (padded + count * rank).store(constant(0, compute, rank * width))
         for at in steps(0, count * rank, width):
             (padded + at).store((coordinates + at).load_some(count * rank - at, width))
-        geometry = [[axes[2 * k + j].to(form.index) for j in range(2)] for k in range(rank)]
+        geometry = [[axes[2 * k + j].to(form.index_dtype) for j in range(2)] for k in range(rank)]
         for at in steps(0, count, width):
             points = (padded + at * rank).load(rank * width)
             along = [_axis_taps(form, points[k::rank], *geometry[k]) for k in range(rank)]
