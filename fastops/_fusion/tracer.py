@@ -168,7 +168,6 @@ class Tracer:
             return result
         if outline and outline[0] in (tuple, list):  # as many as a shape has to say
             self.reads_shapes = True
-            self.is_reusable &= not call.needs_data or len(leaves) < 2
         given = [x for x in trees.flatten((args, kwargs))[0] if isinstance(x, np.ndarray)]
         results = [self._result(call, leaf, given) for leaf in leaves]
         self.calls.append(call._replace(results=tuple(x._number for x in results)))
