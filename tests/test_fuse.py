@@ -171,6 +171,8 @@ def test_captured_values_are_never_stale(monkeypatch):
 
     settings, options, offset, count = Settings(1.0), {"bias": 0.0}, 0, 0
 
+    large = np.ones(1 << 19, "f4")
+
     def counting(x):
         nonlocal count
         count += 1
@@ -180,12 +182,15 @@ def test_captured_values_are_never_stale(monkeypatch):
         lambda x: scaled(x) + 1,
         lambda x: x + offset,
         lambda x: x * TABLE + (TABLE * 2).sum(),
-        lambda x: x * settings.gain + options["bias"],
+        lambda x: x * settings.gain,
+        lambda x: x + options["bias"],
+        lambda x: x + large[-1] * large[:130],
     ]
     fused, counted = list(map(fo.fuse, functions)), fo.fuse(counting)
     for step in range(1, 4):
         monkeypatch.setitem(globals(), "SCALE", float(step))
         TABLE[:], settings.gain, options["bias"], offset = step, -step / 2, step / 4, step
+        large[:] = step
         for ours, plain in zip(fused, functions, strict=True):
             assert_same_bits(ours(A), plain(A))
         assert_same_bits(settings.apply(A), A * settings.gain)

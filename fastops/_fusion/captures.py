@@ -1,7 +1,7 @@
 """Whether a function's trace can be reused, judged from all that its bytecode can reach.
 
-It can if the function reaches nothing but immutable values, libraries without state and other such
-functions, and for as long as the names that it uses stay bound to the same objects.
+It can if the function reaches nothing but libraries without state, other such functions, and values
+that are immutable or quick to compare with a copy; and for as long as those stay as they are.
 """
 
 import builtins
@@ -31,6 +31,8 @@ _STATEFUL = frozenset(
 )
 _SYNONYMS = {"LOAD_CONST": "CONSTANT", "LOAD_SMALL_INT": "CONSTANT", "BINARY_SUBSCR": "[]"}
 _COUNTING_AN_ITEM = "CONSTANT COPY COPY [] CONSTANT += SWAP SWAP STORE_SUBSCR"
+_MOST_COPIED_BYTES = 1 << 20  # about as quick to compare as a few ops are to trace
+_MEMBER_BYTES = 1024  # of an array, that take as long to compare as a member of a list
 _UNBOUND = object()
 
 
@@ -68,16 +70,37 @@ def _is_stateless(value: Any) -> bool:
     return path[0] in _STATELESS_PACKAGES and _STATEFUL.isdisjoint(path)
 
 
-def bindings_of(function: Callable[..., Any]) -> list[Binding] | None:
-    """What must stay as it is for a trace to hold, or None if no such list would be enough."""
+class Captures(NamedTuple):
+    bindings: Sequence[Binding]
+    copies: Sequence[Callable[[], bool]]  # whether a list, dict or array still equals its copy
+
+    def are_unchanged(self) -> bool:
+        for read, value in self.bindings:
+            if read() is not value:
+                return False
+        return not self.copies or all(is_equal() for is_equal in self.copies)
+
+
+def captures_of(function: Callable[..., Any]) -> Captures | None:
+    """What must stay as it is for a trace to hold, or None if that cannot be watched."""
     search = _Search()
-    return list(search.bindings.values()) if search.is_fixed(function) else None
+    is_fixed = search.is_fixed(function)
+    return Captures(list(search.bindings.values()), search.copies) if is_fixed else None
+
+
+def _content(value: Any) -> Any:
+    """Members are compared by identity. The search holds on to them, so their ids stay theirs."""
+    if type(value) is np.ndarray:
+        return value.shape, value.strides, value.dtype, value.tobytes()
+    return [*map(id, value), *map(id, value.values() if type(value) is dict else ())]
 
 
 class _Search:
     def __init__(self) -> None:
         self.bindings: dict[tuple[int, str], Binding] = {}
-        self._seen: set[Any] = set()
+        self.copies: list[Callable[[], bool]] = []
+        self._seen: set[int] = set()
+        self._room = _MOST_COPIED_BYTES
 
     def is_fixed(self, value: Any) -> bool:
         value = value.plain if isinstance(value, Wrapper) else value
@@ -85,14 +108,26 @@ class _Search:
             return all(map(self.is_fixed, value))
         if is_immutable(value) or _is_stateless(value):
             return True
+        if id(value) in self._seen:
+            return True
+        self._seen.add(id(value))
+        if type(value) in (list, dict, np.ndarray):
+            return self._is_copied(value)
         if type(value) is not types.FunctionType or vars(value).keys() - {"__wrapped__"}:
             return False
-        if value in self._seen:
-            return True
-        self._seen.add(value)
         defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
         cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
         return self.is_fixed(defaults) and self._code_is_fixed(value.__code__, value, cells)
+
+    def _is_copied(self, value: Any) -> bool:
+        is_array = type(value) is np.ndarray
+        self._room -= value.nbytes if is_array else len(value) * _MEMBER_BYTES
+        if self._room < 0 or (is_array and value.dtype.hasobject):
+            return False
+        members = () if is_array else (*value, *(value.values() if type(value) is dict else ()))
+        copy = _content(value)
+        self.copies.append(lambda held=members: _content(value) == copy)  # type: ignore[misc]
+        return self.is_fixed(members)
 
     def _code_is_fixed(self, code: types.CodeType, function: Any, cells: dict[str, Any]) -> bool:
         cells = {name: cell for name, cell in cells.items() if name in code.co_freevars}

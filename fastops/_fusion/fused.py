@@ -62,13 +62,8 @@ class Fused(captures.Wrapper):
 
     def _current(self) -> "_State":
         state = self._state
-        if state is not None:
-            for read, value in state.bindings or ():
-                if read() is not value:
-                    break
-            else:
-                return state
-        state = self._state = _State(self.plain)
+        if state is None or (state.captures and not state.captures.are_unchanged()):
+            state = self._state = _State(self.plain)
         return state
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -123,7 +118,7 @@ class _State:
     """What is known of a function while the names that it uses stay bound as they are."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.bindings = function, captures.bindings_of(function)
+        self.function, self.captures = function, captures.captures_of(function)
         self.ready: dict[Any, Callable[..., Any]] = {}
         self._traces: dict[Any, Trace] = {}
         self._met: dict[Any, bool] = {}
@@ -151,7 +146,7 @@ class _State:
                 return trace, True
         trace = traces.trace(self.function, leaves, outline, signature not in self._met)
         _store(self._met, signature, True)
-        is_stored = self.bindings is not None and trace.is_reusable and object not in signature
+        is_stored = self.captures is not None and trace.is_reusable and object not in signature
         if is_stored:
             read = shapes if trace.reads_shapes else (), floats if trace.reads_floats else ()
             _store(self._traces, (signature, *read), trace)

@@ -12,7 +12,7 @@ from fastops._fusion.programs import Program, program_of
 from fastops._fusion.tracer import Tracer
 from fastops._fusion.trees import Outline
 
-_MOST_CONSTANT_BYTES = 1 << 20  # that a stored trace keeps alive
+_MOST_CONSTANT_BYTES = 2 << 20  # that a stored trace keeps alive
 
 
 def is_traced(leaf: Any) -> bool:
