@@ -3,13 +3,15 @@
 import argparse
 import sys
 
-from fastops._cli import bench, info
+from fastops._cli import bench, info, precompile
 
 
 def _main() -> int:
+    if sys.argv[1:2] == ["precompile"]:  # its arguments are mixed with a script's
+        return precompile.run(sys.argv[2:])
     parser = argparse.ArgumentParser(prog="python -m fastops")
     commands = parser.add_subparsers(required=True, metavar="command")
-    for name, module in {"bench": bench, "info": info}.items():
+    for name, module in {"bench": bench, "info": info, "precompile": precompile}.items():
         summary = module.__doc__
         commands.add_parser(name, help=summary, description=summary).set_defaults(run=module.run)
     return parser.parse_args().run()

@@ -19,6 +19,8 @@ import platformdirs
 from fastops._jit import internals
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# `precompile` sets this variable to the folder that must get every kernel in use, new or not.
+RECORDING = "_FASTOPS_RECORDING"
 
 
 def directory() -> Path:
@@ -32,16 +34,15 @@ def _toolchain() -> str:
     return repr((versions, target))
 
 
-def _path(content: str) -> Path:
-    return directory() / (hashlib.sha256((_toolchain() + content).encode()).hexdigest() + ".kernel")
+def _file_name(content: str) -> str:
+    return hashlib.sha256((_toolchain() + content).encode()).hexdigest() + ".kernel"
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
-def load(content: str) -> bytes | None:
-    path = _path(content)
+def _read(path: Path) -> bytes | None:
     try:
         stored = path.read_bytes()
     except OSError:
@@ -50,15 +51,27 @@ def load(content: str) -> bytes | None:
     return payload if checksum == _checksum(path, payload) else None
 
 
+def load(content: str) -> bytes | None:
+    name, recording = _file_name(content), os.environ.get(RECORDING)
+    if recording and (payload := _read(Path(recording, name))):
+        return payload
+    payload = _read(directory() / name)
+    if recording and payload:
+        save(content, payload)
+    return payload
+
+
 def save(content: str, payload: bytes) -> None:
-    path = _path(content)
+    recording = os.environ.get(RECORDING)
+    path = Path(recording or directory(), _file_name(content))
     draft = path.with_suffix(f".{os.urandom(8).hex()}.draft")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # private: this is code we run
         draft.write_bytes(_checksum(path, payload) + payload)
         draft.replace(path)
     except OSError:
-        pass
+        if recording:
+            raise
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
