@@ -52,11 +52,14 @@ def compiled():
         (lambda a, b, w: fo.flip(fo.flip(fo.flip(a + b, (0,)) * 2, (1,)) - 1, (0,)), 3, 2),
     ],
 )
-def test_kernels_and_buffers(capsys, function, kernels, buffers):
-    text = explanation(capsys, function, A, B, W)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_kernels_and_buffers(capsys, function, kernels, buffers, dtype):
+    arrays = [x.astype(dtype) for x in (A, B, W)]
+    text = explanation(capsys, function, *arrays)
+    assert "step" not in text or buffers
     assert len(re.findall(r"^kernel \d", text, re.MULTILINE)) == kernels
     assert len(set(re.findall(r"-> buffer \d", text))) <= buffers
-    check(function, A, B, W)
+    check(function, *arrays)
 
 
 def test_common_subexpressions_are_shared_and_dead_code_is_dropped(capsys):

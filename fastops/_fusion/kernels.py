@@ -16,7 +16,7 @@ from fastops._engine import grid, operands
 from fastops._engine.fold import fold_loops
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.map import entry, job
-from fastops._engine.map.loops import ADDRESS, Input, make_plan
+from fastops._engine.map.loops import ADDRESS, REGISTERS_PER_TRIP, Input, make_plan
 from fastops._engine.row import row_loops, row_tasks
 from fastops._engine.row.row_loops import Element, Position, Row
 from fastops._engine.row.rows import Description, RowOp
@@ -30,6 +30,7 @@ from fastops._simd.row_folds import SumOfSquares
 
 Kernel = Callable[[np.ndarray, tuple[np.ndarray, ...], Any], Any]
 
+_LONG_CHAIN = 8  # maps, from which a trip is too long for the CPU to overlap it with the next
 MOST_OUTPUTS = 8
 MOST_ARRAYS = {True: job.MAX_OPERANDS - MOST_OUTPUTS - 1, False: 12}  # by `is_pointwise`
 MOST_ROW_FOLDS = row_tasks.MAX_PHASES - 1
@@ -65,8 +66,10 @@ def pointwise(expression: Expression, stored: tuple[DType, ...]) -> Kernel:
     first, *others = results = [terms[root].dtype for root in expression.roots]
     arrays = (terms[index] for index in _arrays(expression))
     inputs = (Input(own, x.dtype, x.is_uniform) for own, x in zip(stored, arrays, strict=True))
-    through = {x for term in terms if isinstance(term.work, Map) for x in term.work.dtypes}
-    plan = make_plan(formula, (ADDRESS, *inputs), first, first, tuple(others), frozenset(through))
+    maps = [term.work for term in terms if isinstance(term.work, Map)]
+    through = frozenset(dtype for each in maps for dtype in each.dtypes)
+    registers = REGISTERS_PER_TRIP * (2 if len(maps) >= _LONG_CHAIN else 1)
+    plan = make_plan(formula, (ADDRESS, *inputs), first, first, tuple(others), through, registers)
 
     def run(table: np.ndarray, arrays: tuple[np.ndarray, ...], out: Any) -> Any:
         result = entry.launch(plan, (table, *arrays), out)

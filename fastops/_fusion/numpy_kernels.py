@@ -71,7 +71,7 @@ def elementwise(
     if ufunc.nout > 1:
         return tuple(placeholder(shape, result.dtype) for result in results)
     given = tuple(map(ufunc_calls.dtype_or_weak_type, inputs))
-    if route and None not in given:
+    if route and all(x is not None for x in given):  # to NumPy, None equals float64
         dtypes = ufunc_calls.loop_dtypes(ufunc, given, None, keywords.get("dtype"), "unsafe")
         formula = _formula(ufunc, route, dtypes, inputs, exponent_varies)
         if formula and all(map(_holds, dtypes, inputs)):

@@ -20,7 +20,7 @@ from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, any_lane, constant
 from fastops._simd.memory import Pointer, finish_streaming
 
-_REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
+REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
 _MAX_WIDTH = 64
 _MAX_FLAGS = 5
 _PREFETCH_BYTES = 1024  # the hardware's own prefetcher stops at each page and fills only L2
@@ -67,6 +67,7 @@ def make_plan(
     stored: DType | None,
     others: tuple[DType, ...] = (),
     through: frozenset[DType] = frozenset(),
+    registers: int = REGISTERS_PER_TRIP,
 ) -> np.ndarray:
     """Compile the loop for these dtypes. The result is rounded to `result`, then stored.
 
@@ -76,7 +77,7 @@ def make_plan(
     dtypes = [result or BOOL, *others, *through, *(x.rounded for x in inputs if x != ADDRESS)]
     dtypes += [x.stored for x in inputs if not x.uniform]
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
-    registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else _REGISTERS_PER_TRIP
+    registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else registers
     width = min(registers * target.register_bytes() // widest, _MAX_WIDTH)
     loaded = tuple(x._replace(stored=INT64) if x == ADDRESS else x for x in inputs)
     kernel = compile_kernel(
