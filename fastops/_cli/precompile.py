@@ -109,9 +109,9 @@ class _Progress:
                 shown, previous = time.monotonic(), count
                 count = len(_kernels(self._folder) - before)
                 if count != previous:
-                    self._show(f"{heading}: {count} new kernels so far", live)
+                    self._show(f"{heading}: {count} new so far", live)
         count, seconds = len(_kernels(self._folder) - before), time.monotonic() - start
-        self._show(f"{heading}: {count} new kernels in {seconds:.1f} s" + "\n" * live, live)
+        self._show(f"{heading}: {count} new in {seconds:.1f} s" + "\n" * live, live)
 
     def _show(self, text: str, live: bool) -> None:
         sys.stderr.write(f"\r\x1b[K{text}" if live else f"{text}\n")
@@ -148,14 +148,18 @@ def _share(folder: Path) -> None:
 def _fill(folder: Path, names: list[str], dtypes: list[DType], scripts: list[list[str]]) -> None:
     pairs = [(name, dtype) for name in names for dtype in dtypes]
     progress, skipped = _Progress(folder, len(scripts) + 1 + len(pairs)), []
+
+    def uses(name: str, dtype: DType) -> Iterable[None]:
+        try:
+            yield from warming.uses(name, dtype)
+        except warming.NoSuchKernelError as reason:
+            skipped.append(f"skipped {name} in {dtype.name} ({reason})")
+
     for script in scripts:
         progress.follow(script[0], _running(script), shares_output=True)
     progress.follow("shared runtime", (step() for step in warming.runtime()))
     for name, dtype in pairs:
-        if reason := warming.refusal(name, dtype):
-            skipped.append(f"skipped {name} in {dtype.name} ({reason})")
-        steps = () if reason else warming.uses(name, dtype)
-        progress.follow(f"{name} in {dtype.name}", steps)
+        progress.follow(f"{name} in {dtype.name}", uses(name, dtype))
     for line in skipped:
         print(line)
     if len(skipped) == len(pairs) and not scripts:

@@ -25,7 +25,11 @@ from fastops._samples import Call, calls
 
 # Elements and threads. Some plans choose their kernels by both.
 _SCALES = ((64, 1), (10_000, 1), (1 << 18, 1), (1 << 18, 16))
-_REFUSALS = (TypeError, ValueError, ArithmeticError, NotImplementedError, np.linalg.LinAlgError)
+_REFUSALS = (TypeError, ValueError, IndexError, ArithmeticError, NotImplementedError)
+
+
+class NoSuchKernelError(Exception):
+    """The op does not take the dtype."""
 
 
 def runtime() -> list[Callable[[], object]]:
@@ -52,19 +56,14 @@ def _parallel_driver() -> None:
             native.address_of(team.run_on_numba_pool)
 
 
-def refusal(name: str, dtype: DType) -> str | None:
-    """Why the op does not take this dtype, if it does not."""
-    args, kwargs = next(calls(name, dtype, 64))
-    try:
-        OPS[name].function(*args, **kwargs)
-    except _REFUSALS as error:
-        return str(error)
-    return None
-
-
 def uses(name: str, dtype: DType) -> Iterator[None]:
     """Call the op in every ordinary way, pausing after each sample."""
     op, twin = OPS[name].function, OPS.get(f"{name}_")
+    args, kwargs = next(calls(name, dtype, 64))
+    try:
+        op(*args, **kwargs)
+    except _REFUSALS as error:
+        raise NoSuchKernelError(error) from None
     takes_out = "out" in inspect.signature(op).parameters
     for elements, thread_count in _SCALES:
         threads.set_num_threads(thread_count)

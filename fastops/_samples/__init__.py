@@ -30,6 +30,9 @@ def calls(name: str, dtype: DTypeLike, elements: int) -> Iterator[Call]:
     name = original(name)
     data = Data(dt.canonical(name, dtype), elements, *DOMAINS.get(name, ()))
     if isinstance(OPS[name].function, PointwiseOp):
-        yield tuple(sample_arguments(name, lambda _: data(*data.shape))), {}
+        args = sample_arguments(name, lambda _: data(*data.shape))
+        # Its default bounds, -1 and 1, do not fit an unsigned dtype.
+        bounds = (0, 2) if (name, data.dtype.kind) == ("hardtanh", "u") else ()
+        yield (*args, *bounds), {}
     if name in TABLE:
         yield from TABLE[name](data)

@@ -81,7 +81,7 @@ class Data:
     def products(self) -> list[tuple[ndarray, ndarray]]:
         """Factors: square, then with one or a few rows, columns or terms."""
         n = self.n
-        thin = [each for k in (1, 3, 12) for each in ((k, n, n), (n, n, k), (n, k, n))]
+        thin = [each for k in (1, 2, 3, 4, 12) for each in ((k, n, n), (n, n, k), (n, k, n))]
         return [(self(m, k), self(k, p)) for m, k, p in [(n, n, n), *thin, (4, self.size, 4)]]
 
     def batched_products(self) -> list[tuple[ndarray, ndarray]]:

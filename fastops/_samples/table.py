@@ -63,7 +63,7 @@ def _adaptive_pools(d: Data, dims: int) -> list[Call]:
 
 def _unpooling(d: Data, dims: int) -> list[Call]:
     image = d.image(dims)
-    corners = (..., *[slice(None, None, 2)] * dims)
+    corners: Any = (..., *[slice(None, None, 2)] * dims)
     places = np.arange(image[0, 0].size).reshape(image.shape[2:])[corners]
     shape = image[corners].shape
     return [call(d(*shape), image, np.broadcast_to(places, shape).copy())]
@@ -73,7 +73,8 @@ def _convolutions(d: Data, dims: int, transposed: bool = False) -> Iterator[Call
     """Plain, strided, pointwise, wide, depthwise and grouped, and a network's first layer."""
     for channels, side, stride, groups in [
         *[(32, 3, 1, 1), (32, 3, 2, 1), (32, 1, 1, 1), (32, 4, 2, 1), (32, 5, 1, 1)],
-        *[(32, 3, 1, 32), (32, 3, 2, 32), (32, 3, 1, 2), (3, 3, 1, 1), (3, 7, 2, 1)],
+        *[(32, 3, 1, 32), (32, 3, 2, 32), (32, 5, 1, 32), (32, 7, 1, 32), (32, 3, 1, 2)],
+        *[(3, 3, 1, 1), (3, 7, 2, 1)],
     ]:
         pair = (channels, 32 // groups) if transposed else (32, channels // groups)
         image, weight = d.image(dims, channels), d(*pair, *[side] * dims)
@@ -113,14 +114,15 @@ def _warps(d: Data) -> list[Call]:
 
 def _row_norms(d: Data, *given: int) -> list[Call]:
     """With each of these counts of parameters."""
-    inputs = d.x, d.rows(4), d.rows(16)
+    inputs = d.x, d.rows(4), d.rows(16), d.rows(d.size)
     return [call(x, x.shape[1:], *d(count, x.shape[1])) for x in inputs for count in given]
 
 
 def _transforms(d: Data) -> list[Call]:
-    """A power of two, each other small factor, and a prime."""
+    """Powers of two, each other small factor, and a prime."""
     power = 1 << d.n.bit_length() - 1
-    return [call(d.rows(n)) for n in (power, 60, 56, 37)] + [call(d.x, dim=0), call(d.flat)]
+    lengths = power, power // 2, power // 4, 60, 56, 37
+    return [call(d.rows(n)) for n in lengths] + [call(d.x, dim=0), call(d.flat)]
 
 
 def _scatters(d: Data, *args: Any) -> list[Call]:
@@ -221,7 +223,8 @@ TABLE: dict[str, Callable[[Data], Iterable[Call]]] = _by_name({
     "take_along_dim": lambda d: [call(d.x, d.indices(*d.shape), dim) for dim in (1, 0)],
     "take": lambda d: [call(d.x, d.indices(d.size, below=d.size))],
     "index_select": lambda d: [
-        call(x, dim, d.indices(d.n)) for x, dim in ((d.x, 0), (d.x, 1), (d.flat, 0))
+        call(x, dim, d.indices(x.shape[dim], below=x.shape[dim]))
+        for x, dim in ((d.x, 0), (d.x, 1), (d.flat, 0), (d.rows(3), 0), (d.x.reshape(2, -1), 0))
     ],
     "index": lambda d: [call(d.x, at) for at in ([d.indices(d.n)], [*d.indices(2, d.n)], [d.mask])],
     "index_put": lambda d: [
