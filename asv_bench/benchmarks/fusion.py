@@ -4,7 +4,7 @@ import numpy as np
 
 import fastops as fo
 
-from .pointwise import _Timed, data
+from .common import _Timed, data
 
 FUNCTIONS = {
     "polynomial": lambda x, y: 2 * x + 3 * y - x * y,

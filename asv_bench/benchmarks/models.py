@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .pointwise import _Timed
+from .common import _Timed
 
 EXAMPLE = Path(__file__).parents[2] / "examples/embed_sentences.py"
 
@@ -13,7 +13,6 @@ EXAMPLE = Path(__file__).parents[2] / "examples/embed_sentences.py"
 class Sentences(_Timed):
     params = ([(8, 128), (1, 16)],)
     param_names = ["sentences and tokens"]
-    timeout = 300
 
     def setup(self, shape):
         example = runpy.run_path(str(EXAMPLE))

@@ -7,7 +7,7 @@ import numpy as np
 
 import fastops as fo
 
-from .pointwise import _Timed, data
+from .common import _Timed, data
 
 CODE = {
     "exp": np.exp,

@@ -1,10 +1,10 @@
-"""Pointwise ops, from the registry. Times include allocating the result."""
+"""Pointwise ops at each size and in each layout."""
 
 import numpy as np
 
 import fastops as fo
-from fastops._registry import OPS
-from fastops._samples import pointwise_names, sample_arguments
+
+from .common import _Timed, data
 
 LAYOUTS = {
     "contiguous": lambda x: x,
@@ -16,42 +16,14 @@ LAYOUTS = {
 }
 
 
-def data(dtype, size, seed=0):
-    dtype = np.dtype(getattr(fo, dtype))
-    high = 100 if dtype.kind in "iu" else 2
-    return np.random.default_rng(seed).uniform(high / 20, high, size).astype(dtype)
-
-
-class _Timed:
-    repeat = (3, 10, 0.5)
-    rounds = 1
-    warmup_time = 0.02
-
-    def prepare(self, name, operand):
-        self.op, self.arguments = OPS[name].function, sample_arguments(name, operand)
-        try:
-            self.op(*self.arguments)  # compiles
-        except TypeError:
-            raise NotImplementedError from None  # asv's word for "not this dtype"
-
-    def time_call(self, *_):
-        self.op(*self.arguments)
-
-
-class EveryOp(_Timed):
-    params = (pointwise_names(), ["float32", "float64", "bfloat16", "int32", "complex64"])
-    param_names = ["op", "dtype"]
-
-    def setup(self, name, dtype):
-        self.prepare(name, lambda position: data(dtype, 1 << 20, position))
-
-
 class Sizes(_Timed):
     params = (["add", "exp", "gelu"], ["float32", "float64"], [10**power for power in range(1, 8)])
     param_names = ["op", "dtype", "size"]
 
     def setup(self, name, dtype, size):
-        self.prepare(name, lambda position: data(dtype, size, position))
+        self.op = getattr(fo, name)
+        self.arguments = [data(dtype, size, seed) for seed in range(2 if name == "add" else 1)]
+        self.op(*self.arguments)
 
 
 class Layouts(_Timed):
@@ -60,8 +32,8 @@ class Layouts(_Timed):
 
     def setup(self, name, dtype, layout, columns):
         x = data(dtype, ((1 << 20) // columns, columns))
-        y = LAYOUTS[layout](x.copy())
-        self.prepare(name, [x, y].__getitem__)
+        self.op, self.arguments = getattr(fo, name), (x, LAYOUTS[layout](x.copy()))
+        self.op(*self.arguments)
 
     def peakmem_call(self, *_):
         self.op(*self.arguments)
