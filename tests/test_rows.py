@@ -12,7 +12,7 @@ from support import assert_close, assert_same_bits, random, thread_count, widene
 
 import fastops as fo
 from fastops import _dtypes as dt
-from fastops._engine.row.row_tiles import FEW_LINES, FEW_ROWS, LONGEST_FUSED, SHORT_ROW
+from fastops._engine.row.tiles import FEW_LINES, FEW_ROWS, LONGEST_FUSED, SHORT_ROW
 
 NAMES = [
     *("softmax", "log_softmax", "softmax_backward_data", "log_softmax_backward_data"),

@@ -23,11 +23,11 @@ from support import (
 
 import fastops as fo
 from fastops import _dtypes as dt
-from fastops._engine.sort import sort_runs
-from fastops._engine.sort.sort_keys import SHORT_ROW
+from fastops._engine.sort import runs
+from fastops._engine.sort.key_loops import SHORT_ROW
 from fastops._engine.sort.sort_partition import LEAF, TINY
-from fastops._engine.sort.sort_tasks import FEW_QUANTILES, INTERPOLATIONS
 from fastops._engine.sort.sorting import LONG_ROW
+from fastops._engine.sort.tasks import FEW_QUANTILES, INTERPOLATIONS
 from fastops._simd import target
 
 NAMES = ["sort", "argsort", "msort", "topk", "median", "quantile", "nanquantile", "unique"]
@@ -240,7 +240,7 @@ def test_quantile_of_more_than_float32_can_count():
 
 
 def test_unique_runs_across_blocks():
-    counts = [1, sort_runs.BLOCK - 1, 2 * sort_runs.BLOCK + 1, 3]
+    counts = [1, runs.BLOCK - 1, 2 * runs.BLOCK + 1, 3]
     check_unique(np.random.default_rng(0).permutation(np.repeat(np.arange(4), counts)))
 
 

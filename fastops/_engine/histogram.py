@@ -19,9 +19,10 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import axes, grid
 from fastops._engine.axes import Axis, add_offsets
-from fastops._engine.fold.reduction import Dtypes, Layout, Reduction
+from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.grid import arguments_of, plan_of
 from fastops._engine.movers import mover
+from fastops._engine.strides import Layout
 from fastops._engine.views import move
 from fastops._jit import native
 from fastops._jit.native import helper

@@ -13,12 +13,13 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
-from fastops._engine.fold import fold_loops
+from fastops._engine.fold import loops as fold_loops
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.map import entry, job
 from fastops._engine.map.loops import ADDRESS, REGISTERS_PER_TRIP, Input, make_plan
-from fastops._engine.row import row_loops, row_tasks
-from fastops._engine.row.row_loops import Element, Position, Row
+from fastops._engine.row import loops as row_loops
+from fastops._engine.row import row_tasks
+from fastops._engine.row.loops import Element, Position, Row
 from fastops._engine.row.rows import Description, RowOp
 from fastops._fusion.expressions import Array, Expression
 from fastops._fusion.nodes import Folding, Map, Rowwise

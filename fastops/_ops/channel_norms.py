@@ -11,11 +11,12 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
-from fastops._engine.describing import describing, is_placeholder, placeholder
+from fastops._engine.describing import describing, is_placeholder
 from fastops._engine.nn import channel_loops, channel_tables
 from fastops._engine.nn.channel_loops import Recipe, Sets
+from fastops._engine.strides import allocator, memory_order
 from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.settings import real_number
+from fastops._ops.doubles import as_double
 
 # The fused kernel gives a whole set to one thread, so a few large sets are better served by tables.
 LARGE_SET = 1 << 18  # elements
@@ -82,25 +83,25 @@ def _fused(recipe: Recipe, sets: Sets | None, channels: Sequence[Any]) -> grid.G
 
 @functools.lru_cache(maxsize=256)
 def _batch_plan(name: str, training: bool, input: Any, *channels: Any) -> tuple[Any, ...]:
-    """The dtypes of the result and of the statistics, and the fused kernel if it applies."""
-    if input[1] == (0,):  # torch takes this as having no channels
-        input = input[0], (0, 0), (0, 0)
-    dtypes, shape = _describe(name, input, *channels), input[1]
+    """The result's allocator, the statistics' dtype, and the fused kernel if it applies."""
+    shape = (0, 0) if input[1] == (0,) else input[1]  # torch takes that as having no channels
+    dtype, statistics = _describe(name, (input[0], shape), *channels)
+    allocate = allocator(input[1], dtype, memory_order(*input[1:]))
     running = sum(x is not None for x in channels[2:])
     if running != 2 and (running or not training):
         raise ValueError(f"{name}: give running_mean and running_var; training can do with neither")
     if training and shape[0] * math.prod(shape[2:]) == 1:
         raise ValueError(f"{name}: training needs several values per channel, got shape {shape}")
     short = math.prod(shape[2:]) < SHORT_LINE and math.prod(shape) > SMALL
-    if short or shape[1] > channel_tables.TABLE or not _is_dense(input, range(len(shape))):
-        return *dtypes, None
-    stored = [input[0], dtypes[0], *(x and x[0] for x in channels)]
+    if short or shape[1] > channel_tables.TABLE or not _is_dense(input, range(len(input[1]))):
+        return allocate, statistics, None
+    stored = [input[0], dtype, *(x and x[0] for x in channels)]
     if training and running:
         stored[channel_loops.MEAN :] = dt.FLOAT64, dt.FLOAT64
     sets = (
         channel_loops.channels_of(shape) if training else channel_loops.groups_of(shape, shape[1])
     )
-    return *dtypes, _fused(Recipe(tuple(stored), training), sets, channels)
+    return allocate, statistics, _fused(Recipe(tuple(stored), training), sets, channels)
 
 
 @functools.lru_cache(maxsize=256)
@@ -126,23 +127,13 @@ def _group_plan(
     elif dtype != dt.FLOAT64 and _is_dense(input, (0, *range(2, len(shape)), 1)):
         sets = channel_loops.spans_of(shape, groups)
     recipe = Recipe(stored, measures=True, channels_last=not channels_first, inverts=True)
-    return dtype, statistics, _fused(recipe, sets, (*affine, None, None))
+    allocate = allocator(shape, dtype, memory_order(*input[1:]))
+    return allocate, statistics, _fused(recipe, sets, (*affine, None, None))
 
 
 def _planned(plan: Any) -> Any:
     """A description compiles nothing, so its plan must stay out of the cache."""
     return plan.__wrapped__ if describing() else plan
-
-
-def _empty_like(x: ndarray, dtype: DType) -> ndarray:
-    """In the input's memory order."""
-    if x.flags.c_contiguous or any(
-        n > 1 and not k for n, k in zip(x.shape, x.strides, strict=True)
-    ):
-        return grid.empty(x.shape, dtype)
-    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
-    dense = grid.empty(tuple(x.shape[axis] for axis in order), dtype)
-    return dense.transpose([order.index(axis) for axis in range(x.ndim)])
 
 
 def _apart(array: Any, written: Sequence[ndarray]) -> Any:
@@ -185,18 +176,18 @@ def batch_norm(
     if type(training) is not bool and not isinstance(training, np.bool_):
         raise TypeError(f"{name}: training must be a bool, got {training!r}")
     x, *channels = arrays = _arrays(name, *inputs)
-    dtype, _, fused = _planned(_batch_plan)(name, bool(training), *_layouts(arrays))
-    momentum = float(real_number(name, "momentum", momentum))
-    eps = float(real_number(name, "eps", eps))
+    allocate, _, fused = _planned(_batch_plan)(name, bool(training), *_layouts(arrays))
+    momentum = as_double(name, "momentum", momentum)
+    eps = as_double(name, "eps", eps)
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"{name}: eps must be positive, or zero outside training, got {eps}")
     if updates := training and running_mean is not None:
         _check_updatable(name, inputs[3:], channels[2:])
     if describing():
-        return placeholder(x.shape, dtype)
+        return allocate()
     if updates and channels[2].size > channel_tables.TABLE:  # a later part must not see an update
         x, *channels[:2] = (_apart(each, channels[2:]) for each in arrays[:3])
-    out = _empty_like(x, dtype)
+    out = allocate()
     if fused and updates:
         mean, variance = np.empty(x.shape[1]), np.empty(x.shape[1])
         fused.run(x, out, *channels[:2], mean, variance, eps)
@@ -224,17 +215,17 @@ def native_batch_norm_legit_no_training(
     name = "native_batch_norm_legit_no_training"
     inputs = input, weight, bias, running_mean, running_var
     x, *channels = arrays = _arrays(name, *inputs)
-    dtype, statistics, fused = _planned(_batch_plan)(name, False, *_layouts(arrays))
-    real_number(name, "momentum", momentum)
-    eps = float(real_number(name, "eps", eps))
+    allocate, statistics, fused = _planned(_batch_plan)(name, False, *_layouts(arrays))
+    as_double(name, "momentum", momentum)
+    eps = as_double(name, "eps", eps)
     if out is None:
-        results = [_empty_like(x, dtype), np.empty(0, statistics), np.empty(0, statistics)]
+        results = [allocate(), np.empty(0, statistics), np.empty(0, statistics)]
     else:
         if not isinstance(out, tuple | list) or len(out) != 3:
             raise TypeError(f"{name}: out must be a tuple of 3 arrays")
         results = [operands.as_out(name, each) for each in out]
         for result, shape in zip(results, (x.shape, (0,), (0,)), strict=True):
-            operands.check_out(name, result, shape, dtype)
+            operands.check_out(name, result, shape, dt.canonical(name, x.dtype))
         x = operands.apart_from(results[0], x)
         channels = [_apart(each, results[:1]) for each in channels]
     if fused and out is None:
@@ -250,8 +241,8 @@ def _group_norm(name: str, inputs: Sequence[Any], groups: Any, eps: Any, sizes: 
     x, weight, bias = arrays = _arrays(name, *inputs)
     if type(groups) is not int:
         groups = operands.as_int(name, "the number of groups", groups)
-    dtype, statistics, fused = _planned(_group_plan)(name, groups, sizes, *_layouts(arrays))
-    eps, out = float(real_number(name, "eps", eps)), _empty_like(x, dtype)
+    allocate, statistics, fused = _planned(_group_plan)(name, groups, sizes, *_layouts(arrays))
+    eps, out = as_double(name, "eps", eps), allocate()
     saved = [grid.empty((len(x), groups), statistics) for _ in range(2)] if sizes else []
     if describing():
         return [out, *saved]

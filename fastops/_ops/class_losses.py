@@ -10,10 +10,11 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import operands
 from fastops._engine.describing import describing, placeholder
-from fastops._engine.fold.reduction import Layout
 from fastops._engine.nn import class_formulas as formulas
 from fastops._engine.nn.class_plans import Loss, Plan, make_plan
+from fastops._engine.strides import Layout
 from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.doubles import as_double
 from fastops._ops.losses import reduction_of
 from fastops._ops.settings import real_number
 
@@ -227,7 +228,7 @@ def multi_margin_loss(
     mode = reduction_of(name, reduction, size_average, reduce)
     if real_number(name, "p", p) not in (1, 2):
         raise ValueError(f"{name}: p must be 1 or 2, got {p}")
-    margin = float(real_number(name, "margin", margin))
+    margin = as_double(name, "margin", margin)
     return _multi_margin.run((input, target, weight), mode, bool(p == 2), None, margin)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.delivery import deliver
 from fastops._engine.describing import describing, needs_data, placeholder
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.histogram import NO_SETTINGS, histogram
@@ -101,7 +102,8 @@ def histc(
     array, bins = as_tensor("histc", input), as_int("histc", "bins", bins)
     low, high = real_number("histc", "min", min), real_number("histc", "max", max)
     dtype = _check_histc(array.dtype, bins, low, high)
-    outs = [] if out is None else as_outs("histc", out, (bins,), [dtype])
+    if out is not None:
+        as_outs("histc", out, (bins,), [dtype])
     if describing():
         return placeholder((bins,), dtype) if out is None else out
     if low == high and array.size:
@@ -111,11 +113,7 @@ def histc(
     counts = histogram(
         "histc", binning, [array], bins, dtype, _bin_settings(dtype, bins, low, high)
     )
-    if out is None:
-        return like_inputs(counts, [input])
-    with np.errstate(over="ignore"):
-        np.copyto(outs[0], counts, casting="unsafe")
-    return out
+    return deliver("histc", counts, out, [input])
 
 
 def _own_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:

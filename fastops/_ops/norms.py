@@ -14,7 +14,8 @@ from fastops._engine import dims, operands
 from fastops._engine.delivery import contiguous, deliver
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.settings import dtype_of, element, real_number
+from fastops._ops.doubles import as_double
+from fastops._ops.settings import check_flags, dtype_of, real_number
 from fastops._ops.spectral import as_matrices, singular_values
 from fastops._simd.norm_folds import Norm, norm_of_order
 
@@ -44,7 +45,7 @@ def _of_order(name: str, p: float) -> Reduction:
 def _vector_norm(
     name: str, x: Any, p: Any, dim: Any, keepdim: bool = False, dtype: Any = None, out: Out = None
 ) -> Tensor:
-    p = float(element(name, "ord", p, dt.FLOAT64))
+    p = as_double(name, "ord", p)
     return _of_order(name, p).run(x, dim, keepdim, dtype, out, () if p == 2 else (p,))
 
 
@@ -80,8 +81,7 @@ def _matrix_norm(
     dim = (-2, -1) if dim is None else dim
     if not isinstance(dim, list | tuple) or len(dim) != 2:
         raise ValueError(f"{name}: a matrix norm needs two dims, got {dim!r}")
-    if not isinstance(keepdim, bool | np.bool_):
-        raise TypeError(f"{name}: keepdim must be a bool, got {keepdim!r}")
+    check_flags(name, keepdim=keepdim)
     axes = dims.many_dims(name, dim, x.ndim)
     result = matrix_norms(name, np.moveaxis(x, dim, (-2, -1)), order, dtype)
     return deliver(name, np.expand_dims(result, axes) if keepdim else result, out, (input,))

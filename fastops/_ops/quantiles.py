@@ -10,16 +10,16 @@ from fastops._dtypes import DType
 from fastops._engine import dims, operands
 from fastops._engine.describing import is_placeholder
 from fastops._engine.fold.reduction import EmptyReductionError
-from fastops._engine.sort import sort_tasks
-from fastops._engine.sort.sort_jobs import Description, Job
-from fastops._engine.sort.sort_tasks import INTERPOLATIONS
+from fastops._engine.sort import tasks
+from fastops._engine.sort.jobs import Description, Job
 from fastops._engine.sort.sorting import run
+from fastops._engine.sort.tasks import INTERPOLATIONS
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
 from fastops._ops.settings import check_flags
 from fastops._ops.sorting import indexed_length, ordered_dtype
 
-_WHOLE_MEDIAN = Job(sort_tasks.quantiles, kept=1, interpolation=INTERPOLATIONS.index("lower"))
+_WHOLE_MEDIAN = Job(tasks.quantiles, kept=1, interpolation=INTERPOLATIONS.index("lower"))
 _HALF = np.array([0.5])
 _QUANTILE_DTYPES = frozenset[DType]({dt.FLOAT32, dt.FLOAT64})
 _LONGEST_IN_FLOAT32 = 2**24  # beyond it, float32 cannot hold every rank
@@ -40,7 +40,7 @@ def describe_median(
     dim = dims.one_dim(name, dim, len(shape))
     if not indexed_length(name, shape, dim):
         raise EmptyReductionError(f"{name}: cannot reduce over an empty axis of shape {shape}")
-    job = Job(sort_tasks.median, indices=True, kept=1)
+    job = Job(tasks.median, indices=True, kept=1)
     return Description(_reduced(shape, dim, keepdim), (dtype, dt.INT64), dim, job)
 
 
@@ -90,7 +90,7 @@ def describe_quantile(
         raise ValueError(f"{name}: the input is empty (shape {shape})")
     length = math.prod(shape if dim is None else shape[dim : dim + 1])
     job = Job(
-        sort_tasks.quantiles,
+        tasks.quantiles,
         kept=math.prod(q_shape),
         interpolation=INTERPOLATIONS.index(interpolation),
         skips_nan=name == "nanquantile",

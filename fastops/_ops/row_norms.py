@@ -7,16 +7,18 @@ from typing import Any
 
 from fastops import _dtypes as dt
 from fastops._engine import dims, operands
-from fastops._engine.row.row_loops import Element, Position, Program, Row
-from fastops._engine.row.rows import Description, RowOp, Shape, Spec
+from fastops._engine.row.loops import Element, Position, Program, Row
+from fastops._engine.row.rows import Description, RowOp, Spec
+from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.settings import dtype_of, real_number
-from fastops._simd import cmath, power
-from fastops._simd.complex import Complex, Number
+from fastops._ops.doubles import as_double
+from fastops._ops.settings import dtype_of
+from fastops._simd import cmath
+from fastops._simd.complex import Complex
 from fastops._simd.convert import convert
 from fastops._simd.folds import Max, Min, Sum, widened
-from fastops._simd.hypot import hypot
 from fastops._simd.lanes import Lanes, at_least, clamp, fma, isfinite, maximum, sqrt, where
+from fastops._simd.norm_folds import raised, size_of
 from fastops._simd.row_folds import LongMean, Peak, SumOfSquares
 
 _RENORM_MARGIN = 1e-7  # torch's, added to a norm that is too large
@@ -66,12 +68,8 @@ def _any_order(dominant: type[Max], row: Row, size: Element) -> Lanes:
     """In units of the size whose power is largest, so that no power overflows."""
     p, unit = row.settings[0], row.fold(dominant, size)
     unit = where(isfinite(unit) & (unit > 0), unit, 1)
-    total = row.fold(Sum, lambda i: _power(size(i) / unit, p))
-    return widened(unit) * _power(total, 1 / p)
-
-
-def _power(base: Lanes, exponent: Lanes) -> Lanes:
-    return power.pow(base, exponent.to(base.dtype).spread(base.width))
+    total = row.fold(Sum, lambda i: raised(size(i) / unit, p))
+    return widened(unit) * raised(total, 1 / p)
 
 
 _NORMS: dict[float, _Norm] = {
@@ -88,13 +86,9 @@ def _norm_of_order(p: float) -> _Norm:
     return _NORMS.get(p) or (_NEGATIVE_ORDER if p < 0 else _POSITIVE_ORDER)
 
 
-def _size(x: Number) -> Lanes:
-    return hypot(*x) if isinstance(x, Complex) else abs(x)
-
-
 def _normalize_row(norm: _Norm, row: Row, x: Element) -> None:
     """The product in float64 is as good as a float32 quotient, and faster."""
-    length = norm(row, lambda i: _size(x(i)))
+    length = norm(row, lambda i: size_of(x(i)))
     length = maximum(length, row.settings[1].spread(length.width))
     if row.dtype in _DOUBLE:
         return row.write(lambda i: x(i) / length)
@@ -103,7 +97,7 @@ def _normalize_row(norm: _Norm, row: Row, x: Element) -> None:
 
 
 def _renorm_row(norm: _Norm, row: Row, x: Element) -> None:
-    length, limit = norm(row, lambda i: _size(x(i))), row.settings[1]
+    length, limit = norm(row, lambda i: size_of(x(i))), row.settings[1]
     scale = where(length > limit, limit / (length + _RENORM_MARGIN), 1)
     row.write(lambda i: convert(widened(x(i)) * scale, row.dtype))
 
@@ -183,13 +177,6 @@ _normalize = RowOp("normalize", _describe_normalize)
 _renorm = RowOp("renorm", _describe_renorm)
 
 
-def _setting(name: str, label: str, value: Any) -> float:
-    try:
-        return value if type(value) is float else float(real_number(name, label, value))
-    except OverflowError:
-        raise ValueError(f"{name}: {label} does not fit float64") from None
-
-
 @operator()
 def layer_norm(
     input: ArrayLike,
@@ -200,7 +187,7 @@ def layer_norm(
 ) -> Tensor:
     """(input - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
     arguments = _extents("layer_norm", normalized_shape), False
-    return _layer_norm.run((input, weight, bias), arguments, (_setting("layer_norm", "eps", eps),))
+    return _layer_norm.run((input, weight, bias), arguments, (as_double("layer_norm", "eps", eps),))
 
 
 @operator()
@@ -215,7 +202,7 @@ def native_layer_norm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`layer_norm`, with each row's mean and 1 / sqrt(variance + eps)."""
     name = "native_layer_norm"
-    arguments, settings = (_extents(name, normalized_shape), True), (_setting(name, "eps", eps),)
+    arguments, settings = (_extents(name, normalized_shape), True), (as_double(name, "eps", eps),)
     results = _native_layer_norm.run((input, weight, bias), arguments, settings, out)
     if not results[0].size:
         results[1].fill(0)  # torch's mean of nothing
@@ -236,7 +223,7 @@ def rms_norm(
     if eps is None:
         eps = 2.0**-52 if dtype_of("rms_norm", input) in _DOUBLE else 2.0**-23
     arguments = (_extents("rms_norm", normalized_shape),)
-    return _rms_norm.run((input, weight), arguments, (_setting("rms_norm", "eps", eps),))
+    return _rms_norm.run((input, weight), arguments, (as_double("rms_norm", "eps", eps),))
 
 
 @operator()
@@ -244,16 +231,16 @@ def normalize(
     input: ArrayLike, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Out = None
 ) -> Tensor:
     """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
-    p = 2.0 if type(p) is str and p == "fro" else _setting("normalize", "p", p)
+    p = 2.0 if type(p) is str and p == "fro" else as_double("normalize", "p", p)
     listed = () if dim is None else dim if isinstance(dim, tuple | list) else (dim,)
-    settings = p, _setting("normalize", "eps", eps)
+    settings = p, as_double("normalize", "eps", eps)
     return _normalize.run((input,), (_norm_of_order(p), *listed), settings, out)
 
 
 @operator(twin=True)
 def renorm(input: ArrayLike, p: float, dim: int, maxnorm: float, *, out: Out = None) -> Tensor:
     """Scale down each slice along `dim` whose `p`-norm exceeds `maxnorm`, to that norm."""
-    p, maxnorm = _setting("renorm", "p", p), _setting("renorm", "maxnorm", maxnorm)
+    p, maxnorm = as_double("renorm", "p", p), as_double("renorm", "maxnorm", maxnorm)
     if not p > 0:
         raise ValueError(f"renorm: p must be positive, got {p}")
     if not maxnorm >= 0:

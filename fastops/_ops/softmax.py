@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.dims import one_dim
-from fastops._engine.row.row_loops import Element, Program, Row
+from fastops._engine.row.loops import Element, Program, Row
 from fastops._engine.row.rows import Description, RowOp, Spec
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._simd.exponential import exp

@@ -6,8 +6,8 @@ from typing import Any
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
-from fastops._engine.sort import sort_tasks
-from fastops._engine.sort.sort_jobs import Description, Job
+from fastops._engine.sort import tasks
+from fastops._engine.sort.jobs import Description, Job
 from fastops._engine.sort.sorting import LONGEST_INDEXED, run
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.results import ValuesAndIndices
@@ -33,7 +33,7 @@ def describe_values(
 ) -> Description:
     """Sorting without indices, along a valid `dim` or over everything."""
     shape = (math.prod(shape),) if dim is None else shape
-    return Description(shape, (ordered_dtype(name, dtype),), dim, Job(sort_tasks.sort_values))
+    return Description(shape, (ordered_dtype(name, dtype),), dim, Job(tasks.sort_values))
 
 
 def describe_sort(
@@ -42,7 +42,7 @@ def describe_sort(
     dtype, dim = ordered_dtype(name, dtype), dims.one_dim(name, dim, len(shape))
     check_flags(name, descending=descending, stable=stable is None or stable)
     indexed_length(name, shape, dim)
-    job = Job(sort_tasks.sort_indices, name != "argsort", True, bool(descending))
+    job = Job(tasks.sort_indices, name != "argsort", True, bool(descending))
     return Description(shape, (dtype, dt.INT64) if job.values else (dt.INT64,), dim, job)
 
 
@@ -56,7 +56,7 @@ def describe_topk(
         raise ValueError(f"{name}: k={k} is out of range for a dim of {length} elements")
     if k == length or not shape:
         return describe_sort(name, dtype, shape, dim, largest, True)
-    job = Job(sort_tasks.top, True, True, bool(largest), k)
+    job = Job(tasks.top, True, True, bool(largest), k)
     return Description((*shape[:dim], k, *shape[dim + 1 :]), (dtype, dt.INT64), dim, job)
 
 

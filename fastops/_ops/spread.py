@@ -6,7 +6,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.settings import real_number
+from fastops._ops.doubles import as_double
 from fastops._simd import folds
 
 
@@ -28,7 +28,7 @@ class _Spread:
             raise TypeError(f"{self.name}: give either a correction or a bool for unbiased")
         if correction is None:
             correction = 1 if unbiased is None else int(unbiased)
-        settings = (float(real_number(self.name, "correction", correction)),)
+        settings = (as_double(self.name, "correction", correction),)
         return self.reduction.run(input, dim, keepdim, None, out, settings)
 
 

@@ -9,7 +9,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
 from fastops._engine.describing import needs_data
-from fastops._engine.sort.sort_runs import runs
+from fastops._engine.sort.runs import runs
 from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import check_flags

@@ -17,6 +17,15 @@ _MODERATE = 2.0**450  # up to here, and down to its inverse, float64 squares add
 _RESCALE = 2.0**600
 
 
+def size_of(x: Number, settings: Sequence[Lanes] = ()) -> Lanes:
+    return hypot(*x) if isinstance(x, Complex) else abs(x)
+
+
+def raised(base: Lanes, exponent: Lanes) -> Lanes:
+    """To the power of a float64 scalar."""
+    return power.pow(base, exponent.to(base.dtype).spread(base.width))
+
+
 class Length(Fold):
     """The 2-norm. float64 has two more sums, for scaled squares of huge and of tiny elements."""
 
@@ -66,8 +75,7 @@ class RootOfSum(Sum):
     """The p-norm from p-th powers, for |p| < 1, where they are tamer than the elements."""
 
     def finish(self, state: State, count: Lanes) -> Lanes:
-        total = super().finish(state, count)
-        return power.pow(total, (1 / self.settings[0]).spread(total.width))
+        return raised(super().finish(state, count), 1 / self.settings[0])
 
 
 class ScaledPowers(Fold):
@@ -83,7 +91,7 @@ class ScaledPowers(Fold):
 
     def _term(self, size: Lanes, unit: Lanes) -> Lanes:
         ratio = where(size == unit, 1, size / unit)  # zeros and infinities too
-        return widened(power.pow(ratio, self.settings[0].to(size.dtype).spread(size.width)))
+        return widened(raised(ratio, self.settings[0]))
 
     def step(self, state: State, x: Lanes, position: Lanes) -> State:
         unit, total = state
@@ -96,15 +104,11 @@ class ScaledPowers(Fold):
 
     def finish(self, state: State, count: Lanes) -> Lanes:
         unit, total = state
-        return widened(unit) * power.pow(total, (1 / self.settings[0]).spread(total.width))
+        return widened(unit) * raised(total, 1 / self.settings[0])
 
 
 def _itself(x: Number, settings: Sequence[Lanes]) -> Number:
     return x
-
-
-def _size(x: Number, settings: Sequence[Lanes]) -> Lanes:
-    return hypot(*x) if isinstance(x, Complex) else abs(x)
 
 
 def _presence(x: Number, settings: Sequence[Lanes]) -> Lanes:
@@ -112,8 +116,7 @@ def _presence(x: Number, settings: Sequence[Lanes]) -> Lanes:
 
 
 def _power(x: Number, settings: Sequence[Lanes]) -> Lanes:
-    size = _size(x, settings)
-    return power.pow(size, settings[0].to(size.dtype).spread(size.width))
+    return raised(size_of(x), settings[0])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,15 +127,17 @@ class Norm:
     term: Callable[..., Number]
 
 
-EUCLIDEAN, TAXICAB, LARGEST = Norm(Length, _itself), Norm(Sum, _size), Norm(Max, _size)
+EUCLIDEAN, TAXICAB, LARGEST = Norm(Length, _itself), Norm(Sum, size_of), Norm(Max, size_of)
 _SPECIAL = {
     2: EUCLIDEAN,
     1: TAXICAB,
     0: Norm(Sum, _presence),
     math.inf: LARGEST,
-    -math.inf: Norm(Min, _size),
+    -math.inf: Norm(Min, size_of),
 }
 
 
 def norm_of_order(p: float) -> Norm:
-    return _SPECIAL.get(p) or (Norm(RootOfSum, _power) if abs(p) < 1 else Norm(ScaledPowers, _size))
+    return _SPECIAL.get(p) or (
+        Norm(RootOfSum, _power) if abs(p) < 1 else Norm(ScaledPowers, size_of)
+    )

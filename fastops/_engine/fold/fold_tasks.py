@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastops._engine.axes import add_offsets
-from fastops._engine.fold.fold_loops import MAX_SETTINGS, TILE
+from fastops._engine.fold.loops import MAX_SETTINGS, TILE
 from fastops._engine.grid import ARGUMENTS_OFFSET, arguments_of, plan_of
 from fastops._engine.views import stage
 from fastops._jit.native import helper

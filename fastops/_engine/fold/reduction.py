@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,12 +10,21 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, dims, grid, operands, recycler
+from fastops._engine import axes, dims, grid, operands
 from fastops._engine.axes import Axis
+from fastops._engine.delivery import deliver_all
 from fastops._engine.describing import describing, noted, placeholder
-from fastops._engine.fold import fold_tiles
-from fastops._engine.fold.fold_loops import MAX_SETTINGS, Recipe, finish_loop
+from fastops._engine.fold import tiles
+from fastops._engine.fold.loops import MAX_SETTINGS, Recipe, finish_loop
 from fastops._engine.map.loops import Input
+from fastops._engine.strides import (
+    Allocator,
+    Layout,
+    allocator,
+    broadcast_strides,
+    dense_strides,
+    layout_of,
+)
 from fastops._simd.complex import Number
 from fastops._simd.folds import Fold
 
@@ -34,7 +42,6 @@ class Dtypes(NamedTuple):
 
 
 Rule: TypeAlias = Callable[[str, tuple[DType, ...], DType | None], Dtypes]
-Layout: TypeAlias = tuple[DType, tuple[int, ...], tuple[int, ...]]  # dtype, shape, strides
 
 
 class Description(NamedTuple):
@@ -45,9 +52,7 @@ class Description(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    shape: tuple[int, ...]
-    results: tuple[DType, ...]
-    allocate: Callable[..., ndarray]
+    allocators: tuple[Allocator, ...]
     fold: grid.Grid
     merge: grid.Grid | None
     split_bytes: int
@@ -87,10 +92,10 @@ class Reduction:
         if not usual or others or out is not None or dtype is not None:
             return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
         plan = _plan_for_one(self, input.dtype, input.shape, input.strides, dim, keepdim)
-        shape, results, allocate, fold, merge, _ = plan
-        if merge or settings or len(results) > 1:
+        allocators, fold, merge, _ = plan
+        if merge or settings or len(allocators) > 1:
             return _execute(plan, (input,), settings, None)
-        result = allocate(shape, results[0])
+        result = allocators[0]()
         fold.run(0.0, 0.0, 0.0, 0.0, None, input, result)  # `_execute`, with nothing to unpack
         return result
 
@@ -133,7 +138,7 @@ class Reduction:
     ) -> Any:
         name = self.name
         arrays = [operands.as_tensor(name, value) for value in inputs]
-        layouts = tuple((x.dtype, x.shape, x.strides) for x in arrays)
+        layouts = tuple(map(layout_of, arrays))
         shape, dtypes, _, reduced = description = self.describe(layouts, dim, keepdim, dtype)
         kept = [x for x in dtypes.results if x is not None]
         key = self, layouts, reduced, bool(keepdim), None if dtype is None else np.dtype(dtype)
@@ -151,16 +156,15 @@ class Reduction:
             pass
         elif any(np.may_share_memory(x, each) for x in arrays for each in outs):
             results = _execute(_cached_plan(*key, None), arrays, settings, None)
-            for each, result in zip(outs, results if len(outs) > 1 else [results], strict=True):
-                np.copyto(each, result, casting="unsafe")
+            deliver_all(name, results if len(outs) > 1 else [results], outs, ())
         else:
-            plan = _cached_plan(*key, tuple((x.dtype, x.shape, x.strides) for x in outs))
+            plan = _cached_plan(*key, tuple(map(layout_of, outs)))
             _execute(plan, arrays, settings, outs)
         return tuple(out) if len(outs) > 1 else out
 
 
 def _execute(plan: _Plan, inputs: Sequence[ndarray], settings: Any, outs: Any) -> Any:
-    outs = outs or [plan.allocate(plan.shape, dtype) for dtype in plan.results]
+    outs = outs or [allocate() for allocate in plan.allocators]
     split_states = np.empty(plan.split_bytes, np.uint8) if plan.merge else None
     arguments = *settings, *_NO_SETTINGS[len(settings) :], split_states, *inputs, *outs
     plan.fold.run(*arguments)
@@ -180,17 +184,18 @@ def _cached_plan(
 ) -> _Plan:
     shape, dtypes, input_shape, reduced = op.describe(layouts, dim, keepdim, dtype)
     results = tuple(result for result in dtypes.results if result is not None)
-    outs = outs or tuple((result, shape, _c_strides(shape, result.itemsize)) for result in results)
+    outs = outs or tuple((x, shape, dense_strides(shape, x.itemsize)) for x in results)
     inputs = tuple(Input(x[0], to, False) for x, to in zip(layouts, dtypes.inputs, strict=True))
     recipe, stored = Recipe(op.fold, op.formula, inputs), iter(outs)
     finish = finish_loop(recipe, tuple(x and (x, next(stored)[0]) for x in dtypes.results))
 
     # Steps for the inputs, the outputs, and the index among the reduced elements in C order.
     kept_dims = [axis for axis in range(len(input_shape)) if axis not in reduced]
-    steps = [_broadcast_strides(x, len(input_shape)) for x in layouts]
+    steps = [dict(enumerate(broadcast_strides(x, len(input_shape)))) for x in layouts]
     for out in outs:
         steps.append(dict(zip(range(len(shape)) if keepdim else kept_dims, out[2], strict=True)))
-    steps.append(dict(zip(reduced, _c_strides([input_shape[x] for x in reduced], 1), strict=True)))
+    index_steps = dense_strides([input_shape[x] for x in reduced], 1)
+    steps.append(dict(zip(reduced, index_steps, strict=True)))
 
     def merged(chosen: Sequence[int], ignored: range) -> list[Axis]:
         rows = (
@@ -203,9 +208,8 @@ def _cached_plan(
     kept_axes = merged(kept_dims, range(0))
     reduced_axes = merged(reduced, range(len(layouts), len(steps) - 1))
     itemsizes = [x[0].itemsize for x in (*layouts, *outs)]
-    fold, merge, split_bytes = fold_tiles.grids(recipe, finish, itemsizes, kept_axes, reduced_axes)
-    large = math.prod(shape) * 8 >= recycler.SMALLEST
-    return _Plan(shape, results, grid.empty if large else np.empty, fold, merge, split_bytes)
+    grids = tiles.grids(recipe, finish, itemsizes, kept_axes, reduced_axes)
+    return _Plan(tuple(allocator(shape, x) for x in results), *grids)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -217,13 +221,3 @@ def _plan_for_one(
 
 
 dt.on_default_change += [_cached_plan.cache_clear, _plan_for_one.cache_clear]
-
-
-def _c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def _broadcast_strides(layout: Layout, ndim: int) -> dict[int, int]:
-    _, shape, strides = layout
-    pairs = enumerate(zip(shape, strides, strict=True), ndim - len(shape))
-    return {axis: stride for axis, (extent, stride) in pairs if extent != 1}

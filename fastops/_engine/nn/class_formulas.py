@@ -14,15 +14,9 @@ from fastops._simd.flow import Variable, repeat_while, steps, when
 from fastops._simd.lanes import Lanes, at_least, at_most, constant, lane_numbers, where
 from fastops._simd.logarithm import log1p
 from fastops._simd.memory import Pointer
+from fastops._simd.row_folds import Peak
 
 WINDOW = 2048  # classes that multilabel_margin holds at once
-
-
-class _Peak(folds.Max):
-    """Passes over NaN, which the sum that follows will meet."""
-
-    def merge(self, a: Lanes, b: Lanes) -> Lanes:
-        return at_least(a, b)
 
 
 class _Labels:
@@ -57,7 +51,7 @@ def _surprise(
 
     It is (peak - score) + log(sum(exp(scores - peak))), two parts that cannot cancel.
     """
-    (peak,) = samples.fold(_Peak(samples.dtype), lambda at: [at.load(SCORES)], prefetches=False)
+    (peak,) = samples.fold(Peak(samples.dtype), lambda at: [at.load(SCORES)], prefetches=False)
 
     def terms(at: Classes) -> Sequence[Lanes]:
         gap = at.load(SCORES) - peak

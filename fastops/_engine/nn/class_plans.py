@@ -10,7 +10,6 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
-from fastops._engine.fold.reduction import Layout
 from fastops._engine.nn.class_loops import (
     OPERANDS,
     SCORES,
@@ -23,6 +22,7 @@ from fastops._engine.nn.class_loops import (
     block_task,
     total_task,
 )
+from fastops._engine.strides import Layout, dense_strides
 
 FEW_CLASSES = 48  # with fewer, vectors run across samples even if those are not contiguous
 FEW_SAMPLES = 8
@@ -72,20 +72,18 @@ def make_plan(
             return 0, strides or (0,) * len(kept)
         return strides[class_axis], strides[:class_axis] + strides[class_axis + 1 :]
 
-    dense = tuple(dtype.itemsize * math.prod(kept[k + 1 :]) for k in range(len(kept)))
     nowhere = (0,) * len(kept)
     steps = [
         split(scores),
         split(target),
         (weight[2][0] if weight else 0, nowhere),
-        (0, dense if reduction == "none" else nowhere),
+        (0, dense_strides(kept, dtype.itemsize) if reduction == "none" else nowhere),
     ]
     class_steps, sample_steps = [x[0] for x in steps], [x[1] for x in steps]
     walk = axes.merged(
         (Axis(extent, tuple(x[k] for x in sample_steps)) for k, extent in enumerate(kept)), OPERANDS
     )
-    line = max(walk, key=lambda axis: min(axis.extent, FEW_SAMPLES))
-    walk.insert(0, walk.pop(walk.index(line)))
+    walk.insert(0, line := walk.pop(axes.first_long(walk, FEW_SAMPLES)))
     along = loss.one_sample_at_a_time or (
         loss.reads_every_class
         and classes >= FEW_CLASSES

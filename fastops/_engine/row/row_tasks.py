@@ -14,7 +14,7 @@ import numpy as np
 
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import ARGUMENTS_OFFSET, arguments_of, plan_of
-from fastops._engine.row.row_loops import MAX_OPERANDS, MAX_SETTINGS, TILE
+from fastops._engine.row.loops import MAX_OPERANDS, MAX_SETTINGS, TILE
 from fastops._engine.views import stage
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, words_at

@@ -3,24 +3,31 @@
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, grid, operands, recycler
+from fastops._engine import axes, grid, operands
 from fastops._engine.axes import Axis
+from fastops._engine.delivery import deliver_all
 from fastops._engine.describing import describing, noted, placeholder
 from fastops._engine.map.loops import Input
-from fastops._engine.row import row_tiles
-from fastops._engine.row.row_loops import MAX_SETTINGS, Output, Program, Recipe
-
-Shape: TypeAlias = tuple[int, ...]
-_Layout: TypeAlias = tuple[DType, Shape, Shape]  # dtype, shape, strides
+from fastops._engine.row import tiles
+from fastops._engine.row.loops import MAX_SETTINGS, Output, Program, Recipe
+from fastops._engine.strides import (
+    Allocator,
+    Layout,
+    Shape,
+    allocator,
+    broadcast_strides,
+    dense_strides,
+    layout_of,
+    memory_order,
+)
 
 _UNUSED_SETTINGS = [(0.0,) * (MAX_SETTINGS - given) for given in range(MAX_SETTINGS + 1)]
 
@@ -46,8 +53,8 @@ class Description(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    allocate: Callable[[], ndarray]
-    per_row: Sequence[Callable[[], ndarray]]
+    allocate: Allocator
+    per_row: Sequence[Allocator]
     launches: tuple[grid.Grid, ...]
     memory: int
 
@@ -71,7 +78,7 @@ class RowOp:
         Inputs after the first may be None. The settings, Python floats, go to the program.
         """
         arrays: list[ndarray] = []
-        layouts: list[_Layout | None] = []
+        layouts: list[Layout | None] = []
         plain = True
         for value in inputs:
             if type(value) is not ndarray:
@@ -100,7 +107,7 @@ class RowOp:
         given = iter(arrays)
         return noted(self, [x and next(given) for x in layouts], description, (settings,), result)
 
-    def _plan(self, layouts: Any, out: _Layout | None, arguments: tuple[Any, ...]) -> _Plan:
+    def _plan(self, layouts: Any, out: Layout | None, arguments: tuple[Any, ...]) -> _Plan:
         try:
             return _cached_plan(self, layouts, out, *arguments)
         except TypeError:  # perhaps only an unhashable argument
@@ -125,12 +132,9 @@ class RowOp:
         if describing():
             return tuple(out) if others else out
         arrays = [operands.apart_from(result, array) for array in arrays]
-        each = ((array.dtype, array.shape, array.strides) for array in arrays)
-        written = result.dtype, result.shape, result.strides
+        each, written = map(layout_of, arrays), layout_of(result)
         plan = self._plan(tuple(layout and next(each) for layout in layouts), written, arguments)
-        for other, extra in zip(others, _execute(plan, settings, arrays, result), strict=True):
-            with np.errstate(over="ignore"):
-                np.copyto(other, extra, casting="unsafe")
+        deliver_all(name, _execute(plan, settings, arrays, result), others, ())
         return tuple(out) if others else out
 
 
@@ -143,63 +147,34 @@ def _execute(plan: _Plan, settings: Any, inputs: list[ndarray], result: ndarray)
     return extras
 
 
-def _specs(name: str, layouts: Sequence[_Layout | None]) -> list[Spec | None]:
+def _specs(name: str, layouts: Sequence[Layout | None]) -> list[Spec | None]:
     return [x and Spec(dt.canonical(name, x[0]), x[1]) for x in layouts]
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _cached_plan(
-    op: RowOp, layouts: tuple[_Layout | None, ...], out: _Layout | None, *arguments: Any
+    op: RowOp, layouts: tuple[Layout | None, ...], out: Layout | None, *arguments: Any
 ) -> _Plan:
     description = op.describe(op.name, _specs(op.name, layouts), *arguments)
     program, shape, row_axes, rounded, result, per_row = description
-    steps = [_broadcast_strides(layout, len(shape)) for layout in layouts if layout]
-    order = _memory_order(shape, steps[0])
-    allocate = _allocator(shape, result, order)
-    few, c_order = description.per_row_shape, list(range(len(shape)))
+    steps = [broadcast_strides(layout, len(shape)) for layout in layouts if layout]
+    order = memory_order(shape, steps[0])
+    allocate = allocator(shape, result, order)
+    few = description.per_row_shape
     if 0 in shape:
         return _Plan(allocate, [functools.partial(np.full, few, np.nan, x) for x in per_row], (), 0)
 
-    steps.append(out[2] if out else _dense_strides(shape, result, order))
+    steps.append(out[2] if out else dense_strides(shape, result.itemsize, order))
     for dtype in per_row:
-        layout = dtype, few, _dense_strides(few, dtype, c_order)
-        steps.append(_broadcast_strides(layout, len(shape)))
+        layout = dtype, few, dense_strides(few, dtype.itemsize)
+        steps.append(broadcast_strides(layout, len(shape)))
     every_axis = list(map(Axis, shape, zip(*steps, strict=True)))
     kept = axes.merged((x for k, x in enumerate(every_axis) if k not in row_axes), len(steps))
     row = axes.merged((every_axis[k] for k in row_axes), len(steps))
     inputs = tuple(x and Input(x[0], to, False) for x, to in zip(layouts, rounded, strict=True))
     outputs = Output(result, out[0] if out else result), *(Output(x, x) for x in per_row)
-    schedule = row_tiles.schedule(Recipe(program, inputs, outputs), kept, row)
-    return _Plan(allocate, [_allocator(few, x, c_order) for x in per_row], *schedule)
+    schedule = tiles.schedule(Recipe(program, inputs, outputs), kept, row)
+    return _Plan(allocate, [allocator(few, x) for x in per_row], *schedule)
 
 
 dt.on_default_change.append(_cached_plan.cache_clear)
-
-
-def _broadcast_strides(layout: _Layout, ndim: int) -> Shape:
-    _, shape, strides = layout
-    moving = (stride if extent != 1 else 0 for extent, stride in zip(shape, strides, strict=True))
-    return (0,) * (ndim - len(shape)) + tuple(moving)
-
-
-def _memory_order(shape: Shape, strides: Shape) -> list[int]:
-    """The axes from the outermost in memory inwards. Those without a stride keep their places."""
-    moving = [axis for axis, stride in enumerate(strides) if stride and 0 not in shape]
-    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return [next(ranked) if axis in moving else axis for axis in range(len(shape))]
-
-
-def _dense_strides(shape: Shape, dtype: DType, order: Sequence[int]) -> Shape:
-    return tuple(
-        dtype.itemsize * math.prod(shape[inner] for inner in order[order.index(axis) + 1 :])
-        for axis in range(len(shape))
-    )
-
-
-def _allocator(shape: Shape, dtype: DType, order: list[int]) -> Callable[[], ndarray]:
-    empty: Any = grid.empty if math.prod(shape) * dtype.itemsize >= recycler.SMALLEST else np.empty
-    dense = functools.partial(empty, tuple(shape[axis] for axis in order), dtype)
-    if order == sorted(order):
-        return dense
-    back = [order.index(axis) for axis in range(len(shape))]
-    return lambda: dense().transpose(back)

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import arguments_of, plan_of
-from fastops._engine.scan.scan_loops import MAX_OPERANDS, TILE
+from fastops._engine.scan.loops import MAX_OPERANDS, TILE
 from fastops._engine.team import work_at
 from fastops._engine.views import View, move
 from fastops._jit.native import helper

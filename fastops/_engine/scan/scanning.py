@@ -11,14 +11,13 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, dims, grid, operands, recycler
+from fastops._engine import axes, dims, grid, operands
 from fastops._engine.axes import Axis
 from fastops._engine.describing import describing, placeholder
-from fastops._engine.fold.reduction import Layout
 from fastops._engine.map.loops import Input
 from fastops._engine.movers import mover
 from fastops._engine.scan import scan_tasks
-from fastops._engine.scan.scan_loops import (
+from fastops._engine.scan.loops import (
     BAND,
     MAX_OPERANDS,
     WIDEST,
@@ -26,6 +25,15 @@ from fastops._engine.scan.scan_loops import (
     scan_loop,
     split_loops,
 )
+from fastops._engine.strides import (
+    Allocator,
+    Layout,
+    allocator,
+    dense_strides,
+    layout_of,
+    memory_order,
+)
+from fastops._engine.threads import get_num_threads
 from fastops._jit import native
 from fastops._simd.scans import Scan
 
@@ -34,7 +42,7 @@ SHORT_LINE = 32  # a shorter contiguous line is transposed rather than scanned a
 NARROW = 8  # and so are fewer contiguous lines than this
 BLOCK = 32768
 ENOUGH_LINES = {True: 64, False: 1024}  # to share out without splits, along and across
-_NARROWEST_GROUP = 256  # of lines across, unless there are no more
+_NARROWEST_GROUP = 256  # of lines across, unless there are no more or threads would idle
 _LINES_AT_ONCE = 16  # that a vector or a transposition takes, at most
 _SMALLEST_TILE = 64
 _AHEAD = 2048  # bytes to prefetch
@@ -44,15 +52,14 @@ _MOST_RECORD_BYTES = 8 << 20
 class Recurrence(NamedTuple):
     scan: type[Scan]
     element: DType  # what the input is converted to
-    results: tuple[DType, ...]
+    results: tuple[DType, ...]  # the values, and perhaps their indices
 
 
 Rule: TypeAlias = Callable[[str, DType, DType | None], Recurrence]
 
 
 class _Plan(NamedTuple):
-    allocate: Callable[[DType], ndarray]
-    results: tuple[DType, ...]
+    allocators: tuple[Allocator, ...]
     grid: grid.Grid
     records: int
     record_bytes: int
@@ -69,8 +76,8 @@ class Scanning:
         """The result, or a tuple of several."""
         usual = type(input) is ndarray and type(dim) is int and dtype is None and out is None
         if usual and not describing():
-            plan = _cached_plan(self, (input.dtype, input.shape, input.strides), dim, None, None)
-            results = tuple(map(plan.allocate, plan.results))
+            plan = self._plan(input, dim, None, None)
+            results = tuple([allocate() for allocate in plan.allocators])
             _execute(plan, input, results)
         else:
             results = self._run_generally(input, dim, dtype, out)
@@ -82,6 +89,10 @@ class Scanning:
         asked = None if dtype is None else dt.canonical(name, dtype)
         return self.rule(name, dt.canonical(name, given), asked), dims.one_dim(name, dim, ndim)
 
+    def _plan(self, input: ndarray, dim: int, dtype: Any, outs: Any) -> _Plan:
+        threads = get_num_threads() if input.size >= BLOCK else 1
+        return _cached_plan(self, layout_of(input), dim, dtype, outs, threads)
+
     def _run_generally(self, input: Any, dim: Any, dtype: Any, out: Any) -> tuple[Any, ...]:
         array = operands.as_tensor(self.name, input)
         recurrence, dim = self.describe(array.dtype, array.ndim, dim, dtype)
@@ -89,22 +100,19 @@ class Scanning:
         if out is None and describing():
             return tuple(placeholder(array.shape, result) for result in recurrence.results)
         if out is None:
-            plan = _cached_plan(self, _layout(array), dim, dtype, None)
-            results = [plan.allocate(result) for result in plan.results]
+            plan = self._plan(array, dim, dtype, None)
+            results = [allocate() for allocate in plan.allocators]
             _execute(plan, array, results)
             return tuple(operands.like_inputs(result, [input]) for result in results)
         outs = operands.as_outs(self.name, out, array.shape, recurrence.results)
+        for indices in outs[1:]:
+            operands.require_index_out(self.name, indices)
         if describing():
             return tuple(outs)
         for each in outs:
             array = operands.apart_from(each, array)
-        plan = _cached_plan(self, _layout(array), dim, dtype, tuple(map(_layout, outs)))
-        _execute(plan, array, outs)
+        _execute(self._plan(array, dim, dtype, tuple(map(layout_of, outs))), array, outs)
         return tuple(out) if len(outs) > 1 else (out,)
-
-
-def _layout(array: ndarray) -> Layout:
-    return array.dtype, array.shape, array.strides
 
 
 def _execute(plan: _Plan, input: ndarray, outs: Sequence[ndarray]) -> None:
@@ -117,51 +125,35 @@ def _execute(plan: _Plan, input: ndarray, outs: Sequence[ndarray]) -> None:
 
 @functools.lru_cache(maxsize=1024)
 def _cached_plan(
-    op: Scanning, layout: Layout, dim: int, dtype: DType | None, outs: tuple[Layout, ...] | None
+    op: Scanning,
+    layout: Layout,
+    dim: int,
+    dtype: DType | None,
+    outs: tuple[Layout, ...] | None,
+    threads: int,
 ) -> _Plan:
     stored, shape, strides = layout
     (scan, element, results), dim = op.describe(stored, len(shape), dim, dtype)
-    order = _memory_order(shape, strides)
-    allocate = _allocator(shape, order)
+    order = memory_order(shape, strides)  # results keep it, to spare a transposition
+    allocators = tuple(allocator(shape, x, order) for x in results)
     if 0 in shape:
-        return _Plan(allocate, results, grid.Grid(0, 0, 0), 0, 0)
-    outs = outs or tuple((x, shape, _dense_strides(shape, order, x.itemsize)) for x in results)
+        return _Plan(allocators, grid.Grid(0, 0, 0), 0, 0)
+    outs = outs or tuple((x, shape, dense_strides(shape, x.itemsize, order)) for x in results)
     outputs = tuple((result, out[0]) for result, out in zip(results, outs, strict=True))
     layouts = layout, *outs
     walk = [Axis(n, tuple(x[2][axis] for x in layouts)) for axis, n in enumerate(shape)]
     line = walk.pop(dim) if walk else Axis(1, (0,) * len(layouts))
     recipe = Recipe(scan, Input(stored, element, False), outputs)
     itemsizes = [x[0].itemsize for x in layouts]
-    return _Plan(
-        allocate, results, *_grid(recipe, itemsizes, axes.merged(walk, len(layouts)), line)
-    )
-
-
-def _memory_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
-    """The axes from the outermost inwards. Results keep this order, to spare a transposition."""
-    moving = [axis for axis, extent in enumerate(shape) if extent > 1 and strides[axis]]
-    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return [next(ranked) if axis in moving else axis for axis in range(len(shape))]
-
-
-def _dense_strides(shape: Sequence[int], order: list[int], itemsize: int) -> tuple[int, ...]:
-    inner = (order[order.index(axis) + 1 :] for axis in range(len(shape)))
-    return tuple(itemsize * math.prod(shape[axis] for axis in each) for each in inner)
-
-
-def _allocator(shape: tuple[int, ...], order: list[int]) -> Callable[[DType], ndarray]:
-    empty: Any = grid.empty if math.prod(shape) * 16 >= recycler.SMALLEST else np.empty
-    if order == sorted(order):
-        return functools.partial(empty, shape)
-    permuted, back = tuple(shape[axis] for axis in order), np.argsort(order).tolist()
-    return lambda dtype: empty(permuted, dtype).transpose(back)
+    others = axes.merged(walk, len(layouts))
+    return _Plan(allocators, *_grid(recipe, itemsizes, others, line, threads))
 
 
 def _tile_axis(others: list[Axis], line: Axis) -> int:
     """Which other axis a tile spans: a wide one, unless the innermost makes a fair tile."""
     if axes.pace(others[0]) < axes.pace(line) and others[0].extent * line.extent >= _SMALLEST_TILE:
         return 0
-    return max(range(len(others)), key=lambda at: min(others[at].extent, _LINES_AT_ONCE))
+    return axes.first_long(others, _LINES_AT_ONCE)
 
 
 def _runs_along(across: Axis, line: Axis) -> bool:
@@ -211,7 +203,7 @@ def _round_up(count: int, multiple: int) -> int:
 
 
 def _grid(
-    recipe: Recipe, itemsizes: list[int], others: list[Axis], line: Axis
+    recipe: Recipe, itemsizes: list[int], others: list[Axis], line: Axis, threads: int
 ) -> tuple[grid.Grid, int, int]:
     """Also the number of records, and their size in all."""
     chosen = _tile_axis(others, line)
@@ -223,15 +215,18 @@ def _grid(
         for step, size in zip(vector_axis.steps, itemsizes, strict=True)
     ]
     group, run = _tile(across, line, along, sum(staged))
-    walk = [Axis(axis.extent, (*axis.steps, 0)) for axis in others]
-    walk[chosen] = Axis(-(-across.extent // group), (*(x * group for x in across.steps), group))
-    groups, lines = (math.prod(axis.extent for axis in each) for each in (walk, others))
+    lines = math.prod(axis.extent for axis in others)
+    whole_lines = recipe.scan.in_order or lines >= ENOUGH_LINES[along]
+    if whole_lines and not along:  # each line has a lane, so its bits do not depend on the group
+        group = min(group, _round_up(-(-lines // threads), WIDEST))
+    walk = axes.tiled(others, chosen, group)
+    groups = math.prod(axis.extent for axis in walk)
 
     loop = scan_loop(recipe, along)
     spacing = _round_up(group, _LINES_AT_ONCE) * 8 + 64  # apart in the cache's sets
     state_bytes = spacing * loop.components
     splits = min(group * line.extent // BLOCK, _MOST_RECORD_BYTES // (2 * state_bytes * groups))
-    if recipe.scan.in_order or lines >= ENOUGH_LINES[along]:
+    if whole_lines:
         splits = 1
     split_length = _round_up(-(-line.extent // max(splits, 1)), WIDEST)
     splits = -(-line.extent // split_length)

@@ -10,13 +10,15 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import INT64, DType
-from fastops._engine import axes, grid, operands, recycler
+from fastops._engine import axes, grid, operands
 from fastops._engine.axes import Axis
+from fastops._engine.delivery import deliver
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.movers import mover
-from fastops._engine.sort import sort_keys, sort_tasks
-from fastops._engine.sort.sort_jobs import Description, Job, Operand, plan_header, plan_words
-from fastops._engine.sort.sort_long_rows import counting, one_by_one, partitioning
+from fastops._engine.sort import key_loops, tasks
+from fastops._engine.sort.jobs import Description, Job, Operand, plan_header, plan_words
+from fastops._engine.sort.long_rows import counting, one_by_one, partitioning
+from fastops._engine.strides import Allocator, allocator, dense_strides
 from fastops._engine.threads import get_num_threads
 from fastops._jit import native
 
@@ -40,35 +42,41 @@ def run(
     """The results of the call that `describe(name, dtype, shape, *settings)` checks."""
     array = input if type(input) is ndarray else operands.as_tensor(name, input)
     if describing():
-        shape, dtypes, *_ = describe(name, array.dtype, array.shape, *settings)
+        description = describe(name, array.dtype, array.shape, *settings)
         if out is None:
-            return [placeholder(shape, dtype) for dtype in dtypes]
-        return operands.as_outs(name, out, shape, dtypes)
+            return [placeholder(description.shape, dtype) for dtype in description.dtypes]
+        return _checked_outs(name, out, description)
     threads = get_num_threads() if array.size >= _SMALL else 1
     try:
         call = _prepare(describe, name, array.dtype, array.shape, array.strides, threads, *settings)
     except TypeError:  # perhaps only an unhashable setting
         call = None
-    shape, dtypes, allocate, execute = call or _prepare.__wrapped__(
+    description, allocators, execute = call or _prepare.__wrapped__(
         describe, name, array.dtype, array.shape, array.strides, threads, *settings
     )
     if out is None:
-        results = [allocate(shape, dtype) for dtype in dtypes]
+        results = [allocate() for allocate in allocators]
         execute(array, quantiles, *results)
         return results if input is array else [operands.like_inputs(x, [input]) for x in results]
-    outs = operands.as_outs(name, out, shape, dtypes)
+    outs = _checked_outs(name, out, description)
     results = [
         each
         if each.dtype == dtype and each.flags.carray and not np.may_share_memory(each, array)
-        else allocate(shape, dtype)
-        for each, dtype in zip(outs, dtypes, strict=True)
+        else allocate()
+        for each, dtype, allocate in zip(outs, description.dtypes, allocators, strict=True)
     ]
     execute(array, quantiles, *results)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for each, result in zip(outs, results, strict=True):
-            if each is not result:
-                np.copyto(each, result, casting="unsafe")
+    for each, result in zip(outs, results, strict=True):
+        if each is not result:
+            deliver(name, result, each, ())
     return out if len(outs) > 1 else [out]
+
+
+def _checked_outs(name: str, out: Any, description: Description) -> list[ndarray]:
+    outs = operands.as_outs(name, out, description.shape, description.dtypes)
+    if description.job.indices:
+        operands.require_index_out(name, outs[-1])
+    return outs
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
@@ -80,16 +88,12 @@ def _prepare(
     strides: tuple[int, ...],
     threads: int,
     *settings: Any,
-) -> tuple[tuple[int, ...], tuple[DType, ...], Callable[..., ndarray], Callable[..., None]]:
-    result_shape, dtypes, dim, job = describe(name, dtype, shape, *settings)
+) -> tuple[Description, list[Allocator], Callable[..., None]]:
+    result_shape, dtypes, dim, job = description = describe(name, dtype, shape, *settings)
+    allocators = [allocator(result_shape, x) for x in dtypes]
     if 0 in result_shape:
-        return result_shape, dtypes, np.empty, lambda *_: None
-    execute = _plan(job, dtype, shape or (1,), strides or (0,), dim, threads)
-    return result_shape, dtypes, _allocator(math.prod(result_shape) * INT64.itemsize), execute
-
-
-def _allocator(size: int) -> Callable[..., ndarray]:
-    return grid.empty if size >= recycler.SMALLEST else np.empty
+        return description, allocators, lambda *_: None
+    return description, allocators, _plan(job, dtype, shape or (1,), strides or (0,), dim, threads)
 
 
 def _plan(
@@ -111,20 +115,20 @@ def _plan(
         walk = [Axis(shape[dim], (strides[dim],))]
     length, others = shape[dim], _without(shape, dim)
     count = length if job.kept is None else job.kept
-    place = 0 if job.task is sort_tasks.quantiles else dim
+    place = 0 if job.task is tasks.quantiles else dim
     result_shape = (*others[:place], count, *others[place:])
     layouts = [Operand(dtype.itemsize, length, strides[dim], _without(strides, dim))]
     for itemsize in (dtype.itemsize * job.values, INT64.itemsize * job.indices):
-        steps = tuple(itemsize * math.prod(result_shape[x + 1 :]) for x in range(len(shape)))
+        steps = dense_strides(result_shape, itemsize)
         layouts.append(Operand(itemsize, count, steps[place], _without(steps, place)))
 
     rows = math.prod(others)
-    longest = sort_keys.SHORT_ROW // (1 if job.kept is None and job.indices else 2)
-    across = job.task is not sort_tasks.quantiles and length <= longest and rows >= _STAGED_ROWS
+    longest = key_loops.SHORT_ROW // (1 if job.kept is None and job.indices else 2)
+    across = job.task is not tasks.quantiles and length <= longest and rows >= _STAGED_ROWS
     header = plan_header(job, dtype, layouts, across)
     if len(walk) > 1:
         header["restore_zeros"] = 0  # it needs one step between all elements
-    shareable = job.task not in (sort_tasks.top, sort_tasks.median)
+    shareable = job.task not in (tasks.top, tasks.median)
     if shareable and length >= LONG_ROW and rows < 2 * threads:
         counted = not job.indices and dtype.itemsize <= 2 and length >= 4 * 256**dtype.itemsize
         method = counting if counted else partitioning
@@ -147,7 +151,7 @@ def _by_rows(
 ) -> Callable[..., None]:
     length, rows = layouts[0].length, math.prod(others)
     seat_bytes = length * int(header["keys"]["key_bytes"][0])
-    if job.task is sort_tasks.top:
+    if job.task is tasks.top:
         k = layouts[1].length
         columns = -(-max(4 * k, length // 256) // 32) * 32
         columns = columns if 2 * columns <= length else length
@@ -159,7 +163,7 @@ def _by_rows(
 
     steps = zip(*(layout.row_steps for layout in layouts), strict=True)
     walk = axes.merged(map(Axis, others, steps), 3)
-    along = max(range(len(walk)), key=lambda at: min(walk[at].extent, _STAGED_ROWS))
+    along = axes.first_long(walk, _STAGED_ROWS)
     across = walk[along]
     group = min(max(_BLOCK // length, 1), across.extent)
     staged = [x.itemsize and x.length > 1 and x.step != x.itemsize for x in layouts]
@@ -173,25 +177,23 @@ def _by_rows(
                 header["stages"][0, operand] = seat_bytes
                 seat_bytes += _padded(group * row_bytes[operand])
 
-    table = [Axis(axis.extent, (*axis.steps, 0)) for axis in walk]
-    table[along] = Axis(-(-across.extent // group), (*(x * group for x in across.steps), group))
+    table = axes.tiled(walk, along, group)
     blocks = math.prod(axis.extent for axis in table)
     allowed = max(rows * length * layouts[0].itemsize, _FREE_SCRATCH_BYTES)
     seats = max(min(threads, blocks, allowed // seat_bytes), 1)
     header["row_task"], header["row_steps"] = native.address_of(job.task), across.steps
     header["rows_across"], header["group"], header["seat_bytes"] = across.extent, group, seat_bytes
     nanoseconds = rows * length * _nanoseconds_each(job, length)
-    task = native.address_of(sort_tasks.run_group)
+    task = native.address_of(tasks.run_group)
     groups = grid.Grid(task, blocks, nanoseconds, plan_words(header, table), seats)
-    scratch_bytes = seats * seat_bytes + sort_keys.PADDING
-    allocate, scratch_shape = _allocator(scratch_bytes), (scratch_bytes,)
+    new_scratch = allocator((seats * seat_bytes + key_loops.PADDING,), dt.UINT8)
 
     def execute(input: ndarray, quantiles: Any, first: ndarray, second: Any = None) -> None:
         values, indices = (first, second) if job.values else (None, first)
-        groups.run(input, values, indices, allocate(scratch_shape, dt.UINT8), quantiles)
+        groups.run(input, values, indices, new_scratch(), quantiles)
 
     return execute
 
 
 def _padded(size: int) -> int:
-    return (size + 2 * sort_keys.PADDING - 1) & -sort_keys.PADDING
+    return (size + 2 * key_loops.PADDING - 1) & -key_loops.PADDING

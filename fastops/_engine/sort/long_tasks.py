@@ -6,7 +6,7 @@ The order within a part depends on timing, but equal keys are indistinguishable,
 
 Keys of 8 or 16 bits are counted instead, unless indices are wanted.
 
-The plan's table holds the axes of the input, and a `SHARED` follows the arguments of `sort_tasks`.
+The plan's table holds the axes of the input, and a `SHARED` follows the arguments of `tasks`.
 """
 
 from typing import Any
@@ -16,9 +16,9 @@ import numpy as np
 from fastops._engine.axes import add_offsets
 from fastops._engine.cpython import copy_bytes
 from fastops._engine.grid import arguments_of, plan_of
-from fastops._engine.sort.sort_keys import HAS_NAN, PADDING
+from fastops._engine.sort.key_loops import HAS_NAN, PADDING
 from fastops._engine.sort.sort_partition import int32_at, key_at, partition, scattered, sort
-from fastops._engine.sort.sort_tasks import (
+from fastops._engine.sort.tasks import (
     INPUT,
     PLAN_BYTES,
     QUANTILES,

@@ -11,7 +11,7 @@ from fastops._engine.axes import Axis
 from fastops._engine.map.tiles import STREAMED_BYTES
 from fastops._engine.movers import mover
 from fastops._engine.row import row_tasks
-from fastops._engine.row.row_loops import Recipe, RowLoop, phase_loops, row_loop
+from fastops._engine.row.loops import Recipe, RowLoop, phase_loops, row_loop
 from fastops._jit import native
 from fastops._jit.pointers import WORD_BYTES
 from fastops._simd.memory import CACHE_LINE

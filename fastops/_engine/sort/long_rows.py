@@ -10,10 +10,10 @@ from numpy import ndarray
 from fastops._dtypes import INT64
 from fastops._engine import grid
 from fastops._engine.axes import Axis
-from fastops._engine.sort import sort_keys, sort_tasks
-from fastops._engine.sort import sort_long_tasks as phases
-from fastops._engine.sort.sort_jobs import Job, Operand, plan_words
-from fastops._engine.sort.sort_long_tasks import MOST_PARTS
+from fastops._engine.sort import key_loops, tasks
+from fastops._engine.sort import long_tasks as phases
+from fastops._engine.sort.jobs import Job, Operand, plan_words
+from fastops._engine.sort.long_tasks import MOST_PARTS
 from fastops._jit import native
 
 _SMALLEST_PART = 4096
@@ -45,10 +45,10 @@ def partitioning(
     job: Job, header: ndarray, walk: Sequence[Axis], layouts: Sequence[Operand], threads: int
 ) -> _RowRunner:
     length, words = layouts[0].length, plan_words(header, walk)
-    task, selects = native.address_of(phases.run_phase), job.task is sort_tasks.quantiles
+    task, selects = native.address_of(phases.run_phase), job.task is tasks.quantiles
     key_dtype = np.dtype(f"i{header['keys']['key_bytes'][0]}")
     # Keys are sorted in the result that replaces them, if it is laid out as they are.
-    home = sort_tasks.INDICES if job.indices else sort_tasks.VALUES
+    home = tasks.INDICES if job.indices else tasks.VALUES
     at_home = layouts[home].itemsize == layouts[home].step == key_dtype.itemsize and not selects
     alone, tiles = (grid.Grid(task, n, length, words) for n in (1, -(-length // phases.TILE)))
     parts = min(max(8 * threads, length // _CACHED_PART), MOST_PARTS, length // _SMALLEST_PART)
@@ -68,7 +68,7 @@ def partitioning(
         for level, span in splits:
             level.run(*arguments, phases.SPLIT, span, *owners)
         leaves.run(*arguments, phases.SORT, leaf_span, *owners)
-        if flags & sort_keys.HAS_NEGATIVE_ZERO:
+        if flags & key_loops.HAS_NEGATIVE_ZERO:
             alone.run(*arguments, phases.RESTORE_ZEROS, 0)
 
     return run_row
@@ -87,11 +87,11 @@ def counting(
         counts = np.zeros((seats, bins), INT64)
         flags = tiles.run(*rows, counts, None, None, phases.COUNT, 0, *owners)
         arguments = *rows, counts.sum(0).cumsum(), None, None
-        if job.task is sort_tasks.quantiles:  # of these dtypes, only the median is defined
+        if job.task is tasks.quantiles:  # of these dtypes, only the median is defined
             alone.run(*arguments, phases.PICK_MEDIAN, flags)
             return
         tiles.run(*arguments, phases.REPEAT, 0, *owners)
-        if flags & sort_keys.HAS_NEGATIVE_ZERO:
+        if flags & key_loops.HAS_NEGATIVE_ZERO:
             alone.run(*arguments, phases.RESTORE_ZEROS, 0)
 
     return run_row

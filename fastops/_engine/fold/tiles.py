@@ -5,7 +5,7 @@ import math
 from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
 from fastops._engine.fold import fold_tasks
-from fastops._engine.fold.fold_loops import FinishLoop, Recipe, fold_loop
+from fastops._engine.fold.loops import FinishLoop, Recipe, fold_loop
 from fastops._engine.movers import mover
 from fastops._jit import native
 

@@ -10,7 +10,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import INT64, DType
 from fastops._engine import axes
 from fastops._engine.axes import Axis
-from fastops._engine.sort import sort_keys, sort_tasks
+from fastops._engine.sort import key_loops, tasks
 from fastops._engine.sort.sort_partition import sorter_for
 from fastops._jit import native
 
@@ -49,26 +49,26 @@ class Operand(NamedTuple):
 
 def plan_header(job: Job, dtype: DType, layouts: Sequence[Operand], across: bool) -> ndarray:
     """The plan, as far as it is the same for rows and for long rows."""
-    header, native_dtype = np.zeros(1, sort_tasks.PLAN), dt.canonical("sort", dtype)
+    header, native_dtype = np.zeros(1, tasks.PLAN), dt.canonical("sort", dtype)
     is_float, wide = native_dtype in dt.FLOATING, dtype.itemsize == 8
-    keys = INT64 if job.task is sort_tasks.sort_indices else sort_keys.key_dtype(dtype)
+    keys = INT64 if job.task is tasks.sort_indices else key_loops.key_dtype(dtype)
     header["keys"] = sorter_for(keys)
     kernels: dict[native.Native, list[str]] = {
-        sort_tasks.sort_values: ["encode", "decode", *["restore_zeros"] * is_float],
-        sort_tasks.sort_indices: ["pack", "unpack", *["measure", "repack"] * wide],
-        sort_tasks.top: ["column_minima", "collect", "repack", "unpack"],
-        sort_tasks.median: ["column_minima", "find", "unpack"],
-        sort_tasks.quantiles: ["encode", "interpolate"],
+        tasks.sort_values: ["encode", "decode", *["restore_zeros"] * is_float],
+        tasks.sort_indices: ["pack", "unpack", *["measure", "repack"] * wide],
+        tasks.top: ["column_minima", "collect", "repack", "unpack"],
+        tasks.median: ["column_minima", "find", "unpack"],
+        tasks.quantiles: ["encode", "interpolate"],
     }
     for name in ["sort_across"] if across else kernels[job.task]:
         of_result = name in ("decode", "interpolate")
-        address = sort_keys.kernel(getattr(sort_keys, name), native_dtype if of_result else dtype)
+        address = key_loops.kernel(getattr(key_loops, name), native_dtype if of_result else dtype)
         header["encode" if name == "pack" else name] = address
     if job.indices:
         header["words"] = sorter_for(INT64)
     if is_float:
-        header["infinity"], header["exact_nan"], header["tied_nan"] = sort_keys.special_keys(dtype)
-    header["flip"], header["medians"] = -job.descending, job.task is sort_tasks.median
+        header["infinity"], header["exact_nan"], header["tied_nan"] = key_loops.special_keys(dtype)
+    header["flip"], header["medians"] = -job.descending, job.task is tasks.median
     header["index_bits"] = max(layouts[0].length - 1, 1).bit_length()
     for name in ("interpolation", "skips_nan", "single_ranks"):
         header[name] = getattr(job, name)
