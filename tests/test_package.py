@@ -1,4 +1,4 @@
-"""The commands, the example and the docs' code, run as a user would."""
+"""The commands, the example and the docs' code and links, run as a user would."""
 
 import os
 import re
@@ -49,14 +49,37 @@ def test_srgb_example_on_a_file(tmp_path, picture):
     assert "70 x 90 pixels" in finished.stdout or "cannot read" in finished.stderr
 
 
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
 def python_in(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if python_in(page)],
-    ids=lambda page: page.name,
-)
+@pytest.mark.parametrize("page", [x for x in PAGES if python_in(x)], ids=lambda page: page.name)
 def test_code_in_the_docs_runs(page):
     assert run_python(python_in(page) + "\nprint('done')").endswith("done")
+
+
+def links_in(page):
+    """Each link's file and heading."""
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose)
+    return [((page.parent / (path or page.name)).resolve(), anchor) for path, anchor in targets]
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in links_in(page):
+        assert path.exists()
+        assert not anchor or anchor in anchors_in(path)
+
+
+def test_the_readme_links_to_every_page():
+    readme, *manual = PAGES
+    assert {page.resolve() for page in manual} <= {path for path, _ in links_in(readme)}
