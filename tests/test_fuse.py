@@ -103,6 +103,11 @@ def test_wrong_shapes_raise_on_later_calls_too():
     fused(A, B)
     with pytest.raises(ValueError, match="broadcast"):
         fused(A, B[:7])
+    into = fo.fuse(lambda a, b: np.add(b, 1, out=a * 2))
+    into(A, B)
+    with pytest.raises(ValueError, match="broadcast") as raised:
+        into(A, B[:7])
+    assert any(entry.name == "<lambda>" for entry in raised.traceback)
 
 
 def test_new_sizes_and_floats_neither_trace_nor_compile():
@@ -202,6 +207,68 @@ def test_captured_values_are_never_stale(monkeypatch):
     assert not np.array_equal(noisy(A), noisy(A))
 
 
+def test_methods_defaults_and_code_are_not_stale(monkeypatch):
+    class Scaled(Pair):
+        def applied(self):
+            return self.first * SCALE
+
+    def helper(x, k=1.0):
+        return x * k
+
+    by_method, by_helper = fo.fuse(lambda pair: pair.applied()), fo.fuse(lambda x: helper(x))
+    for k in (3.0, 4.0):
+        monkeypatch.setitem(globals(), "SCALE", k)
+        helper.__defaults__ = (k,)
+        assert_same_bits(by_method(Scaled(A, 0)), A * k)
+        assert_same_bits(by_helper(A), A * k)
+    helper.__code__ = (lambda x, k: x + k).__code__
+    assert_same_bits(by_helper(A), A + 4)
+
+
+def test_an_array_that_changes_after_its_use():
+    def function(x, k):
+        weights = np.ones(x.shape, "f4")
+        y = x * weights
+        if k > 1:
+            weights *= 2
+        return y + weights
+
+    fused = fo.fuse(function)
+    for k in (0.5, 2.0):
+        assert_same_bits(fused(A[:9], k), function(A[:9], k))
+    with pytest.raises(ValueError, match="read-only"):
+        fused(A, 2.0)
+    large = A.copy()
+    fo.fuse(lambda x: x + large[1:] + large[:-1])(A[1:])
+    assert large.flags.writeable
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: x * math.sqrt(k) if k > 1 else x.sum(np.int64(0)),
+        lambda x, k: np.round(x * 2, 2) + np.round(x * 90, -1) + np.clip(x, min=-k, max=1),
+        lambda x, k: (x * 10).astype("i4").clip(-3, 7) + np.clip(2.0, x, x),
+        lambda x, k: np.cumsum(x, 1) + np.sort(x.flatten("F"))[:130] / np.linalg.norm(x),
+        lambda x, k: np.concatenate([x, x.astype("f8", order="C")], axis=1).T @ x.conj(),
+        lambda x, k: np.emath.sqrt(x * 0 + k - 1).real.astype("f8", copy=False),
+    ],
+)
+def test_numpy_idioms(function):
+    fused = fo.fuse(function)
+    for k in np.array([2.0, 0.5, 3.0]):
+        assert_close(fused(A, k), function(A, k), 64, floor=1000)
+
+
+def test_short_and_long_rows_compile_together():
+    fused = fo.fuse(lambda x: (x - x.mean(-1, keepdims=True) / x.shape[-1] + 2, (x * 3).sum(1)))
+    fused(random("f4", 5, 7))
+    before = compiled()
+    for shape in (100, 2), (64, 128), (2, 999):
+        fused(random("f4", *shape))
+    assert compiled() == before
+
+
 def test_the_default_dtype_is_not_stale():
     fused, x = fo.fuse(lambda x: fo.sqrt(x)), np.arange(4)
     assert fused(x).dtype == np.float32
@@ -247,6 +314,14 @@ def writes_under_a_view(x):
     _ = (y := x * 2).T, fo.exp_(y)
 
 
+def writes_an_empty_view(x):
+    fo.exp_((x * 2)[1000:])
+
+
+def sets_an_attribute(x):
+    (x * 2).flat = 3
+
+
 def copies_into(x):
     np.copyto(x, 0)
 
@@ -271,7 +346,7 @@ def sorts_in_place(x):
     "function",
     [
         *(writes_its_argument, writes_a_global, writes_a_view, writes_under_a_view, copies_into),
-        *(branches, converts, calls_math, sorts_in_place),
+        *(branches, converts, calls_math, sorts_in_place, sets_an_attribute, writes_an_empty_view),
     ],
 )
 def test_refusals_point_to_the_line(function):
@@ -282,12 +357,6 @@ def test_refusals_point_to_the_line(function):
 
 
 def test_other_refusals():
-    def changes_a_constant(x):
-        mask = np.ones(130)
-        first = x * mask
-        mask[0] = 0
-        return first, x * mask
-
     def too_long(x):
         for _ in range(MAX_CALLS + 1):
             x = -x
@@ -296,7 +365,6 @@ def test_other_refusals():
     leaked = []
     fo.fuse(lambda x: leaked.append(x + 1))(A)
     for message, call in {
-        "changes an array": lambda: fo.fuse(changes_a_constant)(A),
         f"more than {MAX_CALLS}": lambda: fo.fuse(too_long)(A),
         "changes a list or dict": lambda: fo.fuse(lambda d: d.update(w=d["w"] + 1))({"w": A}),
         "has no data": lambda: leaked[0] + 1,

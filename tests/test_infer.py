@@ -119,6 +119,8 @@ def test_functions_of_ops_and_numpy_calls():
         fo.infer(fo.exp, specs[0], out=specs[1])
     with pytest.raises(ValueError, match=r"nonzero: .* depends on the data"):
         fo.infer(lambda x: fo.nonzero(x + 1), specs[0])
+    with pytest.raises(ValueError, match="cannot write shape"):
+        fo.infer(lambda x: np.add(x, 1, out=x[:1] * 2), specs[0])
     with pytest.raises(TypeError, match="has no data"):
         fo.exp(specs[0])
 

@@ -68,9 +68,14 @@ def placeholder(shape: tuple[int, ...], dtype: DType, view_of: Any = None) -> np
 
 
 def _memory_of(value: Any) -> Any:
-    while isinstance(value, np.ndarray):
+    while isinstance(value, np.ndarray) and value.base is not None:
         value = value.base
     return value
+
+
+def may_be_view(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether they have one memory. An empty view counts, as other sizes may fill it."""
+    return _memory_of(a) is _memory_of(b) or np.may_share_memory(a, b)
 
 
 def is_placeholder(value: Any) -> bool:

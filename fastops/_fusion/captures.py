@@ -50,7 +50,16 @@ class Wrapper:
 def is_immutable(value: Any) -> bool:
     if isinstance(value, type):
         return _is_stateless(value)
-    return isinstance(value, _IMMUTABLE)
+    return isinstance(value, _IMMUTABLE) and not has_own_code(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)
+def has_own_code(kind: type) -> bool:
+    """Whether a user has given this enum, named tuple or the like a method."""
+    members = (x for base in kind.__mro__ if not _is_stateless(base) for x in vars(base).values())
+    functions = (getattr(x, "fget", None) or getattr(x, "__func__", x) for x in members)
+    packages = (x.__globals__.get("__name__", "") for x in functions if hasattr(x, "__globals__"))
+    return not all(x.startswith(("collections", "enum", "namedtuple_")) for x in packages)
 
 
 def _is_stateless(value: Any) -> bool:
@@ -105,7 +114,7 @@ class _Search:
     def is_fixed(self, value: Any) -> bool:
         value = value.plain if isinstance(value, Wrapper) else value
         if isinstance(value, tuple | frozenset):
-            return all(map(self.is_fixed, value))
+            return not has_own_code(type(value)) and all(map(self.is_fixed, value))
         if is_immutable(value) or _is_stateless(value):
             return True
         if id(value) in self._seen:
@@ -113,9 +122,10 @@ class _Search:
         self._seen.add(id(value))
         if type(value) in (list, dict, np.ndarray):
             return self._is_copied(value)
-        if type(value) is not types.FunctionType or vars(value).keys() - {"__wrapped__"}:
+        if type(value) is not types.FunctionType:
             return False
-        defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
+        self._watched(value, "__code__")  # which reloading a module may replace
+        defaults = self._watched(value, "__defaults__"), self._watched(value, "__kwdefaults__")
         cells = dict(zip(value.__code__.co_freevars, value.__closure__ or (), strict=True))
         return self.is_fixed(defaults) and self._code_is_fixed(value.__code__, value, cells)
 
@@ -153,7 +163,11 @@ class _Search:
         value = self._watched(home, name)
         value = getattr(builtins, name, _UNBOUND) if value is _UNBOUND else value
         for step in later:
-            if not isinstance(value, types.ModuleType) or not _is_attribute(step):
+            if not _is_attribute(step):
+                break
+            if isinstance(value, types.FunctionType | Wrapper) and not _is_stateless(value):
+                return False
+            if not isinstance(value, types.ModuleType):
                 break
             if not _is_stateless(value):
                 value = self._watched(vars(value), step.argval)
@@ -169,7 +183,9 @@ class _Search:
 
 
 def _reader(home: Any, name: str) -> Callable[[], Any]:
-    """For a name in a namespace, or the content of a closure's cell."""
+    """For a name in a namespace, an attribute of a function, or the content of a cell."""
+    if isinstance(home, types.FunctionType):
+        return functools.partial(getattr, home, name)
     if isinstance(home, dict):
         return functools.partial(home.get, name, _UNBOUND)
 

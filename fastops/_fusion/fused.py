@@ -13,8 +13,8 @@ from fastops import _dtypes as dt
 from fastops._engine import operands
 from fastops._fusion import captures, traces, trees
 from fastops._fusion.graph import Static
+from fastops._fusion.nodes import pattern
 from fastops._fusion.numpy_kernels import as_plain
-from fastops._fusion.programs import pattern
 from fastops._fusion.traces import Trace, is_traced
 from fastops._fusion.trees import Outline
 from fastops._ops import fronts
@@ -76,7 +76,7 @@ class Fused(captures.Wrapper):
         leaves, outline, sticky = _arguments(args, kwargs)
         if not any(type(leaf) is np.ndarray for leaf in leaves):
             return self.plain(*args, **kwargs)
-        result = state.function_for(leaves, outline, None if kwargs else _quick_key(args))(*leaves)
+        result = state.call(leaves, outline, None if kwargs else _quick_key(args))
         if not sticky:
             return result
         results, outline = trees.flatten(result)
@@ -121,15 +121,19 @@ class _State:
         self.function, self.captures = function, captures.captures_of(function)
         self.ready: dict[Any, Callable[..., Any]] = {}
         self._traces: dict[Any, Trace] = {}
-        self._met: dict[Any, bool] = {}
 
-    def function_for(self, leaves: list[Any], outline: Outline, key: Any) -> Callable[..., Any]:
+    def call(self, leaves: list[Any], outline: Outline, key: Any) -> Any:
         trace, is_stored = self.trace_for(leaves, outline)
-        function = trace.bound_to(leaves)
+        try:
+            function = trace.bound_to(leaves)
+            result = function(*leaves)
+        except (ValueError, IndexError):
+            traces.trace(self.function, leaves, outline)  # bad sizes then raise in the user's line
+            raise
         if is_stored and key is not None and object not in key:
             ready = self._only_for_floats(leaves, function) if trace.reads_floats else function
             _store(self.ready, key, ready)
-        return function
+        return result
 
     @staticmethod
     def _only_for_floats(leaves: list[Any], function: Callable[..., Any]) -> Callable[..., Any]:
@@ -144,9 +148,11 @@ class _State:
         for read in ((), ()), (shapes, ()), ((), floats), (shapes, floats):
             if trace := self._traces.get((signature, *read)):
                 return trace, True
-        trace = traces.trace(self.function, leaves, outline, signature not in self._met)
-        _store(self._met, signature, True)
-        is_stored = self.captures is not None and trace.is_reusable and object not in signature
+        trace = traces.trace(self.function, leaves, outline)
+        is_watched = object not in signature and not any(
+            map(captures.has_own_code, trees.kinds_in(outline))
+        )
+        is_stored = self.captures is not None and trace.is_reusable and is_watched
         if is_stored:
             read = shapes if trace.reads_shapes else (), floats if trace.reads_floats else ()
             _store(self._traces, (signature, *read), trace)

@@ -5,6 +5,7 @@ Each is a function of the scalars' table, the arrays and `out`, which may be Non
 
 import collections
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -99,6 +100,25 @@ def _laid_out_as(model: np.ndarray, shape: tuple[int, ...], dtype: DType) -> np.
         return grid.empty(shape, dtype)
     order = sorted(range(len(shape)), key=lambda axis: -abs(model.strides[axis]))
     return grid.empty(tuple(shape[axis] for axis in order), dtype).transpose(np.argsort(order))
+
+
+@functools.lru_cache(maxsize=1024)
+def prepare(kernel: Kernel, words: int, arrays: tuple[Any, ...], axes: tuple[int, ...]) -> None:
+    """The fold and row engines have other loops for short rows: compile both kinds at once.
+
+    Each array is given as its dtype and, for each axis, whether it broadcasts.
+    """
+    rank = max(len(ones) for _, ones in arrays)
+    kept = [axis for axis in range(rank) if axis not in axes]
+    for rows, length in itertools.product((3, 40), (8, 300)) if axes and rank <= 8 else ():
+        sizes = [2] * rank
+        sizes[(kept or axes)[-1]], sizes[axes[-1]] = rows, length
+        shapes = (
+            [1 if one else n for one, n in zip(x, sizes[rank - len(x) :], strict=True)]
+            for _, x in arrays
+        )
+        zeros = (np.zeros(shape, dtype) for shape, (dtype, _) in zip(shapes, arrays, strict=True))
+        kernel(np.zeros(words), tuple(zeros), None)
 
 
 def _element(expression: Expression, index: int, values: Sequence[Number], settings: Any) -> Number:

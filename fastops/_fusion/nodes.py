@@ -8,7 +8,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.describing import Note, descriptions_only, placeholder
+from fastops._engine.describing import Note, descriptions_only, may_be_view, placeholder
 from fastops._engine.fold.reduction import Reduction
 from fastops._engine.map.pointwise import Pointwise
 from fastops._fusion import trees
@@ -78,6 +78,11 @@ class Lowered(NamedTuple):
     outputs: list[Node]
 
 
+def pattern(shape: tuple[int, ...]) -> tuple[bool, ...]:
+    """The rank, and which axes broadcast."""
+    return tuple([extent == 1 for extent in shape])
+
+
 def lower(graph: Graph, layouts: Sequence[Layout]) -> Lowered:
     """Raises what the calls would. Calls that compute the same value share a node."""
     lowering = _Lowering()
@@ -109,7 +114,7 @@ class _Lowering:
         self.values: dict[int, Node] = {}
         self.nodes: list[Node] = []
         self._examples: dict[int, Any] = {}
-        self._statics: dict[Static, Node] = {}
+        self._literals: dict[Static, Node] = {}
         self._known: dict[Any, list[Node]] = {}
         self._escaped: set[Any] = set()
 
@@ -137,9 +142,9 @@ class _Lowering:
 
     def viewed(self, call: Call, result: int) -> list[int]:
         arrays = [x for x in call.operands if type(self._examples[x]) is not float]
-        if call.needs_data:
+        if call.needs_data or not arrays:
             return arrays
-        return [x for x in arrays if np.may_share_memory(self._examples[x], self._examples[result])]
+        return [x for x in arrays if may_be_view(self._examples[x], self._examples[result])]
 
     def add(self, call: Call, result: Any, notes: Sequence[Note], escapes: bool) -> None:
         arguments = tuple(self.values[x] if isinstance(x, int) else x for x in call.arguments)
@@ -201,5 +206,5 @@ class _Lowering:
         if array.dtype == object:  # an int past 64 bits
             array = np.asarray(float(value))
         static = Static(array[()], is_literal)
-        node = Node(repr(value), (), dt.canonical("fuse", array.dtype), static)
-        return self._statics.setdefault(static, node)
+        node = Node(str(value), (), dt.canonical("fuse", array.dtype), static)
+        return self._literals.setdefault(static, node) if is_literal else node

@@ -36,7 +36,10 @@ _ATTRIBUTES: dict[Any, Callable[..., Any]] = {
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
 }
-_FILLS: dict[Any, int] = {np.empty_like: 0, np.zeros_like: 0, np.ones_like: 1}
+_KEEPING_SIZES = frozenset(
+    {np.argsort, np.cumprod, np.cumsum, np.linalg.norm, np.median, np.roll, np.sinc, np.sort}
+)
+_TYPED_BY_DATA = frozenset("apply_along_axis eig eigvals poly real_if_close roots".split())
 _REDUCING_KEYWORDS = frozenset({"a", "axis", "dtype", "keepdims", "ddof"})
 _signature = functools.cache(inspect.signature)
 
@@ -88,7 +91,7 @@ def trace_ufunc(
     elif ufunc.signature or not {"dtype", "casting"}.issuperset(keywords):
         result = _step(tracer, name, ufunc, inputs, keywords)
     else:
-        varies = {"exponent_varies": True} if tracer.is_float(inputs[-1]) else {}
+        varies = {"exponent_varies": True} if tracer.varies(inputs[-1]) else {}
         args, given = (ufunc, *_operands(inputs)), {**keywords, **varies}
         result = tracer.record(name, kernels.elementwise, args, given, True, may_fuse=True)
         result = _scalar_if_0d(tracer, result)
@@ -103,9 +106,7 @@ def _reduce(tracer: Tracer, name: str, args: Any, keywords: dict[str, Any]) -> A
 
 
 def _matmul(tracer: Tracer, a: Any, b: Any) -> Any:
-    dtype = np.matmul.resolve_dtypes((np.result_type(_typed(a)), np.result_type(_typed(b)), None))[
-        -1
-    ]
+    *_, dtype = np.matmul.resolve_dtypes((*(np.result_type(_typed(x)) for x in (a, b)), None))
     if dtype not in dt.NUMERIC:
         return _step(tracer, "np.matmul", np.matmul, (a, b), {})
     args = [_as_dtype(tracer, x, dtype, copy=False) for x in (a, b)]
@@ -138,71 +139,104 @@ def trace_function(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, A
         return tracer.record(name, function, args, kwargs)
     out = kwargs.pop("out", None)
     result = _known_function(tracer, name, function, args, kwargs)
-    result = _step(tracer, name, function, args, kwargs) if result is None else result
+    if result is None:
+        by_data = function.__name__ in _TYPED_BY_DATA or "scimath" in function.__module__
+        tracer.is_reusable &= not by_data
+        result = _step(tracer, name, function, args, kwargs)
     return _into(tracer, out, result)
 
 
 def _known_function(tracer: Tracer, name: str, function: Any, args: Any, kwargs: Any) -> Any:
     """The traced result, or None where the arguments are not the usual ones."""
-    count, named = len(args), kwargs.keys()
     if function in REDUCERS:
         given = dict(_signature(function).bind(*args, **kwargs).arguments)
         if _REDUCING_KEYWORDS.issuperset(given) and tracer.is_array(given["a"]):
             return _reduce(tracer, name, (function, REDUCERS[function], given.pop("a")), given)
-    elif function is np.where and count == 3:
-        return tracer.record(name, kernels.where, _operands(args), {}, True, may_fuse=True)
-    elif function is np.astype and named <= {"copy"}:
-        return _as_dtype(tracer, *args, **kwargs)
-    elif function is np.copy and count == 1 and not named:
-        return _as_dtype(tracer, args[0], args[0].dtype)
-    elif function is np.ravel and count == 1 and not named:
-        return np.reshape(args[0], -1)
-    elif function is np.round and count == 1 and not named and args[0].dtype.kind == "f":
-        return np.rint(*args)
-    elif function is np.clip and count == 3 and not named and args[0].dtype.kind == "f":
-        return _clip(*args)
-    elif function is np.dot and count == 2 and all(1 <= np.ndim(x) <= 2 for x in args):
-        return _matmul(tracer, *_operands(args))
-    elif count == (1 if function in _FILLS else 2 * (function is np.full_like)) and named <= {
-        "dtype"
-    }:
-        dtype = np.dtype(args[0].dtype if kwargs.get("dtype") is None else kwargs["dtype"])
-        filling = args[0], _FILLS[function] if function in _FILLS else args[1], dtype
-        return tracer.record(name, kernels.overwritten, _operands(filling), {}, True, may_fuse=True)
-    elif function in (np.concatenate, np.stack) and count and named <= {"axis"} and count <= 2:
-        return _joined(tracer, function, *args, **kwargs)
+    if function in _KEEPING_SIZES:
+        is_simple = not _has_arrays(tracer, (args[1:], kwargs)) and np.ndim(args[0]) <= 5
+        if is_simple:
+            step = tracer.record(name, kernels.keeping_sizes, (function, *args), kwargs)
+            return _scalar_if_0d(tracer, step)
+    if function in _HANDLERS:
+        try:
+            _signature(_HANDLERS[function]).bind(tracer, *args, **kwargs)
+        except TypeError:
+            return None
+        return _HANDLERS[function](tracer, *args, **kwargs)
     return None
 
 
-def _clip(x: Any, low: Any, high: Any) -> Any:
-    x = np.positive(x) if low is None else np.maximum(x, low)
-    return x if high is None else np.minimum(x, high)
+def _where(tracer: Tracer, condition: Any, x: Any, y: Any, /) -> Any:
+    operands = _operands([condition, x, y])
+    return tracer.record("np.where", kernels.where, operands, {}, True, may_fuse=True)
 
 
-def _joined(tracer: Tracer, function: Any, arrays: Any, axis: int | None = 0) -> Any:
+def _full_like(tracer: Tracer, a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    filling = _operands([a, fill_value, np.dtype(a.dtype if dtype is None else dtype)])
+    return tracer.record("np.full_like", kernels.overwritten, filling, {}, True, may_fuse=True)
+
+
+def _round(tracer: Tracer, a: Any, decimals: int = 0) -> Any:
+    """By NumPy's own steps."""
+    if a.dtype not in (dt.FLOAT32, dt.FLOAT64) or type(decimals) is not int or abs(decimals) > 22:
+        return None
+    scale = 10.0 ** abs(decimals)
+    if decimals < 0:
+        return np.rint(a / scale) * scale
+    return np.rint(a * scale) / scale if decimals else np.rint(a)
+
+
+def _clip(tracer: Tracer, a: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
+    low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)
+    if bounds or not tracer.is_array(a) or not all(kernels.holds(a.dtype, x) for x in (low, high)):
+        return None
+    raised = np.copy(a) if low is None else np.maximum(a, low)
+    return raised if high is None else np.minimum(raised, high)
+
+
+def _dot(tracer: Tracer, a: Any, b: Any) -> Any:
+    is_matmul = all(1 <= np.ndim(x) <= 2 for x in (a, b))
+    return _matmul(tracer, *_operands([a, b])) if is_matmul else None
+
+
+def _joined(op: str, tracer: Tracer, arrays: Any, axis: int | None = 0) -> Any:
     arrays = list(arrays)
-    if axis is None or not all(isinstance(x, np.ndarray) for x in arrays):
+    if axis is None or not all(isinstance(x, np.ndarray) and x.ndim for x in arrays):
         return None
     dtype = np.result_type(*(x.dtype for x in arrays))
-    join = OPS["stack" if function is np.stack else "cat"].function
-    return join([_as_dtype(tracer, x, dtype, copy=False) for x in arrays], axis)
+    return OPS[op].function([_as_dtype(tracer, x, dtype, copy=False) for x in arrays], axis)
 
 
-def _is_basic(key: Any) -> bool:
-    leaves, _ = trees.flatten(key)
-    parts = key if type(key) is tuple else (key,)
-    fixed = all(x is None or x is ... or type(x) is int or type(x) is np.intp for x in leaves)
-    return fixed and not any(type(part) in (list, tuple) for part in parts)
+# Each takes the tracer and the usual arguments of its function.
+_HANDLERS: dict[Any, Callable[..., Any]] = {
+    np.where: _where,
+    np.astype: _as_dtype,
+    np.copy: lambda tracer, a: _as_dtype(tracer, a, a.dtype),
+    np.ravel: lambda tracer, a: np.reshape(a, -1),
+    np.round: _round,
+    np.around: _round,
+    np.clip: _clip,
+    np.dot: _dot,
+    np.full_like: _full_like,
+    np.empty_like: lambda tracer, a, dtype=None: _full_like(tracer, a, 0, dtype),
+    np.zeros_like: lambda tracer, a, dtype=None: _full_like(tracer, a, 0, dtype),
+    np.ones_like: lambda tracer, a, dtype=None: _full_like(tracer, a, 1, dtype),
+    np.concatenate: functools.partial(_joined, "cat"),
+    np.stack: functools.partial(_joined, "stack"),
+}
 
 
 def trace_indexing(tracer: Tracer, array: Any, key: Any) -> Any:
-    return tracer.record("index", operator.getitem, (array, key), {}, needs_data=not _is_basic(key))
+    needs_data = not kernels.is_basic(key)
+    return tracer.record("index", operator.getitem, (array, key), {}, needs_data=needs_data)
 
 
 def trace_assignment(tracer: Tracer, array: Any, key: Any, value: Any) -> None:
     is_mask = isinstance(key, np.ndarray) and key.dtype == bool and key.ndim == array.ndim
-    if is_mask and isinstance(value, int | float):
-        result = np.where(key, np.full_like(array, value), array)
+    if is_mask and type(value) in (bool, int, float):
+        element = np.empty((), array.dtype)
+        element[()] = value  # or raise, as for NaN in an integer
+        result = np.where(key, element[()], array)
     else:
         result = tracer.record("assign", kernels.assigned, (array, key, value), {})
     tracer.write(array, result)

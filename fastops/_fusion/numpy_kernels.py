@@ -5,6 +5,7 @@ dtypes and the errors, on arrays of one element or none.
 """
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from fastops._engine import dims, operands
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.map.pointwise import Pointwise
+from fastops._fusion import trees
 from fastops._interop import ufunc_calls
 from fastops._interop.reductions import Reducer
 from fastops._interop.routes import EXACT_EXPONENTS, Route, route_of
@@ -51,7 +53,7 @@ def _shape(name: str, values: Sequence[Any]) -> tuple[int, ...]:
     return operands.broadcast(name, [np.shape(x) for x in values])
 
 
-def _holds(dtype: DType, value: Any) -> bool:
+def holds(dtype: DType, value: Any) -> bool:
     return type(value) is not int or dtype.kind not in "iu" or value in _range(dtype)
 
 
@@ -74,7 +76,7 @@ def elementwise(
     if route and all(x is not None for x in given):  # to NumPy, None equals float64
         dtypes = ufunc_calls.loop_dtypes(ufunc, given, None, keywords.get("dtype"), "unsafe")
         formula = _formula(ufunc, route, dtypes, inputs, exponent_varies)
-        if formula and all(map(_holds, dtypes, inputs)):
+        if formula and all(map(holds, dtypes, inputs)):
             return _kernel(name, formula, dtypes).run(*inputs)
     return placeholder(shape, results.dtype)
 
@@ -100,7 +102,7 @@ def where(condition: Any, x: Any, y: Any) -> Any:
         return np.where(condition, x, y)
     with np.errstate(all="ignore"):
         dtype = np.where(*_emptied([condition, x, y])).dtype
-    if _holds(dtype, x) and _holds(dtype, y):
+    if holds(dtype, x) and holds(dtype, y):
         return _kernel("where", select, (dt.BOOL, dtype, dtype, dtype)).run(condition, x, y)
     return placeholder(_shape("where", [condition, x, y]), dtype)
 
@@ -116,8 +118,8 @@ def _second(_: Any, x: Any) -> Any:
 def converted(x: np.ndarray, dtype: DType) -> np.ndarray:
     if not describing():
         return x.astype(dtype)
-    if not dtype.isnative or (x.dtype.kind in "fc" and dtype.kind in "iu"):
-        return placeholder(x.shape, dtype)  # out of range, the CPU has a say in NumPy's result
+    if not dtype.isnative:
+        return placeholder(x.shape, dtype)
     return _kernel("astype", _first, (x.dtype, dtype)).run(x)
 
 
@@ -126,14 +128,24 @@ def overwritten(target: np.ndarray, value: Any, dtype: DType | None = None) -> n
     dtype = target.dtype if dtype is None else dtype
     if _shape("copy", [target, value]) != target.shape:
         raise ValueError(f"cannot write shape {np.shape(value)} to an array of {target.shape}")
-    if not _holds(dtype, value):
+    if not holds(dtype, value):
         raise OverflowError(f"Python integer {value} out of bounds for {dtype}")
     return _kernel("copy", _second, (target.dtype, dtype, dtype)).run(target, value)
+
+
+def is_basic(key: Any) -> bool:
+    """Whether indexing by this key gives a view."""
+    leaves, _ = trees.flatten(key)
+    parts = key if type(key) is tuple else (key,)
+    fixed = all(x is None or x is ... or type(x) is int or type(x) is np.intp for x in leaves)
+    return fixed and not any(type(part) in (list, tuple) for part in parts)
 
 
 def assigned(target: np.ndarray, key: Any, value: Any) -> np.ndarray:
     """A copy of `target` after `target[key] = value`."""
     if describing():
+        if is_basic(key) and np.ndim(value) <= np.ndim(part := target[key]):
+            np.broadcast_to(value, np.shape(part))
         return placeholder(target.shape, target.dtype)
     result = target.copy("K")
     result[key] = value
@@ -156,7 +168,9 @@ def reduced(function: Any, reducer: Reducer, a: np.ndarray, **keywords: Any) -> 
     with warnings.catch_warnings(action="ignore"):
         sample = np.asarray(function(np.ones([min(n, 1) for n in a.shape], a.dtype), **keywords))
     axis, keeps = keywords.get("axis"), bool(keywords.get("keepdims"))
-    axes = () if axis == () else dims.many_dims(function.__name__, axis, a.ndim)
+    axes = (
+        () if type(axis) is tuple and not axis else dims.many_dims(function.__name__, axis, a.ndim)
+    )
     element = a.dtype if reducer.gives_index else sample.dtype
     is_ours = a.dtype in reducer.takes and element in reducer.takes and reducer.nan_becomes is None
     if is_ours and axes and a.size and (keywords.get("dtype") is None or element in dt.FLOATING):
@@ -164,6 +178,17 @@ def reduced(function: Any, reducer: Reducer, a: np.ndarray, **keywords: Any) -> 
         return _reduction(reducer, element, sample.dtype).run(a, axes, keeps, settings=settings)
     kept = (1 if k in axes else n for k, n in enumerate(a.shape) if keeps or k not in axes)
     return placeholder(tuple(kept), sample.dtype)
+
+
+def keeping_sizes(function: Any, a: np.ndarray, *args: Any, **kwargs: Any) -> Any:
+    """For a function that keeps, drops or flattens axes: a small array shows which it does."""
+    if not describing():
+        return function(a, *args, **kwargs)
+    small = tuple(n if n < 2 else 2 + axis for axis, n in enumerate(a.shape))
+    sizes = {1: 1, math.prod(small): a.size, **dict(zip(small, a.shape, strict=True))}
+    with warnings.catch_warnings(action="ignore"):
+        sample = np.asarray(function(np.ones(small, a.dtype), *args, **kwargs))
+    return placeholder(tuple(sizes[n] for n in sample.shape), sample.dtype)
 
 
 def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

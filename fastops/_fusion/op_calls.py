@@ -38,7 +38,7 @@ def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
 
     is_pointwise = isinstance(function, PointwiseOp)
     is_formula = is_pointwise and not hasattr(_front(function), "__wrapped__")
-    if name == "pow" and tracer.is_float(arguments["exponent"]):
+    if name == "pow" and tracer.varies(arguments["exponent"]):
         function, is_formula = power.power_by_value.run, True
     result = tracer.record(
         name,

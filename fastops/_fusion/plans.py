@@ -10,7 +10,7 @@ from fastops._fusion import kernels, memory, trees
 from fastops._fusion.expressions import express
 from fastops._fusion.graph import Graph
 from fastops._fusion.groups import Group, grouped
-from fastops._fusion.nodes import Folding, Layout, Node, Rowwise, Step, lower
+from fastops._fusion.nodes import Folding, Layout, Node, Rowwise, Step, lower, pattern
 
 
 class Plan:
@@ -97,13 +97,15 @@ class Plan:
     def _kernel(self, group: Group) -> str:
         expression, arrays, table, floats = express(group.members, group.leaves, group.roots)
         work = group.roots[-1].work
-        if isinstance(work, Folding):
-            kernel = kernels.reduction(expression)
-        elif group.is_pointwise:
+        if group.is_pointwise:
             kernel = kernels.pointwise(expression, tuple(x.dtype for x in arrays))
         else:
-            axes = work.axes if isinstance(work, Rowwise) else group.row_axes
-            kernel = kernels.rows(expression, axes)
+            axes = work.axes if isinstance(work, Folding | Rowwise) else group.row_axes
+            folds = isinstance(work, Folding)
+            kernel = kernels.reduction(expression) if folds else kernels.rows(expression, axes)
+            kernels.prepare(
+                kernel, len(table), tuple((x.dtype, pattern(x.shape)) for x in arrays), axes
+            )
         scalars = self._name_of(table)
         if floats:
             given = (self.names[floats[k]] if k in floats else None for k in range(len(table)))

@@ -9,7 +9,7 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._fusion.explaining import explained
 from fastops._fusion.graph import Graph
-from fastops._fusion.nodes import Layout
+from fastops._fusion.nodes import Layout, pattern
 from fastops._fusion.plans import Plan
 
 _Run = Callable[..., list[Any]]
@@ -18,11 +18,6 @@ _PLANS_PER_STAGE = 256
 
 def _layouts(values: Sequence[Any]) -> tuple[Layout, ...]:
     return tuple([(x.shape, x.dtype) if type(x) is np.ndarray else None for x in values])
-
-
-def pattern(shape: tuple[int, ...]) -> tuple[bool, ...]:
-    """The rank, and which axes broadcast."""
-    return tuple([extent == 1 for extent in shape])
 
 
 class _Stage:

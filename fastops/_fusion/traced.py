@@ -85,7 +85,12 @@ class Traced(NDArrayOperatorsMixin):
         is_square = type(exponent) is int and exponent == 2  # which differs for bools
         return np.square(self) if is_square else super().__pow__(exponent)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True
+    ) -> Any:
+        np.empty(0, self.dtype).astype(dtype, casting=casting)
+        if order != "K":
+            return np.copy(self.astype(dtype), order)  # type: ignore[call-overload]
         return np.astype(self, np.dtype(dtype), copy=copy)  # type: ignore[call-overload]
 
     def reshape(self, *shape: Any, **keywords: Any) -> Any:
@@ -94,8 +99,8 @@ class Traced(NDArrayOperatorsMixin):
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Any:
-        return np.copy(np.ravel(self))
+    def flatten(self, order: Any = "C") -> Any:
+        return np.copy(np.reshape(self, -1) if order == "C" else np.ravel(self, order))
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out=out)
@@ -104,14 +109,18 @@ class Traced(NDArrayOperatorsMixin):
     mT = property(np.matrix_transpose)
     real, imag = property(np.real), property(np.imag)
 
-    def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
-        raise self._tracer.refusal(
-            "this needs an array's values, which a trace does not have. "
-            "To choose by value, use where()"
-        )
+    def conj(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
 
-    __bool__ = __int__ = __float__ = __complex__ = __index__ = __round__ = _needs_values
-    __array__ = __contains__ = __reduce_ex__ = item = tolist = tobytes = _needs_values
+    conjugate = conj
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self._tracer.read_value(self._number), dtype)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise self._tracer.refusal(f"setting an array's .{name} cannot be traced")
+        super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -123,6 +132,10 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
+def _on_value(name: str) -> Callable[..., Any]:
+    return lambda self, *args: getattr(self._tracer.read_value(self._number), name)(*args)
+
+
 def _in_place(name: str) -> Callable[..., Any]:
     """A NumPy scalar has no such operators, so Python makes a new one."""
     write = getattr(NDArrayOperatorsMixin, name)
@@ -130,11 +143,15 @@ def _in_place(name: str) -> Callable[..., Any]:
 
 
 _METHODS = (
-    "all any argmax argmin argsort conj conjugate copy cumprod cumsum diagonal dot max mean min "
+    "all any argmax argmin argsort copy cumprod cumsum diagonal dot max mean min "
     "nonzero prod ravel repeat round squeeze std sum swapaxes take trace var"
 )
 for _name in _METHODS.split():
     setattr(Traced, _name, _method(getattr(np, _name)))
+for _name in "bool int float complex index round contains reduce_ex".split():
+    setattr(Traced, f"__{_name}__", _on_value(f"__{_name}__"))
+for _name in ("item", "tolist", "tobytes"):
+    setattr(Traced, _name, _on_value(_name))
 for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor or".split():
     setattr(Traced, f"__i{_name}__", _in_place(f"__i{_name}__"))
 

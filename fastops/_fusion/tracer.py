@@ -3,21 +3,22 @@
 import contextlib
 import functools
 import weakref
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._engine.describing import DependsOnData, descriptions_only, placeholder
+from fastops._engine.describing import DependsOnData, descriptions_only, may_be_view, placeholder
 from fastops._fusion import errors, numpy_kernels, op_calls, trees
+from fastops._fusion.constants import Constants
 from fastops._fusion.graph import Call, Static
 from fastops._fusion.traced import Traced, TracedFloat
 from fastops._ops import fronts
 
 MAX_CALLS = 4096
 _PYTHON_NUMBERS = (bool, int, float, complex)
+_DROPS_ONES = ("np.squeeze", "squeeze", "squeeze_copy")
 
 
 class Tracer:
@@ -26,7 +27,7 @@ class Tracer:
     `name` is "fuse" or "infer". Without data, as for the second, nothing is ever run or written.
     """
 
-    def __init__(self, name: str, has_data: bool, watches_constants: bool = False) -> None:
+    def __init__(self, name: str, has_data: bool) -> None:
         self.name, self.has_data = name, has_data
         self.examples: list[Any] = []
         self.calls: list[Call] = []
@@ -37,7 +38,8 @@ class Tracer:
         self._arguments: set[int] = set()
         self._shaped_by_data: set[int] = set()
         self._constant_numbers: dict[int, int] = {}
-        self._checksums: list[tuple[np.ndarray, int]] | None = [] if watches_constants else None
+        self._freezer = Constants()
+        self._scalars: set[int] = set()  # computed from scalar arguments alone
         self._is_running = False
 
     def refusal(self, reason: str) -> errors.TraceError:
@@ -50,10 +52,13 @@ class Tracer:
     def argument(self, value: Any) -> Traced | TracedFloat:
         """For a float, or anything with a shape and a dtype."""
         if type(value) is float:
-            return TracedFloat(self, self._add(value))
+            self._scalars.add(number := self._add(value))
+            return TracedFloat(self, number)
         number = self._add(placeholder(value.shape, value.dtype))
         self._data[number] = value
         self._arguments.add(number)
+        if isinstance(value, np.generic):
+            self._scalars.add(number)
         traced = Traced(self, number, np.generic if isinstance(value, np.generic) else np.ndarray)
         traced._owns_memory = False
         return traced
@@ -62,13 +67,10 @@ class Tracer:
         self._is_running = True
         try:
             with fronts.intercepted(functools.partial(op_calls.trace_op, self)):
-                result = function(*args, **kwargs)
+                return function(*args, **kwargs)
         finally:
             self._is_running = False
-        for array, checksum in self._checksums or ():
-            if _checksum(array) != checksum:
-                raise self.refusal("the function changes an array after it has used it")
-        return result
+            self._freezer.release()
 
     def read_shape(self, number: int) -> tuple[int, ...]:
         self.reads_shapes = True
@@ -82,6 +84,21 @@ class Tracer:
     def read_float(self, number: int) -> float:
         self.reads_floats = True
         return self.examples[number]
+
+    def read_value(self, number: int) -> Any:
+        """Only NumPy scalars among the arguments, and what comes of them, have one."""
+        if number not in self._scalars:
+            raise self.refusal(
+                "this needs an array's values, which a trace does not have. "
+                "Choose by value with where(), and look up in an outside array with np.take()"
+            )
+        self.is_reusable = False
+        self._catch_up([call for call in self.calls if call.results[0] in self._scalars])
+        return self._data[number]
+
+    def varies(self, value: Any) -> bool:
+        """Whether this is a float that the next call may have another of."""
+        return self.is_float(value) or (type(value) is float and self.reads_floats)
 
     @staticmethod
     def is_array(value: Any) -> bool:
@@ -104,30 +121,32 @@ class Tracer:
 
     def _argument_for(self, leaf: Any, literals: Sequence[Any], takes_floats: bool) -> int | Static:
         if self.is_array(leaf) and leaf._returned_as in _PYTHON_NUMBERS:
-            leaf._needs_values()
+            return Static(self.read_value(self.number_of(leaf)))
         if self.is_array(leaf) or (self.is_float(leaf) and takes_floats):
             return self.number_of(leaf)
         if self.is_float(leaf):
             return Static(float(leaf))
         if isinstance(leaf, np.ndarray):
             return self._constant(leaf)
+        if type(leaf) is int and self.reads_shapes:  # a small size is the same object as a literal
+            return Static(leaf)
         return Static(leaf, any(leaf is literal for literal in literals))
 
     def _constant(self, array: np.ndarray) -> int:
-        if self._checksums is not None:
-            self._checksums.append((array, _checksum(array)))
-        if id(array) not in self._constant_numbers:
-            plain = numpy_kernels.as_plain(self.name, array)
+        plain = numpy_kernels.as_plain(self.name, array)
+        frozen = self._freezer.frozen(array, plain) if self.has_data else plain
+        if id(frozen) not in self._constant_numbers:
             is_known = not (self.has_data or plain.ndim)  # such as a size, which `infer` may read
             number = self._add(plain if is_known else placeholder(plain.shape, plain.dtype))
-            self.constants[number], self._data[number] = plain, array  # its id stays taken
-            self._constant_numbers[id(array)] = number
-        return self._constant_numbers[id(array)]
+            self.constants[number] = self._data[number] = frozen
+            self._constant_numbers[id(frozen)] = number
+        return self._constant_numbers[id(frozen)]
 
     def record_arithmetic(self, function: Any, operands: Sequence[Any]) -> TracedFloat:
         call = self._call(function.__name__, function, (operands, {}), takes_floats=True)
         number = self._add(call.on(self.examples.__getitem__))
         self.calls.append(call._replace(results=(number,)))
+        self._scalars.add(number)
         return TracedFloat(self, number)
 
     def _call(self, name: str, function: Any, arguments: Any, takes_floats: bool) -> Call:
@@ -166,9 +185,9 @@ class Tracer:
         leaves, outline = trees.flatten(result)
         if all(isinstance(leaf, np.dtype) for leaf in leaves) and outline is None:
             return result
-        if outline and outline[0] in (tuple, list):  # as many as a shape has to say
-            self.reads_shapes = True
-        given = [x for x in trees.flatten((args, kwargs))[0] if isinstance(x, np.ndarray)]
+        if (outline and outline[0] in (tuple, list)) or name in _DROPS_ONES:
+            self.reads_shapes = True  # which decide how many results or axes there are
+        given = [x for x in trees.flatten((args, kwargs))[0] if self.is_array(x)]
         results = [self._result(call, leaf, given) for leaf in leaves]
         self.calls.append(call._replace(results=tuple(x._number for x in results)))
         return trees.rebuild(outline, results)
@@ -198,18 +217,21 @@ class Tracer:
                 raise
             raise self.refusal(f"{call.name} writes to one of its arguments") from None
 
+    def _data_of(self, number: int) -> Any:
+        return self._guarded(self._data.get(number, self.examples[number]))
+
+    def _catch_up(self, calls: Sequence[Call]) -> None:
+        """Run those of the calls that have not been run for real."""
+        with fronts.intercepted(None):
+            for call in calls:
+                if not self._data.keys() >= set(call.results):
+                    results, _ = trees.flatten(call.on(self._data_of))
+                    self._data.update(zip(call.results, results, strict=True))
+
     def _evaluated(self, call: Call) -> Any:
-        """The call's real result, from those of the calls so far."""
-
-        def data_of(number: int) -> Any:
-            return self._guarded(self._data.get(number, self.examples[number]))
-
+        self._catch_up(self.calls)
         with fronts.intercepted(None), self._writes_refused(call):
-            for earlier in self.calls:
-                if not self._data.keys() >= set(earlier.results):
-                    results, _ = trees.flatten(earlier.on(data_of))
-                    self._data.update(zip(earlier.results, results, strict=True))
-            return call.on(data_of)
+            return call.on(self._data_of)
 
     def _result(self, call: Call, leaf: Any, given: Sequence[Any]) -> Traced:
         if not isinstance(leaf, (np.ndarray, np.generic, *_PYTHON_NUMBERS)):
@@ -222,39 +244,38 @@ class Tracer:
             self._data[result._number] = leaf
         if call.needs_data or not self._shaped_by_data.isdisjoint(call.operands):
             self._shaped_by_data.add(result._number)
-        for source in given if kind is np.ndarray else ():
-            number = source._number if self.is_array(source) else self._constant_numbers[id(source)]
-            memory = (self._data if call.needs_data else self.examples)[number]
-            if np.may_share_memory(array, memory):
+        if call.operands and not array.ndim and self._scalars.issuperset(call.operands):
+            self._scalars.add(result._number)
+        memories = self._data if call.needs_data else self.examples
+        for number in call.operands if kind is np.ndarray else ():
+            if isinstance(memories[number], np.ndarray) and may_be_view(array, memories[number]):
                 result._owns_memory = False
-                self.is_reusable &= self.is_array(source)  # or a constant could be returned
-                if self.is_array(source):
+                self.is_reusable &= number not in self.constants  # or one could be returned
+                for source in (x for x in given if x._number == number):
                     result._sharers = source._sharers
                     result._sharers.append(weakref.ref(result))
         return result
 
     def write(self, target: Any, value: Any) -> Any:
         """Stand for an in-place write, by making `target` mean `value` from here on."""
-        if not self.has_data:
-            return target
+        if self.has_data:
+            self._check_writable(target)
+        new = self.examples[value._number]
+        old = self.examples[target._number] if self.is_array(target) else target
+        if (new.shape, new.dtype) != (old.shape, old.dtype) or not value._owns_memory:
+            pair = target, value
+            value = self.record("copy", numpy_kernels.overwritten, pair, {}, may_fuse=True)
+        elif self.has_data and target._number not in self.calls[-1].operands:
+            self.reads_shapes = True  # other sizes may not fit
+        if self.has_data:
+            target._number = value._number
+        return target
+
+    def _check_writable(self, target: Any) -> None:
         if not self.is_array(target) or not target._owns_memory:
             raise self.refusal(
                 "cannot write to an argument, a view or an array from outside. "
-                "Make a new array instead, as in x = x + y"
+                "Make a new array instead, as x = x + y and np.zeros_like(x) do"
             )
         if sum(sharer() is not None for sharer in target._sharers) > 1:
             raise self.refusal("cannot write to an array while a view of it exists")
-        new, old = (self.examples[x._number] if self.is_array(x) else x for x in (value, target))
-        fits = self.is_array(value) and (new.shape, new.dtype) == (old.shape, old.dtype)
-        if not (fits and value._owns_memory):
-            arguments = target, value
-            value = self.record(
-                "copy", numpy_kernels.overwritten, arguments, {}, True, may_fuse=True
-            )
-        target._number = value._number
-        return target
-
-
-def _checksum(array: np.ndarray) -> int:
-    chunks: Any = np.nditer(array, ["external_loop", "buffered", "zerosize_ok", "refs_ok"])
-    return functools.reduce(lambda total, x: zlib.crc32(x.tobytes(), total), chunks, 0)

@@ -54,11 +54,9 @@ def _as(kind: type, output: Any) -> Any:
     return output[()] if kind is np.generic else output.item()
 
 
-def trace(
-    function: Callable[..., Any], leaves: Sequence[Any], outline: Outline, watches_constants: bool
-) -> Trace:
+def trace(function: Callable[..., Any], leaves: Sequence[Any], outline: Outline) -> Trace:
     """`outline` is that of (args, kwargs)."""
-    tracer = Tracer("fuse", has_data=True, watches_constants=watches_constants)
+    tracer = Tracer("fuse", has_data=True)
     positions = [position for position, leaf in enumerate(leaves) if is_traced(leaf)]
     given = [tracer.argument(leaf) if is_traced(leaf) else leaf for leaf in leaves]
     inputs = [given[position]._number for position in positions]

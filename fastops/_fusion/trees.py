@@ -43,6 +43,10 @@ def _build(outline: Outline, leaves: Iterator[Any]) -> Any:
     return kind(built) if kind is tuple or kind is list else kind(*built)
 
 
+def kinds_in(outline: Outline) -> set[type]:
+    return set() if outline is None else {outline[0]}.union(*map(kinds_in, outline[2]))
+
+
 def spell(outline: Outline, leaves: Iterator[str], name_of: Callable[[Any], str]) -> str:
     """Python source that builds the tree. `name_of` gives a name by which it can use an object."""
     if outline is None:
