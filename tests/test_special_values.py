@@ -21,6 +21,10 @@ from support import (
 
 import fastops as fo
 from fastops import _dtypes as dt
+from fastops._engine.map.pointwise import Pointwise
+from fastops._promotion import FLOATS as ANY_FLOAT
+from fastops._simd import soft_fma
+from fastops._simd.lanes import intrinsic
 
 FLOATS = [dtype for dtype in DTYPES if dtype in dt.FLOATING]
 INTEGERS = [dtype for dtype in DTYPES if dtype in dt.INTEGER]
@@ -160,3 +164,21 @@ def test_nan_and_infinity_cast_to_the_same_integer_everywhere():
     x = np.resize(np.array([np.nan, np.inf, -np.inf, 1e30], np.float32), 67)
     assert set(fo.cast(x, np.int64).tolist()) == {-(2**63)}
     assert set(fo.cast(x, np.uint8).tolist()) == {0}
+
+
+@pytest.mark.parametrize("dtype", [dt.FLOAT32, dt.FLOAT64], ids=str)
+def test_fma_in_software_differs_from_a_true_one_only_at_ties(dtype):
+    ours = Pointwise("fma", soft_fma.fma, ANY_FLOAT).run
+    true = Pointwise("fma", lambda a, b, c: intrinsic("fma", a, b, c), ANY_FLOAT).run
+    edges = grid(*[special_values(dtype)] * 3)
+    wild = [any_bits(dtype, 20000, seed) for seed in range(3)]
+    tame = [random(dtype, 20000, seed=seed) for seed in range(3)]
+    for a, b, _ in (edges, wild, tame):
+        with np.errstate(all="ignore"):
+            cancelling = -(a * b)
+        assert_same_bits(ours(a, b, cancelling), true(a, b, cancelling))
+    for operands in (wild, tame):
+        assert_same_bits(ours(*operands), true(*operands))
+    got, want = ours(*edges), true(*edges)  # a product at a tie, with a tiny addend, is among these
+    assert_close(got, want, ulp=1)
+    assert_same_bits(got[want == 0], want[want == 0])

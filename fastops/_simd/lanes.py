@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from fastops._dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
-from fastops._simd import trace
+from fastops._simd import target, trace
 
 Operand: TypeAlias = "Lanes | float"
 
@@ -203,7 +203,17 @@ def where(mask: Lanes, yes: Operand, no: Operand) -> Lanes:
 
 def fma(a: Operand, b: Operand, c: Operand) -> Lanes:
     """a * b + c with one rounding."""
-    return intrinsic("fma", a, b, c)
+    if target.has_fma():
+        return intrinsic("fma", a, b, c)
+    from fastops._simd import soft_fma  # which is itself written in lanes
+
+    return soft_fma.fma(*matched(a, b, c))
+
+
+def fma_if_cheap(a: Operand, b: Operand, c: Operand) -> Lanes:
+    """a * b + c, for a product whose own rounding would do no harm."""
+    a, b, c = matched(a, b, c)
+    return fma(a, b, c) if target.has_fma() else a * b + c
 
 
 def sqrt(x: Lanes) -> Lanes:

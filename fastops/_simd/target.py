@@ -1,5 +1,7 @@
 """What the CPU that we compile for can do."""
 
+import platform
+
 from fastops._jit.internals import cpu_features
 
 
@@ -9,6 +11,12 @@ def has_avx512() -> bool:
 
 def has_avx2() -> bool:
     return "avx2" in cpu_features()
+
+
+def has_fma() -> bool:
+    """Among 64-bit CPUs, only some x86 ones lack it."""
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return not is_x86 or "fma" in cpu_features() or has_avx512()
 
 
 def has_masked_memory(itemsize: int) -> bool:
