@@ -69,17 +69,10 @@ def digamma_constants(p: Precision, degree: int) -> Constants:
     yield f"DIGAMMA_{p.name}", converted
 
 
-def reflection_constants(p: Precision, sine_degree: int, cotangent_degree: int) -> Constants:
-    """Both are in z = r**2, for |r| <= 1/2."""
-
-    def cotangent(z: Real) -> Real:
-        """The C in pi cot(pi r) = 1 / r + r C(z)."""
-        angle = mp.pi * mp.sqrt(z)
-        return (angle * mp.cot(angle) - 1) / z
-
-    sinc = polynomial(lambda z: mp.sincpi(mp.sqrt(z)), 0, 0.25, sine_degree, p, fixed=[1])
-    yield f"SINC_{p.name}", sinc
-    yield f"COTANGENT_{p.name}", polynomial(cotangent, 0, 0.25, cotangent_degree, p)
+def cotangent(z: Real) -> Real:
+    """The C in pi cot(pi r) = 1 / r + r C(z), where z = r**2."""
+    angle = mp.pi * mp.sqrt(z)
+    return (angle * mp.cot(angle) - 1) / z
 
 
 def constants() -> Constants:
@@ -92,5 +85,5 @@ def constants() -> Constants:
     yield from lgamma_constants(F64, (7, 7), 7)
     yield from digamma_constants(F32, 4)
     yield from digamma_constants(F64, 10)
-    yield from reflection_constants(F32, 4, 6)
-    yield from reflection_constants(F64, 8, 14)
+    for p, degree in ((F32, 6), (F64, 14)):
+        yield f"COTANGENT_{p.name}", polynomial(cotangent, 0, 0.25, degree, p)

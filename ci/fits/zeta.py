@@ -4,7 +4,7 @@ import functools
 
 from mpmath import mp
 
-from fits import F64, PRECISIONS, Constants, Real, polynomial, rational, split
+from fits import F64, PRECISIONS, Constants, Real, rational, split
 
 
 @functools.cache
@@ -17,7 +17,5 @@ def trigamma_rest(t: Real) -> Real:
 def constants() -> Constants:
     yield "EULER_MACLAURIN", [mp.bernoulli(k) / mp.factorial(k) for k in range(2, 25, 2)]
     yield "INVERSE_E", split(1 / mp.e, F64)
-    for p, degrees, sinc_degree in zip(PRECISIONS, ((3, 3), (8, 8)), (4, 8), strict=True):
+    for p, degrees in zip(PRECISIONS, ((3, 3), (8, 8)), strict=True):
         yield f"TRIGAMMA_{p.name}", rational(trigamma_rest, 0, 1, degrees, p, fixed=[0.5])
-        sinc = polynomial(lambda z: mp.sincpi(mp.sqrt(z)), 0, 0.25, sinc_degree, p, fixed=[1])
-        yield f"SINC_{p.name}", sinc

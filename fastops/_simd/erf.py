@@ -4,9 +4,10 @@ import math
 
 from fastops._dtypes import FLOAT32
 from fastops._simd.coefficients import erf as fit
+from fastops._simd.floats import exponent_field, shifter_for
 from fastops._simd.gaussian import Tail
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, copysign, fma, where
-from fastops._simd.logistic import HEADROOM, exponent_field, rounder
+from fastops._simd.logistic import HEADROOM
 from fastops._simd.polynomial import horner
 
 # Phi(-a)
@@ -22,7 +23,7 @@ def erf(x: Lanes) -> Lanes:
     """
     a = at_most(abs(x), by_precision(x, fit.ERF_END_F32, fit.ERF_END_F64))
     slope = _slope(a)
-    shift = rounder(x, biased_by=0)
+    shift = shifter_for(x.dtype, biased_by=0)
     shifted = fma(a, slope, shift)
     r = fma(a, slope, shift - shifted)
     power = exponent_field(shifted).view(x.dtype)

@@ -42,8 +42,7 @@ def nearest_integer(x: Lanes, factor: Operand = 1.0) -> Lanes:
 
 def power_of_two(n: Lanes) -> Lanes:
     """2**n for an integer-valued n in the range of normal exponents."""
-    info = np.finfo(n.dtype)
-    return (_low_bits(n, info.maxexp - 1) << info.nmant).view(n.dtype)
+    return exponent_field(n + shifter_for(n.dtype, biased_by=0)).view(n.dtype)
 
 
 def scale2(x: Lanes, n: Lanes, below_two: bool = False) -> Lanes:
@@ -58,7 +57,8 @@ def scale2(x: Lanes, n: Lanes, below_two: bool = False) -> Lanes:
         # vscalef is 20 times slower when it underflows to zero, unless n is -inf.
         exponent = n if below_two else n + _avx512("getexp", x)
         return _avx512("scalef", x, where(exponent < info.minexp - info.nmant - 1, -np.inf, n))
-    both = _low_bits(n, 2 * (info.maxexp - 1))  # the sum of two factors' exponent fields
+    # The low bits hold the sum of two factors' exponent fields.
+    both = unsigned(n + shifter_for(x.dtype, biased_by=info.maxexp - 1))
     first = both >> 1
     return x * (first << info.nmant).view(x.dtype) * ((both - first) << info.nmant).view(x.dtype)
 
@@ -97,14 +97,18 @@ def _decompose_normal(x: Lanes) -> tuple[Lanes, Lanes]:
     return ((offset & fraction) + start).view(x.dtype), k
 
 
-def shifter_for(dtype: DType) -> float:
-    """Floats around this one step by 1, so adding it leaves an integer in the low bits."""
-    return 1.5 * 2.0 ** np.finfo(dtype).nmant
+def shifter_for(dtype: DType, biased_by: int | None = None) -> float:
+    """Floats around this one step by 1, so adding it leaves an integer n in the low bits.
+
+    With `biased_by`, they hold the exponent field of 2**(n + biased_by) instead.
+    """
+    info = np.finfo(dtype)
+    return 1.5 * 2.0**info.nmant + (0 if biased_by is None else info.maxexp - 1 + biased_by)
 
 
-def _low_bits(n: Lanes, bias: int) -> Lanes:
-    """Unsigned integers whose low bits are n + bias."""
-    return unsigned(n + (shifter_for(n.dtype) + bias))
+def exponent_field(shifted: Lanes) -> Lanes:
+    """The low bits of a sum with a shifter, moved to where a float keeps its exponent."""
+    return shifted.bits << np.finfo(shifted.dtype).nmant
 
 
 def _bits_of(value: float | np.floating, dtype: DType) -> int:

@@ -24,6 +24,7 @@ from fastops._simd.lanes import (
 from fastops._simd.logarithm import log, log1p
 from fastops._simd.polynomial import horner
 from fastops._simd.series import padded_square, split_horner
+from fastops._simd.sinc import central_sinc
 
 MOST_DIMENSIONS = 1 << 20  # of the multivariate gamma function, which takes a step for each
 
@@ -42,8 +43,7 @@ def _lgamma(x: Lanes, gap: Lanes) -> Lanes:
     raised, logarithm = _lgamma_from_one(a)
 
     def reflected() -> Lanes:
-        sinc = horner(padded_square(gap), by_precision(x, fits.SINC_F32, fits.SINC_F64))
-        return where(gap > 0, -log(at_least(a, 1) * gap * sinc) - raised, np.inf)
+        return where(gap > 0, -log(at_least(a, 1) * gap * central_sinc(gap)) - raised, np.inf)
 
     return patch(where(a < 1, raised - logarithm, raised), x < 0, reflected)
 

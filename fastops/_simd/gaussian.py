@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fastops._dtypes import FLOAT32
+from fastops._simd.floats import exponent_field, shifter_for
 from fastops._simd.flow import choose
 from fastops._simd.lanes import Lanes, any_lane, at_most, fma, where
-from fastops._simd.logistic import HEADROOM, exponent_field, rounder
+from fastops._simd.logistic import HEADROOM
 from fastops._simd.polynomial import horner
 
 _NORMAL_HALVINGS = 120  # of the bell, before which a float32 tail is not subnormal
@@ -46,7 +47,7 @@ class Tail(NamedTuple):
 
         r = a**2 + n step takes one rounding, although a**2 does not.
         """
-        shift = rounder(a)
+        shift = shifter_for(a.dtype)
         shifted = fma(a * a, -1 / self.step, shift)
         r = fma(a, a, fma(shifted, self.step, -shift * self.step))
         raised = [c * 2.0**HEADROOM for c in self.bell_fit]

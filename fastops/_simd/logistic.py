@@ -7,31 +7,15 @@ exp(x) times a factor, which must go in before the result becomes subnormal.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fastops._simd import exponential
 from fastops._simd.coefficients import activation as fit
 from fastops._simd.coefficients import exponential as exp_fit
-from fastops._simd.floats import two_product
+from fastops._simd.floats import exponent_field, shifter_for, two_product
 from fastops._simd.flow import patch
 from fastops._simd.lanes import Lanes, at_least, by_precision, clamp, fma, where
 from fastops._simd.polynomial import horner
 
 HEADROOM = 80  # a power of two that lifts the smallest tails into the normal range
-
-
-def rounder(x: Lanes, biased_by: int | None = None) -> float:
-    """Adding this rounds to an integer n and leaves n in the low bits.
-
-    With `biased_by`, they hold the exponent field of 2**(n + biased_by) instead.
-    """
-    info = np.finfo(x.dtype)
-    return 1.5 * 2**info.nmant + (0 if biased_by is None else info.maxexp - 1 + biased_by)
-
-
-def exponent_field(shifted: Lanes) -> Lanes:
-    """The low bits of a sum with `rounder`, moved to where a float keeps its exponent."""
-    return shifted.bits << np.finfo(shifted.dtype).nmant
 
 
 class _Exp(NamedTuple):
@@ -55,7 +39,7 @@ def _limits(x: Lanes) -> tuple[float, float]:
 
 def _exp(x: Lanes, low: Lanes | None = None) -> _Exp:
     """exp(x + low) = 2**n EXP(r), where r = x + low - n log(2), for x within `_limits`."""
-    shift = rounder(x, biased_by=HEADROOM)
+    shift = shifter_for(x.dtype, biased_by=HEADROOM)
     shifted = fma(x, exp_fit.LOG2_E, shift)
     n = shifted - shift
     ln2, ln2_low = by_precision(x, exp_fit.LN2_F32, exp_fit.LN2_F64)

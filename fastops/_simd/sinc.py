@@ -32,7 +32,7 @@ def sinc(x: Lanes) -> Lanes:
     """(-1)**n sinc(r) r / |x|, for |x| = n + r."""
     a = at_least(abs(x), 2.0**-40)  # where the result has long been 1
     sign, r = _reduce(a)
-    return fma(sign * r / a, _central(r), 0)  # adding 0 makes every root +0
+    return fma(sign * r / a, central_sinc(r), 0)  # adding 0 makes every root +0
 
 
 def complex_sinc(z: Complex) -> Complex:
@@ -43,7 +43,8 @@ def complex_sinc(z: Complex) -> Complex:
     x, y = z
     sign, r = _reduce(abs(x))
     complement = 0.5 - abs(r)
-    sine, cosine = copysign(1, x) * r * _central(r), complement * _central(complement)  # over pi
+    sine = copysign(1, x) * r * central_sinc(r)  # both over pi
+    cosine = complement * central_sinc(complement)
     odd = -0.5 * expm1(-math.tau * abs(y))  # sinh(pi |y|) / exp(pi |y|)
     fraction, n = _exp_pi_parts(abs(y))
     early = at_most(n, by_precision(x, 86, 920))  # keeps a tiny part from underflowing
@@ -69,7 +70,7 @@ def _reduce(a: Lanes) -> tuple[Lanes, Lanes]:
     return sign.view(a.dtype), a - (shifted - shifter)
 
 
-def _central(r: Lanes) -> Lanes:
+def central_sinc(r: Lanes) -> Lanes:
     """sinc(r) for |r| <= 1/2."""
     return horner(padded_square(r), by_precision(r, fits.SINC_F32, fits.SINC_F64))
 

@@ -29,6 +29,7 @@ from fastops._simd.lanes import (
 )
 from fastops._simd.logarithm import log1p
 from fastops._simd.polynomial import horner
+from fastops._simd.sinc import central_sinc
 
 _LOW_ORDER = 16  # up to here, powers by squaring are accurate enough
 
@@ -85,7 +86,7 @@ def trigamma(x: Lanes) -> Lanes:
 
     def reflected() -> tuple[Lanes, Lanes]:
         r = x - rint(x)
-        return r * horner(r * r, by_precision(x, fits.SINC_F32, fits.SINC_F64)), -shifted
+        return r * central_sinc(r), -shifted
 
     distance, rest = patch((x, shifted), x < 0, reflected)
     inverse = 1 / distance
