@@ -179,6 +179,22 @@ def test_has_an_in_place_twin_where_torch_does(name):
         assert_same_bits(target, want)
 
 
+@pytest.mark.parametrize(
+    "name",
+    "pow remainder xlogy special.xlog1py special.zeta bitwise_and bitwise_or "
+    "bitwise_xor bitwise_left_shift bitwise_right_shift".split(),
+)
+def test_a_number_may_come_first_as_self(name):
+    op, other = ROWS[name].ours, np.arange(1, 5, dtype=usual_dtype(name))
+    second = list(inspect.signature(op).parameters)[1]
+    want = to_numpy(ROWS[name].torchs(self=3, **{second: to_torch(other)}))
+    np.testing.assert_allclose(op(self=3, **{second: other}), want, rtol=1e-6)
+    with pytest.raises(TypeError, match="either input or self"):
+        op(3, other, self=3)
+    with pytest.raises(TypeError, match=f"{second} is required"):
+        op(self=3)
+
+
 @each_op
 def test_keeps_array_and_takes_empty_and_zero_dim_input(name):
     op, arguments = ROWS[name].ours, sample(name, usual_dtype(name))

@@ -18,6 +18,12 @@ from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import ContainerFound
 
 NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+# Where `input` is a number, torch calls it `self` in these. Signatures leave that spelling out.
+_TAKE_SELF = frozenset(
+    "pow remainder xlogy special.xlog1py special.zeta where bucketize searchsorted "
+    "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift".split()
+)
+_ALIASES = {**NUMPY_KEYWORDS, "self": "input"}
 
 # Takes the op's name and its arguments by name. The layer above sets these.
 Handler: TypeAlias = Callable[[str, dict[str, Any]], Any]
@@ -64,13 +70,17 @@ def of_kernel(name: str, kernel: Pointwise, inplace_flag: bool) -> Callable[...,
 
 def in_place_twin(name: str, front: Callable[..., Any]) -> Callable[..., Any]:
     arguments = list(inspect.signature(front).parameters.values())
-    first = arguments[0].name
+    names = [x.name for x in arguments]
+    position = names.index("input") if "input" in names else 0
+    written = names[position]
 
     def twin(*values: Any, **keywords: Any) -> Any:
-        return front(*values, **keywords, out=values[0] if values else keywords.get(first))
+        if position < len(values):
+            return front(*values, **keywords, out=values[position])
+        return front(*values, **keywords, out=keywords.get(written, keywords.get("self")))
 
     kept = [x for x in arguments if x.name not in ("out", "inplace")]
-    return _present(twin, f"{name}_", kept, f"`{name}`, written over `{first}`.")
+    return _present(twin, f"{name}_", kept, f"`{name}`, written over `{written}`.")
 
 
 def target(name: str, input: Any, inplace: bool, out: Any) -> Any:
@@ -85,9 +95,10 @@ def _write(
 ) -> Any:
     names = [x.name for x in arguments]
     aliases = {alias: x for alias, x in NUMPY_KEYWORDS.items() if x in names and alias not in names}
+    aliases |= {"self": "input"} if name in _TAKE_SELF else {}
     extra = [Parameter(alias, Parameter.KEYWORD_ONLY, default=None) for alias in aliases]
-    # A required `dim` may come as `axis`, so Python cannot be the one to miss it.
-    optional_from = names.index("dim") if "axis" in aliases else len(names)
+    # A required argument may come by its alias, so Python cannot be the one to miss it.
+    optional_from = min(map(names.index, aliases.values()), default=len(names))
     required = [x.name for x in arguments[optional_from:] if x.default is x.empty]
     defaults = {x.name: _MISSING if x.name in required else x.default for x in arguments + extra}
 
@@ -116,12 +127,12 @@ def _write(
 
     scope = {**_HELPERS, "_name": name, "_run": run, "_defaults": defaults}
     exec(compile("\n    ".join(lines), f"<fastops.{name}>", "exec"), scope)
-    return _present(scope["front"], name, arguments + extra, doc)
+    return _present(scope["front"], name, arguments + [x for x in extra if x.name != "self"], doc)
 
 
 def _aliased(name: str, alias: str, value: Any, original_is_unset: bool) -> Any:
     if not original_is_unset:
-        raise TypeError(f"{name}: give either {NUMPY_KEYWORDS[alias]} or {alias}, not both")
+        raise TypeError(f"{name}: give either {_ALIASES[alias]} or {alias}, not both")
     return value
 
 

@@ -8,7 +8,6 @@ from fastops import _dtypes as dt
 from fastops._dtypes import Kind
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
 from fastops._promotion import REAL_TO_FLOAT, Typing
-from fastops._registry import Entry, register
 from fastops._simd import zeta as simd
 from fastops._simd.flow import patch
 from fastops._simd.gamma import digamma
@@ -52,7 +51,7 @@ def _any_order(n: Lanes, input: Lanes) -> Lanes:
     return where((n >= 0) & (n <= _HIGHEST_ORDER) & (rint(n) == n), value, np.nan)
 
 
-@operator(_any_order, aliases=["special.polygamma"], max_ulp=4096)
+@operator(_any_order, aliases=["special.polygamma"], twin=True, max_ulp=4096)
 def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
     """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
 
@@ -66,13 +65,3 @@ def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
     if not 0 <= n <= _HIGHEST_ORDER:
         raise ValueError(f"polygamma: n must be between 0 and 2**53, got {n}")
     return _LOW_ORDERS.get(n, _higher_order).run(n, input, out=out)
-
-
-def polygamma_(n: int, input: ArrayLike) -> Tensor:
-    """`polygamma`, written over `input`."""
-    return polygamma(n, input, out=input)
-
-
-# The usual twin would write over the first argument.
-polygamma_.__module__ = "fastops"
-register(Entry("polygamma_", polygamma_, in_place_of="polygamma"))
