@@ -151,6 +151,16 @@ def test_memory_is_recycled_only_once_nothing_uses_it():
     assert np._core.multiarray.get_handler_name() == "default_allocator"
 
 
+def test_a_failed_allocation_leaves_numpys_allocator_in_force():
+    assert np._core.multiarray.get_handler_name(fo.empty(1 << 20)) == "fastops_recycler"
+    with pytest.raises(MemoryError):
+        fo.empty(1 << 58)
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
 def test_recycling_can_be_switched_off():
-    script = "print(np._core.multiarray.get_handler_name(fo.neg(np.ones(1 << 20))))"
-    assert run_python(script, FASTOPS_RECYCLE_MB=0) == "default_allocator"
+    script = """
+        x = fo.empty(1 << 20)
+        print(*map(np._core.multiarray.get_handler_name, [x, fo.neg(x)]))
+    """
+    assert run_python(script, FASTOPS_RECYCLE_MB=0) == "default_allocator default_allocator"

@@ -7,7 +7,7 @@ that results do not depend on the number of threads.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -62,8 +62,7 @@ def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
         return placeholder(shape, dtype)
     if math.prod(shape) * dtype.itemsize < recycler.SMALLEST:
         return np.empty(shape, dtype)
-    with recycler.in_force():
-        return np.empty(shape, dtype)
+    return _recycling(np.empty, shape, dtype)
 
 
 @helper
@@ -108,10 +107,15 @@ def _launch_grid(state: int, objects: int, count: int) -> int:
     return py.new_bytes(address, _CALL_BYTES)
 
 
-def _first_launch(*arguments: Any) -> Any:
-    global _launch
-    _launch = launcher.builtin(_launch_grid)
-    return _launch(*arguments)
+def _call_with_recycler(state: int, objects: int, count: int) -> int:
+    """Call the first object on the others."""
+    pool = launcher.process_of(state).recycler
+    recycles = recycler.switch_on(pool, 0)
+    result = py.call_object(words_at(objects)[0], objects + WORD_BYTES, count - 1, 0)
+    if recycles:
+        recycler.switch_off(pool)
+    return result
 
 
-_launch: Callable[..., Any] = _first_launch
+_launch = launcher.lazy_builtin(_launch_grid, globals(), "_launch")
+_recycling = launcher.lazy_builtin(_call_with_recycler, globals(), "_recycling")

@@ -38,10 +38,17 @@ _PROCESS = struct(
 _process_at, _settings_at = view_as(_PROCESS), view_as(threads.SETTINGS)
 
 
-@functools.cache
-def builtin(function: native.Native) -> Callable[..., Any]:
-    """`function(state, arguments, count)` as a Python builtin. `process_of` reads the state."""
-    return py.builtin(function.__name__, native.address_of(function), process_state())
+def lazy_builtin(function: native.Native, scope: dict[str, Any], name: str) -> Callable[..., Any]:
+    """A stand-in for `scope[name]`, whose first call puts `function` there as a Python builtin.
+
+    That is called as `function(state, arguments, count)`, and `process_of` reads the state.
+    """
+
+    def first_call(*arguments: Any) -> Any:
+        scope[name] = py.builtin(name, native.address_of(function), process_state())
+        return scope[name](*arguments)
+
+    return first_call
 
 
 @functools.cache

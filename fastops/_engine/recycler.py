@@ -6,11 +6,9 @@ The handler is in force only while we allocate a result. NumPy calls it with the
 for calloc, which results never use.
 """
 
-import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -119,10 +117,12 @@ def _calloc(address: int, count: int, itemsize: int) -> int:
 
 @helper
 def switch_on(address: int, like: int) -> bool:
-    """Make ours this context's handler, unless the user has set one. If so, `switch_off` next.
+    """Make ours this context's handler, unless it is off or the user has set one.
 
-    The result will be aligned like the address `like`, to at least 16 bytes.
+    If so, `switch_off` must follow. The result is aligned like `like`, to at least 16 bytes.
     """
+    if not address:
+        return False
     pool = _pool_at(address)
     pool.phase = like & _LINE - 16
     previous = call(pool.set_handler, pool.capsule)
@@ -137,30 +137,6 @@ def switch_off(address: int) -> None:
     pool = _pool_at(address)
     pool.phase = 0
     py.decref(call(pool.set_handler, pool.default_capsule))
-
-
-@contextlib.contextmanager
-def in_force() -> Iterator[None]:
-    """`switch_on` and `switch_off` for Python code."""
-    if not pool_address():
-        yield
-        return
-    set_handler, ours, default = _python_interface()
-    previous = set_handler(ours)
-    try:
-        if previous is not default:
-            set_handler(previous)
-        yield
-    finally:
-        set_handler(previous)
-
-
-@functools.cache
-def _python_interface() -> tuple[Any, ...]:
-    pool = np.frombuffer(ctypes.string_at(pool_address(), _POOL.itemsize), _POOL)[0]
-    set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(int(pool["set_handler"]))
-    capsules = (ctypes.cast(int(pool[x]), ctypes.py_object) for x in ("capsule", "default_capsule"))
-    return set_handler, *(capsule.value for capsule in capsules)
 
 
 @functools.cache

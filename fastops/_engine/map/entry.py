@@ -10,7 +10,6 @@ Or it is a single plan, for a call that Python has checked. The outcome is
 """
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -112,8 +111,7 @@ def _read_operands(process: Any, job: Any, operands: int) -> bool:
 def _new_result(process: Any, job: Any, origins: Any) -> int:
     shape, strides, descr = _dim_words(), _dim_words(), job.plan.result_descr
     size = layout.lay_out_result(job, origins, words_at(shape), words_at(strides))
-    recycles = size >= recycler.SMALLEST and process.recycler != 0
-    recycles = recycles and recycler.switch_on(process.recycler, job.addresses[1])
+    recycles = size >= recycler.SMALLEST and recycler.switch_on(process.recycler, job.addresses[1])
     py.incref(descr)
     result = call(process.new_array, process.ndarray, descr, job.rank, shape, strides, 0, 0, 0)
     if recycles:
@@ -201,10 +199,4 @@ def finish(pending: bytes, keep_alive: object) -> int:
     return threads.finish(pending, keep_alive)
 
 
-def _first_launch(*arguments: Any) -> Any:
-    global launch
-    launch = launcher.builtin(_launch)
-    return launch(*arguments)
-
-
-launch: Callable[..., Any] = _first_launch
+launch = launcher.lazy_builtin(_launch, globals(), "launch")
