@@ -24,7 +24,7 @@ FAMILIES = {
     "elementwise": ("Elementwise", "semantics.md"),
     "comparison": ("Comparison", "semantics.md"),
     "activation": ("Activations", "semantics.md"),
-    "special": ("Special functions", "accuracy.md"),
+    "special": ("Special functions", "accuracy.md#special-functions"),
     "reduction": ("Reductions", "reductions.md"),
     "nn": ("Layers and losses", "reductions.md linalg.md indexing.md"),
     "linalg": ("Linear algebra", "linalg.md"),
@@ -48,12 +48,14 @@ HEADER = """\
 
 {contents}
 
-- **Op** is the name after `fo.`, then its aliases and its in-place twin. An op with `dim` or `keepdim` takes
-  `axis` or `keepdims` too.
-- **Dtypes** are those of the main input, or of the result where there is no input. `int` and `uint` have 8 to
-  64 bits, `half` is float16 and bfloat16, `float` is float32 and float64, `complex` is complex64 and complex128,
-  and `real` is all but bool and complex. [Promotion](promotion.md) gives the result's dtype.
-- **ULP** bounds the error of an inexact pointwise op on real floats, as [Accuracy](accuracy.md) defines it.
+- **Op** is the name after `fo.`, then its aliases and its in-place twin. An op with `dim` or
+  `keepdim` takes `axis` or `keepdims` too.
+- **Dtypes** are those of the main input, or of the result where there is no input. `int` and `uint`
+  have 8 to 64 bits, `half` is float16 and bfloat16, `float` is float32 and float64, `complex` is
+  complex64 and complex128, and `real` is all but bool and complex. [Promotion](promotion.md) gives
+  the result's dtype.
+- **ULP** bounds the error of an inexact pointwise op on real floats. [Accuracy](accuracy.md)
+  defines the unit, and has the tighter bounds that some ops keep in float32.
 """
 
 
@@ -82,8 +84,9 @@ def dtypes(name: str) -> str:
 
 
 def signature(name: str) -> str:
-    arguments = inspect.signature(OPS[name].function).parameters.values()
-    bare = [x.replace(annotation=x.empty) for x in arguments if x.name not in NUMPY_KEYWORDS]
+    arguments = inspect.signature(OPS[name].function).parameters
+    own = (x for x in arguments.values() if NUMPY_KEYWORDS.get(x.name) not in arguments)
+    bare = [x.replace(annotation=x.empty) for x in own]
     return f"{name}{inspect.Signature(bare)}"
 
 
@@ -107,10 +110,10 @@ def row(name: str, with_bound: bool) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def link_to_differences(page: str) -> str:
-    text = (PAGE.parent / page).read_text()
-    anchor = "#differences-from-pytorch" * ("## Differences from PyTorch" in text)
-    return f"[{text.splitlines()[0].removeprefix('# ')}]({page}{anchor})"
+def link_to_differences(place: str) -> str:
+    page, _, anchor = place.partition("#")
+    title = (PAGE.parent / page).read_text().splitlines()[0].removeprefix("# ")
+    return f"[{title}]({page}#{anchor or 'differences-from-pytorch'})"
 
 
 def lines() -> Iterator[str]:
@@ -120,12 +123,13 @@ def lines() -> Iterator[str]:
     for name, entry in OPS.items():
         if not entry.alias_of and not entry.in_place_of:
             members[family_of[name]].append(name)
-    links = (f"[{title}](#{title.lower().replace(' ', '-')})" for title, _ in FAMILIES.values())
-    yield HEADER.format(contents=" · ".join(links))
+    contents = (f"[{title}](#{title.lower().replace(' ', '-')})" for title, _ in FAMILIES.values())
+    yield HEADER.format(contents=" · ".join(contents))
     for family, (title, pages) in FAMILIES.items():
         with_bound = any(OPS[name].max_ulp for name in members[family])
+        links = map(link_to_differences, pages.split())
         yield f"## {title}\n"
-        yield f"Differences from PyTorch: {'; '.join(map(link_to_differences, pages.split()))}.\n"
+        yield f"For differences from PyTorch, see {'; '.join(links)}.\n"
         yield "| Op | Meaning | Dtypes |" + " ULP |" * with_bound
         yield "|---|---|---|" + "--:|" * with_bound
         yield from (row(name, with_bound) for name in members[family])
