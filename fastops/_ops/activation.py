@@ -22,19 +22,19 @@ from fastops._simd.lanes import Lanes, fma, where
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-@pointwise(TO_FLOAT, aliases=["special.expit"], twin=True, max_ulp=3.5)
+@pointwise(TO_FLOAT, aliases=["special.expit"], twin=True, max_ulp=3.5, long_chain=True)
 def sigmoid(input: Number) -> Number:
     """1 / (1 + exp(-input))."""
     return cmath.sigmoid(input) if isinstance(input, Complex) else logistic.sigmoid(input)
 
 
-@pointwise(FLOATS_AND_COMPLEX, inplace_flag=True, max_ulp=8)
+@pointwise(FLOATS_AND_COMPLEX, inplace_flag=True, max_ulp=8, long_chain=True)
 def silu(input: Number) -> Number:
     """input * sigmoid(input)."""
     return cmath.silu(input) if isinstance(input, Complex) else logistic.silu(input)
 
 
-@pointwise(FLOATS, inplace_flag=True, max_ulp=8)
+@pointwise(FLOATS, inplace_flag=True, max_ulp=8, long_chain=True)
 def mish(input: Lanes) -> Lanes:
     """input * tanh(softplus(input))."""
     return logistic.mish(input)

@@ -7,7 +7,7 @@ from fastops._simd import normal, quantile
 from fastops._simd.lanes import Lanes
 
 
-@pointwise(REAL_TO_FLOAT, aliases=["special.erf"], twin=True, max_ulp=3.5)
+@pointwise(REAL_TO_FLOAT, aliases=["special.erf"], twin=True, max_ulp=3.5, long_chain=True)
 def erf(input: Lanes) -> Lanes:
     """The integral of 2 exp(-t**2) / sqrt(pi) from 0 to `input`."""
     return simd.erf(input)
@@ -25,7 +25,7 @@ def erfcx(input: Lanes) -> Lanes:
     return normal.erfcx(input)
 
 
-@pointwise(REAL_TO_FLOAT, aliases=["special.erfinv"], twin=True, max_ulp=5)
+@pointwise(REAL_TO_FLOAT, aliases=["special.erfinv"], twin=True, max_ulp=5, long_chain=True)
 def erfinv(input: Lanes) -> Lanes:
     """The inverse of `erf`: infinite at -1 and 1, and NaN beyond them."""
     return quantile.erfinv(input)

@@ -7,25 +7,25 @@ from fastops._simd.complex import Complex, Number
 from fastops._simd.lanes import Lanes
 
 
-@pointwise(TO_FLOAT, twin=True, max_ulp=1.5)
+@pointwise(TO_FLOAT, twin=True, max_ulp=1.5, long_chain=True)
 def exp(input: Number) -> Number:
     """e**input."""
     return cmath.exp(input) if isinstance(input, Complex) else exponential.exp(input)
 
 
-@pointwise(TO_FLOAT, aliases=["special.exp2"], twin=True, max_ulp=1.5)
+@pointwise(TO_FLOAT, aliases=["special.exp2"], twin=True, max_ulp=1.5, long_chain=True)
 def exp2(input: Number) -> Number:
     """2**input."""
     return cmath.exp2(input) if isinstance(input, Complex) else exponential.exp2(input)
 
 
-@pointwise(TO_FLOAT, aliases=["special.expm1"], twin=True, max_ulp=3.5)
+@pointwise(TO_FLOAT, aliases=["special.expm1"], twin=True, max_ulp=3.5, long_chain=True)
 def expm1(input: Number) -> Number:
     """exp(input) - 1, accurate next to zero."""
     return cmath.expm1(input) if isinstance(input, Complex) else exponential.expm1(input)
 
 
-@pointwise(TO_FLOAT, twin=True, max_ulp=1.5)
+@pointwise(TO_FLOAT, twin=True, max_ulp=1.5, long_chain=True)
 def log(input: Number) -> Number:
     """The natural logarithm."""
     return cmath.log(input) if isinstance(input, Complex) else logarithm.log(input)
@@ -43,7 +43,7 @@ def log10(input: Number) -> Number:
     return cmath.log10(input) if isinstance(input, Complex) else logarithm.log10(input)
 
 
-@pointwise(TO_FLOAT, aliases=["special.log1p"], twin=True, max_ulp=3.5)
+@pointwise(TO_FLOAT, aliases=["special.log1p"], twin=True, max_ulp=3.5, long_chain=True)
 def log1p(input: Number) -> Number:
     """log(1 + input), accurate next to zero."""
     return cmath.log1p(input) if isinstance(input, Complex) else logarithm.log1p(input)

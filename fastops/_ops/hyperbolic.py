@@ -24,7 +24,7 @@ def tanh(input: Number) -> Number:
     return cmath.tanh(input) if isinstance(input, Complex) else hyperbolic.tanh(input)
 
 
-@pointwise(TO_FLOAT, aliases=["arcsinh"], twin=True, max_ulp=3.5)
+@pointwise(TO_FLOAT, aliases=["arcsinh"], twin=True, max_ulp=3.5, long_chain=True)
 def asinh(input: Number) -> Number:
     """The inverse hyperbolic sine."""
     return cmath.asinh(input) if isinstance(input, Complex) else hyperbolic.asinh(input)

@@ -57,7 +57,7 @@ def _promote_power(name: str, kinds: Sequence[Kind]) -> Typing:
     return Promote(dt.ALL if kinds[1].tier == Tier.PYTHON else dt.NUMERIC)(name, kinds)
 
 
-@kernel("pow", _promote_power)
+@kernel("pow", _promote_power, long_chain=True)
 def general_power(input: Number, exponent: Number) -> Number:
     if isinstance(input, Complex):
         return cmath.pow(input, exponent)

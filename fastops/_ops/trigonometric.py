@@ -8,13 +8,13 @@ from fastops._simd.hypot import hypot as length
 from fastops._simd.lanes import Lanes
 
 
-@pointwise(TO_FLOAT, twin=True, max_ulp=3.5)
+@pointwise(TO_FLOAT, twin=True, max_ulp=3.5, long_chain=True)
 def sin(input: Number) -> Number:
     """The sine of an angle in radians."""
     return cmath.sin(input) if isinstance(input, Complex) else trigonometric.sin(input)
 
 
-@pointwise(TO_FLOAT, twin=True, max_ulp=3.5)
+@pointwise(TO_FLOAT, twin=True, max_ulp=3.5, long_chain=True)
 def cos(input: Number) -> Number:
     """The cosine of an angle in radians."""
     return cmath.cos(input) if isinstance(input, Complex) else trigonometric.cos(input)

@@ -77,6 +77,7 @@ def make_plan(
     dtypes = [result or BOOL, *others, *through, *(x.rounded for x in inputs if x != ADDRESS)]
     dtypes += [x.stored for x in inputs if not x.uniform]
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
+    registers = registers if target.has_fma() else REGISTERS_PER_TRIP  # emulating it needs the rest
     registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else registers
     width = min(registers * target.register_bytes() // widest, _MAX_WIDTH)
     loaded = tuple(x._replace(stored=INT64) if x == ADDRESS else x for x in inputs)

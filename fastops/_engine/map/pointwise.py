@@ -14,7 +14,7 @@ from fastops._dtypes import DType, Kind, Tier
 from fastops._engine import operands
 from fastops._engine.describing import describing, noted, placeholder
 from fastops._engine.map import entry
-from fastops._engine.map.loops import Flagged, Input, make_plan
+from fastops._engine.map.loops import REGISTERS_PER_TRIP, Flagged, Input, make_plan
 from fastops._promotion import Rule, ScalarRangeError, Typing
 from fastops._simd.complex import Number
 
@@ -38,6 +38,7 @@ class Pointwise:
     If it has one named `result_dtype`, that is the dtype that its value will be rounded to.
     `check(name, kinds, typing)` may refuse kinds of arguments that the rule lets through.
     `guard(name, *arguments)` may refuse data, before an integer result is written.
+    `long_chain` says that most steps wait for the one before, so wider vectors run quicker.
     """
 
     def __init__(
@@ -47,9 +48,11 @@ class Pointwise:
         rule: Rule,
         guard: Callable[..., None] | None = None,
         check: Callable[[str, Sequence[Kind], Typing], None] | None = None,
+        long_chain: bool = False,
     ) -> None:
         self.name, self.formula, self.rule = name, formula, rule
         self.guard, self.check = guard, check
+        self.registers = REGISTERS_PER_TRIP * (2 if long_chain else 1)
         self.signature = inspect.signature(formula)
         arguments = self.signature.parameters.values()
         self.parameters = [each.name for each in arguments if each.annotation is Parameter]
@@ -151,7 +154,7 @@ class Pointwise:
         return outcome if type(outcome) is ndarray else self._settle(outcome, arguments)
 
     def _plan(self, inputs: tuple[Input, ...], result: DType, stored: DType) -> ndarray:
-        return make_plan(self.formula_for(result), inputs, result, stored)
+        return make_plan(self.formula_for(result), inputs, result, stored, registers=self.registers)
 
     def _conclude(self, result: Any, status: int) -> Any:
         return result
