@@ -170,6 +170,17 @@ def test_every_permutation(dtype, stores):
                 assert not any(frame[:65].tobytes() + frame[-65:].tobytes())
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+def test_fills_long_rows_at_any_alignment(dtype, stores):
+    column = noise(dtype, 3, 1)
+    for cols, offset in itertools.product((2048, 2051, 40_001), (0, 1, 7)):
+        frame = np.zeros(column.nbytes * cols + 128, "u1")
+        target = np.ndarray((3, cols), dtype, frame, 56 + offset)
+        strided.copy_into(target, column)
+        same(target, np.broadcast_to(column, target.shape))
+        assert not any(frame[: 56 + offset].tobytes() + frame[offset - 72 :].tobytes())
+
+
 def test_rows_of_every_length(stores):
     for cols in [*range(1, 131), 511, 512, 513, 700]:
         x = noise("u1", 9000 // cols, cols + 3)
@@ -261,6 +272,7 @@ def test_keeps_the_memory_order_that_torch_keeps():
         (MemoryError, "repeat", (np.ones(3), [2**50])),
         (ValueError, "repeat_interleave", (np.ones(4), np.full(4, 2**62))),
         (ValueError, "repeat_interleave", (np.ones(2), np.array([3, -1]))),
+        (ValueError, "repeat_interleave", (np.ones(2), np.array([1, 2**63], "u8"))),
         (ValueError, "repeat_interleave", (np.ones(2), np.array([1, 2, 3]))),
         (TypeError, "repeat_interleave", (np.ones(2), 1.5)),
         (ValueError, "diag", (np.ones(2), 2**63)),

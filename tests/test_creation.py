@@ -41,6 +41,13 @@ WITH_OUT = {
     "ones": (3, 5),
     "zeros": (3, 5),
 }
+# Ways to make a number the one element of a vector.
+PUTS = {
+    "full_like": lambda x, value: fo.full_like(x, value),
+    "masked_fill": lambda x, value: fo.masked_fill(x, [True], value),
+    "scatter": lambda x, value: fo.scatter(x, 0, [0], value),
+    "constant_pad_nd": lambda x, value: fo.constant_pad_nd(x[:0], (0, 1), value),
+}
 
 
 @each_opinfo(family("creation"))
@@ -114,8 +121,18 @@ def test_takes_the_values_that_torch_takes(dtype):
             assert_same_bits(fo.full((3,), value, dtype=dtype), want)
 
 
-def test_a_value_is_rounded_once():
-    assert fo.full((), 1 + 2**-8 + 2**-40, dtype=BFLOAT16).item() == 1 + 2**-7
+@pytest.mark.parametrize("put", PUTS.values(), ids=PUTS)
+def test_a_value_is_rounded_once_and_quietly(put):
+    for dtype, value, want in [
+        (BFLOAT16, 1 + 2**-8 + 2**-40, 1 + 2**-7),
+        ("f4", 2**60 + 2**36 + 1, 2**60 + 2**37),
+        ("f2", 1e-30, 0),
+        ("u1", -1, 255),
+    ]:
+        with np.errstate(all="raise"):
+            assert put(np.ones(1, dtype), value).item() == want
+    with pytest.raises(ValueError, match="value of 20001 bits does not fit"):
+        put(np.ones(1), 2**20000)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -139,6 +139,13 @@ def test_is_a_view_of_any_layout(name):
         assert all(np.shares_memory(x, y) and y.flags.writeable == writable for y in got)
 
 
+@pytest.mark.filterwarnings("error")
+def test_results_of_broadcast_arrays_raise_no_warning():
+    x = np.broadcast_arrays(np.arange(3.0)[:, None], np.ones(3))[0]
+    assert fo.diagonal(x).tolist() == fo.as_strided(x, (3,), (1,)).tolist() == [0, 1, 2]
+    assert_close(fo.expand(x, 1, 3, 3), fo.unfold(x, 0, 3, 1).mT)
+
+
 @pytest.mark.parametrize("name", COPIES)
 def test_a_copy_has_its_own_memory_or_goes_to_out(name):
     (first, *rest), op = COPIES[name], ROWS[name].ours

@@ -1,16 +1,37 @@
 """Views with strides of our choosing, and the buffer that bounds them."""
 
+import ctypes
 from collections.abc import Sequence
 
 import numpy as np
 from numpy import ndarray
 from numpy.lib.stride_tricks import as_strided
 
+_DATA_OFFSET = object.__basicsize__  # in an ndarray; part of NumPy's stable ABI
+_WRITEABLE = 0x400
+_word_at = ctypes.c_size_t.from_address
+
+
+def address_of(array: ndarray) -> int:
+    """`array.ctypes.data`, in a tenth of the time."""
+    return _word_at(id(array) + _DATA_OFFSET).value
+
+
+def is_writable(array: ndarray) -> bool:
+    """`flags.writeable`, which would warn of a result of `np.broadcast_arrays`."""
+    return array.flags.num & _WRITEABLE != 0
+
 
 def restrided(array: ndarray, shape: Sequence[int], strides: Sequence[int]) -> ndarray:
-    """A view from the same first element. The caller sees that it holds only `array`'s elements."""
-    if array.flags.forc:  # five times as fast
+    """A view from the same first element. The caller sees that it holds only `array`'s elements.
+
+    `as_strided` takes five times as long as making a view of a contiguous buffer.
+    """
+    if array.flags.forc:
         return ndarray(shape, array.dtype, array, 0, strides)
+    base = array.base
+    if type(base) is ndarray and base.flags.forc and is_writable(base) == is_writable(array):
+        return ndarray(shape, array.dtype, base, address_of(array) - address_of(base), strides)
     if array.dtype.kind == "V":  # bfloat16, which the array interface cannot spell
         return as_strided(array.view(np.uint16), shape, strides).view(array.dtype)
     return as_strided(array, shape, strides)
@@ -22,12 +43,12 @@ def storage_of(name: str, array: ndarray) -> tuple[ndarray, int]:
     This is all that the last array among its bases spans. Nothing is known of memory beyond that.
     """
     owner = array
-    while (base := _base_of(owner)) is not None:
+    while owner.base is not None and (base := _base_of(owner)) is not None:
         owner = base
     if owner.dtype.hasobject:
         raise TypeError(f"{name}: the array's buffer also holds objects ({owner.dtype})")
     storage = owner if owner.flags.forc else _span_of(owner)
-    return storage, 0 if storage is array else array.ctypes.data - storage.ctypes.data
+    return storage, 0 if storage is array else address_of(array) - address_of(storage)
 
 
 def _base_of(array: ndarray) -> ndarray | None:

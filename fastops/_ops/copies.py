@@ -1,30 +1,16 @@
 """Copies of an array: as it is, or with all or part of it replaced."""
 
+from typing import Any
+
 import numpy as np
 
 from fastops._engine import operands
-from fastops._engine.copy.destination import destination, handed_over, is_in_place
-from fastops._engine.copy.strided import copied, copy_into, native, order_of
-from fastops._engine.dims import one_dim
-from fastops._engine.operands import as_int, as_tensor
+from fastops._engine.copy.destination import destination, handed_over, is_in_place, order_of
+from fastops._engine.copy.strided import copied, copy_into, native
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-
-_CHANNELS_LAST = {"channels_last": [0, 2, 3, 1], "channels_last_3d": [0, 2, 3, 4, 1]}
-
-
-def _order_for(array: Tensor, memory_format: str | None) -> list[int] | None:
-    if memory_format is None:
-        return order_of(array)
-    named = str(memory_format).removeprefix("torch.")
-    if named == "preserve_format":
-        return order_of(array)
-    if named == "contiguous_format":
-        return None
-    if named not in _CHANNELS_LAST:
-        raise ValueError(f"clone: unsupported memory_format {memory_format!r}")
-    if len(order := _CHANNELS_LAST[named]) != array.ndim:
-        raise ValueError(f"clone: {named} needs a {len(order)}-d array, got shape {array.shape}")
-    return order
+from fastops._ops.factories import chosen_order
+from fastops._ops.sizes import tensor
+from fastops._ops.splitting import selected, sliced
 
 
 @operator()
@@ -33,8 +19,8 @@ def clone(input: ArrayLike, *, memory_format: str | None = None, out: Out = None
 
     `memory_format` may ask for "contiguous_format", "channels_last" or "channels_last_3d".
     """
-    array = as_tensor("clone", input)
-    order = _order_for(array, memory_format)
+    array = tensor("clone", input)
+    order = chosen_order("clone", memory_format, array.ndim, array)
     target = destination("clone", array.shape, native(array.dtype), out, [array], order)
     copy_into(target, array)
     return handed_over(target, out, [input])
@@ -43,7 +29,7 @@ def clone(input: ArrayLike, *, memory_format: str | None = None, out: Out = None
 @operator(twin=True)
 def copy(self: ArrayLike, src: ArrayLike, non_blocking: bool = False, *, out: Out = None) -> Tensor:
     """`src`, broadcast to the shape of `self` and cast to its dtype. `np.copy` is `clone`."""
-    model, source = as_tensor("copy", self), operands.as_operand("copy", src)
+    model, source = tensor("copy", self), operands.as_operand("copy", src)
     source = np.asarray(operands.storable("copy", source, native(model.dtype)))
     if source.shape != model.shape != operands.broadcast("copy", [model.shape, source.shape]):
         raise ValueError(f"copy: shape {source.shape} does not broadcast to {model.shape}")
@@ -52,28 +38,23 @@ def copy(self: ArrayLike, src: ArrayLike, non_blocking: bool = False, *, out: Ou
     return handed_over(target, out, [self, src])
 
 
-def _with_slice(
-    name: str, array: Tensor, source: Tensor, axis: int, where: int | slice, out: Out
+def _with_part(
+    name: str, input: ArrayLike, src: ArrayLike, out: Out, make_view: Any, *arguments: Any
 ) -> Tensor:
-    """The destination, holding `array` with `source` at this place along an axis."""
-    key = (*[slice(None)] * axis, where, ...)
-    if (shape := array[key].shape) != source.shape:
-        raise ValueError(f"{name}: src has shape {source.shape}, but its place has {shape}")
+    """`input` with `src` in the place of `make_view(name, array, *arguments)`."""
+    array, source = tensor(name, input), tensor(name, src)
+    place = make_view(name, array, *arguments)
+    if place.shape != source.shape:
+        raise ValueError(f"{name}: src has shape {source.shape}, but its place has {place.shape}")
     if is_in_place(name, array, out):
-        copy_into(array[key], copied(source) if np.may_share_memory(array, source) else source)
-        return array
+        copy_into(place, copied(source) if np.may_share_memory(array, source) else source)
+        return handed_over(array, out, ())
     sources = [array, source]
     target = destination(name, array.shape, native(array.dtype), out, sources, order_of(array))
     if source.size < array.size:
         copy_into(target, array)
-    copy_into(target[key], source)
-    return target
-
-
-def _axis_of(name: str, array: Tensor, dim: int) -> int:
-    if not array.ndim:
-        raise IndexError(f"{name}: a 0-d array has no dim {dim}")
-    return one_dim(name, dim, array.ndim)
+    copy_into(make_view(name, target, *arguments), source)
+    return handed_over(target, out, [input, src])
 
 
 @operator()
@@ -81,12 +62,7 @@ def select_scatter(
     input: ArrayLike, src: ArrayLike, dim: int, index: int, *, out: Out = None
 ) -> Tensor:
     """A copy of `input` with `src`, cast to its dtype, at `index` along `dim`."""
-    name = "select_scatter"
-    array, source = as_tensor(name, input), as_tensor(name, src)
-    axis, index = _axis_of(name, array, dim), as_int(name, "index", index)
-    if not -array.shape[axis] <= index < array.shape[axis]:
-        raise IndexError(f"{name}: index {index} is out of range for size {array.shape[axis]}")
-    return handed_over(_with_slice(name, array, source, axis, index, out), out, [input, src])
+    return _with_part("select_scatter", input, src, out, selected, dim, index)
 
 
 @operator()
@@ -101,12 +77,4 @@ def slice_scatter(
     out: Out = None,
 ) -> Tensor:
     """A copy of `input` with `src`, cast to its dtype, at `start:end:step` along `dim`."""
-    name = "slice_scatter"
-    array, source = as_tensor(name, input), as_tensor(name, src)
-    axis, step = _axis_of(name, array, dim), as_int(name, "step", step)
-    if step < 1:
-        raise ValueError(f"{name}: step must be positive, got {step}")
-    start = None if start is None else as_int(name, "start", start)
-    end = None if end is None else as_int(name, "end", end)
-    target = _with_slice(name, array, source, axis, slice(start, end, step), out)
-    return handed_over(target, out, [input, src])
+    return _with_part("slice_scatter", input, src, out, sliced, dim, start, end, step)

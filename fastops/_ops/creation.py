@@ -1,5 +1,6 @@
 """New arrays of one value, or of given values."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,88 +11,51 @@ from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.copy.destination import allocate, checked_out
 from fastops._engine.copy.strided import copy_into
 from fastops._engine.describing import describing
 from fastops._engine.operands import as_int, as_operand, like_inputs
 from fastops._engine.storage import restrided
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.factories import (
-    allocate,
-    check_options,
-    checked_out,
-    chosen_dtype,
-    fitted,
-    number,
-)
+from fastops._ops.elements import as_element, number
+from fastops._ops.factories import check_options, chosen_dtype, chosen_order
 from fastops._ops.sizes import Shape, integers, like, tensor, unpacked
 
 SMALL_FILL = 32768  # elements that NumPy fills before our threads would have started
 # The C library maps a block this large afresh, so its zeros cost nothing until they are touched.
 LAZY_ZEROS = 32 << 20  # bytes
-_CHANNELS_LAST = {"channels_last": (0, 2, 3, 1), "channels_last_3d": (0, 2, 3, 4, 1)}
 _INTEGRAL_DTYPES = {bool: dt.BOOL, int: dt.INT64}
 
 
-def _element(name: str, label: str, value: Any, dtype: DType) -> ndarray:
-    """The number as a 0-d array."""
-    value = fitted(name, label, number(name, label, value), dtype)
-    if dt.is_bfloat16(dtype):  # its own conversion rounds twice
-        return converter(name, dtype).run(np.array(value))
+@functools.cache
+def _constant(value: int, dtype: DType) -> ndarray:
     return np.array(value, dtype)
 
 
-def _fill(target: ndarray, element: ndarray) -> None:
-    if describing():
-        return
-    if target.size < SMALL_FILL and target.dtype == element.dtype:
-        target[...] = element
-    else:
-        copy_into(target, element)
-
-
-def _filled(name: str, shape: Shape, element: ndarray, out: Out = None) -> ndarray:
+def _filled(
+    name: str, shape: Shape, element: ndarray, out: Out = None, order: Sequence[int] | None = None
+) -> ndarray:
     dtype = element.dtype
     if out is not None:
-        _fill(checked_out(name, out, shape, dtype), element)
+        copy_into(checked_out(name, out, shape, dtype), element)
         return out
+    if describing():
+        return allocate(name, shape, dtype, order)
     size = math.prod(shape)
     if not SMALL_FILL <= size < LAZY_ZEROS // dtype.itemsize and not any(element.tobytes()):
-        return allocate(name, shape, dtype, zeroed=True)
-    result = allocate(name, shape, dtype)
-    _fill(result, element)
+        return allocate(name, shape, dtype, order, np.zeros)
+    result = allocate(name, shape, dtype, order)
+    if size < SMALL_FILL:
+        result[...] = element
+    else:
+        copy_into(result, element)
     return result
 
 
-def _axis_order(name: str, memory_format: Any, ndim: int, model: ndarray | None = None) -> Any:
-    """The axes from the outermost in memory to the innermost, or None for C order."""
-    format = str(memory_format).removeprefix("torch.")
-    if format == "contiguous_format" or (memory_format is None and model is None):
-        return None
-    if model is not None and (memory_format is None or format == "preserve_format"):
-        if model.flags.c_contiguous:
-            return None
-        # An axis that is broadcast or has length 1 says nothing about order, and keeps its place.
-        telling = [axis for axis in range(ndim) if model.strides[axis] and model.shape[axis] > 1]
-        by_stride = iter(sorted(telling, key=lambda axis: -abs(model.strides[axis])))
-        return [next(by_stride) if axis in telling else axis for axis in range(ndim)]
-    if format not in _CHANNELS_LAST or len(_CHANNELS_LAST[format]) != ndim:
-        raise ValueError(f"{name}: unsupported memory_format {memory_format!r} for {ndim} dims")
-    return _CHANNELS_LAST[format]
-
-
-def _in_order(shape: Shape, order: Sequence[int] | None) -> Shape:
-    return shape if order is None else tuple([shape[axis] for axis in order])
-
-
-def _restored(array: ndarray, order: Sequence[int] | None) -> ndarray:
-    """Undoes `_in_order`."""
-    return array if order is None else array.transpose([*map(order.index, range(array.ndim))])
-
-
 def _filled_like(name: str, model: ndarray, element: ndarray, memory_format: Any) -> ndarray:
-    order = _axis_order(name, memory_format, model.ndim, model)
-    return _restored(_filled(name, _in_order(model.shape, order), element), order)
+    order = chosen_order(name, memory_format, model.ndim, model)
+    return _filled(name, model.shape, element, None, order)
 
 
 @operator()
@@ -108,9 +72,9 @@ def empty(
     """An array whose elements are unspecified: `empty(2, 3)` or `empty((2, 3))`."""
     check_options("empty", layout, device, requires_grad)
     shape, dtype = integers("empty", "size", unpacked(size)), chosen_dtype("empty", dtype, out)
-    order = None if memory_format is None else _axis_order("empty", memory_format, len(shape))
+    order = None if memory_format is None else chosen_order("empty", memory_format, len(shape))
     if out is None:
-        return _restored(allocate("empty", _in_order(shape, order), dtype), order)
+        return allocate("empty", shape, dtype, order)
     checked_out("empty", out, shape, dtype)
     return out
 
@@ -127,7 +91,7 @@ def zeros(
 ) -> Tensor:
     """An array of zeros, in the default dtype unless told: `zeros(2, 3)` or `zeros((2, 3))`."""
     check_options("zeros", layout, device, requires_grad)
-    zero = np.zeros((), chosen_dtype("zeros", dtype, out))
+    zero = _constant(0, chosen_dtype("zeros", dtype, out))
     return _filled("zeros", integers("zeros", "size", unpacked(size)), zero, out)
 
 
@@ -143,7 +107,7 @@ def ones(
 ) -> Tensor:
     """An array of ones, in the default dtype unless told: `ones(2, 3)` or `ones((2, 3))`."""
     check_options("ones", layout, device, requires_grad)
-    one = np.array(1, chosen_dtype("ones", dtype, out))
+    one = _constant(1, chosen_dtype("ones", dtype, out))
     return _filled("ones", integers("ones", "size", unpacked(size)), one, out)
 
 
@@ -165,7 +129,7 @@ def full(
     natural = _INTEGRAL_DTYPES.get(type(value))
     if type(value) is complex:
         natural = dt.complex_dtype(dt.get_default_dtype())
-    element = _element("full", "fill_value", value, chosen_dtype("full", dtype, out, natural))
+    element = as_element("full", "fill_value", value, chosen_dtype("full", dtype, out, natural))
     return _filled("full", integers("full", "size", size), element, out)
 
 
@@ -183,7 +147,8 @@ def scalar_tensor(
     """A number as a 0-d array. Even an integer takes the default dtype unless told."""
     name = "scalar_tensor"
     check_options(name, layout, device, requires_grad)
-    return _filled(name, (), _element(name, "s", s, chosen_dtype(name, dtype, out)), out)
+    element = as_element(name, "s", s, chosen_dtype(name, dtype, out))
+    return element if out is None else _filled(name, (), element, out)
 
 
 @operator()
@@ -201,7 +166,7 @@ def eye(
     """An `n` by `m` matrix with ones on its diagonal and zeros elsewhere; square by default."""
     check_options("eye", layout, device, requires_grad)
     shape = as_int("eye", "n", n), as_int("eye", "m", n if m is None else m)
-    result = _filled("eye", shape, np.zeros((), chosen_dtype("eye", dtype, out)), out)
+    result = _filled("eye", shape, _constant(0, chosen_dtype("eye", dtype, out)), out)
     if not describing():
         matrix = np.asarray(result)
         restrided(matrix, (min(shape),), (sum(matrix.strides),))[...] = 1
@@ -222,7 +187,7 @@ def zeros_like(
     """Zeros with the input's shape, and unless told its dtype and memory order."""
     check_options("zeros_like", layout, device, requires_grad)
     model = tensor("zeros_like", input)
-    zero = np.zeros((), chosen_dtype("zeros_like", dtype, None, model.dtype))
+    zero = _constant(0, chosen_dtype("zeros_like", dtype, None, model.dtype))
     return like(input, _filled_like("zeros_like", model, zero, memory_format))
 
 
@@ -240,7 +205,7 @@ def ones_like(
     """Ones with the input's shape, and unless told its dtype and memory order."""
     check_options("ones_like", layout, device, requires_grad)
     model = tensor("ones_like", input)
-    one = np.array(1, chosen_dtype("ones_like", dtype, None, model.dtype))
+    one = _constant(1, chosen_dtype("ones_like", dtype, None, model.dtype))
     return like(input, _filled_like("ones_like", model, one, memory_format))
 
 
@@ -261,7 +226,8 @@ def full_like(
     name = "full_like"
     check_options(name, layout, device, requires_grad)
     model = tensor(name, input)
-    element = _element(name, "fill_value", fill_value, chosen_dtype(name, dtype, None, model.dtype))
+    dtype = chosen_dtype(name, dtype, None, model.dtype)
+    element = as_element(name, "fill_value", fill_value, dtype)
     if out is not None:
         return _filled(name, model.shape, element, out)
     return like(input, _filled_like(name, model, element, memory_format))
@@ -275,7 +241,7 @@ def fill(input: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
     if type(operand) is ndarray and not operand.ndim:
         element = converter("fill", dtype).run(operand)
     else:
-        element = _element("fill", "value", operand, dtype)
+        element = as_element("fill", "value", operand, dtype)
     if out is not None:
         return _filled("fill", model.shape, element, out)
     return like_inputs(_filled_like("fill", model, element, None), (input, value))

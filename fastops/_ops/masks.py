@@ -10,6 +10,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
 from fastops._engine import grid, operands
+from fastops._engine.copy.destination import allocate, checked_out
 from fastops._engine.copy.strided import copied, copy_into
 from fastops._engine.delivery import contiguous, deliver
 from fastops._engine.describing import describing, needs_data
@@ -18,7 +19,8 @@ from fastops._engine.search.marks import mark
 from fastops._engine.search.masked import replace_marked, select_marked
 from fastops._engine.search.nonzero import nonzero_indices, write_first_indices
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.settings import check_flags, element
+from fastops._ops.elements import as_element, fitted, number
+from fastops._ops.settings import check_flags
 from fastops._promotion import Typing
 from fastops._simd.flow import select
 
@@ -47,20 +49,11 @@ def _filling(name: str, kinds: Sequence[Kind]) -> Typing:
 _fill = Pointwise("masked_fill", lambda input, mask, value: select(mask, value, input), _filling)
 
 
-def _fill_value(name: str, value: Any, dtype: DType) -> complex:
-    value = operands.as_operand(name, value)
-    if type(value) is ndarray:
-        if value.ndim:
-            raise ValueError(f"{name}: the value must be a number or 0-d, got shape {value.shape}")
-        value = value.item()
-    if type(value) is complex:
-        if dtype in dt.COMPLEX:
-            parts = value.real, value.imag
-            return complex(*(element(name, "value", x, dt.real_dtype(dtype)) for x in parts))
-        if value.imag and dtype != dt.BOOL:
-            raise ValueError(f"{name}: value={value} does not fit {dtype}")
-        value = value.real or value.imag or value.real
-    return bool(value) if dtype == dt.BOOL else element(name, "value", value, dt.real_dtype(dtype))
+def _fill_value(name: str, value: Any, dtype: DType) -> Any:
+    """An element goes to the kernel unread, and a Python float as the object that it is."""
+    if type(value) is ndarray and not value.ndim and (value.dtype == dtype or describing()):
+        return value
+    return fitted(name, "value", number(name, "value", value), dtype)
 
 
 @operator(twin=True)
@@ -68,8 +61,8 @@ def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike, *, out: Out
     """The input with `value`, a number that its dtype can hold, wherever the mask is true."""
     name = "masked_fill"
     array, where = operands.as_tensor(name, input), _as_mask(name, mask)
-    number = _fill_value(name, value, dt.canonical(name, array.dtype))
-    result = _fill.run(array, where, number, out=out)
+    filler = _fill_value(name, value, dt.canonical(name, array.dtype))
+    result = _fill.run(array, where, filler, out=out)
     return operands.like_inputs(result, (input, mask, value)) if out is None else result
 
 
@@ -100,9 +93,7 @@ def masked_scatter(
     values, dtype = operands.as_tensor(name, source), dt.canonical(name, array.dtype)
     if dt.canonical(name, values.dtype) != dtype:
         raise TypeError(f"{name}: expected a source of {dtype}, got {values.dtype}")
-    target = None if out is None else operands.as_out(name, out)
-    if target is not None:
-        operands.check_out(name, target, array.shape, dtype)
+    target = None if out is None else checked_out(name, out, array.shape, dtype)
     if describing():
         return deliver(name, grid.empty(array.shape, dtype), out, (input, mask, source))
     marks = mark(where)
@@ -148,11 +139,10 @@ def nonzero_static(input: ArrayLike, *, size: int, fill_value: int = -1, out: Ou
     """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are lacking."""
     name = "nonzero_static"
     array, size = operands.as_array(name, input), operands.as_int(name, "size", size)
-    filler = element(name, "fill_value", operands.as_int(name, "fill_value", fill_value), dt.INT64)
-    if not 0 <= size * max(array.ndim, 1) < operands.MAX_ELEMENTS:
-        raise ValueError(f"{name}: size={size} is {'negative' if size < 0 else 'too large'}")
+    fill_value = operands.as_int(name, "fill_value", fill_value)
+    filler = as_element(name, "fill_value", fill_value, dt.INT64)
     operands.require_index_out(name, out)
-    result = grid.empty((size, array.ndim), dt.INT64)
+    result = allocate(name, (size, array.ndim), dt.INT64)
     if (found := write_first_indices(result, array)) < size:
-        copy_into(result[found:], np.array(filler, dt.INT64))
+        copy_into(result[found:], filler)
     return deliver(name, result, out, [input])

@@ -5,16 +5,12 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine.copy.destination import channels_last, destination, handed_over
+from fastops._engine.copy.destination import allocate, channels_last, destination, handed_over
 from fastops._engine.copy.pieces import Piece, Span, assemble, whole
 from fastops._engine.copy.strided import Shape, copied, native
-from fastops._engine.operands import as_int, as_operand, as_tensor
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.settings import element
+from fastops._ops.elements import as_element, number
+from fastops._ops.sizes import integers, tensor
 
 Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
 
@@ -22,7 +18,7 @@ Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
 def _widths(name: str, pad: Any, ndim: int) -> Widths:
     if not isinstance(pad, list | tuple):
         raise TypeError(f"{name}: pad must be a sequence of integers, got {pad!r}")
-    return _paired(name, tuple([as_int(name, "pad", each) for each in pad]), ndim)
+    return _paired(name, integers(name, "pad", pad), ndim)
 
 
 @functools.lru_cache(maxsize=256)
@@ -92,30 +88,6 @@ def _extended(shapes: Sequence[Shape], widths: Widths, mode: str) -> Iterator[Pi
     return ((0, spans) for spans in itertools.product(*choices))
 
 
-def _filler(name: str, value: Any, dtype: DType) -> Tensor:
-    """`value` as a 0-d array of a dtype that must be able to hold it."""
-    number = as_operand(name, value)
-    if type(number) is np.ndarray:
-        if number.ndim:
-            raise TypeError(f"{name}: value must be a number, got an array of {number.shape}")
-        number = number.item()
-    if not number and type(number) is int:
-        return np.zeros((), dtype)
-    if dtype == dt.BOOL:
-        return np.array(bool(number))
-    if number.imag and dtype not in dt.COMPLEX:
-        raise ValueError(f"{name}: value={number} does not fit {dtype}")
-    if type(number) is int and number.bit_length() > 1023:
-        raise ValueError(f"{name}: a value of {number.bit_length()} bits does not fit {dtype}")
-    part = dt.real_dtype(dtype)
-    real, imag = (element(name, "value", x, part) for x in (number.real, number.imag))
-    exact = (
-        complex(real, imag) if dtype in dt.COMPLEX else real if part in dt.INTEGER else real * 1.0
-    )
-    with np.errstate(under="ignore"):
-        return np.array(exact, dtype)
-
-
 @functools.lru_cache(maxsize=256)
 def _framed_shape(name: str, shape: Shape, widths: Widths) -> Shape:
     for extent, pair in zip(shape, widths, strict=True):
@@ -125,9 +97,10 @@ def _framed_shape(name: str, shape: Shape, widths: Widths) -> Shape:
 
 
 def _pad_with_constant(name: str, input: ArrayLike, pad: Any, value: Any, out: Out) -> Tensor:
-    array = as_tensor(name, input)
+    array = tensor(name, input)
     widths, dtype = _widths(name, pad, array.ndim), native(array.dtype)
-    shape, filler = _framed_shape(name, array.shape, widths), _filler(name, value, dtype)
+    shape = _framed_shape(name, array.shape, widths)
+    filler = as_element(name, "value", value, dtype)
     target = destination(name, shape, dtype, out, [array], channels_last(array))
     assemble(target, [array if array.dtype.isnative else copied(array), filler], _framed, widths)
     return handed_over(target, out, [input])
@@ -176,12 +149,14 @@ def pad(
     if not isinstance(mode, str) or (mode != "constant" and mode not in _MODES):
         raise ValueError(f"pad: unknown mode {mode!r}")
     if mode == "constant":
+        if type(value) is int and -(2**53) < value < 0:
+            value = float(value)  # as in torch, where this op's value never wraps
         return _pad_with_constant("pad", input, pad, 0 if value is None else value, None)
-    array = as_tensor("pad", input)
-    if value is not None and _filler("pad", value, dt.BOOL):
+    array = tensor("pad", input)
+    if value is not None and number("pad", "value", value):
         raise ValueError(f"pad: mode {mode!r} takes no value, got {value}")
     widths = _widths("pad", pad, array.ndim)
     shape, order = _extended_shape(array.shape, widths, len(pad) // 2, mode), channels_last(array)
-    target = destination("pad", shape, native(array.dtype), None, (), order)
+    target = allocate("pad", shape, native(array.dtype), order)
     assemble(target, [array if array.dtype.isnative else copied(array)], _extended, widths, mode)
     return handed_over(target, None, [input])

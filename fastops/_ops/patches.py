@@ -9,9 +9,10 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.conv.window import Axis
-from fastops._engine.operands import MAX_ELEMENTS, as_array, as_int, like_inputs
+from fastops._engine.operands import MAX_ELEMENTS, as_array, like_inputs
 from fastops._engine.resample import patches
 from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.sizes import per_axis
 
 _Pair = tuple[int, int]
 _DTYPES = dt.INEXACT | dt.BOOLEAN
@@ -19,14 +20,10 @@ _MAX_SETTING = 2**48  # leaves index arithmetic far from overflow
 
 
 def _pair(name: str, argument: str, value: Any, least: int) -> _Pair:
-    if type(value) is int:
-        pair = value, value
-    else:
-        listed = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
-        if listed and len(value) not in (1, 2):
-            raise ValueError(f"{name}: {argument} must be one integer or two, got {value}")
-        first, last = (value[0], value[-1]) if listed else (value, value)
-        pair = as_int(name, argument, first), as_int(name, argument, last)
+    values = per_axis(name, argument, value)
+    if len(values) not in (1, 2):
+        raise ValueError(f"{name}: {argument} must be one integer or two, got {value}")
+    pair = values[0], values[-1]
     if not (least <= pair[0] < _MAX_SETTING and least <= pair[1] < _MAX_SETTING):
         raise ValueError(f"{name}: {argument} must be from {least} to below 2**48, got {value}")
     return pair

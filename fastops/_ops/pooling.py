@@ -8,10 +8,10 @@ from fastops._engine import grid
 from fastops._engine.delivery import contiguous, deliver
 from fastops._engine.index.checking import check_indices
 from fastops._engine.operands import as_array, as_int, like_inputs
-from fastops._engine.pool import checks
 from fastops._engine.pool.backward import route_gradients
 from fastops._engine.pool.forward import Pooling, pool, suits_a_reduction
 from fastops._engine.pool.summaries import Average, Largest, LargestAndWhere
+from fastops._ops import pool_checks as checks
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.extremes import amax

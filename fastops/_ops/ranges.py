@@ -11,18 +11,12 @@ from numpy.typing import DTypeLike
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import ramp
-from fastops._engine.copy.strided import copy_into
+from fastops._engine.copy.destination import allocate, checked_out, handed_over
 from fastops._engine.describing import describing, needs_data
-from fastops._engine.operands import as_int, as_out, like_inputs
+from fastops._engine.operands import as_int
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.factories import (
-    allocate,
-    check_options,
-    checked_out,
-    chosen_dtype,
-    fitted,
-    number,
-)
+from fastops._ops.elements import fitted, number
+from fastops._ops.factories import check_options, chosen_dtype
 
 
 def _vector(name: str, length: int, dtype: DType, out: Out) -> ndarray:
@@ -34,15 +28,9 @@ def _vector(name: str, length: int, dtype: DType, out: Out) -> ndarray:
     return allocate(name, (length,), dtype)
 
 
-def _delivered(name: str, vector: ndarray, out: Out, inputs: tuple[Any, ...]) -> ndarray:
-    if out is None:
-        return like_inputs(vector, inputs)
-    if out.dtype != vector.dtype or not out.flags.c_contiguous:
-        copy_into(as_out(name, out), vector)
-    return out
-
-
 def _finite_real(label: str, value: Any) -> Any:
+    if type(value) is int and abs(value) < 2**63:
+        return value
     real = number("arange", label, value)
     if isinstance(value, ndarray):
         needs_data("arange")
@@ -105,7 +93,7 @@ def arange(
     else:
         vector = _vector("arange", length, dtype, out)
         ramp.write_floats(vector, first, gap)
-    return _delivered("arange", vector, out, given)
+    return handed_over(vector, out, given)
 
 
 def _toward_zero(value: int) -> float:
@@ -163,4 +151,4 @@ def linspace(
     vector = _vector(name, steps, dtype, out)
     if steps and not describing():
         _interpolate(vector, first, last)
-    return _delivered(name, vector, out, (start, end))
+    return handed_over(vector, out, (start, end))

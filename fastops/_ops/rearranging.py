@@ -8,29 +8,25 @@ from typing import Any
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._engine import grid
-from fastops._engine.copy.destination import destination, handed_over
+from fastops._engine import grid, ramp
+from fastops._engine.copy.destination import allocate, destination, handed_over, order_of
 from fastops._engine.copy.pieces import Piece, Span, assemble, whole
-from fastops._engine.copy.repeats import repeat_slices
-from fastops._engine.copy.strided import Shape, copied, copy_into, native, order_of
+from fastops._engine.copy.repeats import repeat_slices, running_totals
+from fastops._engine.copy.strided import Shape, copied, copy_into, native
+from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing, needs_data
 from fastops._engine.dims import many_dims, one_dim
-from fastops._engine.operands import as_int, as_tensor, like_inputs
+from fastops._engine.operands import as_int, like_inputs
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.sizes import integers, tensor, unpacked
 
 Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
 
 _AXES_PER_PASS = 4  # of a roll, in which each one doubles the number of pieces
 
 
-def _integers(name: str, label: str, values: Any) -> tuple[int, ...]:
-    if isinstance(values, (list, tuple)):
-        return tuple([as_int(name, label, each) for each in values])
-    return (as_int(name, label, values),)
-
-
 def _dense(array: Tensor) -> Tensor:
-    return array if array.flags.c_contiguous and array.dtype.isnative else copied(array)
+    return contiguous(array, native(array.dtype))
 
 
 @functools.lru_cache(maxsize=256)
@@ -42,9 +38,9 @@ def _reversal(dims: tuple[int, ...], ndim: int) -> tuple[Any, ...]:
 @operator()
 def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
     """A copy with the order along each of `dims` reversed."""
-    array = as_tensor("flip", input)
-    key = _reversal(_integers("flip", "dims", dims), array.ndim)
-    target = destination("flip", array.shape, native(array.dtype), None, (), order_of(array))
+    array = tensor("flip", input)
+    key = _reversal(integers("flip", "dims", dims), array.ndim)
+    target = allocate("flip", array.shape, native(array.dtype), order_of(array))
     copy_into(target, array[key])
     return like_inputs(target, [input])
 
@@ -84,8 +80,8 @@ def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Te
 
     Without `dims`, the array is rolled as if it were flat.
     """
-    array, amounts = as_tensor("roll", input), _integers("roll", "shifts", shifts)
-    listed = () if dims is None else _integers("roll", "dims", dims)
+    array, amounts = tensor("roll", input), integers("roll", "shifts", shifts)
+    listed = () if dims is None else integers("roll", "dims", dims)
     if len(amounts) != max(len(listed), 1):
         raise ValueError(f"roll: expected a shift for each of dims {dims}, got {shifts}")
     if not listed:
@@ -108,8 +104,8 @@ def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> T
 
     Extra counts at the front add axes.
     """
-    array = as_tensor("repeat", self)
-    counts = _integers("repeat", "repeats", repeats[0] if len(repeats) == 1 else repeats)
+    array = tensor("repeat", self)
+    counts = integers("repeat", "repeats", unpacked(repeats))
     if len(counts) < array.ndim:
         raise ValueError(f"repeat: a {array.ndim}-d array needs as many repeats, got {counts}")
     if min(counts, default=0) < 0:
@@ -124,7 +120,7 @@ def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> T
 def _as_counts(repeats: Any) -> Tensor:
     if type(repeats) is int and abs(repeats) < 2**63:
         return np.array(repeats)
-    counts = as_tensor("repeat_interleave", repeats)
+    counts = tensor("repeat_interleave", repeats)
     if counts.dtype.kind not in "iu":
         raise TypeError(f"repeat_interleave: repeats must be integers, got {counts.dtype}")
     if counts.ndim > 1:
@@ -139,14 +135,10 @@ def _check_count(count: int) -> int:
 
 
 def _running_totals(counts: Tensor) -> Tensor:
-    """In memory of our own, so that what was checked is what the kernel reads."""
-    ends = grid.empty(counts.shape, dt.INT64)
-    copy_into(ends, counts)
-    if int(ends.view(dt.UINT64).max()) * len(ends) >= 2**63:
+    if (ends := running_totals(contiguous(counts, dt.INT64))) is None:
         _check_count(int(counts.min()))
-        if (total := sum(ends.view(dt.UINT64).tolist())) >= 2**63:
-            raise ValueError(f"repeat_interleave: {total} repeats are too many")
-    return np.cumsum(ends, out=ends)
+        raise ValueError(f"repeat_interleave: {sum(counts.tolist())} repeats are too many")
+    return ends
 
 
 @operator()
@@ -161,15 +153,14 @@ def repeat_interleave(
 
     Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ...
     """
-    name, array = "repeat_interleave", as_tensor("repeat_interleave", input)
+    name, array = "repeat_interleave", tensor("repeat_interleave", input)
     counts = _as_counts(array if repeats is None else repeats)
     if repeats is None:
         if array.ndim != 1:
             raise ValueError(f"{name}: repeats must be 1-d, got shape {array.shape}")
         dtype = dt.INT32 if native(array.dtype) == dt.INT32 else dt.INT64
-        array = (
-            grid.empty(array.shape, dtype) if describing() else np.arange(len(array), dtype=dtype)
-        )
+        array = grid.empty(array.shape, dtype)
+        ramp.write_integers(array, 0, 1)
     if dim is None:
         array, dim = _dense(array).reshape(-1), 0
     elif not array.ndim:
@@ -183,7 +174,7 @@ def repeat_interleave(
     def result(total: int) -> Tensor:
         if expected not in (None, total) or total < 0:
             raise ValueError(f"{name}: output_size is {expected}, but the repeats give {total}")
-        return destination(name, (*before, total, *after), native(array.dtype), None, ())
+        return allocate(name, (*before, total, *after), native(array.dtype))
 
     if describing() and not isinstance(repeats, int | np.integer):
         if expected is None:

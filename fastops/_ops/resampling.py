@@ -14,6 +14,7 @@ from fastops._engine.resample.taps import Filter, Scaling
 from fastops._ops import pooling
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import check_flags, real_number
+from fastops._ops.sizes import is_listed
 
 _ANY_RANK = (3, 4, 5)
 _MODES = {  # each one's filter, and the numbers of dimensions that it takes
@@ -46,7 +47,7 @@ def _each_axis(argument: str, value: Any, rank: int, convert: Any) -> tuple[Any,
         return None
     if type(value) is int:
         return (value,) * rank
-    if not isinstance(value, (list, tuple)) and getattr(value, "ndim", 0) != 1:
+    if not is_listed(value):
         return (convert("interpolate", argument, value),) * rank
     if len(value) != rank:
         raise ValueError(f"interpolate: {argument} must be one number or {rank}, got {value}")

@@ -59,7 +59,7 @@ def _viewed(name: str, array: ndarray, size: Any) -> ndarray:
 
 
 def names_a_dtype(size: Any) -> bool:
-    return isinstance(size, (type, np.dtype, str))
+    return type(size) not in (int, tuple) and isinstance(size, (type, np.dtype, str))
 
 
 def reinterpreted(name: str, array: ndarray, dtype: Any) -> ndarray:

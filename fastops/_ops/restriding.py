@@ -1,6 +1,5 @@
 """Views with new strides: broadcasts, windows, diagonals, and any that the caller spells out."""
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from numpy import ndarray
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.dims import one_dim
 from fastops._engine.operands import as_int
-from fastops._engine.storage import restrided, storage_of
+from fastops._engine.storage import is_writable, restrided, storage_of
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.sizes import Shape, check_shape, integers, like, tensor, unpacked
 from fastops._ops.splitting import SKIP
@@ -66,9 +65,29 @@ def strided(name: str, array: ndarray, size: Any, stride: Any, offset: int | Non
             f"outside a buffer of {storage.nbytes // itemsize} elements"
         )
     result = ndarray(shape, array.dtype, storage, start if reach else 0, strides)
-    if not array.flags.writeable:
+    if not is_writable(array):
         result.setflags(write=False)
     return result
+
+
+@functools.lru_cache(maxsize=512)
+def _window_layout(
+    old: Shape, old_strides: Shape, itemsize: int, dim: int, size: int, step: int
+) -> tuple[Shape, Shape]:
+    axis = one_dim("unfold", dim, len(old))
+    length = old[axis] if old else 1
+    if not 0 <= size <= length:
+        raise ValueError(f"unfold: size {size} does not fit dim {dim} of length {length}")
+    if step <= 0:
+        raise ValueError(f"unfold: step must be positive, got {step}")
+    if not old:
+        return (size,), (itemsize,)
+    shape, strides = [*old, size], [*old_strides, old_strides[axis]]
+    shape[axis] = (length - size) // step + 1
+    if shape[axis] > 1:
+        strides[axis] *= step
+    check_shape("unfold", tuple(shape), itemsize)
+    return tuple(shape), tuple(strides)
 
 
 def _diagonal(name: str, array: ndarray, offset: int, dim1: int, dim2: int) -> ndarray:
@@ -79,9 +98,11 @@ def _diagonal(name: str, array: ndarray, offset: int, dim1: int, dim2: int) -> n
     if offset:  # NumPy's own is a C int
         array = array[(*SKIP[cols if offset > 0 else rows], slice(abs(offset), None))]
     result = array.diagonal(0, rows, cols)
-    if array.flags.writeable:
-        with contextlib.suppress(ValueError):  # the buffer's owner may have been locked since
+    if is_writable(array):
+        try:
             result.setflags(write=True)
+        except ValueError:  # the buffer's owner has been locked since
+            return result
     return result
 
 
@@ -119,22 +140,13 @@ def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
 
     This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`.
     """
-    array = tensor("unfold", self)
-    axis = one_dim("unfold", dimension, array.ndim)
-    size, step = as_int("unfold", "size", size), as_int("unfold", "step", step)
-    length = array.shape[axis] if array.ndim else 1
-    if not 0 <= size <= length:
-        raise ValueError(f"unfold: size {size} does not fit dim {dimension} of length {length}")
-    if step <= 0:
-        raise ValueError(f"unfold: step must be positive, got {step}")
-    if not array.ndim:
-        return like(self, array.reshape(1)[:size])
-    shape, strides = [*array.shape, size], [*array.strides, array.strides[axis]]
-    shape[axis] = (length - size) // step + 1
-    if shape[axis] > 1:
-        strides[axis] *= step
-    check_shape("unfold", tuple(shape), array.itemsize)
-    return like(self, restrided(array, shape, strides))
+    name = "unfold"
+    array = tensor(name, self)
+    if not type(dimension) is type(size) is type(step) is int:
+        dimension = as_int(name, "dim", dimension)
+        size, step = as_int(name, "size", size), as_int(name, "step", step)
+    layout = _window_layout(array.shape, array.strides, array.itemsize, dimension, size, step)
+    return like(self, restrided(array, *layout))
 
 
 @operator()

@@ -6,17 +6,18 @@ from typing import Any, Literal
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._dtypes import DType
 from fastops._engine.dims import one_dim
 from fastops._engine.index import results
 from fastops._engine.index.plans import Pattern
 from fastops._engine.index.results import scattered
 from fastops._engine.index.sites import ASSIGN, Sites, Update
-from fastops._engine.operands import as_operand, as_tensor
+from fastops._engine.operands import as_operand
 from fastops._ops import index_patterns as patterns
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.elements import as_element
 from fastops._ops.index_patterns import as_index_vector, as_indices
-from fastops._ops.settings import check_flags, element
+from fastops._ops.settings import check_flags
+from fastops._ops.sizes import tensor
 
 _SCATTER_REDUCTIONS = {None: ASSIGN, "add": results.SUM, "multiply": results.PRODUCT}
 _REDUCTIONS = {
@@ -34,29 +35,10 @@ def as_values(name: str, value: Any, array: Tensor) -> Tensor:
     """An array of the same dtype as `array`, or a Python number converted to it."""
     values = as_operand(name, value)
     if type(values) is not np.ndarray:
-        return _scalar(name, "value", values, dt.canonical(name, array.dtype))
+        return as_element(name, "value", values, dt.canonical(name, array.dtype))
     if values.dtype != array.dtype and values.dtype != array.dtype.newbyteorder():
         raise TypeError(f"{name}: the input is {array.dtype}, but the values are {values.dtype}")
     return values
-
-
-def _scalar(name: str, label: str, value: Any, dtype: DType) -> Tensor:
-    """A number as a 0-d array. As in torch, an unsigned dtype wraps small negative integers."""
-    number = as_operand(name, value)
-    if np.ndim(number):
-        raise TypeError(f"{name}: {label} must be a number, got an array of shape {number.shape}")
-    number = number.item() if type(number) is np.ndarray else number
-    if dtype == dt.BOOL:
-        return np.array(bool(number))
-    if dtype in dt.COMPLEX:
-        parts = (element(name, label, x, dt.real_dtype(dtype)) for x in (number.real, number.imag))
-        number = complex(*parts)
-    elif dtype.kind == "u" and type(number) is int and -dt.largest(dtype) <= number < 0:
-        number += dt.largest(dtype) + 1
-    else:
-        number = element(name, label, number if number.imag else number.real, dtype)
-    with np.errstate(under="ignore"):
-        return np.array(float(number) if dtype in dt.FLOATING else number, dtype)
 
 
 def _named(name: str, reduce: Any, updates: dict[Any, Update]) -> Update:
@@ -101,16 +83,14 @@ def scatter(
     one wins, unless `reduce` combines them with the input. Negative indices are refused.
     """
     name, inputs = "scatter", (input, index, src)
-    array = as_tensor(name, input)
-    sites, update = (
-        _element_sites(name, array, dim, index),
-        _named(name, reduce, _SCATTER_REDUCTIONS),
-    )
+    array = tensor(name, input)
+    sites = _element_sites(name, array, dim, index)
+    update = _named(name, reduce, _SCATTER_REDUCTIONS)
     if (src is None) == (value is None):
         raise TypeError(f"{name}: give either src or value")
     if src is None or isinstance(src, int | float | complex | np.generic):
         number = value if src is None else src
-        values = _scalar(name, "value", number, dt.canonical(name, array.dtype))
+        values = as_element(name, "value", number, dt.canonical(name, array.dtype))
     else:
         values = _source(sites, src, array)
     return scattered(sites, array, values, out, inputs, update)
@@ -124,7 +104,7 @@ def scatter_add(
 
     The order of the additions depends on the shapes alone. Negative indices are refused.
     """
-    array = as_tensor("scatter_add", input)
+    array = tensor("scatter_add", input)
     sites = _element_sites("scatter_add", array, dim, index)
     values = _source(sites, src, array)
     return scattered(sites, array, values, out, (input, index, src), results.SUM)
@@ -147,7 +127,7 @@ def scatter_reduce(
     torch's, it is summed in 64 bits.
     """
     name = "scatter_reduce"
-    array = as_tensor(name, input)
+    array = tensor(name, input)
     sites, update = _element_sites(name, array, dim, index), _named(name, reduce, _REDUCTIONS)
     values = _source(sites, src, array)
     check_flags(name, include_self=include_self)
@@ -190,7 +170,7 @@ def index_add(
     The order of the additions depends on the shapes alone. Negative indices are refused.
     """
     name, inputs = "index_add", (input, index, source)
-    array = as_tensor(name, input)
+    array = tensor(name, input)
     values = as_values(name, source, array)
     sites = _slice_sites(name, array, dim, as_index_vector(name, index), values)
     if values.ndim != array.ndim:
@@ -199,7 +179,9 @@ def index_add(
         )
     if type(alpha) in (int, float) and alpha == 1:
         return scattered(sites, array, values, out, inputs, results.SUM)
-    scale = _scalar(name, "alpha", alpha, dt.compute_dtype(dt.canonical(name, array.dtype)))
+    if np.iscomplexobj(alpha) and np.any(np.imag(alpha)) and array.dtype.kind not in "bc":
+        raise TypeError(f"{name}: alpha={alpha} is complex, but the input is {array.dtype}")
+    scale = as_element(name, "alpha", alpha, dt.compute_dtype(dt.canonical(name, array.dtype)))
     return scattered(sites, array, values, out, inputs, results.SCALED_SUM, scale)
 
 
@@ -212,7 +194,7 @@ def index_copy(
     Where indices repeat, the last one wins. Negative indices are refused.
     """
     name = "index_copy"
-    array = as_tensor(name, input)
+    array = tensor(name, input)
     values = as_values(name, source, array)
     sites = _slice_sites(name, array, dim, as_index_vector(name, index, int32=False), values)
     return scattered(sites, array, values, out, (input, index, source))

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 from numpy import ndarray
 
 from fastops import _dtypes as dt
+from fastops._engine.copy.destination import MAX_DIMS, impossible_shape
 from fastops._engine.operands import Sticky, as_int, as_tensor
 
 Shape: TypeAlias = tuple[int, ...]
 
-MAX_DIMS = 64
 _USUAL_DTYPES = frozenset(dt.ALL - {dt.bfloat16})
 
 
@@ -38,6 +38,17 @@ def integers(name: str, label: str, values: Any) -> tuple[int, ...]:
     return tuple(values)
 
 
+def is_listed(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) == 1
+
+
+def per_axis(name: str, label: str, value: Any) -> tuple[int, ...]:
+    """`integers` for a window's setting, which may also be a vector."""
+    if type(value) is int:
+        return (value,)
+    return tuple([as_int(name, label, each) for each in (value if is_listed(value) else [value])])
+
+
 def unpacked(size: Sequence[Any]) -> Any:
     """What `*size` stands for: `f(2, 3)` and `f((2, 3))` mean the same."""
     return size[0] if len(size) == 1 else size
@@ -51,9 +62,6 @@ def check_ndim(name: str, ndim: int) -> None:
 @functools.lru_cache(maxsize=512)
 def check_shape(name: str, shape: Shape, itemsize: int) -> None:
     """Refuse a shape that no array can have. NumPy counts an empty array's other axes too."""
-    check_ndim(name, len(shape))
-    for length in shape:
-        if length < 0:
-            raise ValueError(f"{name}: shape {shape} has a negative length")
-    if (math.prod(shape) or math.prod(filter(None, shape))) * itemsize >= 2**63:
-        raise ValueError(f"{name}: shape {shape} has too many elements")
+    size = math.prod(filter(None, shape)) * itemsize
+    if len(shape) > MAX_DIMS or min(shape, default=0) < 0 or size >= 2**63:
+        raise impossible_shape(name, shape)

@@ -1,6 +1,5 @@
 """Other spellings of indices: the COO and CSR forms of sparse matrices, and one-hot rows."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,8 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import grid, operands
+from fastops._engine import operands
+from fastops._engine.copy.destination import allocate
 from fastops._engine.copy.strided import copy_into
 from fastops._engine.delivery import deliver
 from fastops._engine.describing import describing, needs_data
@@ -37,12 +37,6 @@ def _index_dtype(name: str, out_int32: Any, largest: int, out: Any) -> DType:
     return dtype
 
 
-def _new(name: str, shape: tuple[int, ...], dtype: DType) -> ndarray:
-    if len(shape) > 64 or math.prod(filter(None, shape)) >= operands.MAX_ELEMENTS:
-        raise ValueError(f"{name}: shape {shape} is too large")
-    return grid.empty(shape, dtype)
-
-
 @operator()
 def convert_indices_from_coo_to_csr(
     input: ArrayLike, size: int, *, out_int32: bool = False, out: Out = None
@@ -57,7 +51,7 @@ def convert_indices_from_coo_to_csr(
         raise ValueError(f"{name}: expected a vector, got shape {rows.shape}")
     if size < 0:
         raise ValueError(f"{name}: size={size} is negative")
-    result = _new(name, (size + 1,), _index_dtype(name, out_int32, rows.size, out))
+    result = allocate(name, (size + 1,), _index_dtype(name, out_int32, rows.size, out))
     rows = rows.reshape(-1)
     in_order = number_runs(result[None], rows[None], shift=1)
     check_indices(name, rows[-1:] if in_order else rows, size, negative=False)
@@ -96,7 +90,7 @@ def convert_indices_from_csr_to_coo(
     if not (starts.ndim and cols.ndim and starts.shape[-1]) or starts.shape[:-1] != batch:
         raise ValueError(f"{name}: shapes {starts.shape} and {cols.shape} are not those of CSR")
     dtype = _index_dtype(name, out_int32, max(starts.shape) - 1, out)
-    result = _new(name, (len(batch) + 2, cols.size), dtype)
+    result = allocate(name, (len(batch) + 2, cols.size), dtype)
     if cols.size and not describing():
         if out_int32:
             check_indices(name, cols, 2**31, negative=True)
@@ -129,6 +123,6 @@ def one_hot(input: ArrayLike, num_classes: int = -1) -> Tensor:
     if classes < 1:
         raise ValueError(f"{name}: num_classes={classes} is not positive, nor can it be inferred")
     check_indices(name, labels, classes, negative=False)
-    result = _new(name, (*labels.shape, classes), dt.INT64)
+    result = allocate(name, (*labels.shape, classes), dt.INT64)
     encode_one_hot(result, labels)
     return operands.like_inputs(result, [input])

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy import ndarray
-from numpy.lib.array_utils import byte_bounds
 from numpy.typing import DTypeLike
 
-from fastops import _dtypes as dt
+from fastops._engine.copy.destination import may_overlap
 from fastops._engine.copy.strided import copied, copy_into
-from fastops._engine.operands import as_out, check_out
+from fastops._engine.delivery import checked_outs, deliver
 from fastops._ops import reshaping, restriding, splitting, views
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.sizes import like, tensor
@@ -26,12 +24,7 @@ def _new(name: str, view: ndarray) -> ndarray:
 def _copy(name: str, input: Any, out: Out, make_view: Any, *arguments: Any) -> ndarray:
     """A copy of `make_view(name, array, *arguments)`."""
     view = make_view(name, tensor(name, input), *arguments)
-    if out is None:
-        return like(input, _new(name, view))
-    target = as_out(name, out)
-    check_out(name, target, view.shape, dt.canonical(name, view.dtype))
-    copy_into(target, copied(view) if np.may_share_memory(target, view) else view)
-    return out
+    return like(input, _new(name, view)) if out is None else deliver(name, view, out, ())
 
 
 def _copies(name: str, input: Any, out: Any, make_views: Any, *arguments: Any) -> Any:
@@ -39,29 +32,12 @@ def _copies(name: str, input: Any, out: Any, make_views: Any, *arguments: Any) -
     parts = make_views(name, array, *arguments)
     if out is None:
         return splitting.each_like(input, [_new(name, part) for part in parts])
-    if not isinstance(out, list | tuple) or len(out) != len(parts):
-        raise TypeError(f"{name}: out must be a tuple of {len(parts)} arrays")
-    targets, dtype = [as_out(name, each) for each in out], dt.canonical(name, array.dtype)
-    for target, part in zip(targets, parts, strict=True):
-        check_out(name, target, part.shape, dtype)
-    if _any_overlap(targets):
-        raise ValueError(f"{name}: the outputs overlap each other")
-    if any(np.may_share_memory(array, target) for target in targets):
+    targets = checked_outs(name, out, parts)
+    if may_overlap(array, *targets):
         parts = [copied(part) for part in parts]
     for target, part in zip(targets, parts, strict=True):
         copy_into(target, part)
     return out
-
-
-def _any_overlap(arrays: list[ndarray]) -> bool:
-    """There may be thousands, so each meets only those whose span of memory reaches its own."""
-    reaching: list[tuple[int, ndarray]] = []
-    for (start, end), at in sorted((byte_bounds(x), at) for at, x in enumerate(arrays)):
-        reaching = [each for each in reaching if each[0] > start]
-        if any(np.shares_memory(arrays[at], other) for _, other in reaching):
-            return True
-        reaching.append((end, arrays[at]))
-    return False
 
 
 def _whole(name: str, array: ndarray) -> ndarray:
@@ -176,7 +152,7 @@ def view_copy(
         view = reshaping.reinterpreted(name, array, dtype if size is None else size)
     else:
         view = array.reshape(reshaping.new_shape(name, array, size))
-    return like(input, view) if out is None else _copy(name, view, out, _whole)
+    return like(input, view) if out is None else deliver(name, view, out, ())
 
 
 @operator()

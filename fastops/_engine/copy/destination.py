@@ -1,7 +1,7 @@
 """Where an op that only moves data writes: straight into `out` whenever that is safe."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,43 @@ from numpy import ndarray
 
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
-from fastops._engine.copy.strided import Shape, copy_into, empty_in_order, native
+from fastops._engine.copy.strided import Shape, copy_into, native
+from fastops._engine.storage import address_of
+
+MAX_DIMS = 64
+
+
+def allocate(
+    name: str,
+    shape: Shape,
+    dtype: DType,
+    order: Sequence[int] | None = None,
+    make: Callable[[Shape, DType], ndarray] = grid.empty,
+) -> ndarray:
+    """A dense result whose axes lie in memory in this order, outermost first."""
+    try:
+        if order is None:
+            return make(shape, dtype)
+        dense = make(tuple([shape[axis] for axis in order]), dtype)
+        return dense.transpose([*map(order.index, range(len(shape)))])
+    except ValueError:
+        raise impossible_shape(name, shape) from None
+    except MemoryError:
+        size = math.prod(shape) * dtype.itemsize
+        raise MemoryError(f"{name}: cannot allocate {size} bytes for shape {shape}") from None
+
+
+def impossible_shape(name: str, shape: Shape) -> ValueError:
+    if len(shape) > MAX_DIMS:
+        return ValueError(f"{name}: shape {shape} has more than {MAX_DIMS} dims")
+    cause = "a negative length" if min(shape) < 0 else "too many elements"
+    return ValueError(f"{name}: shape {shape} has {cause}")
+
+
+def checked_out(name: str, out: Any, shape: Shape, dtype: DType) -> ndarray:
+    target = operands.as_out(name, out)
+    operands.check_out(name, target, shape, dtype)
+    return target
 
 
 def destination(
@@ -22,41 +58,48 @@ def destination(
 ) -> ndarray:
     """The checked `out`, or a new array if there is none or it differs in dtype or overlaps."""
     if out is not None:
-        target = operands.as_out(name, out)
-        operands.check_out(name, target, shape, dtype)
-        if target.dtype == dtype and not any(np.may_share_memory(target, x) for x in sources):
+        target = checked_out(name, out, shape, dtype)
+        if target.dtype == dtype and not may_overlap(target, *sources):
             return target
-    try:
-        return grid.empty(shape, dtype) if order is None else empty_in_order(shape, dtype, order)
-    except ValueError:
-        cause = "dimensions" if len(shape) > 64 else "elements"
-        raise ValueError(f"{name}: shape {shape} has too many {cause}") from None
-    except MemoryError:
-        size = math.prod(shape) * dtype.itemsize
-        raise MemoryError(f"{name}: cannot allocate {size} bytes for shape {shape}") from None
+    return allocate(name, shape, dtype, order)
 
 
 def handed_over(target: ndarray, out: Any, inputs: Sequence[Any]) -> Any:
     """What the op returns, once its `destination` is filled."""
     if out is None:
         return operands.like_inputs(target, inputs)
-    if not np.may_share_memory(target, out):
+    if target is not out and not np.may_share_memory(target, out):
         copy_into(np.asarray(out), target)
     return out
 
 
+def may_overlap(target: ndarray, *others: ndarray) -> bool:
+    return any(np.may_share_memory(target, other) for other in others)
+
+
+def is_same_view(a: ndarray, b: ndarray) -> bool:
+    if a is b:
+        return True
+    same_layout = (a.shape, a.strides, a.dtype) == (b.shape, b.strides, b.dtype)
+    return same_layout and address_of(a) == address_of(b)
+
+
 def is_in_place(name: str, array: ndarray, out: Any) -> bool:
     """Whether `out` is exactly the input's memory. If so, it has been checked."""
-    if out is None:
+    if out is None or not is_same_view(operands.as_out(name, out), array):
         return False
-    target = operands.as_out(name, out)
-    same = target is array or (
-        (target.shape, target.strides, target.dtype) == (array.shape, array.strides, array.dtype)
-        and target.ctypes.data == array.ctypes.data
-    )
-    if same:
-        operands.check_out(name, target, array.shape, native(array.dtype))
-    return same
+    checked_out(name, out, array.shape, native(array.dtype))
+    return True
+
+
+def order_of(array: ndarray) -> list[int] | None:
+    """The order in which a copy keeps this array's layout, or None for C order."""
+    if array.flags.c_contiguous:
+        return None
+    strides = array.strides  # an axis that is broadcast or has length 1 keeps its place
+    moving = [axis for axis, step in enumerate(strides) if step and array.shape[axis] > 1]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return [next(ranked) if axis in moving else axis for axis in range(array.ndim)]
 
 
 def channels_last(array: ndarray) -> list[int] | None:

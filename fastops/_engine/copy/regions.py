@@ -13,7 +13,7 @@ from fastops._dtypes import INT64, UINT8
 from fastops._engine import grid
 from fastops._engine.axes import Axis, first_long, merged
 from fastops._engine.copy.pixels import pixel_mover
-from fastops._engine.copy.runs import SHORTEST_STREAMED, row_mover
+from fastops._engine.copy.runs import SHORTEST_STREAMED, fill_mover, row_mover
 from fastops._engine.movers import mover
 from fastops._simd.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.kernel import call_kernel, compile_kernel
@@ -29,6 +29,7 @@ STREAMED_BYTES = 8 << 20
 STREAMED_TRANSPOSE_BYTES = 3 << 20
 _MAX_BLOCKS = 1024
 _TRANSPOSED_ROW_BYTES = 512
+_SHORTEST_FILLED = 2048  # bytes in a row that are worth setting up a pattern for
 _FEW_ELEMENTS = 128  # in a tile, beside the cost of starting one
 _FEW_ROWS = 8  # that the hardware can prefetch at once
 _MAX_AXES = 66
@@ -87,8 +88,8 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
     rows = choices[first_long(choices, -(-_FEW_ELEMENTS // cols.extent))]
 
     widest = max(_TRANSPOSED_ROW_BYTES // itemsize, room // rows.extent) if crossing else room
-    tile_cols = _even_share(cols.extent, widest, CACHE_LINE // itemsize)
-    tile_rows = _even_share(rows.extent, max(room // tile_cols, _FEW_ROWS if crossing else 1), 16)
+    tile_cols = even_share(cols.extent, widest, CACHE_LINE // itemsize)
+    tile_rows = even_share(rows.extent, max(room // tile_cols, _FEW_ROWS if crossing else 1), 16)
     walk = [Axis(axis.extent, (*axis.steps, 0, 0)) for axis in outer if axis is not rows]
     for axis, size, moves in (rows, tile_rows, (1, 0)), (cols, tile_cols, (0, 1)):
         walk.append(Axis(-(-axis.extent // size), tuple(size * x for x in (*axis.steps, *moves))))
@@ -97,12 +98,15 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
     large = total >= (STREAMED_TRANSPOSE_BYTES if crossing else STREAMED_BYTES)
     large &= not crossing or rows.extent > _FEW_ROWS
     streams = large and cols.steps[0] == itemsize and tile_cols * itemsize >= SHORTEST_STREAMED
-    special = pixel_mover(rows, cols, itemsize, total >= STREAMED_BYTES)
-    staged = streams and not plain and tile_rows * tile_cols * itemsize <= 2 * TILE_BYTES
+    fills = cols.steps == (itemsize, 0) and tile_cols * itemsize >= _SHORTEST_FILLED
+    move = pixel_mover(rows, cols, itemsize, total >= STREAMED_BYTES) or (
+        row_mover(streams) if plain else fill_mover(itemsize, streams) if fills else mover(itemsize)
+    )
+    staged = streams and not (plain or fills) and tile_rows * tile_cols * itemsize <= 2 * TILE_BYTES
     header = _Header(
         region.source,
         *region.offsets,
-        special or (row_mover(streams) if plain else mover(itemsize)),
+        move,
         row_mover(True) if staged else 0,
         itemsize,
         rows.extent,
@@ -119,7 +123,7 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
     return header, walk
 
 
-def _even_share(extent: int, most: int, multiple: int) -> int:
+def even_share(extent: int, most: int, multiple: int) -> int:
     """A tile's side, near `most`, that leaves no sliver at the end of the axis."""
     share = -(-extent // -(-extent // most))
     return min(share + -share % multiple if share >= multiple else share, extent)

@@ -18,16 +18,44 @@ from fastops._simd.memory import CACHE_LINE, Pointer
 _SPREAD_SIZES = (1, 2, 4, 8, 16)  # bytes in a slice that is repeated inside a vector
 
 
+def running_totals(counts: ndarray) -> ndarray | None:
+    """Of contiguous int64 counts, or None if one is negative or their sum overflows.
+
+    They are in memory of our own, so that what was checked is what `repeat_slices` reads.
+    """
+    ends = grid.empty(counts.shape, INT64)
+    return None if _totalling(len(counts)).run(ends, counts) else ends
+
+
+@functools.lru_cache(maxsize=256)
+def _totalling(count: int) -> grid.Grid:
+    return grid.Grid(_totals_task(), 1, 0.5 * count, [count])
+
+
+@functools.cache
+def _totals_task() -> int:
+    def task(work: Lanes, block: Lanes, seat: Lanes) -> Lanes:
+        plan, arguments = grid.traced_plan_and_arguments(work)
+        ends, counts = (Pointer.at(arguments[index], INT64) for index in range(2))
+        total, signs = (Variable(constant(0, INT64)) for _ in range(2))
+        for at in steps(0, plan[0]):
+            count = counts[at]
+            ends[at] = total.value = total.value + count
+            signs.value |= count | total.value
+        return (signs.value < 0).to(INT64)
+
+    return compile_kernel(task).address
+
+
 def repeat_slices(target: ndarray, source: ndarray, ends: ndarray, axis: int) -> None:
-    """Both arrays are in C order. `ends` holds the running totals of the repeats, as int64."""
-    if describing() or not target.size:
-        return
-    size = math.prod(target.shape[axis + 1 :]) * target.itemsize
-    slices, per_block = target.nbytes // size, -(-BLOCK_BYTES // size)
-    nanoseconds = target.nbytes / BYTES_PER_NANOSECOND + 2 * source.nbytes // size
-    task = _task(size if size in _SPREAD_SIZES else 0)
-    plan = grid.Grid(task, -(-slices // per_block), nanoseconds)
-    plan.run(target, source, ends, len(ends), size, slices, per_block)
+    """Both arrays are in C order. `ends` holds the `running_totals` of the repeats."""
+    if target.size and not describing():
+        size = math.prod(target.shape[axis + 1 :]) * target.itemsize
+        slices, per_block = target.nbytes // size, -(-BLOCK_BYTES // size)
+        nanoseconds = target.nbytes / BYTES_PER_NANOSECOND + 2 * source.nbytes // size
+        task = _task(size if size in _SPREAD_SIZES else 0)
+        plan = grid.Grid(task, -(-slices // per_block), nanoseconds)
+        plan.run(target, source, ends, len(ends), size, slices, per_block)
 
 
 @functools.cache

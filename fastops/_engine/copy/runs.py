@@ -3,16 +3,21 @@
 import functools
 from collections.abc import Callable
 
-from fastops._dtypes import INT64, UINT8
+from fastops._dtypes import COMPLEX128, INT64, UINT8, UNSIGNED, DType
 from fastops._simd.flow import choose, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, constant, where
+from fastops._simd.lanes import Lanes, constant, shuffle, where
 from fastops._simd.memory import CACHE_LINE, Pointer
 
 Read = Callable[[Lanes, int], Lanes]  # from a position in the run and a width, those bytes
 
 SHORTEST_STREAMED = 8 * CACHE_LINE  # the partial lines at a run's ends go through the cache
 AHEAD = 2048  # bytes to prefetch
+
+
+def moved_as(itemsize: int) -> DType:
+    """The one dtype of this size that kernels are compiled for if they only copy."""
+    return COMPLEX128 if itemsize == 16 else UNSIGNED[itemsize.bit_length() - 1]
 
 
 def write_run(to: Pointer, count: Lanes, read: Read, streams: bool = False) -> None:
@@ -84,5 +89,26 @@ def row_mover(streams: bool) -> int:
                 write_run(to_corner + row * to_step, count, read, streams)
 
         choose(count >= CACHE_LINE, long_rows, lambda: _by_size(count, short_rows))
+
+    return compile_kernel(move).address
+
+
+@functools.cache
+def fill_mover(itemsize: int, streams: bool) -> int:
+    """Like a `mover`, for long contiguous rows that each repeat one element."""
+
+    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
+        to, origin, sizes = (Pointer.at(words, INT64) for words in (target, source, extents))
+        pattern = Pointer.on_stack(UINT8, 2 * CACHE_LINE)
+        for row in steps(0, sizes[0]):
+            element = Pointer.at(origin[0] + row * origin[1], UINT8).load_raw(itemsize)
+            pattern.store_raw(shuffle([*range(itemsize)] * (2 * CACHE_LINE // itemsize), element))
+            # The lines of an unaligned row start inside an element.
+            write_run(
+                Pointer.at(to[0] + row * to[1], UINT8),
+                sizes[1] * itemsize,
+                lambda at, width: (pattern + (at & itemsize - 1)).load_raw(width),
+                streams,
+            )
 
     return compile_kernel(move).address

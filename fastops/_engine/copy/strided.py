@@ -1,7 +1,6 @@
 """Copies between arrays of any strides."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 from numpy import ndarray
@@ -36,33 +35,18 @@ def copy_into(target: ndarray, source: ndarray) -> None:
         plan.run(target, source)
 
 
-def copied(source: ndarray) -> ndarray:
-    """A new array in C order and native byte order."""
-    if source.size < SMALL and source.dtype.isnative and not describing():
+def copied(source: ndarray, dtype: DType | None = None) -> ndarray:
+    """A new array in C order, of `dtype` or else of the source's in native byte order."""
+    dtype = native(source.dtype) if dtype is None else dtype
+    if source.size < SMALL and source.dtype == dtype and not describing():
         return source.copy()
-    result = grid.empty(source.shape, native(source.dtype))
+    result = grid.empty(source.shape, dtype)
     copy_into(result, source)
     return result
 
 
 def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder()
-
-
-def empty_in_order(shape: Shape, dtype: DType, order: Sequence[int]) -> ndarray:
-    """A dense result whose axes lie in memory in this order, outermost first."""
-    dense = grid.empty(tuple([shape[axis] for axis in order]), dtype)
-    return dense.transpose(sorted(range(len(shape)), key=order.__getitem__))
-
-
-def order_of(array: ndarray) -> list[int] | None:
-    """The order in which a copy keeps this array's layout, or None for C order."""
-    if array.flags.c_contiguous:
-        return None
-    strides = array.strides  # broadcast axes keep their places
-    moving = [axis for axis, step in enumerate(strides) if step and array.shape[axis] > 1]
-    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return [next(ranked) if axis in moving else axis for axis in range(array.ndim)]
 
 
 @functools.cache

@@ -25,9 +25,7 @@ Combine: TypeAlias = Callable[[Number, Number, Number], Number]
 
 ARRAY, VALUES, FIRST_INDEX = range(3)  # the operands, which are also the first arguments
 _MORE_INDICES, _SCALE = 3, 4  # an array of the other indices' addresses; a 0-d array
-_BATCH = (
-    256  # slices or elements that are found before any is moved, so that they can be prefetched
-)
+_BATCH = 256  # slices or elements that are found, and prefetched, before any is moved
 _UNROLL = 4
 
 
@@ -134,12 +132,8 @@ class _Tile:
         owned_from: Lanes,
         scale: Number,
     ) -> None:
-        self._recipe, self._header, self._owned_from, self._scale = (
-            recipe,
-            header,
-            owned_from,
-            scale,
-        )
+        self._recipe, self._header = recipe, header
+        self._owned_from, self._scale = owned_from, scale
         self._corners = [Pointer.at(*each) for each in zip(corners, recipe.dtypes, strict=True)]
         self._steps: list[tuple[Lanes, Lanes | int]] = list(pairs[: len(corners)])
         self._indexed: list[tuple[Lanes | int, Lanes]] = list(pairs[len(corners) :])

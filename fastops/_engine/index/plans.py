@@ -10,12 +10,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import axes
 from fastops._engine.axes import Axis
+from fastops._engine.copy.regions import even_share
+from fastops._engine.copy.runs import moved_as
 from fastops._engine.grid import Grid
 from fastops._engine.index import loops
 from fastops._engine.index.loops import ARRAY, FIRST_INDEX, VALUES, Combine, Header, Recipe, Row
@@ -182,9 +181,9 @@ def _tiling(walk: Walk, free: list[Axis], ordered: list[Axis], writes: bool) -> 
             widest = max(budget // rows if writes and whole_columns else budget, _CUT // itemsize)
         else:
             widest = max(budget // rows, _STRIP // itemsize) if whole_columns else budget
-        cols = _even_share(cols, widest, _LONG)
+        cols = even_share(cols, max(widest, _LONG), _LONG)
     if not writes or down.steps[ARRAY]:
-        rows = _even_share(rows, max(budget // cols, 1), 1)
+        rows = even_share(rows, max(budget // cols, 1), 1)
     tiles = [*map(_cut, ordered), _cut(down, rows, row=rows), _cut(across, cols, col=cols)]
     per_block = repeats * max(budget // (rows * cols), 1)
     return _Tiling(down, across, rows, cols, [*tiles, *map(_cut, free)], per_block)
@@ -244,16 +243,9 @@ def _prefetching(walk: Walk, tiling: _Tiling, kind: Row) -> tuple[int, int, int]
     return -(-_ELEMENTS_AHEAD // cols), 0, sweep
 
 
-def _even_share(extent: int, most: int, unit: int) -> int:
-    """The size of equal pieces of about `most`, in whole units."""
-    pieces = -(-extent // most)
-    return min(-(-extent // (pieces * unit)) * unit, extent)
-
-
 def _as_moved(dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
     """Elements that are only copied need a task for their size alone."""
     if dtypes[ARRAY] != dtypes[VALUES]:
         return dtypes
-    size = dtypes[ARRAY].itemsize
-    raw = dt.COMPLEX128 if size == 16 else np.dtype(f"u{size}")
+    raw = moved_as(dtypes[ARRAY].itemsize)
     return raw, raw, *dtypes[FIRST_INDEX:]

@@ -10,6 +10,7 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
 from fastops._engine import grid, operands
+from fastops._engine.copy.destination import allocate, checked_out, is_same_view, may_overlap
 from fastops._engine.copy.strided import copied, copy_into, native
 from fastops._engine.describing import describing
 from fastops._engine.index.sites import ASSIGN, Sites, Update
@@ -70,9 +71,9 @@ def gathered(sites: Sites, array: ndarray, out: Any, inputs: Sequence[Any]) -> A
     """The elements at the sites: in `out`, or in a new array of the inputs' type."""
     name, shape, dtype = sites.name, sites.pattern.shape, native(array.dtype)
     if out is None:
-        return operands.like_inputs(sites.read(array, _empty(name, shape, dtype)), inputs)
-    (target,) = operands.as_outs(name, out, shape, [dtype])
-    if target.dtype != dtype or _overlaps(target, array, *sites.indices):
+        return operands.like_inputs(sites.read(array, allocate(name, shape, dtype)), inputs)
+    target = checked_out(name, out, shape, dtype)
+    if target.dtype != dtype or may_overlap(target, array, *sites.indices):
         copy_into(target, sites.read(array, grid.empty(shape, dtype)))
     else:
         sites.check(array)
@@ -93,22 +94,22 @@ def scattered(
     """The array with its sites updated: in `out`, or in a new array of the inputs' type."""
     name, dtype = sites.name, native(array.dtype)
     if out is None:
-        result = _empty(name, array.shape, dtype)
+        result = allocate(name, array.shape, dtype)
         if not describing():
             _update_copy(sites, array, result, values, update, scale, include_self)
         return operands.like_inputs(result, inputs)
 
-    (target,) = operands.as_outs(name, out, array.shape, [dtype])
+    target = checked_out(name, out, array.shape, dtype)
     if describing():
         return out
     sites.check(array)
-    if _overlaps(target, values):
+    if may_overlap(target, values):
         values = copied(values)
-    if _overlaps(target, *sites.indices):
+    if may_overlap(target, *sites.indices):
         sites = Sites(name, sites.pattern, [copied(index) for index in sites.indices])
-    if _is_same_view(target, array):
+    if is_same_view(target, array):
         result = array = target
-    elif target.dtype == dtype and not _overlaps(target, array):
+    elif target.dtype == dtype and not may_overlap(target, array):
         result = target
     else:
         result = grid.empty(array.shape, dtype)
@@ -124,13 +125,13 @@ def _update_copy(
     """Make `result`, which is the array itself or apart from it, the updated array."""
     dtype = native(array.dtype)
     working = _working_dtype(dtype, update)
-    if working != dtype and _SPARSE * math.prod(sites.pattern.shape) >= array.size:
-        copy_into(wide := grid.empty(array.shape, working), array)
+    if working is not dtype and _SPARSE * math.prod(sites.pattern.shape) >= array.size:
+        wide = copied(array, working)
         _update(sites, wide, values, update, *settings)
         return copy_into(result, wide)
     if result is not array:
         copy_into(result, array)
-    if working == dtype:
+    if working is dtype:
         return _update(sites, result, values, update, *settings)
     # Only the sites of `wide` are ever set, or used.
     wide, moved = grid.empty(array.shape, working), grid.empty(sites.pattern.shape, working)
@@ -161,20 +162,3 @@ def _working_dtype(dtype: DType, update: Update) -> DType:
     if dtype.kind in "iu":
         return dt.INT64 if update is MEAN and dtype.itemsize < 8 else dtype
     return dt.FLOAT32 if dtype.itemsize == 2 and update not in _EXACT else dtype
-
-
-def _empty(name: str, shape: tuple[int, ...], dtype: DType) -> ndarray:
-    try:
-        return grid.empty(shape, dtype)
-    except ValueError:
-        raise ValueError(f"{name}: shape {shape} is too large for an array") from None
-    except MemoryError:
-        raise MemoryError(f"{name}: no memory for a result of shape {shape}") from None
-
-
-def _overlaps(target: ndarray, *others: ndarray) -> bool:
-    return any(np.may_share_memory(target, other) for other in others)
-
-
-def _is_same_view(a: ndarray, b: ndarray) -> bool:
-    return a is b or (a.dtype, a.strides, a.ctypes.data) == (b.dtype, b.strides, b.ctypes.data)

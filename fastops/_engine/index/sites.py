@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -26,6 +27,7 @@ from fastops._engine.index.plans import (
     split_scatter_grid,
     walk_of,
 )
+from fastops._engine.storage import address_of
 
 # Float sums depend on these, and on nothing about the machine's threads.
 _SMALLEST_PART = 32768  # values
@@ -51,6 +53,7 @@ class Update(NamedTuple):
 
 
 ASSIGN = Update(None)
+_LAYOUT = attrgetter("dtype", "shape", "strides")
 _UNUSED_SCALE = np.zeros((), dt.COMPLEX128)
 
 
@@ -61,10 +64,13 @@ class Sites:
     the user could see that.
     """
 
-    __slots__ = ("indices", "name", "pattern")
+    __slots__ = ("_first", "_more", "indices", "name", "pattern")
 
     def __init__(self, name: str, pattern: Pattern, indices: Sequence[ndarray]) -> None:
         self.name, self.pattern, self.indices = name, pattern, indices
+        # A task gets the first index, and the addresses of the others.
+        self._first = indices[0] if indices else None
+        self._more = np.array([*map(address_of, indices[1:])]) if len(indices) > 1 else None
 
     def check(self, array: ndarray) -> None:
         if all(index.size for index in self.indices):
@@ -78,9 +84,9 @@ class Sites:
             return values
         if not (array.size and values.size):
             self.check(array)
-        elif _reader(self.pattern, *self._layouts(array, values)).run(
-            array, values, *self._index_arguments()
-        ):
+            return values
+        gather = _reader(self.pattern, *map(_LAYOUT, (array, values, *self.indices)))
+        if gather.run(array, values, self._first, self._more):
             self._fail(array)
         return values
 
@@ -92,8 +98,8 @@ class Sites:
             return
         if not array.size or 0 in self.pattern.shape:
             return self.check(array)
-        count = threads.get_num_threads()
-        scatter, tables, merge = _writer(self.pattern, update, count, *self._layouts(array, values))
+        layouts = map(_LAYOUT, (array, values, *self.indices))
+        scatter, tables, merge = _writer(self.pattern, update, threads.get_num_threads(), *layouts)
         into, scale = array, _UNUSED_SCALE if scale is None else scale
         if merge:
             into = grid.empty(tables, native(array.dtype))
@@ -101,19 +107,10 @@ class Sites:
             if not update.neutral and into.dtype in dt.INEXACT:
                 np.negative(neutral, out=neutral)  # adding 0 would turn -0 into 0
             copy_into(into, neutral)
-        if scatter.run(into, values, *self._index_arguments(), scale):
+        if scatter.run(into, values, self._first, self._more, scale):
             self._fail(array)
         if merge:
             merge.run(array, into, None, None, scale)
-
-    def _layouts(self, array: ndarray, values: ndarray) -> list[Layout]:
-        return [(x.dtype, x.shape, x.strides) for x in (array, values, *self.indices)]
-
-    def _index_arguments(self) -> tuple[ndarray | None, ndarray | None]:
-        """The first index, and the addresses of the others."""
-        indices = self.indices
-        more = np.array([x.ctypes.data for x in indices[1:]], np.intp) if len(indices) > 1 else None
-        return indices[0] if indices else None, more
 
     def _fail(self, array: ndarray) -> NoReturn:
         self.check(array)

@@ -94,9 +94,21 @@ def _task(kind: _Kind) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def _grid(kind: _Kind, total: int, shape: tuple[int, int], strides: tuple[int, int]) -> grid.Grid:
-    rows, length = shape
-    plan = total, total // rows, length, *strides
+def _grid(
+    dtypes: tuple[DType, DType, DType],
+    right: bool,
+    has_sorter: bool,
+    total: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+) -> grid.Grid:
+    """A sequence of over two dims is contiguous."""
+    rows, length = math.prod(shape[:-1]), shape[-1]
+    kind = _Kind(*dtypes, right, rows > 1, has_sorter)
+    row_step, step = (0, *strides) if len(shape) == 1 else strides[-2:]
+    if len(shape) > 2:  # an axis of length 1 may have any stride
+        row_step = length * dtypes[0].itemsize
+    plan = total, total // rows, length, row_step, step
     return grid.Grid(_task(kind), -(-total // BLOCK), total * (1 + length.bit_length()), plan)
 
 
@@ -116,8 +128,7 @@ def insertion_points(
         sequence = contiguous(sequence, sequence.dtype)
     if sorter is not None:
         sorter = contiguous(sorter, dt.INT64)
-    rows = sequence.reshape(math.prod(sequence.shape[:-1]), sequence.shape[-1])
-    kind = _Kind(rows.dtype, compared, index, right, len(rows) > 1, sorter is not None)
-    task = _grid(kind, result.size, rows.shape, rows.strides)
-    task.run(rows, contiguous(values, compared), sorter, result)
+    dtypes, layout = (sequence.dtype, compared, index), (sequence.shape, sequence.strides)
+    task = _grid(dtypes, right, sorter is not None, result.size, *layout)
+    task.run(sequence, contiguous(values, compared), sorter, result)
     return result

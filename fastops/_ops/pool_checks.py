@@ -8,33 +8,24 @@ from fastops._engine.operands import MAX_ELEMENTS, as_int
 from fastops._engine.pool.forward import Pooling
 from fastops._engine.pool.summaries import Average, LargestAndWhere, Summary
 from fastops._engine.pool.windows import Axis
+from fastops._ops.sizes import is_listed, per_axis
 
 Ints: TypeAlias = tuple[int, ...]
 
 _LEAST = {"kernel_size": 1, "stride": 1, "padding": 0, "dilation": 1}
 
 
-def _is_listed(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
-
-
-def _ints(name: str, argument: str, value: Any) -> Ints:
-    if type(value) is int:
-        return (value,)
-    return tuple([as_int(name, argument, x) for x in (value if _is_listed(value) else [value])])
-
-
 def window(
     name: str, kernel_size: Any, stride: Any, padding: Any, dilation: Any
 ) -> tuple[Ints, ...]:
     """The four settings as plain integers, which are safe as a cache's key."""
-    kernel = _ints(name, "kernel_size", kernel_size)
-    strides = kernel if stride is None else _ints(name, "stride", stride) or kernel
-    return kernel, strides, _ints(name, "padding", padding), _ints(name, "dilation", dilation)
+    kernel = per_axis(name, "kernel_size", kernel_size)
+    strides = kernel if stride is None else per_axis(name, "stride", stride) or kernel
+    return kernel, strides, per_axis(name, "padding", padding), per_axis(name, "dilation", dilation)
 
 
 def output_sizes(name: str, rank: int, value: Any) -> tuple[int | None, ...]:
-    if not _is_listed(value):
+    if not is_listed(value):
         return (as_int(name, "output_size", value),) * rank
     if len(value) != rank:
         raise ValueError(f"{name}: output_size must be one integer or {rank}, got {value}")

@@ -1,0 +1,79 @@
+"""Turning a number that the user gives into an element of an array."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastops import _dtypes as dt
+from fastops._dtypes import DType
+from fastops._engine.describing import is_placeholder, needs_data, placeholder
+from fastops._engine.operands import as_operand
+from fastops._ops.casting import converter
+
+_NUMBERS = frozenset({bool, int, float, complex})
+_INTEGER_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dt.INTEGER}
+_FITS_EVERY_FLOAT = dt.largest(dt.FLOAT16)
+_ALWAYS_NORMAL = 2.0**-14
+
+
+def number(name: str, label: str, value: Any) -> Any:
+    """A number or a 0-d array as a Python number."""
+    if type(value) in _NUMBERS or type(value := as_operand(name, value)) in _NUMBERS:
+        return value
+    if value.ndim:
+        raise ValueError(f"{name}: {label} must be a number or 0-d, got shape {value.shape}")
+    if is_placeholder(value):
+        needs_data(name)
+    return value.astype(dt.canonical(name, value.dtype)).item()
+
+
+def fitted(name: str, label: str, value: Any, dtype: DType) -> Any:
+    """A Python number for an element of `dtype`, by torch's rule.
+
+    Floats truncate and an unsigned dtype wraps negative integers, but nothing may overflow.
+    """
+    kind = dtype.kind
+    if kind == "b":
+        return bool(value)
+    if kind in "iu":
+        low, high = _INTEGER_RANGES[dtype]
+        if not value.imag and (low or -high * (type(value) is int)) <= value.real <= high:
+            return int(value.real) if low else int(value.real) & high
+    elif _is_long(value) and _fits_float(value, dtype):
+        return value
+    elif kind == "c":
+        if _fits_float(value.real, dtype) and _fits_float(value.imag, dtype):
+            return complex(value)
+    elif not value.imag and _fits_float(value.real, dtype):
+        return float(value.real)
+    is_vast = type(value) is int and value.bit_length() > 128  # `str` refuses the longest
+    shown = f" of {value.bit_length()} bits" if is_vast else f"={value}"
+    raise ValueError(f"{name}: {label}{shown} does not fit {dtype}")
+
+
+def _is_long(value: Any) -> bool:
+    """Whether this is an int64 that float64 might round, before the element's dtype does again."""
+    return type(value) is int and 2**53 < abs(value) < 2**63
+
+
+def _fits_float(value: float, dtype: DType) -> bool:
+    size = abs(value)
+    return not _FITS_EVERY_FLOAT < size < math.inf or size <= dt.largest(dt.real_dtype(dtype))
+
+
+def as_element(name: str, label: str, value: Any, dtype: DType) -> ndarray:
+    """A number or a 0-d array, `fitted` to a native dtype and rounded once, as a 0-d array."""
+    if type(value) not in _NUMBERS:
+        if is_placeholder(value) and not value.ndim:
+            return placeholder((), dtype)
+        value = number(name, label, value)
+    value = fitted(name, label, value, dtype)
+    if dtype.kind in "biu":
+        return np.array(value, dtype)
+    is_tiny = 0 < abs(value.real) < _ALWAYS_NORMAL or 0 < abs(value.imag) < _ALWAYS_NORMAL
+    # NumPy would report an underflow, and round twice to bfloat16 or from a long integer.
+    if is_tiny or dtype.kind == "V" or type(value) is int:
+        return converter(name, dtype).run(np.array(value))
+    return np.array(value, dtype)
