@@ -106,6 +106,14 @@ def test_images_resize_as_in_torch_in_both_memory_orders(filter, dtype):
         assert x.shape[1] == 1 or np.moveaxis(interleaved, 1, -1).flags.c_contiguous
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 7])
+def test_packed_bytes_shrink_without_reading_past_an_odd_row(channels):
+    x, filter = channels_last(pixels(1, channels, 19, 131)), {"mode": "bicubic", "antialias": True}
+    want = torchs("interpolate", x, (19, 23), **filter)
+    for image in fenced(x):
+        assert_same_bits(fo.interpolate(image, (19, 23), **filter), want)
+
+
 @pytest.mark.parametrize(
     ("shape", "size", "mode"),
     [

@@ -6,6 +6,7 @@ Short filters can also take two axes at once. All kernels add the same terms in 
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from fastops._dtypes import DType
 from fastops._engine.resample.vectors import Square, add_product, read, widest
 from fastops._simd.flow import Variable, repeat_while, steps
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_least, at_most, clamp, constant
+from fastops._simd.lanes import Lanes, at_least, at_most, clamp, constant, shuffle
 from fastops._simd.memory import Pointer
 
 MOST_UNROLLED_TAPS = 4
@@ -56,6 +57,7 @@ class Form(NamedTuple):
     target: DType
     taps: int  # 0 if there are too many to unroll
     picks: bool  # the one tap has no weight
+    paired_channels: int = 0  # of uint8 pixels whose taps are `Taps.paired`
 
     @property
     def compute(self) -> DType:
@@ -65,8 +67,27 @@ class Form(NamedTuple):
 
 
 def columns_taken(form: Form) -> int:
-    """How many enter the ring at once. Bytes are transposed four to a lane."""
-    return widest(form.compute) * (4 if form.source == dt.UINT8 else 1)
+    """How many enter the ring at once. Bytes are transposed four to a lane, which is two pairs."""
+    side = widest(form.compute)
+    if form.paired_channels:
+        return 2 * side - 2 * side % math.lcm(form.paired_channels, 2)
+    return side * (4 if form.source == dt.UINT8 else 1)
+
+
+def _in_pairs(row: Lanes, channels: int) -> Lanes:
+    """Pixels reordered so that bytes 0 and 2 of every four are a pair, as are 1 and 3."""
+    order = []
+    for byte in range(row.width):
+        pixels, channel = divmod(byte // 4 * 2 + byte % 2, channels)
+        order.append((2 * pixels + byte // 2 % 2) * channels + channel)
+    return shuffle([min(at, row.width - 1) for at in order], row)
+
+
+def _add_pairs(total: Lanes | None, values: Lanes, weights: Lanes) -> Lanes:
+    """Each two adjacent products of int16, added: one instruction on x86."""
+    products = values.to(dt.INT32) * weights.to(dt.INT32)
+    sums = products[0::2] + products[1::2]
+    return sums if total is None else total + sums
 
 
 class _Job:
@@ -94,6 +115,9 @@ class _Job:
         offset = Pointer.at(self.plan.offsets, dt.INT64)[entry]
         if self.form.picks:
             return offset, None
+        if self.form.paired_channels:
+            both = (Pointer.at(self.plan.weights, dt.INT16) + 2 * entry).load(2)
+            return offset, shuffle([0, 1] * width, both)
         stored = dt.INT16 if self.is_fixed_point else self.form.compute
         weight = Pointer.at(self.plan.weights, stored)[entry]
         return offset, weight.spread(width).to(self.form.compute)
@@ -103,9 +127,11 @@ class _Job:
         if self.form.picks:
             return [values for values, _ in terms(0)]
 
+        accumulate = _add_pairs if self.form.paired_channels else add_product
+
         def add(totals: Sequence[Any], tap: Lanes | int) -> tuple[Lanes, ...]:
             return tuple(
-                add_product(total, values.to(weight.dtype), weight)
+                accumulate(total, values.to(weight.dtype), weight)
                 for total, (values, weight) in zip(totals, terms(tap), strict=False)
             )
 
@@ -186,24 +212,27 @@ def _across_lines(form: Form, this_pass: Lanes, buffers: Lanes, _: Lanes) -> Non
     arriving, leaving = Square(form.compute, side), Square(form.compute, side)
     end, together = spans[2 * plan.stop - 1], 1 if form.taps else min(_TOGETHER, side)
 
-    packed = columns_taken(form) // side
+    taken, channels = columns_taken(form), form.paired_channels
+    packed = 4 if form.source == dt.UINT8 else 1  # elements in a lane
+    each = 2 if channels else 1  # elements in a column
+    reach = at_most(each * end, plan.source_step // form.source.itemsize)
 
     def take_in(top: Lanes, lines: Lanes, column: Lanes) -> None:
         for line in steps(0, lines):
-            start = job.source(top + line) + column
+            start = job.source(top + line) + each * column
             start.plus_bytes(_AHEAD).prefetch()
-            loaded = start.load_some(end - column, packed * side)
+            loaded = start.load_some(reach - each * column, packed * side)
+            loaded = _in_pairs(loaded, channels) if channels else loaded
             arriving[line] = loaded if packed > 1 else loaded.to(form.compute)
-        for k, values in enumerate(arriving.columns()):
-            for part in range(packed):
-                slot = (column + (packed * k + part)) & plan.ring_mask
-                ring[slot * side] = values >> 8 * part if part else values
+        lanes, parts = arriving.columns(), packed // each
+        for k in range(taken):
+            values = lanes[k // parts] >> 8 * (k % parts) if k % parts else lanes[k // parts]
+            ring[((column + k) & plan.ring_mask) * side] = values & 0xFF00FF if channels else values
 
     def terms(outputs: list[Lanes], tap: Any) -> list[tuple[Lanes, Lanes]]:
+        slots = Pointer(ring.ir, dt.INT16) if channels else ring
         taps = [job.tap(output, tap, side) for output in outputs]
-        loaded = [(ring.plus_bytes(offset).load(side), weight) for offset, weight in taps]
-        # Masked only now, so that LLVM sees bytes and multiplies 16-bit numbers.
-        return [(x & 255, weight) for x, weight in loaded] if packed > 1 else loaded
+        return [(slots.plus_bytes(offset).load(each * side), weight) for offset, weight in taps]
 
     for top in steps(0, job.lines, side):
         lines, ready = at_most(job.lines - top, side), Variable(constant(0, dt.INT64))
@@ -213,7 +242,7 @@ def _across_lines(form: Form, this_pass: Lanes, buffers: Lanes, _: Lanes) -> Non
             needed = spans[2 * (first + count) - 1]
             with repeat_while(lambda: ready.value < needed):  # noqa: B023
                 take_in(top, lines, ready.value)
-                ready.value += packed * side
+                ready.value += taken
             for at in steps(0, count, together):
                 outputs = [
                     first + at,

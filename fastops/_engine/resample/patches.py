@@ -15,6 +15,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.conv.window import Axis
+from fastops._engine.copy.runs import moved_as
 from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
 from fastops._engine.resample.vectors import read, widest
@@ -203,8 +204,7 @@ def _grid(adds: bool, dtype: DType, planes: int, high: Axis, wide: Axis) -> grid
 def cut(image: ndarray, columns: ndarray, high: Axis, wide: Axis) -> None:
     """Fill contiguous `columns` with the windows of the image's last two axes."""
     if columns.size and not describing():
-        size, planes = columns.itemsize, image.size // (high.inputs * wide.inputs)
-        moved = dt.COMPLEX128 if size == 16 else np.dtype(f"u{size}")
+        moved, planes = moved_as(columns.itemsize), image.size // (high.inputs * wide.inputs)
         _grid(False, moved, planes, high, wide).run(contiguous(image, columns.dtype), columns)
 
 

@@ -74,6 +74,11 @@ def _task() -> int:
     return compile_kernel(_run_block).address
 
 
+def _unrolled(taps: Taps) -> int:
+    count = taps.indices.shape[1]
+    return count if count <= passes.MOST_UNROLLED_TAPS else 0
+
+
 class _Axis:
     """The tables that resize `axis` of a plane of this shape. 0 `planes` bars transposing."""
 
@@ -93,6 +98,9 @@ class _Axis:
         )
         if self.transposes:
             self.nanoseconds += 0.2 * lines * self.inner * (self.inputs + self.outputs)
+            if form.source == dt.UINT8 and not form.picks:
+                taps = taps.paired()
+                self.form = form = form._replace(taps=_unrolled(taps), paired_channels=self.inner)
             taps = taps.interleaved(self.inner)
             stops = np.concatenate([taps.spans[side:, 1], taps.spans[-1:, 1]])
             in_use = int((stops - taps.spans[: len(stops), 0]).max()) + passes.columns_taken(form)
@@ -104,7 +112,7 @@ class _Axis:
             slots = self.ring_bytes = 0
         self.tables = [np.ascontiguousarray(x) for x in (offsets, taps.weights, taps.spans)]
         addresses = (table.ctypes.data for table in self.tables)
-        self._table_words = self.taps, *addresses, taps.fraction_bits, slots - 1
+        self._table_words = taps.indices.shape[1], *addresses, taps.fraction_bits, slots - 1
         self.source_step = self.inputs * self.inner * form.source.itemsize
         self.target_step = self.outputs * self.inner * form.target.itemsize
 
@@ -190,8 +198,7 @@ class _Problem(NamedTuple):
     picks: bool
 
     def form(self, axis: int, source: DType, target: DType) -> Form:
-        count = self.taps[axis].indices.shape[1]
-        return Form(source, target, count if count <= passes.MOST_UNROLLED_TAPS else 0, self.picks)
+        return Form(source, target, _unrolled(self.taps[axis]), self.picks)
 
     @property
     def plane_bytes(self) -> tuple[int, int]:
@@ -315,10 +322,8 @@ def resize(input: ndarray, scalings: tuple[Scaling, ...], filter: Filter, dtype:
     channels_last = channels > 1 and 0 < abs(input.strides[1]) < abs(input.strides[-1])
     channels_last = channels_last and not input.flags.c_contiguous
     if channels_last:
-        input, result = (
-            input.transpose(_TO_LAST[rank]),
-            grid.empty((batch, *sizes, channels), dtype),
-        )
+        input = input.transpose(_TO_LAST[rank])
+        result = grid.empty((batch, *sizes, channels), dtype)
     else:
         result = grid.empty((batch, channels, *sizes), dtype)
     if batch and not describing():

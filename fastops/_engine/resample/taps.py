@@ -48,6 +48,16 @@ class Taps(NamedTuple):
         weights, spans = (x.repeat(channels, 0) for x in (self.weights, self.spans * channels))
         return Taps(indices.reshape(weights.shape), weights, spans, self.fraction_bits)
 
+    def paired(self) -> Taps:
+        """Fixed-point taps on inputs 2i and 2i + 1 as one on pair i, with two weights an int32."""
+        spans = (self.spans + np.array([0, 1])) // 2
+        first, outputs = spans[:, :1], np.arange(len(spans))[:, None]
+        count = int((spans[:, 1:] - first).max())
+        weights = np.zeros((len(spans), 2 * count), np.int16)
+        np.add.at(weights, (outputs, self.indices - 2 * first), self.weights)
+        indices = np.minimum(first + np.arange(count), spans[:, 1:] - 1)
+        return Taps(indices, weights.view(np.int32), spans, self.fraction_bits)
+
 
 def changes_nothing(scaling: Scaling, filter: Filter, dtype: DType) -> bool:
     """Where the size stays, only some of torch's filters heed a factor other than 1."""
