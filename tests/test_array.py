@@ -135,6 +135,7 @@ def test_keywords(kernel_runs):
     compare(np.add, x, x, dtype="i4")
     compare(np.add, x, x, dtype="i4", casting="unsafe")
     compare(np.add, x, x.astype("f8"), casting="no")
+    compare(np.add, x, 1, casting="equiv")
     compare(np.add, x, 1, out=np.zeros(SIZE, "i4"))
     compare(np.add, x, 1, out=np.zeros((2, SIZE), "f4"))
     compare(np.add, x, x[1:])

@@ -22,6 +22,8 @@ from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
 from fastops._promotion import Typing
 
 _KEYWORDS = frozenset({"out", "dtype", "casting"})
+# Not "equiv", with which a Python number crashes NumPy's `resolve_dtypes`.
+_CASTINGS = frozenset({"no", "safe", "same_kind", "unsafe"})
 _WEAK = (int, float, complex)
 _GIVE_ERRORS = 46  # PyUFunc_GiveFloatingpointErrors's slot
 
@@ -61,6 +63,8 @@ def _resolve(
     ufunc: np.ufunc, route: Route, given: tuple[Any, ...], out: Any, dtype: Any, casting: Any
 ) -> _Loop | None:
     """The loop that NumPy would pick, unless we lack it or a cast around it could warn."""
+    if casting not in _CASTINGS:
+        return None
     dtypes = loop_dtypes(ufunc, given, out, dtype, casting)
     takes = route.takes - {dt.bfloat16}  # whose loops are ml_dtypes', not NumPy's
     if any(x not in takes for x in dtypes[:-1]) or (out is not None and out != dtypes[-1]):
