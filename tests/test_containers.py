@@ -85,6 +85,14 @@ def test_xarray_broadcasts_by_name_and_stays_lazy():
     assert isinstance(fo.gelu(xr.DataArray(never_loaded())).data, da.Array)
 
 
+def test_pandas_with_operands_that_have_no_labels():
+    series, mixed = pd.Series([-1.0, 2.0]), pd.DataFrame({"a": [1, 2], "b": [0.5, 1.5]})
+    assert fo.prelu(series, np.float64(0.25)).tolist() == [-0.25, 2]
+    for labelled, shape in ((series, (3, 2)), (mixed, (3,)), (mixed, (4, 2, 2))):
+        with pytest.raises(ValueError, match=r"add: .*shape"):
+            fo.add(labelled, np.ones(shape))
+
+
 def test_other_ops_on_labelled_objects_give_plain_arrays():
     for labelled in (pd.DataFrame(X[0]), xr.DataArray(X[0])):
         assert_close(fo.softmax(labelled, 1), fo.softmax(X[0], 1))

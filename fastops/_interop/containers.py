@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops._engine.operands import container_library
+from fastops._engine.operands import broadcast, container_library
 from fastops._ops import fronts
 from fastops._ops.define import PointwiseOp
 from fastops._registry import OPS
@@ -36,7 +36,7 @@ def _call(name: str, arguments: dict[str, Any]) -> Any:
     # Lists and tuples are arrays to a pointwise op, but dims and shapes to the others.
     array_types = (np.ndarray, list, tuple) if is_pointwise else np.ndarray
     keys = [k for k, x in arguments.items() if container_library(x) or isinstance(x, array_types)]
-    if name == "prelu" and not container_library(arguments["weight"]):
+    if name == "prelu" and "weight" in keys and not container_library(arguments["weight"]):
         keys.remove("weight")  # which goes by channel, and does not broadcast
     operands = [arguments[key] for key in keys]
     op = functools.partial(
@@ -96,7 +96,9 @@ def _on_pandas(name: str, op: Callable[..., Any], operands: list[Any]) -> Any:
                 x = x.reindex(labels) if x.ndim == 1 else x.reindex(labels, axis=axis)
         return x
 
-    operands = [aligned(x) for x in operands]
+    operands, shape = [aligned(x) for x in operands], tuple(map(len, axes))
+    if (widened := broadcast(name, [np.shape(x) for x in operands])) != shape:
+        raise ValueError(f"{name}: the result has shape {widened}, but the labels have {shape}")
     if not frames:
         return pd.Series(op(*(_values(name, x) for x in operands)), last, name=label, copy=False)
     if all(len(set(x.dtypes)) <= 1 for x in operands if isinstance(x, pd.DataFrame)):
@@ -106,7 +108,7 @@ def _on_pandas(name: str, op: Callable[..., Any], operands: list[Any]) -> Any:
         if isinstance(x, pd.DataFrame):
             return _values(name, x.iloc[:, position])
         x = _values(name, x)
-        return np.broadcast_to(x, tuple(map(len, axes)))[:, position] if np.ndim(x) else x
+        return np.broadcast_to(x, shape)[:, position] if np.ndim(x) else x
 
     # Each column keeps to its own dtype.
     columns = {at: op(*(column(x, at) for x in operands)) for at in range(len(last))}
