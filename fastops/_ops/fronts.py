@@ -20,7 +20,7 @@ from fastops._engine.operands import ContainerFound
 NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 # Where `input` is a number, torch calls it `self` in these. Signatures leave that spelling out.
 _TAKE_SELF = frozenset(
-    "pow remainder xlogy special.xlog1py special.zeta where bucketize searchsorted "
+    "pow remainder xlogy special.xlog1py special.zeta where searchsorted "
     "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift".split()
 )
 _ALIASES = {**NUMPY_KEYWORDS, "self": "input"}

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import Kind
+from fastops._engine.operands import as_int
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
 from fastops._promotion import REAL_TO_FLOAT, Typing
 from fastops._simd import zeta as simd
@@ -60,8 +61,7 @@ def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
     half-integer, where the error is relative to n! 2**(n + 1). Unlike in torch, orders above 170
     do not overflow unless the result does.
     """
-    if not isinstance(n, int | np.integer) or isinstance(n, bool):
-        raise TypeError(f"polygamma: n must be an integer, got {n!r}")
+    n = as_int("polygamma", "n", n)
     if not 0 <= n <= _HIGHEST_ORDER:
         raise ValueError(f"polygamma: n must be between 0 and 2**53, got {n}")
     return _LOW_ORDERS.get(n, _higher_order).run(n, input, out=out)
