@@ -1,5 +1,7 @@
 """Sample calls of every op, for the tests that run over the whole catalogue."""
 
+import functools
+
 import numpy as np
 import test_copies
 import test_creation
@@ -45,7 +47,7 @@ for _tests in (
 ):
     OWN |= _tests.SAMPLES
 
-NAMES = [name for name in ROWS if name in OPS and OPS[name].alias_of is None]
+NAMES = [name for name in ROWS if OPS[name].alias_of is None]
 _POINTWISE = set(pointwise_names())
 _SECOND_COMES_FIRST = {"where", "embedding_bag"}  # of op_db's arguments
 
@@ -61,6 +63,7 @@ def _from_op_db(name, entry):
         yield values, to_numpy(sample.kwargs)
 
 
+@functools.cache
 def calls_of(name):
     """(arguments, keywords) pairs. A few of op_db's are calls that the op refuses."""
     calls = list(OWN.get(name, ()))
