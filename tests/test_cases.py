@@ -70,6 +70,10 @@ ANSWERS = {
     "broadcast both ways": (lambda: fo.sub(np.arange(37.0)[None], np.arange(3.0)[:, None]), np.arange(37.0) - np.arange(3.0)[:, None], 0),
     "negative strides": (lambda: fo.mul(np.arange(222.0).reshape(3, 37, 2)[::-1, ::-1, 1], 0.5), np.arange(221, 0, -2).reshape(3, 37) / 2, 0),
     "seven dimensions": (lambda: fo.add(np.arange(192.0).reshape(*[2] * 6, 3), 1), np.arange(1.0, 193).reshape(*[2] * 6, 3), 0),
+    "broadcast both ways in float32": (lambda: fo.sub(np.arange(37, dtype="f4")[None], np.arange(3, dtype="f4")[:, None]), np.arange(37, dtype="f4") - np.arange(3, dtype="f4")[:, None], 0),
+    "seven dimensions in float32": (lambda: fo.add(np.arange(192, dtype="f4").reshape(*[2] * 6, 3), 1), np.arange(1, 193, dtype="f4").reshape(*[2] * 6, 3), 0),
+    "amax with a NaN in each lane": (lambda: fo.amax(np.where(np.eye(67, dtype=bool), f32(nan), f32(*range(67))), 1), f32(nan), 0),
+    "quantile next to infinity": (lambda: fo.quantile(np.array([8, inf, 1, 3, inf]), np.array([0.25, 0.5, 0.625])), np.array([3, 8, inf]), 0),
     "bools that are not 0 or 1": (lambda: fo.logical_and(u8(2, 0, 128, 1, 6).view(bool), u8(4, 8, 1, 0, 255).view(bool)).view("u1"), u8(1, 0, 1, 0, 1), 0),
 }  # fmt: skip
 
