@@ -71,6 +71,16 @@ def test_sizes_around_the_thresholds_for_threads_recycling_and_streaming():
         assert np.array_equal(fo.neg(x, out=out), -x)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "c16"])
+def test_an_operand_that_is_constant_along_long_rows(dtype):
+    for rows, cols in [(1, 64), (70, 64), (33, 65), (5, 777), (3, 4097), (300, 2050)]:
+        x, column, row = (random(dtype, *shape) for shape in [(rows, cols), (rows, 1), (cols,)])
+        for a, b in [(x, column), (column, row), (column[::-1], x[:, ::-1]), (x, column[0])]:
+            assert_same_bits(fo.sub(a, b), a - b)
+        out = np.empty_like(x)
+        assert_same_bits(fo.sub(np.asfortranarray(x), column, out=out), x - column)
+
+
 def test_result_keeps_the_memory_order_of_its_inputs():
     x = random("f4", 4, 5, 6).transpose(2, 0, 1)
     assert fo.exp(x).strides == fo.add(np.ones(5, "f4"), x).strides == x.strides

@@ -38,6 +38,7 @@ JOB = struct(
     tiles_per_block=np.intp,
     staged=np.intp,  # a bit for each operand that passes through scratch memory
     by_row=np.intp,  # whether the loop runs once for each row of a tile
+    repeated=np.intp,  # a bit for each staged input that is constant along a row
     streams=np.intp,  # whether the output is written past the cache
     # Axes run from the innermost outwards.
     rank=np.intp,

@@ -21,7 +21,6 @@ from fastops._simd.lanes import Lanes, any_lane, constant
 from fastops._simd.memory import Pointer, finish_streaming
 
 REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
-_MAX_WIDTH = 64
 _MAX_FLAGS = 5
 _PREFETCH_BYTES = 1024  # the hardware's own prefetcher stops at each page and fills only L2
 _NS_PER_INSTRUCTION = 0.1
@@ -79,7 +78,7 @@ def make_plan(
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
     registers = registers if target.has_fma() else REGISTERS_PER_TRIP  # emulating it needs the rest
     registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else registers
-    width = min(registers * target.register_bytes() // widest, _MAX_WIDTH)
+    width = min(registers * target.register_bytes() // widest, tiles.WIDEST_VECTOR)
     loaded = tuple(x._replace(stored=INT64) if x == ADDRESS else x for x in inputs)
     kernel = compile_kernel(
         functools.partial(_loop, formula, loaded, result, stored, others, width)
@@ -112,7 +111,8 @@ def _loop(
     start: Lanes,
     stop: Lanes,
 ) -> Lanes:
-    """`addresses` holds those of the operands, then whether to stream the first.
+    """`addresses` holds those of the operands, then a word with a bit for each. The output's bit
+    says to stream it, and an input's that its first vector repeats throughout.
 
     The last, partial vector runs the same instructions as the others, so it has their bits.
     """
@@ -121,18 +121,21 @@ def _loop(
     pointers = [Pointer.at(words[1 + index], x.stored) for index, x in enumerate(inputs)]
     uniforms = [p.load() if x.uniform else None for p, x in zip(pointers, inputs, strict=True)]
     further = [Pointer.at(words[index], x) for index, x in enumerate(others, 1 + len(inputs))]
-    streams = words[1 + len(inputs) + len(others)] != 0
+    modes = words[1 + len(inputs) + len(others)]
+    streams = (modes & 1) != 0
+    index_masks = [(modes >> operand & 1) - 1 for operand in range(1, 1 + len(inputs))]
     seen = [Variable(constant(False, BOOL, width)) for _ in range(_MAX_FLAGS)]
 
     for index in steps(start, stop, width):
         left = stop - index
+        sources = [p + (index & mask) for p, mask in zip(pointers, index_masks, strict=True)]
         values = [
-            (pointer + index).load_some(left, width) if uniform is None else uniform
-            for pointer, uniform in zip(pointers, uniforms, strict=True)
+            source.load_some(left, width) if uniform is None else uniform
+            for source, uniform in zip(sources, uniforms, strict=True)
         ]
-        for pointer, x in zip(pointers, inputs, strict=True):
+        for source, x in zip(sources, inputs, strict=True):
             if not x.uniform:
-                (pointer + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)
+                source.plus_bytes(_PREFETCH_BYTES).prefetch(width)
         with trace.costing_only():
             value = apply(formula, inputs, values)
         if isinstance(value, Flagged):

@@ -1,7 +1,8 @@
 """Native code that cuts a pointwise job into tiles and runs them.
 
 The loops read and write contiguous memory only. An operand that is not contiguous over a tile is
-staged: moved through scratch memory that stays in the cache.
+staged: moved through scratch memory that stays in the cache. Of a row that is one repeated element,
+only a vector's worth is staged.
 """
 
 from typing import Any
@@ -12,7 +13,8 @@ from fastops._engine.views import stage
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, on_stack, words_at
 
-SHORT_ROW = 64  # elements; below this, rows are packed together so that vectors are full
+WIDEST_VECTOR = 64  # elements
+SHORT_ROW = WIDEST_VECTOR  # below this, rows are packed together so that vectors are full
 SCRATCH_BYTES = 32768
 STAGED_TILE = 2048  # elements
 CROSSED_ROWS = 32  # of a tile, when an operand runs across the others
@@ -64,7 +66,7 @@ def plan_tiles(job: Any, block_elements: int) -> None:
     crossed = _pick_row_axis(job)
     cols, rows = job.extents[0], job.extents[1]
     job.by_row = cols >= SHORT_ROW
-    job.staged = staged_bytes = 0
+    job.staged = job.repeated = staged_bytes = 0
     for operand in range(job.count):
         itemsize = job.plan.itemsizes[operand]
         direct = cols == 1 or job.steps[0, operand] == itemsize
@@ -73,6 +75,8 @@ def plan_tiles(job: Any, block_elements: int) -> None:
         if not direct and not job.plan.uniform >> operand & 1:
             job.staged |= 1 << operand
             staged_bytes += itemsize
+            if job.by_row and not job.steps[0, operand] and not job.plan.written >> operand & 1:
+                job.repeated |= 1 << operand
 
     capacity = max(block_elements // _LINE, 1) * _LINE
     if job.staged:
@@ -135,10 +139,10 @@ def _run_loop(job: Any, pointers: int, count: int) -> int:
     itemsize = job.plan.itemsizes[0]
     words = words_at(pointers)
     head = (-words[0] & _LINE - 1) // itemsize if count >= WORTH_ALIGNING else 0
-    words[job.count] = False
+    words[job.count] = job.repeated
     status = call(job.plan.loop, pointers, 0, head) if head else 0
     aligned = count >= WORTH_ALIGNING and not (words[0] + head * itemsize) & _LINE - 1
-    words[job.count] = job.streams and aligned
+    words[job.count] |= job.streams and aligned
     return status | call(job.plan.loop, pointers, head, count)
 
 
@@ -162,11 +166,12 @@ def run_block(address: int, block: int, seat: int) -> int:
             elif job.staged >> operand & 1:
                 itemsize = job.plan.itemsizes[operand]
                 pointers[operand] = buffers[operand] = free
-                row_steps[operand] = cols * itemsize
+                staged_cols = WIDEST_VECTOR if job.repeated >> operand & 1 else cols
+                row_steps[operand] = staged_cols * itemsize
                 # A broadcast input often has the same tile as last time.
                 is_there = same_extents and in_scratch[operand] == corners[operand]
                 if not (is_there or job.plan.written >> operand & 1):
-                    _move(job, operand, corners[operand], free, rows, cols)
+                    _move(job, operand, corners[operand], free, rows, staged_cols)
                     in_scratch[operand] = corners[operand]
                 free += _ceil_div(job.rows * job.cols, _LINE) * _LINE * itemsize
         last_rows, last_cols = rows, cols
