@@ -186,6 +186,8 @@ def test_the_native_form_without_training():
         (ValueError, {"input": np.ones(4, np.float32)}),
         (TypeError, {"input": np.ones((3, 4), np.int32)}),
         (ValueError, {"eps": 0}),
+        (ValueError, {"eps": 10**400}),
+        (ValueError, {"momentum": -(10**400)}),
         (TypeError, {"momentum": None}),
     ],
 )

@@ -215,6 +215,7 @@ X, T = np.zeros((3, 4), np.float32), np.zeros(3, np.int64)
     [
         (ValueError, "mse_loss", (X, X), {"reduction": "max"}),
         (ValueError, "mse_loss", (X, X.T), {}),
+        (TypeError, "mse_loss", (X, X, X), {}),
         (ValueError, "mse_loss", (X, X), {"weight": X[0]}),
         (TypeError, "mse_loss", (T, T), {}),
         (TypeError, "l1_loss", (T, T), {}),
@@ -230,6 +231,7 @@ X, T = np.zeros((3, 4), np.float32), np.zeros(3, np.int64)
         (ValueError, "nll_loss", (X, T, X[0, :3]), {}),
         (ValueError, "nll_loss", (1.0, 0), {}),
         (ValueError, "nll_loss", (X, T), {"ignore_index": 2**63}),
+        (ValueError, "multi_margin_loss", (X, T), {"margin": 10**400}),
         (ValueError, "cross_entropy", (X, T), {"label_smoothing": 1.5}),
         (ValueError, "cross_entropy", (X, X), {"ignore_index": 0}),
         (TypeError, "cross_entropy", (X, X.astype(int)), {}),

@@ -93,6 +93,24 @@ def test_element_sizes_through_scratch_memory(dtype):
             assert_close(fo.sum(view, dim), torchs_answer(ROWS["sum"], [view, dim], {}), floor=1e3)
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "shape"),
+    [
+        ("sum", "f4", (2500, 5, 3)),
+        ("sum", "u1", (2, 100, 40, 9)),
+        ("nanmean", "f2", (1100, 2, 15)),
+        ("var_mean", "c16", (1100, 8, 4)),
+        ("max", "f4", (40, 128, 8)),
+        ("logsumexp", "f8", (1100, 5, 6)),
+    ],
+)
+def test_a_few_interleaved_outputs(name, dtype, shape):
+    x = random(dtype, *shape)
+    for view in (x, x[::-1], x[..., 1:, :], x[..., 1:]):
+        want = torchs_answer(ROWS[name], [view, -2], {})
+        assert_close(ROWS[name].ours(view, -2), want, floor=10)
+
+
 @each_op
 def test_special_values_in_each_lane(name):
     for special in (nan, inf, -inf):
@@ -132,6 +150,21 @@ def test_out_array_and_numpys_keywords(name):
         op(x, 2)
     with pytest.raises(TypeError, match=name):
         op(x.astype(object), 0)
+
+
+def test_a_call_never_takes_the_plan_of_another():
+    """Plans are found by the addresses of dtypes and dims, which new objects here could reuse."""
+    x = np.arange(24, dtype="f4").reshape(2, 3, 4)
+    for dtype, dims, keepdim in itertools.product((">f4", "f4"), ([0, 1], [1, 2]), (False, True)):
+        for view in (x, x[::-1], x[:, :2], x.T):
+            want = view.sum(tuple(dims), keepdims=keepdim)
+            assert_same_bits(fo.sum(view.astype(dtype), tuple(dims), keepdim), want)
+            assert_same_bits(fo.sum(view, tuple(dims), keepdim), want)
+
+
+def test_an_overlapping_out_overflows_without_a_warning():
+    x = np.full(4, 1e300)
+    assert fo.amax(x, out=x.view("f4")[:1].reshape(())) == inf
 
 
 def test_out_may_overlap_the_input():
@@ -202,6 +235,7 @@ def test_over_two_billion_elements():
         (lambda x: fo.sum(x, (0, -2)), ValueError, "sum.*twice"),
         (lambda x: fo.sum(x, 1.0), TypeError, "sum.*1.0"),
         (lambda x: (fo.sum(x, (1,)), fo.sum(x, (1.0,))), TypeError, "sum.*1.0"),
+        (lambda x: (fo.sum(x), fo.sum(x, (None,))), TypeError, "sum.*None"),
         (lambda x: fo.sum(2**63), ValueError, "sum.*int64"),
         (lambda x: fo.argmax(x, out=np.zeros((), "i1")), TypeError, "argmax.*int8"),
         (lambda x: fo.sum(x, True), TypeError, "sum.*True"),
@@ -213,6 +247,8 @@ def test_over_two_billion_elements():
         (lambda x: fo.mean(x.astype(int)), TypeError, "mean.*int"),
         (lambda x: fo.max(x, 0, out=np.zeros(3, int)), TypeError, "max.*tuple"),
         (lambda x: fo.var(x, unbiased=True, correction=2), TypeError, "var.*correction"),
+        (lambda x: fo.var(x, 0, x), TypeError, "var.*unbiased"),
+        (lambda x: fo.var(x, correction=10**400), ValueError, "var.*correction"),
     ],
 )
 def test_errors(call, exception, words):

@@ -35,6 +35,8 @@ SHAPES = [
     ((3, LONG), 1),
     ((2, 9000, 20), 1),
     ((500, 3, 5), 1),
+    ((1100, 10, 3), 1),
+    ((ENOUGH_LINES[True], 70, 8), 1),
     ((20, 100, 3), 1),
     ((20, 9, 8), 1),
     ((4, 5, 6, 7), -2),
@@ -120,7 +122,10 @@ def test_later_equals_and_nans_win_across_splits(name):
 
 
 @pytest.mark.parametrize("name", ["cumsum", "cumprod", "logcumsumexp"])
-@pytest.mark.parametrize(("shape", "dim"), [((40 * BLOCK,), 0), ((LONG, 3), 0), ((20000, 40), 0)])
+@pytest.mark.parametrize(
+    ("shape", "dim"),
+    [((40 * BLOCK,), 0), ((LONG, 3), 0), ((20000, 40), 0), ((150, 1100), 0), ((9000, 5, 3), 1)],
+)
 def test_same_bits_on_any_number_of_threads(name, shape, dim):
     x = data_for(name, *shape) * (1 + random("f8", *shape, seed=1) / 1e6)
     with thread_count(1):
@@ -208,6 +213,12 @@ def test_out_and_in_place():
     got = fo.cummax(outs[0], 1, out=outs)
     assert got.values is outs[0]
     assert_close(got, fo.cummax(x, 1), ulp=0)
+
+
+def test_indices_need_an_int64_output():
+    x = np.arange(300.0)
+    with pytest.raises(TypeError, match=r"cummax.*int8"):
+        fo.cummax(x, 0, out=(x.copy(), np.zeros(300, "i1")))
 
 
 def test_results_keep_the_inputs_type_and_order():

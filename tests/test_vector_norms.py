@@ -5,7 +5,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
-from opinfo import check_samples, each_opinfo
+from opinfo import check_samples, each_opinfo, samples, torchs_answer
 from scipy.spatial import distance
 from support import LAYOUTS, assert_close, assert_same_bits, random, thread_count
 
@@ -14,9 +14,16 @@ import fastops as fo
 ORDERS = [2, 1, 0, math.inf, -math.inf, 3, -1.5, 0.5]
 
 
-@each_opinfo(["linalg.vector_norm", "linalg.norm", "cdist", "pdist"])
+@each_opinfo(["linalg.vector_norm", "linalg.norm", "pdist"])
 def test_torchs_samples(row, info):
     check_samples(row, info)
+
+
+@each_opinfo(["cdist"])
+def test_every_compute_mode_is_as_accurate_as_torchs_best(row, info):
+    for _, values, _ in samples(row, info):
+        want = torchs_answer(row, values[:3], {"compute_mode": "donot_use_mm_for_euclid_dist"})
+        assert_close(row.ours(*values), want, 16, 1.0)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
@@ -88,6 +95,25 @@ def test_far_and_near_points(count, scale, offset):
     a = random("f4", count, 5) * scale + offset
     assert_close(fo.cdist(a, a), distance.cdist(a, a).astype("f4"))
     assert_close(fo.pdist(a), distance.pdist(a).astype("f4"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_many_long_points_at_every_distance(dtype):
+    info, a = np.finfo(dtype), random(dtype, 2, 150, 131)
+    a[0, :70] = a[0, 0] + a[0, :70] * np.logspace(-6, 1, 70)[:, None]
+    a[0, 70:] = abs(a[0, 70:]) + 0.5
+    a[1, :100] += 1e3
+    b = a[:, ::-1][:, 3:]
+    got = fo.cdist(a, b)
+    assert_close(got, exact_distances(a, b, 2).astype(dtype), 8)
+    order = np.random.default_rng(0).permutation(150)
+    assert_same_bits(fo.cdist(a[:, order], b), got[:, order])
+    assert_same_bits(fo.pdist(a[0]), fo.cdist(a[0], a[0])[np.triu_indices(150, 1)])
+    for scale in (2.0 ** (info.maxexp // 2), 2.0 ** (info.minexp // 2 - 8)):
+        assert_close(fo.cdist(a * scale, b * scale) / scale, got, 8)
+    a[0, 1, 2], a[0, 2, 2] = math.nan, math.inf
+    got[0, 1], got[0, 2] = math.nan, math.inf
+    assert_close(fo.cdist(a, b.copy())[0, :, :-3], got[0, :, :-3])
 
 
 @pytest.mark.parametrize("count", [3, 40])

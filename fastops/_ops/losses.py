@@ -23,6 +23,9 @@ from fastops._simd.logistic import softplus
 def reduction_of(name: str, reduction: Any, size_average: Any, reduce: Any) -> str:
     """The older `size_average` and `reduce` win if either is given."""
     if size_average is not None or reduce is not None:
+        for label, flag in (("size_average", size_average), ("reduce", reduce)):
+            if np.size(flag) != 1:
+                raise TypeError(f"{name}: {label} must be a bool, got shape {np.shape(flag)}")
         if reduce is not None and not reduce:
             return "none"
         return "mean" if size_average is None or size_average else "sum"

@@ -2,12 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.doubles import as_double
 from fastops._simd import folds
+
+
+def _is_flag(value: Any) -> bool:
+    return type(value) is bool or (np.size(value) == 1 and value in (False, True))
 
 
 class _Spread:
@@ -24,7 +30,7 @@ class _Spread:
     ) -> Any:
         if type(dim) is bool and unbiased is None:  # torch's `var(input, unbiased)`
             dim, unbiased = None, dim
-        if unbiased is not None and (correction is not None or unbiased not in (False, True)):
+        if unbiased is not None and (correction is not None or not _is_flag(unbiased)):
             raise TypeError(f"{self.name}: give either a correction or a bool for unbiased")
         if correction is None:
             correction = 1 if unbiased is None else int(unbiased)

@@ -35,6 +35,8 @@ class Fold:
 
     # A shorter contiguous row is not worth a `collapse`: it is transposed to get its own lane.
     shortest_along = 17
+    # Fewer interleaved outputs than this would waste too many lanes: they are transposed too.
+    narrowest_bundle = 3
 
     def __init__(self, dtype: dt.DType, settings: Sequence[Lanes] = ()) -> None:
         self.dtype = dtype  # of the elements, as they compute
@@ -310,6 +312,7 @@ class LogSumExp(Fold):
     """(the peak so far, the sum of exp(x - peak)). One exponential serves either way round."""
 
     shortest_along = 192
+    narrowest_bundle = 6
 
     def start(self, x: Number) -> State:
         return (x.real if isinstance(x, Complex) else x).like(-math.inf), x.like(0)

@@ -22,6 +22,7 @@ class Scan(Fold):
     """
 
     in_order = False  # whether there is no `merge`, so that only separate lines share a vector
+    narrowest_bundle = 2
 
     def single(self, x: Number, position: Lanes) -> State:
         """The state of one element."""
@@ -50,6 +51,8 @@ class Product(Scan):
 
     In plain floats, a stretch of large factors that follows a zero would merge with it to NaN.
     """
+
+    narrowest_bundle = 3
 
     def start(self, x: Number) -> State:
         return widened(x).like(1), constant(0, dt.FLOAT64, x.width)
@@ -110,6 +113,8 @@ class LogSumExp(Scan):
     Each new peak rescales the sum, so on rising data float32's errors would pile up.
     """
 
+    narrowest_bundle = 6
+
     def start(self, x: Lanes) -> State:
         return widened(x).like(-math.inf), widened(x).like(0)
 
@@ -132,6 +137,7 @@ class ComplexLogSumExp(Scan):
     """torch does not wrap the angle, so its multiple of 2 pi depends on the order of the steps."""
 
     in_order = True
+    narrowest_bundle = 6
 
     def start(self, x: Complex) -> State:
         return widened(x).like(-math.inf)

@@ -24,8 +24,9 @@ from fastops._simd.lanes import Lanes, constant, lane_numbers, where
 from fastops._simd.memory import Pointer
 
 MAX_SETTINGS = 4
-_AHEAD = 1024  # bytes to prefetch along a run
+_AHEAD = 2048  # bytes to prefetch along a run
 _AHEAD_ACROSS = 256  # along each of many long rows; short ones are fetched some rows ahead
+_SHORT_ROW = 1024  # bytes
 
 # A loop's first argument. Its second holds the operands' addresses and its third their row steps.
 TILE = struct(
@@ -48,6 +49,7 @@ class Recipe:
     fold: type[Fold]
     formula: Callable[..., Number] | None
     inputs: tuple[Input, ...]
+    bundle: int = 1  # outputs whose elements interleave, and which the task counts as one
 
 
 class _Tracer:
@@ -55,6 +57,9 @@ class _Tracer:
         words = Pointer.at(tile, INT64)
         self.recipe = recipe
         self.tile: Any = {name: words[index] for index, name in enumerate(TILE.names or ())}
+        self.outputs = self.tile["outputs"]
+        if recipe.bundle > 1:
+            self.outputs *= recipe.bundle
         values = Pointer.at(self.tile["settings"], FLOAT64)
         self.settings = [values[index] for index in range(MAX_SETTINGS)]
         zeros = [convert(constant(0, INT32), x.stored.newbyteorder("=")) for x in recipe.inputs]
@@ -86,16 +91,19 @@ class _Tracer:
             yield Pointer.at(start + self.tile["spacing"] * number, component.dtype) + slot
 
     def load(self, like: State, slot: Lanes, split: Lanes | int = 0) -> State:
-        pointers, left = self.slots(like, slot, split), self.tile["outputs"] - slot
+        pointers, left = self.slots(like, slot, split), self.outputs - slot
         return map_lanes(lambda x: next(pointers).load_some(left, x.width), like)
 
     def deposit(self, state: State, slot: Lanes) -> None:
-        """Slots are padded to whole vectors."""
         later = self.tile["earlier"] > 0
         merged = choose(
             later, lambda: self.fold.merge(self.load(state, slot), state), lambda: state
         )
-        for pointer, component in zip(self.slots(state, slot), leaves(merged), strict=True):
+        self.store(merged, slot)
+
+    def store(self, state: State, slot: Lanes) -> None:
+        """Slots are padded to whole vectors."""
+        for pointer, component in zip(self.slots(state, slot), leaves(state), strict=True):
             pointer.store(component)
 
 
@@ -136,7 +144,7 @@ def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps
     tracer = _Tracer(recipe, tile)
     fold, row_at, outputs = tracer.fold, tracer.rows(addresses, gaps), tracer.tile["outputs"]
     row_steps = [Pointer.at(gaps, INT64)[k] for k in range(len(recipe.inputs))]
-    ahead = [where(abs(step) <= _AHEAD, step * 24, _AHEAD_ACROSS) for step in row_steps]
+    ahead = [where(abs(step) <= _SHORT_ROW, step * 24, _AHEAD_ACROSS) for step in row_steps]
     for slot in steps(0, outputs, width):
 
         def element(row: Lanes | int, slot: Lanes = slot) -> Number:
@@ -145,11 +153,35 @@ def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps
                 start.plus_bytes(distance).prefetch(width)
             return tracer.element([start.load_some(outputs - slot, width) for start in starts])
 
-        state = Variable(fold.start(element(0)))
-        for _ in _passes(fold, state):
-            for row in steps(0, tracer.tile["length"]):
-                state.value = fold.step(state.value, element(row), row.to(INT32).spread(width))
-        tracer.deposit(tracer.sealed(state.value), slot)
+        state = _folded_by_lane(fold, element, tracer.tile["length"], width)
+        tracer.deposit(tracer.sealed(state), slot)
+
+
+def _fold_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, gaps: Lanes) -> None:
+    """Each row of the tile has all elements of a bundle, whose outputs have a lane each."""
+    tracer = _Tracer(recipe, tile)
+    fold, row_at = tracer.fold, tracer.rows(addresses, gaps)
+    count, width = constant(recipe.bundle, INT64), 1 << (recipe.bundle - 1).bit_length()
+    for row in steps(0, tracer.tile["outputs"]):
+
+        def element(index: Lanes | int, row: Lanes = row) -> Number:
+            starts = [start + count * index for start in row_at(row)]
+            for start in starts:
+                start.plus_bytes(_AHEAD).prefetch(recipe.bundle)
+            return tracer.element([start.load_some(count, width) for start in starts])
+
+        state = _folded_by_lane(fold, element, tracer.tile["length"], width)
+        tracer.store(tracer.sealed(state), row * count)
+
+
+def _folded_by_lane(
+    fold: Fold, element: Callable[[Lanes | int], Number], length: Lanes, width: int
+) -> State:
+    state = Variable(fold.start(element(0)))
+    for _ in _passes(fold, state):
+        for index in steps(0, length):
+            state.value = fold.step(state.value, element(index), index.to(INT32).spread(width))
+    return state.value
 
 
 def _width(recipe: Recipe, registers: int) -> int:
@@ -166,10 +198,12 @@ class FoldLoop(NamedTuple):
 
 @functools.cache
 def fold_loop(recipe: Recipe, along: bool) -> FoldLoop:
-    width = _width(recipe, 2)
-    kernel = compile_kernel(
-        functools.partial(_fold_along if along else _fold_across, recipe, width)
-    )
+    if recipe.bundle > 1:
+        width, body = recipe.bundle, functools.partial(_fold_bundles, recipe)
+    else:
+        width = _width(recipe, 2)
+        body = functools.partial(_fold_along if along else _fold_across, recipe, width)
+    kernel = compile_kernel(body)
     return FoldLoop(kernel.address, _nanoseconds(kernel, recipe, width))
 
 
@@ -190,7 +224,7 @@ def finish_loop(recipe: Recipe, results: tuple[tuple[DType, DType] | None, ...])
 
     def finish(tile: Lanes, addresses: Lanes, _: Lanes) -> None:
         tracer = _Tracer(recipe, tile)
-        empty, splits, outputs = tracer.empty(width), tracer.tile["earlier"], tracer.tile["outputs"]
+        empty, splits, outputs = tracer.empty(width), tracer.tile["earlier"], tracer.outputs
         components.extend(leaves(empty))
         for slot in steps(0, outputs, width):
             state = Variable(empty)

@@ -14,7 +14,7 @@ from fastops._engine import axes, dims, grid, operands
 from fastops._engine.axes import Axis
 from fastops._engine.delivery import deliver_all
 from fastops._engine.describing import describing, noted, placeholder
-from fastops._engine.fold import tiles
+from fastops._engine.fold import call_keys, tiles
 from fastops._engine.fold.loops import MAX_SETTINGS, Recipe, finish_loop
 from fastops._engine.map.loops import Input
 from fastops._engine.strides import (
@@ -29,7 +29,7 @@ from fastops._simd.complex import Number
 from fastops._simd.folds import Fold
 
 _NO_SETTINGS = (0.0,) * MAX_SETTINGS
-_INT = frozenset({int})
+_MOST_PLANS = 1024
 
 
 class EmptyReductionError(ValueError, IndexError):
@@ -58,6 +58,11 @@ class _Plan(NamedTuple):
     split_bytes: int
 
 
+# The plan, the allocator if one launch gives one result, and what the key has addresses of.
+_KnownCall: TypeAlias = tuple[_Plan, Allocator | None, tuple[Any, ...]]
+_known_calls: dict[bytes, _KnownCall] = {}
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reduction:
     """`rule(name, input dtypes, dtype argument)` gives the dtypes, or raises TypeError.
@@ -82,22 +87,33 @@ class Reduction:
         others: Sequence[Any] = (),
     ) -> Any:
         """The result, or a tuple of several. `others` are the further inputs of a formula."""
-        # As keys, 1, 1.0 and True are equal, so only calls with the usual types skip the checks.
-        usual = (
-            dim is None
-            or type(dim) is int
-            or (type(dim) is tuple and _INT.issuperset(map(type, dim)))
-        )
-        usual = usual and type(input) is ndarray and type(keepdim) is bool and not describing()
-        if not usual or others or out is not None or dtype is not None:
+        if out is not None or dtype is not None or others or describing():
             return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
-        plan = _plan_for_one(self, input.dtype, input.shape, input.strides, dim, keepdim)
-        allocators, fold, merge, _ = plan
-        if merge or settings or len(allocators) > 1:
+        if type(dim) is tuple:  # by its items, since it may be a new one each time
+            key = call_keys.key_of(input, self, keepdim, tuple, *dim)
+        else:
+            key = call_keys.key_of(input, self, keepdim, dim)
+        known = _known_calls.get(key) or self._learn(key, input, dim, keepdim)
+        if not known:
+            return self._run_generally((input,), dim, keepdim, None, None, settings)
+        plan, allocate, _ = known
+        if settings or not allocate:
             return _execute(plan, (input,), settings, None)
-        result = allocators[0]()
-        fold.run(0.0, 0.0, 0.0, 0.0, None, input, result)  # `_execute`, with nothing to unpack
+        result = allocate()
+        plan.fold.run(0.0, 0.0, 0.0, 0.0, None, input, result)  # `_execute`, with nothing to unpack
         return result
+
+    def _learn(self, key: bytes, input: Any, dim: Any, keepdim: Any) -> _KnownCall | None:
+        """Only for plain arguments, which cannot change and are not equal to ill-typed ones."""
+        listed = () if dim is None else dim if type(dim) is tuple else (dim,)
+        if type(input) is not ndarray or type(keepdim) is not bool or {*map(type, listed)} - {int}:
+            return None
+        plan = _cached_plan(self, (layout_of(input),), dim, keepdim, None, None)
+        allocate = None if plan.merge or plan.allocators[1:] else plan.allocators[0]
+        if len(_known_calls) >= _MOST_PLANS:
+            _known_calls.clear()
+        known = _known_calls[key] = plan, allocate, (input.dtype, self, dim)
+        return known
 
     def run_over_all(self, *inputs: Any, settings: tuple[float, ...] = ()) -> Any:
         """`run` for a formula's inputs over every axis, without its checks on each call."""
@@ -173,7 +189,7 @@ def _execute(plan: _Plan, inputs: Sequence[ndarray], settings: Any, outs: Any) -
     return tuple(outs) if len(outs) > 1 else outs[0]
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=_MOST_PLANS)
 def _cached_plan(
     op: Reduction,
     layouts: tuple[Layout, ...],
@@ -186,8 +202,6 @@ def _cached_plan(
     results = tuple(result for result in dtypes.results if result is not None)
     outs = outs or tuple((x, shape, dense_strides(shape, x.itemsize)) for x in results)
     inputs = tuple(Input(x[0], to, False) for x, to in zip(layouts, dtypes.inputs, strict=True))
-    recipe, stored = Recipe(op.fold, op.formula, inputs), iter(outs)
-    finish = finish_loop(recipe, tuple(x and (x, next(stored)[0]) for x in dtypes.results))
 
     # Steps for the inputs, the outputs, and the index among the reduced elements in C order.
     kept_dims = [axis for axis in range(len(input_shape)) if axis not in reduced]
@@ -208,16 +222,12 @@ def _cached_plan(
     kept_axes = merged(kept_dims, range(0))
     reduced_axes = merged(reduced, range(len(layouts), len(steps) - 1))
     itemsizes = [x[0].itemsize for x in (*layouts, *outs)]
+    recipe, stored = Recipe(op.fold, op.formula, inputs), iter(outs)
+    if (bundle := tiles.bundle_size(recipe, itemsizes, kept_axes, reduced_axes)) > 1:
+        recipe, kept_axes = dataclasses.replace(recipe, bundle=bundle), kept_axes[1:]
+    finish = finish_loop(recipe, tuple(x and (x, next(stored)[0]) for x in dtypes.results))
     grids = tiles.grids(recipe, finish, itemsizes, kept_axes, reduced_axes)
     return _Plan(tuple(allocator(shape, x) for x in results), *grids)
 
 
-@functools.lru_cache(maxsize=1024)
-def _plan_for_one(
-    op: Reduction, dtype: DType, shape: Any, strides: Any, dim: Any, keepdim: bool
-) -> _Plan:
-    """A flat key is quicker to hash."""
-    return _cached_plan(op, ((dtype, shape, strides),), dim, keepdim, None, None)
-
-
-dt.on_default_change += [_cached_plan.cache_clear, _plan_for_one.cache_clear]
+dt.on_default_change += [_cached_plan.cache_clear, _known_calls.clear]

@@ -16,6 +16,7 @@ LONGEST_RUN = 4096
 ROWS_ACROSS = (16, 256)  # few rows of a wide tile, since each is a stream for the prefetcher
 BLOCK = 32768
 SHORTEST_SPLIT = 256
+_NARROWEST_FORMULA_BUNDLE = 6  # since a formula may be costly
 _MOST_BLOCKS = 256
 _PADDING = 32  # slots, a whole vector
 
@@ -31,15 +32,33 @@ def _tile_axes(kept: list[Axis], reduced: list[Axis], shortest: int) -> tuple[in
     return 0, r, long or reduced[r].extent >= kept[0].extent
 
 
+def bundle_size(recipe: Recipe, itemsizes: list[int], kept: list[Axis], reduced: list[Axis]) -> int:
+    """How many outputs' short runs interleave, many times over, as in (n, k, 3) over k. Or 1."""
+    if len(kept) < 2 or len(reduced) > 1:
+        return 1
+    (inner, outer, *_), (down,), inputs = kept, reduced, len(recipe.inputs)
+    narrowest = _NARROWEST_FORMULA_BUNDLE if recipe.formula else recipe.fold.narrowest_bundle
+    bundle_steps = tuple(size * inner.extent for size in itemsizes)
+    fits = (
+        narrowest <= inner.extent < NARROW <= outer.extent
+        and down.extent <= NARROW * inner.extent  # longer runs repay a transposition
+        and outer.extent * inner.extent * down.extent >= BLOCK  # each size has its own loops
+        and inner.steps[:-1] == tuple(itemsizes)
+        and down.steps[:inputs] + outer.steps[inputs:-1] == bundle_steps
+    )
+    return inner.extent if fits else 1
+
+
 def grids(
     recipe: Recipe, finish: FinishLoop, itemsizes: list[int], kept: list[Axis], reduced: list[Axis]
 ) -> tuple[grid.Grid, grid.Grid | None, int]:
     """The grid that folds, the one that merges splits if there are any, and the splits' bytes."""
-    inputs = len(recipe.inputs)
+    inputs, bundle = len(recipe.inputs), recipe.bundle
     k, r, along = _tile_axes(kept, reduced, recipe.fold.shortest_along)
+    along = along or bundle > 1
     across, down = kept[k], reduced[r]
     staged = [
-        axis.extent > 1 and axis.steps[operand] != size
+        axis.extent > 1 and axis.steps[operand] != size * bundle
         for operand, size in enumerate(itemsizes)
         for axis in [down if along and operand < inputs else across]
     ]
@@ -51,7 +70,7 @@ def grids(
         crossed = staged_bytes and across.extent > 1 and axes.pace(across) < axes.pace(down)
         run = min(down.extent, LONGEST_RUN, area // min(across.extent, NARROW) if crossed else area)
         run = max(run if run == down.extent else run & -SHORT_RUN, 1)
-        group = min(across.extent, fold_tasks.MAX_GROUP, area // run)
+        group = min(across.extent, min(fold_tasks.MAX_GROUP, area // run) // bundle)
     else:
         run = max(min(down.extent, ROWS_ACROSS[0] if not staged_bytes else SHORT_RUN), 1)
         group = min(across.extent, fold_tasks.MAX_GROUP, max(area // run & -NARROW, 1))
@@ -61,10 +80,12 @@ def grids(
     group_axes, piece_axes = axes.tiled(kept, k, group), axes.tiled(reduced, r, run)
     groups, pieces = (math.prod(axis.extent for axis in x) for x in (group_axes, piece_axes))
     outputs, count = (math.prod(axis.extent for axis in x) for x in (kept, reduced))
+    outputs *= bundle
     blocks = min(max(outputs * count // BLOCK, 1), _MOST_BLOCKS)
     splits = max(min(blocks // max(groups, 1), pieces, count // SHORTEST_SPLIT), 1)
     groups_per_block = max(groups // blocks, 1)
-    spacing = (group + _PADDING - 1) // _PADDING * _PADDING * 8 + 64  # apart in the cache's sets
+    slots = (group * bundle + _PADDING - 1) // _PADDING * _PADDING
+    spacing = slots * 8 + 64  # apart in the cache's sets, and room for a bundle's spare lanes
 
     loop, groups_table = fold_loop(recipe, along), axes.table(group_axes)
     state_bytes = spacing * finish.components
@@ -82,7 +103,7 @@ def grids(
 
     task = native.address_of(fold_tasks.run_block)
     nanoseconds = outputs * (
-        count * (loop.nanoseconds + 0.15 * bool(staged_bytes)) + (8 if along else 0.3)
+        count * (loop.nanoseconds + 0.15 * bool(staged_bytes)) + (8 / bundle if along else 0.3)
     )
     fold = grid.Grid(
         task, -(-groups // groups_per_block) * splits, nanoseconds, words(loop.address)

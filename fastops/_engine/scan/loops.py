@@ -55,6 +55,7 @@ class Recipe:
     scan: type[Scan]
     input: Input
     outputs: tuple[tuple[DType, DType], ...]  # each result's dtype, and the one to store it as
+    bundle: int = 1  # lines that interleave, and count as one
 
 
 class _Tracer:
@@ -216,6 +217,22 @@ def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
             tracer.keep(state.value, line)
 
 
+def _scan_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+    """Each row of the tile is a whole bundle, whose lines have a lane each."""
+    tracer = _Tracer(recipe, tile)
+    row_at = tracer.rows(addresses, row_steps)
+    count, width = constant(recipe.bundle, INT64), 1 << (recipe.bundle - 1).bit_length()
+    for bundle in steps(0, tracer.tile["lines"]):
+        starts, state = row_at(bundle), Variable(tracer.empty(width))
+        for index in steps(0, tracer.tile["length"]):
+            source, *outputs = (start + index * count for start in starts)
+            tracer.prefetch([source, *outputs], recipe.bundle)
+            x = tracer.element(source.load_some(count, width))
+            state.value = tracer.scan.settle(tracer.scan.step(state.value, x, index.spread(width)))
+            for output, result in zip(outputs, tracer.results(state.value), strict=True):
+                output.store_some(count, result)
+
+
 def _merge(recipe: Recipe, tile: Lanes, totals: Lanes, _: Lanes) -> None:
     tracer = _Tracer(recipe, tile)
     for line in steps(0, tracer.tile["lines"], tracer.register):
@@ -236,7 +253,8 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
 
     def loop(tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
         components.extend(leaves(_Tracer(recipe, tile).empty(1)))
-        (_scan_along if along else _scan_across)(recipe, tile, addresses, row_steps)
+        body = _scan_bundles if recipe.bundle > 1 else _scan_along if along else _scan_across
+        body(recipe, tile, addresses, row_steps)
 
     kernel = compile_kernel(loop)
     moved = recipe.input.stored.itemsize + sum(stored.itemsize for _, stored in recipe.outputs)

@@ -146,7 +146,21 @@ def _cached_plan(
     recipe = Recipe(scan, Input(stored, element, False), outputs)
     itemsizes = [x[0].itemsize for x in layouts]
     others = axes.merged(walk, len(layouts))
+    if _is_bundled(scan, itemsizes, others, line):
+        recipe = dataclasses.replace(recipe, bundle=others.pop(0).extent)
     return _Plan(allocators, *_grid(recipe, itemsizes, others, line, threads))
+
+
+def _is_bundled(scan: type[Scan], itemsizes: list[int], others: list[Axis], line: Axis) -> bool:
+    """Whether a few lines interleave in every operand, many times over, as in (n, k, 3) along k."""
+    inner, bundles = others[0], math.prod(axis.extent for axis in others[1:])
+    return (
+        scan.narrowest_bundle <= inner.extent < _LINES_AT_ONCE
+        and bundles >= ENOUGH_LINES[True]
+        and bundles * inner.extent * line.extent >= BLOCK  # each size of bundle has its own loop
+        and inner.steps == tuple(itemsizes)
+        and line.steps == tuple(size * inner.extent for size in itemsizes)
+    )
 
 
 def _tile_axis(others: list[Axis], line: Axis) -> int:
@@ -208,10 +222,10 @@ def _grid(
     """Also the number of records, and their size in all."""
     chosen = _tile_axis(others, line)
     across = others[chosen]
-    along = not recipe.scan.in_order and _runs_along(across, line)
+    along = recipe.bundle > 1 or (not recipe.scan.in_order and _runs_along(across, line))
     vector_axis = line if along else across
     staged = [
-        size if vector_axis.extent > 1 and step != size else 0
+        size if vector_axis.extent > 1 and step != size * recipe.bundle else 0
         for step, size in zip(vector_axis.steps, itemsizes, strict=True)
     ]
     group, run = _tile(across, line, along, sum(staged))
@@ -241,7 +255,8 @@ def _grid(
     aheads = _aheads(itemsizes, staged, Axis(group, across.steps), Axis(run, line.steps), along)
     for column in (itemsizes, movers, aheads, across.steps, line.steps):
         words += [*column, *[0] * (MAX_OPERANDS - len(column))]
-    nanoseconds = lines * line.extent * (loop.nanoseconds + 0.15 * sum(map(bool, staged)))
+    elements = lines * recipe.bundle * line.extent
+    nanoseconds = elements * (loop.nanoseconds + 0.15 * sum(map(bool, staged)))
     task, blocks = native.address_of(scan_tasks.run_block), -(-groups // groups_per_block) * splits
     records = blocks if splits > 1 else 0
     work = grid.Grid(task, blocks, nanoseconds, words + axes.table(walk))
