@@ -1,0 +1,440 @@
+"""Hypothesis draws of valid calls, for groups of ops that are called alike.
+
+Ordinary values are small multiples of a quarter. Every dtype holds them, their sums and products
+are exact in any order, and they tie often.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+from support import TORCH_DTYPES, special_values
+
+from fastops import _dtypes as dt
+from fastops._samples import calls, sample_arguments
+from fastops._samples.data import call
+from fastops._samples.table import DOMAINS
+
+ANY = TORCH_DTYPES
+REAL = [dtype for dtype in ANY if dtype not in dt.COMPLEX]
+NUMBERS = [dtype for dtype in ANY if dtype != dt.BOOL]
+REAL_NUMBERS = [dtype for dtype in REAL if dtype != dt.BOOL]
+INEXACT = [dtype for dtype in ANY if dtype in dt.INEXACT]
+FLOATS = [dtype for dtype in REAL if dtype in dt.INEXACT]
+
+NON_FINITE = (np.nan, np.inf, -np.inf, -0.0)
+EXTREMES = "every special value of the dtype"
+# Around the widths of vectors, tiles and blocks.
+_LENGTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 63, 64, 65, 129, 257, 1025, 4099, 70001]
+
+
+class Draw:
+    """The makings of one call."""
+
+    def __init__(self, draw, name, dtype, specials):
+        self.draw, self.name, self.dtype = draw, name, dtype
+        self.specials = self.pick((), specials)
+        self.rng = np.random.default_rng(self.number(0, 255))
+
+    def pick(self, *choices):
+        return self.draw(st.sampled_from(choices))
+
+    def number(self, low, high):
+        return self.draw(st.integers(low, high))
+
+    def flag(self):
+        return self.draw(st.booleans())
+
+    def shape(self, fewest=0, most=5, empty=True, elements=300_000):
+        room, shape = self.pick(min(3000, elements), elements), []
+        for _ in range(self.number(fewest, most)):
+            shape.append(self.pick(*(n for n in _LENGTHS + [0] * empty if n <= room)))
+            room //= max(shape[-1], 1)
+        return tuple(self.draw(st.permutations(shape)))
+
+    def broadcastable(self, shape):
+        if self.flag():
+            return shape
+        return tuple(self.pick(n, 1) for n in shape[self.number(0, len(shape)) :])
+
+    def dim(self, x):
+        return self.number(-max(x.ndim, 1), max(x.ndim, 1) - 1)
+
+    def dims(self, x):
+        return self.draw(st.permutations(range(x.ndim)))[: self.number(1, x.ndim)]
+
+    def array(self, shape, dtype=None):
+        dtype = dtype or self.dtype
+        low, high = DOMAINS.get(self.name, (-4, 4))
+        if dtype in dt.INTEGRAL:
+            low = max(math.ceil(low), 0) if dtype.kind in "bu" else math.ceil(low)
+            high = 1 if dtype == dt.BOOL else max(int(high), 1)
+            values = self.rng.integers(min(low, high), high + 1, shape)
+        else:
+            parts = self.rng.integers(math.ceil(4 * low), int(4 * high) + 1, (2, *shape)) / 4
+            values = parts[0] + 1j * parts[1] if dtype in dt.COMPLEX else parts[0]
+        return self._sprinkled(np.asarray(values).astype(dtype))
+
+    def _sprinkled(self, x):
+        # torch's complex arithmetic is no reference for values that are not finite.
+        if not self.specials or not x.size or x.dtype in dt.COMPLEX:
+            return x
+        if self.specials is not EXTREMES and x.dtype in dt.INTEGRAL:
+            return x
+        values = special_values(x.dtype) if self.specials is EXTREMES else self.specials
+        places = self.rng.integers(0, x.size, self.pick(1, 3, x.size // 4))
+        x.reshape(-1)[places] = self.rng.choice(values, len(places))
+        return x
+
+    def input(self, *args, **kwargs):
+        return self.array(self.shape(*args, **kwargs))
+
+    def indices(self, shape, below, lowest=0):
+        return np.asarray(self.rng.integers(lowest, below, shape))
+
+    def mask(self, shape):
+        return np.asarray(self.rng.random(shape) < self.pick(0.5, 0.02, 0.98))
+
+
+def resized(shape, dim, length):
+    shape = list(shape)
+    shape[dim] = length
+    return tuple(shape)
+
+
+def pointwise(d):
+    shape = d.shape()
+    args = sample_arguments(d.name, lambda k: d.array(d.broadcastable(shape) if k else shape))
+    return call(*(np.asarray(x) if isinstance(x, np.generic) else x for x in args))
+
+
+def mixed_dtypes(d):
+    shape = d.shape()
+    x = d.array(d.broadcastable(shape))
+    if d.flag():
+        return call(x, d.pick(3, 0.5, True))
+    return call(x, d.array(d.broadcastable(shape), d.pick(dt.FLOAT32, dt.INT64, dt.UINT8)))
+
+
+def over_dims(d):
+    x = d.input(1, empty=d.name in ("sum", "nansum", "mean", "all", "any"))
+    return call(x) if d.number(0, 4) == 4 else call(x, dim=d.dims(x), keepdim=d.flag())
+
+
+def over_given_dims(d):
+    x = d.input(1, empty=False)
+    return call(x, dim=d.dims(x))
+
+
+def spread(d):
+    x = d.input(1, empty=False)
+    return call(x, dim=d.dims(x), correction=0, keepdim=d.flag())
+
+
+def vector_norm(d):
+    x = d.input(1, empty=False)
+    return call(x, d.pick(2, 1, np.inf), d.dims(x))
+
+
+def over_a_dim(d):
+    x = d.input(empty=False)
+    return call(x, d.dim(x), keepdim=d.flag())
+
+
+def along_a_dim(d):
+    x = d.input()
+    return call(x, d.dim(x))
+
+
+def product_of_powers_of_two(d):
+    """So few that no order of multiplying overflows."""
+    x = d.rng.choice([1, -1], d.shape(1)).astype(d.dtype)
+    if x.size:
+        x.reshape(-1)[d.indices(5, x.size)] = [2, 2, 2, 2, d.pick(2, 0)]
+    return call(x, d.dim(x))
+
+
+def sort(d):
+    x = d.input()
+    return call(x, dim=d.dim(x), descending=d.flag(), stable=True)
+
+
+def topk(d):
+    """Of distinct values, since torch breaks ties at will."""
+    shape = d.shape(1, empty=False)
+    x = d.rng.permutation(math.prod(shape)).reshape(shape).astype(d.dtype)
+    dim = d.dim(x)
+    return call(x, d.number(0, shape[dim]), dim, d.flag())
+
+
+def searchsorted(d):
+    shape = d.shape(1, 3)
+    boundaries = np.sort(d.array(shape[-1:] if d.flag() else shape))
+    return call(boundaries, d.array(resized(shape, -1, d.number(0, 20))), right=d.flag())
+
+
+def row_norm(d):
+    x = d.input(1, empty=False)
+    row = x.shape[-d.number(1, x.ndim) :]
+    count = d.number(0, 2 if d.name == "layer_norm" else 1)
+    return call(x, row, *(d.array(row) for _ in range(count)), eps=0.125)
+
+
+def group_norm(d):
+    groups, each = d.number(1, 3), d.number(2, 5)
+    x = d.array((d.number(1, 3), groups * each, *d.shape(0, 3, False, 5000)))
+    return call(x, groups, d.array(x.shape[1:2]), d.array(x.shape[1:2]), 0.125)
+
+
+def cross_entropy(d):
+    x = d.input(2, 4, empty=False)
+    target = d.indices(x.shape[:1] + x.shape[2:], x.shape[1])
+    return call(x, target, reduction=d.pick("none", "mean"))
+
+
+def _input_and_dim(d):
+    x = d.input(1, 4, empty=False, elements=20_000)
+    return x, d.dim(x)
+
+
+def gather(d):
+    x, dim = _input_and_dim(d)
+    length = d.pick(x.shape[dim], d.number(0, 19))
+    shape = (length,) if d.name == "index_select" else resized(x.shape, dim, length)
+    return call(x, dim, d.indices(shape, x.shape[dim]))
+
+
+def scatter(d):
+    x, dim = _input_and_dim(d)
+    shape = resized(x.shape, dim, d.number(0, 9))
+    index = d.indices(shape[dim] if d.name == "index_add" else shape, x.shape[dim])
+    how = [d.pick("amax", "amin", "sum")] if d.name == "scatter_reduce" else []
+    return call(x, dim, index, d.array(shape), *how)
+
+
+def scatter_once(d):
+    x, dim = _input_and_dim(d)
+    shape = x.shape[dim] if d.name == "index_copy" else x.shape
+    index = np.argsort(d.rng.random(shape), 0 if d.name == "index_copy" else dim)
+    return call(x, dim, index, d.array(x.shape))
+
+
+def take(d):
+    x = d.input(empty=False)
+    return call(x, d.indices(d.shape(), x.size, -x.size))
+
+
+def masked(d):
+    x = d.input()
+    more = {"masked_fill": [1], "masked_scatter": [d.array((x.size,))]}.get(d.name, [])
+    return call(x, d.mask(d.broadcastable(x.shape)), *more)
+
+
+def join(d):
+    x = d.input(1, elements=20_000)
+    dim = d.dim(x)
+    lengths = [x.shape[dim] if d.name == "stack" else d.number(0, 9) for _ in range(d.number(0, 3))]
+    return call([x, *(d.array(resized(x.shape, dim, n)) for n in lengths)], dim)
+
+
+def rearrange(d):
+    x = d.input(1)
+    dims = d.dims(x)
+    return call(x, dims) if d.name == "flip" else call(x, [d.number(-70, 70) for _ in dims], dims)
+
+
+def repeat(d):
+    x = d.input(1, 4, elements=5000)
+    if d.name == "repeat":
+        return call(x, [d.number(0, 3) for _ in x.shape])
+    dim = d.dim(x)
+    return call(x, d.indices(x.shape[dim], 4) if d.flag() else d.number(1, 5), dim)
+
+
+def pad(d):
+    x = d.input(2, 4, empty=False, elements=50_000)
+    widths = [d.number(0, min(n - 1, 9)) for n in x.shape[:0:-1] for _ in range(2)]
+    return call(x, widths, d.pick("constant", "reflect", "replicate", "circular"))
+
+
+def _image(d, rank, channels):
+    sides = d.shape(rank, rank, empty=False, elements=5000)
+    return d.array((d.number(1, 3), channels, *sides))
+
+
+def _rank(d):
+    return int(d.name[-2])
+
+
+def pool(d):
+    x = _image(d, _rank(d), d.pick(1, 3, 8, 17))
+    if d.name.startswith("adaptive"):
+        return call(x, [d.number(1, 9) for _ in x.shape[2:]])
+    window = [d.number(1, min(n, 5)) for n in x.shape[2:]]
+    settings = [d.number(1, 3) for _ in window], [d.number(0, n // 2) for n in window]
+    option = "return_indices" if d.name.startswith("max") else "count_include_pad"
+    return call(x, window, *settings, ceil_mode=d.flag(), **{option: d.flag()})
+
+
+def interpolate(d):
+    rank = d.number(1, 3)
+    x = _image(d, rank, d.pick(1, 3, 8))
+    size = [d.number(2, 20) for _ in range(rank)]
+    return call(x, size, mode=d.pick(["linear", "bilinear", "trilinear"][rank - 1], "area"))
+
+
+def _factors(d, batch=(), other_batch=()):
+    m, k, n = (d.pick(*_LENGTHS[: 15 if batch else 19], 0) for _ in range(3))
+    return d.array((*batch, m, k)), d.array((*other_batch, k, n))
+
+
+def matmul(d):
+    batch = d.shape(0, 2, elements=40)
+    a, b = _factors(d, batch, d.broadcastable(batch))
+    vector = d.array(a.shape[-1:])
+    return call(*d.pick((a, b), (a, b), (a, vector), (vector, b)))
+
+
+def product_and_sum(d):
+    batch = d.shape(1, 1, elements=40) if d.name == "baddbmm" else ()
+    a, b = _factors(d, batch, batch)
+    addend = d.array(d.broadcastable((*a.shape[:-1], b.shape[-1])))
+    return call(addend, a, b, beta=d.pick(1, 0, 2), alpha=d.pick(1, 2))
+
+
+def linear(d):
+    x, weight = _factors(d, d.shape(0, 2, elements=40))
+    return call(x, weight.T, d.array(weight.shape[1:]) if d.flag() else None)
+
+
+def convolution(d):
+    rank, transposed = _rank(d), "transpose" in d.name
+    groups, inputs, outputs = d.pick(1, 1, 2, 9), d.pick(1, 2, 3, 17), d.pick(1, 2, 7, 33)
+    sides = d.shape(rank, rank, empty=False, elements=20_000 // (groups * max(inputs, outputs)))
+    x = d.array((d.number(1, 2), groups * inputs, *sides))
+    dilation = [d.pick(1, 1, 2) for _ in sides]
+    window = [d.number(1, min((n - 1) // by + 1, 5)) for n, by in zip(sides, dilation, strict=True)]
+    pair = (groups * inputs, outputs) if transposed else (groups * outputs, inputs)
+    return call(
+        x,
+        d.array((*pair, *window)),
+        d.array((groups * outputs,)) if d.flag() else None,
+        stride=[d.pick(1, 1, 2, 3) for _ in sides],
+        padding=[d.number(0, n // 2) for n in window],
+        dilation=dilation,
+        groups=groups,
+    )
+
+
+def attention(d):
+    heads = d.number(1, 3)
+    queries, keys, width, values = (d.pick(*_LENGTHS[:18]) for _ in range(4))
+    shapes = (queries, width), (keys, width), (keys, values)
+    return call(*(d.array((2, heads, *x)) for x in shapes), is_causal=d.flag(), scale=1 / 32)
+
+
+def sample(d):
+    """One of the op's standard samples, for the ops whose arguments must fit each other closely."""
+    return d.pick(*calls(d.name, d.dtype, d.pick(150, 400, 1300)))
+
+
+class Recipe(NamedTuple):
+    build: Callable
+    dtypes: list
+    specials: object = ()
+    ulp: int = 0
+    floor: float = 0  # results smaller than this come from cancellation
+    broadcasts: bool = True  # whether inputs stay valid when they repeat along an axis
+
+
+_WIDE = [dt.FLOAT32, dt.FLOAT64]
+_ROUNDED = {"ulp": 32, "floor": 1}
+
+# The short run takes the ops before each bar.
+_GROUPS = {
+    "add | sub mul eq": Recipe(mixed_dtypes, NUMBERS, NON_FINITE),
+    "lt |": Recipe(mixed_dtypes, REAL, NON_FINITE),
+    "maximum where | neg minimum fmax fmin ge ne abs sign floor ceil trunc signbit isnan isinf "
+    "logical_and logical_xor copysign clamp relu": Recipe(pointwise, REAL_NUMBERS, EXTREMES),
+    "bitwise_xor | bitwise_and bitwise_or bitwise_not bitwise_left_shift bitwise_right_shift mul "
+    "square": Recipe(pointwise, [x for x in NUMBERS if x in dt.INTEGER], EXTREMES),
+    "exp div | sin cos tanh sqrt log log1p expm1 sigmoid reciprocal rsqrt addcmul sinh atan":
+        Recipe(pointwise, INEXACT, NON_FINITE, **_ROUNDED),
+    "| atan2 erf erfc erfinv lgamma hypot logaddexp pow remainder fmod xlogy softplus elu asin "
+    "acosh leaky_relu logit": Recipe(pointwise, FLOATS, NON_FINITE, **_ROUNDED),
+    "gelu | silu mish hardswish lerp": Recipe(pointwise, FLOATS, (np.nan, -0.0), **_ROUNDED),
+    # Reductions and scans.
+    "sum | any all": Recipe(over_dims, ANY, NON_FINITE),
+    "| mean": Recipe(over_dims, INEXACT, NON_FINITE, ulp=4),
+    # One infinity only: torch skips a thread's whole share when that sums to NaN.
+    "| nansum nanmean": Recipe(over_dims, FLOATS, (np.nan, np.inf, -0.0), ulp=4),
+    "amax | amin": Recipe(over_dims, REAL, EXTREMES),
+    "| count_nonzero": Recipe(over_given_dims, ANY, EXTREMES),
+    "| logsumexp": Recipe(over_given_dims, FLOATS, NON_FINITE, **_ROUNDED),
+    "var | std": Recipe(spread, INEXACT, (np.nan,), **_ROUNDED),
+    "| linalg.vector_norm": Recipe(vector_norm, FLOATS, NON_FINITE, ulp=32),
+    "argmax | argmin max min": Recipe(over_a_dim, REAL_NUMBERS, EXTREMES),
+    "| prod cumprod": Recipe(product_of_powers_of_two, NUMBERS),
+    "cumsum |": Recipe(along_a_dim, ANY, NON_FINITE),
+    "cummax | cummin": Recipe(along_a_dim, REAL, EXTREMES),
+    "| logcumsumexp": Recipe(along_a_dim, FLOATS, (np.nan, -np.inf), ulp=256, floor=1),
+    # Sorting and searching.
+    "sort | argsort": Recipe(sort, REAL, EXTREMES),
+    "topk |": Recipe(topk, [*_WIDE, dt.INT32, dt.INT64]),
+    "| median": Recipe(lambda d: call(d.input(empty=False)), REAL_NUMBERS, EXTREMES),
+    "| unique": Recipe(lambda d: call(d.input(1), True, d.flag(), d.flag()), REAL, (np.inf,)),
+    "searchsorted |": Recipe(searchsorted, REAL_NUMBERS, (np.inf, -np.inf, -0.0)),
+    "| isin": Recipe(lambda d: call(d.input(), d.input(elements=300)), REAL_NUMBERS, EXTREMES),
+    # Rows.
+    "softmax |": Recipe(along_a_dim, FLOATS, NON_FINITE, ulp=256),
+    "| log_softmax": Recipe(along_a_dim, FLOATS, NON_FINITE, **_ROUNDED),
+    "layer_norm | rms_norm": Recipe(row_norm, FLOATS, (np.nan,), ulp=32, floor=4),
+    "| group_norm": Recipe(group_norm, FLOATS, (np.nan,), ulp=32, floor=4),
+    "| cross_entropy": Recipe(cross_entropy, FLOATS, (np.nan,), **_ROUNDED),
+    # Indexing and copies.
+    "gather | index_select": Recipe(gather, ANY, EXTREMES),
+    "scatter_add | index_add scatter_reduce": Recipe(scatter, REAL_NUMBERS, NON_FINITE),
+    "| scatter index_copy": Recipe(scatter_once, ANY, EXTREMES),
+    "| take": Recipe(take, ANY, EXTREMES),
+    "masked_select | masked_fill masked_scatter": Recipe(masked, ANY, EXTREMES),
+    "clone | nonzero": Recipe(lambda d: call(d.input()), ANY, EXTREMES),
+    "cat | stack": Recipe(join, ANY, EXTREMES),
+    "roll | flip": Recipe(rearrange, ANY, EXTREMES),
+    "| repeat repeat_interleave": Recipe(repeat, ANY, EXTREMES),
+    "| tril triu": Recipe(lambda d: call(d.input(2), d.number(-20, 20)), ANY, EXTREMES),
+    "pad |": Recipe(pad, NUMBERS, EXTREMES),
+    # Windows.
+    "max_pool2d | max_pool1d max_pool3d adaptive_max_pool2d adaptive_max_pool3d":
+        Recipe(pool, FLOATS, NON_FINITE),
+    "avg_pool2d | avg_pool1d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d":
+        Recipe(pool, FLOATS, NON_FINITE, **_ROUNDED),
+    "| avg_pool3d": Recipe(pool, _WIDE, NON_FINITE, **_ROUNDED),
+    "| interpolate": Recipe(interpolate, [dt.FLOAT64], ulp=4096, floor=16),
+    # Products.
+    "matmul |": Recipe(matmul, NUMBERS, NON_FINITE),
+    "addmm | baddbmm": Recipe(product_and_sum, NUMBERS, NON_FINITE),
+    "| linear": Recipe(linear, INEXACT, NON_FINITE),
+    "conv2d | conv1d conv3d conv_transpose1d conv_transpose2d":
+        Recipe(convolution, FLOATS, ulp=32, floor=64),
+    "| scaled_dot_product_attention": Recipe(attention, FLOATS, ulp=32, floor=4),
+    "| fft.fft fft.ifft": Recipe(
+        lambda d: call(x := d.input(1, 3, False, 5000), dim=d.dim(x), norm="ortho"),
+        [*_WIDE, dt.COMPLEX64, dt.COMPLEX128], ulp=32, floor=4,
+    ),
+    "| linalg.solve linalg.inv linalg.cholesky linalg.slogdet linalg.qr linalg.solve_triangular "
+    "cholesky_solve linalg.householder_product cdist pdist cross kron einsum addr grid_sample "
+    "embedding_bag im2col fold nll_loss mse_loss multi_margin_loss multilabel_margin_loss renorm "
+    "normalize quantile diff glu slice_scatter adaptive_max_pool2d_backward fft.rfft fft.irfft "
+    "fft.fftn": Recipe(sample, _WIDE, ulp=256, floor=16, broadcasts=False),
+}  # fmt: skip
+
+
+def recipes(every):
+    """(op, recipe) pairs: all of them, or the short run's."""
+    return [
+        (name, recipe)
+        for names, recipe in _GROUPS.items()
+        for name in (names.replace("|", "") if every else names.partition("|")[0]).split()
+    ]
