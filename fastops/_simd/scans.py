@@ -52,7 +52,7 @@ class Product(Scan):
     In plain floats, a stretch of large factors that follows a zero would merge with it to NaN.
     """
 
-    narrowest_bundle = 3
+    narrowest_bundle = 4
 
     def start(self, x: Number) -> State:
         return widened(x).like(1), constant(0, dt.FLOAT64, x.width)
