@@ -2,7 +2,7 @@
 
 from fastops._simd.coefficients import exponential as fits
 from fastops._simd.floats import nearest_integer, power_of_two, scale2
-from fastops._simd.lanes import Lanes, by_precision, clamp, fma, where
+from fastops._simd.lanes import Lanes, by_precision, clamp, fma, fma_if_cheap, where
 from fastops._simd.polynomial import horner
 
 
@@ -50,4 +50,4 @@ def _reduce(x: Lanes) -> tuple[Lanes, Lanes]:
     """(r, n) with x = r + n log(2). The first subtraction is exact."""
     n = nearest_integer(x, fits.LOG2_E)
     high, low = by_precision(x, fits.LN2_F32, fits.LN2_F64)
-    return fma(n, -low, fma(n, -high, x)), n
+    return fma_if_cheap(n, -low, fma(n, -high, x)), n

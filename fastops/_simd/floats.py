@@ -9,7 +9,16 @@ from fastops._dtypes import INT32, DType
 from fastops._simd import target, trace
 from fastops._simd.bits import unsigned
 from fastops._simd.flow import patch
-from fastops._simd.lanes import Lanes, Operand, concatenate, constant, fma, matched, where
+from fastops._simd.lanes import (
+    Lanes,
+    Operand,
+    concatenate,
+    constant,
+    fma,
+    fma_if_cheap,
+    matched,
+    where,
+)
 
 _CURRENT_ROUNDING = 4
 _AROUND_ONE = 0b1111  # vgetmant's mode for a significand in [3/4, 3/2), or NaN below zero
@@ -37,7 +46,7 @@ def two_product(a: Lanes, b: Operand) -> tuple[Lanes, Lanes]:
 def nearest_integer(x: Lanes, factor: Operand = 1.0) -> Lanes:
     """rint(x * factor) for a product below 2**21 in size. SSE2 has no instruction to round."""
     shifter = shifter_for(x.dtype)
-    return fma(x, factor, shifter) - shifter
+    return fma_if_cheap(x, factor, shifter) - shifter
 
 
 def power_of_two(n: Lanes) -> Lanes:

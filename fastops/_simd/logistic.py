@@ -12,7 +12,7 @@ from fastops._simd.coefficients import activation as fit
 from fastops._simd.coefficients import exponential as exp_fit
 from fastops._simd.floats import exponent_field, shifter_for, two_product
 from fastops._simd.flow import patch
-from fastops._simd.lanes import Lanes, at_least, by_precision, clamp, fma, where
+from fastops._simd.lanes import Lanes, at_least, by_precision, clamp, fma, fma_if_cheap, where
 from fastops._simd.polynomial import horner
 
 HEADROOM = 80  # a power of two that lifts the smallest tails into the normal range
@@ -40,11 +40,11 @@ def _limits(x: Lanes) -> tuple[float, float]:
 def _exp(x: Lanes, low: Lanes | None = None) -> _Exp:
     """exp(x + low) = 2**n EXP(r), where r = x + low - n log(2), for x within `_limits`."""
     shift = shifter_for(x.dtype, biased_by=HEADROOM)
-    shifted = fma(x, exp_fit.LOG2_E, shift)
+    shifted = fma_if_cheap(x, exp_fit.LOG2_E, shift)
     n = shifted - shift
     ln2, ln2_low = by_precision(x, exp_fit.LN2_F32, exp_fit.LN2_F64)
     r = fma(n, -ln2, x)
-    r = fma(n, -ln2_low, r) if low is None else r + fma(n, -ln2_low, low)
+    r = fma_if_cheap(n, -ln2_low, r) if low is None else r + fma_if_cheap(n, -ln2_low, low)
     lowered = [c * 2.0**-HEADROOM for c in by_precision(x, exp_fit.EXP_F32, exp_fit.EXP_F64)]
     return _Exp(horner(r, lowered), exponent_field(shifted).view(x.dtype))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastops._simd.lanes import Lanes, fma
+from fastops._simd.lanes import Lanes, fma, fma_if_cheap
 from fastops._simd.polynomial import horner
 
 _LEADING = 4
@@ -25,7 +25,7 @@ def split_horner(x: Lanes, coefficients: Sequence[float]) -> Lanes:
 
 def padded_square(x: Lanes) -> Lanes:
     """x**2 plus a trifle that is lost beside 1. A subnormal square costs Intel CPUs 100 cycles."""
-    return fma(x, x, float(np.finfo(x.dtype).eps) / 2048)
+    return fma_if_cheap(x, x, float(np.finfo(x.dtype).eps) / 2048)
 
 
 def odd_series(x: Lanes, square: Lanes, coefficients: Sequence[float]) -> Lanes:
