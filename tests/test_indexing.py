@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 from catalogue import ROWS
-from opinfo import check_errors, each_opinfo, samples, torchs_answer
+from opinfo import check_errors, each_opinfo, torchs_answer
+from some_samples import samples_in
 from support import (
     BFLOAT16,
     DTYPES,
@@ -82,10 +83,10 @@ def each_array(change, value):
 
 @each_opinfo(GATHERS + SCATTERS)
 def test_agrees_with_torch(row, info):
-    for dtype, values, keywords in samples(row, info):
-        if dtype == np.float32:  # each dtype would compile a task for each layout in the samples
-            want = torchs_answer(row, values, keywords)
-            assert_close(row.ours(*values, **keywords), want, ulp=16, floor=1.0)
+    """Each dtype would compile a task for each layout in the samples."""
+    for _, values, keywords in samples_in(["f4"], info):
+        want = torchs_answer(row, values, keywords)
+        assert_close(row.ours(*values, **keywords), want, ulp=16, floor=1.0)
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "c16", BFLOAT16], ids=str)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-import torch
 from catalogue import ROWS
 from opinfo import check_errors, each_opinfo, torchs_answer
+from some_samples import samples_in
 from support import (
     BFLOAT16,
     LAYOUTS,
@@ -94,10 +94,7 @@ def check(name, x, *values, **keywords):
 @each_opinfo(POOLS)
 def test_agrees_with_torch(row, info):
     """`test_dtypes` has the other dtypes: op_db lists thousands of max pools for each."""
-    samples = list(info.sample_inputs("cpu", torch.float32))
-    assert samples
-    for sample in samples:
-        values, keywords = to_numpy([sample.input, *sample.args]), to_numpy(sample.kwargs)
+    for _, values, keywords in samples_in(["f4"], info):
         want = torchs_answer(row, values, keywords, in_double="avg" in row.name)
         assert_close(row.ours(*values, **keywords), want, 16, 1.0)
 

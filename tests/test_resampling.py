@@ -8,10 +8,12 @@ import sys
 import numpy as np
 import pytest
 import torch.nn.functional as F
-from opinfo import check_errors, each_opinfo, samples, torchs_answer
+from opinfo import check_errors, each_opinfo, torchs_answer
+from some_samples import samples_in
 from support import (
     BFLOAT16,
     LAYOUTS,
+    TORCH_DTYPES,
     assert_close,
     assert_same_bits,
     random,
@@ -58,10 +60,10 @@ def points(dtype, *shape):
 
 @each_opinfo(["interpolate", "grid_sample", "im2col"])
 def test_op_db_samples(row, info):
-    for dtype, values, keywords in samples(row, info):
-        if dtype == np.float32 or row.name == "im2col":  # the tests below have the other dtypes
-            want = torchs_answer(row, values, keywords, in_double=False)
-            assert_close(row.ours(*values, **keywords), want, 32, floor=10)
+    """The tests below have the other dtypes."""
+    for _, values, keywords in samples_in(TORCH_DTYPES if row.name == "im2col" else ["f4"], info):
+        want = torchs_answer(row, values, keywords, in_double=False)
+        assert_close(row.ours(*values, **keywords), want, 32, floor=10)
     if info.error_inputs_func:
         check_errors(row, info)
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 from catalogue import ROWS
 from opinfo import check_errors, each_opinfo
+from some_samples import samples_in
 from support import (
     BFLOAT16,
     CONTRACT_ERRORS,
@@ -17,7 +18,6 @@ from support import (
     random,
     to_numpy,
     to_torch,
-    torch_dtype,
     unaligned,
 )
 
@@ -102,18 +102,10 @@ def torchs(name, *arguments, **keywords):
     return parts(to_numpy(ROWS[name].torchs(*to_torch(arguments), **keywords)))
 
 
-def samples(info):
-    """Views treat all dtypes alike, so a few of different kinds and sizes stand for them."""
-    torch.manual_seed(0)
-    for dtype in (np.bool_, BFLOAT16, np.float32, np.complex128):
-        if torch_dtype(dtype) in info.supported_dtypes("cpu"):
-            for sample in info.sample_inputs_func(info, "cpu", torch_dtype(dtype), False):
-                yield dtype, to_numpy([sample.input, *sample.args]), to_numpy(sample.kwargs)
-
-
 @each_opinfo(NAMES)
 def test_agrees_with_torch(row, info):
-    for dtype, values, keywords in samples(info):
+    """Views treat all dtypes alike, so a few of different kinds and sizes stand for them."""
+    for dtype, values, keywords in samples_in(["?", BFLOAT16, "f4", "c16"], info):
         if "partial_views" in info.full_name:  # the buffer is torch's, so NumPy cannot see it all
             values[0] = random(dtype, 20)[5:15]
             want = [to_numpy(row.torchs(to_torch(values[0].base)[5:15], *values[1:], **keywords))]
