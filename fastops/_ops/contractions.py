@@ -17,6 +17,7 @@ from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops import products, totals
 from fastops._ops.arithmetic import mul
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.reshaping import reshaped
 from fastops._ops.settings import dtype_of
 from fastops._simd.folds import Sum
 
@@ -37,7 +38,7 @@ def _opened(x: ndarray, opening: Opening, dtype: DType) -> ndarray:
 
 
 def _arranged(x: ndarray, arrangement: Arrangement) -> ndarray:
-    return x.transpose(arrangement.order).reshape(arrangement.shape)
+    return reshaped(x.transpose(arrangement.order), arrangement.shape)
 
 
 def _paired(arrays: list[ndarray], pairing: Pairing) -> ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,16 +11,18 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import grid, operands, threads
+from fastops._engine import grid, operands, recycler, threads
 from fastops._engine.delivery import deliver
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.gemm.plans import Plan
-from fastops._engine.gemm.product import Strides, factors, native, plan_for, stretched
+from fastops._engine.gemm.product import Strides, factors, native, plan_for
+from fastops._engine.strides import Layout, broadcast_strides, dense_strides, layout_of
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.reshaping import reshaped
+from fastops._ops.settings import check_flags
 
 Shape: TypeAlias = tuple[int, ...]
-_Layout: TypeAlias = tuple[DType, Shape, Strides]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class _Form:
     conjugate: bool = False
     dtypes: dt.DTypes = dt.NUMERIC
 
-    def describe(self, *layouts: _Layout) -> tuple[Shape, DType]:
+    def describe(self, *layouts: Layout) -> tuple[Shape, DType]:
         """Check the two factors and any addend. Gives the result's shape and dtype."""
         name, (a, b, *addends) = self.name, (layout[1] for layout in layouts)
         dtype, *others = (dt.canonical(name, layout[0]) for layout in layouts)
@@ -74,9 +77,9 @@ class _Call(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def _prepared(
     form: _Form,
-    a: _Layout,
-    b: _Layout,
-    addend: _Layout | None,
+    a: Layout,
+    b: Layout,
+    addend: Layout | None,
     adds: bool,
     out_strides: Strides | None,
     thread_count: int,
@@ -94,24 +97,20 @@ def _prepared(
     full = as_matrices(shape, 1, no_rows, no_cols)
 
     def strides(own: Shape, steps: Strides, lacks_rows: bool, lacks_cols: bool) -> Strides:
-        steps = stretched(own, steps, len(full) - lacks_rows - lacks_cols)
+        steps = broadcast_strides((dtype, own, steps), len(full) - lacks_rows - lacks_cols)
         return as_matrices(steps, 0, lacks_rows, lacks_cols)
 
-    sizes = [dtype.itemsize]
-    for extent in reversed(shape):
-        sizes.insert(0, sizes[0] * extent)
     all_strides = [
         strides(a[1], a[2], no_rows, False),
         strides(b[1], b[2], False, no_cols),
-        strides(shape, out_strides or tuple(sizes[1:]), no_rows, no_cols),
+        strides(shape, out_strides or dense_strides(shape, dtype.itemsize), no_rows, no_cols),
         strides(addend[1], addend[2], no_rows, no_cols) if addend and adds else None,
     ]
     plan = plan_for(
         dtype, full, a[1][-1], all_strides, form.activation, thread_count, form.conjugate
     )
-    return _Call(
-        shape, dtype, grid.empty if sizes[0] >= grid.recycler.SMALLEST else np.empty, plan, ones
-    )
+    is_large = math.prod(shape) * dtype.itemsize >= recycler.SMALLEST
+    return _Call(shape, dtype, grid.empty if is_large else np.empty, plan, ones)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -205,7 +204,7 @@ def _multiply(
 
 
 @functools.lru_cache(maxsize=1024)
-def _checked(form: _Form, *layouts: _Layout | None) -> tuple[Shape, DType]:
+def _checked(form: _Form, *layouts: Layout | None) -> tuple[Shape, DType]:
     return form.describe(*filter(None, layouts))
 
 
@@ -307,8 +306,7 @@ def addmm_activation(
     out: Out = None,
 ) -> Tensor:
     """`relu`, or the exact `gelu`, of `addmm`, in one pass and with one rounding."""
-    if not isinstance(use_gelu, bool | np.bool_):
-        raise TypeError(f"addmm_activation: use_gelu must be a bool, got {use_gelu!r}")
+    check_flags("addmm_activation", use_gelu=use_gelu)
     return _multiply(_ADDMM_GELU if use_gelu else _ADDMM_RELU, mat1, mat2, out, self, (alpha, beta))
 
 
@@ -352,10 +350,8 @@ def addbmm(
 ) -> Tensor:
     """`baddbmm` with the batch's products summed into one matrix before `input` is added."""
     a, b = _plain("addbmm", batch1), _plain("addbmm", batch2)
-    (count, rows, cols), _ = _checked(
-        _ADDBMM_BATCHES, *((x.dtype, x.shape, x.strides) for x in (a, b))
-    )
+    (count, rows, cols), _ = _checked(_ADDBMM_BATCHES, layout_of(a), layout_of(b))
     depth = count * a.shape[2]  # side by side, the batch is one long depth
-    a, b = a.swapaxes(0, 1).reshape(rows, depth), b.reshape(depth, cols)
+    a, b = reshaped(a.swapaxes(0, 1), (rows, depth)), reshaped(b, (depth, cols))
     result = _multiply(_ADDBMM, a, b, out, input, (alpha, beta))
     return result if out is not None else operands.like_inputs(result, (batch1, batch2))

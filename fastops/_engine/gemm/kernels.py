@@ -15,13 +15,15 @@ from fastops._engine.gemm.tile import (
     vector_width,
 )
 from fastops._simd.complex import Number
-from fastops._simd.flow import choose, map_lanes, steps, when
-from fastops._simd.lanes import Lanes, at_most, concatenate
+from fastops._simd.flow import choose, map_lanes, select, steps, when
+from fastops._simd.lanes import Lanes, at_least, at_most, concatenate, where
 from fastops._simd.memory import CACHE_LINE, Pointer
+from fastops._simd.target import has_avx512
 
 THIN_ROWS = 4  # that `dots` and `sweeps` take at once
 _PANEL_BYTES_AHEAD = 1024
 _STREAM_BYTES_AHEAD = 512
+_LONGEST_SUM_BYTES = 2048  # a longer one is added up in halves, so that rounding builds up slowly
 
 
 def clamped_rows(
@@ -38,88 +40,85 @@ def tiles(dtype: DType) -> int:
     The rows of `a`, `target` and `prior` are dense.
     """
     rows, vectors = tile_shape(dtype)
-    width = vector_width(dtype)
+    span = vectors * vector_width(dtype)
 
     def multiply(job: Job) -> None:
-        spilled = Pointer.on_stack(dtype, rows * vectors * width)
+        alpha, beta = factors(job, dtype)
+        halved = job.depth * min(dtype.itemsize, 8) > _LONGEST_SUM_BYTES
+        run = where(halved, (job.depth + 7 >> 3) << 2, at_least(job.depth, 1))
         for row in steps(0, job.rows, rows):
-            lines = clamped_rows(job.a, row, rows, job.rows, dtype)
-            for col in steps(0, job.cols, vectors * width):
-                _tile(job, lines, row, col, spilled)
+            for first in steps(0, at_least(job.depth, 1), run):
+                strip = job._replace(
+                    a=job.a._replace(address=(job.a.row(row, dtype) + first).address),
+                    target=job.target.moved(row, 0),
+                    prior=select(first == 0, job.prior, job.target).moved(row, 0),
+                    rows=at_most(job.rows - row, rows),
+                    depth=at_most(job.depth - first, run),
+                    alpha=alpha,
+                    beta=select(first == 0, beta, beta.like(1)),
+                )
+                adds = (job.prior.address != 0) | (first != 0)
+                for col in steps(0, job.cols, span):
+                    panel = Pointer.at(job.b.address, dtype) + (col * job.depth + first * span)
+                    _tile(strip, panel, col, adds)
 
     return compile_for(Job, multiply)
 
 
-def _tile(job: Job, lines: list[Pointer], row: Lanes, col: Lanes, spilled: Pointer) -> None:
-    dtype = spilled.dtype
+def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes) -> None:
+    """One tile of a job with few enough rows, whose factors are values."""
+    dtype = panel.dtype
     (rows, vectors), width = tile_shape(dtype), vector_width(dtype)
-    span, adds = vectors * width, job.prior.address != 0
-    panel = Pointer.at(job.b.address, dtype) + col * job.depth
-    rows_left, cols_left = at_most(job.rows - row, rows), at_most(job.cols - col, span)
-    unroll = (
-        1 if dtype in dt.COMPLEX else 2 if has_32_registers() else 4
-    )  # small tiles feel the loop
-    whole = (rows_left == rows) & (cols_left == span)
-
-    def a(k: Lanes, line: int) -> Number:
-        return lines[line][k]
+    span, unroll = vectors * width, 1 if dtype in dt.COMPLEX else 4
+    cols_left = at_most(strip.cols - col, span)
+    lines = clamped_rows(strip.a, col.like(0), rows, strip.rows, dtype)
+    # The rows of `a` are too short to stream, so each tile fetches its share of the next ones.
+    share = where(strip.cols > 3 * span, 1, where(strip.cols > span, 3, col.like(rows)))
+    later_rows = strip.a.row(rows + at_most(col // span * share, rows - 1), dtype)
 
     def b(k: Lanes, vector: int) -> Number:
         first = panel + (k * span + vector * width)
-        if vector * width * dtype.itemsize % CACHE_LINE == 0:
+        # With AVX-512 this takes a prefetch for each load, which costs more than it saves.
+        if vector * width * dtype.itemsize % CACHE_LINE == 0 and not has_avx512():
             first.plus_bytes(_PANEL_BYTES_AHEAD).prefetch(width)
         return load_planar(first)
 
-    def fetch_next_rows(k: Lanes) -> None:
-        """In a network `a` is seldom in this core's cache, and its rows are too short to stream."""
-        (job.a.row(row + rows + ((k >> unroll.bit_length() - 1) & 7), dtype) + k).prefetch()
+    def store(line: int, values: list[Number]) -> None:
+        *whole, last = range(0, len(values) * width, width)
+        prior, target = (x.row(line, dtype) + col for x in (strip.prior, strip.target))
 
-    def at(matrix: Matrix, line: Lanes | int, offset: Lanes | int) -> Pointer:
-        return matrix.row(row + line, dtype) + col + offset
+        def results(priors: list[Number]) -> tuple[Number, ...]:
+            pairs = zip(values, priors, strict=True)
+            return tuple(combined(x, strip.alpha, y, strip.beta) for x, y in pairs)
 
-    def store(sums: list[list[Number]], with_prior: bool) -> None:
-        alpha, beta = factors(job, dtype)
-        for line, values in enumerate(sums):
-            for offset, value in zip(range(0, span, width), values, strict=True):
-                prior = at(job.prior, line, offset).load(width) if with_prior else None
-                at(job.target, line, offset).store(combined(value, alpha, prior, beta))
+        def added() -> tuple[Number, ...]:
+            priors = [(prior + offset).load(width) for offset in whole]
+            return results([*priors, (prior + last).load_some(cols_left - last, width)])
 
-    def spill(sums: list[list[Number]]) -> None:
-        for line, values in enumerate(sums):
-            for vector, value in enumerate(values):
-                spilled[line * span + vector * width] = value
+        *leading, final = choose(adds, added, lambda: results([None] * len(values)))
+        for offset, value in zip(whole, leading, strict=True):
+            (target + offset).store(value)
+        (target + last).store_some(cols_left - last, final)
 
     def compute(count: int) -> None:
-        sums = accumulate(job.depth, a, b, rows, count, unroll=unroll, each_trip=fetch_next_rows)
-        if count < vectors:
-            return spill(sums)
-        choose(
-            whole,
-            lambda: choose(adds, lambda: store(sums, True), lambda: store(sums, False)),
-            lambda: spill(sums),
-        )
+        def fetch_ahead(k: Lanes) -> None:
+            """A row of the target in each of the first trips: all at once, they would stall."""
+            with when(k < rows * unroll):
+                (strip.target.row(k >> unroll.bit_length() - 1, dtype) + col).prefetch(
+                    count * width + 1
+                )
+            (later_rows + k * share).prefetch()
 
-    def store_spilled(line: Lanes, offset: Lanes) -> None:
-        (alpha, beta), count = factors(job, dtype), cols_left - offset
-        value = (spilled + (line * span + offset)).load(width)
-        result = choose(
-            adds,
-            lambda: combined(
-                value, alpha, at(job.prior, line, offset).load_some(count, width), beta
-            ),
-            lambda: combined(value, alpha, None, beta),
+        sums = accumulate(
+            strip.depth, lambda k, line: lines[line][k], b, rows, count, None, unroll, fetch_ahead
         )
-        at(job.target, line, offset).store_some(count, result)
+        for line, values in enumerate(sums):
+            with when(strip.rows > line, likely=True):
+                store(line, values)
 
-    for line in range(rows):
-        at(job.target, line, 0).prefetch(span)
     for count in range(1, vectors + 1):
         with when((cols_left + (width - 1)) // width == count):
             compute(count)
-    with when(~whole):
-        for index in steps(0, rows_left):
-            for offset in steps(0, cols_left, width):
-                store_spilled(index, offset)
 
 
 def dot_columns(dtype: DType, rows: int) -> int:

@@ -293,7 +293,7 @@ def _tiled(problem: Problem, depth: int, count: int, seats: int) -> Path:
     tile_rows, vectors = tile_shape(working)
     panel = vectors * vector_width(working)
     # A packed block of `b` takes about half of the L2 cache that such CPUs have.
-    longest, block_bytes = (512, 512 << 10) if target.has_avx512() else (384, 192 << 10)
+    longest, block_bytes = (1024, 512 << 10) if target.has_avx512() else (384, 192 << 10)
     longest = longest * 4 // min(max(working.itemsize, 4), 8)
     chunk = max(_even_share(depth, -(-depth // longest) or 1), 1)
     direct = epilogue == Epilogue(working, None, problem.adds, True, True)

@@ -10,10 +10,12 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid, threads
 from fastops._engine.axes import Axis
-from fastops._engine.describing import describing, placeholder
+from fastops._engine.copy.strided import copied, copy_into
+from fastops._engine.describing import describing
 from fastops._engine.gemm import plans
 from fastops._engine.gemm.jobs import Matrix, working_dtype
 from fastops._engine.gemm.tasks import Operands
+from fastops._engine.strides import Layout, broadcast_strides, layout_of
 
 Strides: TypeAlias = tuple[int, ...]
 
@@ -39,18 +41,16 @@ def product(
     addend = native(addend) if addend is not None and beta != 0 else None
     a, b = native(a), native(b)
     result = out if out.dtype.isnative else grid.empty(out.shape, a.dtype)
-    layouts = [None if x is None else (x.shape, x.strides) for x in (a, b, result, addend)]
-    plan = _cached_plan(a.dtype, *layouts, activation, threads.get_num_threads())
+    layouts = [None if x is None else layout_of(x) for x in (a, b, result, addend)]
+    plan = _cached_plan(*layouts, activation, threads.get_num_threads())
     plan.run(a, b, result, addend, factors(name, a.dtype, alpha, beta))
     if result is not out:
-        out[...] = result
+        copy_into(out, result)
 
 
 def native(array: np.ndarray) -> np.ndarray:
     """The array, copied if its bytes are swapped."""
-    if describing():
-        return placeholder(array.shape, array.dtype.newbyteorder("="))
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+    return array if array.dtype.isnative else copied(array)
 
 
 def factors(name: str, dtype: DType, alpha: complex, beta: complex) -> np.ndarray:
@@ -78,12 +78,6 @@ def _computed_as(dtype: DType) -> DType:
     return np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" else dtype
 
 
-def stretched(shape: Sequence[int], strides: Strides, ndim: int) -> Strides:
-    """The strides of an array that is broadcast to `ndim` dimensions."""
-    own = (0 if extent == 1 else stride for extent, stride in zip(shape, strides, strict=True))
-    return (*(0,) * (ndim - len(shape)), *own)
-
-
 def plan_for(
     dtype: DType,
     shape: Sequence[int],
@@ -95,7 +89,7 @@ def plan_for(
 ) -> plans.Plan:
     """The plan for a result of shape (..., m, n) that is not empty.
 
-    `strides` are those of a, b, out and the addend, each `stretched` to that many dimensions.
+    `strides` are those of a, b, out and the addend, each broadcast to that many dimensions.
     """
     *batch, rows, cols = shape
     steps = [each or (0,) * len(shape) for each in strides]
@@ -115,18 +109,14 @@ def plan_for(
     return plans.plan(problem, thread_count)
 
 
-_Layout: TypeAlias = tuple[tuple[int, ...], Strides]
-
-
 @functools.lru_cache(maxsize=1024)
 def _cached_plan(
-    dtype: DType,
-    a: _Layout,
-    b: _Layout,
-    out: _Layout,
-    addend: _Layout | None,
+    a: Layout,
+    b: Layout,
+    out: Layout,
+    addend: Layout | None,
     activation: str | None,
     thread_count: int,
 ) -> plans.Plan:
-    strides = [layout and stretched(*layout, len(out[0])) for layout in (a, b, out, addend)]
-    return plan_for(dtype, out[0], a[0][-1], strides, activation, thread_count)
+    strides = [layout and broadcast_strides(layout, len(out[1])) for layout in (a, b, out, addend)]
+    return plan_for(a[0], out[1], a[1][-1], strides, activation, thread_count)

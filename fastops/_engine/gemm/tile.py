@@ -1,11 +1,11 @@
 """The register tile: a small block of a matrix product, summed without touching memory."""
 
+import functools
 import platform
 from collections.abc import Callable, Sequence
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._jit.internals import cpu_features
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import Variable, steps
@@ -18,10 +18,6 @@ def _has_neon() -> bool:
     return platform.machine().lower() in ("aarch64", "arm64")
 
 
-def has_fma() -> bool:
-    return "fma" in cpu_features() or target.has_avx512() or _has_neon()
-
-
 def has_32_registers() -> bool:
     return target.has_avx512() or _has_neon()
 
@@ -31,13 +27,21 @@ def vector_width(dtype: DType) -> int:
     return target.register_bytes() // dt.real_dtype(dt.compute_dtype(dtype)).itemsize
 
 
+@functools.cache
+def pair_width(dtype: DType) -> int:
+    """The elements in two registers."""
+    return 2 * target.register_bytes() // dtype.itemsize
+
+
 def tile_shape(dtype: DType) -> tuple[int, int]:
     """Rows and vectors whose sums fit the registers, beside a row of `b` and a value of `a`."""
     if has_32_registers():
         return (6, 2) if dtype in dt.COMPLEX else (6, 4)
     if dtype in dt.COMPLEX:
-        return (5, 1) if has_fma() else (4, 1)
-    return (6, 2) if has_fma() and dtype in dt.FLOATING else (4, 2)  # products need registers too
+        return (5, 1) if target.has_fma() else (4, 1)
+    return (
+        (6, 2) if target.has_fma() and dtype in dt.FLOATING else (4, 2)
+    )  # products need registers too
 
 
 def add_product(total: Number, a: Number, b: Number) -> Number:
@@ -45,7 +49,7 @@ def add_product(total: Number, a: Number, b: Number) -> Number:
     if isinstance(total, Complex):
         real = add_product(add_product(total.real, a.real, b.real), -a.imag, b.imag)
         return Complex(real, add_product(add_product(total.imag, a.real, b.imag), a.imag, b.real))
-    return fma(a, b, total) if total.is_float and has_fma() else total + a * b
+    return fma(a, b, total) if total.is_float and target.has_fma() else total + a * b
 
 
 def accumulate(
