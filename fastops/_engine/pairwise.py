@@ -1,7 +1,8 @@
 """The distances from every point of one set to every point of another, a register tile at a time.
 
-Points of the second set are packed so that a vector holds one coordinate of many. Differences are
-taken directly: |a|**2 + |b|**2 - 2 a.b would save half the work and lose near points' distances.
+Points of the second set are packed so that a vector holds one coordinate of many. With many
+coordinates, |a|**2 + |b|**2 - 2 a.b saves half the work. It serves only the pairs for which little
+cancels; near points are subtracted.
 """
 
 import functools
@@ -15,26 +16,33 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
+from fastops._engine.copy.strided import copy_into
 from fastops._engine.delivery import contiguous
-from fastops._simd import norm_folds, target
+from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._engine.gemm.tile import add_product, has_32_registers, pair_width
+from fastops._simd import norm_folds
 from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, patch, steps, when
+from fastops._simd.folds import Sum
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_least, at_most, constant, fma, maximum, sqrt
+from fastops._simd.lanes import Lanes, any_lane, at_least, at_most, constant, maximum, sqrt, where
 from fastops._simd.memory import Pointer
 from fastops._simd.norm_folds import Norm
 
-_ROWS = 4  # of a tile, which is two registers wide
-_BLOCK_ROWS = 32
+_MOST_BLOCK_ROWS, _FEWEST_BLOCK_ROWS = 96, 24
 _BLOCK_BYTES = 128 * 1024  # of packed points, to stay in the second-level cache
 _SHORTEST_RUN = 64  # coordinates that are added up on their own, so that rounding builds up slowly
+_FEWEST_TO_EXPAND = 64  # coordinates, and points on each side
+_LEAST_SHARE = 1 / 6  # of |a|**2 + |b|**2 in a squared distance, for the expansion to serve
+
+_Binary = Callable[[Lanes, Lanes], Lanes]
 
 
 class _Shortcut(NamedTuple):
     """A norm in the points' own precision. `finish` may fall back on the fold's result."""
 
-    step: Callable[[Lanes, Lanes], Lanes]
-    merge: Callable[[Lanes, Lanes], Lanes]
+    step: _Binary
+    merge: _Binary
     finish: Callable[[Lanes, Callable[[], Lanes]], Lanes] = lambda total, _: total
 
 
@@ -45,10 +53,17 @@ def _root(squares: Lanes, careful: Callable[[], Lanes]) -> Lanes:
 
 
 _SHORTCUTS = {
-    norm_folds.EUCLIDEAN: _Shortcut(lambda total, gap: fma(gap, gap, total), Lanes.__add__, _root),
+    norm_folds.EUCLIDEAN: _Shortcut(
+        lambda total, x: add_product(total, x, x), Lanes.__add__, _root
+    ),
     norm_folds.TAXICAB: _Shortcut(lambda total, gap: total + abs(gap), Lanes.__add__),
     norm_folds.LARGEST: _Shortcut(lambda total, gap: maximum(total, abs(gap)), maximum),
 }
+
+
+_sum_of_squares = Reduction(
+    "cdist", Sum, lambda _, given, __: Dtypes(given, given), lambda x, settings: x * x
+)
 
 
 class _Plan(NamedTuple):
@@ -56,18 +71,15 @@ class _Plan(NamedTuple):
     columns: Lanes
     depth: Lanes
     run: Lanes
+    block_rows: Lanes
     block_columns: Lanes
     row_blocks: Lanes
     column_blocks: Lanes
-    packed_size: Lanes  # of one set of points
-
-
-def _width(dtype: DType) -> int:
-    return 2 * target.register_bytes() // dtype.itemsize
+    padded_columns: Lanes
 
 
 def _folded(norm: Norm, p: Lanes, point: Pointer, panel: Pointer, depth: Lanes) -> Lanes:
-    width = _width(panel.dtype)
+    width = pair_width(panel.dtype)
     fold = norm.fold(panel.dtype, [p])
     state = Variable(fold.start(constant(0, panel.dtype, width)))
     for k in steps(0, depth):
@@ -76,17 +88,72 @@ def _folded(norm: Norm, p: Lanes, point: Pointer, panel: Pointer, depth: Lanes) 
     return convert(fold.finish(state.value, depth.to(dt.FLOAT64)), panel.dtype)
 
 
-def _tile(shortcut: _Shortcut, points: list[Pointer], panel: Pointer, plan: _Plan) -> list[Lanes]:
-    width = _width(panel.dtype)
-    zeros = (constant(0, panel.dtype, width),) * len(points)
-    totals = Variable(zeros)
-    for first in steps(0, plan.depth, plan.run):
-        run = Variable(zeros)
-        for k in steps(first, at_most(first + plan.run, plan.depth)):
-            coordinates = (panel + k * width).load(width)
-            run.value = tuple(map(shortcut.step, run.value, (coordinates - x[k] for x in points)))
-        totals.value = tuple(map(shortcut.merge, totals.value, run.value))
-    return totals.value
+class _Tile:
+    """Some points against a panel. `totals` has a vector for each of those points."""
+
+    def __init__(self, points: list[Pointer], panel: Pointer, plan: _Plan) -> None:
+        self._points, self._panel, self._plan = points, panel, plan
+        self._width = pair_width(panel.dtype)
+        self.totals = self._room()
+
+    def _room(self) -> list[Pointer]:
+        cells = Pointer.on_stack(self._panel.dtype, len(self._points) * self._width)
+        return [cells + k * self._width for k in range(len(self._points))]
+
+    def _load(self, cells: list[Pointer]) -> list[Lanes]:
+        return [cell.load(self._width) for cell in cells]
+
+    def _fold(self, into: list[Pointer], step: Callable[..., Lanes], merge: _Binary) -> None:
+        """`step(total, coordinates of the panel, coordinate of a point)` over the depth."""
+        plan, width = self._plan, self._width
+        zero = constant(0, self._panel.dtype, width)
+        for cell in into:
+            cell.store(zero)
+        for first in steps(0, plan.depth, plan.run):
+            run = Variable((zero,) * len(into))
+            for k in steps(first, at_most(first + plan.run, plan.depth)):
+                others = (self._panel + k * width).load(width)
+                pairs = zip(run.value, self._points, strict=True)
+                run.value = tuple(step(total, others, point[k]) for total, point in pairs)
+            for cell, value in zip(into, run.value, strict=True):
+                cell.store(merge(cell.load(width), value))
+
+    def subtract(self, shortcut: _Shortcut) -> None:
+        self._fold(self.totals, lambda total, b, a: shortcut.step(total, b - a), shortcut.merge)
+
+    def expand(self, squares: Callable[[int], Lanes], all_near: Variable) -> None:
+        """Squared distances, given |a|**2 + |b|**2 for each point.
+
+        After a tile whose pairs were `all_near`, the next tries subtraction first. That only
+        saves time: whether a pair's expansion serves depends on the pair alone.
+        """
+        subtracted, expansions = all_near.value, self._room()
+
+        def subtract() -> None:
+            self.subtract(_SHORTCUTS[norm_folds.EUCLIDEAN])
+            totals = enumerate(self._load(self.totals))
+            all_near.value = _always([x < squares(k) * (_LEAST_SHARE / 2) for k, x in totals])
+
+        with when(subtracted):
+            subtract()
+        with when(~all_near.value):
+            self._fold(expansions, add_product, Lanes.__add__)
+            for k, cell in enumerate(expansions):
+                cell.store(squares(k) - 2 * cell.load(self._width))
+
+            def serves(k: int) -> Lanes:
+                return expansions[k].load(self._width) > squares(k) * _LEAST_SHARE
+
+            with when(~subtracted & ~_always([serves(k) for k in range(len(expansions))])):
+                subtract()
+            for k, (cell, value) in enumerate(
+                zip(self.totals, self._load(expansions), strict=True)
+            ):
+                cell.store(where(serves(k), value, cell.load(self._width)))
+
+
+def _always(masks: list[Lanes]) -> Lanes:
+    return ~any_lane(~functools.reduce(Lanes.__and__, masks))
 
 
 def _store_condensed(out: Pointer, row: Lanes, column: Lanes, count: Lanes, values: Lanes) -> None:
@@ -101,40 +168,48 @@ def _store_condensed(out: Pointer, row: Lanes, column: Lanes, count: Lanes, valu
 
 
 @functools.cache
-def _task(norm: Norm, result: DType, condensed: bool) -> int:
+def _task(norm: Norm, result: DType, condensed: bool, expands: bool) -> int:
     dtype, shortcut = dt.compute_dtype(result), _SHORTCUTS.get(norm)
-    width = _width(dtype)
+    width, height = pair_width(dtype), 8 if has_32_registers() else 6 if expands else 4
 
     def task(work: Lanes, block: Lanes, _: Lanes) -> None:
         words, arguments = grid.traced_plan_and_arguments(work)
         plan = _Plan(*(words[k] for k in range(len(_Plan._fields))))
         rows, columns, depth = plan[:3]
         strip = block // plan.column_blocks
-        batch, top = strip // plan.row_blocks, strip % plan.row_blocks * _BLOCK_ROWS
+        batch, top = strip // plan.row_blocks, strip % plan.row_blocks * plan.block_rows
         left = block % plan.column_blocks * plan.block_columns
         right = at_most(left + plan.block_columns, columns)
         sets, p = Pointer.at(arguments[3], dt.INT64) + 2 * batch, arguments[4].view(dt.FLOAT64)
         points = Pointer.at(arguments[0], dtype) + sets[0] * rows * depth
-        panels = Pointer.at(arguments[1], dtype) + sets[1] * plan.packed_size
+        panels = Pointer.at(arguments[1], dtype) + sets[1] * plan.padded_columns * depth
         out = Pointer.at(arguments[2], result) + batch * rows * columns
-        totals = Pointer.on_stack(dtype, _ROWS * width)
+        own_squares = Pointer.at(arguments[5], dtype) + sets[0] * rows
+        other_squares = Pointer.at(arguments[6], dtype) + sets[1] * plan.padded_columns
+        all_near = Variable(constant(False, dt.BOOL))
 
-        def distances(first: Lanes, row: Lanes, panel: Pointer) -> Lanes:
-            careful = functools.partial(_folded, norm, p, points + row * depth, panel, depth)
-            if shortcut is None:
-                return careful()
-            return shortcut.finish((totals + (row - first) * width).load(width), careful)
+        def tile_at(first: Lanes, column: Lanes, shortcut: _Shortcut) -> Pointer:
+            lines = [at_most(first + k, rows - 1) for k in range(height)]
+            tile = _Tile([points + line * depth for line in lines], panels + column * depth, plan)
+            if expands:
+                others = other_squares + column
+                tile.expand(lambda k: others.load(width) + own_squares[lines[k]], all_near)
+            else:
+                tile.subtract(shortcut)
+            return tile.totals[0]
 
-        for first in steps(top, at_most(top + _BLOCK_ROWS, rows), _ROWS):
-            tiled = [points + at_most(first + k, rows - 1) * depth for k in range(_ROWS)]
-            for column in steps(
-                at_least(left, first & -width) if condensed else left, right, width
-            ):
-                panel = panels + column * depth
-                for k, total in enumerate(_tile(shortcut, tiled, panel, plan) if shortcut else ()):
-                    (totals + k * width).store(total)
-                for row in steps(first, at_most(first + _ROWS, rows)):
-                    values = distances(first, row, panel)
+        for first in steps(top, at_most(top + plan.block_rows, rows), height):
+            start = at_least(left, first & -width) if condensed else left
+            for column in steps(start, right, width):
+                totals = tile_at(first, column, shortcut) if shortcut else None
+                for row in steps(first, at_most(first + height, rows)):
+                    pair = points + row * depth, panels + column * depth
+                    careful = functools.partial(_folded, norm, p, *pair, depth)
+                    if shortcut and totals:
+                        total = (totals + (row - first) * width).load(width)
+                        values = shortcut.finish(total, careful)
+                    else:
+                        values = careful()
                     if condensed:
                         _store_condensed(out, row, column, columns, values)
                     else:
@@ -145,27 +220,40 @@ def _task(norm: Norm, result: DType, condensed: bool) -> int:
 
 @functools.lru_cache(maxsize=256)
 def _grid(
-    norm: Norm, result: DType, condensed: bool, batches: int, rows: int, columns: int, depth: int
+    norm: Norm,
+    result: DType,
+    condensed: bool,
+    expands: bool,
+    batches: int,
+    rows: int,
+    columns: int,
+    depth: int,
 ) -> grid.Grid:
     dtype = dt.compute_dtype(result)
-    width = _width(dtype)
+    width = pair_width(dtype)
     block_columns = max(min(_BLOCK_BYTES // (depth * dtype.itemsize), 2048) & -width, width)
-    row_blocks, column_blocks = -(-rows // _BLOCK_ROWS), -(-columns // block_columns)
+    block_rows = _MOST_BLOCK_ROWS if expands and rows >= 512 else _FEWEST_BLOCK_ROWS
+    row_blocks, column_blocks = -(-rows // block_rows), -(-columns // block_columns)
     padded = -(-columns // width) * width
     run = max(math.isqrt(depth), _SHORTEST_RUN)
-    plan = [rows, columns, depth, run, block_columns, row_blocks, column_blocks, padded * depth]
+    plan = [rows, columns, depth, run, block_rows, block_columns, row_blocks, column_blocks, padded]
     nanoseconds = batches * rows * padded * (depth + 8) * (1 if norm in _SHORTCUTS else 20) / width
     blocks = batches * row_blocks * column_blocks
-    return grid.Grid(_task(norm, result, condensed), blocks, nanoseconds, plan)
+    return grid.Grid(_task(norm, result, condensed, expands), blocks, nanoseconds, plan)
 
 
 def _packed(points: ndarray, dtype: DType) -> ndarray:
     """(set, panel, coordinate, point). The last point fills up the last panel."""
     count, depth = points.shape[-2:]
-    width, sets = _width(dtype), points.reshape(-1, count, depth)
-    panels = -(-count // width)
-    padded = sets.take(np.arange(panels * width), axis=1, mode="clip") if count % width else sets
-    return contiguous(padded.reshape(-1, panels, width, depth).swapaxes(2, 3), dtype)
+    width, sets = pair_width(dtype), points.reshape(-1, count, depth)
+    whole, rest = divmod(count, width)
+    packed = grid.empty((len(sets), whole + bool(rest), depth, width), dtype)
+    by_point = packed.swapaxes(2, 3)
+    copy_into(by_point[:, :whole], sets[:, : count - rest].reshape(len(sets), whole, width, depth))
+    if rest:
+        copy_into(by_point[:, whole, :rest], sets[:, -rest:])
+        copy_into(by_point[:, whole, rest:], sets[:, -1:])
+    return packed
 
 
 def write_distances(norm: Norm, p: float, a: ndarray, b: ndarray | None, out: ndarray) -> None:
@@ -177,5 +265,16 @@ def write_distances(norm: Norm, p: float, a: ndarray, b: ndarray | None, out: nd
     sets = np.empty((*out.shape[:-2], 2), np.int64)  # which of each input a matrix is made from
     for side, x in enumerate((a, others)):
         sets[..., side] = np.arange(math.prod(x.shape[:-2])).reshape(x.shape[:-2])
-    work = _grid(norm, out.dtype, b is None, sets.size // 2, a.shape[-2], *others.shape[-2:])
-    work.run(contiguous(a, dtype), _packed(others, dtype), out, sets, p)
+    sizes = a.shape[-2], *others.shape[-2:]
+    expands = norm is norm_folds.EUCLIDEAN and min(sizes) >= _FEWEST_TO_EXPAND
+    a = contiguous(a, dtype)
+    others = a if b is None else contiguous(b, dtype) if expands else b
+    squares = []
+    if expands:
+        own = _sum_of_squares.run(a, -1, True)
+        squares = [
+            own,
+            _packed(own if others is a else _sum_of_squares.run(others, -1, True), dtype),
+        ]
+    work = _grid(norm, out.dtype, b is None, expands, sets.size // 2, *sizes)
+    work.run(a, _packed(others, dtype), out, sets, p, *squares or (None, None))

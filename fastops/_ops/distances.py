@@ -69,7 +69,7 @@ def cdist(
 ) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`. Batches broadcast.
 
-    Every `compute_mode` subtracts the points, so that near ones keep their precision.
+    Every `compute_mode` subtracts near points, so that their distances keep their precision.
     """
     a, b = operands.as_tensor("cdist", x1), operands.as_tensor("cdist", x2)
     if not isinstance(compute_mode, str) or compute_mode not in _MODES:
