@@ -47,7 +47,7 @@ def test_cond(p, dtype):
 def test_singular_matrices_have_infinite_condition(p):
     a = np.array([np.eye(2), [[1, 0], [2, 0]]], "f4")
     assert fo.linalg.cond(a, p).tolist() == [fo.linalg.cond(a[0], p), math.inf]
-    assert fo.linalg.cond(a[1], p) == math.inf
+    assert fo.linalg.cond(a[1], p) == fo.linalg.cond(a[1] * 0, p) == math.inf
 
 
 @pytest.mark.parametrize(

@@ -58,15 +58,18 @@ def test_reconstruction(dtype):
     for shape in SMALL:
         check_qr(random(dtype, 2, *shape))
         check_qr(random(dtype, *shape), "complete")
+    for shape in [(5, 16, 16), (67, 9, 13), (259, 4, 3)]:
+        check_qr(random(dtype, *shape))
     for shape in BLOCKED:
         check_qr(random(dtype, 2, *shape))
     check_qr(random(dtype, 400, 60), "complete")
 
 
 @each_dtype
-def test_hard_matrices(dtype):
-    info, a = np.finfo(dtype), random(dtype, 20, 12)
-    hilbert = (1 / np.add.outer(np.arange(1, 21), np.arange(12))).astype(dtype)
+@pytest.mark.parametrize(("rows", "columns"), [(20, 12), (8, 6)])
+def test_hard_matrices(dtype, rows, columns):
+    info, a = np.finfo(dtype), random(dtype, rows, columns)
+    hilbert = (1 / np.add.outer(np.arange(1, rows + 1), np.arange(columns))).astype(dtype)
     huge, tiny = a * (info.max / 256), a * (info.tiny * 1024)
     for each in (hilbert, huge, tiny, a * 0, a * 0 + 1, np.triu(a), a[:, [0, 1, 0, 1]]):
         check_qr(each)

@@ -10,7 +10,7 @@ from support import LAYOUTS, assert_close, assert_same_bits, random, thread_coun
 
 import fastops as fo
 from fastops import linalg
-from fastops._engine.solvers import blocked, tiny
+from fastops._engine.solvers import blocked, groups
 
 NAMES = [
     *(f"linalg.{name}" for name in ("solve", "solve_triangular", "inv", "det", "slogdet")),
@@ -19,7 +19,23 @@ NAMES = [
 each_dtype = pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
 EYE = np.eye(2)
 BLOCKED = blocked.LARGEST_WHOLE + 1
-SIZES = [1, 2, 3, 5, 8, 9, tiny.LARGEST, tiny.LARGEST + 1, 23, 31, 32, 33, 65, BLOCKED - 1, BLOCKED]
+SIZES = [
+    1,
+    2,
+    3,
+    5,
+    8,
+    9,
+    groups.LARGEST,
+    groups.LARGEST + 1,
+    23,
+    31,
+    32,
+    33,
+    65,
+    BLOCKED - 1,
+    BLOCKED,
+]
 each_tier = pytest.mark.parametrize("n", [3, 20, BLOCKED + 70])
 
 # Each op as a function of positive-definite matrices and right-hand sides.
@@ -171,7 +187,7 @@ def test_permutations_are_exact(n):
 
 @pytest.mark.parametrize(("dtype", "n"), [("f4", 2), ("f8", 3), ("f4", 4), ("c8", 7), ("f8", 20)])
 def test_a_matrix_gets_the_same_bits_in_any_batch(dtype, n):
-    batch = tiny.UNROLLED_BATCH + 3
+    batch = groups.UNROLLED_BATCH + 3
     general, b = random(dtype, batch, n, n), random(dtype, batch, n, 2, seed=1)
     definite = conditioned(dtype, batch, n, 10, definite=True)
     for name in ("solve", "solve_triangular", "inv", "det", "cholesky"):

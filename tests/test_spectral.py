@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from catalogue import ROWS
 from opinfo import each_opinfo, samples, torchs_answer
-from support import LAYOUTS, assert_close, assert_same_bits, random
+from support import LAYOUTS, assert_close, assert_same_bits, random, thread_count
 
 import fastops as fo
+from fastops._engine.solvers import groups, spectra
 
 DECOMPOSITIONS = ["linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.svd"]
 
@@ -53,6 +54,58 @@ def test_decompositions_rebuild_torchs_samples(row, info):
         elif row.name == "linalg.eig":
             assert_near(a @ got[1], got[1] * got[0][..., None, :], dtype)
             assert_near(np.linalg.norm(got[1], axis=-2), 1, dtype)
+
+
+def hard_matrices(dtype, count, n):
+    a, info = random(dtype, count, n, n), np.finfo(dtype)
+    a[0], a[1], a[2], a[3] = 0, 1, -np.eye(n), np.roll(np.eye(n), 1, 0)
+    a[4] = 1 / np.add.outer(np.arange(1, n + 1), np.arange(n))
+    a[5], a[6] = a[5] - a[5].T, np.triu(a[6], 1)
+    a[7] *= np.logspace(0, -30, n)
+    a[8] *= info.max / 1024
+    a[9] *= info.tiny * 1024
+    a[10] = np.eye(n) + a[10] * info.eps
+    return a
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n", [1, 3, 7, groups.LARGEST])
+def test_many_tiny_matrices(dtype, n):
+    a = hard_matrices(dtype, groups.UNROLLED_BATCH + 3 if n == 3 else 67, n)
+    unit = np.abs(a).max((1, 2), initial=np.finfo(dtype).tiny)[:, None].astype("f8")
+    scaled = a / unit[..., None]
+    u, s, vh = fo.linalg.svd(a)
+    assert_near(s / unit, np.linalg.svd(scaled).S, dtype)
+    assert_near(u * (s / unit)[:, None] @ vh, scaled, dtype)
+    assert_orthonormal(u)
+    assert_orthonormal(vh)
+    assert_same_bits(fo.linalg.norm(a, 2, (1, 2)), s[:, 0])
+    for triangle in "LU":
+        values, vectors = fo.linalg.eigh(a, triangle)
+        lower = np.tril(scaled if triangle == "L" else scaled.mT)
+        assert_near(values / unit, np.linalg.eigvalsh(lower), dtype)
+        assert_near(np.tril(vectors * (values / unit)[:, None] @ vectors.mT), lower, dtype)
+        assert_orthonormal(vectors)
+
+
+@pytest.mark.parametrize("op", [fo.linalg.eigh, fo.linalg.svd])
+def test_a_tiny_matrix_ignores_its_neighbours(op):
+    a = hard_matrices("f4", 2 * spectra.FEWEST_FOR_JACOBI, 7)
+    order = np.random.default_rng(0).permutation(len(a))
+    with thread_count(7):
+        shuffled = op(a[order].reshape(2, -1, 7, 7))
+    for got, want in zip(shuffled, op(a), strict=True):
+        assert_same_bits(got.reshape(want.shape), want[order])
+
+
+@pytest.mark.parametrize("name", DECOMPOSITIONS)
+def test_without_numpys_private_gufuncs(name, monkeypatch):
+    op, a = ROWS[name].ours, random("f4", 5, 5)
+    want = parts(op(a))
+    monkeypatch.delattr(np.linalg, "_umath_linalg")
+    for got, expected in zip(parts(op(a)), want, strict=True):
+        assert got.dtype == expected.dtype
+        assert_near(np.sort(abs(got), None), np.sort(abs(expected), None), "f4")
 
 
 @pytest.mark.parametrize("name", DECOMPOSITIONS)

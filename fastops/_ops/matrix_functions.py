@@ -83,6 +83,8 @@ def cond(input: ArrayLike, p: float | str | None = None, *, out: Out = None) -> 
     elif order in (2, -2):
         values = singular_values(name, matrices)[..., :: 1 if order == 2 else -1]
         result = div(values[..., 0], values[..., -1])
+        if not describing():  # a zero matrix is singular like any other
+            result[(values[..., 0] == 0) & (values[..., -1] == 0)] = math.inf if order == 2 else 0
     else:
         result = _condition_by_inverse(name, as_matrices(name, matrices, square=True), order)
     return deliver(name, result, out, (input,))

@@ -2,21 +2,25 @@
 
 import functools
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import operands
+from fastops._engine import grid, operands
+from fastops._engine.copy.strided import copied
 from fastops._engine.delivery import contiguous, deliver, deliver_all
 from fastops._engine.describing import describing, placeholder
-from fastops._engine.solvers import householder
+from fastops._engine.solvers import groups, householder, tiny_orthogonal
+from fastops._engine.solvers.blocked import conjugated
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.settings import check_flags
 
 Shape = tuple[int, ...]
+
+_NO_Q = (0,)
 
 
 class QR(NamedTuple):
@@ -49,23 +53,24 @@ def _count_of(name: str, shape: Shape, tau: Shape) -> int:
     return tau[-1]
 
 
-def describe_qr(name: str, shape: Shape, mode: Any) -> tuple[Shape, Shape]:
+@functools.lru_cache(maxsize=256)
+def _describe_qr(name: str, shape: Shape, mode: str) -> tuple[Shape, Shape, bool]:
+    """The shapes of Q and R, and whether `_tiny_qr` gives them."""
     _check_matrices(name, shape)
-    if not isinstance(mode, str) or mode not in ("reduced", "complete", "r"):
-        raise ValueError(f"{name}: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     *batch, rows, columns = shape
     inner = rows if mode == "complete" else min(rows, columns)
-    return (0,) if mode == "r" else (*batch, rows, inner), (*batch, inner, columns)
+    is_tiny = max(rows, columns) <= groups.LARGEST and inner <= columns and 0 not in shape
+    return _NO_Q if mode == "r" else (*batch, rows, inner), (*batch, inner, columns), is_tiny
 
 
-def describe_product(name: str, shape: Shape, tau: Shape) -> Shape:
+def _describe_product(name: str, shape: Shape, tau: Shape) -> Shape:
     _check_matrices(name, shape)
     if not shape[-2] >= shape[-1] >= _count_of(name, shape, tau):
         raise ValueError(f"{name}: expected rows >= columns >= taus, got shapes {shape} and {tau}")
     return shape
 
 
-def describe_ormqr(name: str, shape: Shape, tau: Shape, other: Shape, left: bool) -> Shape:
+def _describe_ormqr(name: str, shape: Shape, tau: Shape, other: Shape, left: bool) -> Shape:
     _check_matrices(name, shape, other)
     if other[-2 if left else -1] != shape[-2]:
         side = "left" if left else "right"
@@ -77,9 +82,7 @@ def describe_ormqr(name: str, shape: Shape, tau: Shape, other: Shape, left: bool
 
 def _stacked(x: np.ndarray, dtype: DType, dims: int = 2) -> np.ndarray:
     """A dense copy in the dtype to compute in, with one batch axis before the last `dims`."""
-    copy = contiguous(x, dt.compute_dtype(dtype))
-    copy = copy.copy() if copy is x else copy
-    return copy.reshape(math.prod(x.shape[:-dims]), *x.shape[-dims:])
+    return copied(x, dt.compute_dtype(dtype)).reshape(math.prod(x.shape[:-dims]), *x.shape[-dims:])
 
 
 def _unstacked(columns: np.ndarray, shape: Shape) -> np.ndarray:
@@ -91,6 +94,27 @@ def _q(name: str, reflectors: np.ndarray, taus: np.ndarray, columns: int) -> np.
     q = householder.identity((batch, columns, rows), reflectors.dtype)
     householder.multiply(name, q, reflectors, taus, from_identity=True)
     return q
+
+
+def _qr(
+    name: str, a: np.ndarray, dtype: DType, q_shape: Shape, r_shape: Shape
+) -> tuple[np.ndarray | None, np.ndarray]:
+    work, inner = _stacked(a.mT, dtype), r_shape[-2]
+    taus = np.empty((len(work), min(a.shape[-2:])), work.dtype)
+    householder.factor(name, work, taus)
+    r = _unstacked(householder.triangle(work[:, :, :inner], upper=True), r_shape)
+    return None if q_shape == _NO_Q else _unstacked(_q(name, work, taus, inner), q_shape), r
+
+
+def _tiny_qr(a: np.ndarray, dtype: DType) -> tuple[np.ndarray, np.ndarray]:
+    """The reduced factors, with a matrix in each lane."""
+    *batch, rows, columns = a.shape
+    work = contiguous(a, dt.compute_dtype(dtype)).reshape(-1, rows, columns)
+    inner = min(rows, columns)
+    q = grid.empty((*batch, inner, rows), work.dtype)
+    r = grid.empty((*batch, columns, inner), work.dtype)
+    groups.run(tiny_orthogonal.qr, work, None, q, r, effort=2)
+    return q.mT, r.mT
 
 
 def _rounded(name: str, result: np.ndarray, dtype: DType) -> np.ndarray:
@@ -110,18 +134,15 @@ def qr(
     """
     name = "linalg.qr"
     a = operands.as_array(name, A)
-    dtype, (q_shape, r_shape) = _common_dtype(name, a.dtype), describe_qr(name, a.shape, mode)
+    dtype = _common_dtype(name, a.dtype)
+    if not isinstance(mode, str) or mode not in ("reduced", "complete", "r"):
+        raise ValueError(f"{name}: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
+    q_shape, r_shape, is_tiny = _describe_qr(name, a.shape, mode)
     if describing():
         return QR(*deliver_all(name, [placeholder(x, dtype) for x in (q_shape, r_shape)], out, ()))
-    work = _stacked(a.mT, dtype)
-    taus = np.empty((len(work), min(a.shape[-2:])), work.dtype)
-    householder.factor(name, work, taus)
-    r = _unstacked(householder.triangle(work[:, :, : r_shape[-2]], upper=True), r_shape)
-    if mode == "r":
-        q = np.empty(q_shape, dtype)
-    else:
-        q = _unstacked(_q(name, work, taus, q_shape[-1]), q_shape)
-    return QR(*deliver_all(name, [_rounded(name, x, dtype) for x in (q, r)], out, [A]))
+    q, r = _tiny_qr(a, dtype) if is_tiny else _qr(name, a, dtype, q_shape, r_shape)
+    q = np.empty(_NO_Q, dtype) if q is None or mode == "r" else _rounded(name, q, dtype)
+    return QR(*deliver_all(name, (q, _rounded(name, r, dtype)), out, (A,)))
 
 
 @operator(name="linalg.householder_product", aliases=["orgqr"])
@@ -133,7 +154,7 @@ def householder_product(input: ArrayLike, tau: ArrayLike, *, out: Out = None) ->
     name = "linalg.householder_product"
     a, taus = operands.as_array(name, input), operands.as_array(name, tau)
     dtype = _common_dtype(name, a.dtype, taus.dtype)
-    shape = describe_product(name, a.shape, taus.shape)
+    shape = _describe_product(name, a.shape, taus.shape)
     if describing():
         return deliver(name, placeholder(shape, dtype), out, ())
     q = _q(name, _stacked(a.mT, dtype), _stacked(taus, dtype, 1), shape[-1])
@@ -158,12 +179,12 @@ def ormqr(
     a, taus, other = (operands.as_array(name, x) for x in (input, input2, input3))
     check_flags(name, left=left, transpose=transpose)
     dtype = _common_dtype(name, a.dtype, taus.dtype, other.dtype)
-    shape = describe_ormqr(name, a.shape, taus.shape, other.shape, left)
+    shape = _describe_ormqr(name, a.shape, taus.shape, other.shape, left)
     if describing():
         return deliver(name, placeholder(shape, dtype), out, ())
     reflectors, taus = _stacked(a.mT, dtype), _stacked(taus, dtype, 1)
-    if not left and dtype in dt.COMPLEX:  # C Q is the transpose of conj(Q)^H C^T
-        reflectors, taus = reflectors.conj(), taus.conj()
+    if not left:  # C Q is the transpose of conj(Q)^H C^T
+        reflectors, taus = conjugated(reflectors), conjugated(taus)
     work = _stacked(other.mT if left else other, dtype)
     householder.multiply(name, work, reflectors, taus, adjoint=transpose == left)
     result = _unstacked(work, shape) if left else work.reshape(shape)

@@ -32,7 +32,7 @@ class SignAndLogabsdet(NamedTuple):
     logabsdet: Tensor
 
 
-def describe_square(name: str, dtype: DType, shape: Shape) -> DType:
+def _describe_square(name: str, dtype: DType, shape: Shape) -> DType:
     dtype = dt.canonical(name, dtype)
     if dtype not in _DTYPES:
         raise TypeError(f"{name}: expected float32, float64, complex64 or complex128, got {dtype}")
@@ -42,7 +42,7 @@ def describe_square(name: str, dtype: DType, shape: Shape) -> DType:
 
 
 @functools.lru_cache(maxsize=256)
-def describe_system(name: str, a: Shape, b: Shape, left: bool) -> Shape:
+def _describe_system(name: str, a: Shape, b: Shape, left: bool) -> Shape:
     """The shape of X in AX = B, or in XA = B."""
     if len(b) < 2:
         raise ValueError(f"{name}: the right-hand side needs at least 2 dims, got shape {b}")
@@ -53,7 +53,7 @@ def describe_system(name: str, a: Shape, b: Shape, left: bool) -> Shape:
 
 def _square(name: str, value: ArrayLike) -> np.ndarray:
     a = operands.as_array(name, value)
-    return _in_dtype(name, a, describe_square(name, a.dtype, a.shape))
+    return _in_dtype(name, a, _describe_square(name, a.dtype, a.shape))
 
 
 def _right_hand_side(name: str, value: ArrayLike, dtype: DType) -> np.ndarray:
@@ -97,7 +97,7 @@ def _solve_system(
     *flags: bool,
 ) -> np.ndarray:
     """Right-hand sides that share a matrix become more columns, so that it is factored once."""
-    shape = describe_system(name, a.shape, b.shape, left)
+    shape = _describe_system(name, a.shape, b.shape, left)
     if b.shape != shape:
         b = np.broadcast_to(b, shape)
     if not left:

@@ -1,4 +1,4 @@
-"""Eigenvalues and singular values, from the LAPACK that NumPy ships.
+"""Eigenvalues and singular values.
 
 LAPACK may loop for ever or print on input that is not finite, so it never sees any.
 """
@@ -15,7 +15,9 @@ from fastops._engine import operands
 from fastops._engine.delivery import deliver, deliver_all
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.gemm.product import native
+from fastops._engine.solvers import spectra
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.settings import check_flags
 
 LAPACK_DTYPES = dt.INEXACT - dt.HALF
 
@@ -85,16 +87,7 @@ def _decompose(
 
 def singular_values(name: str, matrices: ndarray) -> ndarray:
     """Of checked matrices, from the largest down."""
-    return _decompose(name, lambda x: [np.linalg.svd(x, compute_uv=False)], matrices)[0]
-
-
-def _as_complex(result: ndarray) -> ndarray:
-    """NumPy drops imaginary parts that are all zero."""
-    return result.astype(dt.complex_dtype(result.dtype), copy=False)
-
-
-def _complex_eig(matrices: ndarray) -> list[ndarray]:
-    return [_as_complex(result) for result in np.linalg.eig(matrices)]
+    return _decompose(name, spectra.singular_values, matrices)[0]
 
 
 @operator(name="linalg.eig")
@@ -102,7 +95,7 @@ def eig(input: ArrayLike, *, out: Sequence[Tensor] | None = None) -> EigResult:
     """The complex eigenvalues of square matrices, in no order, and unit eigenvectors as columns."""
     name = "linalg.eig"
     matrices = as_matrices(name, input, square=True)
-    results = _decompose(name, _complex_eig, matrices, refused=lambda x: ~np.isfinite(x))
+    results = _decompose(name, spectra.eig, matrices, refused=lambda x: ~np.isfinite(x))
     return EigResult(*deliver_all(name, results, out, (input,)))
 
 
@@ -111,7 +104,7 @@ def eigvals(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex eigenvalues of square matrices, in no order."""
     name = "linalg.eigvals"
     matrices = as_matrices(name, input, square=True)
-    (values,) = _decompose(name, lambda x: [_as_complex(np.linalg.eigvals(x))], matrices, None)
+    (values,) = _decompose(name, spectra.eigvals, matrices, None)
     return deliver(name, values, out, (input,))
 
 
@@ -124,9 +117,10 @@ def eigh(
     matrices = as_matrices(name, input, square=True)
     if not isinstance(UPLO, str) or UPLO.upper() not in ("L", "U"):
         raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {UPLO!r}")
+    upper = UPLO.upper() == "U"
     if not (describing() or np.isfinite(matrices).all()):  # the other triangle may hold anything
-        matrices = np.tril(matrices) if UPLO.upper() == "L" else np.triu(matrices)
-    results = _decompose(name, lambda x: np.linalg.eigh(x, UPLO), matrices)
+        matrices = np.triu(matrices) if upper else np.tril(matrices)
+    results = _decompose(name, lambda x: spectra.eigh(x, upper), matrices)
     return EigResult(*deliver_all(name, results, out, (input,)))
 
 
@@ -141,9 +135,8 @@ def svd(
     """A = U @ diag(S) @ Vh, with S falling. Without `full_matrices`, U and Vh are cut to fit S."""
     name = "linalg.svd"
     matrices = as_matrices(name, A)
-    if not isinstance(full_matrices, bool | np.bool_):
-        raise TypeError(f"{name}: full_matrices must be a bool, got {full_matrices!r}")
+    check_flags(name, full_matrices=full_matrices)
     if driver is not None:
         raise ValueError(f"{name}: driver={driver!r} is for CUDA only")
-    results = _decompose(name, lambda x: np.linalg.svd(x, full_matrices), matrices)
+    results = _decompose(name, lambda x: spectra.svd(x, full_matrices), matrices)
     return SVDResult(*deliver_all(name, results, out, (A,)))

@@ -10,15 +10,13 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._engine import grid, threads
+from fastops._engine.copy.strided import copy_into
+from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
-from fastops._engine.map.pointwise import Pointwise
-from fastops._engine.solvers import blocked, strips, tiny
-from fastops._promotion import Promote
+from fastops._engine.solvers import blocked, groups, strips, tiny
 
 _BYTES_PER_THREAD = 1 << 20
 _LARGE_RUN = 64  # matrices
-
-_copy = Pointwise("copy", lambda x: x, Promote(dt.ALL))
 
 
 class Breakdown(Exception):
@@ -29,7 +27,7 @@ class Breakdown(Exception):
 
 
 def dense(a: np.ndarray) -> np.ndarray:
-    return a if a.flags.c_contiguous else _copy.run(a, out=grid.empty(a.shape, a.dtype))
+    return contiguous(a, a.dtype)
 
 
 def solve(name: str, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
@@ -37,7 +35,7 @@ def solve(name: str, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
     batch, n, k = (a if b is None else b).shape
     if not a.size:
         return np.empty((batch, n, k), a.dtype)
-    if max(n, k) <= tiny.LARGEST:
+    if max(n, k) <= groups.LARGEST:
         return _run_tiny(tiny.invert if b is None else tiny.solve, a, b)
 
     def by_strips(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -56,7 +54,7 @@ def solve_triangular(
 ) -> np.ndarray:
     if not a.size:
         return np.empty(b.shape, a.dtype)
-    if max(b.shape[1:]) <= tiny.LARGEST:
+    if max(b.shape[1:]) <= groups.LARGEST:
         return _run_tiny(tiny.solve_upper if upper else tiny.solve_lower, a, b, unit)
     if not unit:
         _require(_diagonal(a))
@@ -72,7 +70,7 @@ def solve_triangular(
 def cholesky(name: str, a: np.ndarray, upper: bool) -> np.ndarray:
     if not a.size:
         return np.empty(a.shape, a.dtype)
-    if a.shape[1] <= tiny.LARGEST:
+    if a.shape[1] <= groups.LARGEST:
         return _run_tiny(tiny.cholesky_upper if upper else tiny.cholesky_lower, a, None)
 
     def by_strips(a: np.ndarray) -> np.ndarray:
@@ -95,8 +93,8 @@ def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.
         result.fill(1)
         if logs is not None:
             logs.fill(0)
-    elif n <= tiny.LARGEST:
-        tiny.run(tiny.det if logs is None else tiny.slogdet, dense(a), None, result, logs)
+    elif n <= groups.LARGEST:
+        groups.run(tiny.det if logs is None else tiny.slogdet, dense(a), None, result, logs)
     else:
         for part in _parts(a):
             work, _ = _side_by_side(a[part])
@@ -118,11 +116,11 @@ def identity(like: np.ndarray) -> np.ndarray:
 
 
 def _run_tiny(
-    method: tiny.Method, a: np.ndarray, b: np.ndarray | None, flag: bool = False
+    method: groups.Method, a: np.ndarray, b: np.ndarray | None, flag: bool = False
 ) -> np.ndarray:
     result = grid.empty((a if b is None else b).shape, a.dtype)
     failures = grid.empty(a.shape[:1], dt.real_dtype(a.dtype))
-    if tiny.run(method, dense(a), None if b is None else dense(b), result, failures, flag):
+    if groups.run(method, dense(a), None if b is None else dense(b), result, failures, flag=flag):
         matrix = int(np.argmax(failures != 0))
         raise Breakdown(matrix, int(failures[matrix]) - 1)
     return result
@@ -147,7 +145,7 @@ def _in_parts(method: Callable[..., np.ndarray], *operands: np.ndarray) -> np.nd
     result = grid.empty(operands[-1].shape, operands[-1].dtype)
     for part in parts:
         try:
-            _copy.run(method(*(x[part] for x in operands)), out=result[part])
+            copy_into(result[part], method(*(x[part] for x in operands)))
         except Breakdown as failure:
             failure.matrix += part.start
             raise
@@ -161,7 +159,8 @@ def _side_by_side(*operands: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     work, copies, start = blocked.workspace(batch, rows, sum(widths), dtype), [], 0
     for x, width in zip(operands, widths, strict=True):
         end = start + x.shape[2]
-        copies.append(_copy.run(x, out=work[:, :, start:end]))
+        copies.append(work[:, :, start:end])
+        copy_into(copies[-1], x)
         start += width
         if end < start:
             work[:, :, end:start] = 0

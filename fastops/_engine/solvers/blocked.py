@@ -8,6 +8,7 @@ import numpy as np
 from fastops._dtypes import COMPLEX, DType
 from fastops._engine import grid
 from fastops._engine.gemm.product import product
+from fastops._engine.gemm.tile import pair_width
 from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.solvers import strips
 from fastops._promotion import Promote
@@ -22,7 +23,7 @@ _conjugate = Pointwise("conj", lambda z: z.conjugate(), Promote(COMPLEX))
 
 
 def padded(columns: int, dtype: DType) -> int:
-    return columns + -columns % strips.strip_width(dtype)
+    return columns + -columns % pair_width(dtype)
 
 
 def workspace(batch: int, rows: int, columns: int, dtype: DType) -> np.ndarray:
@@ -35,8 +36,12 @@ def workspace(batch: int, rows: int, columns: int, dtype: DType) -> np.ndarray:
     return memory[start : start + size].reshape(batch, rows, step)[:, :, :columns]
 
 
+def conjugated(a: np.ndarray) -> np.ndarray:
+    return _conjugate.run(a) if a.dtype.kind == "c" else a
+
+
 def adjoint(a: np.ndarray) -> np.ndarray:
-    return (_conjugate.run(a) if a.dtype.kind == "c" else a).swapaxes(-1, -2)
+    return conjugated(a).swapaxes(-1, -2)
 
 
 def _half(size: int) -> int:

@@ -1,5 +1,6 @@
 """The arithmetic that all the factorisations share, for real and complex lanes alike."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,9 +9,9 @@ from fastops._engine.gemm.tile import add_product
 from fastops._simd.cmath.scaling import larger_part
 from fastops._simd.complex import Complex, Number
 from fastops._simd.floats import decompose, scale2
-from fastops._simd.flow import Variable, map_lanes, select
+from fastops._simd.flow import Variable, leaves, map_lanes, select
 from fastops._simd.hypot import hypot
-from fastops._simd.lanes import Lanes, clamp, isfinite, where
+from fastops._simd.lanes import Lanes, at_least, clamp, isfinite, where
 from fastops._simd.logarithm import log
 
 
@@ -38,6 +39,27 @@ def pivot_rank(x: Number) -> Lanes:
 def nonzero(pivot: Number) -> Number:
     """A divisor for the pivot's column. Below a zero pivot all is zero, and must stay so."""
     return select(pivot == 0, pivot.like(1), pivot)
+
+
+def largest_bits(most: Lanes, x: Number) -> Lanes:
+    """The larger of `most` and the sizes of x's parts, as bits, where NaN is the largest."""
+    return functools.reduce(at_least, [abs(part).bits for part in leaves(x)], most)
+
+
+def unit_near(bits: Lanes) -> Lanes:
+    """A power of two near the size with these bits. It and its inverse are normal numbers."""
+    size = bits.view(np.dtype(f"f{bits.dtype.itemsize}"))
+    tiny = float(np.finfo(size.dtype).smallest_normal)
+    return clamp((bits & size.like(math.inf).bits).view(size.dtype), tiny, 1 / tiny)
+
+
+def reflector(head: Number, norm: Lanes) -> tuple[Lanes, Number, Number]:
+    """LAPACK's beta and tau for a column with this head, and what scales the rest of it to v."""
+    beta = where(real_part(head) < 0, norm, -norm)
+    gap = head - beta
+    if isinstance(gap, Complex):
+        return beta, -gap / beta, gap.conjugate() / (gap.real * gap.real + gap.imag * gap.imag)
+    return beta, -gap / beta, 1 / gap
 
 
 class Determinant:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.gemm.product import product
 from fastops._engine.solvers import householder_loops as loops
+from fastops._engine.solvers.blocked import conjugated
 
 _PANEL = 48  # columns
 _NARROWEST_PANEL = 8
@@ -68,14 +68,14 @@ def _multiply_by_panel(
 ) -> None:
     batch, count, _ = panel.shape
     v = triangle(panel, lower=True)
-    v_conjugate = _conjugate(v).mT
+    v_conjugate = conjugated(v).mT
     gram = _product(name, v, v_conjugate)
     t = identity(gram.shape, gram.dtype)
     _run(loops.couple, batch, t.size * count, t, gram, taus, count)
     # The ones on V's diagonal give the largest terms, so these are summed last.
     dots = _product(name, c[:, :, count:], v_conjugate[:, count:])
     product(name, c[:, :, :count], v_conjugate[:, :count], dots, beta=1, addend=dots)
-    weights = _product(name, dots, _conjugate(t).mT if adjoint else t)
+    weights = _product(name, dots, conjugated(t).mT if adjoint else t)
     product(name, weights, v, c, alpha=-1, beta=1, addend=c)
 
 
@@ -91,10 +91,6 @@ def identity(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     result = grid.empty(shape, dtype)
     _run(loops.triangle, shape[0], result.size, result, result, shape[2], shape[1], 0, 0)
     return result
-
-
-def _conjugate(x: np.ndarray) -> np.ndarray:
-    return x.conj() if x.dtype in dt.COMPLEX else x
 
 
 def _product(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:

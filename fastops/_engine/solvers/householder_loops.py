@@ -9,16 +9,15 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from fastops._dtypes import FLOAT64, DType, real_dtype
+from fastops._engine.gemm.tile import add_product
 from fastops._engine.grid import traced_plan_and_arguments
-from fastops._engine.solvers.formulas import conjugate, minus_product, real_part
+from fastops._engine.solvers.formulas import conjugate, largest_bits, reflector, unit_near
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import Variable, leaves, map_lanes, select, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_least, at_most, clamp, constant, sqrt, where
+from fastops._simd.lanes import Lanes, at_least, at_most, constant, sqrt, where
 from fastops._simd.memory import Pointer
 
 TOGETHER = 4  # columns that share each load of a reflector
@@ -118,7 +117,7 @@ def couple(matrix: Lanes, t: Stack, gram: Stack, taus: Stack, count: Lanes) -> N
         for i in steps(0, j):
             weight, earlier = -(tau * gram.column(matrix, j)[i]), t.column(matrix, i)
             for at, width in _sweep(i.like(0), count, dtype):
-                total = _add_product((earlier + at).load(width), weight, (column + at).load(width))
+                total = add_product((column + at).load(width), (earlier + at).load(width), weight)
                 (column + at).store(total)
 
 
@@ -130,34 +129,24 @@ def _make_reflector(v: Pointer, j: Lanes, rows: Lanes) -> Number:
     real, head = real_dtype(v.dtype), v[j]
     zero = constant(0, real)
 
-    def larger(most: Lanes, x: Number) -> Lanes:  # as integers, NaN is the largest
-        return functools.reduce(at_least, [abs(part).bits for part in leaves(x)], most)
-
-    (tail,) = _fold([v], j + 1, rows, zero.bits, at_least, lambda most, xs: [larger(*most, *xs)])
-    largest = larger(tail, head.imag) if isinstance(head, Complex) else tail
+    (tail,) = _fold(
+        [v], j + 1, rows, zero.bits, at_least, lambda most, xs: [largest_bits(*most, *xs)]
+    )
+    largest = largest_bits(tail, head.imag) if isinstance(head, Complex) else tail
     tau = Variable(head.like(0))
     with when(largest != 0):
-        tiny = float(np.finfo(real).smallest_normal)
-        power = larger(largest, head) & zero.like(np.inf).bits
-        unit = clamp(power.view(real), tiny, 1 / tiny)
+        unit = unit_near(largest_bits(largest, head))
         inverse = 1 / unit
 
         def add_square(total: Lanes, x: Number) -> Lanes:
             for part in leaves(x * inverse):
-                total = _add_product(part.to(FLOAT64), part.to(FLOAT64), total)
+                total = add_product(total, part.to(FLOAT64), part.to(FLOAT64))
             return total
 
         (squares,) = _fold(
             [v], j, rows, zero.to(FLOAT64), Lanes.__add__, lambda s, xs: [add_square(*s, *xs)]
         )
-        norm, alpha = sqrt(squares).to(real), head * inverse
-        beta = where(real_part(alpha) < 0, norm, -norm)
-        gap = alpha - beta
-        tau.value = -gap / beta
-        if isinstance(gap, Complex):
-            scale = gap.conjugate() / (gap.real * gap.real + gap.imag * gap.imag)
-        else:
-            scale = 1 / gap
+        beta, tau.value, scale = reflector(head * inverse, sqrt(squares).to(real))
         for at, width in _sweep(j + 1, rows, v.dtype):
             (v + at).store((v + at).load(width) * inverse * scale)
         v[j] = beta * unit
@@ -167,7 +156,7 @@ def _make_reflector(v: Pointer, j: Lanes, rows: Lanes) -> Number:
 def _reflect(columns: list[Pointer], v: Pointer, tau: Number, j: Lanes, rows: Lanes) -> None:
     def add_products(totals: Sequence[Number], values: list[Number]) -> list[Number]:
         u, *xs = values
-        return [_add_product(conjugate(u), x, total) for x, total in zip(xs, totals, strict=True)]
+        return [add_product(total, conjugate(u), x) for x, total in zip(xs, totals, strict=True)]
 
     with when(tau != 0, likely=True):
         zero = _zeros(v.dtype, 1)
@@ -179,7 +168,7 @@ def _reflect(columns: list[Pointer], v: Pointer, tau: Number, j: Lanes, rows: La
         for at, width in _sweep(j + 1, rows, v.dtype):
             u, *xs = [(each + at).load(width) for each in (v, *columns)]
             for column, x, weight in zip(columns, xs, weights, strict=True):
-                (column + at).store(_add_product(u, weight, x))
+                (column + at).store(add_product(x, u, weight))
 
 
 def _widths(dtype: DType) -> list[int]:
@@ -227,7 +216,3 @@ def _fold(
 def _zeros(dtype: DType, width: int) -> Number:
     zeros = constant(0, real_dtype(dtype), width)
     return zeros if zeros.dtype == dtype else Complex(zeros, zeros)
-
-
-def _add_product(a: Number, b: Number, total: Number) -> Number:
-    return minus_product(total, -a, b)

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastops._dtypes import BOOL, COMPLEX, INT64, UINT8, DType, real_dtype
 from fastops._engine import grid, team, threads
-from fastops._engine.gemm.tile import accumulate, has_32_registers
+from fastops._engine.gemm.tile import accumulate, has_32_registers, pair_width
 from fastops._engine.solvers.formulas import (
     Determinant,
     as_number,
@@ -37,14 +37,9 @@ _BLOCK_NANOSECONDS = 4000
 _Read = Callable[[Number], Number]
 
 
-@functools.cache
-def strip_width(dtype: DType) -> int:
-    return 2 * target.register_bytes() // dtype.itemsize
-
-
 def _tile_rows(dtype: DType) -> int:
     """Divides the strip's width."""
-    return min(8 if has_32_registers() and dtype not in COMPLEX else 4, strip_width(dtype))
+    return min(8 if has_32_registers() and dtype not in COMPLEX else 4, pair_width(dtype))
 
 
 class _View(NamedTuple):
@@ -63,7 +58,7 @@ class _View(NamedTuple):
         return _View(self.corner, self.col_step, self.row_step)
 
     def strip(self, row: Lanes | int) -> Number:
-        return self.at(row).load(strip_width(self.corner.dtype) >> self.narrow)
+        return self.at(row).load(pair_width(self.corner.dtype) >> self.narrow)
 
 
 def _substitute(
@@ -119,7 +114,7 @@ def _solved_tile(
 def _cholesky_in_strip(strip: _View, size: Lanes) -> None:
     """The upper factor of the square at the strip's corner."""
     dtype = strip.corner.dtype
-    lanes = lane_numbers(np.dtype(f"i{real_dtype(dtype).itemsize}"), strip_width(dtype))
+    lanes = lane_numbers(np.dtype(f"i{real_dtype(dtype).itemsize}"), pair_width(dtype))
     for col in steps(0, size):
         values = strip.strip(col)
         root = sqrt(real_part(strip.at(col, col).load()))
@@ -156,7 +151,7 @@ class _Call:
 def _substitution_task(call: _Call, narrow: bool = False) -> None:
     rows, strips, unit = call.words(2, 3)
     for index in call.units():
-        matrix, col = index // strips, index % strips * strip_width(call.dtype)
+        matrix, col = index // strips, index % strips * pair_width(call.dtype)
         strip = call.view(1, matrix).since(0, col)._replace(narrow=narrow)
         _substitute(call.view(0, matrix, dense=False), strip, rows, rows, unit != 0)
 
@@ -170,7 +165,7 @@ def _lu_task(call: _Call) -> None:
     cells = Pointer.at(
         scratch + (-scratch & (CACHE_LINE - 1)) + call.seat * seat_bytes, real_dtype(call.dtype)
     )
-    width = strip_width(call.dtype)
+    width = pair_width(call.dtype)
     for matrix in call.units():
         a, sign = call.view(0, matrix), Pointer.at(signs, INT64) + matrix
         for col in steps(first, last, width):
@@ -193,7 +188,7 @@ def _swap_rows(a: _View, length: Lanes, sign: Pointer, one: Lanes, other: Lanes)
 
 
 def _cholesky_task(call: _Call) -> None:
-    (n,), width = call.words(1, 1), strip_width(call.dtype)
+    (n,), width = call.words(1, 1), pair_width(call.dtype)
     for matrix in call.units():
         a = call.view(0, matrix)
         for col in steps(0, n, width):
@@ -250,7 +245,7 @@ def _grid(
 
 def substitute(lower: np.ndarray, x: np.ndarray, unit: bool) -> None:
     """x = inverse(lower) @ x. The triangle may have any strides."""
-    (batch, n, k), width = x.shape, strip_width(x.dtype)
+    (batch, n, k), width = x.shape, pair_width(x.dtype)
     strips = -(-k // width)
     task = _narrow_substitution_task if 2 * k <= width else _substitution_task
     _run(task, batch * strips, n * n * width / 2, [lower, x], n, strips, int(unit))
