@@ -67,7 +67,9 @@ def test_a_real_signals_spectrum_is_symmetric(kind):
 
 
 @each_kind
-@pytest.mark.parametrize("n", [16384, 32768, 128 * 129, 130 * 135, 135 * 136, 101 * 103, 8209])
+@pytest.mark.parametrize(
+    "n", [16384, 32768, 2**17, 128 * 129, 130 * 135, 135 * 136, 101 * 103, 8209]
+)
 def test_long_signals(kind, n):
     check(kind, signal(kind, "f8", 2, n), n, norm="ortho")
     check(kind, signal(kind, "f4", n // 3, 2), n, 0)
@@ -96,7 +98,15 @@ def test_a_signal_does_not_depend_on_its_place_or_neighbours(kind, n):
     assert_same_bits(op(np.broadcast_to(x[4], x.shape), n)[20], want[4])
 
 
-@pytest.mark.parametrize("shape", [(300, 512), (2, 65536), (5, 8209)])
+@each_kind
+@pytest.mark.parametrize("n", [128, 144, 176, 1200])
+def test_a_few_signals_spread_over_the_lanes_with_the_same_bits(kind, n):
+    op = getattr(fo.fft, kind)
+    for x in (signal(kind, "f4", 5, n + 3), random("f4", 5, n)):
+        assert_same_bits(op(x[:2], n, norm="ortho"), op(x, n, norm="ortho")[:2])
+
+
+@pytest.mark.parametrize("shape", [(300, 512), (2, 65536), (2, 2**18), (5, 8209)])
 def test_same_bits_on_any_number_of_threads(shape):
     x, results = random("f4", *shape), []
     for count in (1, 2, 7):
@@ -116,7 +126,7 @@ def test_atens_transforms(dim, normalization):
         assert_accurate(ROWS[name].ours(input, dim, normalization, last), want.numpy())
 
 
-@pytest.mark.parametrize("n", [4, 9, 34, 32768, 135 * 136, 2 * 8209])
+@pytest.mark.parametrize("n", [4, 9, 34, 32768, 2**17, 135 * 136, 2 * 8209])
 def test_irfft_ignores_the_imaginary_parts_of_real_bins(n):
     spectrum = fo.fft.rfft(random("f8", n))
     ends = [0] if n % 2 else [0, -1]

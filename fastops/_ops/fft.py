@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from fastops._engine.fft.transforms import along
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.settings import check_flags
+
+_Ints: TypeAlias = tuple[int, ...] | None
 
 _FORWARD_POWERS = {None: 0, "backward": 0, "ortho": 1, "forward": 2}  # of 1 / sqrt(n)
 
@@ -32,8 +34,8 @@ def describe(
     kind: Kind,
     dtype: DType,
     shape: tuple[int, ...],
-    sizes: tuple[int, ...] | None,
-    dim: tuple[int, ...] | None,
+    sizes: _Ints,
+    dim: _Ints,
     power: int,
 ) -> Description:
     """A size of -1 stands for the axis's own. The result is divided by sqrt(n) ** `power`."""
@@ -63,9 +65,7 @@ def describe(
 dt.on_default_change.append(describe.cache_clear)
 
 
-def _axes(
-    name: str, ndim: int, sizes: tuple[int, ...] | None, dim: tuple[int, ...] | None
-) -> Sequence[int]:
+def _axes(name: str, ndim: int, sizes: _Ints, dim: _Ints) -> Sequence[int]:
     if dim is None:
         if sizes is not None and len(sizes) > ndim:
             raise ValueError(f"{name}: s={sizes} has too many sizes for a {ndim}-d array")
@@ -84,7 +84,7 @@ def _check_length(name: str, length: int) -> int:
     return length
 
 
-def _integers(name: str, argument: str, values: Any) -> tuple[int, ...] | None:
+def _integers(name: str, argument: str, values: Any) -> _Ints:
     if values is None:
         return None
     listed = values if isinstance(values, list | tuple | range) else (values,)
@@ -92,15 +92,16 @@ def _integers(name: str, argument: str, values: Any) -> tuple[int, ...] | None:
 
 
 def _power(name: str, kind: Kind, norm: Any) -> int:
-    if not isinstance(norm, str | None) or norm not in _FORWARD_POWERS:
+    if norm is not None and not (isinstance(norm, str) and norm in _FORWARD_POWERS):
         raise ValueError(f"{name}: norm must be 'backward', 'ortho' or 'forward', got {norm!r}")
     power = _FORWARD_POWERS[norm]
     return power if kind.is_forward else 2 - power
 
 
-def _run(name: str, kind: Kind, input: Any, s: Any, dim: Any, power: int, out: Out) -> Tensor:
+def _run(
+    name: str, kind: Kind, input: Any, sizes: _Ints, axes: _Ints, power: int, out: Out
+) -> Tensor:
     x = operands.as_tensor(name, input)
-    sizes, axes = _integers(name, "s", s), _integers(name, "dim", dim)
     shape, dtype, steps = describe(name, kind, x.dtype, x.shape, sizes, axes, power)
     if out is not None:
         (target,) = operands.as_outs(name, out, shape, [dtype])
@@ -122,13 +123,14 @@ def _run(name: str, kind: Kind, input: Any, s: Any, dim: Any, power: int, out: O
 
 
 def _along_one(name: str, kind: Kind, input: Any, n: Any, dim: Any, norm: Any, out: Out) -> Tensor:
-    size = None if n is None else _check_length(name, operands.as_int(name, "n", n))
-    dim = operands.as_int(name, "dim", dim)
-    return _run(name, kind, input, size, dim, _power(name, kind, norm), out)
+    sizes = None if n is None else (_check_length(name, operands.as_int(name, "n", n)),)
+    axes = (operands.as_int(name, "dim", dim),)
+    return _run(name, kind, input, sizes, axes, _power(name, kind, norm), out)
 
 
 def _along_many(name: str, kind: Kind, input: Any, s: Any, dim: Any, norm: Any, out: Out) -> Tensor:
-    return _run(name, kind, input, s, dim, _power(name, kind, norm), out)
+    sizes, axes = _integers(name, "s", s), _integers(name, "dim", dim)
+    return _run(name, kind, input, sizes, axes, _power(name, kind, norm), out)
 
 
 @operator(name="fft.fft")

@@ -11,11 +11,13 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
-from fastops._engine.fft import stages
+from fastops._engine.fft import spread, stages
 from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
 
+MOST_POINTS = 8192  # of signals in lanes, whose buffer should stay in L2
 _ODD_RADICES = (3, 5, 7, 11, 13)
+_SPREAD = 8  # lanes for one signal: the legs of its first butterfly
 _BLOCK_BYTES = 1 << 15
 
 
@@ -25,9 +27,10 @@ class Kind(enum.Enum):
     FROM_REAL = "rfft"
     TO_REAL = "irfft"
 
-    @property
-    def is_forward(self) -> bool:
-        return self in (Kind.FORWARD, Kind.FROM_REAL)
+    __hash__ = object.__hash__  # Enum's own runs in Python, for each cached plan
+
+    def __init__(self, name: str) -> None:
+        self.is_forward = not name.startswith("i")
 
     @property
     def on_complex(self) -> "Kind":
@@ -81,11 +84,11 @@ class Layout(NamedTuple):
     to_rows: bool
 
 
-def is_smooth(points: int) -> bool:
-    return math.prod(radices(points)) == points
+def _lanes(real: DType) -> int:
+    return target.register_bytes() // real.itemsize
 
 
-def radices(points: int) -> list[int]:
+def _radices(points: int) -> list[int]:
     """The factors of `points` that we have butterflies for, in the order of their stages."""
     found = []
     for radix in (8, 4, 2, *_ODD_RADICES):
@@ -95,12 +98,25 @@ def radices(points: int) -> list[int]:
     return found
 
 
+def can_spread(transform: Transform) -> bool:
+    """Whether the stages of `spread` can do this transform."""
+    points, factors = transform.points, _radices(transform.points)
+    is_whole = transform.is_paired or transform.kind is transform.kind.on_complex
+    return is_whole and math.prod(factors) == points >= 64 and factors[0] == _SPREAD
+
+
+def _spreads(transform: Transform, layout: Layout) -> bool:
+    """Signals that fill the lanes are faster there, as long as the buffer stays cached."""
+    is_plain = layout.from_rows and layout.to_rows and layout.given >= transform.source_length
+    wants = layout.signals <= _SPREAD // 2 or transform.points > MOST_POINTS
+    return is_plain and wants and can_spread(transform)
+
+
 def _width_for(layout: Layout, real: DType) -> int:
     """More than 8 rows that are written at once evict each other from L1."""
     if layout.signals == 1:  # scalar code rounds as a lane does, and needs no transposes
         return 1
-    lanes = target.register_bytes() // real.itemsize
-    return min(lanes, 8) if layout.to_rows or layout.signals <= 8 else lanes
+    return min(_lanes(real), 8) if layout.to_rows or layout.signals <= 8 else _lanes(real)
 
 
 def roots(exponents: np.ndarray, length: int) -> np.ndarray:
@@ -112,6 +128,11 @@ def roots(exponents: np.ndarray, length: int) -> np.ndarray:
 
 def _cells(points: np.ndarray) -> np.ndarray:
     return np.add.outer(2 * points, (0, 1))
+
+
+def _as_points(values: np.ndarray) -> np.ndarray:
+    """Complex numbers whose last axis is the lanes, laid out as a buffer's points."""
+    return np.stack([values.real, values.imag], -2)
 
 
 def _mirrored(order: np.ndarray, length: int, direction: int) -> tuple[np.ndarray, np.ndarray]:
@@ -127,15 +148,20 @@ class Plan:
     def __init__(self, transform: Transform, layout: Layout, threads: int, twist: int = 0) -> None:
         self._transform, self._layout = transform, layout
         self._complex = dt.complex_dtype(transform.real)
-        self._width = width = _width_for(layout, transform.real)
+        spreads = not twist and _spreads(transform, layout)
+        self._together = width = 1 if spreads else _width_for(layout, transform.real)
+        self._width = _SPREAD if spreads else width
         self._tables: list[np.ndarray] = []
         self._words: list[int] = []
         self._start = 0  # the point of the buffer at which the signals now begin
         self._room = transform.points + 1  # in points
-        self._load()
-        if twist:
-            self._twist(twist)
-        self._store(self._compute())
+        if spreads:
+            self._spread()
+        else:
+            self._load()
+            if twist:
+                self._twist(twist)
+            self._store(self._compute())
 
         buffer_bytes = self._room * width * self._complex.itemsize + CACHE_LINE
         groups = layout.slabs * -(-layout.signals // width)
@@ -153,7 +179,8 @@ class Plan:
         walk = [width, layout.signals, groups, per_block, *strides, buffer_bytes, count]
         words = [*stages.Walk._make(walk), *self._words]
         blocks = -(-groups // per_block)
-        seats, nanoseconds = min(blocks, threads), groups * (50 + 5 * self._room * count)
+        vectors = self._room * width / self._width
+        seats, nanoseconds = min(blocks, threads), groups * (50 + 5 * vectors * count)
         self._buffers = (seats * buffer_bytes,)
         self._grid = grid.Grid(stages.task(), blocks, nanoseconds, words, seats)
 
@@ -179,6 +206,27 @@ class Plan:
                 setting = self._tables[-1].ctypes.data
             words.append(setting)
         self._words += words + [0] * (stages.STAGE_WORDS - len(words))
+
+    def _spread(self) -> None:
+        """All the stages, for one signal at a time."""
+        transform, width = self._transform, self._width
+        kind, length, points = transform.kind, transform.length, transform.points
+        span, scale = points // width, transform.scale
+        if staged := kind is Kind.TO_REAL:
+            self._add(spread.load_tangled, span, roots(-np.arange(points // 2 + 1), length))
+            self._room = 2 * points
+        offsets = np.add.outer(np.minimum(np.arange(0, span, width), span - width), range(width))
+        twiddles = roots(offsets[:, None] * np.arange(1, width)[:, None], points)
+        self._add(spread.split, span, _as_points(twiddles), staged)
+        order = self._decimate(span, _radices(points)[1:])
+        if kind is not Kind.FROM_REAL:
+            self._add(spread.store, span, order, np.array(scale, float), fixed=(kind.is_forward,))
+            return
+        twiddles = roots(np.arange((span // 2 + 1) * width).reshape(-1, width), length) / 2
+        scales = np.array([scale, scale * (transform.mirror or 1)], float)
+        self._add(spread.store_untangled, span, order, _as_points(twiddles), scales)
+        if transform.mirror:
+            self._add(spread.reflect, points)
 
     def _load(self) -> None:
         dtype, wanted = self._transform.source_dtype, self._transform.source_length
@@ -206,7 +254,7 @@ class Plan:
         by_group = roots(
             np.outer(np.arange(0, self._layout.signals, self._width), points), abs(turn)
         )
-        self._add(stages.twist, len(points), np.stack([by_lane.real, by_lane.imag], 1), by_group)
+        self._add(stages.twist, len(points), _as_points(by_lane), by_group)
 
     def _compute(self) -> np.ndarray:
         """Returns the cells that hold the result."""
@@ -216,7 +264,9 @@ class Plan:
             self._add(stages.tangle, points, roots(-np.arange(points // 2 + 1), length))
         elif kind is not kind.on_complex and not transform.is_paired:
             self._make_complex()
-        order = self._decimate(points) if is_smooth(points) else self._convolve(points)
+        factors = _radices(points)
+        is_smooth = math.prod(factors) == points
+        order = self._decimate(points, factors) if is_smooth else self._convolve(points)
         if not kind.is_forward:  # the backward transform is the forward one, read from the end
             order = order[-np.arange(points)]
         if kind is Kind.FROM_REAL and transform.is_paired:
@@ -252,10 +302,9 @@ class Plan:
         self._add(stages.pick, 2 * (to - self._start), cells.size, cells, signs)
         self._start, self._room = to, max(self._room, to + length)
 
-    def _decimate(self, points: int) -> np.ndarray:
+    def _decimate(self, points: int, factors: list[int]) -> np.ndarray:
         """The forward transform. Returns the point at which each bin is left."""
         span, order = points, np.zeros(1, np.intp)
-        factors = radices(points)
         for index, radix in enumerate(factors):
             span //= radix
             shares = self._shares(index, len(factors), points // radix)
@@ -270,9 +319,9 @@ class Plan:
     def _shares(self, index: int, count: int, butterflies: int) -> list[int]:
         """What stage `index` of `count` prefetches. Columns are too scattered to stay cached."""
         transform, layout = self._transform, self._layout
-        source = layout.from_rows * layout.given * transform.source_dtype.itemsize * self._width
+        source = layout.from_rows * layout.given * transform.source_dtype.itemsize
         result = layout.to_rows * transform.target_length * transform.target_dtype.itemsize
-        result *= self._width
+        source, result = source * self._together, result * self._together
         return [
             *(source + source * index // count, -(-source // (count * butterflies))),
             *(result * index // count, -(-result // (count * butterflies))),
@@ -284,11 +333,11 @@ class Plan:
         index = np.arange(points)
         chirp, response = roots(index**2, 2 * points), np.zeros(padded, complex)
         response[index] = response[-index] = chirp.conj()
-        self._room = max(self._room, 2 * padded)
+        self._room, factors = max(self._room, 2 * padded), _radices(padded)
         self._weigh(index, chirp, padded)
         self._add(stages.clear, 2 * points, 2 * padded)
-        self._weigh(self._decimate(padded), np.fft.fft(response, norm="forward"), 0)
-        self._weigh(self._decimate(padded)[-index], chirp, padded)
+        self._weigh(self._decimate(padded, factors), np.fft.fft(response, norm="forward"), 0)
+        self._weigh(self._decimate(padded, factors)[-index], chirp, padded)
         return index
 
     def _weigh(self, order: np.ndarray, weights: np.ndarray, to: int) -> None:

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fastops._dtypes import COMPLEX, INT32, INT64, DType, real_dtype
-from fastops._engine.fft.butterflies import butterfly, plus_and_minus_i, rotated
+from fastops._engine.fft.butterflies import butterfly, rotated, tangled, untangled
 from fastops._engine.grid import traced_plan_and_arguments
+from fastops._engine.lookahead import prefetch_far
 from fastops._engine.movers import transposed
 from fastops._simd.complex import Complex
 from fastops._simd.flow import steps, when
@@ -78,7 +79,7 @@ def _words(address: Lanes, count: int) -> list[Lanes]:
     return [Pointer.at(address, INT64)[index] for index in range(count)]
 
 
-def _lookup(table: Lanes, index: Lanes | int) -> Lanes:
+def lookup(table: Lanes, index: Lanes | int) -> Lanes:
     return Pointer.at(table, INT32)[index].to(INT64)
 
 
@@ -101,13 +102,13 @@ def store_rows(group: Group, step: Lanes, cells: Lanes, order: Lanes, scale: Lan
     factor = Pointer.at(scale, group.dtype)[0]
     for first in steps(0, where(cells < width, 0, cells), width):
         first = at_most(first, cells - width)
-        square = [group.cell(_lookup(order, first + cell)).load(width) for cell in range(width)]
+        square = [group.cell(lookup(order, first + cell)).load(width) for cell in range(width)]
         for row, lanes in zip(rows, transposed([x * factor for x in square]), strict=True):
             (row + first).store(lanes)
             (row + first).plus_bytes(2 * CACHE_LINE).prefetch()
     with when(cells < width):
         for index in steps(0, cells):
-            cell = group.cell(_lookup(order, index))
+            cell = group.cell(lookup(order, index))
             for lane, row in enumerate(rows):
                 row[index] = cell[lane] * factor
 
@@ -129,7 +130,7 @@ def store_columns(group: Group, step: Lanes, count: Lanes, order: Lanes, scale: 
     factor = Pointer.at(scale, real_dtype(group.dtype))[0]
 
     def part(index: Lanes) -> Lanes:
-        return group.cell(_lookup(order, index)).load(group.width) * factor
+        return group.cell(lookup(order, index)).load(group.width) * factor
 
     for index in steps(0, count):
         row = Pointer.at(group.target + index * step, group.dtype)
@@ -148,14 +149,14 @@ def clear(group: Group, first: Lanes, stop: Lanes) -> None:
 def pick(group: Group, to: Lanes, cells: Lanes, order: Lanes, signs: Lanes) -> None:
     """Copy the cells that `order` lists to cell `to` and on, each times its sign."""
     for index in steps(0, cells):
-        lanes = group.cell(_lookup(order, index)).load(group.width)
+        lanes = group.cell(lookup(order, index)).load(group.width)
         group.cell(to + index).store(lanes * Pointer.at(signs, group.dtype)[index])
 
 
 def weigh(group: Group, to: Lanes, points: Lanes, order: Lanes, weights: Lanes) -> None:
     """Copy the points that `order` lists to point `to` and on, each times its weight."""
     for index in steps(0, points):
-        point = group.get(_lookup(order, index))
+        point = group.get(lookup(order, index))
         group.put(to + index, rotated(point, group.factor(weights, index)))
 
 
@@ -174,7 +175,8 @@ def _fetch(group: Group, radix: int, butterflies: Lanes, shares: tuple[Lanes, ..
     """
     for start, offset, pace in ((group.source, *shares[:2]), (group.target, *shares[2:])):
         ahead = Pointer.at(start + offset + butterflies * pace, group.dtype)
-        ahead.prefetch(radix * group.width)
+        for line in range(0, radix * group.width * group.dtype.itemsize, CACHE_LINE):
+            prefetch_far(ahead.plus_bytes(line))
 
 
 def decimate(
@@ -205,18 +207,16 @@ def finish(group: Group, radix: int, points: Lanes, *shares: Lanes) -> None:
 def untangle(group: Group, points: Lanes, pairs: Lanes, twiddles: Lanes) -> None:
     """From the transform of a real signal's pairs of samples to its spectrum, in place.
 
-    `pairs` has the points of bins k and -k. With a = Z[k] and b = conj(Z[-k]), the even samples
-    give (a + b) / 2 and the odd ones -i (a - b) / 2, turned. `twiddles` include that half.
+    `pairs` has the points of bins k and -k.
     """
     real, imag = group.get(0)
     group.put(0, Complex(real + imag, group.zeros()))
     group.put(points, Complex(real - imag, group.zeros()))
     for pair in steps(0, points >> 1):
-        low, high = _lookup(pairs, 2 * pair), _lookup(pairs, 2 * pair + 1)
-        a, b = group.get(low), group.get(high).conjugate()
-        plus, minus = plus_and_minus_i((a + b) * 0.5, rotated(a - b, group.factor(twiddles, pair)))
-        group.put(high, plus.conjugate())
-        group.put(low, minus)
+        low, high = lookup(pairs, 2 * pair), lookup(pairs, 2 * pair + 1)
+        a, b = untangled(group.get(low), group.get(high), group.factor(twiddles, pair))
+        group.put(high, b)
+        group.put(low, a)
 
 
 def tangle(group: Group, points: Lanes, twiddles: Lanes) -> None:
@@ -224,10 +224,9 @@ def tangle(group: Group, points: Lanes, twiddles: Lanes) -> None:
     first, last = group.get(0).real, group.get(points).real
     group.put(0, Complex(first + last, first - last))
     for k in steps(1, (points >> 1) + 1):
-        a, b = group.get(k), group.get(points - k).conjugate()
-        plus, minus = plus_and_minus_i(a + b, rotated(a - b, group.factor(twiddles, k)))
-        group.put(points - k, minus.conjugate())
-        group.put(k, plus)
+        a, b = tangled(group.get(k), group.get(points - k), group.factor(twiddles, k))
+        group.put(points - k, b)
+        group.put(k, a)
 
 
 class Walk(NamedTuple):

@@ -2,42 +2,70 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fastops._dtypes import complex_dtype
+from fastops._dtypes import DType, complex_dtype
 from fastops._engine import grid, threads
 from fastops._engine.delivery import contiguous
 from fastops._engine.fft import plans
-from fastops._engine.fft.plans import Kind, Layout, Transform
+from fastops._engine.fft.plans import MOST_POINTS, Kind, Layout, Transform
 
-_MOST_POINTS = 8192  # for one pass, whose buffer should stay in L2
+_MOST_SPREAD_BYTES = 512 << 10  # of a signal's samples; its buffer and twiddles should stay in L2
 _FEWEST_COLUMNS = 5  # fewer are copied to rows, where signals from all slabs share a vector
 _SHORTEST_FACTOR = 16  # fewer signals would leave lanes idle
 
 
-def along(x: np.ndarray, axis: int, transform: Transform) -> np.ndarray:
-    """The transform of a non-empty array, as a new one."""
-    shape, kind = x.shape, transform.kind
-    outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    one_pass = transform.points <= _MOST_POINTS
-    if x.flags.fnc and (outer == 1 or (one_pass and outer >= _FEWEST_COLUMNS)):
-        return along(x.T, x.ndim - 1 - axis, transform).T
-    if inner > 1 and not (one_pass and inner >= _FEWEST_COLUMNS):
-        return along(x.swapaxes(axis, -1), x.ndim - 1, transform).swapaxes(axis, -1)
-    if one_pass and kind is kind.on_complex and x.dtype.kind != "c":
+class _Route(NamedTuple):
+    transform: Transform
+    source_dtype: DType
+    shape: tuple[int, ...]  # of the result
+    dtype: DType
+    outer: int
+    inner: int
+    in_lanes: bool  # whether the signals are short enough for a lane each
+    spreads: bool  # whether, if not, they can be spread over the lanes
+
+
+@functools.lru_cache(maxsize=256)
+def _route(shape: tuple[int, ...], is_complex: bool, axis: int, transform: Transform) -> _Route:
+    kind, in_lanes = transform.kind, transform.points <= MOST_POINTS
+    fits = transform.points * 2 * transform.real.itemsize <= _MOST_SPREAD_BYTES
+    if in_lanes and kind is kind.on_complex and not is_complex:
         transform = transform._replace(kind=Kind.FROM_REAL, mirror=1 if kind.is_forward else -1)
-    dtype = transform.source_dtype
-    if x.dtype != dtype or not x.flags.c_contiguous:
+    before, after = shape[:axis], shape[axis + 1 :]
+    return _Route(
+        transform,
+        transform.source_dtype,
+        (*before, transform.target_length, *after),
+        transform.target_dtype,
+        math.prod(before),
+        math.prod(after),
+        in_lanes,
+        fits and plans.can_spread(transform),
+    )
+
+
+def along(x: np.ndarray, axis: int, wanted: Transform) -> np.ndarray:
+    """The transform of a non-empty array, as a new one."""
+    route = _route(x.shape, x.dtype.kind == "c", axis, wanted)
+    transform, source_dtype, shape, dtype, outer, inner, in_lanes, spreads = route
+    if x.flags.fnc and (outer == 1 or (in_lanes and outer >= _FEWEST_COLUMNS)):
+        return along(x.T, x.ndim - 1 - axis, wanted).T
+    if inner > 1 and not (in_lanes and inner >= _FEWEST_COLUMNS):
+        return along(x.swapaxes(axis, -1), x.ndim - 1, wanted).swapaxes(axis, -1)
+    if x.dtype != source_dtype or not x.flags.c_contiguous:
         x = x[(slice(None),) * axis + (slice(transform.source_length),)]
-        x = contiguous(x, dtype)
-    result_shape = (*shape[:axis], transform.target_length, *shape[axis + 1 :])
-    result = grid.empty(result_shape, transform.target_dtype)
-    given = x.shape[axis]
-    if one_pass and inner == 1:
+        x = contiguous(x, source_dtype)
+    result, given = grid.empty(shape, dtype), x.shape[axis]
+    if in_lanes and inner == 1:
         _run(transform, Layout(1, outer, given, True, True), x, result)
-    elif one_pass:
+    elif in_lanes:
         _run(transform, Layout(outer, inner, given, False, False), x, result)
+    elif spreads:
+        rows = _resized(x.reshape(outer, given), max(given, transform.source_length))
+        _run(transform, Layout(1, outer, rows.shape[1], True, True), rows, result)
     elif factors := _factors(transform.length):
         _in_two_passes(x.reshape(outer, given), result.reshape(outer, -1), transform, *factors)
     else:
@@ -54,8 +82,8 @@ def _run(
 @functools.lru_cache(maxsize=256)
 def _factors(length: int) -> tuple[int, int] | None:
     """The two closest factors, the smaller first, if they suit `_in_two_passes`."""
-    for short in range(min(math.isqrt(length), _MOST_POINTS), _SHORTEST_FACTOR - 1, -1):
-        if length % short == 0 and length // short <= _MOST_POINTS:
+    for short in range(min(math.isqrt(length), MOST_POINTS), _SHORTEST_FACTOR - 1, -1):
+        if length % short == 0 and length // short <= MOST_POINTS:
             return short, length // short
     return None
 
