@@ -115,6 +115,16 @@ def test_layouts(layout):
     assert_same_bits(attention(*map(layout, arrays)), attention(*arrays))
 
 
+@pytest.mark.parametrize("queries", [1, 70])
+def test_heads_that_are_views_of_one_array_give_such_a_result(queries):
+    query, key, value = random("f4", 2, 150, 3, 4, 64).transpose(2, 0, 3, 1, 4)
+    query = query[:, :, :queries]
+    for arrays in [(query, key, value), (query, key[:, :1], value[:, :1])]:
+        result = attention(*arrays)
+        assert result.swapaxes(1, 2).flags.c_contiguous
+        assert_same_bits(result, attention(*(x.copy() for x in arrays)))
+
+
 def test_threads_do_not_change_the_bits():
     arrays, results = operands(400, 400), []
     for count in (1, 2, 7):

@@ -8,7 +8,7 @@ from typing import Any
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
-from fastops._engine.attention import attend
+from fastops._engine.attention.plans import attend
 from fastops._engine.describing import describing
 from fastops._engine.operands import as_array, broadcast, like_inputs
 from fastops._ops.define import ArrayLike, Tensor, operator
@@ -65,6 +65,11 @@ def _describe(
     return broadcast(_NAME, [(*batch, query[-2], value[-1]) for batch in batches]), dtype
 
 
+def _interleaves_heads(query: Tensor) -> bool:
+    """Whether it is a view of (batch, length, heads, features), as the result will be."""
+    return query.ndim == 4 and 0 < query.strides[-3] < query.strides[-2]
+
+
 @operator()
 def scaled_dot_product_attention(
     query: ArrayLike,
@@ -94,7 +99,11 @@ def scaled_dot_product_attention(
     shapes, dtypes = tuple([x.shape for x in arrays]), tuple([x.dtype for x in arrays])
     shape, dtype = _describe(shapes, dtypes, bool(enable_gqa))
     factor = 1 / math.sqrt(shapes[0][-1] or 1) if scale is None else _as_real("scale", scale)
-    result = grid.empty(shape, dtype)
+    if len(shape) == 4 and _interleaves_heads(arrays[0]):
+        batch, heads, length, features = shape
+        result = grid.empty((batch, length, heads, features), dtype).swapaxes(-3, -2)
+    else:
+        result = grid.empty(shape, dtype)
     if result.size and not describing():
         attend(arrays, result, factor, bool(is_causal))
     return like_inputs(result, given)
