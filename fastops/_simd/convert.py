@@ -30,7 +30,9 @@ _EXTRA_BITS = 23 - 10
 def from_half_bits(bits: Lanes, dtype: DType) -> Lanes:
     """uint16 codes of a half type as float32."""
     if is_bfloat16(dtype):
-        return (bits.to(UINT32) << 16).view(FLOAT32)
+        widened = (bits.to(UINT32) << 16).view(FLOAT32)
+        widened.fits_bfloat16 = True
+        return widened
     if target.has_float16_conversion():
         return bits.view(FLOAT16).to(FLOAT32)
     code = (bits & 0x7FFF).to(INT32)
@@ -44,6 +46,8 @@ def to_half_bits(x: Lanes, dtype: DType) -> Lanes:
     """Real lanes, rounded once, as uint16 codes of a half type."""
     x = _to_odd_float32(x)
     bits = x.view(UINT32)
+    if is_bfloat16(dtype) and x.fits_bfloat16:
+        return (bits >> 16).to(UINT16)
     if is_bfloat16(dtype):
         return where(isnan(x), (bits >> 16) | 0x40, _shift_to_nearest(bits, 16)).to(UINT16)
     if target.has_float16_conversion():

@@ -69,6 +69,12 @@ class Lanes:
         self.dtype = dtype
         self.width: int = value.type.count if isinstance(value.type, ir.VectorType) else 1
         self.uniform = uniform  # known to be the same in every lane throughout the loop
+        self.fits_bfloat16 = False  # known to be float32 whose low 16 bits are zero
+
+    def drawn_from(self, *sources: Lanes) -> Lanes:
+        """Note that each lane is one of the sources', but for its sign. Returns these lanes."""
+        self.fits_bfloat16 = all(source.fits_bfloat16 for source in sources)
+        return self
 
     __add__: _Binary
     __radd__: _Binary
@@ -106,14 +112,16 @@ class Lanes:
     __ne__: _Binary = _comparison("!=")  # type: ignore[assignment]
 
     def __neg__(self) -> Lanes:
-        return Lanes(trace.emit().fneg(self.ir), self.dtype) if self.is_float else 0 - self
+        if self.is_float:
+            return Lanes(trace.emit().fneg(self.ir), self.dtype).drawn_from(self)
+        return 0 - self
 
     def __invert__(self) -> Lanes:
         return self ^ (True if self.dtype == BOOL else -1)
 
     def __abs__(self) -> Lanes:
         if self.is_float:
-            return intrinsic("fabs", self)
+            return intrinsic("fabs", self).drawn_from(self)
         return where(self < 0, -self, self) if self.dtype.kind == "i" else self
 
     def __bool__(self) -> NoReturn:
@@ -161,7 +169,8 @@ class Lanes:
             raise TypeError(f"cannot mix {self.width} lanes with {width}")
         empty = ir.Constant(llvm_type(self.dtype, width), ir.Undefined)
         first = trace.emit(0).insert_element(empty, self.ir, constant(0, INT32).ir)
-        return Lanes(shuffle([0] * width, Lanes(first, self.dtype)).ir, self.dtype, self.uniform)
+        copies = shuffle([0] * width, Lanes(first, self.dtype))
+        return Lanes(copies.ir, self.dtype, self.uniform).drawn_from(self)
 
     def __getitem__(self, lane: int | slice) -> Lanes:
         return shuffle(range(self.width)[lane] if isinstance(lane, slice) else [lane], self)
@@ -174,7 +183,9 @@ def constant(value: float, dtype: DType, width: int = 1) -> Lanes:
     else:
         text = str(operator.index(value) % (2 if dtype == BOOL else 256**dtype.itemsize))  # type: ignore[arg-type]
     text = text if width == 1 else f"splat ({llvm_type(dtype)} {text})"
-    return Lanes(trace.Literal(llvm_type(dtype, width), text), dtype, uniform=True)
+    lanes = Lanes(trace.Literal(llvm_type(dtype, width), text), dtype, uniform=True)
+    lanes.fits_bfloat16 = dtype == FLOAT32 and value == 0
+    return lanes
 
 
 def matched(*operands: Operand) -> list[Lanes]:
@@ -198,7 +209,8 @@ def where(mask: Lanes, yes: Operand, no: Operand) -> Lanes:
     """Choose by lane. Both sides are computed; at least one must be `Lanes`."""
     a, b = matched(yes, no)
     width = max(mask.width, a.width)
-    return Lanes(trace.emit().select(*(x.spread(width).ir for x in (mask, a, b))), a.dtype)
+    chosen = trace.emit().select(*(x.spread(width).ir for x in (mask, a, b)))
+    return Lanes(chosen, a.dtype).drawn_from(a, b)
 
 
 def fma(a: Operand, b: Operand, c: Operand) -> Lanes:
@@ -238,7 +250,8 @@ def rint(x: Lanes) -> Lanes:
 
 
 def copysign(magnitude: Operand, sign: Lanes) -> Lanes:
-    return intrinsic("copysign", magnitude, sign)
+    magnitude, sign = matched(magnitude, sign)
+    return intrinsic("copysign", magnitude, sign).drawn_from(magnitude)
 
 
 def signbit(x: Lanes) -> Lanes:
