@@ -37,7 +37,8 @@ _positive = Pointwise("positive", lambda input: input, _NUMERIC)
 def positive(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The input itself, which must not be bool."""
     if out is None and isinstance(input, np.ndarray):
-        _positive.describe([as_array("positive", input)])
+        if input.dtype not in dt.NUMERIC:
+            _positive.describe([as_array("positive", input)])
         return hand_back("positive", input)
     return _positive.run(input, out=out)
 
