@@ -3,6 +3,7 @@
 A block is a box of output positions for some filters of some groups.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fastops import _dtypes as dt
@@ -60,6 +61,13 @@ class Source(NamedTuple):
     channels_last: bool
 
 
+class Piece(NamedTuple):
+    to: Matrix
+    source: Matrix
+    rows: Lanes
+    cols: Lanes
+
+
 class Block:
     def __init__(self, source: Source, work: Lanes, block: Lanes, seat: Lanes) -> None:
         native, self.channels_last = (
@@ -82,18 +90,24 @@ class Block:
         self.window = scratch_of(seat, arguments[5], plan.seat_bytes, self.dtype)
         clear(self.window, plan.sums_at)  # the padding is in the same places for every channel
 
-        parts = (plan.filters + plan.filters_per_block - 1) // plan.filters_per_block
-        self.first_filter, block = block % parts * plan.filters_per_block, block // parts
+        self.first_filter, self.origin, self.first_group = self.locate(block)
         self.filters = at_most(plan.filters - self.first_filter, plan.filters_per_block)
-        self.origin: list[Lanes] = []
-        self.extents: list[Lanes] = []
-        for axis in reversed(self.axes):
-            self.origin.insert(0, block % axis.boxes * axis.box)
-            self.extents.insert(0, at_most(axis.outputs - self.origin[0], axis.box))
-            self.output = self.output.plus_bytes(self.origin[0] * axis.output_step)
-            block //= axis.boxes
-        self.first_group = block * plan.groups_per_block
         self.end_group = at_most(self.first_group + plan.groups_per_block, plan.groups)
+        self.extents: list[Lanes] = []
+        for axis, origin in zip(self.axes, self.origin, strict=True):
+            self.extents.append(at_most(axis.outputs - origin, axis.box))
+            self.output = self.output.plus_bytes(origin * axis.output_step)
+
+    def locate(self, block: Lanes) -> tuple[Lanes, list[Lanes], Lanes]:
+        """A block's first filter, the origin of its box, and its first group."""
+        plan = self.plan
+        parts = (plan.filters + plan.filters_per_block - 1) // plan.filters_per_block
+        first_filter, block = block % parts * plan.filters_per_block, block // parts
+        origin: list[Lanes] = []
+        for axis in reversed(self.axes):
+            origin.insert(0, block % axis.boxes * axis.box)
+            block //= axis.boxes
+        return first_filter, origin, block * plan.groups_per_block
 
     def bias_of(self, filter: Lanes) -> Any:
         return self.bias.plus_bytes(filter * self.bias_step).load()
@@ -108,13 +122,23 @@ class Block:
 
     def stage(self, first_channel: Lanes, channels: Lanes) -> None:
         """Fill the part of each plane that lies inside the input."""
+        for piece in self.pieces(self.origin, first_channel, channels):
+            copy_matrix(
+                *piece,
+                self.width,
+                every_other=self.dtype not in dt.COMPLEX and not self.channels_last,
+                transposing=self.channels_last,
+            )
+
+    def pieces(self, origin: list[Lanes], first_channel: Lanes, channels: Lanes) -> Iterator[Piece]:
+        """The copies that stage a box's window, in traced loops."""
         plan = self.plan
         for plane in steps(0, plan.planes):
             to = self.window + plane * plan.chunk * plan.channel_pitch
             source = self.input.plus_bytes(first_channel * plan.input_step)
             loops = [(channels, plan.channel_pitch, plan.input_step)]
-            for index, (axis, origin) in enumerate(zip(self.axes, self.origin, strict=True)):
-                start = origin * axis.stride + self.shifts[plane * AXES + index]
+            for index, (axis, first) in enumerate(zip(self.axes, origin, strict=True)):
+                start = first * axis.stride + self.shifts[plane * AXES + index]
                 low, end = (
                     (at_least(edge - start, 0) + axis.stride - 1) // axis.stride
                     for edge in (0, axis.inputs)
@@ -125,23 +149,15 @@ class Block:
                 loops.append((count, axis.pitch, axis.stride * axis.input_step))
             if self.channels_last:
                 loops.insert(-1, loops.pop(0))
-            self._copy(to, source, loops)
+            yield from self._nest(to, source, loops)
 
-    def _copy(self, to: Pointer, source: Pointer, loops: list[tuple[Lanes, Lanes, Lanes]]) -> None:
+    def _nest(self, to: Pointer, source: Pointer, loops: list[Any]) -> Iterator[Piece]:
         """Each loop is a count, a pitch in the window and a step in the input."""
         (count, pitch, step), *inner = loops
         if len(inner) > 1:
             for index in steps(0, count):
-                self._copy(to + index * pitch, source.plus_bytes(index * step), inner)
+                yield from self._nest(to + index * pitch, source.plus_bytes(index * step), inner)
             return
         cols, _, col_step = inner[0]
         ahead = self.axes[-2].input_step if self.channels_last else self.plan.input_step
-        copy_matrix(
-            Matrix.dense(to, pitch),
-            Matrix(source, step, col_step, ahead),
-            count,
-            cols,
-            self.width,
-            every_other=self.dtype not in dt.COMPLEX and not self.channels_last,
-            transposing=self.channels_last,
-        )
+        yield Piece(Matrix.dense(to, pitch), Matrix(source, step, col_step, ahead), count, cols)

@@ -29,6 +29,7 @@ _SUMS_BYTES = 512 << 10  # with the staged weights
 _BOX_BYTES = 4 << 10  # for each filter; enough to repay staging the weights
 _THIN_BOX_BYTES = 16 << 10  # where a group has few filters; the window stays in the first cache
 _SMALLEST_BOX_BYTES = 1 << 10
+_INTERLEAVED_VECTORS = 3  # of channels that a depthwise block stages from channels-last input
 _THIN_TILE = 1, 8
 _FEWEST_FILTERS = 32  # in a block; enough to repay staging the window
 _BLOCKS_PER_SEAT = 4
@@ -148,7 +149,7 @@ def _plan(
         planes=window.planes,
         channel_pitch=window.channel_pitch,
         vectors=len(method.starts),
-        seat_bytes=round_up(elements * dtype.itemsize, CACHE_LINE),
+        seat_bytes=round_up(elements * dtype.itemsize, CACHE_LINE) + CACHE_LINE,  # `next_block`
         sums_at=sums_at,
         sums_pitch=method.sums_pitch,
         panel_at=panel_at,
@@ -166,9 +167,11 @@ def _plan(
 def _method_for(problem: _Problem, unmerged: list[Axis]) -> _Method:
     """Which axes merge depends on the layout, so they have no say in the order of the sums."""
     thin = problem.filters < 4 and not problem.is_trifle
-    box_bytes = _THIN_BOX_BYTES if thin else _BOX_BYTES
+    box_bytes, window_bytes = _THIN_BOX_BYTES if thin else _BOX_BYTES, _WINDOW_BYTES
+    if problem.taps == 1 and not thin:  # no halo to repay, and much to prefetch into the same cache
+        box_bytes, window_bytes = box_bytes // 2, window_bytes // 2
     channel_size = _window_for(unmerged, problem.dtype, box_bytes).channel_size
-    most = min(_WINDOW_BYTES // (channel_size * problem.dtype.itemsize), MAX_DEPTH // problem.taps)
+    most = min(window_bytes // (channel_size * problem.dtype.itemsize), MAX_DEPTH // problem.taps)
     high = unmerged[-2]
     has_columns = 1 < high.taps <= depthwise.MAX_HEIGHT and 2 * high.outputs > depthwise.ROWS
     if thin and problem.channels <= most and has_columns and problem.axes[-2:] == unmerged[-2:]:
@@ -194,10 +197,10 @@ def _general(problem: _Problem, box_bytes: int, chunk: int, rows: int, vectors: 
 
 
 def _depthwise(problem: _Problem) -> _Method:
-    """Small planes are staged several groups at a time, and interleaved ones a vector of them."""
+    """Groups are staged several at a time if their planes are small or interleaved."""
     width, channels = vector_width(problem.dtype), problem.channels
-    together = -(-width // channels) if problem.source.channels_last else 1
-    box_bytes = _BOX_BYTES if problem.source.channels_last else _THIN_BOX_BYTES
+    together = -(-_INTERLEAVED_VECTORS * width // channels) if problem.source.channels_last else 1
+    box_bytes = _BOX_BYTES // 2 if problem.source.channels_last else _THIN_BOX_BYTES
     window = problem.window(box_bytes, -(-problem.groups // together))
     fitting = _THIN_BOX_BYTES // (channels * window.channel_size * problem.dtype.itemsize)
     chunk = channels * min(max(together, fitting), problem.groups)
@@ -222,12 +225,15 @@ def _merged(space: list[_Strided]) -> list[_Strided]:
 
 
 def _tile_for(problem: _Problem) -> tuple[int, int]:
-    """Of the shapes with as many sums as the product's tile, the one that wastes fewest rows."""
+    """Of the shapes with as many sums as the product's tile, the one that wastes the least."""
     rows, vectors = tile_shape(problem.dtype)
     if rows != 6 or problem.dtype not in dt.FLOATING or problem.is_trifle:
         return rows, vectors
+    if problem.taps == 1 and problem.filters >= 10 * rows:  # this is a matrix product
+        return rows, vectors
     heights = (8, 6, 4) if has_32_registers() else (6, 4)
-    best = min(heights, key=lambda height: round_up(problem.filters, height) * (1 + 0.5 / height))
+    load_cost = 0.5 if problem.taps == 1 else 2.5  # a shifted vector straddles two cache lines
+    best = min(heights, key=lambda rows: round_up(problem.filters, rows) * (1 + load_cost / rows))
     return best, rows * vectors // best
 
 

@@ -5,15 +5,17 @@ and copies the finished sums out.
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from fastops._dtypes import DType
-from fastops._engine.conv.block import Block, Source
-from fastops._engine.gemm.tile import accumulate, vector_width
+from fastops._engine.conv.block import Block, Piece, Source
+from fastops._engine.gemm.tile import vector_width
+from fastops._engine.lookahead import Lookahead, next_block
 from fastops._engine.staging import Matrix, clear, copy_matrix, round_up
-from fastops._simd.flow import choose, steps
+from fastops._simd.flow import choose, select, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_most
+from fastops._simd.lanes import Lanes, at_most, where
 from fastops._simd.memory import Pointer
 
 MAX_DEPTH = 320
@@ -33,8 +35,12 @@ class _General(Block):
     def __init__(self, source: Source, rows: int, vectors: int, *words: Lanes) -> None:
         super().__init__(source, *words)
         self.rows, self.vectors = rows, vectors
+        self.weights = Matrix.dense(self.weight, self.plan.channels * self.plan.taps)
         self.sums = Matrix.dense(self.window + self.plan.sums_at, self.plan.sums_pitch)
         self.panel = Matrix.dense(self.window + self.plan.panel_at, panel_pitch(self.dtype))
+        self.lookahead, (_, block, _) = Lookahead(), words
+        following = next_block(block, self.window, self.plan.seat_bytes)
+        self.next_filter, self.next_origin, self.next_group = self.locate(following)
 
     def run(self) -> None:
         plan = self.plan
@@ -42,16 +48,43 @@ class _General(Block):
         clear(self.panel.at(self.filters, 0), spare_rows * panel_pitch(self.dtype))
         for group in steps(self.first_group, self.end_group):
             first_filter = group * plan.filters + self.first_filter
-            weights = Matrix.dense(self.weight, plan.channels * plan.taps)
             for channel in steps(0, plan.channels, plan.chunk):
                 channels = at_most(plan.channels - channel, plan.chunk)
                 self.stage(group * plan.channels + channel, channels)
+                self._look_ahead(group, channel + channels)
                 for first in steps(0, channels * plan.taps, plan.depth):
                     depth = at_most(channels * plan.taps - first, plan.depth)
-                    part = weights.starting(first_filter, channel * plan.taps + first)
+                    part = self.weights.starting(first_filter, channel * plan.taps + first)
                     copy_matrix(self.panel, part, self.filters, depth, self.width)
                     self._multiply(first_filter, first, depth, (channel | first) == 0)
-            self._write(first_filter)
+            for piece in self._results(first_filter):
+                copy_matrix(*piece, self.width)
+
+    def _look_ahead(self, group: Lanes, channel: Lanes) -> None:
+        """List any results that are due, and the next chunk, which may be another block's."""
+        plan, ends_group = self.plan, channel == self.plan.channels
+        self.lookahead.restart()
+        with when(ends_group):
+            for to, _, rows, cols in self._results(group * plan.filters + self.first_filter):
+                self.lookahead.add(to, rows, cols)
+        group, channel = where(ends_group, group + 1, group), where(ends_group, 0, channel)
+        group, filter, *origin = select(
+            group == self.end_group,
+            (self.next_group, self.next_filter, *self.next_origin),
+            (group, self.first_filter, *self.origin),
+        )
+        first, channels = (
+            group * plan.channels + channel,
+            at_most(plan.channels - channel, plan.chunk),
+        )
+        weights = self.weights.starting(group * plan.filters + filter, channel * plan.taps)
+        self.lookahead.add(weights, self.filters, channels * plan.taps)
+        for _, source, rows, cols in self.pieces(origin, first, channels):
+            if self.channels_last:
+                source, rows, cols = source.flipped(), cols, rows
+            self.lookahead.add(source, rows, cols)
+        tiles = plan.vectors // self.vectors * round_up(self.filters, self.rows) // self.rows
+        self.lookahead.spread(tiles * plan.chunk * plan.taps)
 
     def _multiply(self, first_filter: Lanes, first: Lanes, depth: Lanes, fresh: Lanes) -> None:
         """Add the panel times the window to the sums, or to the bias if they are `fresh`."""
@@ -65,7 +98,7 @@ class _General(Block):
 
     def _tile(self, row: Lanes, starts: list[Lanes], offsets: Pointer, depth: Lanes) -> Any:
         weights, inputs = self.panel.starting(row, 0), [self.window + start for start in starts]
-        return accumulate(
+        return self.lookahead.accumulate(
             depth,
             lambda k, line: weights.at(line, k).load(),
             lambda k, vector: (inputs[vector] + offsets[k]).load(self.width),
@@ -91,7 +124,8 @@ class _General(Block):
 
         choose(fresh, begin, lambda: onto(lambda _, place: place.load(self.width)))
 
-    def _write(self, first_filter: Lanes) -> None:
+    def _results(self, first_filter: Lanes) -> Iterator[Piece]:
+        """The copies of the sums to the output, in traced loops."""
         batch, deep, high, _ = self.axes
         samples, slices, rows, cols = self.extents
         for row in steps(0, self.filters):
@@ -99,4 +133,4 @@ class _General(Block):
                 for d in steps(0, slices):
                     corner = self.sums.at(row, n * batch.pitch + d * deep.pitch)
                     results = self.results(first_filter + row, n, d)
-                    copy_matrix(results, Matrix.dense(corner, high.pitch), rows, cols, self.width)
+                    yield Piece(results, Matrix.dense(corner, high.pitch), rows, cols)
