@@ -33,7 +33,7 @@ def _is_whole_mask(listed: list[Tensor | None], array: Tensor) -> bool:
 
 
 def _listed(name: str, indices: Any) -> list[Tensor | None]:
-    if not isinstance(indices, list | tuple):
+    if not isinstance(indices, (list, tuple)):
         raise TypeError(f"{name}: indices must be a list or tuple, got {type(indices).__name__}")
     listed = [None if each is None else tensor(name, each) for each in indices]
     if all(each is None for each in listed):

@@ -23,7 +23,7 @@ _FEW = 512  # elements in an input that NumPy joins in less time than we take to
 
 
 def _as_arrays(name: str, tensors: Any) -> tuple[list[Tensor], frozenset[DType]]:
-    if not isinstance(tensors, list | tuple):
+    if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{name}: expected a list or tuple of arrays, got {type(tensors).__name__}")
     if not tensors:
         raise ValueError(f"{name}: expected at least one array")

@@ -16,7 +16,7 @@ Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
 
 
 def _widths(name: str, pad: Any, ndim: int) -> Widths:
-    if not isinstance(pad, list | tuple):
+    if not isinstance(pad, (list, tuple)):
         raise TypeError(f"{name}: pad must be a sequence of integers, got {pad!r}")
     return _paired(name, integers(name, "pad", pad), ndim)
 

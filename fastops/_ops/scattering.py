@@ -19,6 +19,7 @@ from fastops._ops.index_patterns import as_index_vector, as_indices
 from fastops._ops.settings import check_flags
 from fastops._ops.sizes import tensor
 
+_NUMBERS = int, float, complex, np.generic
 _SCATTER_REDUCTIONS = {None: ASSIGN, "add": results.SUM, "multiply": results.PRODUCT}
 _REDUCTIONS = {
     "sum": results.SUM,
@@ -33,6 +34,8 @@ _REDUCTIONS = {
 
 def as_values(name: str, value: Any, array: Tensor) -> Tensor:
     """An array of the same dtype as `array`, or a Python number converted to it."""
+    if type(value) is np.ndarray and value.dtype is array.dtype:
+        return value
     values = as_operand(name, value)
     if type(values) is not np.ndarray:
         return as_element(name, "value", values, dt.canonical(name, array.dtype))
@@ -42,7 +45,7 @@ def as_values(name: str, value: Any, array: Tensor) -> Tensor:
 
 
 def _named(name: str, reduce: Any, updates: dict[Any, Update]) -> Update:
-    if not isinstance(reduce, str | None) or reduce not in updates:
+    if not (reduce is None or isinstance(reduce, str)) or reduce not in updates:
         raise ValueError(f"{name}: reduce must be one of {list(updates)}, got {reduce!r}")
     return updates[reduce]
 
@@ -88,7 +91,7 @@ def scatter(
     update = _named(name, reduce, _SCATTER_REDUCTIONS)
     if (src is None) == (value is None):
         raise TypeError(f"{name}: give either src or value")
-    if src is None or isinstance(src, int | float | complex | np.generic):
+    if src is None or isinstance(src, _NUMBERS):
         number = value if src is None else src
         values = as_element(name, "value", number, dt.canonical(name, array.dtype))
     else:

@@ -41,9 +41,10 @@ def _spelled(kind: Kind) -> str:
 
 def _comparable(name: str, first: Any, second: Any) -> tuple[ndarray, ndarray, DType]:
     """Two operands as arrays, and the dtype to compare them in."""
-    pair = a, b = operands.as_operand(name, first), operands.as_operand(name, second)
-    if type(a) is type(b) is ndarray and a.dtype == b.dtype and a.dtype in _PLAIN:
-        return a, b, a.dtype
+    are_arrays = type(first) is type(second) is ndarray
+    if are_arrays and first.dtype == second.dtype and first.dtype in _PLAIN:
+        return first, second, first.dtype
+    pair = operands.as_operand(name, first), operands.as_operand(name, second)
     kinds = [operands.kind_of(name, x) for x in pair]
     for k, kind in enumerate(kinds):
         if kind.tier == Tier.ZERO_DIM and kind.dtype in dt.INTEGER:
