@@ -661,7 +661,7 @@ def cdist(
 ) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`. Batches broadcast.
 
-    Every `compute_mode` subtracts the points, so that near ones keep their precision."""
+    Every `compute_mode` subtracts near points, so that their distances keep their precision."""
 
 @with_ufunc
 def ceil(input: ArrayLike, *, out: Out = None) -> Tensor:

@@ -19,7 +19,7 @@ from support import (
 )
 
 import fastops as fo
-from fastops._engine.fold import fold_tasks, tiles
+from fastops._engine.fold import tasks, tiles
 
 NAMES = [
     *("sum", "nansum", "mean", "nanmean", "prod", "all", "any", "count_nonzero", "logsumexp"),
@@ -50,7 +50,7 @@ SHAPES = [
     *((length,) for length in edges(2, tiles.SHORT_RUN, tiles.LONGEST_RUN, 2 * tiles.BLOCK)),
     *((300, cols) for cols in (2, 3, 10, *edges(tiles.NARROW, tiles.SHORT_RUN, 64, 192))),
     *((rows, 20) for rows in edges(*tiles.ROWS_ACROSS)),
-    *((3, cols) for cols in edges(fold_tasks.MAX_GROUP)),
+    *((3, cols) for cols in edges(tasks.MAX_GROUP)),
     *(
         (40_000, 3),
         (3, 40_000),

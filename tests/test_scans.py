@@ -215,10 +215,11 @@ def test_out_and_in_place():
     assert_close(got, fo.cummax(x, 1), ulp=0)
 
 
-def test_indices_need_an_int64_output():
+def test_indices_need_an_output_that_holds_them():
     x = np.arange(300.0)
     with pytest.raises(TypeError, match=r"cummax.*int8"):
         fo.cummax(x, 0, out=(x.copy(), np.zeros(300, "i1")))
+    assert fo.cummax(x, 0, out=(x.copy(), np.zeros(300, "i2")))[1][-1] == 299
 
 
 def test_results_keep_the_inputs_type_and_order():

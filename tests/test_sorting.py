@@ -25,7 +25,7 @@ import fastops as fo
 from fastops import _dtypes as dt
 from fastops._engine.sort import runs
 from fastops._engine.sort.key_loops import SHORT_ROW
-from fastops._engine.sort.sort_partition import LEAF, TINY
+from fastops._engine.sort.partition import LEAF, TINY
 from fastops._engine.sort.sorting import LONG_ROW
 from fastops._engine.sort.tasks import FEW_QUANTILES, INTERPOLATIONS
 from fastops._simd import target
@@ -344,7 +344,7 @@ def test_each_kind_of_partition(cpu):
         pytest.skip("needs AVX2")
     features = {"NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"} if cpu == "haswell" else {}
     source = """
-        from fastops._engine.sort.sort_partition import sorter_for
+        from fastops._engine.sort.partition import sorter_for
         from fastops._jit.native import from_python
 
         for dtype in (np.dtype("i4"), np.dtype("i8")):

@@ -13,10 +13,11 @@ from numpy import ndarray
 from fastops._dtypes import DType
 from fastops._engine import grid, movers, recycler, team, threads
 from fastops._engine.copy.runs import row_mover
-from fastops._engine.fold import fold_tasks
+from fastops._engine.fold import call_keys
+from fastops._engine.fold import tasks as fold_tasks
 from fastops._engine.map import entry, tiles, ufuncs
-from fastops._engine.row import row_tasks
-from fastops._engine.scan import scan_tasks
+from fastops._engine.row import tasks as row_tasks
+from fastops._engine.scan import tasks as scan_tasks
 from fastops._interop import inner_loops
 from fastops._jit import internals, native
 from fastops._ops.define import PointwiseOp
@@ -36,7 +37,13 @@ def runtime() -> list[Callable[[], object]]:
     """Steps that compile what ops share, whether or not this process's settings would need it."""
     functions = (
         *(recycler._malloc, recycler._calloc, recycler._realloc, recycler._free),
-        *(entry._launch, grid._launch_grid, team.take_seat),
+        *(
+            entry._launch,
+            grid._launch_grid,
+            grid._call_with_recycler,
+            call_keys._key_of,
+            team.take_seat,
+        ),
         *(tiles.run_block, fold_tasks.run_block, row_tasks.run_block, scan_tasks.run_block),
         *(ufuncs._run_and_clear_flags, inner_loops._inner_loop),
     )

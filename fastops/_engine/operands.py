@@ -195,6 +195,14 @@ def require_index_out(name: str, out: Any) -> None:
         raise TypeError(f"{name}: indices need an output of int64, got {out.dtype}")
 
 
+def require_room_for_indices(name: str, out: np.ndarray, length: int) -> None:
+    """Refuse a dtype that would round or wrap some index below `length`."""
+    dtype = dt.real_dtype(dt.canonical(name, out.dtype))
+    digits = 8 if dt.is_bfloat16(dtype) else np.finfo(dtype).nmant + 1 if dtype.kind == "f" else 0
+    if length - 1 > (2**digits if digits else dt.largest(dtype)):
+        raise TypeError(f"{name}: an output of {out.dtype} cannot hold indices up to {length - 1}")
+
+
 def _overlaps_itself(array: np.ndarray) -> bool:
     """Two elements first differ along some axis; shifted, one of them is at index 0 there."""
     if array.size == 0 or array.flags.forc:

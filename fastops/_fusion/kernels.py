@@ -19,7 +19,7 @@ from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.map import entry, job
 from fastops._engine.map.loops import ADDRESS, REGISTERS_PER_TRIP, Input, make_plan
 from fastops._engine.row import loops as row_loops
-from fastops._engine.row import row_tasks
+from fastops._engine.row import tasks as row_tasks
 from fastops._engine.row.loops import Element, Position, Row
 from fastops._engine.row.rows import Description, RowOp
 from fastops._fusion.expressions import Array, Expression

@@ -16,7 +16,7 @@ from fastops._engine.nn import channel_loops, channel_tables
 from fastops._engine.nn.channel_loops import Recipe, Sets
 from fastops._engine.strides import allocator, memory_order
 from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.doubles import as_double
+from fastops._ops.settings import as_double
 
 # The fused kernel gives a whole set to one thread, so a few large sets are better served by tables.
 LARGE_SET = 1 << 18  # elements

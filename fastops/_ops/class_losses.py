@@ -14,9 +14,8 @@ from fastops._engine.nn import class_formulas as formulas
 from fastops._engine.nn.class_plans import Loss, Plan, make_plan
 from fastops._engine.strides import Layout
 from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.doubles import as_double
 from fastops._ops.losses import reduction_of
-from fastops._ops.settings import real_number
+from fastops._ops.settings import as_double, real_number
 
 
 class _Description(NamedTuple):

@@ -14,8 +14,7 @@ from fastops._engine import dims, operands
 from fastops._engine.delivery import contiguous, deliver
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.doubles import as_double
-from fastops._ops.settings import check_flags, dtype_of, real_number
+from fastops._ops.settings import as_double, check_flags, dtype_of, real_number
 from fastops._ops.spectral import as_matrices, singular_values
 from fastops._simd.norm_folds import Norm, norm_of_order
 

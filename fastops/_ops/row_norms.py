@@ -11,8 +11,7 @@ from fastops._engine.row.loops import Element, Position, Program, Row
 from fastops._engine.row.rows import Description, RowOp, Spec
 from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.doubles import as_double
-from fastops._ops.settings import dtype_of
+from fastops._ops.settings import as_double, dtype_of
 from fastops._simd import cmath
 from fastops._simd.complex import Complex
 from fastops._simd.convert import convert

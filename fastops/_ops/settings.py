@@ -62,3 +62,8 @@ def is_tanh_form(name: str, approximate: Any) -> bool:
     if approximate != "none" and approximate != "tanh":
         raise ValueError(f"{name}: approximate must be 'none' or 'tanh', got {approximate!r}")
     return approximate == "tanh"
+
+
+def as_double(name: str, label: str, value: Any) -> float:
+    """A setting that reaches a kernel as float64, whatever the arrays' dtype."""
+    return value if type(value) is float else float(element(name, label, value, dt.FLOAT64))

@@ -8,7 +8,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.doubles import as_double
+from fastops._ops.settings import as_double
 from fastops._simd import folds
 
 

@@ -4,7 +4,7 @@ import math
 
 from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
-from fastops._engine.fold import fold_tasks
+from fastops._engine.fold import tasks
 from fastops._engine.fold.loops import FinishLoop, Recipe, fold_loop
 from fastops._engine.movers import mover
 from fastops._jit import native
@@ -65,15 +65,15 @@ def grids(
     staged_bytes = sum(
         size for size, moves in zip(itemsizes[:inputs], staged, strict=False) if moves
     )
-    area = min(fold_tasks.SCRATCH_BYTES // staged_bytes, LONGEST_RUN) if staged_bytes else BLOCK
+    area = min(tasks.SCRATCH_BYTES // staged_bytes, LONGEST_RUN) if staged_bytes else BLOCK
     if along:
         crossed = staged_bytes and across.extent > 1 and axes.pace(across) < axes.pace(down)
         run = min(down.extent, LONGEST_RUN, area // min(across.extent, NARROW) if crossed else area)
         run = max(run if run == down.extent else run & -SHORT_RUN, 1)
-        group = min(across.extent, min(fold_tasks.MAX_GROUP, area // run) // bundle)
+        group = min(across.extent, min(tasks.MAX_GROUP, area // run) // bundle)
     else:
         run = max(min(down.extent, ROWS_ACROSS[0] if not staged_bytes else SHORT_RUN), 1)
-        group = min(across.extent, fold_tasks.MAX_GROUP, max(area // run & -NARROW, 1))
+        group = min(across.extent, tasks.MAX_GROUP, max(area // run & -NARROW, 1))
         run = max(min(down.extent, ROWS_ACROSS[1], area // 2 // max(group, 1)), run)
     group = max(group, 1)
 
@@ -93,15 +93,15 @@ def grids(
     def words(fold: int) -> list[int]:
         header = [fold, finish.address, along, inputs, len(itemsizes), count]
         header += [across.extent, group, groups, groups_per_block, down.extent, run, pieces, splits]
-        header += [spacing, state_bytes, fold_tasks.PLAN.itemsize + 8 * len(groups_table)]
+        header += [spacing, state_bytes, tasks.PLAN.itemsize + 8 * len(groups_table)]
         movers = [
             mover(size) if moves else 0 for size, moves in zip(itemsizes, staged, strict=True)
         ]
         for column in (itemsizes, movers, across.steps, down.steps):
-            header += [*column, *[0] * (fold_tasks.MAX_OPERANDS + 2 - len(column))]
+            header += [*column, *[0] * (tasks.MAX_OPERANDS + 2 - len(column))]
         return header + groups_table + axes.table(piece_axes)
 
-    task = native.address_of(fold_tasks.run_block)
+    task = native.address_of(tasks.run_block)
     nanoseconds = outputs * (
         count * (loop.nanoseconds + 0.15 * bool(staged_bytes)) + (8 / bundle if along else 0.3)
     )

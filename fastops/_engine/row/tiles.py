@@ -10,7 +10,7 @@ from fastops._engine import axes, grid, team
 from fastops._engine.axes import Axis
 from fastops._engine.map.tiles import STREAMED_BYTES
 from fastops._engine.movers import mover
-from fastops._engine.row import row_tasks
+from fastops._engine.row import tasks
 from fastops._engine.row.loops import Recipe, RowLoop, phase_loops, row_loop
 from fastops._jit import native
 from fastops._jit.pointers import WORD_BYTES
@@ -147,12 +147,12 @@ def _launches(
     state_bytes = spacing * loops[-1].components
     memory = shared_bytes = blocks * state_bytes if splits > 1 else 0
     seats = min(blocks, team.MAX_SEATS)
-    if seat_bytes > row_tasks.STACK_BYTES:
+    if seat_bytes > tasks.STACK_BYTES:
         seats = min(seats, max(_SCRATCH_BUDGET, rows * length * itemsizes[0] // 200) // seat_bytes)
         memory += seats * seat_bytes
 
     groups_table = axes.table(group_axes)
-    plan = np.zeros((), row_tasks.PLAN)
+    plan = np.zeros((), tasks.PLAN)
     plan["along"], plan["row_length"] = recipe.along, length
     plan["inputs"], plan["operands"] = len(itemsizes) - 1, len(row[r].steps)
     plan["kept_extent"], plan["group"], plan["groups"] = kept[k].extent, group, groups
@@ -171,7 +171,7 @@ def _launches(
         plan["loops"][: len(chosen)] = [loop.address for loop in chosen]
         words = [*np.frombuffer(plan.tobytes(), np.intp), *groups_table, *axes.table(piece_axes)]
         each = sum(loop.nanoseconds + _STAGING_COST * sum(staged) for loop in chosen)
-        task = native.address_of(row_tasks.run_block)
+        task = native.address_of(tasks.run_block)
         return grid.Grid(task, blocks, rows * length * each, words, seats)
 
     launches = [launch([loop]) for loop in loops] if splits > 1 else [launch(loops)]

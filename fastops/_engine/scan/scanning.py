@@ -16,7 +16,7 @@ from fastops._engine.axes import Axis
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.map.loops import Input
 from fastops._engine.movers import mover
-from fastops._engine.scan import scan_tasks
+from fastops._engine.scan import tasks
 from fastops._engine.scan.loops import (
     BAND,
     MAX_OPERANDS,
@@ -106,7 +106,7 @@ class Scanning:
             return tuple(operands.like_inputs(result, [input]) for result in results)
         outs = operands.as_outs(self.name, out, array.shape, recurrence.results)
         for indices in outs[1:]:
-            operands.require_index_out(self.name, indices)
+            operands.require_room_for_indices(self.name, indices, (array.shape or (1,))[dim])
         if describing():
             return tuple(outs)
         for each in outs:
@@ -180,13 +180,13 @@ def _runs_along(across: Axis, line: Axis) -> bool:
 
 def _tile(across: Axis, line: Axis, along: bool, staged_bytes: int) -> tuple[int, int]:
     """The lines in a group, and the elements of each in a run."""
-    group = min(across.extent, scan_tasks.MAX_GROUP)
+    group = min(across.extent, tasks.MAX_GROUP)
     if not staged_bytes and along:
         return min(group, max(BLOCK // line.extent, 1)), line.extent
     if not staged_bytes:
         groups = max(-(-across.extent // group), min(across.extent // _NARROWEST_GROUP, 4))
         return min(_round_up(-(-across.extent // groups), WIDEST), group), line.extent
-    area = scan_tasks.SCRATCH_BYTES // staged_bytes
+    area = tasks.SCRATCH_BYTES // staged_bytes
     if not along:
         group = min(group, area // min(line.extent, WIDEST) & -_LINES_AT_ONCE)
         return group, area // group
@@ -257,7 +257,7 @@ def _grid(
         words += [*column, *[0] * (MAX_OPERANDS - len(column))]
     elements = lines * recipe.bundle * line.extent
     nanoseconds = elements * (loop.nanoseconds + 0.15 * sum(map(bool, staged)))
-    task, blocks = native.address_of(scan_tasks.run_block), -(-groups // groups_per_block) * splits
+    task, blocks = native.address_of(tasks.run_block), -(-groups // groups_per_block) * splits
     records = blocks if splits > 1 else 0
     work = grid.Grid(task, blocks, nanoseconds, words + axes.table(walk))
     return work, records, records * 2 * state_bytes

@@ -15,7 +15,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.map.pointwise import Pointwise
-from fastops._engine.sort.sort_partition import count_of, mask_bits
+from fastops._engine.sort.partition import count_of, mask_bits
 from fastops._promotion import Promote, to_bool
 from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, steps, when

@@ -19,7 +19,7 @@ from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
-from fastops._engine.sort.sort_partition import count_of, mask_bits
+from fastops._engine.sort.partition import count_of, mask_bits
 from fastops._engine.staging import round_up
 from fastops._simd import target
 from fastops._simd.bits import unsigned

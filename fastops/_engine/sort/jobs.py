@@ -11,7 +11,7 @@ from fastops._dtypes import INT64, DType
 from fastops._engine import axes
 from fastops._engine.axes import Axis
 from fastops._engine.sort import key_loops, tasks
-from fastops._engine.sort.sort_partition import sorter_for
+from fastops._engine.sort.partition import sorter_for
 from fastops._jit import native
 
 

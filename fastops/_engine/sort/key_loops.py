@@ -17,7 +17,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import BOOL, FLOAT64, INT64, UINT64, DType
-from fastops._engine.sort.sort_partition import count_of, mask_bits
+from fastops._engine.sort.partition import count_of, mask_bits
 from fastops._jit.pointers import struct
 from fastops._simd import target
 from fastops._simd.flow import Variable, choose, repeat_while, steps, when

@@ -17,7 +17,7 @@ from fastops._engine.axes import add_offsets
 from fastops._engine.cpython import copy_bytes
 from fastops._engine.grid import arguments_of, plan_of
 from fastops._engine.sort.key_loops import HAS_NAN, PADDING
-from fastops._engine.sort.sort_partition import int32_at, key_at, partition, scattered, sort
+from fastops._engine.sort.partition import int32_at, key_at, partition, scattered, sort
 from fastops._engine.sort.tasks import (
     INPUT,
     PLAN_BYTES,

@@ -45,7 +45,7 @@ def run(
         description = describe(name, array.dtype, array.shape, *settings)
         if out is None:
             return [placeholder(description.shape, dtype) for dtype in description.dtypes]
-        return _checked_outs(name, out, description)
+        return _checked_outs(name, out, description, array)
     threads = get_num_threads() if array.size >= _SMALL else 1
     try:
         call = _prepare(describe, name, array.dtype, array.shape, array.strides, threads, *settings)
@@ -58,7 +58,7 @@ def run(
         results = [allocate() for allocate in allocators]
         execute(array, quantiles, *results)
         return results if input is array else [operands.like_inputs(x, [input]) for x in results]
-    outs = _checked_outs(name, out, description)
+    outs = _checked_outs(name, out, description, array)
     results = [
         each
         if each.dtype == dtype and each.flags.carray and not np.may_share_memory(each, array)
@@ -72,10 +72,11 @@ def run(
     return out if len(outs) > 1 else [out]
 
 
-def _checked_outs(name: str, out: Any, description: Description) -> list[ndarray]:
+def _checked_outs(name: str, out: Any, description: Description, x: ndarray) -> list[ndarray]:
     outs = operands.as_outs(name, out, description.shape, description.dtypes)
     if description.job.indices:
-        operands.require_index_out(name, outs[-1])
+        length = x.shape[description.dim] if x.ndim and description.dim is not None else x.size
+        operands.require_room_for_indices(name, outs[-1], length)
     return outs
 
 

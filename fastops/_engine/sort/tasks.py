@@ -15,7 +15,7 @@ from fastops._engine import views
 from fastops._engine.axes import add_offsets
 from fastops._engine.grid import arguments_of, plan_of
 from fastops._engine.sort.key_loops import HAS_NAN, HAS_NEGATIVE_ZERO, ROW
-from fastops._engine.sort.sort_partition import SORTER, key_at, partition, select, sort
+from fastops._engine.sort.partition import SORTER, key_at, partition, select, sort
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
 
