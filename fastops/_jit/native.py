@@ -12,6 +12,7 @@ import os
 import re
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -28,6 +29,7 @@ from_python = ctypes.CFUNCTYPE(*[ctypes.c_ssize_t] * 4)  # releases the GIL
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (fastops[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT_TIME = time.time()
 _addresses: dict[bytes, int] = {}
 
 
@@ -80,16 +82,21 @@ def address_of(function: Native) -> int:
 
 @functools.cache
 def _source_digest(module: str) -> str:
-    """A hash of a module of ours and of all that it imports from this package."""
+    """A hash of a module of ours and of all that it imports from this package.
+
+    It is random, so that no cached code matches, where the files may not be what is running: in a
+    frozen program, and after an upgrade under a live process.
+    """
     sources: dict[str, str] = {}
-    pending = [module]
+    pending, replaced = [module], False
     while pending:
         name = pending.pop()
         path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
         if name not in sources and path.is_file():
             sources[name] = path.read_text(encoding="utf-8")
+            replaced |= _IMPORT_TIME < path.stat().st_ctime <= time.time()
             for parent, members in _IMPORT.findall(sources[name]):
                 pending += [parent, *(f"{parent}.{word}" for word in re.findall(r"\w+", members))]
-    if not sources:  # frozen without sources: nothing vouches for another process's code
+    if replaced or not sources:
         return os.urandom(16).hex()
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
