@@ -95,7 +95,9 @@ def as_int(name: str, argument: str, value: Any) -> int:
     if not isinstance(value, bool | np.bool_):
         with contextlib.suppress(TypeError):
             return operator.index(value)
-    raise TypeError(f"{name}: {argument} must be an integer, got {value!r}")
+    is_array = isinstance(value, np.ndarray) and value.ndim
+    shown = f"an array of shape {value.shape}" if is_array else repr(value)
+    raise TypeError(f"{name}: {argument} must be an integer, got {shown}")
 
 
 def hand_back(name: str, value: Any) -> np.ndarray:

@@ -8,7 +8,6 @@ and in any forked child, the same blocks run on Python threads without the GIL.
 import collections
 import contextlib
 import ctypes
-import operator
 import os
 import queue
 import threading
@@ -20,6 +19,7 @@ import numba
 import numpy as np
 
 from fastops._engine import cpus, team
+from fastops._engine.operands import as_int
 from fastops._jit import internals, native
 from fastops._jit.pointers import struct
 
@@ -42,14 +42,13 @@ def get_num_threads() -> int:
 def set_num_threads(n: int, /) -> None:
     """Set the most threads that one call uses, for the whole process. At most 256 are used."""
     global _layer_is_chosen
-    if isinstance(n, bool) or not hasattr(n, "__index__"):
-        raise TypeError(f"set_num_threads: expected an integer, got {n!r}")
+    n = as_int("set_num_threads", "n", n)
     if n < 1:
         raise ValueError(f"set_num_threads: expected a positive number, got {n}")
     with internals.compiler_lock:
         if n > numba.config.NUMBA_NUM_THREADS:
             settings["run"] = 0
-        settings["threads"] = min(operator.index(n), team.MAX_SEATS)
+        settings["threads"] = min(n, team.MAX_SEATS)
         _layer_is_chosen = False
 
 
