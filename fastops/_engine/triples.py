@@ -82,5 +82,5 @@ def cross_products(dtype: DType, count: int, single: tuple[bool, bool]) -> grid.
     # With this much traffic, the output would not stay in the cache anyway. Narrow dtypes do not
     # fill a register, and streaming them was several times slower.
     traffic = 3 * count * dtype.itemsize * (3 - sum(single))
-    streams = traffic >= STREAMED_BYTES and dtype.itemsize >= 4
+    streams = traffic >= 2 * STREAMED_BYTES and dtype.itemsize >= 4
     return grid.Grid(_task(dtype, single), -(-count // _BLOCK), nanoseconds, [count, streams])

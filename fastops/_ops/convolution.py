@@ -25,6 +25,7 @@ from fastops._engine.operands import (
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.settings import check_flags
+from fastops._ops.sizes import per_axis
 
 _MAX_SETTING = 2**48  # leaves the kernel's index arithmetic far from overflow
 
@@ -38,18 +39,11 @@ class _Settings(NamedTuple):
     output_padding: tuple[int, ...] = (0,)
 
 
-def _ints(name: str, argument: str, value: Any) -> tuple[int, ...]:
-    if type(value) is int:
-        return (value,)
-    listed = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
-    return tuple([as_int(name, argument, each) for each in (value if listed else [value])])
-
-
 def _settings(name: str, stride: Any, padding: Any, dilation: Any, groups: Any) -> _Settings:
     return _Settings(
-        _ints(name, "stride", stride),
-        padding if isinstance(padding, str) else _ints(name, "padding", padding),
-        _ints(name, "dilation", dilation),
+        per_axis(name, "stride", stride),
+        padding if isinstance(padding, str) else per_axis(name, "padding", padding),
+        per_axis(name, "dilation", dilation),
         as_int(name, "groups", groups),
     )
 
@@ -57,7 +51,7 @@ def _settings(name: str, stride: Any, padding: Any, dilation: Any, groups: Any) 
 def _with_output_padding(name: str, settings: _Settings, transposed: bool, extra: Any) -> _Settings:
     if isinstance(settings.padding, str):
         raise TypeError(f"{name}: padding must be integers, got {settings.padding!r}")
-    return _Settings(*settings[:4], transposed, _ints(name, "output_padding", extra))
+    return _Settings(*settings[:4], transposed, per_axis(name, "output_padding", extra))
 
 
 def _per_axis(name: str, argument: str, values: Any, rank: int, least: int) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from fastops._engine import grid
 from fastops._engine.axes import Axis, first_long, merged
 from fastops._engine.copy.pixels import pixel_mover
 from fastops._engine.copy.runs import SHORTEST_STREAMED, fill_mover, row_mover
+from fastops._engine.map.tiles import STREAMED_BYTES
 from fastops._engine.movers import mover
 from fastops._simd.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.kernel import call_kernel, compile_kernel
@@ -24,8 +25,7 @@ MAX_SOURCES = grid.MAX_ARGUMENTS - 1
 TILE_BYTES = 32 << 10
 BLOCK_BYTES = 128 << 10
 BYTES_PER_NANOSECOND = 16
-# Results of these sizes bypass the cache. A transpose gains sooner: its stores defeat prefetching.
-STREAMED_BYTES = 8 << 20
+# A transpose gains from bypassing the cache sooner than a copy: its stores defeat prefetching.
 STREAMED_TRANSPOSE_BYTES = 3 << 20
 _MAX_BLOCKS = 1024
 _TRANSPOSED_ROW_BYTES = 512
