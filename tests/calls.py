@@ -49,7 +49,7 @@ for _tests in (
 
 NAMES = [name for name in ROWS if OPS[name].alias_of is None]
 _POINTWISE = set(pointwise_names())
-_SECOND_COMES_FIRST = {"where", "embedding_bag"}  # of op_db's arguments
+_SECOND_COMES_FIRST = {"where", "embedding_bag", "polygamma"}  # of op_db's arguments
 
 
 def _from_op_db(name, entry):

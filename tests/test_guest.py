@@ -144,6 +144,7 @@ def test_calls_at_exit(layer):
 def test_ctrl_c_during_a_compile_is_raised_and_harms_nothing(tmp_path):
     script = """
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             while True:

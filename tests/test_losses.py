@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from catalogue import ROWS
+from catalogue import ROWS, Row
 from opinfo import check_errors, check_samples, each_opinfo, torchs_answer
 from support import assert_close, assert_same_bits, random, thread_count
 
@@ -22,9 +22,26 @@ pytestmark = pytest.mark.filterwarnings(  # torch's own
 )
 
 
+class WithoutCancelling(Row):
+    """torch's float64 loss cancels for a very negative logit: by mpmath it is 100 steps off."""
+
+    @property
+    def torchs(self):
+        def loss(x, target, weight=None, reduction="mean", pos_weight=None):
+            if x.dtype != torch.float64:
+                return Row(*self).torchs(x, target, weight, None, None, reduction, pos_weight)
+            log_sigmoid = torch.nn.functional.logsigmoid
+            positive = target * (1 if pos_weight is None else pos_weight)
+            each = -(1 - target) * log_sigmoid(-x) - positive * log_sigmoid(x)
+            each = each if weight is None else each * weight
+            return each if reduction == "none" else getattr(each, reduction)()
+
+        return loss
+
+
 @each_opinfo(ELEMENTWISE + OVER_CLASSES)
 def test_samples(row, info):
-    check_samples(row, info)
+    check_samples(WithoutCancelling(*row) if row.name.endswith("with_logits") else row, info)
 
 
 @each_opinfo(ELEMENTWISE + OVER_CLASSES, with_errors=True)

@@ -282,7 +282,11 @@ def test_arrays_give_arrays():
     assert {type(result) for result in results} == {fo.Array}
 
 
-X = np.ones((2, 3), np.float32)
+X, LONG = np.ones((2, 3), np.float32), np.ones(3000, np.float32)
+
+
+def test_indices_go_to_any_output_that_holds_them():
+    assert fo.argsort(LONG, out=np.empty(3000, "i2")).tolist() == list(range(3000))
 
 
 @pytest.mark.parametrize(
@@ -292,10 +296,10 @@ X = np.ones((2, 3), np.float32)
         (TypeError, "sort", [X, [0]], {}),
         (TypeError, "sort", [X, 0, 1], {}),
         (TypeError, "sort", [X], {"out": X}),
-        (TypeError, "sort", [X], {"out": (X.copy(), X.astype("i4"))}),
-        (TypeError, "argsort", [X], {"out": X.astype("i1")}),
-        (TypeError, "topk", [X, 3], {"out": (X.copy(), X.copy())}),
-        (TypeError, "median", [X, 0], {"out": (X[0].copy(), X[0].astype("u1"))}),
+        (TypeError, "sort", [LONG], {"out": (LONG.copy(), LONG.astype("i1"))}),
+        (TypeError, "argsort", [LONG], {"out": LONG.astype("u1")}),
+        (TypeError, "topk", [LONG, 3], {"out": (X[0].copy(), X[0].astype("f2"))}),
+        (TypeError, "median", [LONG, 0], {"out": (np.ones((), "f4"), np.ones((), "u1"))}),
         (IndexError, "argsort", [X, 2], {}),
         (ValueError, "argsort", [np.broadcast_to(X[0, 0], 2**32 + 1)], {}),
         (ValueError, "msort", [X], {"out": X[0]}),
