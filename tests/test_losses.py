@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import torch
 from catalogue import ROWS, Row
 from opinfo import check_errors, check_samples, each_opinfo, torchs_answer
 from support import assert_close, assert_same_bits, random, thread_count
