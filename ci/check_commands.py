@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+EMPTY_COMMIT = "git -c user.name=ci -c user.email=ci commit --quiet --allow-empty -m".split()
 # The timing commands need only finish: a noisy figure must not fail the check.
 PRELUDE = """
 asv() { if [ "$1" = continuous ]; then command asv "$@" --factor 100; else command asv "$@"; fi; }
@@ -31,6 +32,8 @@ def succeed(script: str) -> bool:
         clone = Path(home, "fastops")
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
         subprocess.run(["git", "checkout", "--quiet", "-B", "main"], cwd=clone, check=True)
+        for _ in range(2):  # a history for asv, whatever this checkout has of the real one
+            subprocess.run([*EMPTY_COMMIT, "Nothing"], cwd=clone, check=True)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment = {**os.environ, "HOME": home, "PATH": path}
         shell = ["bash", "-e", "-c", f"{PRELUDE}\n{script}"]
