@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import random_moves as moves
 from hypothesis import strategies as st
 from support import TORCH_DTYPES, special_values
 
@@ -98,12 +99,6 @@ class Draw:
         return np.asarray(self.rng.random(shape) < self.pick(0.5, 0.02, 0.98))
 
 
-def resized(shape, dim, length):
-    shape = list(shape)
-    shape[dim] = length
-    return tuple(shape)
-
-
 def pointwise(d):
     shape = d.shape()
     args = sample_arguments(d.name, lambda k: d.array(d.broadcastable(shape) if k else shape))
@@ -169,12 +164,6 @@ def topk(d):
     return call(x, d.number(0, shape[dim]), dim, d.flag())
 
 
-def searchsorted(d):
-    shape = d.shape(1, 3)
-    boundaries = np.sort(d.array(shape[-1:] if d.flag() else shape))
-    return call(boundaries, d.array(resized(shape, -1, d.number(0, 20))), right=d.flag())
-
-
 def row_norm(d):
     x = d.input(1, empty=False)
     row = x.shape[-d.number(1, x.ndim) :]
@@ -192,97 +181,6 @@ def cross_entropy(d):
     x = d.input(2, 4, empty=False)
     target = d.indices(x.shape[:1] + x.shape[2:], x.shape[1])
     return call(x, target, reduction=d.pick("none", "mean"))
-
-
-def _input_and_dim(d):
-    x = d.input(1, 4, empty=False, elements=20_000)
-    return x, d.dim(x)
-
-
-def gather(d):
-    x, dim = _input_and_dim(d)
-    length = d.pick(x.shape[dim], d.number(0, 19))
-    shape = (length,) if d.name == "index_select" else resized(x.shape, dim, length)
-    return call(x, dim, d.indices(shape, x.shape[dim]))
-
-
-def scatter(d):
-    x, dim = _input_and_dim(d)
-    shape = resized(x.shape, dim, d.number(0, 9))
-    index = d.indices(shape[dim] if d.name == "index_add" else shape, x.shape[dim])
-    how = [d.pick("amax", "amin", "sum")] if d.name == "scatter_reduce" else []
-    return call(x, dim, index, d.array(shape), *how)
-
-
-def scatter_once(d):
-    x, dim = _input_and_dim(d)
-    shape = x.shape[dim] if d.name == "index_copy" else x.shape
-    index = np.argsort(d.rng.random(shape), 0 if d.name == "index_copy" else dim)
-    return call(x, dim, index, d.array(x.shape))
-
-
-def take(d):
-    x = d.input(empty=False)
-    return call(x, d.indices(d.shape(), x.size, -x.size))
-
-
-def masked(d):
-    x = d.input()
-    more = {"masked_fill": [1], "masked_scatter": [d.array((x.size,))]}.get(d.name, [])
-    return call(x, d.mask(d.broadcastable(x.shape)), *more)
-
-
-def join(d):
-    x = d.input(1, elements=20_000)
-    dim = d.dim(x)
-    lengths = [x.shape[dim] if d.name == "stack" else d.number(0, 9) for _ in range(d.number(0, 3))]
-    return call([x, *(d.array(resized(x.shape, dim, n)) for n in lengths)], dim)
-
-
-def rearrange(d):
-    x = d.input(1)
-    dims = d.dims(x)
-    return call(x, dims) if d.name == "flip" else call(x, [d.number(-70, 70) for _ in dims], dims)
-
-
-def repeat(d):
-    x = d.input(1, 4, elements=5000)
-    if d.name == "repeat":
-        return call(x, [d.number(0, 3) for _ in x.shape])
-    dim = d.dim(x)
-    return call(x, d.indices(x.shape[dim], 4) if d.flag() else d.number(1, 5), dim)
-
-
-def pad(d):
-    x = d.input(2, 4, empty=False, elements=50_000)
-    widths = [d.number(0, min(n - 1, 9)) for n in x.shape[:0:-1] for _ in range(2)]
-    return call(x, widths, d.pick("constant", "reflect", "replicate", "circular"))
-
-
-def _image(d, rank, channels):
-    sides = d.shape(rank, rank, empty=False, elements=5000)
-    return d.array((d.number(1, 3), channels, *sides))
-
-
-def _rank(d):
-    return int(d.name[-2])
-
-
-def pool(d):
-    x = _image(d, _rank(d), d.pick(1, 3, 8, 17))
-    if d.name.startswith("adaptive"):
-        return call(x, [d.number(1, 9) for _ in x.shape[2:]])
-    window = [d.number(1, min(n, 5)) for n in x.shape[2:]]
-    settings = [d.number(1, 3) for _ in window], [d.number(0, n // 2) for n in window]
-    option = "return_indices" if d.name.startswith("max") else "count_include_pad"
-    return call(x, window, *settings, ceil_mode=d.flag(), **{option: d.flag()})
-
-
-def interpolate(d):
-    rank = d.number(1, 3)
-    x = _image(d, rank, d.pick(1, 3, 8))
-    size = [d.number(2, 20) for _ in range(rank)]
-    return call(x, size, mode=d.pick(["linear", "bilinear", "trilinear"][rank - 1], "area"))
 
 
 def _factors(d, batch=(), other_batch=()):
@@ -310,7 +208,7 @@ def linear(d):
 
 
 def convolution(d):
-    rank, transposed = _rank(d), "transpose" in d.name
+    rank, transposed = int(d.name[-2]), "transpose" in d.name
     groups, inputs, outputs = d.pick(1, 1, 2, 9), d.pick(1, 2, 3, 17), d.pick(1, 2, 7, 33)
     sides = d.shape(rank, rank, empty=False, elements=20_000 // (groups * max(inputs, outputs)))
     x = d.array((d.number(1, 2), groups * inputs, *sides))
@@ -335,6 +233,68 @@ def attention(d):
     return call(*(d.array((2, heads, *x)) for x in shapes), is_causal=d.flag(), scale=1 / 32)
 
 
+def _batch_and_sides(d, count):
+    """Sides in each class of size that the solvers tell apart, and a batch that stays small."""
+    sides = [d.pick(*_LENGTHS[:19], 0) for _ in range(count)]
+    return d.shape(0, 2, elements=max(min(300, 70_000 // max(*sides, 1) ** 2), 1)), *sides
+
+
+def _dominant(d, batch, rows, columns):
+    """Well-conditioned matrices, whose pivots and signs no rounding changes."""
+    noise = d.array((*batch, rows, columns)) / (8 * max(rows, columns, 1))
+    return (noise + np.eye(rows, columns)).astype(d.dtype)
+
+
+def square_matrices(d):
+    batch, n = _batch_and_sides(d, 1)
+    a = _dominant(d, batch, n, n)
+    if d.name == "linalg.matrix_power":
+        return call(a, d.number(-3, 5))
+    if d.name == "linalg.cond":
+        return call(a, d.pick(None, -2, 1, "fro", "nuc"))
+    if d.name == "cholesky_inverse":
+        return call(np.tril(a))
+    return call(a + a.conj().mT, upper=d.flag()) if d.name == "linalg.cholesky" else call(a)
+
+
+def system(d):
+    batch, n, k = _batch_and_sides(d, 2)
+    a, b = _dominant(d, batch, n, n), d.array((*d.broadcastable(batch), n, k))
+    if d.name == "linalg.solve_triangular":
+        return call(a, b, upper=d.flag(), unitriangular=d.flag())
+    return call(b, a, d.flag()) if d.name == "cholesky_solve" else call(a, b)
+
+
+def orthogonal(d):
+    batch, rows, columns, others = _batch_and_sides(d, 3)
+    a = _dominant(d, batch, rows, columns)
+    if d.name == "linalg.qr":
+        return call(a, d.pick("reduced", "complete", "r"))
+    taus = np.full((*batch, min(rows, columns)), 1.5, d.dtype)
+    if d.name == "linalg.householder_product":
+        return call(a[..., :rows], taus[..., d.number(0, 2) :])
+    left, other = d.flag(), d.array((*batch, rows, others))
+    return call(a, taus, other if left else other.mT, left, d.flag())
+
+
+def distances(d):
+    batch, n, m, depth = _batch_and_sides(d, 3)
+    p = d.pick(2, 2, 1, 3, 0, np.inf)
+    if d.name == "pdist":
+        return call(d.array((n, depth)), p)
+    return call(d.array((*batch, n, depth)), d.array((*d.broadcastable(batch), m, depth)), p)
+
+
+def fourier(d):
+    x = d.input(1, 3, False, 80_000)
+    if d.name.endswith("n"):
+        dims = d.dims(x)
+        return call(x, [x.shape[dim] + d.number(0, 2) for dim in dims], dims, "ortho")
+    dim = d.dim(x)
+    lengths = [60, 98, 250, 1000, 16_384, 18_000] if x.size < 20 * x.shape[dim] else []
+    return call(x, d.pick(x.shape[dim], d.number(1, 40), *lengths), dim, "ortho")
+
+
 def sample(d):
     """One of the op's standard samples, for the ops whose arguments must fit each other closely."""
     return d.pick(*calls(d.name, d.dtype, d.pick(150, 400, 1300)))
@@ -350,6 +310,7 @@ class Recipe(NamedTuple):
 
 
 _WIDE = [dt.FLOAT32, dt.FLOAT64]
+_WIDE_OR_COMPLEX = [*_WIDE, dt.COMPLEX64, dt.COMPLEX128]
 _ROUNDED = {"ulp": 32, "floor": 1}
 
 # The short run takes the ops before each bar.
@@ -385,7 +346,7 @@ _GROUPS = {
     "topk |": Recipe(topk, [*_WIDE, dt.INT32, dt.INT64]),
     "| median": Recipe(lambda d: call(d.input(empty=False)), REAL_NUMBERS, EXTREMES),
     "| unique": Recipe(lambda d: call(d.input(1), True, d.flag(), d.flag()), REAL, (np.inf,)),
-    "searchsorted |": Recipe(searchsorted, REAL_NUMBERS, (np.inf, -np.inf, -0.0)),
+    "searchsorted |": Recipe(moves.searchsorted, REAL_NUMBERS, (np.inf, -np.inf, -0.0)),
     "| isin": Recipe(lambda d: call(d.input(), d.input(elements=300)), REAL_NUMBERS, EXTREMES),
     # Rows.
     "softmax |": Recipe(along_a_dim, FLOATS, NON_FINITE, ulp=256),
@@ -394,24 +355,37 @@ _GROUPS = {
     "| group_norm": Recipe(group_norm, FLOATS, (np.nan,), ulp=32, floor=4),
     "| cross_entropy": Recipe(cross_entropy, FLOATS, (np.nan,), **_ROUNDED),
     # Indexing and copies.
-    "gather | index_select": Recipe(gather, ANY, EXTREMES),
-    "scatter_add | index_add scatter_reduce": Recipe(scatter, REAL_NUMBERS, NON_FINITE),
-    "| scatter index_copy": Recipe(scatter_once, ANY, EXTREMES),
-    "| take": Recipe(take, ANY, EXTREMES),
-    "masked_select | masked_fill masked_scatter": Recipe(masked, ANY, EXTREMES),
+    "gather | index_select take_along_dim": Recipe(moves.gather, ANY, EXTREMES),
+    "scatter_add | index_add scatter_reduce": Recipe(moves.scatter, REAL_NUMBERS, NON_FINITE),
+    "| scatter index_copy": Recipe(moves.scatter_once, ANY, EXTREMES),
+    "| index index_put": Recipe(moves.index, ANY, NON_FINITE),
+    "| take": Recipe(moves.take, ANY, EXTREMES),
+    "| embedding embedding_bag": Recipe(moves.embedding, FLOATS, (np.inf,), ulp=4),
+    "| one_hot": Recipe(moves.one_hot, [dt.INT64]),
+    "| convert_indices_from_coo_to_csr convert_indices_from_csr_to_coo":
+        Recipe(moves.sparse_indices, [dt.INT32, dt.INT64], broadcasts=False),
+    "masked_select | masked_fill masked_scatter": Recipe(moves.masked, ANY, EXTREMES),
     "clone | nonzero": Recipe(lambda d: call(d.input()), ANY, EXTREMES),
-    "cat | stack": Recipe(join, ANY, EXTREMES),
-    "roll | flip": Recipe(rearrange, ANY, EXTREMES),
-    "| repeat repeat_interleave": Recipe(repeat, ANY, EXTREMES),
+    "| nonzero_static": Recipe(lambda d: call(d.input(), size=d.number(0, 5000)), ANY, EXTREMES),
+    "| copy fill permute_copy": Recipe(moves.copy, ANY),
+    "| select_scatter slice_scatter": Recipe(moves.replace_part, ANY, EXTREMES),
+    "cat | stack": Recipe(moves.join, ANY, EXTREMES),
+    "roll | flip": Recipe(moves.rearrange, ANY, EXTREMES),
+    "| repeat repeat_interleave": Recipe(moves.repeat, ANY, EXTREMES),
     "| tril triu": Recipe(lambda d: call(d.input(2), d.number(-20, 20)), ANY, EXTREMES),
-    "pad |": Recipe(pad, NUMBERS, EXTREMES),
+    "| diag": Recipe(lambda d: call(d.input(1, 2, elements=1025), d.number(-9, 9)), ANY, EXTREMES),
+    "pad | constant_pad_nd": Recipe(moves.pad, NUMBERS, EXTREMES),
     # Windows.
     "max_pool2d | max_pool1d max_pool3d adaptive_max_pool2d adaptive_max_pool3d":
-        Recipe(pool, FLOATS, NON_FINITE),
+        Recipe(moves.pool, FLOATS, NON_FINITE),
     "avg_pool2d | avg_pool1d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d":
-        Recipe(pool, FLOATS, NON_FINITE, **_ROUNDED),
-    "| avg_pool3d": Recipe(pool, _WIDE, NON_FINITE, **_ROUNDED),
-    "| interpolate": Recipe(interpolate, [dt.FLOAT64], ulp=4096, floor=16),
+        Recipe(moves.pool, FLOATS, NON_FINITE, **_ROUNDED),
+    "| avg_pool3d": Recipe(moves.pool, _WIDE, NON_FINITE, **_ROUNDED),
+    "| adaptive_max_pool2d_backward adaptive_max_pool3d_backward":
+        Recipe(moves.max_pool_backward, FLOATS, NON_FINITE),
+    "| interpolate": Recipe(moves.interpolate, [dt.FLOAT64, dt.UINT8], ulp=4096, floor=16),
+    "| grid_sample": Recipe(moves.grid_sample, FLOATS, ulp=32, floor=16),
+    "| im2col fold": Recipe(moves.patches, INEXACT, NON_FINITE),
     # Products.
     "matmul |": Recipe(matmul, NUMBERS, NON_FINITE),
     "addmm | baddbmm": Recipe(product_and_sum, NUMBERS, NON_FINITE),
@@ -419,14 +393,21 @@ _GROUPS = {
     "conv2d | conv1d conv3d conv_transpose1d conv_transpose2d":
         Recipe(convolution, FLOATS, ulp=32, floor=64),
     "| scaled_dot_product_attention": Recipe(attention, FLOATS, ulp=32, floor=4),
-    "| fft.fft fft.ifft": Recipe(
-        lambda d: call(x := d.input(1, 3, False, 5000), dim=d.dim(x), norm="ortho"),
-        [*_WIDE, dt.COMPLEX64, dt.COMPLEX128], ulp=32, floor=4,
-    ),
+    # Solvers, distances and transforms.
+    "| linalg.inv linalg.det linalg.slogdet linalg.cholesky cholesky_inverse linalg.matrix_power "
+    "linalg.cond": Recipe(square_matrices, _WIDE_OR_COMPLEX, ulp=256, floor=1, broadcasts=False),
+    "| linalg.solve linalg.solve_triangular cholesky_solve":
+        Recipe(system, _WIDE_OR_COMPLEX, ulp=32, floor=4, broadcasts=False),
+    "| linalg.qr linalg.householder_product ormqr":
+        Recipe(orthogonal, _WIDE_OR_COMPLEX, ulp=32, floor=4, broadcasts=False),
+    "| cdist pdist": Recipe(distances, _WIDE, **_ROUNDED),
+    "| fft.fft fft.ifft fft.irfft fft.fftn fft.irfftn":
+        Recipe(fourier, _WIDE_OR_COMPLEX, ulp=32, floor=4, broadcasts=False),
+    "| fft.rfft fft.rfftn": Recipe(fourier, _WIDE, ulp=32, floor=4, broadcasts=False),
     "| linalg.solve linalg.inv linalg.cholesky linalg.slogdet linalg.qr linalg.solve_triangular "
-    "cholesky_solve linalg.householder_product cdist pdist cross kron einsum addr grid_sample "
-    "embedding_bag im2col fold nll_loss mse_loss multi_margin_loss multilabel_margin_loss renorm "
-    "normalize quantile diff glu slice_scatter adaptive_max_pool2d_backward fft.rfft fft.irfft "
+    "cholesky_solve linalg.householder_product cdist pdist cross kron einsum addr "
+    "nll_loss mse_loss multi_margin_loss multilabel_margin_loss renorm "
+    "normalize quantile diff glu fft.rfft fft.irfft "
     "fft.fftn": Recipe(sample, _WIDE, ulp=256, floor=16, broadcasts=False),
 }  # fmt: skip
 
