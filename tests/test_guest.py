@@ -52,6 +52,56 @@ def test_eight_threads_at_once(layer):
     assert with_work(script, layer) == "True"
 
 
+SHORT_CALLS = """
+    import time
+    def short_calls(seed):
+        x = np.full(40_000 + 9_000 * seed, seed, np.float32)
+        for step in range(1, 1500):
+            x = fo.add(x, 1)
+            if step % 100 == 0:
+                time.sleep(0.001 * (step % 7))  # the crew may or may not fall asleep
+        return bool((x == seed + 1499).all())
+"""
+
+
+@pytest.mark.parametrize("count", [2, 7])
+def test_short_calls_from_many_threads_share_the_crew(count):
+    script = """
+    from concurrent.futures import ThreadPoolExecutor
+    print(all(ThreadPoolExecutor(4).map(short_calls, range(12))))
+    """
+    assert with_work(SHORT_CALLS + script, FASTOPS_NUM_THREADS=count) == "True"
+
+
+def test_an_idle_crew_falls_asleep():
+    script = """
+    from fastops._engine import crew
+    assert short_calls(9)
+    while crew._members["mailbox"][1] != crew._ASLEEP:
+        time.sleep(0.01)
+    print(short_calls(9))
+    """
+    assert with_work(SHORT_CALLS + script) == "True"
+
+
+def test_long_calls_need_no_crew_where_there_is_tbb():
+    script = """
+        from fastops._engine import crew, threads
+        x = np.ones(1 << 22)
+        print(fo.add(x, x).min(), crew._members["mailbox"].any() != threads._load_tbb())
+    """
+    assert with_work(script, NUMBA_NUM_THREADS=2) == "2.0 True"
+
+
+def test_calls_run_alone_if_no_thread_can_start():
+    script = """
+        from fastops._engine import cpython
+        cpython.start_thread = lambda *_: False
+        print(work())
+    """
+    assert with_work(script, "workqueue") == "True"
+
+
 def test_more_threads_than_cores_in_numbas_pool():
     script = "print(all(map(work, range(20))), fo.get_num_threads())"
     assert with_work(script, NUMBA_NUM_THREADS=16, FASTOPS_NUM_THREADS="") == "True 16"
@@ -114,9 +164,9 @@ def test_leaves_the_start_method_and_numbas_thread_count():
 def test_uses_tbb_unless_another_layer_was_chosen():
     script = "from fastops._engine import threads; print(threads.layer())"
     assert with_work(script, NUMBA_NUM_THREADS=2) == (
-        "tbb" if threads._load_tbb() else "python threads"
+        "tbb" if threads._load_tbb() else "own threads"
     )
-    assert with_work(script, "workqueue") == "python threads"
+    assert with_work(script, "workqueue") == "own threads"
 
 
 def test_calls_release_the_gil():

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._dtypes import DType
-from fastops._engine import grid, movers, recycler, team, threads
+from fastops._engine import crew, grid, movers, recycler, team, threads
 from fastops._engine.copy.runs import row_mover
 from fastops._engine.fold import call_keys
 from fastops._engine.fold import tasks as fold_tasks
@@ -42,7 +42,8 @@ def runtime() -> list[Callable[[], object]]:
             grid._launch_grid,
             grid._call_with_recycler,
             call_keys._key_of,
-            team.take_seat,
+            crew.run_on_crew,
+            crew.serve_forever,
         ),
         *(tiles.run_block, fold_tasks.run_block, row_tasks.run_block, scan_tasks.run_block),
         *(ufuncs._run_and_clear_flags, inner_loops._inner_loop),

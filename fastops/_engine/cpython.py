@@ -102,6 +102,20 @@ def new_capsule(address: int, name: bytes) -> object:
     return create(address, immortal(name), None)
 
 
+def new_held_lock() -> int:
+    """The address of a lock that any thread may release, or null if there is no memory."""
+    lock = _python_api("PyThread_allocate_lock", ctypes.c_size_t)()
+    if lock:
+        _python_api("PyThread_acquire_lock", ctypes.c_int, _POINTER, ctypes.c_int)(lock, 1)
+    return lock
+
+
+def start_thread(function: int, argument: int) -> bool:
+    """Run a native function on a thread that the interpreter knows nothing of."""
+    start = _python_api("PyThread_start_new_thread", ctypes.c_long, _POINTER, _POINTER)
+    return start(function, argument) != -1
+
+
 def numpy_api(slot: int, ufuncs: bool = False) -> int:
     """An entry of NumPy's C API table for arrays, or of the one for ufuncs."""
     module = np._core._multiarray_umath  # type: ignore[attr-defined]

@@ -53,7 +53,7 @@ class Grid:
         if describing():
             return 0
         status = _launch(self._words, arguments)
-        return status if type(status) is int else threads.finish(status, (self, arguments))
+        return status if type(status) is int else threads.finish(status)
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
@@ -100,9 +100,9 @@ def _launch_grid(state: int, objects: int, count: int) -> int:
             words[index] = py.index_value(obj)
             if words[index] == -1 and py.error_occurred():
                 return 0
-    work.task, work.blocks, work.status = header.task, header.blocks, 0
-    work.seats = max(min(launcher.seats_for(process, header.nanoseconds), header.most_seats), 1)
-    if launcher.try_to_run(process, address, header.nanoseconds):
+    work.task, work.blocks = header.task, header.blocks
+    launcher.size_up(process, work, header.nanoseconds, header.most_seats)
+    if launcher.try_to_run(process, address):
         return py.new_int(work.status)
     return py.new_bytes(address, _CALL_BYTES)
 

@@ -13,9 +13,7 @@ from fastops._jit.internals import immortal
 from fastops._jit.native import helper
 from fastops._jit.pointers import call, struct, view_as
 
-# In nanoseconds of estimated work.
-GIL_FREE_WORK = 2_000
-WORK_PER_SEAT = 11_000
+_GIL_FREE_WORK = 2_000  # nanoseconds
 
 _NEW_FROM_DESCR = 94  # its slot in NumPy's C API
 _OBJECTS = {
@@ -68,30 +66,43 @@ def process_of(state: int) -> Any:
 
 
 @helper
-def seats_for(process: Any, nanoseconds: float) -> int:
-    return max(int(min(nanoseconds / WORK_PER_SEAT, _settings_at(process.settings).threads)), 1)
+def size_up(process: Any, work: Any, nanoseconds: float, most_seats: int) -> None:
+    """Note the work's estimated time, and how many threads should share it."""
+    allowed = min(_settings_at(process.settings).threads, most_seats)
+    work.seats = max(min(threads.seats_wanted(nanoseconds), allowed), 1)
+    work.nanoseconds, work.status, work.backwards = min(nanoseconds, 2.0**60), 0, False
 
 
 @helper
-def run_now(process: Any, address: int) -> None:
-    """Run the work at this address: on Numba's pool if that is ready, else on this thread."""
-    work, settings = team.work_at(address), _settings_at(process.settings)
-    run = settings.run
-    if work.seats > 1 and run:
-        work.backwards = settings.backwards = not settings.backwards
-        call(run, address, 0, 0)
+def _driver_for(process: Any, address: int) -> int:
+    work = team.work_at(address)
+    return threads.driver_for(_settings_at(process.settings), work) if work.seats > 1 else 0
+
+
+@helper
+def _run_by(driver: int, process: Any, address: int) -> None:
+    if driver:
+        settings = _settings_at(process.settings)
+        team.work_at(address).backwards = settings.backwards = not settings.backwards
+        call(driver, address, settings.crew, 0)
     else:
         team.run_alone(address)
 
 
 @helper
-def try_to_run(process: Any, address: int, nanoseconds: float) -> bool:
-    """Run the work without the GIL, unless it wants threads that only Python can provide."""
-    if team.work_at(address).seats > 1 and not _settings_at(process.settings).run:
-        team.work_at(address).backwards = False
+def run_now(process: Any, address: int) -> None:
+    """Run the work at this address: on its threads if they are ready, else on this one."""
+    _run_by(_driver_for(process, address), process, address)
+
+
+@helper
+def try_to_run(process: Any, address: int) -> bool:
+    """Run the work without the GIL, unless it wants threads that Python must first start."""
+    work, driver = team.work_at(address), _driver_for(process, address)
+    if work.seats > 1 and not driver:
         return False
-    thread = py.release_gil() if nanoseconds > GIL_FREE_WORK else 0
-    run_now(process, address)
+    thread = py.release_gil() if work.nanoseconds > _GIL_FREE_WORK else 0
+    _run_by(driver, process, address)
     if thread:
         py.acquire_gil(thread)
     return True

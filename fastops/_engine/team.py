@@ -24,27 +24,40 @@ from fastops._jit.pointers import (
 )
 
 MAX_SEATS = 256
-CURSOR_BYTES = 128  # apart, so that seats do not share a cache line
+_CURSOR_BYTES = 128  # apart, so that seats do not share a cache line
 
 # A task's own arguments follow this header.
-WORK = struct(task=np.intp, blocks=np.intp, seats=np.intp, status=np.intp, backwards=np.intp)
+WORK = struct(
+    task=np.intp,
+    blocks=np.intp,
+    nanoseconds=np.intp,  # on one thread, roughly
+    seats=np.intp,
+    status=np.intp,
+    backwards=np.intp,
+)
 work_at = view_as(WORK)
 _STATUS_OFFSET = WORK.fields["status"][1]  # type: ignore[index]
 
-_cursors_on_stack = on_stack(MAX_SEATS * CURSOR_BYTES)
+cursors_on_stack = on_stack(MAX_SEATS * _CURSOR_BYTES)
 _get_pool_size = c_function(internals.GET_THREADS_SYMBOL)
 _set_pool_size = c_function(internals.SET_THREADS_SYMBOL, types.none)
 
 
 @helper
+def clear_cursors(cursors: int, seats: int) -> None:
+    for seat in range(seats):
+        words_at(cursors + seat * _CURSOR_BYTES)[0] = 0
+
+
+@helper
 def take_seat(address: int, cursors: int, seat: int) -> int:
-    """Run blocks until none is left. `cursors` starts zeroed and is shared by all seats."""
+    """Run blocks until none is left. `cursors` starts cleared and is shared by all seats."""
     work = work_at(address)
     blocks, seats = work.blocks, work.seats
     for turn in range(seats):
         owner = (seat + turn) % seats
         first, end = blocks * owner // seats, blocks * (owner + 1) // seats
-        cursor = cursors + owner * CURSOR_BYTES
+        cursor = cursors + owner * _CURSOR_BYTES
         block = first + atomic_add(cursor, 1)
         while block < end:
             mirrored = first + end - 1 - block
@@ -70,9 +83,8 @@ def _take_all_seats(address: int, cursors: int, seats: int) -> None:
 
 def run_on_numba_pool(address: int, _: int, __: int) -> int:
     seats = work_at(address).seats
-    cursors = _cursors_on_stack()
-    for seat in range(seats):
-        words_at(cursors + seat * CURSOR_BYTES)[0] = 0
+    cursors = cursors_on_stack()
+    clear_cursors(cursors, seats)
     hosts_size = np.int32(_get_pool_size())
     _set_pool_size(seats)  # for this thread only; wakes no more threads than there are seats
     _take_all_seats(address, cursors, seats)

@@ -1,15 +1,14 @@
 """The thread count, and the choice of threads to run on.
 
-Numba's pool is used when its layer is TBB. The other layers can kill the host: workqueue aborts
-under concurrent calls, and OpenMP dies in a forked child and resets torch's thread count. There,
-and in any forked child, the same blocks run on Python threads without the GIL.
+Long calls go to Numba's pool if its layer is TBB. The other layers can kill the host: workqueue
+aborts under concurrent calls, and OpenMP dies in a forked child and resets torch's thread count.
+There, in any forked child, and for calls too short to repay the pool's start, the `crew` runs them.
 """
 
 import collections
 import contextlib
 import ctypes
 import os
-import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -18,20 +17,32 @@ from typing import Any
 import numba
 import numpy as np
 
-from fastops._engine import cpus, team
+from fastops._engine import cpus, crew, team
 from fastops._engine.operands import as_int
 from fastops._jit import internals, native
+from fastops._jit.native import helper
 from fastops._jit.pointers import struct
 
-# Read by native code. While `run` is null, it hands threaded work back to `finish`.
-SETTINGS = struct(threads=np.intp, run=np.intp, backwards=np.intp)
+# In nanoseconds of estimated work.
+_SHORTEST_SHARED = 6_000
+WORK_PER_SEAT = 11_000
+_LONG_CALL = 200_000
+
+# Read by native code.
+SETTINGS = struct(
+    threads=np.intp,
+    run_on_pool=np.intp,  # null where Numba's pool is not to be used
+    run_on_crew=np.intp,
+    crew=np.intp,
+    crew_seats=np.intp,  # that the crew has been hired for
+    backwards=np.intp,
+)
 settings = internals.immortal(np.zeros(1, SETTINGS))
 settings["threads"] = min(cpus.default_thread_count(), team.MAX_SEATS)
+settings["crew"] = crew.ADDRESS
 
 _forked = False
 _layer_is_chosen = False
-_requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-_helpers: list[threading.Thread] = []
 
 
 def get_num_threads() -> int:
@@ -47,30 +58,54 @@ def set_num_threads(n: int, /) -> None:
         raise ValueError(f"set_num_threads: expected a positive number, got {n}")
     with internals.compiler_lock:
         if n > numba.config.NUMBA_NUM_THREADS:
-            settings["run"] = 0
+            settings["run_on_pool"] = 0
         settings["threads"] = min(n, team.MAX_SEATS)
+        settings["crew_seats"] = 0  # so that the next threaded call comes to `finish`
         _layer_is_chosen = False
 
 
 def layer() -> str:
-    """The threads that large calls run on. Starts them if need be."""
-    return "tbb" if _numba_pool() else "python threads"
+    """The threads that long calls run on. Starts Numba's pool if that is the answer."""
+    return "tbb" if _numba_pool() else "own threads"
 
 
-def finish(pending: bytes, keep_alive: object) -> int:
+@helper
+def seats_wanted(nanoseconds: float) -> int:
+    """How many threads this much work can keep busy."""
+    others = (nanoseconds + (WORK_PER_SEAT - _SHORTEST_SHARED)) / WORK_PER_SEAT
+    return 1 + int(min(others, team.MAX_SEATS))
+
+
+@helper
+def driver_for(settings: Any, work: Any) -> int:
+    """The address of `driver(work, crew)`, or null if `finish` must first start its threads."""
+    crew_suffices = work.seats <= settings.crew_seats
+    # A crew that is awake holds the cores that the pool would need.
+    crew_is_there = crew_suffices and crew.is_waiting(settings.crew)
+    if settings.run_on_pool and work.nanoseconds >= _LONG_CALL and not crew_is_there:
+        return settings.run_on_pool
+    return settings.run_on_crew if crew_suffices else 0
+
+
+def start_all() -> None:
+    """Start whatever threads a call may want, for native code that cannot come to `finish`."""
+    _hire_crew(seats_wanted(_LONG_CALL) if _numba_pool() else team.MAX_SEATS)
+
+
+def finish(pending: bytes) -> int:
     """Run work that native code prepared but had no threads for. Returns its status."""
     memory = np.frombuffer(pending, np.intp).copy()
-    work = memory[: team.WORK.itemsize // memory.itemsize].view(team.WORK)
-    work["seats"] = seats = min(int(work["seats"][0]), get_num_threads())
-    if 1 < seats <= numba.config.NUMBA_NUM_THREADS and (run := _numba_pool()):
-        native.from_python(run)(memory.ctypes.data, 0, 0)
-    else:
-        _run_on_python_threads(memory, seats, keep_alive)
-    return int(work["status"][0])
+    work = memory[: team.WORK.itemsize // memory.itemsize].view(team.WORK)[0]
+    work["seats"] = seats = min(int(work["seats"]), get_num_threads())
+    driver = _numba_pool() if 1 < seats <= numba.config.NUMBA_NUM_THREADS else 0
+    if not driver or work["nanoseconds"] < _LONG_CALL:
+        driver = _hire_crew(seats)
+    native.from_python(driver)(memory.ctypes.data, crew.ADDRESS, 0)
+    return int(work["status"])
 
 
 def run_all(jobs: Sequence[Callable[[], None]]) -> None:
-    """Call functions that release the GIL, such as NumPy's, on this thread and the helpers."""
+    """Call functions that release the GIL, such as NumPy's, on this thread and new ones."""
     futures = [Future[None]() for _ in jobs]
     waiting = collections.deque(zip(jobs, futures, strict=True))
 
@@ -86,13 +121,24 @@ def run_all(jobs: Sequence[Callable[[], None]]) -> None:
                 future.set_exception(error)
 
     try:
-        for _ in range(_start_helpers(min(len(jobs), get_num_threads()) - 1)):
-            _requests.put(attend)
+        with contextlib.suppress(RuntimeError):  # out of threads, or exiting: fewer will do
+            for _ in range(1, min(len(jobs), get_num_threads())):
+                threading.Thread(target=attend, name="fastops", daemon=True).start()
         attend()
     finally:
         waiting.clear()  # after Ctrl-C, start no more
     for future in futures:
         future.result()
+
+
+def _hire_crew(seats: int) -> int:
+    """The address of the crew's driver."""
+    with internals.compiler_lock:
+        seats = min(seats, get_num_threads())
+        crew.hire(seats)
+        settings["run_on_crew"] = driver = native.address_of(crew.run_on_crew)
+        settings["crew_seats"] = max(seats, settings["crew_seats"][0])
+    return driver
 
 
 def _numba_pool() -> int:
@@ -102,9 +148,9 @@ def _numba_pool() -> int:
         with internals.compiler_lock:
             usable = not (_forked or numba.config.DISABLE_JIT)
             if usable and get_num_threads() <= numba.config.NUMBA_NUM_THREADS and _start_tbb():
-                settings["run"] = native.address_of(team.run_on_numba_pool)
+                settings["run_on_pool"] = native.address_of(team.run_on_numba_pool)
             _layer_is_chosen = True
-    return int(settings["run"][0])
+    return int(settings["run_on_pool"][0])
 
 
 def _start_tbb() -> bool:
@@ -138,50 +184,11 @@ def _load_tbb() -> bool:
     return False
 
 
-def _run_on_python_threads(work: Any, seats: int, keep_alive: object) -> None:
-    take_seat = native.from_python(native.address_of(team.take_seat))
-    cursors = np.zeros(seats * team.CURSOR_BYTES, np.uint8)
-    addresses = work.ctypes.data, cursors.ctypes.data
-    # Emptied only once no helper can touch the memory, even if Ctrl-C ends the wait below.
-    memory = [work, cursors, keep_alive]
-
-    def invite(seat: int) -> Future[None]:
-        def attend(_memory: object = memory) -> None:
-            if invitation.set_running_or_notify_cancel():
-                take_seat(*addresses, seat)
-                invitation.set_result(None)
-
-        invitation = Future[None]()
-        _requests.put(attend)
-        return invitation
-
-    invitations = [invite(seat) for seat in range(1, 1 + _start_helpers(seats - 1))]
-    take_seat(*addresses, 0)
-    for invitation in invitations:
-        if not invitation.cancel():
-            invitation.result()
-    memory.clear()
-
-
-def _start_helpers(wanted: int) -> int:
-    with contextlib.suppress(RuntimeError):  # out of threads, or exiting: the caller does it all
-        while len(_helpers) < wanted:
-            helper = threading.Thread(target=_serve, args=(_requests,), name="fastops", daemon=True)
-            helper.start()
-            _helpers.append(helper)
-    return min(wanted, len(_helpers))
-
-
-def _serve(requests: queue.SimpleQueue[Callable[[], None]]) -> None:
-    while True:
-        requests.get()()
-
-
 def _after_fork() -> None:
-    global _forked, _requests
-    _forked, _requests = True, queue.SimpleQueue()
-    _helpers.clear()
-    settings["run"] = 0
+    global _forked
+    _forked = True
+    settings["run_on_pool"] = settings["crew_seats"] = 0
+    crew.forget_members()
 
 
 if hasattr(os, "register_at_fork"):

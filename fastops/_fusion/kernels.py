@@ -91,7 +91,7 @@ def _settled(outcome: Any, table: np.ndarray, arrays: Sequence[np.ndarray]) -> n
     if outcome is None:  # declined, which only shapes can cause
         operands.broadcast("fuse", [x.shape for x in arrays])
     result, pending = outcome
-    entry.finish(pending, keep_alive=(table, arrays, result))
+    entry.finish(pending)
     return result
 
 

@@ -66,7 +66,7 @@ def _switch_on() -> None:
             if inner_loops.type_code(ufunc, np.dtype(dtype)) in ufunc.types
         )
         atexit.register(_switch_off)  # a loop that is not compiled yet needs the interpreter
-    threads.layer()  # an inner loop cannot start threads itself
+    threads.start_all()  # an inner loop cannot start threads itself
     try:
         for loop in _loops:
             loop.install()

@@ -1,5 +1,6 @@
 """Raw memory for Numba code: intrinsics on addresses, which are plain integers."""
 
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -89,3 +90,30 @@ def _atomic(operation: str) -> Any:
 
 # Each takes an address and an operand, and returns the old word.
 atomic_add, atomic_or = _atomic("add"), _atomic("or")
+
+
+def _emit_load(context: Any, builder: Any, address: Any) -> Any:
+    pointer = builder.inttoptr(address, _WORD.as_pointer())
+    return builder.load_atomic(pointer, "seq_cst", WORD_BYTES)
+
+
+def _emit_replace(context: Any, builder: Any, address: Any, old: Any, new: Any) -> Any:
+    pointer = builder.inttoptr(address, _WORD.as_pointer())
+    return builder.extract_value(builder.cmpxchg(pointer, old, new, "seq_cst"), 1)
+
+
+def _emit_pause(context: Any, builder: Any) -> Any:
+    def emit(name: str, *arguments: Any) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [x.type for x in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        emit("llvm.x86.sse2.pause")
+    elif platform.machine().lower() in ("aarch64", "arm64"):
+        emit("llvm.aarch64.isb", ir.IntType(32)(15))  # ARM's own hint takes no time
+    return context.get_dummy_value()
+
+
+atomic_load = _word_intrinsic(types.intp, _emit_load)
+atomic_replace = _word_intrinsic(types.boolean, _emit_replace)  # (address, old, new): if it was old
+pause = _word_intrinsic(types.none, _emit_pause)  # eases a loop that waits for another core

@@ -20,8 +20,8 @@ from fastops._engine.conv.general import MAX_DEPTH
 from fastops._engine.conv.window import Axis, Window
 from fastops._engine.gemm.tile import has_32_registers, tile_shape, vector_width
 from fastops._engine.grid import Grid
-from fastops._engine.launcher import WORK_PER_SEAT
 from fastops._engine.staging import new_scratch, round_up
+from fastops._engine.threads import WORK_PER_SEAT
 from fastops._simd.memory import CACHE_LINE
 
 _WINDOW_BYTES = 256 << 10

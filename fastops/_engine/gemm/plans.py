@@ -12,7 +12,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, grid, launcher
+from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
 from fastops._engine.gemm import kernels, tasks
 from fastops._engine.gemm.epilogue import Epilogue, finisher
@@ -20,6 +20,7 @@ from fastops._engine.gemm.jobs import Matrix, flattened, working_dtype
 from fastops._engine.gemm.packing import order_of, packer
 from fastops._engine.gemm.tasks import Extents, Header, Operands, Staging, Steps
 from fastops._engine.gemm.tile import tile_shape, vector_width
+from fastops._engine.threads import seats_wanted
 from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
 
@@ -93,7 +94,7 @@ class Plan(NamedTuple):
     @property
     def is_small(self) -> bool:
         """Whether the grid is all there is to run, and one thread would always do it."""
-        alone = self.nanoseconds < 2 * launcher.WORK_PER_SEAT
+        alone = seats_wanted(self.nanoseconds) == 1
         return alone and not self.scratch_bytes and self.merge is None
 
     def run(self, a: Any, b: Any, out: Any, addend: Any, factors: np.ndarray) -> None:
@@ -221,7 +222,7 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
         if thin := _thin_kernel(problem):
             path = _thin(problem, depth, thin == "dots")
         else:
-            seats = max(min(threads, int(nanoseconds / launcher.WORK_PER_SEAT)), 1)
+            seats = min(threads, seats_wanted(nanoseconds))
             path = _tiled(problem, depth, problem.items * parts, seats)
 
     a, b, out, addend = problem.operands

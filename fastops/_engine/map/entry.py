@@ -128,7 +128,8 @@ def plan_work(process: Any, job: Any) -> float:
     for axis in range(job.rank):
         elements *= job.extents[axis]
     work, estimate = job.work, tiles.estimate(job) * elements
-    work.task, work.status, work.seats = job.plan.task, 0, launcher.seats_for(process, estimate)
+    work.task = job.plan.task
+    launcher.size_up(process, work, estimate, elements)
     if elements:
         blocks = max(work.seats * _BLOCKS_PER_SEAT, estimate / _LARGEST_BLOCK)
         tiles.plan_tiles(job, elements + 64 if work.seats == 1 else int(elements / blocks))
@@ -140,7 +141,7 @@ def _run(process: Any, address: int, result: int) -> int:
     """Run a job whose axes are merged, and return the outcome."""
     job = job_at(address)
     work, estimate = job.work, plan_work(process, job)
-    if estimate and not (tiles.has_movers(job) and launcher.try_to_run(process, address, estimate)):
+    if estimate and not (tiles.has_movers(job) and launcher.try_to_run(process, address)):
         return py.new_pair(result, py.new_bytes(address, _JOB_BYTES))
     if work.status or result == process.none:
         return py.new_pair(result, py.new_int(work.status))
@@ -189,14 +190,14 @@ def _launch(state: int, arguments: int, count: int) -> int:
     return _run(process, address, out)
 
 
-def finish(pending: bytes, keep_alive: object) -> int:
+def finish(pending: bytes) -> int:
     """Run a job that lacked a mover or threads. Returns its status."""
     job = np.frombuffer(pending, JOB)[0]
     staged = int(job["staged"])
     for operand in range(staged.bit_length()):
         if staged >> operand & 1:
             movers.mover(int(job["plan"]["itemsizes"][operand]))
-    return threads.finish(pending, keep_alive)
+    return threads.finish(pending)
 
 
 launch = launcher.lazy_builtin(_launch, globals(), "launch")

@@ -126,7 +126,7 @@ class Pointwise:
     def _settle(self, outcome: tuple[Any, Any], arguments: tuple[Any, ...]) -> Any:
         result, status = outcome
         if type(status) is bytes:
-            status = entry.finish(status, keep_alive=(arguments, result))
+            status = entry.finish(status)
         return self._conclude(result, status)
 
     def _launch_checked(self, key: int | None, arguments: tuple[Any, ...], out: Any) -> Any:

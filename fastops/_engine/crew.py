@@ -1,0 +1,138 @@
+"""Native threads of our own, which join a call in under a microsecond. Numba's pool takes six.
+
+Member k takes seat k. It has a mailbox, which it watches for a while after each call before it goes
+to sleep on a lock. A caller posts an invitation there, starts on the work, and at the end withdraws
+it unless it was accepted. So nobody waits for a member that is late, busy with another caller, or
+lost in a fork.
+"""
+
+import ctypes
+import os
+from typing import Any
+
+import numpy as np
+
+from fastops._engine import cpython as py
+from fastops._engine import team
+from fastops._jit import native
+from fastops._jit.internals import immortal
+from fastops._jit.native import helper
+from fastops._jit.pointers import (
+    atomic_load,
+    atomic_replace,
+    c_function,
+    call,
+    on_stack,
+    pause,
+    struct,
+    view_as,
+    words_at,
+)
+
+# A mailbox holds one of these, or an invitation's address, to which accepting it adds 1.
+_ABSENT, _ASLEEP, _IDLE = range(3)
+
+# A pause takes 10 to 50 ns, so a member stays awake for about a millisecond.
+_PAUSES_PER_YIELD, _YIELDS_BEFORE_SLEEP = 64, 512
+_CALLERS_PAUSES_PER_YIELD = 1024  # more, since a yield can cost it a whole time slice
+# Waking a member costs the caller a few microseconds, so that is done once for this much work.
+_NANOSECONDS_PER_WAKE = 100_000
+
+# A record for each seat, far enough apart not to share a cache line. The callers use the first.
+_MEMBER = struct(
+    mailbox=np.intp,
+    seat=np.intp,
+    lock=np.intp,  # held while the member should sleep
+    yield_core=np.intp,
+    credit=np.intp,  # nanoseconds of work that have not yet paid for a wake
+    padding=(np.intp, 11),
+)
+_MEMBER_BYTES = _MEMBER.itemsize
+_member_at = view_as(_MEMBER)
+_members = immortal(np.zeros(team.MAX_SEATS, _MEMBER))
+ADDRESS = _members.ctypes.data
+
+_invitation_on_stack = on_stack(16)  # the work and its cursors
+_acquire, _release = c_function("PyThread_acquire_lock"), c_function("PyThread_release_lock")
+
+
+def hire(seats: int) -> None:
+    """Start the members that are missing for so many seats, as far as the system allows."""
+    yield_core = _yield_function()
+    _members["yield_core"] = ctypes.cast(yield_core, ctypes.c_void_p).value
+    for seat in range(1, seats):
+        member = _members[seat]
+        if member["mailbox"] == _ABSENT:
+            serve = native.address_of(serve_forever)
+            member["seat"], member["lock"] = seat, member["lock"] or py.new_held_lock()
+            if not (member["lock"] and py.start_thread(serve, ADDRESS + seat * _MEMBER_BYTES)):
+                return
+            member["mailbox"] = _ASLEEP
+
+
+def forget_members() -> None:
+    """A forked child has none of its parent's threads."""
+    _members.fill(0)
+
+
+def _yield_function() -> Any:
+    if os.name == "nt":
+        return ctypes.CDLL("kernel32").SwitchToThread
+    return ctypes.CDLL(None).sched_yield
+
+
+@helper
+def is_waiting(crew: int) -> bool:
+    return atomic_load(crew + _MEMBER_BYTES) == _IDLE
+
+
+def serve_forever(mailbox: int, _: int, __: int) -> int:
+    """A member's life. It never touches Python, so it needs no ending."""
+    member = _member_at(mailbox)
+    while True:
+        _acquire(member.lock, 1)
+        pauses = 0
+        while pauses < _PAUSES_PER_YIELD * _YIELDS_BEFORE_SLEEP or not (
+            atomic_replace(mailbox, _IDLE, _ASLEEP)
+        ):
+            mail = atomic_load(mailbox)
+            if mail > _IDLE and atomic_replace(mailbox, mail, mail + 1):
+                team.take_seat(words_at(mail)[0], words_at(mail)[1], member.seat)
+                atomic_replace(mailbox, mail + 1, _IDLE)
+                pauses = 0
+            pauses = _wait(member, pauses, _PAUSES_PER_YIELD)
+
+
+@helper
+def _wait(member: Any, pauses: int, pauses_per_yield: int) -> int:
+    pause()
+    if (pauses + 1) % pauses_per_yield == 0:
+        call(member.yield_core)
+    return pauses + 1
+
+
+def run_on_crew(address: int, crew: int, _: int) -> int:
+    work, caller = team.work_at(address), _member_at(crew)
+    invitation, cursors = _invitation_on_stack(), team.cursors_on_stack()
+    team.clear_cursors(cursors, work.seats)
+    words_at(invitation)[0], words_at(invitation)[1] = address, cursors
+    mailboxes = range(crew + _MEMBER_BYTES, crew + work.seats * _MEMBER_BYTES, _MEMBER_BYTES)
+
+    credit = caller.credit + work.nanoseconds
+    for mailbox in mailboxes:
+        if atomic_replace(mailbox, _IDLE, invitation):
+            continue
+        if credit >= _NANOSECONDS_PER_WAKE and atomic_replace(mailbox, _ASLEEP, invitation):
+            credit -= _NANOSECONDS_PER_WAKE
+            _release(_member_at(mailbox).lock)
+    caller.credit = min(credit, _NANOSECONDS_PER_WAKE)  # callers race here, harmlessly
+
+    team.take_seat(address, cursors, 0)
+
+    pauses = 0
+    for mailbox in mailboxes:
+        if atomic_load(mailbox) == invitation:
+            atomic_replace(mailbox, invitation, _IDLE)
+        while atomic_load(mailbox) == invitation + 1:
+            pauses = _wait(caller, pauses, _CALLERS_PAUSES_PER_YIELD)
+    return 0
