@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import random_moves as moves
+import random_reductions as reductions
 from hypothesis import strategies as st
 from support import TORCH_DTYPES, special_values
 
@@ -111,76 +112,6 @@ def mixed_dtypes(d):
     if d.flag():
         return call(x, d.pick(3, 0.5, True))
     return call(x, d.array(d.broadcastable(shape), d.pick(dt.FLOAT32, dt.INT64, dt.UINT8)))
-
-
-def over_dims(d):
-    x = d.input(1, empty=d.name in ("sum", "nansum", "mean", "all", "any"))
-    return call(x) if d.number(0, 4) == 4 else call(x, dim=d.dims(x), keepdim=d.flag())
-
-
-def over_given_dims(d):
-    x = d.input(1, empty=False)
-    return call(x, dim=d.dims(x))
-
-
-def spread(d):
-    x = d.input(1, empty=False)
-    return call(x, dim=d.dims(x), correction=0, keepdim=d.flag())
-
-
-def vector_norm(d):
-    x = d.input(1, empty=False)
-    return call(x, d.pick(2, 1, np.inf), d.dims(x))
-
-
-def over_a_dim(d):
-    x = d.input(empty=False)
-    return call(x, d.dim(x), keepdim=d.flag())
-
-
-def along_a_dim(d):
-    x = d.input()
-    return call(x, d.dim(x))
-
-
-def product_of_powers_of_two(d):
-    """So few that no order of multiplying overflows."""
-    x = d.rng.choice([1, -1], d.shape(1)).astype(d.dtype)
-    if x.size:
-        x.reshape(-1)[d.indices(5, x.size)] = [2, 2, 2, 2, d.pick(2, 0)]
-    return call(x, d.dim(x))
-
-
-def sort(d):
-    x = d.input()
-    return call(x, dim=d.dim(x), descending=d.flag(), stable=True)
-
-
-def topk(d):
-    """Of distinct values, since torch breaks ties at will."""
-    shape = d.shape(1, empty=False)
-    x = d.rng.permutation(math.prod(shape)).reshape(shape).astype(d.dtype)
-    dim = d.dim(x)
-    return call(x, d.number(0, shape[dim]), dim, d.flag())
-
-
-def row_norm(d):
-    x = d.input(1, empty=False)
-    row = x.shape[-d.number(1, x.ndim) :]
-    count = d.number(0, 2 if d.name == "layer_norm" else 1)
-    return call(x, row, *(d.array(row) for _ in range(count)), eps=0.125)
-
-
-def group_norm(d):
-    groups, each = d.number(1, 3), d.number(2, 5)
-    x = d.array((d.number(1, 3), groups * each, *d.shape(0, 3, False, 5000)))
-    return call(x, groups, d.array(x.shape[1:2]), d.array(x.shape[1:2]), 0.125)
-
-
-def cross_entropy(d):
-    x = d.input(2, 4, empty=False)
-    target = d.indices(x.shape[:1] + x.shape[2:], x.shape[1])
-    return call(x, target, reduction=d.pick("none", "mean"))
 
 
 def _factors(d, batch=(), other_batch=()):
@@ -327,33 +258,47 @@ _GROUPS = {
     "acosh leaky_relu logit": Recipe(pointwise, FLOATS, NON_FINITE, **_ROUNDED),
     "gelu | silu mish hardswish lerp": Recipe(pointwise, FLOATS, (np.nan, -0.0), **_ROUNDED),
     # Reductions and scans.
-    "sum | any all": Recipe(over_dims, ANY, NON_FINITE),
-    "| mean": Recipe(over_dims, INEXACT, NON_FINITE, ulp=4),
+    "sum | any all": Recipe(reductions.over_dims, ANY, NON_FINITE),
+    "| mean": Recipe(reductions.over_dims, INEXACT, NON_FINITE, ulp=4),
     # One infinity only: torch skips a thread's whole share when that sums to NaN.
-    "| nansum nanmean": Recipe(over_dims, FLOATS, (np.nan, np.inf, -0.0), ulp=4),
-    "amax | amin": Recipe(over_dims, REAL, EXTREMES),
-    "| count_nonzero": Recipe(over_given_dims, ANY, EXTREMES),
-    "| logsumexp": Recipe(over_given_dims, FLOATS, NON_FINITE, **_ROUNDED),
-    "var | std": Recipe(spread, INEXACT, (np.nan,), **_ROUNDED),
-    "| linalg.vector_norm": Recipe(vector_norm, FLOATS, NON_FINITE, ulp=32),
-    "argmax | argmin max min": Recipe(over_a_dim, REAL_NUMBERS, EXTREMES),
-    "| prod cumprod": Recipe(product_of_powers_of_two, NUMBERS),
-    "cumsum |": Recipe(along_a_dim, ANY, NON_FINITE),
-    "cummax | cummin": Recipe(along_a_dim, REAL, EXTREMES),
-    "| logcumsumexp": Recipe(along_a_dim, FLOATS, (np.nan, -np.inf), ulp=256, floor=1),
+    "| nansum nanmean": Recipe(reductions.over_dims, FLOATS, (np.nan, np.inf, -0.0), ulp=4),
+    "amax | amin": Recipe(reductions.over_dims, REAL, EXTREMES),
+    "| count_nonzero": Recipe(reductions.over_given_dims, ANY, EXTREMES),
+    "| logsumexp": Recipe(reductions.over_given_dims, FLOATS, NON_FINITE, **_ROUNDED),
+    "var | std var_mean std_mean": Recipe(reductions.spread, INEXACT, (np.nan,), **_ROUNDED),
+    "| linalg.vector_norm": Recipe(reductions.vector_norm, FLOATS, NON_FINITE, ulp=32),
+    "argmax | argmin max min": Recipe(reductions.over_a_dim, REAL_NUMBERS, EXTREMES),
+    "| prod cumprod": Recipe(reductions.product_of_powers_of_two, NUMBERS),
+    "cumsum |": Recipe(reductions.along_a_dim, ANY, NON_FINITE),
+    "cummax | cummin": Recipe(reductions.along_a_dim, REAL, EXTREMES),
+    "| logcumsumexp": Recipe(reductions.along_a_dim, FLOATS, (np.nan, -np.inf), ulp=256, floor=1),
+    "| diff": Recipe(reductions.diff, [*_WIDE, dt.BOOL, dt.INT8, dt.INT64], NON_FINITE),
     # Sorting and searching.
-    "sort | argsort": Recipe(sort, REAL, EXTREMES),
-    "topk |": Recipe(topk, [*_WIDE, dt.INT32, dt.INT64]),
-    "| median": Recipe(lambda d: call(d.input(empty=False)), REAL_NUMBERS, EXTREMES),
-    "| unique": Recipe(lambda d: call(d.input(1), True, d.flag(), d.flag()), REAL, (np.inf,)),
+    "sort | argsort": Recipe(reductions.sort, REAL, EXTREMES),
+    "topk |": Recipe(reductions.topk, [*_WIDE, dt.INT32, dt.INT64], broadcasts=False),
+    "| median": Recipe(reductions.median, REAL_NUMBERS, EXTREMES, broadcasts=False),
+    "| unique": Recipe(reductions.unique, REAL, (np.inf,)),
+    "| msort": Recipe(lambda d: call(d.input()), REAL, EXTREMES),
+    "| quantile nanquantile": Recipe(reductions.quantile, _WIDE, (np.nan,)),
+    "| histc": Recipe(reductions.histc, _WIDE, (np.inf, -np.inf)),
+    "| bincount": Recipe(reductions.bincount, _WIDE),
     "searchsorted |": Recipe(moves.searchsorted, REAL_NUMBERS, (np.inf, -np.inf, -0.0)),
     "| isin": Recipe(lambda d: call(d.input(), d.input(elements=300)), REAL_NUMBERS, EXTREMES),
     # Rows.
-    "softmax |": Recipe(along_a_dim, FLOATS, NON_FINITE, ulp=256),
-    "| log_softmax": Recipe(along_a_dim, FLOATS, NON_FINITE, **_ROUNDED),
-    "layer_norm | rms_norm": Recipe(row_norm, FLOATS, (np.nan,), ulp=32, floor=4),
-    "| group_norm": Recipe(group_norm, FLOATS, (np.nan,), ulp=32, floor=4),
-    "| cross_entropy": Recipe(cross_entropy, FLOATS, (np.nan,), **_ROUNDED),
+    "softmax |": Recipe(reductions.along_a_dim, FLOATS, NON_FINITE, ulp=256),
+    "| log_softmax": Recipe(reductions.along_a_dim, FLOATS, NON_FINITE, **_ROUNDED),
+    "layer_norm | rms_norm": Recipe(reductions.row_norm, FLOATS, (np.nan,), ulp=32, floor=4),
+    "| group_norm": Recipe(reductions.group_norm, FLOATS, (np.nan,), ulp=32, floor=4),
+    "| batch_norm": Recipe(reductions.batch_norm, FLOATS, (np.nan,), ulp=32, floor=16),
+    "| normalize renorm": Recipe(reductions.rescaling, INEXACT, (np.nan,), ulp=32),
+    "| softmax_backward_data log_softmax_backward_data":
+        Recipe(reductions.softmax_gradient, FLOATS, (np.nan,), ulp=32, floor=64),
+    # Losses.
+    "| mse_loss l1_loss soft_margin_loss binary_cross_entropy_with_logits":
+        Recipe(reductions.elementwise_loss, FLOATS, (np.nan,), ulp=256, floor=4),
+    "| cross_entropy nll_loss": Recipe(reductions.class_loss, FLOATS, (np.nan,), **_ROUNDED),
+    "| multi_margin_loss multilabel_margin_loss":
+        Recipe(reductions.margin_loss, FLOATS, **_ROUNDED),
     # Indexing and copies.
     "gather | index_select take_along_dim": Recipe(moves.gather, ANY, EXTREMES),
     "scatter_add | index_add scatter_reduce": Recipe(moves.scatter, REAL_NUMBERS, NON_FINITE),
@@ -404,11 +349,8 @@ _GROUPS = {
     "| fft.fft fft.ifft fft.irfft fft.fftn fft.irfftn":
         Recipe(fourier, _WIDE_OR_COMPLEX, ulp=32, floor=4, broadcasts=False),
     "| fft.rfft fft.rfftn": Recipe(fourier, _WIDE, ulp=32, floor=4, broadcasts=False),
-    "| linalg.solve linalg.inv linalg.cholesky linalg.slogdet linalg.qr linalg.solve_triangular "
-    "cholesky_solve linalg.householder_product cdist pdist cross kron einsum addr "
-    "nll_loss mse_loss multi_margin_loss multilabel_margin_loss renorm "
-    "normalize quantile diff glu fft.rfft fft.irfft "
-    "fft.fftn": Recipe(sample, _WIDE, ulp=256, floor=16, broadcasts=False),
+    "| cross kron einsum addr addbmm addmv dot vdot inner outer tensordot linalg.tensorinv "
+    "glu": Recipe(sample, _WIDE, ulp=256, floor=16, broadcasts=False),
 }  # fmt: skip
 
 
