@@ -25,8 +25,9 @@ from fastops._simd.memory import Pointer
 
 MAX_SETTINGS = 4
 _AHEAD = 2048  # bytes to prefetch along a run
-_AHEAD_ACROSS = 256  # along each of many long rows; short ones are fetched some rows ahead
+_AHEAD_ACROSS = 128  # along each of many long rows, whose lines may all share a cache set
 _SHORT_ROW = 1024  # bytes
+_SHORT_ROWS_AHEAD = 24
 
 # A loop's first argument. Its second holds the operands' addresses and its third their row steps.
 TILE = struct(
@@ -144,7 +145,7 @@ def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps
     tracer = _Tracer(recipe, tile)
     fold, row_at, outputs = tracer.fold, tracer.rows(addresses, gaps), tracer.tile["outputs"]
     row_steps = [Pointer.at(gaps, INT64)[k] for k in range(len(recipe.inputs))]
-    ahead = [where(abs(step) <= _SHORT_ROW, step * 24, _AHEAD_ACROSS) for step in row_steps]
+    ahead = [where(abs(x) <= _SHORT_ROW, x * _SHORT_ROWS_AHEAD, _AHEAD_ACROSS) for x in row_steps]
     for slot in steps(0, outputs, width):
 
         def element(row: Lanes | int, slot: Lanes = slot) -> Number:

@@ -20,8 +20,9 @@ from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, w
 
 MAX_OPERANDS = 16
 MAX_COMPONENTS = 8
-MAX_GROUP = 1024
+MAX_GROUP = 2048
 SCRATCH_BYTES = 32768
+_RESULT_BYTES = MAX_GROUP * 16  # for one of the two results of a group, in the widest dtype
 _FIRST_OPERAND = MAX_SETTINGS + 1
 _EACH_OPERAND = (np.intp, MAX_OPERANDS + 2)
 
@@ -45,6 +46,7 @@ _PLAN_BYTES = PLAN.itemsize
 _plan_at, _tile_at = view_as(PLAN), view_as(TILE)
 _tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(SCRATCH_BYTES)
 _slots_on_stack = on_stack(MAX_COMPONENTS * (MAX_GROUP * WORD_BYTES + 64))
+_results_on_stack = on_stack(2 * _RESULT_BYTES)
 _operand_words = on_stack((MAX_OPERANDS + 2) * WORD_BYTES)
 
 
@@ -88,21 +90,17 @@ def _fold_piece(work: int, piece: int, group_corners: Any, address: int) -> None
 @helper
 def _finish_group(work: int, corners: Any, address: int) -> None:
     plan, tile = _plan_at(plan_of(work)), _tile_at(address)
-    targets, scratch = _operand_words(), _scratch_on_stack()
+    targets, scratch = _operand_words(), _results_on_stack()
     for operand in range(plan.inputs, plan.operands):
-        staged = scratch + (operand - plan.inputs) * (SCRATCH_BYTES // 2)
-        words_at(targets)[operand - plan.inputs] = (
-            staged if plan.movers[operand] else corners[operand]
-        )
+        result = operand - plan.inputs
+        staged = scratch + result * _RESULT_BYTES
+        words_at(targets)[result] = staged if plan.movers[operand] else corners[operand]
     tile.length = plan.count
     call(plan.finish, address, targets, 0)
     for operand in range(plan.inputs, plan.operands):
         if plan.movers[operand]:
-            staged = words_at(targets)[operand - plan.inputs]
-            view, itemsize = (
-                (corners[operand], np.intp(0), plan.kept_steps[operand]),
-                plan.itemsizes[operand],
-            )
+            view = corners[operand], np.intp(0), plan.kept_steps[operand]
+            staged, itemsize = words_at(targets)[operand - plan.inputs], plan.itemsizes[operand]
             stage(plan.movers[operand], view, staged, itemsize, 1, tile.outputs, False)
 
 
@@ -112,25 +110,20 @@ def run_block(work: int, block: int, seat: int) -> int:
     tile, split_states = _tile_at(address), arguments_of(work)[MAX_SETTINGS]
     if not plan.fold:
         _locate_group(work, block, corners, tile)
-        tile.slots, tile.earlier = (
-            split_states + block * plan.splits * plan.state_bytes,
-            plan.splits,
-        )
+        tile.slots = split_states + block * plan.splits * plan.state_bytes
+        tile.earlier = plan.splits
         _finish_group(work, corners, address)
         return 0
     first, split = divmod(block, plan.splits)
     first *= plan.groups_per_block
+    start, stop = plan.pieces * split // plan.splits, plan.pieces * (split + 1) // plan.splits
+    tile.slots = split_states + block * plan.state_bytes if plan.splits > 1 else _slots_on_stack()
     for group in range(first, min(first + plan.groups_per_block, plan.groups)):
         _locate_group(work, group, corners, tile)
-        tile.slots = (
-            split_states + block * plan.state_bytes if plan.splits > 1 else _slots_on_stack()
-        )
-        tile.earlier = 0
-        for piece in range(
-            plan.pieces * split // plan.splits, plan.pieces * (split + 1) // plan.splits
-        ):
+        for piece in range(start, stop):
+            tile.earlier = piece > start
             _fold_piece(work, piece, corners, address)
-            tile.earlier = 1
+        tile.earlier = stop > start
         if plan.splits == 1:
             _finish_group(work, corners, address)
     return 0

@@ -15,7 +15,7 @@ NARROW = 16  # fewer contiguous outputs than this are transposed
 LONGEST_RUN = 4096
 ROWS_ACROSS = (16, 256)  # few rows of a wide tile, since each is a stream for the prefetcher
 BLOCK = 32768
-SHORTEST_SPLIT = 256
+SHORTEST_SPLIT = 128
 _NARROWEST_FORMULA_BUNDLE = 6  # since a formula may be costly
 _MOST_BLOCKS = 256
 _PADDING = 32  # slots, a whole vector
@@ -30,6 +30,22 @@ def _tile_axes(kept: list[Axis], reduced: list[Axis], shortest: int) -> tuple[in
     if wide:
         return k, 0, False
     return 0, r, long or reduced[r].extent >= kept[0].extent
+
+
+def _tile(across: Axis, down: Axis, along: bool, bundle: int, staged_bytes: int) -> tuple[int, int]:
+    """The outputs in a group, and the elements of each in a run."""
+    area = min(tasks.SCRATCH_BYTES // staged_bytes, LONGEST_RUN) if staged_bytes else BLOCK
+    outputs, length = max(across.extent, 1), max(down.extent, 1)
+    if along:
+        crossed = staged_bytes and axes.pace(across) < axes.pace(down)
+        run = min(length, LONGEST_RUN, area // min(outputs, NARROW) if crossed else area)
+        run = max(run if run == length else run & -SHORT_RUN, 1)
+        return max(min(outputs, min(tasks.MAX_GROUP, area // run) // bundle), 1), run
+    run = min(length, SHORT_RUN if staged_bytes else ROWS_ACROSS[0])
+    widest = min(tasks.MAX_GROUP, max(area // run & -NARROW, 1))
+    even_share = -(-outputs // -(-outputs // widest))
+    group = min(outputs, widest, even_share + -even_share % SHORT_RUN)
+    return group, max(min(length, ROWS_ACROSS[1], area // 2 // group), run)
 
 
 def bundle_size(recipe: Recipe, itemsizes: list[int], kept: list[Axis], reduced: list[Axis]) -> int:
@@ -65,17 +81,7 @@ def grids(
     staged_bytes = sum(
         size for size, moves in zip(itemsizes[:inputs], staged, strict=False) if moves
     )
-    area = min(tasks.SCRATCH_BYTES // staged_bytes, LONGEST_RUN) if staged_bytes else BLOCK
-    if along:
-        crossed = staged_bytes and across.extent > 1 and axes.pace(across) < axes.pace(down)
-        run = min(down.extent, LONGEST_RUN, area // min(across.extent, NARROW) if crossed else area)
-        run = max(run if run == down.extent else run & -SHORT_RUN, 1)
-        group = min(across.extent, min(tasks.MAX_GROUP, area // run) // bundle)
-    else:
-        run = max(min(down.extent, ROWS_ACROSS[0] if not staged_bytes else SHORT_RUN), 1)
-        group = min(across.extent, tasks.MAX_GROUP, max(area // run & -NARROW, 1))
-        run = max(min(down.extent, ROWS_ACROSS[1], area // 2 // max(group, 1)), run)
-    group = max(group, 1)
+    group, run = _tile(across, down, along, bundle, staged_bytes)
 
     group_axes, piece_axes = axes.tiled(kept, k, group), axes.tiled(reduced, r, run)
     groups, pieces = (math.prod(axis.extent for axis in x) for x in (group_axes, piece_axes))
