@@ -1,8 +1,7 @@
 """Rescaling each row by its own statistics: layer_norm, rms_norm, normalize and renorm."""
 
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from fastops import _dtypes as dt
@@ -15,10 +14,10 @@ from fastops._ops.settings import as_double, dtype_of
 from fastops._simd import cmath
 from fastops._simd.complex import Complex
 from fastops._simd.convert import convert
-from fastops._simd.folds import Max, Min, Sum, widened
-from fastops._simd.lanes import Lanes, at_least, clamp, fma, isfinite, maximum, sqrt, where
-from fastops._simd.norm_folds import raised, size_of
-from fastops._simd.row_folds import LongMean, Peak, SumOfSquares
+from fastops._simd.folds import widened
+from fastops._simd.lanes import Lanes, at_least, fma, maximum, sqrt, where
+from fastops._simd.norm_folds import Norm, norm_of_order
+from fastops._simd.row_folds import LongMean, SumOfSquares
 
 _RENORM_MARGIN = 1e-7  # torch's, added to a norm that is too large
 _DOUBLE = frozenset({dt.FLOAT64, dt.COMPLEX128})
@@ -49,45 +48,14 @@ def _rms_norm_row(row: Row, x: Element, weight: Element | None) -> None:
     row.write(lambda i: x(i) * scale * weight(i) if weight else x(i) * scale)
 
 
-# Each norm takes the sizes of a row's elements and gives a float64. `settings[0]` is its order.
-_Norm = Callable[[Row, Element], Lanes]
+def _norm_of_row(norm: Norm, row: Row, x: Element) -> Lanes:
+    """In float64. `settings[0]` is the order."""
+    return widened(row.fold(norm.fold, lambda i: norm.term(x(i), row.settings)))
 
 
-def _euclidean(row: Row, size: Element) -> Lanes:
-    """float64 is measured in a power of two near its peak, so that the squares stay in range."""
-    if row.dtype not in _DOUBLE:
-        return sqrt(row.fold(SumOfSquares, size))
-    peak = clamp(row.fold(Peak, size), 2.0**-1000, 2.0**1000)
-    unit = (peak.bits & (0x7FF << 52)).view(dt.FLOAT64)
-    inverse = 1 / unit
-    return unit * sqrt(row.fold(SumOfSquares, lambda i: size(i) * inverse))
-
-
-def _any_order(dominant: type[Max], row: Row, size: Element) -> Lanes:
-    """In units of the size whose power is largest, so that no power overflows."""
-    p, unit = row.settings[0], row.fold(dominant, size)
-    unit = where(isfinite(unit) & (unit > 0), unit, 1)
-    total = row.fold(Sum, lambda i: raised(size(i) / unit, p))
-    return widened(unit) * raised(total, 1 / p)
-
-
-_NORMS: dict[float, _Norm] = {
-    0: lambda row, size: row.fold(Sum, lambda i: (size(i) != 0).to(dt.FLOAT32)),
-    1: lambda row, size: row.fold(Sum, size),
-    2: _euclidean,
-    math.inf: lambda row, size: widened(row.fold(Max, size)),
-    -math.inf: lambda row, size: widened(row.fold(Min, size)),
-}
-_POSITIVE_ORDER, _NEGATIVE_ORDER = (functools.partial(_any_order, fold) for fold in (Max, Min))
-
-
-def _norm_of_order(p: float) -> _Norm:
-    return _NORMS.get(p) or (_NEGATIVE_ORDER if p < 0 else _POSITIVE_ORDER)
-
-
-def _normalize_row(norm: _Norm, row: Row, x: Element) -> None:
+def _normalize_row(norm: Norm, row: Row, x: Element) -> None:
     """The product in float64 is as good as a float32 quotient, and faster."""
-    length = norm(row, lambda i: size_of(x(i)))
+    length = _norm_of_row(norm, row, x)
     length = maximum(length, row.settings[1].spread(length.width))
     if row.dtype in _DOUBLE:
         return row.write(lambda i: x(i) / length)
@@ -95,14 +63,14 @@ def _normalize_row(norm: _Norm, row: Row, x: Element) -> None:
     row.write(lambda i: convert(widened(x(i)) * scale, row.dtype))
 
 
-def _renorm_row(norm: _Norm, row: Row, x: Element) -> None:
-    length, limit = norm(row, lambda i: size_of(x(i))), row.settings[1]
+def _renorm_row(norm: Norm, row: Row, x: Element) -> None:
+    length, limit = _norm_of_row(norm, row, x), row.settings[1]
     scale = where(length > limit, limit / (length + _RENORM_MARGIN), 1)
     row.write(lambda i: convert(widened(x(i)) * scale, row.dtype))
 
 
 @functools.cache
-def _with_norm(program: Program, norm: _Norm) -> Program:
+def _with_norm(program: Program, norm: Norm) -> Program:
     return functools.partial(program, norm)
 
 
@@ -152,14 +120,14 @@ def _describe_rms_norm(name: str, specs: Sequence[Any], extents: Shape) -> Descr
     return Description(_rms_norm_row, x.shape, _last_axes(name, specs, extents), dtypes, x.dtype)
 
 
-def _describe_normalize(name: str, specs: Sequence[Spec], norm: _Norm, *dim: Any) -> Description:
+def _describe_normalize(name: str, specs: Sequence[Spec], norm: Norm, *dim: Any) -> Description:
     (x,) = specs
     _check_dtype(name, x, dt.INEXACT)
     axes = dims.many_dims(name, dim, len(x.shape))
     return Description(_with_norm(_normalize_row, norm), x.shape, axes, (x.dtype,), x.dtype)
 
 
-def _describe_renorm(name: str, specs: Sequence[Spec], norm: _Norm, dim: Any) -> Description:
+def _describe_renorm(name: str, specs: Sequence[Spec], norm: Norm, dim: Any) -> Description:
     (x,) = specs
     _check_dtype(name, x, dt.INEXACT)
     if len(x.shape) < 2:
@@ -233,7 +201,7 @@ def normalize(
     p = 2.0 if type(p) is str and p == "fro" else as_double("normalize", "p", p)
     listed = () if dim is None else dim if isinstance(dim, tuple | list) else (dim,)
     settings = p, as_double("normalize", "eps", eps)
-    return _normalize.run((input,), (_norm_of_order(p), *listed), settings, out)
+    return _normalize.run((input,), (norm_of_order(p), *listed), settings, out)
 
 
 @operator(twin=True)
@@ -244,4 +212,4 @@ def renorm(input: ArrayLike, p: float, dim: int, maxnorm: float, *, out: Out = N
         raise ValueError(f"renorm: p must be positive, got {p}")
     if not maxnorm >= 0:
         raise ValueError(f"renorm: maxnorm must not be negative, got {maxnorm}")
-    return _renorm.run((input,), (_norm_of_order(p), dim), (p, maxnorm), out)
+    return _renorm.run((input,), (norm_of_order(p), dim), (p, maxnorm), out)
