@@ -28,6 +28,7 @@ from fastops._engine.sort.key_loops import SHORT_ROW
 from fastops._engine.sort.partition import LEAF, TINY
 from fastops._engine.sort.sorting import LONG_ROW
 from fastops._engine.sort.tasks import FEW_QUANTILES, INTERPOLATIONS
+from fastops._ops import unique
 from fastops._simd import target
 
 NAMES = ["sort", "argsort", "msort", "topk", "median", "quantile", "nanquantile", "unique"]
@@ -244,13 +245,25 @@ def test_unique_runs_across_blocks():
     check_unique(np.random.default_rng(0).permutation(np.repeat(np.arange(4), counts)))
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "u8", ">i8", dt.FLOAT16, dt.FLOAT32, ">f8"])
+def test_unique_slices_that_differ_late(dtype, monkeypatch):
+    monkeypatch.setattr(unique, "MOST_COLUMNS", 7)
+    values = special_values(np.dtype(dtype).newbyteorder("="))
+    for width in (unique.FEW_COLUMNS, unique.FEW_COLUMNS + 1, 15):
+        rng = np.random.default_rng(width)
+        x = rng.choice(values[values == values], (200, width)).astype(dtype)
+        x[:150, :-1] = x[0, :-1]
+        assert fo.unique(x, dim=0).tolist() == sorted(map(list, set(map(tuple, x.tolist()))))
+
+
 def test_unique_keeps_every_nan():
     x = np.array([np.nan, 1, np.nan, 0, -0.0], np.float32)
     values, inverse, counts = fo.unique(x, return_inverse=True, return_counts=True)
     assert_same_bits(values, np.array([0, 1, np.nan, np.nan], np.float32))
     assert (inverse.tolist(), counts.tolist()) == ([2, 1, 3, 0, 0], [2, 1, 1, 1])
     rows = np.array([[np.nan, 2], [1, 5], [np.nan, 1], [1, 5]])
-    assert_same_bits(fo.unique(rows, dim=0), rows[[1, 2, 0]])
+    for x in (rows, rows.repeat(3, 1)):
+        assert_same_bits(fo.unique(x, dim=0), x[[1, 2, 0]])
 
 
 def test_empty_input():

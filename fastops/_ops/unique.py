@@ -1,27 +1,29 @@
 """The distinct elements, or slices, of an array."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._dtypes import DType
+from fastops._dtypes import DType, Kind
 from fastops._engine import dims, operands
 from fastops._engine.describing import needs_data
+from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.sort.runs import runs
 from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import check_flags
-from fastops._ops.sorting import (
-    describe_sort,
-    describe_values,
-    indexed_length,
-    ordered_dtype,
-)
+from fastops._ops.sorting import describe_sort, describe_values, indexed_length, ordered_dtype
+from fastops._promotion import Typing
+from fastops._simd.lanes import Lanes, isnan, where
+
+FEW_COLUMNS = 4
+MOST_COLUMNS = 1 << 27  # NumPy's strings are shorter than 2 GB
 
 
-def describe_unique(
+def _describe(
     dtype: DType, shape: tuple[int, ...], dim: Any, with_inverse: bool
 ) -> tuple[DType, int | None]:
     """The values' dtype, and the dim from the front. The results' shapes depend on the data."""
@@ -45,30 +47,40 @@ def _sorted_elements(array: Tensor, with_order: bool) -> tuple[Tensor, Any]:
     return values, order
 
 
+def _unsigned_key(x: Lanes) -> Lanes:
+    """In the order of `x`, with one key for both zeros and the highest for every NaN."""
+    sign = 1 << 8 * x.dtype.itemsize - 1
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    if x.is_float:
+        key = where(x < 0, ~x.bits, x.bits | sign)
+        return where(isnan(x), -1, key).view(unsigned)
+    return x.view(unsigned) ^ sign if x.dtype.kind == "i" else x.to(unsigned)
+
+
+def _key_dtypes(name: str, kinds: Sequence[Kind]) -> Typing:
+    compute = dt.compute_dtype(kinds[0].dtype)
+    return Typing((compute,), np.dtype(f"u{compute.itemsize}"), compute)
+
+
+_keys = Pointwise("unique", _unsigned_key, _key_dtypes)
+
+
+def _order_of_rows(table: Tensor) -> Tensor:
+    """A stable, lexicographic order. Rows of big-endian keys compare as byte strings do."""
+    if table.shape[1] == 1:
+        return _sorted_elements(table, True)[1]
+    size = dt.compute_dtype(dt.canonical("unique", table.dtype)).itemsize
+    keys = _keys.run(table, out=np.empty(table.shape, f">u{size}"))
+    return keys.view(f"S{keys[0].nbytes}")[:, 0].argsort(kind="stable")
+
+
 def _sorted_slices(slices: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
-    """In lexicographic order: by stable sorts from the last column that matters to the first."""
-    table = slices.reshape(len(slices), -1)
-    width = 1
-    while True:
-        order = np.arange(len(table))
-        for column in reversed(range(width)):
-            order = order[_sorted_elements(table[order, column], True)[1]]
-        if width == table.shape[1]:
-            break
-        leading = np.ascontiguousarray(table[order, :width], dtype)
-        if not (dtype in dt.FLOATING and _has_nan(leading)) and _all_differ(leading):
-            break
-        width = min(4 * width, table.shape[1])
+    """By stable sorts from the last columns to the first: one at a time if they are few."""
+    table, order = slices.reshape(len(slices), -1), np.arange(len(slices))
+    width = 1 if table.shape[1] <= FEW_COLUMNS else MOST_COLUMNS
+    for start in reversed(range(0, table.shape[1], width)):
+        order = order[_order_of_rows(table[:, start : start + width][order])]
     return np.ascontiguousarray(slices[order], dtype), order
-
-
-def _has_nan(table: Tensor) -> bool:
-    with np.errstate(invalid="ignore"):
-        return bool(np.isnan(table).any())
-
-
-def _all_differ(table: Tensor) -> bool:
-    return len(runs(table, None, False)[0]) == len(table)
 
 
 @operator()
@@ -85,7 +97,7 @@ def unique(
     """
     array = operands.as_tensor("unique", input)
     check_flags("unique", sorted=sorted, return_inverse=return_inverse, return_counts=return_counts)
-    dtype, dim = describe_unique(array.dtype, array.shape, dim, return_inverse)
+    dtype, dim = _describe(array.dtype, array.shape, dim, return_inverse)
     needs_data("unique")
     inverse: Any
     if not array.size:
