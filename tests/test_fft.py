@@ -16,6 +16,7 @@ from support import (
 )
 
 import fastops as fo
+from fastops._engine.fft import transforms
 
 KINDS = ["fft", "ifft", "rfft", "irfft"]
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -68,11 +69,17 @@ def test_a_real_signals_spectrum_is_symmetric(kind):
 
 @each_kind
 @pytest.mark.parametrize(
-    "n", [16384, 32768, 2**17, 128 * 129, 130 * 135, 135 * 136, 101 * 103, 8209]
+    "n", [16384, 22050, 32768, 2**17, 128 * 129, 130 * 135, 135 * 136, 101 * 103, 8209, 2 * 8209]
 )
 def test_long_signals(kind, n):
     check(kind, signal(kind, "f8", 2, n), n, norm="ortho")
     check(kind, signal(kind, "f4", n // 3, 2), n, 0)
+
+
+@each_kind
+def test_signals_too_long_for_two_passes(kind, monkeypatch):
+    monkeypatch.setattr(transforms, "MOST_POINTS", 100)
+    check(kind, signal(kind, "f4", 2, 8209), 8209, norm="ortho")
 
 
 @each_kind
@@ -99,7 +106,7 @@ def test_a_signal_does_not_depend_on_its_place_or_neighbours(kind, n):
 
 
 @each_kind
-@pytest.mark.parametrize("n", [128, 144, 176, 1200])
+@pytest.mark.parametrize("n", [128, 144, 176, 1200, 162, 250, 308, 490])
 def test_a_few_signals_spread_over_the_lanes_with_the_same_bits(kind, n):
     op = getattr(fo.fft, kind)
     for x in (signal(kind, "f4", 5, n + 3), random("f4", 5, n)):

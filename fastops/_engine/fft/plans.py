@@ -17,7 +17,7 @@ from fastops._simd.memory import CACHE_LINE
 
 MOST_POINTS = 8192  # of signals in lanes, whose buffer should stay in L2
 _ODD_RADICES = (3, 5, 7, 11, 13)
-_SPREAD = 8  # lanes for one signal: the legs of its first butterfly
+_SPREAD = 8  # lanes for one signal, of which its first butterfly fills one with each leg
 _BLOCK_BYTES = 1 << 15
 
 
@@ -89,12 +89,17 @@ def _lanes(real: DType) -> int:
 
 
 def _radices(points: int) -> list[int]:
-    """The factors of `points` that we have butterflies for, in the order of their stages."""
+    """The factors of `points` that we have butterflies for, in the order of their stages.
+
+    The first is the one that fills the most lanes of a spread signal.
+    """
     found = []
     for radix in (8, 4, 2, *_ODD_RADICES):
         while points % radix == 0:
             found.append(radix)
             points //= radix
+    if fitting := [radix for radix in found if radix <= _SPREAD]:
+        found.insert(0, found.pop(found.index(max(fitting))))
     return found
 
 
@@ -102,7 +107,7 @@ def can_spread(transform: Transform) -> bool:
     """Whether the stages of `spread` can do this transform."""
     points, factors = transform.points, _radices(transform.points)
     is_whole = transform.is_paired or transform.kind is transform.kind.on_complex
-    return is_whole and math.prod(factors) == points >= 64 and factors[0] == _SPREAD
+    return is_whole and math.prod(factors) == points >= 64 and 2 < factors[0] <= _SPREAD
 
 
 def _spreads(transform: Transform, layout: Layout) -> bool:
@@ -124,6 +129,11 @@ def roots(exponents: np.ndarray, length: int) -> np.ndarray:
     quarters = (4 * exponents + length // 2) // length
     rest = (4 * exponents - quarters * length) / length
     return np.array([1, -1j, -1, 1j])[quarters % 4] * np.exp(-0.5j * np.pi * rest)
+
+
+def convenient_length(least: int) -> int:
+    """1, 3 or 5 times a power of two."""
+    return min(odd << (-(-least // odd) - 1).bit_length() for odd in (1, 3, 5))
 
 
 def _cells(points: np.ndarray) -> np.ndarray:
@@ -211,20 +221,23 @@ class Plan:
         """All the stages, for one signal at a time."""
         transform, width = self._transform, self._width
         kind, length, points = transform.kind, transform.length, transform.points
-        span, scale = points // width, transform.scale
+        legs, *factors = _radices(points)
+        span, scale = points // legs, transform.scale
+        self._room = span * width
         if staged := kind is Kind.TO_REAL:
-            self._add(spread.load_tangled, span, roots(-np.arange(points // 2 + 1), length))
-            self._room = 2 * points
+            self._add(spread.load_tangled, points, span, roots(-np.arange(points // 2 + 1), length))
+            self._room += points
         offsets = np.add.outer(np.minimum(np.arange(0, span, width), span - width), range(width))
-        twiddles = roots(offsets[:, None] * np.arange(1, width)[:, None], points)
-        self._add(spread.split, span, _as_points(twiddles), staged)
-        order = self._decimate(span, _radices(points)[1:])
+        twiddles = roots(offsets[:, None] * np.arange(1, legs)[:, None], points)
+        self._add(spread.split, span, _as_points(twiddles), staged, fixed=(legs,))
+        order = self._decimate(span, factors)
         if kind is not Kind.FROM_REAL:
-            self._add(spread.store, span, order, np.array(scale, float), fixed=(kind.is_forward,))
+            fixed = legs, kind.is_forward
+            self._add(spread.store, span, order, np.array(scale, float), fixed=fixed)
             return
-        twiddles = roots(np.arange((span // 2 + 1) * width).reshape(-1, width), length) / 2
+        twiddles = roots(np.add.outer(legs * np.arange(span // 2 + 1), range(width)), length) / 2
         scales = np.array([scale, scale * (transform.mirror or 1)], float)
-        self._add(spread.store_untangled, span, order, _as_points(twiddles), scales)
+        self._add(spread.store_untangled, span, order, _as_points(twiddles), scales, fixed=(legs,))
         if transform.mirror:
             self._add(spread.reflect, points)
 
@@ -329,8 +342,7 @@ class Plan:
 
     def _convolve(self, points: int) -> np.ndarray:
         """`_decimate` for any length, as a convolution with a chirp (Bluestein)."""
-        padded = min(odd << (-(-2 * points // odd) - 1).bit_length() for odd in (1, 3, 5))
-        index = np.arange(points)
+        padded, index = convenient_length(2 * points), np.arange(points)
         chirp, response = roots(index**2, 2 * points), np.zeros(padded, complex)
         response[index] = response[-index] = chirp.conj()
         self._room, factors = max(self._room, 2 * padded), _radices(padded)

@@ -1,8 +1,8 @@
 """Stages that spread one contiguous signal over the lanes.
 
-The first butterfly has a leg for each lane, and leaves each lane a shorter transform for the usual
-stages. Bin `width * k + j` ends in lane j of the point that `order` lists at k. The arithmetic is
-that of a signal in one lane, so the bits are the same.
+Each of the first butterfly's `legs` takes a lane, and leaves it a transform of `span` points for
+the usual stages. Any other lanes idle. Bin `legs * k + j` ends in lane j of the point that `order`
+lists at k. The arithmetic is that of a signal in one lane, so the bits are the same.
 """
 
 from fastops._dtypes import complex_dtype
@@ -23,61 +23,71 @@ def _reversed(values: Complex) -> Complex:
     return map_lanes(lambda part: part[::-1], values)
 
 
-def _negative_bins(group: Group, span: Lanes, order: Lanes, k: Lanes) -> Complex:
-    """Bin `-(width * k + j)` in lane j."""
+def _first(count: int, values: Complex) -> Complex:
+    return map_lanes(lambda part: part[:count], values)
+
+
+def _negative_bins(group: Group, legs: int, span: Lanes, order: Lanes, k: Lanes) -> Complex:
+    """Bin `-(legs * k + j)` in lane j."""
     first = group.get(lookup(order, where(k == 0, 0, span - k)))
     rest = group.get(lookup(order, span - 1 - k))
-    lanes = [0, *range(2 * group.width - 1, group.width, -1)]
+    lanes = [group.width + legs - j if 0 < j < legs else j for j in range(group.width)]
     return map_lanes(lambda a, b: shuffle(lanes, a, b), first, rest)
 
 
-def split(group: Group, span: Lanes, twiddles: Lanes, staged: Lanes) -> None:
+def split(group: Group, legs: int, span: Lanes, twiddles: Lanes, staged: Lanes) -> None:
     """The first `decimate`, from the source, or from beyond the signal's points if `staged`."""
     width, table = group.width, group._replace(buffer=twiddles)
     signal = _points_at(group, where(staged == 0, group.source, group.cell(2 * span).address))
     for index in steps(0, (span + (width - 1)) // width):
         offset = at_most(index * width, span - width)
-        legs = butterfly([(signal + (offset + span * leg)).load(width) for leg in range(width)])
-        for leg in range(1, width):
-            legs[leg] = rotated(legs[leg], table.get(index * (width - 1) + (leg - 1)))
-        for part, square in enumerate(zip(*legs, strict=True)):
+        rows = butterfly([(signal + (offset + span * leg)).load(width) for leg in range(legs)])
+        for leg in range(1, legs):
+            rows[leg] = rotated(rows[leg], table.get(index * (legs - 1) + (leg - 1)))
+        rows += [rows[0].like(0)] * (width - legs)
+        for part, square in enumerate(zip(*rows, strict=True)):
             for point, lanes in enumerate(transposed(list(square))):
                 group.cell(2 * (offset + point) + part).store(lanes)
 
 
-def store(group: Group, is_forward: int, span: Lanes, order: Lanes, scale: Lanes) -> None:
+def store(
+    group: Group, legs: int, is_forward: int, span: Lanes, order: Lanes, scale: Lanes
+) -> None:
     """The backward transform is the forward one, read from the end."""
     target, factor = _points_at(group, group.target), Pointer.at(scale, group.dtype)[0]
     for k in steps(0, span):
-        bins = group.get(lookup(order, k)) if is_forward else _negative_bins(group, span, order, k)
-        (target + k * group.width).store(bins * factor)
+        if is_forward:
+            bins = group.get(lookup(order, k))
+        else:
+            bins = _negative_bins(group, legs, span, order, k)
+        (target + k * legs).store(_first(legs, bins * factor))
 
 
 def store_untangled(
-    group: Group, span: Lanes, order: Lanes, twiddles: Lanes, scales: Lanes
+    group: Group, legs: int, span: Lanes, order: Lanes, twiddles: Lanes, scales: Lanes
 ) -> None:
     """`untangle` into the target. The real and imaginary parts have a scale each."""
-    width, table = group.width, group._replace(buffer=twiddles)
-    target, points, scale = _points_at(group, group.target), span * width, group.factor(scales, 0)
+    table, points = group._replace(buffer=twiddles), span * legs
+    target, scale = _points_at(group, group.target), group.factor(scales, 0)
 
-    def write(bin: Lanes, values: Complex) -> None:
-        (target + bin).store(Complex(values.real * scale.real, values.imag * scale.imag))
+    def scaled(values: Complex) -> Complex:
+        return Complex(values.real * scale.real, values.imag * scale.imag)
 
     def read(bin: Lanes, cells: Group, point: Lanes) -> Complex:
-        return Complex(*(cells.cell(2 * point + part)[bin % width] for part in (0, 1)))
+        return Complex(*(cells.cell(2 * point + part)[bin % legs] for part in (0, 1)))
 
     def one(bin: Lanes) -> Complex:
-        return read(bin, group, lookup(order, bin // width))
+        return read(bin, group, lookup(order, bin // legs))
 
     for k in steps(0, span >> 1):
-        a, b = group.get(lookup(order, k)), _negative_bins(group, span, order, k)
-        low, high = untangled(a, b, table.get(k))
-        write(points - k * width - (width - 1), _reversed(high))
-        write(k * width, low)
-    for bin in steps((span >> 1) * width, (points >> 1) + 1):
+        a, b = group.get(lookup(order, k)), _negative_bins(group, legs, span, order, k)
+        low, high = (_first(legs, scaled(bins)) for bins in untangled(a, b, table.get(k)))
+        target[points - k * legs - (legs - 1)] = _reversed(high)
+        target[k * legs] = low
+    for bin in steps((span >> 1) * legs, (points >> 1) + 1):
         low, high = untangled(one(bin), one(points - bin), read(bin, table, span >> 1))
-        write(points - bin, high)
-        write(bin, low)
+        target[points - bin] = scaled(high)
+        target[bin] = scaled(low)
     real, imag = one(span.like(0))
     target[0] = Complex((real + imag) * scale.real, real.like(0))
     target[points] = Complex((real - imag) * scale.real, real.like(0))
@@ -92,9 +102,9 @@ def reflect(group: Group, points: Lanes) -> None:
         (target + (2 * points - bin - (width - 1))).store(Complex(real, -imag))
 
 
-def load_tangled(group: Group, span: Lanes, twiddles: Lanes) -> None:
+def load_tangled(group: Group, points: Lanes, span: Lanes, twiddles: Lanes) -> None:
     """`tangle` from the source, to where `split` finds a staged signal."""
-    width, points = group.width, span * group.width
+    width = group.width
     source, to = (_points_at(group, at) for at in (group.source, group.cell(2 * span).address))
     first, last = source[0].real, source[points].real
     to[0] = Complex(first + last, first - last)

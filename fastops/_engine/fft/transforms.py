@@ -6,15 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastops._dtypes import DType, complex_dtype
+from fastops._dtypes import COMPLEX, FLOAT64, DType, complex_dtype, real_dtype
 from fastops._engine import grid, threads
+from fastops._engine.copy.strided import copied
 from fastops._engine.delivery import contiguous
 from fastops._engine.fft import plans
 from fastops._engine.fft.plans import MOST_POINTS, Kind, Layout, Transform
+from fastops._engine.map.pointwise import Pointwise
+from fastops._promotion import FLOATS_AND_COMPLEX, Promote
 
 _MOST_SPREAD_BYTES = 512 << 10  # of a signal's samples; its buffer and twiddles should stay in L2
 _FEWEST_COLUMNS = 5  # fewer are copied to rows, where signals from all slabs share a vector
 _SHORTEST_FACTOR = 16  # fewer signals would leave lanes idle
+_LONGEST_KEPT_CHIRP = 1 << 20  # samples; the tables take four times a signal's memory
+
+_product = Pointwise("fft", lambda a, b: a * b, FLOATS_AND_COMPLEX)
+_real_product = Pointwise("fft", lambda a, b: (a * b).real, Promote(COMPLEX, result=real_dtype))
 
 
 class _Route(NamedTuple):
@@ -68,6 +75,8 @@ def along(x: np.ndarray, axis: int, wanted: Transform) -> np.ndarray:
         _run(transform, Layout(1, outer, rows.shape[1], True, True), rows, result)
     elif factors := _factors(transform.length):
         _in_two_passes(x.reshape(outer, given), result.reshape(outer, -1), transform, *factors)
+    elif 2 * transform.length <= MOST_POINTS**2:
+        _by_chirp(x.reshape(outer, given), result.reshape(outer, -1), transform)
     else:
         _pocketfft(x.reshape(outer, given), result.reshape(outer, -1), transform)
     return result
@@ -155,8 +164,45 @@ def _make_ends_real(first: np.ndarray, last: np.ndarray, length: int) -> None:
         last.imag = 0
 
 
+def _by_chirp(rows: np.ndarray, result: np.ndarray, transform: Transform) -> None:
+    """Bluestein's method: any transform is a convolution, which those of another length can do."""
+    kind, length, real, _, _ = transform
+    tables = _chirps if length <= _LONGEST_KEPT_CHIRP else _chirps.__wrapped__
+    before, response, after = tables(transform)
+    rows, padded, finish = _resized(rows, len(before)), len(response), _product
+    if kind is Kind.TO_REAL:
+        rows, finish = copied(rows), _real_product
+        _make_ends_real(rows[:, 0], rows[:, -1], length)
+    count = threads.get_num_threads() * max(_MOST_SPREAD_BYTES // response.nbytes, 1)
+    for part in (slice(first, first + count) for first in range(0, len(rows), count)):
+        work = grid.empty((len(rows[part]), padded), response.dtype)
+        _product.run(rows[part], before, out=work[:, : len(before)])
+        work[:, len(before) :] = 0
+        work = along(work, 1, Transform(Kind.FORWARD, padded, real))
+        _product.run(work, response, out=work)
+        work = along(work, 1, Transform(Kind.BACKWARD, padded, real))
+        finish.run(work[:, : len(after)], after, out=result[part])
+    if kind is Kind.FROM_REAL:
+        _make_ends_real(result[:, 0], result[:, -1], length)
+
+
+@functools.lru_cache(maxsize=4)
+def _chirps(transform: Transform) -> list[np.ndarray]:
+    """The weights of the input, of its padded transform, and of the result."""
+    kind, length, real, scale, _ = transform
+    inputs, outputs = transform.source_length, transform.target_length
+    padded = plans.convenient_length(inputs + outputs - 1)
+    chirp = plans.roots(np.arange(length) ** 2 * (1 if kind.is_forward else -1), 2 * length)
+    kernel, before = np.zeros(padded, complex), chirp[:inputs].copy()
+    kernel[:outputs], kernel[:-inputs:-1] = chirp[:outputs].conj(), chirp[1:inputs].conj()
+    if kind is Kind.TO_REAL:  # each inner bin stands for its mirror image too
+        before[1 : (length + 1) // 2] *= 2
+    response = along(kernel, 0, Transform(Kind.FORWARD, padded, FLOAT64, 1 / padded))
+    return [x.astype(complex_dtype(real)) for x in (before, response, chirp[:outputs] * scale)]
+
+
 def _pocketfft(rows: np.ndarray, result: np.ndarray, transform: Transform) -> None:
-    """For the long signals that have no `_factors`."""
+    """For the signals that are too long for two passes."""
     kind, length, real, scale, _ = transform
     function, unscaled = getattr(np.fft, kind.value), "backward" if kind.is_forward else "forward"
 
