@@ -1,6 +1,7 @@
 """What `fuse` promises: its kernels, its memory, when it traces, and what it refuses."""
 
 import collections
+import copy
 import dataclasses
 import math
 import pickle
@@ -10,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from support import BFLOAT16, assert_close, assert_same_bits, random, run_python, special_values
 
 import fastops as fo
-from fastops._fusion import memory
+from fastops._fusion import memory, trees
 from fastops._fusion.tracer import MAX_CALLS
 from fastops._jit import native
 
@@ -225,6 +227,34 @@ def test_methods_defaults_and_code_are_not_stale(monkeypatch):
     assert_same_bits(by_helper(A), A + 4)
 
 
+def test_arguments_that_only_look_equal_have_their_own_traces():
+    x = np.arange(5)
+    by_key = fo.fuse(lambda terms: sum(x * np.prod(key) for key, x in terms.items()))
+    by_range = fo.fuse(lambda x, steps: x * steps.stop)
+    for key in 1, 1.0, (1,), (1.0,), 0.0, -0.0:
+        assert_same_bits(by_key({key: x}), 0 + x * np.prod(key))
+    for stop in 3, 4:
+        assert_same_bits(by_range(x, range(0, stop, 2)), x * stop)
+
+
+def test_state_behind_a_key_a_number_or_a_library_is_not_stale():
+    class Weighted(float):
+        pass
+
+    number, tensor = Weighted(), torch.zeros(())
+    for function, arguments in [
+        (lambda terms: next(x * key.weight for key, x in terms.items()), [{number: W}]),
+        (lambda x, number: x * number.weight, [W, number]),
+        (lambda x, tensor: fo.add(x, tensor), [W, tensor]),
+    ]:
+        fused = fo.fuse(function)
+        for number.weight in 1, 2:
+            tensor += 1
+            assert_same_bits(fused(*arguments), function(*arguments))
+    noisy = fo.fuse(lambda x, xp=np: x + xp.random.rand())
+    assert not np.array_equal(noisy(W), noisy(W))
+
+
 def test_an_array_that_changes_after_its_use():
     def function(x, k):
         weights = np.ones(x.shape, "f4")
@@ -258,6 +288,42 @@ def test_numpy_idioms(function):
     fused = fo.fuse(function)
     for k in np.array([2.0, 0.5, 3.0]):
         assert_close(fused(A, k), function(A, k), 64, floor=1000)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.split(x, np.cumsum([1, 2])),
+        lambda x: x.transpose(np.argsort([2, 1])),
+        lambda x: fo.unbind(x[x[:, 0] > 0]),
+        lambda x: [x.T.copy(), copy.copy(x), x.max().real, np.size(x, None) * x],
+        lambda x: x + range(5),
+        lambda x: np.nanvar(np.where(x > 0, x, np.nan), 1, ddof=3),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Degrees of freedom")
+def test_results_have_the_plain_types_and_layouts(function):
+    fused = fo.fuse(function)
+    for x in A[:6, :5], abs(A[:6, :5]):
+        got, want = (trees.flatten(each(x))[0] for each in (fused, function))
+        for ours, theirs in zip(got, want, strict=True):
+            assert (type(ours), ours.strides) == (type(theirs), theirs.strides)
+            assert_close(np.asarray(ours), np.asarray(theirs), 4)
+
+
+def test_numpy_scalars_may_be_settings():
+    fused = fo.fuse(lambda x, keep, gap: fo.isclose(fo.amax(x, 0, keep), W, atol=gap))
+    for keep, gap in (np.True_, np.float32(3)), (np.False_, np.float32(2)):
+        assert_same_bits(fused(A, keep, gap), fused.plain(A, keep, gap))
+
+
+def test_shapes_that_numpy_would_not_broadcast():
+    with pytest.raises(IndexError, match="mask of shape"):
+        fo.fuse(lambda x: (x * 2).__setitem__(x[:1] > 0, 0))(A)
+    with pytest.raises(ValueError, match="but out has"):
+        fo.fuse(lambda x: np.sum(x, 0, out=x * 2))(A)
+    with pytest.raises(ValueError, match="no dimensions"):
+        fo.fuse(lambda x: x @ 2)(A)
 
 
 def test_short_and_long_rows_compile_together():

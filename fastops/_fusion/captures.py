@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _IMMUTABLE = (
-    *(bool, int, float, complex, str, bytes, range, type(None), type(...)),
+    *(int, float, complex, str, bytes, range, tuple, type(None), type(...)),
     *(np.number, np.bool_, np.dtype, enum.Enum),
 )
 _STATELESS_PACKAGES = frozenset(
@@ -25,7 +25,7 @@ _STATELESS_PACKAGES = frozenset(
 )
 # The members of those that can give another answer tomorrow.
 _STATEFUL = frozenset(
-    "__import__ eval exec getattr globals input locals open vars "
+    "__import__ attrgetter eval exec getattr globals input locals methodcaller open vars "
     "datasets fromfile genfromtxt get_num_threads geterr io load loadtxt memmap "
     "random stats".split()
 )
@@ -48,9 +48,15 @@ class Wrapper:
 
 
 def is_immutable(value: Any) -> bool:
+    kind: type = type(value)
     if isinstance(value, type):
         return _is_stateless(value)
-    return isinstance(value, _IMMUTABLE) and not has_own_code(type(value))  # type: ignore[arg-type]
+    if not isinstance(value, _IMMUTABLE) or has_own_code(kind):
+        return False
+    if isinstance(value, enum.Enum):
+        return is_immutable(value.value)
+    members = value if isinstance(value, tuple) else ()
+    return not getattr(value, "__dict__", None) and all(map(is_immutable, members))
 
 
 @functools.lru_cache(maxsize=256)
@@ -93,7 +99,7 @@ class Captures(NamedTuple):
 def captures_of(function: Callable[..., Any]) -> Captures | None:
     """What must stay as it is for a trace to hold, or None if that cannot be watched."""
     search = _Search()
-    is_fixed = search.is_fixed(function)
+    is_fixed = search.is_fixed(function) and not (search.hands_on_library and search.names_state)
     return Captures(list(search.bindings.values()), search.copies) if is_fixed else None
 
 
@@ -108,6 +114,8 @@ class _Search:
     def __init__(self) -> None:
         self.bindings: dict[tuple[int, str], Binding] = {}
         self.copies: list[Callable[[], bool]] = []
+        # After `xp = np`, only its name gives `xp.random` away.
+        self.hands_on_library = self.names_state = False
         self._seen: set[int] = set()
         self._room = _MOST_COPIED_BYTES
 
@@ -116,6 +124,7 @@ class _Search:
         if isinstance(value, tuple | frozenset):
             return not has_own_code(type(value)) and all(map(self.is_fixed, value))
         if is_immutable(value) or _is_stateless(value):
+            self.hands_on_library |= isinstance(value, types.ModuleType)
             return True
         if id(value) in self._seen:
             return True
@@ -141,6 +150,7 @@ class _Search:
 
     def _code_is_fixed(self, code: types.CodeType, function: Any, cells: dict[str, Any]) -> bool:
         cells = {name: cell for name, cell in cells.items() if name in code.co_freevars}
+        self.names_state |= not _STATEFUL.isdisjoint(code.co_names)
         steps = [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"]
         for position, step in enumerate(steps):
             name, later = step.argval, steps[position + 1 : position + 12]

@@ -9,8 +9,8 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.map.loops import Input, apply
-from fastops._fusion.graph import Static
 from fastops._fusion.nodes import Folding, Map, Node, Rowwise
+from fastops._fusion.trees import Static
 from fastops._simd.complex import Number
 from fastops._simd.convert import convert
 from fastops._simd.lanes import Lanes, constant

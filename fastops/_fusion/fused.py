@@ -12,11 +12,10 @@ import numpy as np
 from fastops import _dtypes as dt
 from fastops._engine import operands
 from fastops._fusion import captures, traces, trees
-from fastops._fusion.graph import Static
 from fastops._fusion.nodes import pattern
 from fastops._fusion.numpy_kernels import as_plain
 from fastops._fusion.traces import Trace, is_traced
-from fastops._fusion.trees import Outline
+from fastops._fusion.trees import Outline, Static
 from fastops._ops import fronts
 
 _MOST_ENTRIES = 512
@@ -149,8 +148,9 @@ class _State:
             if trace := self._traces.get((signature, *read)):
                 return trace, True
         trace = traces.trace(self.function, leaves, outline)
-        is_watched = object not in signature and not any(
-            map(captures.has_own_code, trees.kinds_in(outline))
+        is_watched = object not in signature and all(
+            captures.is_immutable(tuple(keys)) and not captures.has_own_code(kind)
+            for kind, keys in trees.containers_in(outline)
         )
         is_stored = self.captures is not None and trace.is_reusable and is_watched
         if is_stored:

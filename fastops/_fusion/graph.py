@@ -5,37 +5,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastops._fusion import trees
-from fastops._fusion.trees import Outline
-
-
-class Static:
-    """An argument that is fixed in the graph. Unlike Python's, its `==` tells 1 from 1.0.
-
-    A literal stands in the function's source, so a kernel may have it built in.
-    """
-
-    def __init__(self, value: Any, is_literal: bool = False) -> None:
-        self.value, self.is_literal = value, is_literal
-        self._key = type(value), _identity(value), is_literal
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-
-def _identity(value: Any) -> Any:
-    if isinstance(value, float | complex | np.generic):
-        return np.asarray(value).tobytes()  # for -0.0 and NaN
-    try:
-        hash(value)
-    except TypeError:
-        return id(value)
-    return value
+from fastops._fusion.trees import Outline, Static
 
 
 class Call(NamedTuple):

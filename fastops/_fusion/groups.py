@@ -9,7 +9,8 @@ import dataclasses
 from collections.abc import Sequence
 
 from fastops import _dtypes as dt
-from fastops._fusion.kernels import MOST_ARRAYS, MOST_OUTPUTS, MOST_ROW_FOLDS, ROW_PASSES
+from fastops._fusion import kernels
+from fastops._fusion.kernels import MOST_OUTPUTS, MOST_ROW_FOLDS, ROW_PASSES
 from fastops._fusion.nodes import Folding, Lowered, Map, Node, Step
 
 _WORTH_REPEATING = 4  # nodes that a second kernel computes again rather than load
@@ -52,7 +53,7 @@ def grouped(lowered: Lowered) -> list[Group]:
 
 
 def _most_arrays(group: Group) -> int:
-    return MOST_ARRAYS[group.is_pointwise]
+    return kernels.MOST_MAPPED_ARRAYS if group.is_pointwise else kernels.MOST_FOLDED_ARRAYS
 
 
 def _has_too_many_arrays(group: Group) -> bool:

@@ -13,15 +13,15 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import grid, operands
+from fastops._engine import operands, strides
 from fastops._engine.fold import loops as fold_loops
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._engine.map import entry, job
 from fastops._engine.map.loops import ADDRESS, REGISTERS_PER_TRIP, Input, make_plan
 from fastops._engine.row import loops as row_loops
-from fastops._engine.row import tasks as row_tasks
 from fastops._engine.row.loops import Element, Position, Row
 from fastops._engine.row.rows import Description, RowOp
+from fastops._engine.row.tasks import MAX_PHASES
 from fastops._fusion.expressions import Array, Expression
 from fastops._fusion.nodes import Folding, Map, Rowwise
 from fastops._simd import folds, norm_folds
@@ -34,8 +34,9 @@ Kernel = Callable[[np.ndarray, tuple[np.ndarray, ...], Any], Any]
 
 _LONG_CHAIN = 8  # maps, from which a trip is too long for the CPU to overlap it with the next
 MOST_OUTPUTS = 8
-MOST_ARRAYS = {True: job.MAX_OPERANDS - MOST_OUTPUTS - 1, False: 12}  # by `is_pointwise`
-MOST_ROW_FOLDS = row_tasks.MAX_PHASES - 1
+MOST_MAPPED_ARRAYS = job.MAX_OPERANDS - MOST_OUTPUTS - 1  # one operand is the scalars' table
+MOST_FOLDED_ARRAYS = 12
+MOST_ROW_FOLDS = MAX_PHASES - 1
 ROW_PASSES: dict[type[folds.Fold], int] = {
     **dict.fromkeys([folds.Sum, folds.NanSum, folds.Mean, folds.Max, folds.Min], 1),
     **dict.fromkeys([folds.LogSumExp, norm_folds.Length], 1),
@@ -75,31 +76,27 @@ def pointwise(expression: Expression, stored: tuple[DType, ...]) -> Kernel:
 
     def run(table: np.ndarray, arrays: tuple[np.ndarray, ...], out: Any) -> Any:
         result = entry.launch(plan, (table, *arrays), out)
-        return result if type(result) is np.ndarray else _settled(result, table, arrays)
+        return result if type(result) is np.ndarray else _settled(result, arrays)
 
     def run_several(table: np.ndarray, arrays: tuple[np.ndarray, ...], out: Any) -> Any:
         shape = operands.broadcast("fuse", [x.shape for x in arrays])
+        model = arrays[0]
+        is_plain = model.shape != shape or model.flags.c_contiguous
+        order = () if is_plain else strides.memory_order(shape, model.strides)
         pairs = zip(out or [None] * len(results), results, strict=True)
-        outs = [_laid_out_as(arrays[0], shape, dtype) if x is None else x for x, dtype in pairs]
+        outs = [strides.allocator(shape, dtype, order)() if x is None else x for x, dtype in pairs]
         run(table, (*arrays, *outs[1:]), outs[0])
         return outs
 
     return run_several if others else run
 
 
-def _settled(outcome: Any, table: np.ndarray, arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _settled(outcome: Any, arrays: Sequence[np.ndarray]) -> np.ndarray:
     if outcome is None:  # declined, which only shapes can cause
         operands.broadcast("fuse", [x.shape for x in arrays])
     result, pending = outcome
     entry.finish(pending)
     return result
-
-
-def _laid_out_as(model: np.ndarray, shape: tuple[int, ...], dtype: DType) -> np.ndarray:
-    if model.shape != shape or model.flags.c_contiguous or 0 in model.strides:
-        return grid.empty(shape, dtype)
-    order = sorted(range(len(shape)), key=lambda axis: -abs(model.strides[axis]))
-    return grid.empty(tuple(shape[axis] for axis in order), dtype).transpose(np.argsort(order))
 
 
 @functools.lru_cache(maxsize=1024)

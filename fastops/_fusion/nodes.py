@@ -12,7 +12,8 @@ from fastops._engine.describing import Note, descriptions_only, may_be_view, pla
 from fastops._engine.fold.reduction import Reduction
 from fastops._engine.map.pointwise import Pointwise
 from fastops._fusion import trees
-from fastops._fusion.graph import Call, Graph, Static
+from fastops._fusion.graph import Call, Graph
+from fastops._fusion.trees import Static
 from fastops._simd.folds import Fold
 
 Layout = tuple[tuple[int, ...], DType] | None  # of an input; None for a float

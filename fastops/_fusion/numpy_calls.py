@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._fusion import numpy_kernels as kernels
-from fastops._fusion import trees
+from fastops._engine.describing import placeholder
+from fastops._fusion import numpy_kernels, trees
+from fastops._interop.functions import without_defaults
 from fastops._interop.reductions import REDUCERS, UFUNC_REDUCERS
 from fastops._registry import OPS
 
@@ -29,10 +30,10 @@ _VIEW_NAMES = (
     "unstack vsplit"
 )
 _VIEWS = frozenset(getattr(np, name) for name in _VIEW_NAMES.split())
-_ATTRIBUTES: dict[Any, Callable[..., Any]] = {
+_ATTRIBUTES: dict[Any, Any] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
-    np.size: lambda a, *axis: a.shape[axis[0]] if axis else a.size,
+    np.size: lambda a, axis=None: np.size(placeholder(a.shape, a.dtype), axis),
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
 }
@@ -48,8 +49,14 @@ def _has_arrays(tracer: Tracer, tree: Any) -> bool:
     return any(map(tracer.is_array, trees.flatten(tree)[0]))
 
 
+def _has_one_array(tracer: Tracer, args: Any, kwargs: Any) -> bool:
+    """Whether the first argument is the only array. A description cannot read the others."""
+    settings, _ = trees.flatten((args[1:], kwargs))
+    return not any(tracer.is_array(x) or isinstance(x, np.ndarray) for x in settings)
+
+
 def _operands(values: Sequence[Any]) -> list[Any]:
-    return [np.asarray(x) if type(x) in (list, tuple) else x for x in values]
+    return [np.asarray(x) if isinstance(x, Sequence) else x for x in values]
 
 
 def _scalar_if_0d(tracer: Tracer, results: Any) -> Any:
@@ -93,7 +100,7 @@ def trace_ufunc(
     else:
         varies = {"exponent_varies": True} if tracer.varies(inputs[-1]) else {}
         args, given = (ufunc, *_operands(inputs)), {**keywords, **varies}
-        result = tracer.record(name, kernels.elementwise, args, given, True, may_fuse=True)
+        result = tracer.record(name, numpy_kernels.elementwise, args, given, True, may_fuse=True)
         result = _scalar_if_0d(tracer, result)
     into = functools.partial(_into, tracer, casting=keywords.get("casting", "same_kind"))
     return tuple(map(into, outs, result)) if ufunc.nout > 1 else into(outs[0], result)
@@ -101,28 +108,28 @@ def trace_ufunc(
 
 def _reduce(tracer: Tracer, name: str, args: Any, keywords: dict[str, Any]) -> Any:
     return _scalar_if_0d(
-        tracer, tracer.record(name, kernels.reduced, args, keywords, may_fuse=True)
+        tracer, tracer.record(name, numpy_kernels.reduced, args, keywords, may_fuse=True)
     )
 
 
 def _matmul(tracer: Tracer, a: Any, b: Any) -> Any:
-    *_, dtype = np.matmul.resolve_dtypes((*(np.result_type(_typed(x)) for x in (a, b)), None))
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        raise ValueError("matmul: a scalar has no dimensions; use * instead")
+    *_, dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None))
     if dtype not in dt.NUMERIC:
         return _step(tracer, "np.matmul", np.matmul, (a, b), {})
     args = [_as_dtype(tracer, x, dtype, copy=False) for x in (a, b)]
     return _scalar_if_0d(
-        tracer, tracer.record("np.matmul", kernels.matmul, args, {}, takes_out=True)
+        tracer, tracer.record("np.matmul", numpy_kernels.matmul, args, {}, takes_out=True)
     )
-
-
-def _typed(value: Any) -> Any:
-    return getattr(value, "dtype", value)
 
 
 def _as_dtype(tracer: Tracer, x: Any, dtype: Any, copy: bool = True) -> Any:
     if x.dtype == dtype and not copy:
         return x
-    result = tracer.record("astype", kernels.converted, (x, np.dtype(dtype)), {}, may_fuse=True)
+    result = tracer.record(
+        "astype", numpy_kernels.converted, (x, np.dtype(dtype)), {}, may_fuse=True
+    )
     return _scalar_if_0d(tracer, result) if isinstance(x, np.generic) else result
 
 
@@ -134,29 +141,30 @@ def trace_function(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, A
     if function in _ATTRIBUTES:
         return _ATTRIBUTES[function](*args, *kwargs.values())
     if function is np.result_type:
-        return function(*map(_typed, tracer.with_floats_read(args)))
-    if function in _VIEWS and not _has_arrays(tracer, (args[1:], kwargs)) and "copy" not in kwargs:
-        return tracer.record(name, function, args, kwargs)
+        return function(*(getattr(x, "dtype", x) for x in tracer.with_floats_read(args)))
+    if function in _VIEWS and _has_one_array(tracer, args, kwargs) and "copy" not in kwargs:
+        view = tracer.record(name, function, args, kwargs)
+        return _scalar_if_0d(tracer, view) if isinstance(args[0], np.generic) else view
     out = kwargs.pop("out", None)
     result = _known_function(tracer, name, function, args, kwargs)
     if result is None:
         by_data = function.__name__ in _TYPED_BY_DATA or "scimath" in function.__module__
         tracer.is_reusable &= not by_data
         result = _step(tracer, name, function, args, kwargs)
+    if out is not None and out.shape != result.shape:  # only a ufunc broadcasts into it
+        raise ValueError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
     return _into(tracer, out, result)
 
 
 def _known_function(tracer: Tracer, name: str, function: Any, args: Any, kwargs: Any) -> Any:
     """The traced result, or None where the arguments are not the usual ones."""
     if function in REDUCERS:
-        given = dict(_signature(function).bind(*args, **kwargs).arguments)
+        given = without_defaults(_signature(function).bind(*args, **kwargs).arguments)
         if _REDUCING_KEYWORDS.issuperset(given) and tracer.is_array(given["a"]):
             return _reduce(tracer, name, (function, REDUCERS[function], given.pop("a")), given)
-    if function in _KEEPING_SIZES:
-        is_simple = not _has_arrays(tracer, (args[1:], kwargs)) and np.ndim(args[0]) <= 5
-        if is_simple:
-            step = tracer.record(name, kernels.keeping_sizes, (function, *args), kwargs)
-            return _scalar_if_0d(tracer, step)
+    if function in _KEEPING_SIZES and _has_one_array(tracer, args, kwargs) and np.ndim(args[0]) < 6:
+        step = tracer.record(name, numpy_kernels.keeping_sizes, (function, *args), kwargs)
+        return _scalar_if_0d(tracer, step)
     if function in _HANDLERS:
         try:
             _signature(_HANDLERS[function]).bind(tracer, *args, **kwargs)
@@ -168,12 +176,14 @@ def _known_function(tracer: Tracer, name: str, function: Any, args: Any, kwargs:
 
 def _where(tracer: Tracer, condition: Any, x: Any, y: Any, /) -> Any:
     operands = _operands([condition, x, y])
-    return tracer.record("np.where", kernels.where, operands, {}, True, may_fuse=True)
+    return tracer.record("np.where", numpy_kernels.where, operands, {}, True, may_fuse=True)
 
 
 def _full_like(tracer: Tracer, a: Any, fill_value: Any, dtype: Any = None) -> Any:
     filling = _operands([a, fill_value, np.dtype(a.dtype if dtype is None else dtype)])
-    return tracer.record("np.full_like", kernels.overwritten, filling, {}, True, may_fuse=True)
+    return tracer.record(
+        "np.full_like", numpy_kernels.overwritten, filling, {}, True, may_fuse=True
+    )
 
 
 def _round(tracer: Tracer, a: Any, decimals: int = 0) -> Any:
@@ -188,7 +198,11 @@ def _round(tracer: Tracer, a: Any, decimals: int = 0) -> Any:
 
 def _clip(tracer: Tracer, a: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
     low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)
-    if bounds or not tracer.is_array(a) or not all(kernels.holds(a.dtype, x) for x in (low, high)):
+    if (
+        bounds
+        or not tracer.is_array(a)
+        or not all(numpy_kernels.holds(a.dtype, x) for x in (low, high))
+    ):
         return None
     raised = np.copy(a) if low is None else np.maximum(a, low)
     return raised if high is None else np.minimum(raised, high)
@@ -227,7 +241,7 @@ _HANDLERS: dict[Any, Callable[..., Any]] = {
 
 
 def trace_indexing(tracer: Tracer, array: Any, key: Any) -> Any:
-    needs_data = not kernels.is_basic(key)
+    needs_data = not numpy_kernels.is_basic(key)
     return tracer.record("index", operator.getitem, (array, key), {}, needs_data=needs_data)
 
 
@@ -236,7 +250,8 @@ def trace_assignment(tracer: Tracer, array: Any, key: Any, value: Any) -> None:
     if is_mask and type(value) in (bool, int, float):
         element = np.empty((), array.dtype)
         element[()] = value  # or raise, as for NaN in an integer
-        result = np.where(key, element[()], array)
+        args = key, element[()], array
+        result = tracer.record("assign", numpy_kernels.masked, args, {}, may_fuse=True)
     else:
-        result = tracer.record("assign", kernels.assigned, (array, key, value), {})
+        result = tracer.record("assign", numpy_kernels.assigned, (array, key, value), {})
     tracer.write(array, result)

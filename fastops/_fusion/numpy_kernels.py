@@ -17,14 +17,12 @@ from fastops._dtypes import DType
 from fastops._engine import dims, operands
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.fold.reduction import Dtypes, Reduction
-from fastops._engine.map.pointwise import Pointwise
 from fastops._fusion import trees
-from fastops._interop import ufunc_calls
 from fastops._interop.reductions import Reducer
 from fastops._interop.routes import EXACT_EXPONENTS, Route, route_of
+from fastops._interop.ufunc_calls import dtype_or_weak_type, loop_dtypes, typed_kernel
 from fastops._interop.ufunc_formulas import plain_formula
 from fastops._ops import power
-from fastops._promotion import Typing
 from fastops._registry import OPS
 from fastops._simd.flow import select
 
@@ -37,14 +35,6 @@ def as_plain(name: str, array: Any) -> np.ndarray:
     return operands.as_array(name, array)
 
 
-@functools.cache
-def _kernel(name: str, formula: Callable[..., Any], dtypes: tuple[DType, ...]) -> Pointwise:
-    """`dtypes` are those of the inputs and then of the result."""
-    native = tuple(dt.canonical(name, dtype) for dtype in dtypes)
-    typing = Typing(native[:-1], native[-1], native[-1])
-    return Pointwise(name, formula, lambda *_: typing)
-
-
 def _emptied(values: Sequence[Any]) -> list[Any]:
     return [np.empty(0, x.dtype) if isinstance(x, np.ndarray) else x for x in values]
 
@@ -54,11 +44,10 @@ def _shape(name: str, values: Sequence[Any]) -> tuple[int, ...]:
 
 
 def holds(dtype: DType, value: Any) -> bool:
-    return type(value) is not int or dtype.kind not in "iu" or value in _range(dtype)
-
-
-def _range(dtype: DType) -> range:
-    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+    """False for a Python int that is out of an integer dtype's range."""
+    if type(value) is not int or dtype.kind not in "iu":
+        return True
+    return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
 def elementwise(
@@ -72,12 +61,12 @@ def elementwise(
     shape = _shape(name, inputs)
     if ufunc.nout > 1:
         return tuple(placeholder(shape, result.dtype) for result in results)
-    given = tuple(map(ufunc_calls.dtype_or_weak_type, inputs))
+    given = tuple(map(dtype_or_weak_type, inputs))
     if route and all(x is not None for x in given):  # to NumPy, None equals float64
-        dtypes = ufunc_calls.loop_dtypes(ufunc, given, None, keywords.get("dtype"), "unsafe")
+        dtypes = loop_dtypes(ufunc, given, None, keywords.get("dtype"), "unsafe")
         formula = _formula(ufunc, route, dtypes, inputs, exponent_varies)
         if formula and all(map(holds, dtypes, inputs)):
-            return _kernel(name, formula, dtypes).run(*inputs)
+            return typed_kernel(name, formula, dtypes).run(*inputs)
     return placeholder(shape, results.dtype)
 
 
@@ -103,8 +92,15 @@ def where(condition: Any, x: Any, y: Any) -> Any:
     with np.errstate(all="ignore"):
         dtype = np.where(*_emptied([condition, x, y])).dtype
     if holds(dtype, x) and holds(dtype, y):
-        return _kernel("where", select, (dt.BOOL, dtype, dtype, dtype)).run(condition, x, y)
+        return typed_kernel("where", select, (dt.BOOL, dtype, dtype, dtype)).run(condition, x, y)
     return placeholder(_shape("where", [condition, x, y]), dtype)
+
+
+def masked(mask: np.ndarray, element: np.generic, target: np.ndarray) -> np.ndarray:
+    """A copy of `target` after `target[mask] = element`."""
+    if mask.shape != target.shape:
+        raise IndexError(f"a mask of shape {mask.shape} cannot index an array of {target.shape}")
+    return where(mask, element, target)
 
 
 def _first(x: Any, *_: Any) -> Any:
@@ -120,7 +116,7 @@ def converted(x: np.ndarray, dtype: DType) -> np.ndarray:
         return x.astype(dtype)
     if not dtype.isnative:
         return placeholder(x.shape, dtype)
-    return _kernel("astype", _first, (x.dtype, dtype)).run(x)
+    return typed_kernel("astype", _first, (x.dtype, dtype)).run(x)
 
 
 def overwritten(target: np.ndarray, value: Any, dtype: DType | None = None) -> np.ndarray:
@@ -130,7 +126,7 @@ def overwritten(target: np.ndarray, value: Any, dtype: DType | None = None) -> n
         raise ValueError(f"cannot write shape {np.shape(value)} to an array of {target.shape}")
     if not holds(dtype, value):
         raise OverflowError(f"Python integer {value} out of bounds for {dtype}")
-    return _kernel("copy", _second, (target.dtype, dtype, dtype)).run(target, value)
+    return typed_kernel("copy", _second, (target.dtype, dtype, dtype)).run(target, value)
 
 
 def is_basic(key: Any) -> bool:
@@ -173,9 +169,13 @@ def reduced(function: Any, reducer: Reducer, a: np.ndarray, **keywords: Any) -> 
     )
     element = a.dtype if reducer.gives_index else sample.dtype
     is_ours = a.dtype in reducer.takes and element in reducer.takes and reducer.nan_becomes is None
-    if is_ours and axes and a.size and (keywords.get("dtype") is None or element in dt.FLOATING):
-        settings = (float(keywords.get("ddof", 0)),)
-        return _reduction(reducer, element, sample.dtype).run(a, axes, keeps, settings=settings)
+    is_ours &= keywords.get("dtype") is None or element in dt.FLOATING
+    ddof = keywords.get("ddof", 0)
+    if reducer.if_nan and ddof > 1:  # for too few values, NumPy has NaN where our fold has inf
+        is_ours = False
+    if is_ours and axes and a.size:
+        kernel = _reduction(reducer, element, sample.dtype)
+        return kernel.run(a, axes, keeps, settings=(float(ddof),))
     kept = (1 if k in axes else n for k, n in enumerate(a.shape) if keeps or k not in axes)
     return placeholder(tuple(kept), sample.dtype)
 

@@ -13,6 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fastops._dtypes import DType
 from fastops._fusion import numpy_calls
+from fastops._registry import OPS
 
 if TYPE_CHECKING:
     from fastops._fusion.tracer import Tracer
@@ -102,6 +103,17 @@ class Traced(NDArrayOperatorsMixin):
     def flatten(self, order: Any = "C") -> Any:
         return np.copy(np.reshape(self, -1) if order == "C" else np.ravel(self, order))
 
+    def copy(self, order: Any = "C") -> Any:
+        """A fused copy keeps its source's order, but `x.T.copy()` is there to change it."""
+        if order == "C" and self._tracer.is_view(self):
+            return OPS["clone"].function(self, memory_format="contiguous_format")
+        return self.astype(self.dtype) if order in ("C", "K") else np.copy(self, order)
+
+    def __copy__(self, *memo: Any) -> Any:
+        return self.copy("K")
+
+    __deepcopy__ = __copy__
+
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out=out)
 
@@ -143,7 +155,7 @@ def _in_place(name: str) -> Callable[..., Any]:
 
 
 _METHODS = (
-    "all any argmax argmin argsort copy cumprod cumsum diagonal dot max mean min "
+    "all any argmax argmin argsort cumprod cumsum diagonal dot max mean min "
     "nonzero prod ravel repeat round squeeze std sum swapaxes take trace var"
 )
 for _name in _METHODS.split():

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,15 +11,24 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._engine.describing import DependsOnData, descriptions_only, may_be_view, placeholder
+from fastops._engine.operands import container_library
 from fastops._fusion import errors, numpy_kernels, op_calls, trees
 from fastops._fusion.constants import Constants
-from fastops._fusion.graph import Call, Static
+from fastops._fusion.graph import Call
 from fastops._fusion.traced import Traced, TracedFloat
+from fastops._fusion.trees import Static
 from fastops._ops import fronts
 
 MAX_CALLS = 4096
 _PYTHON_NUMBERS = (bool, int, float, complex)
-_DROPS_ONES = ("np.squeeze", "squeeze", "squeeze_copy")
+# In the names of the calls for which sizes decide how many results or axes there are.
+_COUNTED_BY_SIZES = re.compile(r"split|\b(chunk|squeeze|unbind|unstack)")
+
+
+def _holds_array(leaf: Any) -> bool:
+    """Labelled and lazy arrays are not converted, since ops treat them in ways of their own."""
+    is_other = isinstance(leaf, np.generic | type) or container_library(leaf)
+    return hasattr(leaf, "__array__") and not is_other
 
 
 class Tracer:
@@ -96,6 +106,9 @@ class Tracer:
         self._catch_up([call for call in self.calls if call.results[0] in self._scalars])
         return self._data[number]
 
+    def is_view(self, array: Traced) -> bool:
+        return not array._owns_memory and array._number not in self._arguments
+
     def varies(self, value: Any) -> bool:
         """Whether this is a float that the next call may have another of."""
         return self.is_float(value) or (type(value) is float and self.reads_floats)
@@ -126,7 +139,7 @@ class Tracer:
             return self.number_of(leaf)
         if self.is_float(leaf):
             return Static(float(leaf))
-        if isinstance(leaf, np.ndarray):
+        if _holds_array(leaf):
             return self._constant(leaf)
         if type(leaf) is int and self.reads_shapes:  # a small size is the same object as a literal
             return Static(leaf)
@@ -185,11 +198,12 @@ class Tracer:
         leaves, outline = trees.flatten(result)
         if all(isinstance(leaf, np.dtype) for leaf in leaves) and outline is None:
             return result
-        if (outline and outline[0] in (tuple, list)) or name in _DROPS_ONES:
-            self.reads_shapes = True  # which decide how many results or axes there are
         given = [x for x in trees.flatten((args, kwargs))[0] if self.is_array(x)]
         results = [self._result(call, leaf, given) for leaf in leaves]
         self.calls.append(call._replace(results=tuple(x._number for x in results)))
+        is_counted = bool(_COUNTED_BY_SIZES.search(name))
+        self.reads_shapes |= is_counted or type(result) in (tuple, list)
+        self.is_reusable &= not (is_counted and self._is_shaped_by_data(call))
         return trees.rebuild(outline, results)
 
     def check_with_out(self, name: str, function: Any, args: Any, kwargs: Any, out: Any) -> None:
@@ -233,6 +247,9 @@ class Tracer:
         with fronts.intercepted(None), self._writes_refused(call):
             return call.on(self._data_of)
 
+    def _is_shaped_by_data(self, call: Call) -> bool:
+        return call.needs_data or not self._shaped_by_data.isdisjoint(call.operands)
+
     def _result(self, call: Call, leaf: Any, given: Sequence[Any]) -> Traced:
         if not isinstance(leaf, (np.ndarray, np.generic, *_PYTHON_NUMBERS)):
             raise self.refusal(f"{call.name} gives {type(leaf).__name__}, which cannot be traced")
@@ -242,7 +259,7 @@ class Tracer:
         result = Traced(self, self._add(placeholder(array.shape, array.dtype)), kind)
         if call.needs_data:
             self._data[result._number] = leaf
-        if call.needs_data or not self._shaped_by_data.isdisjoint(call.operands):
+        if self._is_shaped_by_data(call):
             self._shaped_by_data.add(result._number)
         if call.operands and not array.ndim and self._scalars.issuperset(call.operands):
             self._scalars.add(result._number)

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from fastops._fusion import captures, trees
-from fastops._fusion.graph import Graph, Static
+from fastops._fusion.graph import Graph
 from fastops._fusion.programs import Program, program_of
 from fastops._fusion.tracer import Tracer
-from fastops._fusion.trees import Outline
+from fastops._fusion.trees import Outline, Static
 
 _MOST_CONSTANT_BYTES = 2 << 20  # that a stored trace keeps alive
 
 
 def is_traced(leaf: Any) -> bool:
-    return type(leaf) is np.ndarray or type(leaf) is float or isinstance(leaf, np.number | np.bool_)
+    return type(leaf) is np.ndarray or type(leaf) is float or isinstance(leaf, np.number)
 
 
 @dataclasses.dataclass(frozen=True)

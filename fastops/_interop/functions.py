@@ -12,18 +12,15 @@ import numpy as np
 from numpy import ndarray
 
 from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine.map.pointwise import Pointwise
 from fastops._interop import products, reductions, ufunc_calls
 from fastops._interop.reductions import REDUCERS, SCANS, SMALLEST, UFUNC_REDUCERS
-from fastops._promotion import Typing
 from fastops._registry import OPS
 from fastops._simd.flow import select
 
 Handler = Callable[..., Any]
 
 
-def _given(keywords: dict[str, Any]) -> dict[str, Any]:
+def without_defaults(keywords: dict[str, Any]) -> dict[str, Any]:
     """Without the arguments that only spell out a default."""
     unset = np._NoValue
     return {
@@ -35,7 +32,7 @@ def _reducing(function: Callable[..., Any]) -> Handler:
     signature = functools.cache(lambda: inspect.signature(function))
 
     def handler(*arguments: Any, **keywords: Any) -> Any:
-        given = _given(signature().bind(*arguments, **keywords).arguments)
+        given = without_defaults(signature().bind(*arguments, **keywords).arguments)
         return reductions.try_reduce(REDUCERS[function], **given)
 
     return handler
@@ -51,11 +48,6 @@ def _accumulating(ufunc: np.ufunc, nan_becomes: float | None = None) -> Handler:
     return handler
 
 
-@functools.cache
-def _where_kernel(dtype: DType) -> Pointwise:
-    return Pointwise("where", select, lambda *_: Typing((dt.BOOL, dtype, dtype), dtype, dtype))
-
-
 def _where(condition: ndarray, x: Any, y: Any, /) -> Any:
     if any(ufunc_calls.dtype_or_weak_type(each) is None for each in (x, y)):
         return None
@@ -63,7 +55,8 @@ def _where(condition: ndarray, x: Any, y: Any, /) -> Any:
     if dtype != np.result_type(x, y) or dt.is_bfloat16(dtype):
         return None
     operands = [condition, ufunc_calls.as_array(x, dtype), ufunc_calls.as_array(y, dtype)]
-    return _where_kernel(dtype).run(*operands, out=ufunc_calls.numpys_layout(operands, dtype))
+    kernel = ufunc_calls.typed_kernel("where", select, (dt.BOOL, dtype, dtype, dtype))
+    return kernel.run(*operands, out=ufunc_calls.numpys_layout(operands, dtype))
 
 
 FUNCTIONS: dict[Callable[..., Any], Handler] = {
@@ -101,7 +94,7 @@ def try_ufunc(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any
         return ufunc_calls.try_call(ufunc, inputs, keywords)
     if type(inputs[0]) is not ndarray or inputs[0].size < SMALLEST:
         return None
-    given = {"axis": 0, **_given(keywords), "out": keywords.get("out", (None,))[0]}
+    given = {"axis": 0, **without_defaults(keywords), "out": keywords.get("out", (None,))[0]}
     if method == "reduce" and ufunc in UFUNC_REDUCERS:
         return _attempt(reductions.try_reduce, UFUNC_REDUCERS[ufunc], inputs[0], **given)
     if method == "accumulate" and ufunc in SCANS:

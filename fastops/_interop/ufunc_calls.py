@@ -7,7 +7,7 @@ import ctypes
 import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,13 @@ class _Loop(Pointwise):
 
 
 _loop = functools.cache(_Loop)
+
+
+@functools.cache
+def typed_kernel(name: str, formula: Callable[..., Any], dtypes: tuple[DType, ...]) -> Pointwise:
+    """A kernel that promotes nothing. `dtypes` are those of the inputs and then of the result."""
+    *inputs, result = (dt.canonical(name, dtype) for dtype in dtypes)
+    return Pointwise(name, formula, lambda *_: Typing(tuple(inputs), result, result))
 
 
 def loop_dtypes(ufunc: np.ufunc, given: Any, out: Any, dtype: Any, casting: Any) -> Any:

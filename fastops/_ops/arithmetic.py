@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind, Tier
 from fastops._engine.map.pointwise import Pointwise
@@ -214,6 +216,8 @@ _running_total, _total = _sum_kernel(dt.compute_dtype), _sum_kernel(lambda dtype
 @operator()
 def add_n(xs: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
     """xs[0] + xs[1] + ..., for arrays of one shape and dtype."""
+    if not np.iterable(xs):
+        raise TypeError(f"add_n: expected a sequence of arrays, got {xs!r}")
     terms = list(xs)
     arrays = [as_array("add_n", term) for term in terms]
     if not arrays:

@@ -10,6 +10,7 @@ from fastops._dtypes import DType, Kind
 from fastops._engine.map.pointwise import Pointwise, Search
 from fastops._engine.operands import as_array
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, operator, pointwise
+from fastops._ops.settings import real_number
 from fastops._promotion import Misfit, Promote, Rule, Typing, to_bool
 from fastops._simd import bits, hypot, lanes
 from fastops._simd.complex import Complex, Number
@@ -204,9 +205,7 @@ _isclose, _any_far = Pointwise("isclose", _close, _closeness), Search("allclose"
 
 def _check_tolerances(name: str, rtol: float, atol: float) -> None:
     for argument, tolerance in (("rtol", rtol), ("atol", atol)):
-        if not isinstance(tolerance, int | float | np.integer | np.floating):
-            raise TypeError(f"{name}: {argument} must be a real number, got {tolerance!r}")
-        if not tolerance >= 0:
+        if not real_number(name, argument, tolerance) >= 0:
             raise ValueError(f"{name}: {argument} must not be negative, got {tolerance}")
 
 
