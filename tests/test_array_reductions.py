@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 from numpy_door import NUMPY_DTYPES, compare
-from support import random, special_values
+from support import assert_same_bits, random, special_values
 
 import fastops as fo
 from fastops._engine.fold.reduction import Reduction
@@ -98,6 +98,15 @@ def test_reduce_and_accumulate(ufunc, kernel_runs):
             compare(method, x)
             compare(method, x, axis=2)
             compare(method, x, axis=None)
+    assert kernel_runs
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_cumulative_sums_keep_leading_negative_zeros(dtype, kernel_runs):
+    x = np.full(SHAPE, -0.0, dtype)
+    x[30, 5, 100], x[20, 7, 50] = 0.0, 1.0
+    for axis in (0, 1, 2, None):
+        assert_same_bits(np.asarray(fo.asarray(x).cumsum(axis)), x.cumsum(axis))
     assert kernel_runs
 
 

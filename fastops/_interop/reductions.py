@@ -233,6 +233,17 @@ def _copied(result: ndarray, out: ndarray | None) -> ndarray:
     return out
 
 
+class _SumFromFirstElement(scans.Sum):
+    """NumPy has no 0.0 to start from, so leading negative zeros stay negative."""
+
+    def start(self, x: Lanes) -> State:
+        return tuple(zero.like(-0.0) if zero.is_float else zero for zero in super().start(x))
+
+    def finish(self, state: State, count: Lanes) -> Lanes:
+        total = super().finish(state, count)
+        return where(state[1] == 0, state[0], total) if len(state) > 1 else total
+
+
 def _scanning(scan: type[scans.Scan]) -> Scanning:
     return Scanning(
         "accumulate", lambda name, given, dtype: Recurrence(scan, dtype or given, (dtype or given,))
@@ -240,7 +251,7 @@ def _scanning(scan: type[scans.Scan]) -> Scanning:
 
 
 SCANS: dict[np.ufunc, Scanning] = {
-    np.add: _scanning(scans.Sum),
+    np.add: _scanning(_SumFromFirstElement),
     np.multiply: _scanning(scans.IntegerProduct),
     np.maximum: _scanning(scans.Max),
     np.minimum: _scanning(scans.Min),
