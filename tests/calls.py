@@ -1,54 +1,51 @@
 """Sample calls of every op, for the tests that run over the whole catalogue."""
 
 import functools
+import itertools
 
 import numpy as np
-import test_copies
-import test_creation
-import test_indexing
-import test_pooling
-import test_resampling
-import test_searching
-import test_views
 import torch
 from catalogue import ROWS
 from opinfo import OPINFOS
 from support import random, to_numpy, torch_dtype
 
 from fastops._registry import OPS
-from fastops._samples import pointwise_names, sample_arguments
+from fastops._samples import calls, pointwise_names, sample_arguments
+from fastops._samples.data import call
 
 X, M, IMAGE = random("f4", 3, 4), random("f4", 4, 4), random("f4", 2, 4, 6, 5)
-PER_CHANNEL = abs(random("f4", 4))
+ROW_NUMBERS = np.array([[1, 0, 1]])
 
-# For the ops that op_db has no fitting samples of.
-OWN = {
-    "add_n": [(([X, X, X],), {}), (([X] * 11,), {})],
-    "addmm_activation": [((X[0], X, M), {}), ((X, X, M), {"use_gelu": True, "beta": 0.5})],
-    "autocast_to_full_precision": [((X.astype("f2"), False, True), {}), ((X, True, True), {})],
-    "autocast_to_reduced_precision": [((X, False, True, np.float16, np.float16), {})],
-    "can_cast": [((np.float32, np.int8), {})],
+# Kinds of call that neither op_db nor the package's samples have.
+UNUSUAL = {
+    "add_n": [call([X] * 11)],
+    "addmm_activation": [call(X, X, M, use_gelu=True, beta=0.5)],
+    "autocast_to_full_precision": [call(X.astype("f2"), False, True)],
     "convolution": [
-        ((IMAGE, random("f4", 4, 2, 3, 3), None, [1, 2], [1, 1], [1, 1], flip, [0, 0], 2), {})
-        for flip in (False, True)
+        call(IMAGE, random("f4", 4, 2, 3, 3), None, [1, 2], [1, 1], [1, 1], True, [0, 0], 2)
     ],
-    "einsum": [(("ij,jk->ki", X, M), {}), (("ii", M), {}), (("ij,jk,kl", [X, M, M]), {})],
-    "fft_c2r": [((X.astype("c8"), [0, 1], 2, 6), {})],
-    "fft_r2c": [((X, [0, 1], 0, onesided), {}) for onesided in (False, True)],
-    "log_softmax_backward_data": [((X, -abs(X), 1, np.float32), {})],
-    "native_batch_norm_legit_no_training": [((IMAGE, *[PER_CHANNEL] * 4, 0.1, 1e-5), {})],
-    "nuclear_norm": [((X,), {}), ((IMAGE, (1, 3), True), {})],
-    "promote_types": [((np.int64, np.float16), {})],
-    "result_type": [((X, 1j), {})],
+    "copy": [call(X, random("i8", 4))],
+    "einsum": [call("ii", M), call("ij,jk,kl", [X, M, M])],
+    "embedding": [call(np.array(2), X), call(ROW_NUMBERS[:0], X)],
+    "expand_dims": [call(X, (0, -1, 3))],
+    "fft_r2c": [call(X, [0, 1], 0, False)],
+    "fold": [call(random("f4", 18, 12), (7, 6), 3, padding=1, stride=2)],
+    "index": [
+        call(IMAGE, [None, ROW_NUMBERS.T, ROW_NUMBERS]),
+        call(IMAGE, [ROW_NUMBERS, None, np.array(-1)]),
+        call(IMAGE, [None, IMAGE[0] > 0]),
+    ],
+    "nuclear_norm": [call(IMAGE, (1, 3), True)],
+    "result_type": [call(X, 1j)],
 }
-for _tests in (
-    *(test_copies, test_creation, test_indexing, test_pooling),
-    *(test_resampling, test_searching, test_views),
-):
-    OWN |= _tests.SAMPLES
 
 NAMES = [name for name in ROWS if OPS[name].alias_of is None]
 _POINTWISE = set(pointwise_names())
+_DTYPES = {
+    "convert_indices_from_coo_to_csr": "i8",
+    "convert_indices_from_csr_to_coo": "i8",
+    "fft_c2r": "c8",
+}
 _SECOND_COMES_FIRST = {"where", "embedding_bag", "polygamma"}  # of op_db's arguments
 
 
@@ -66,10 +63,13 @@ def _from_op_db(name, entry):
 @functools.cache
 def calls_of(name):
     """(arguments, keywords) pairs. A few of op_db's are calls that the op refuses."""
-    calls = list(OWN.get(name, ()))
-    for entry in ROWS[name].opinfo.strip("-").replace(",", " ").split():
-        calls += _from_op_db(name, entry)
+    found = list(UNUSUAL.get(name, ()))
+    entries = ROWS[name].opinfo.strip("-").replace(",", " ").split()
+    for entry in entries:
+        found += _from_op_db(name, entry)
     if name in _POINTWISE:
         for dtype in ("f4", "i8"):
-            calls += [(sample_arguments(name, lambda k, x=dtype: random(x, 3, 4, seed=k)), {})]
-    return calls
+            found += [(sample_arguments(name, lambda k, x=dtype: random(x, 3, 4, seed=k)), {})]
+    elif not entries:
+        found += itertools.islice(calls(name, _DTYPES.get(name, "f4"), 64), 2)
+    return found
