@@ -3,7 +3,7 @@
 from fastops._ops.define import pointwise
 from fastops._promotion import REAL_TO_FLOAT, TO_FLOAT
 from fastops._simd import bessel
-from fastops._simd import sinc as cardinal
+from fastops._simd import sinc as simd
 from fastops._simd.complex import Complex, Number
 from fastops._simd.lanes import Lanes
 
@@ -46,4 +46,4 @@ def sinc(input: Number) -> Number:
     accuracy near the integers and for huge input. For complex input the error is relative to the
     result's modulus, and under 8 ULP.
     """
-    return cardinal.complex_sinc(input) if isinstance(input, Complex) else cardinal.sinc(input)
+    return simd.complex_sinc(input) if isinstance(input, Complex) else simd.sinc(input)

@@ -5,19 +5,19 @@ import math
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
 from fastops._ops.settings import real_number
 from fastops._promotion import REAL_TO_FLOAT
-from fastops._simd import logit as log_odds
+from fastops._simd import logit as simd
 from fastops._simd.lanes import Lanes, at_most, isnan, where
 from fastops._simd.logarithm import log, log1p
 
 
 @kernel("logit", REAL_TO_FLOAT)
 def _logit(input: Lanes) -> Lanes:
-    return log_odds.logit(input)
+    return simd.logit(input)
 
 
 @kernel("logit", REAL_TO_FLOAT)
 def _clamped_logit(input: Lanes, eps: Parameter) -> Lanes:
-    return log_odds.logit(where(input < eps, eps, at_most(input, 1 - eps)))
+    return simd.logit(where(input < eps, eps, at_most(input, 1 - eps)))
 
 
 @operator(_logit, aliases=["special.logit"], twin=True, max_ulp=3.5)

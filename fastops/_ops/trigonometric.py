@@ -3,8 +3,8 @@
 from fastops._ops.define import pointwise
 from fastops._promotion import FLOATS, REAL_TO_FLOAT, TO_FLOAT
 from fastops._simd import cmath, inverse_trigonometric, trigonometric
+from fastops._simd import hypot as simd
 from fastops._simd.complex import Complex, Number
-from fastops._simd.hypot import hypot as length
 from fastops._simd.lanes import Lanes
 
 
@@ -53,4 +53,4 @@ def atan2(input: Lanes, other: Lanes) -> Lanes:
 @pointwise(FLOATS, twin=True, max_ulp=3.5)
 def hypot(input: Lanes, other: Lanes) -> Lanes:
     """sqrt(input**2 + other**2), without overflow or underflow on the way."""
-    return length(input, other)
+    return simd.hypot(input, other)

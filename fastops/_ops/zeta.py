@@ -22,10 +22,7 @@ def zeta(input: Lanes, other: Lanes) -> Lanes:
     """The Hurwitz zeta function: the sum of (other + k)**-input over k = 0, 1, 2, ...
 
     It is NaN for `input` < 1, and inf for `input` = 1 and where `other` is 0 or a negative integer.
-    Any other negative `other` needs a whole `input`. If that is odd, the terms cancel near the
-    half-integers, and the error is relative to the largest of them. Where torch gives NaN for
-    an infinite argument, this gives the limit. The relative error in float64 is under 1e-12, and
-    float32 is within 1 ULP.
+    Any other negative `other` needs a whole `input`.
     """
     return simd.zeta(input, other)
 
@@ -56,10 +53,7 @@ def _any_order(n: Lanes, input: Lanes) -> Lanes:
 def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
     """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
 
-    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers. Orders 0 and 1 are within
-    8 ULP, and the others as accurate as `special.zeta`. Even orders have a root near each negative
-    half-integer, where the error is relative to n! 2**(n + 1). Unlike in torch, orders above 170
-    do not overflow unless the result does.
+    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers.
     """
     n = as_int("polygamma", "n", n)
     if not 0 <= n <= _HIGHEST_ORDER:

@@ -3,7 +3,7 @@
 import math
 
 from fastops._dtypes import FLOAT32
-from fastops._simd.coefficients import erf as fit
+from fastops._simd.coefficients import erf as fits
 from fastops._simd.floats import exponent_field, shifter_for
 from fastops._simd.gaussian import Tail
 from fastops._simd.lanes import Lanes, at_least, at_most, by_precision, copysign, fma, where
@@ -11,8 +11,8 @@ from fastops._simd.logistic import HEADROOM
 from fastops._simd.polynomial import horner
 
 # Phi(-a)
-NORMAL_F32 = Tail(15.5, fit.BELL_STEP_F32, fit.BELL_DRIFT_F32, fit.BELL_F32, fit.TAIL_RATIO_F32)
-NORMAL_F64 = Tail(39, fit.BELL_STEP_F64, fit.BELL_DRIFT_F64, fit.BELL_F64, fit.TAIL_RATIO_F64)
+NORMAL_F32 = Tail(15.5, fits.BELL_STEP_F32, fits.BELL_DRIFT_F32, fits.BELL_F32, fits.TAIL_RATIO_F32)
+NORMAL_F64 = Tail(39, fits.BELL_STEP_F64, fits.BELL_DRIFT_F64, fits.BELL_F64, fits.TAIL_RATIO_F64)
 
 
 def erf(x: Lanes) -> Lanes:
@@ -21,22 +21,22 @@ def erf(x: Lanes) -> Lanes:
     With a P(a) = n + r and |r| <= 1/2, this is (1 - 2**n) - 2**n r Q(r), where Q is EXP2M1. Near
     zero n is 0, so nothing cancels and one formula serves every input.
     """
-    a = at_most(abs(x), by_precision(x, fit.ERF_END_F32, fit.ERF_END_F64))
+    a = at_most(abs(x), by_precision(x, fits.ERF_END_F32, fits.ERF_END_F64))
     slope = _slope(a)
     shift = shifter_for(x.dtype, biased_by=0)
     shifted = fma(a, slope, shift)
     r = fma(a, slope, shift - shifted)
     power = exponent_field(shifted).view(x.dtype)
-    quotient = horner(r, by_precision(x, fit.EXP2M1_F32, fit.EXP2M1_F64))
+    quotient = horner(r, by_precision(x, fits.EXP2M1_F32, fits.EXP2M1_F64))
     return copysign(fma(-(power * r), quotient, 1 - power), x)
 
 
 def _slope(a: Lanes) -> Lanes:
     """log2(erfc(a)) / a. In float64 a polynomial would need degree 23, so a division pays."""
     if a.dtype == FLOAT32:
-        return horner(a, fit.SLOPE_F32)
-    above, below = fit.SLOPE_REST_F64
-    return fma(a, horner(a, above) / horner(a, below), fit.SLOPE_START_F64)
+        return horner(a, fits.SLOPE_F32)
+    above, below = fits.SLOPE_REST_F64
+    return fma(a, horner(a, above) / horner(a, below), fits.SLOPE_START_F64)
 
 
 def gelu(x: Lanes) -> Lanes:

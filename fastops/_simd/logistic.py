@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 from fastops._simd import exponential
-from fastops._simd.coefficients import activation as fit
-from fastops._simd.coefficients import exponential as exp_fit
+from fastops._simd.coefficients import activation as fits
+from fastops._simd.coefficients import exponential as exp_fits
 from fastops._simd.floats import exponent_field, shifter_for, two_product
 from fastops._simd.flow import patch
 from fastops._simd.lanes import Lanes, at_least, by_precision, clamp, fma, fma_if_cheap, where
@@ -40,12 +40,12 @@ def _limits(x: Lanes) -> tuple[float, float]:
 def _exp(x: Lanes, low: Lanes | None = None) -> _Exp:
     """exp(x + low) = 2**n EXP(r), where r = x + low - n log(2), for x within `_limits`."""
     shift = shifter_for(x.dtype, biased_by=HEADROOM)
-    shifted = fma_if_cheap(x, exp_fit.LOG2_E, shift)
+    shifted = fma_if_cheap(x, exp_fits.LOG2_E, shift)
     n = shifted - shift
-    ln2, ln2_low = by_precision(x, exp_fit.LN2_F32, exp_fit.LN2_F64)
+    ln2, ln2_low = by_precision(x, exp_fits.LN2_F32, exp_fits.LN2_F64)
     r = fma(n, -ln2, x)
     r = fma_if_cheap(n, -ln2_low, r) if low is None else r + fma_if_cheap(n, -ln2_low, low)
-    lowered = [c * 2.0**-HEADROOM for c in by_precision(x, exp_fit.EXP_F32, exp_fit.EXP_F64)]
+    lowered = [c * 2.0**-HEADROOM for c in by_precision(x, exp_fits.EXP_F32, exp_fits.EXP_F64)]
     return _Exp(horner(r, lowered), exponent_field(shifted).view(x.dtype))
 
 
@@ -110,7 +110,7 @@ def _log1p_quotient(e: Lanes) -> Lanes:
     """
     inverse = 1 / (2 + e)
     s = e * inverse
-    return inverse * horner(s * s, by_precision(e, fit.TWICE_ATANH_F32, fit.TWICE_ATANH_F64))
+    return inverse * horner(s * s, by_precision(e, fits.TWICE_ATANH_F32, fits.TWICE_ATANH_F64))
 
 
 def softplus(x: Lanes) -> Lanes:
@@ -135,8 +135,8 @@ def _gelu_tanh_exp(x: Lanes) -> tuple[Lanes, _Exp]:
     exp magnifies the error of its argument up to 750 times, so that is formed in two parts.
     """
     t = clamp(x, *_gelu_tanh_limits(x))
-    linear, linear_low = by_precision(x, fit.GELU_LINEAR_F32, fit.GELU_LINEAR_F64)
-    cubic, cubic_low = by_precision(x, fit.GELU_CUBIC_F32, fit.GELU_CUBIC_F64)
+    linear, linear_low = by_precision(x, fits.GELU_LINEAR_F32, fits.GELU_LINEAR_F64)
+    cubic, cubic_low = by_precision(x, fits.GELU_CUBIC_F32, fits.GELU_CUBIC_F64)
     square = t * t
     gain = fma(square, cubic, linear)
     gain_low = fma(square, cubic, linear - gain)  # the difference is exact, as `linear` is short
@@ -159,7 +159,7 @@ def gelu_tanh(x: Lanes) -> Lanes:
 def gelu_tanh_slope(x: Lanes) -> Lanes:
     """e (1 + 2 x u' + e) / (1 + e)**2, where e = exp(2 u)."""
     t, e = _gelu_tanh_exp(x)
-    gain = fma(t * t, 3 * sum(fit.GELU_CUBIC_F64), sum(fit.GELU_LINEAR_F64))
+    gain = fma(t * t, 3 * sum(fits.GELU_CUBIC_F64), sum(fits.GELU_LINEAR_F64))
     total = 1 + e.value
     slope = e.times((fma(t, gain, 1) + e.value) / total) / total
     return where(x > _gelu_tanh_limits(x)[1], 1, slope)

@@ -2,7 +2,7 @@
 
 import math
 
-from fastops._simd.coefficients import normal as fit
+from fastops._simd.coefficients import normal as fits
 from fastops._simd.erf import NORMAL_F64
 from fastops._simd.exponential import exp_parts
 from fastops._simd.floats import scale2, two_product
@@ -14,12 +14,16 @@ from fastops._simd.logistic import HEADROOM
 from fastops._simd.polynomial import horner
 
 _ERFC = (
-    Tail(11, fit.ERFC_STEP_F32, fit.ERFC_DRIFT_F32, fit.ERFC_BELL_F32, fit.ERFC_RATIO_F32),
-    Tail(27.625, fit.ERFC_STEP_F64, fit.ERFC_DRIFT_F64, fit.ERFC_BELL_F64, fit.ERFC_RATIO_F64),
+    Tail(11, fits.ERFC_STEP_F32, fits.ERFC_DRIFT_F32, fits.ERFC_BELL_F32, fits.ERFC_RATIO_F32),
+    Tail(27.625, fits.ERFC_STEP_F64, fits.ERFC_DRIFT_F64, fits.ERFC_BELL_F64, fits.ERFC_RATIO_F64),
 )
 _NORMAL = (  # Phi(-a). In float32 the fits are two terms longer than gelu's
     Tail(
-        15.5, fit.NORMAL_STEP_F32, fit.NORMAL_DRIFT_F32, fit.NORMAL_BELL_F32, fit.NORMAL_RATIO_F32
+        15.5,
+        fits.NORMAL_STEP_F32,
+        fits.NORMAL_DRIFT_F32,
+        fits.NORMAL_BELL_F32,
+        fits.NORMAL_RATIO_F32,
     ),
     NORMAL_F64,
 )
@@ -49,7 +53,7 @@ def erfcx(x: Lanes) -> Lanes:
         m, n = exp_parts(square)
         return scale2(fma(m, lost, m), n + 1, below_two=True) - right
 
-    end = by_precision(x, fit.ERFC_END_F32, fit.ERFC_END_F64)
+    end = by_precision(x, fits.ERFC_END_F32, fits.ERFC_END_F64)
     return patch(patch(right, x < 0, left), x > end, lambda: _far_erfcx(x))
 
 
@@ -73,7 +77,7 @@ def log_ndtr(x: Lanes) -> Lanes:
     def far_left() -> Lanes:
         return fma(-0.5 * x, x, log(0.5 * _far_erfcx(abs(x) * math.sqrt(0.5))))
 
-    end = by_precision(x, fit.ERFC_END_F32, fit.ERFC_END_F64) * math.sqrt(2)
+    end = by_precision(x, fits.ERFC_END_F32, fits.ERFC_END_F64) * math.sqrt(2)
     return patch(near, x < -end, far_left)
 
 
@@ -81,5 +85,5 @@ def _far_erfcx(a: Lanes) -> Lanes:
     """P(1 / a**2) / a, from ERFC_END on."""
     inverse = 1 / a
     return inverse * horner(
-        inverse * inverse, by_precision(a, fit.FAR_ERFCX_F32, fit.FAR_ERFCX_F64)
+        inverse * inverse, by_precision(a, fits.FAR_ERFCX_F32, fits.FAR_ERFCX_F64)
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from fastops._simd.coefficients import quantile as fit
+from fastops._simd.coefficients import quantile as fits
 from fastops._simd.flow import patch
 from fastops._simd.lanes import Lanes, at_most, by_precision, copysign, fma, sqrt
 from fastops._simd.logarithm import log
@@ -29,14 +29,14 @@ def _scaled_erfinv(gain: float, scaled: Lanes, gap: Lanes, beyond: Callable[[], 
     logarithm and the division.
     """
     w = -log(gap)
-    above, below = by_precision(w, fit.CENTRE_F32, fit.CENTRE_F64)
-    centre = scaled, w.like(fit.CENTRE_START), w * horner(w, above), horner(w, below)
+    above, below = by_precision(w, fits.CENTRE_F32, fits.CENTRE_F64)
+    centre = scaled, w.like(fits.CENTRE_START), w * horner(w, above), horner(w, below)
 
     def tail() -> tuple[Lanes, Lanes, Lanes, Lanes]:
         s = sqrt(w + horner(beyond(), [math.log(2), -1, -1 / 2, -1 / 3]))
-        offset = at_most(s - fit.TAIL_START, 25)  # binds only at the pole, where R would be NaN
-        above, below = by_precision(w, fit.TAIL_F32, fit.TAIL_F64)
+        offset = at_most(s - fits.TAIL_START, 25)  # binds only at the pole, where R would be NaN
+        above, below = by_precision(w, fits.TAIL_F32, fits.TAIL_F64)
         return copysign(gain, scaled), s, horner(offset, above), horner(offset, below)
 
-    factor, start, numerator, denominator = patch(centre, w > fit.CENTRE_END, tail)
+    factor, start, numerator, denominator = patch(centre, w > fits.CENTRE_END, tail)
     return factor * (start + numerator / denominator)
