@@ -258,6 +258,21 @@ _GROUPS = {
     "| atan2 erf erfc erfinv lgamma hypot logaddexp pow remainder fmod xlogy softplus elu asin "
     "acosh leaky_relu logit": Recipe(pointwise, FLOATS, NON_FINITE, **_ROUNDED),
     "gelu | silu mish hardswish lerp": Recipe(pointwise, FLOATS, (np.nan, -0.0), **_ROUNDED),
+    "| gt le clamp_min clamp_max logical_or logical_not isfinite isposinf isneginf heaviside sgn "
+    "round nan_to_num positive conj neg_view to_copy relu6 threshold":
+        Recipe(pointwise, REAL_NUMBERS, EXTREMES),
+    "| gcd lcm floor_divide rsub": Recipe(pointwise, [x for x in NUMBERS if x in dt.INTEGER]),
+    "| nextafter frac hardtanh hardshrink softshrink complex hardshrink_backward "
+    "softshrink_backward threshold_backward add_relu": Recipe(pointwise, FLOATS, (np.inf, -0.0)),
+    "| acos asinh atanh cosh tan exp2 log2 log10 angle true_divide addcdiv sinc isclose "
+    "sigmoid_backward tanh_backward": Recipe(pointwise, INEXACT, (np.nan,), **_ROUNDED),
+    "| deg2rad rad2deg ldexp logaddexp2 polar selu prelu logsigmoid hardsigmoid digamma mvlgamma "
+    "i0 special.i0e special.i1 special.i1e special.entr special.erfcx special.ndtr special.ndtri "
+    "special.log_ndtr special.xlog1py special.zeta igamma igammac polygamma gelu_backward "
+    "silu_backward softplus_backward logit_backward":
+        Recipe(pointwise, FLOATS, (np.nan,), **_ROUNDED),
+    "| elu_backward leaky_relu_backward": Recipe(pointwise, FLOATS, **_ROUNDED),
+    "| hardsigmoid_backward": Recipe(pointwise, [dt.FLOAT32], **_ROUNDED),
     # Reductions and scans.
     "sum | any all": Recipe(reductions.over_dims, ANY, NON_FINITE),
     "| mean": Recipe(reductions.over_dims, INEXACT, NON_FINITE, ulp=4),
