@@ -61,21 +61,30 @@ NUMERIC = REAL | COMPLEX
 ORDERED = REAL | BOOLEAN
 ALL = NUMERIC | BOOLEAN
 
-_CANONICAL = {
-    either: dtype for dtype in ALL - {bfloat16} for either in (dtype.newbyteorder(), dtype)
+# The usual spellings of our dtypes, for calls that do little else than check them. bfloat16 joins
+# when it is first met.
+CANONICAL: dict[Any, DType] = {
+    spelling: dtype
+    for dtype in ALL - {bfloat16}
+    for spelling in (dtype, dtype.newbyteorder(), dtype.type)
 }
 
 
 def canonical(name: str, dtype: Any) -> DType:
     """`dtype` in native byte order, or a TypeError from op `name` if we have no such dtype."""
     try:
+        return CANONICAL[dtype]
+    except (KeyError, TypeError):
+        pass
+    try:
         dtype = bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
     except (TypeError, ValueError):
         raise TypeError(f"{name}: {dtype!r} is not a dtype") from None
-    if (known := _CANONICAL.get(dtype)) is not None:
+    if (known := CANONICAL.get(dtype)) is not None:
         return known
     if dtype.type.__name__ == "bfloat16":
-        return bfloat16()
+        CANONICAL[dtype] = CANONICAL[dtype.type] = bfloat16()
+        return CANONICAL[dtype]
     cause = {"f": "long double", "c": "long double", "U": "string", "S": "string"}
     kind = f" ({cause[dtype.kind]} data)" if dtype.kind in cause and dtype.isbuiltin < 2 else ""
     raise TypeError(f"{name}: unsupported dtype {dtype}{kind}")
@@ -126,6 +135,7 @@ def set_default_dtype(d: Any, /) -> None:
         forget()
 
 
+@functools.cache
 def promote(name: str, a: DType, b: DType) -> DType:
     """The smallest dtype of the higher category that holds both."""
     low, high = sorted((a, b), key=_category)
@@ -138,6 +148,7 @@ def promote(name: str, a: DType, b: DType) -> DType:
     return np.promote_types(compute_dtype(a), compute_dtype(b))
 
 
+@functools.cache
 def castable(source: DType, target: DType) -> bool:
     return _category(source) <= _category(target)
 

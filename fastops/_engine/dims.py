@@ -7,6 +7,8 @@ from fastops._engine.operands import as_int
 
 def one_dim(name: str, dim: Any, ndim: int) -> int:
     """`dim` counted from the front."""
+    if type(dim) is int and -ndim <= dim < ndim:
+        return dim % ndim
     dim, rank = as_int(name, "dim", dim), max(ndim, 1)
     if not -rank <= dim < rank:
         raise IndexError(f"{name}: dim {dim} is out of range for a {ndim}-d array")

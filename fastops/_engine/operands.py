@@ -51,7 +51,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
             value = np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
-    if value.dtype not in dt.ALL:
+    if value.dtype not in dt.CANONICAL:
         dt.canonical(name, value.dtype)
     return value
 
@@ -77,6 +77,8 @@ def as_operand(name: str, value: Any) -> Any:
 
 def as_tensor(name: str, value: Any) -> np.ndarray:
     """`as_array`, but a Python number takes the dtype that `torch.tensor` gives it."""
+    if type(value) is np.ndarray and value.dtype in dt.CANONICAL:
+        return value
     operand = as_operand(name, value)
     if type(operand) is np.ndarray:
         return operand
@@ -102,6 +104,8 @@ def as_int(name: str, argument: str, value: Any) -> int:
 
 def hand_back(name: str, value: Any) -> np.ndarray:
     """The result of an op that has nothing to do: the array itself."""
+    if type(value) is np.ndarray and value.dtype in dt.CANONICAL:
+        return value
     array = as_array(name, value)
     return value if isinstance(value, Sticky) else array
 

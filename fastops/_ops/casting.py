@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastops import _dtypes as dt
-from fastops._dtypes import DType
+from fastops._dtypes import DType, Kind, Tier
 from fastops._engine import grid
 from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.operands import as_array, as_operand, hand_back, kind_of
@@ -25,6 +25,10 @@ def converter(name: str, dtype: DType | None) -> Pointwise:
 
 
 def _dtype(name: str, dtype: DTypeLike) -> DType:
+    try:
+        return dt.CANONICAL[dtype]
+    except (KeyError, TypeError):
+        pass
     if dtype is None:  # NumPy would take it for float64
         raise TypeError(f"{name}: expected a dtype, got None")
     return dt.canonical(name, dtype)
@@ -98,17 +102,32 @@ def autocast_to_reduced_precision(
     return _autocast("autocast_to_reduced_precision", self, sources, cpu_dtype, out)
 
 
+def _kind(value: Any) -> DType | Kind:
+    """A dtype stands for an array with dims, whose `Kind` takes longer to make than the call."""
+    if type(value) is np.ndarray and value.ndim:
+        return value.dtype
+    return kind_of("result_type", as_operand("result_type", value))
+
+
+@functools.cache
+def _result_type(a: DType | Kind, b: DType | Kind, default: DType) -> DType:
+    """`default` only keys the cache."""
+    name = "result_type"
+    kinds = (x if isinstance(x, Kind) else Kind(dt.canonical(name, x), Tier.ARRAY) for x in (a, b))
+    return dt.common_dtype(name, kinds)
+
+
 @operator()
 def result_type(tensor: ArrayLike, other: ArrayLike) -> DType:
     """The dtype that arithmetic on two arrays or numbers gives."""
-    kinds = (kind_of("result_type", as_operand("result_type", x)) for x in (tensor, other))
-    return dt.common_dtype("result_type", kinds)
+    return _result_type(_kind(tensor), _kind(other), dt.get_default_dtype())
 
 
 @operator()
 def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
     """The smallest dtype of the higher category that holds both: int64 and float16 give float16."""
-    return dt.promote("promote_types", *(_dtype("promote_types", x) for x in (type1, type2)))
+    name = "promote_types"
+    return dt.promote(name, _dtype(name, type1), _dtype(name, type2))
 
 
 @operator()

@@ -7,9 +7,9 @@ import numpy as np
 from fastops._engine import operands
 from fastops._engine.copy.destination import destination, handed_over, is_in_place, order_of
 from fastops._engine.copy.strided import copied, copy_into, native
+from fastops._engine.operands import as_tensor
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.factories import chosen_order
-from fastops._ops.sizes import tensor
 from fastops._ops.splitting import selected, sliced
 
 
@@ -19,7 +19,7 @@ def clone(input: ArrayLike, *, memory_format: str | None = None, out: Out = None
 
     `memory_format` may ask for "contiguous_format", "channels_last" or "channels_last_3d".
     """
-    array = tensor("clone", input)
+    array = as_tensor("clone", input)
     order = chosen_order("clone", memory_format, array.ndim, array)
     target = destination("clone", array.shape, native(array.dtype), out, [array], order)
     copy_into(target, array)
@@ -29,7 +29,7 @@ def clone(input: ArrayLike, *, memory_format: str | None = None, out: Out = None
 @operator(twin=True)
 def copy(self: ArrayLike, src: ArrayLike, non_blocking: bool = False, *, out: Out = None) -> Tensor:
     """`src`, broadcast to the shape of `self` and cast to its dtype. `np.copy` is `clone`."""
-    model, source = tensor("copy", self), operands.as_operand("copy", src)
+    model, source = as_tensor("copy", self), operands.as_operand("copy", src)
     source = np.asarray(operands.storable("copy", source, native(model.dtype)))
     if source.shape != model.shape != operands.broadcast("copy", [model.shape, source.shape]):
         raise ValueError(f"copy: shape {source.shape} does not broadcast to {model.shape}")
@@ -42,7 +42,7 @@ def _with_part(
     name: str, input: ArrayLike, src: ArrayLike, out: Out, make_view: Any, *arguments: Any
 ) -> Tensor:
     """`input` with `src` in the place of `make_view(name, array, *arguments)`."""
-    array, source = tensor(name, input), tensor(name, src)
+    array, source = as_tensor(name, input), as_tensor(name, src)
     place = make_view(name, array, *arguments)
     if place.shape != source.shape:
         raise ValueError(f"{name}: src has shape {source.shape}, but its place has {place.shape}")

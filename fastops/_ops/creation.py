@@ -14,13 +14,14 @@ from fastops._dtypes import DType
 from fastops._engine.copy.destination import allocate, checked_out
 from fastops._engine.copy.strided import copy_into
 from fastops._engine.describing import describing
-from fastops._engine.operands import as_int, as_operand, like_inputs
+from fastops._engine.operands import as_int, as_operand, as_tensor, like_inputs
 from fastops._engine.storage import restrided
+from fastops._engine.strides import Shape
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.elements import as_element, number
 from fastops._ops.factories import check_options, chosen_dtype, chosen_order
-from fastops._ops.sizes import Shape, integers, like, tensor, unpacked
+from fastops._ops.sizes import integers, like, unpacked
 
 SMALL_FILL = 32768  # elements that NumPy fills before our threads would have started
 # The C library maps a block this large afresh, so its zeros cost nothing until they are touched.
@@ -186,7 +187,7 @@ def zeros_like(
 ) -> Tensor:
     """Zeros with the input's shape, and unless told its dtype and memory order."""
     check_options("zeros_like", layout, device, requires_grad)
-    model = tensor("zeros_like", input)
+    model = as_tensor("zeros_like", input)
     zero = _constant(0, chosen_dtype("zeros_like", dtype, None, model.dtype))
     return like(input, _filled_like("zeros_like", model, zero, memory_format))
 
@@ -204,7 +205,7 @@ def ones_like(
 ) -> Tensor:
     """Ones with the input's shape, and unless told its dtype and memory order."""
     check_options("ones_like", layout, device, requires_grad)
-    model = tensor("ones_like", input)
+    model = as_tensor("ones_like", input)
     one = _constant(1, chosen_dtype("ones_like", dtype, None, model.dtype))
     return like(input, _filled_like("ones_like", model, one, memory_format))
 
@@ -225,7 +226,7 @@ def full_like(
     """One value with the input's shape, and unless told its dtype and memory order."""
     name = "full_like"
     check_options(name, layout, device, requires_grad)
-    model = tensor(name, input)
+    model = as_tensor(name, input)
     dtype = chosen_dtype(name, dtype, None, model.dtype)
     element = as_element(name, "fill_value", fill_value, dtype)
     if out is not None:
@@ -236,7 +237,7 @@ def full_like(
 @operator(twin=True)
 def fill(input: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
     """`full_like`. A number must fit the input's dtype, but a 0-d array is cast to it."""
-    model, operand = tensor("fill", input), as_operand("fill", value)
+    model, operand = as_tensor("fill", input), as_operand("fill", value)
     dtype = dt.canonical("fill", model.dtype)
     if type(operand) is ndarray and not operand.ndim:
         element = converter("fill", dtype).run(operand)
@@ -250,7 +251,7 @@ def fill(input: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
 def _cast(name: str, values: Any, dtype: Any) -> ndarray:
     """A new array of the values, converted from their full precision."""
     if dtype is None:
-        return converter(name, None).run(tensor(name, values))
+        return converter(name, None).run(as_tensor(name, values))
     return converter(name, dt.canonical(name, dtype)).run(as_operand(name, values))
 
 

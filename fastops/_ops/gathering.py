@@ -15,7 +15,7 @@ from fastops._engine.index.checking import check_indices
 from fastops._engine.index.plans import Pattern
 from fastops._engine.index.results import gathered
 from fastops._engine.index.sites import Sites
-from fastops._engine.operands import as_int
+from fastops._engine.operands import as_int, as_tensor
 from fastops._ops import index_patterns as patterns
 from fastops._ops.arithmetic import mul
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
@@ -23,7 +23,6 @@ from fastops._ops.division import floor_divide, remainder
 from fastops._ops.index_patterns import as_index_vector, as_indices
 from fastops._ops.norms import vector_norm
 from fastops._ops.settings import real_number
-from fastops._ops.sizes import tensor
 from fastops._ops.unique import unique
 
 _COPIED_PER_INDEX = 16  # elements that cost as much to copy as one flat index does to unravel
@@ -37,7 +36,7 @@ def gather(
 
     The result has the shape of `index`, which is not broadcast. Negative indices are refused.
     """
-    array, indices = tensor("gather", input), as_indices("gather", index)
+    array, indices = as_tensor("gather", input), as_indices("gather", index)
     axis = one_dim("gather", dim, array.ndim)
     pattern = patterns.of_elements("gather", array.shape, axis, indices.shape)
     return gathered(Sites("gather", pattern, (indices,)), array, out, (input, index))
@@ -75,7 +74,7 @@ def _unravelled(index: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
 @operator()
 def take(input: ArrayLike, index: ArrayLike, *, out: Out = None) -> Tensor:
     """The elements at these positions of the flattened input. Negative ones count from the end."""
-    array, indices = tensor("take", input), as_indices("take", index, int32=False)
+    array, indices = as_tensor("take", input), as_indices("take", index, int32=False)
     return _take_flat("take", array, indices, True, out, (input, index))
 
 
@@ -98,7 +97,7 @@ def take_along_dim(
     torch takes it modulo the size.
     """
     name, inputs = "take_along_dim", (input, indices)
-    array, index = tensor(name, input), as_indices(name, indices, int32=False)
+    array, index = as_tensor(name, input), as_indices(name, indices, int32=False)
     if dim is None:
         return _take_flat(name, array, index.reshape(-1), False, out, inputs)
     pattern = _broadcast_along(array.shape, one_dim(name, dim, array.ndim), index.shape)
@@ -109,7 +108,7 @@ def take_along_dim(
 def index_select(input: ArrayLike, dim: int, index: ArrayLike, *, out: Out = None) -> Tensor:
     """The slices along `dim` that a 1-d `index` names. Negative indices are refused."""
     name = "index_select"
-    array, indices = tensor(name, input), as_index_vector(name, index)
+    array, indices = as_tensor(name, input), as_index_vector(name, index)
     axis = one_dim(name, dim, array.ndim)
     if not array.ndim and indices.size != 1:
         raise ValueError(f"{name}: a 0-d input takes one index, got {indices.size}")
@@ -162,7 +161,7 @@ def embedding(
     `padding_idx`, `scale_grad_by_freq` and `sparse` concern gradients, so they change nothing.
     """
     name = "embedding"
-    indices, table = as_indices(name, input), tensor(name, weight)
+    indices, table = as_indices(name, input), as_tensor(name, weight)
     if table.ndim != 2:
         raise ValueError(f"{name}: the weight must be 2-d, got shape {table.shape}")
     rows = len(table)

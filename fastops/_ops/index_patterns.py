@@ -4,13 +4,13 @@ import functools
 from typing import Any
 
 from fastops._engine.index.plans import Pattern
+from fastops._engine.operands import as_tensor
 from fastops._ops.define import Tensor
-from fastops._ops.sizes import tensor
 
 
 def as_indices(name: str, value: Any, *, int32: bool = True) -> Tensor:
     """An empty array may have any dtype, as `[]` does."""
-    index = tensor(name, value)
+    index = as_tensor(name, value)
     if index.size and (index.dtype.kind != "i" or index.itemsize < (4 if int32 else 8)):
         wanted = "int32 or int64" if int32 else "int64"
         raise TypeError(f"{name}: indices must be {wanted}, got {index.dtype}")

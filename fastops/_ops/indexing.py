@@ -11,17 +11,17 @@ from fastops._engine.index import results
 from fastops._engine.index.plans import Pattern
 from fastops._engine.index.results import gathered, scattered
 from fastops._engine.index.sites import ASSIGN, Sites
+from fastops._engine.operands import as_tensor
 from fastops._engine.search.nonzero import nonzero_indices
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.index_patterns import as_indices
 from fastops._ops.masks import masked_fill, masked_select
 from fastops._ops.scattering import as_values
 from fastops._ops.settings import check_flags
-from fastops._ops.sizes import tensor
 
 
 def _is_mask(index: Tensor | None) -> bool:
-    return index is not None and index.dtype in (dt.BOOL, dt.UINT8)
+    return index is not None and index.dtype.char in "?B"
 
 
 def _is_whole_mask(listed: list[Tensor | None], array: Tensor) -> bool:
@@ -35,7 +35,7 @@ def _is_whole_mask(listed: list[Tensor | None], array: Tensor) -> bool:
 def _listed(name: str, indices: Any) -> list[Tensor | None]:
     if not isinstance(indices, (list, tuple)):
         raise TypeError(f"{name}: indices must be a list or tuple, got {type(indices).__name__}")
-    listed = [None if each is None else tensor(name, each) for each in indices]
+    listed = [None if each is None else as_tensor(name, each) for each in indices]
     if all(each is None for each in listed):
         raise ValueError(f"{name}: at least one index is needed, got {indices!r}")
     return listed
@@ -98,7 +98,7 @@ def index(input: ArrayLike, indices: Sequence[ArrayLike | None], *, out: Out = N
 
     Negative indices count from the end. As in torch, a uint8 array is a mask.
     """
-    array, listed = tensor("index", input), _listed("index", indices)
+    array, listed = as_tensor("index", input), _listed("index", indices)
     if any(map(_is_mask, listed)):
         needs_data("index")
     if out is None and _is_whole_mask(listed, array):
@@ -127,7 +127,7 @@ def index_put(
     Where indices repeat, the last one wins, or with `accumulate` all are added to the input.
     """
     name = "index_put"
-    array, listed = tensor(name, input), _listed(name, indices)
+    array, listed = as_tensor(name, input), _listed(name, indices)
     source = as_values(name, values, array)
     check_flags(name, accumulate=accumulate)
     inputs = input, *indices, values

@@ -12,10 +12,11 @@ from fastops._dtypes import DType
 from fastops._engine.copy.destination import channels_last, destination, handed_over
 from fastops._engine.copy.pieces import Piece, Span, assemble, whole
 from fastops._engine.copy.regions import MAX_SOURCES
-from fastops._engine.copy.strided import SMALL, Shape, copy_into
+from fastops._engine.copy.strided import SMALL, copy_into
 from fastops._engine.describing import describing
 from fastops._engine.dims import one_dim
 from fastops._engine.operands import as_int, as_tensor
+from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 
 _SHAPE, _DTYPE = attrgetter("shape"), attrgetter("dtype")

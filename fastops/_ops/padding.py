@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from fastops._engine.copy.destination import allocate, channels_last, destination, handed_over
 from fastops._engine.copy.pieces import Piece, Span, assemble, whole
-from fastops._engine.copy.strided import Shape, copied, native
+from fastops._engine.copy.strided import copied, native
+from fastops._engine.operands import as_tensor
+from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.elements import as_element, number
-from fastops._ops.sizes import integers, tensor
+from fastops._ops.sizes import integers
 
 Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
 
@@ -97,7 +99,7 @@ def _framed_shape(name: str, shape: Shape, widths: Widths) -> Shape:
 
 
 def _pad_with_constant(name: str, input: ArrayLike, pad: Any, value: Any, out: Out) -> Tensor:
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     widths, dtype = _widths(name, pad, array.ndim), native(array.dtype)
     shape = _framed_shape(name, array.shape, widths)
     filler = as_element(name, "value", value, dtype)
@@ -152,7 +154,7 @@ def pad(
         if type(value) is int and -(2**53) < value < 0:
             value = float(value)  # as in torch, where this op's value never wraps
         return _pad_with_constant("pad", input, pad, 0 if value is None else value, None)
-    array = tensor("pad", input)
+    array = as_tensor("pad", input)
     if value is not None and number("pad", "value", value):
         raise ValueError(f"pad: mode {mode!r} takes no value, got {value}")
     widths = _widths("pad", pad, array.ndim)

@@ -12,13 +12,14 @@ from fastops._engine import grid, ramp
 from fastops._engine.copy.destination import allocate, destination, handed_over, order_of
 from fastops._engine.copy.pieces import Piece, Span, assemble, whole
 from fastops._engine.copy.repeats import repeat_slices, running_totals
-from fastops._engine.copy.strided import Shape, copied, copy_into, native
+from fastops._engine.copy.strided import copied, copy_into, native
 from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing, needs_data
 from fastops._engine.dims import many_dims, one_dim
-from fastops._engine.operands import as_int, like_inputs
+from fastops._engine.operands import as_int, as_tensor, like_inputs
+from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.sizes import integers, tensor, unpacked
+from fastops._ops.sizes import integers, unpacked
 
 Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
 
@@ -38,7 +39,7 @@ def _reversal(dims: tuple[int, ...], ndim: int) -> tuple[Any, ...]:
 @operator()
 def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
     """A copy with the order along each of `dims` reversed."""
-    array = tensor("flip", input)
+    array = as_tensor("flip", input)
     key = _reversal(integers("flip", "dims", dims), array.ndim)
     target = allocate("flip", array.shape, native(array.dtype), order_of(array))
     copy_into(target, array[key])
@@ -80,7 +81,7 @@ def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Te
 
     Without `dims`, the array is rolled as if it were flat.
     """
-    array, amounts = tensor("roll", input), integers("roll", "shifts", shifts)
+    array, amounts = as_tensor("roll", input), integers("roll", "shifts", shifts)
     listed = () if dims is None else integers("roll", "dims", dims)
     if len(amounts) != max(len(listed), 1):
         raise ValueError(f"roll: expected a shift for each of dims {dims}, got {shifts}")
@@ -104,7 +105,7 @@ def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> T
 
     Extra counts at the front add axes.
     """
-    array = tensor("repeat", self)
+    array = as_tensor("repeat", self)
     counts = integers("repeat", "repeats", unpacked(repeats))
     if len(counts) < array.ndim:
         raise ValueError(f"repeat: a {array.ndim}-d array needs as many repeats, got {counts}")
@@ -120,7 +121,7 @@ def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> T
 def _as_counts(repeats: Any) -> Tensor:
     if type(repeats) is int and abs(repeats) < 2**63:
         return np.array(repeats)
-    counts = tensor("repeat_interleave", repeats)
+    counts = as_tensor("repeat_interleave", repeats)
     if counts.dtype.kind not in "iu":
         raise TypeError(f"repeat_interleave: repeats must be integers, got {counts.dtype}")
     if counts.ndim > 1:
@@ -153,7 +154,7 @@ def repeat_interleave(
 
     Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ...
     """
-    name, array = "repeat_interleave", tensor("repeat_interleave", input)
+    name, array = "repeat_interleave", as_tensor("repeat_interleave", input)
     counts = _as_counts(array if repeats is None else repeats)
     if repeats is None:
         if array.ndim != 1:

@@ -13,8 +13,10 @@ from fastops import _dtypes as dt
 from fastops._engine.copy.strided import copied
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.dims import one_dim
+from fastops._engine.operands import as_tensor
+from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Dims, Tensor, operator
-from fastops._ops.sizes import Shape, check_ndim, check_shape, integers, like, tensor, unpacked
+from fastops._ops.sizes import check_ndim, check_shape, integers, like, unpacked
 from fastops._ops.views import distinct_dims
 
 
@@ -99,7 +101,7 @@ def unsqueezed(name: str, array: ndarray, dim: int) -> ndarray:
 @operator()
 def reshape(input: ArrayLike, shape: Sequence[int]) -> Tensor:
     """The elements in C order, in a shape of which one length may be -1. A view if it can be."""
-    array = tensor("reshape", input)
+    array = as_tensor("reshape", input)
     return like(input, reshaped(array, new_shape("reshape", array, shape)))
 
 
@@ -108,7 +110,7 @@ def view(
     self: ArrayLike, *size: int | Sequence[int] | DTypeLike, dtype: DTypeLike | None = None
 ) -> Tensor:
     """`reshape` that never copies: `view(x, 2, -1)`. Given a dtype, the same bytes as that type."""
-    array, asked = tensor("view", self), unpacked(size)
+    array, asked = as_tensor("view", self), unpacked(size)
     if dtype is not None and size:
         raise TypeError("view: give either a size or a dtype, not both")
     if dtype is not None or names_a_dtype(asked):
@@ -119,13 +121,14 @@ def view(
 @operator()
 def view_as(self: ArrayLike, other: ArrayLike) -> Tensor:
     """`view` in the shape of `other`."""
-    return like(self, _viewed("view_as", tensor("view_as", self), tensor("view_as", other).shape))
+    name = "view_as"
+    return like(self, _viewed(name, as_tensor(name, self), as_tensor(name, other).shape))
 
 
 @operator()
 def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The axes from `start_dim` to `end_dim`, inclusive, merged into one. A view if it can be."""
-    array = tensor("flatten", input)
+    array = as_tensor("flatten", input)
     shape, ndim = array.shape, array.ndim
     start, stop = one_dim("flatten", start_dim, ndim), one_dim("flatten", end_dim, ndim) + 1
     if start >= stop:
@@ -137,7 +140,7 @@ def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 @operator()
 def ravel(input: ArrayLike) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""
-    array = tensor("ravel", input)
+    array = as_tensor("ravel", input)
     is_dense = array.flags.c_contiguous or describing()
     return like(input, (array if is_dense else copied(array)).reshape(-1))
 
@@ -145,19 +148,19 @@ def ravel(input: ArrayLike) -> Tensor:
 @operator()
 def squeeze(input: ArrayLike, dim: Dims = None) -> Tensor:
     """A view without the axes of length 1, or without those among `dim`. Longer ones stay."""
-    return like(input, squeezed("squeeze", tensor("squeeze", input), dim))
+    return like(input, squeezed("squeeze", as_tensor("squeeze", input), dim))
 
 
 @operator()
 def unsqueeze(input: ArrayLike, dim: int) -> Tensor:
     """A view with a new axis of length 1, which is axis `dim` of the result."""
-    return like(input, unsqueezed("unsqueeze", tensor("unsqueeze", input), dim))
+    return like(input, unsqueezed("unsqueeze", as_tensor("unsqueeze", input), dim))
 
 
 @operator()
 def expand_dims(x: ArrayLike, axes: int | Sequence[int]) -> Tensor:
     """A view with new axes of length 1, which are the `axes` of the result."""
-    array, listed = tensor("expand_dims", x), integers("expand_dims", "axes", axes)
+    array, listed = as_tensor("expand_dims", x), integers("expand_dims", "axes", axes)
     shape, ndim = list(array.shape), array.ndim + len(listed)
     check_ndim("expand_dims", ndim)
     for axis in sorted(distinct_dims("expand_dims", "axes", listed, ndim)):

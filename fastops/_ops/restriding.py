@@ -8,10 +8,11 @@ from numpy import ndarray
 
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.dims import one_dim
-from fastops._engine.operands import as_int
+from fastops._engine.operands import as_int, as_tensor
 from fastops._engine.storage import is_writable, restrided, storage_of
+from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.sizes import Shape, check_shape, integers, like, tensor, unpacked
+from fastops._ops.sizes import check_shape, integers, like, unpacked
 from fastops._ops.splitting import SKIP
 
 
@@ -112,13 +113,13 @@ def expand(self: ArrayLike, *size: int | Sequence[int], implicit: bool = False) 
 
     -1 keeps a length. The view is writable if the input is, although its elements share memory.
     """
-    return like(self, expanded("expand", tensor("expand", self), unpacked(size)))
+    return like(self, expanded("expand", as_tensor("expand", self), unpacked(size)))
 
 
 @operator()
 def broadcast_to(input: ArrayLike, size: Sequence[int]) -> Tensor:
     """`expand`, with the size as one sequence."""
-    return like(input, expanded("broadcast_to", tensor("broadcast_to", input), size))
+    return like(input, expanded("broadcast_to", as_tensor("broadcast_to", input), size))
 
 
 @operator()
@@ -130,7 +131,7 @@ def as_strided(
     `stride` and `storage_offset` count elements. The offset is from the start of the buffer, and
     by default the input's own.
     """
-    array = tensor("as_strided", input)
+    array = as_tensor("as_strided", input)
     return like(input, strided("as_strided", array, size, stride, storage_offset))
 
 
@@ -141,7 +142,7 @@ def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
     This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`.
     """
     name = "unfold"
-    array = tensor(name, self)
+    array = as_tensor(name, self)
     if not type(dimension) is type(size) is type(step) is int:
         dimension = as_int(name, "dim", dimension)
         size, step = as_int(name, "size", size), as_int(name, "step", step)
@@ -152,11 +153,11 @@ def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
 @operator()
 def diagonal(input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A writable view of the elements `[i, i + offset]` of two axes, on a new last axis."""
-    return like(input, _diagonal("diagonal", tensor("diagonal", input), offset, dim1, dim2))
+    return like(input, _diagonal("diagonal", as_tensor("diagonal", input), offset, dim1, dim2))
 
 
 @operator(name="linalg.diagonal")
 def matrix_diagonal(A: ArrayLike, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """`diagonal`, by default of the last two axes."""
     name = "linalg.diagonal"
-    return like(A, _diagonal(name, tensor(name, A), offset, dim1, dim2))
+    return like(A, _diagonal(name, as_tensor(name, A), offset, dim1, dim2))

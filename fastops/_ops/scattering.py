@@ -11,13 +11,12 @@ from fastops._engine.index import results
 from fastops._engine.index.plans import Pattern
 from fastops._engine.index.results import scattered
 from fastops._engine.index.sites import ASSIGN, Sites, Update
-from fastops._engine.operands import as_operand
+from fastops._engine.operands import as_operand, as_tensor
 from fastops._ops import index_patterns as patterns
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.elements import as_element
 from fastops._ops.index_patterns import as_index_vector, as_indices
 from fastops._ops.settings import check_flags
-from fastops._ops.sizes import tensor
 
 _NUMBERS = int, float, complex, np.generic
 _SCATTER_REDUCTIONS = {None: ASSIGN, "add": results.SUM, "multiply": results.PRODUCT}
@@ -86,7 +85,7 @@ def scatter(
     one wins, unless `reduce` combines them with the input. Negative indices are refused.
     """
     name, inputs = "scatter", (input, index, src)
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     sites = _element_sites(name, array, dim, index)
     update = _named(name, reduce, _SCATTER_REDUCTIONS)
     if (src is None) == (value is None):
@@ -107,7 +106,7 @@ def scatter_add(
 
     The order of the additions depends on the shapes alone. Negative indices are refused.
     """
-    array = tensor("scatter_add", input)
+    array = as_tensor("scatter_add", input)
     sites = _element_sites("scatter_add", array, dim, index)
     values = _source(sites, src, array)
     return scattered(sites, array, values, out, (input, index, src), results.SUM)
@@ -130,7 +129,7 @@ def scatter_reduce(
     torch's, it is summed in 64 bits.
     """
     name = "scatter_reduce"
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     sites, update = _element_sites(name, array, dim, index), _named(name, reduce, _REDUCTIONS)
     values = _source(sites, src, array)
     check_flags(name, include_self=include_self)
@@ -173,7 +172,7 @@ def index_add(
     The order of the additions depends on the shapes alone. Negative indices are refused.
     """
     name, inputs = "index_add", (input, index, source)
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     values = as_values(name, source, array)
     sites = _slice_sites(name, array, dim, as_index_vector(name, index), values)
     if values.ndim != array.ndim:
@@ -197,7 +196,7 @@ def index_copy(
     Where indices repeat, the last one wins. Negative indices are refused.
     """
     name = "index_copy"
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     values = as_values(name, source, array)
     sites = _slice_sites(name, array, dim, as_index_vector(name, index, int32=False), values)
     return scattered(sites, array, values, out, (input, index, source))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._engine.map.pointwise import Pointwise
-from fastops._engine.operands import as_array, hand_back
+from fastops._engine.operands import hand_back
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
 from fastops._promotion import REAL_TO_FLOAT, Promote
 from fastops._simd import hypot, inverse_trigonometric, lanes, trigonometric
@@ -36,9 +36,7 @@ _positive = Pointwise("positive", lambda input: input, _NUMERIC)
 @operator(_positive)
 def positive(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The input itself, which must not be bool."""
-    if out is None and isinstance(input, np.ndarray):
-        if input.dtype not in dt.NUMERIC:
-            _positive.describe([as_array("positive", input)])
+    if out is None and isinstance(input, np.ndarray) and input.dtype.kind != "b":
         return hand_back("positive", input)
     return _positive.run(input, out=out)
 

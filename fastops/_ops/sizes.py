@@ -3,24 +3,13 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy import ndarray
 
-from fastops import _dtypes as dt
 from fastops._engine.copy.destination import MAX_DIMS, impossible_shape
-from fastops._engine.operands import Sticky, as_int, as_tensor
-
-Shape: TypeAlias = tuple[int, ...]
-
-_USUAL_DTYPES = frozenset(dt.ALL - {dt.bfloat16})
-
-
-def tensor(name: str, value: Any) -> ndarray:
-    """`as_tensor`, with a short cut for what it would hand back."""
-    if type(value) is ndarray and value.dtype in _USUAL_DTYPES:
-        return value
-    return as_tensor(name, value)
+from fastops._engine.operands import Sticky, as_int
+from fastops._engine.strides import Shape
 
 
 def like(input: Any, result: ndarray) -> ndarray:

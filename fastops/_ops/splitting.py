@@ -7,10 +7,9 @@ from typing import Any
 from numpy import ndarray
 
 from fastops._engine.dims import one_dim
-from fastops._engine.operands import as_int
+from fastops._engine.operands import as_int, as_tensor
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.sizes import MAX_DIMS, integers, like
-from fastops._ops.sizes import tensor as as_tensor
 
 # What goes before an index for it to apply to each axis.
 SKIP: list[Any] = [(slice(None),) * axis for axis in range(MAX_DIMS)]

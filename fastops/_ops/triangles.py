@@ -6,13 +6,12 @@ from fastops._engine.copy.destination import destination, handed_over, is_in_pla
 from fastops._engine.copy.strided import copy_into, native
 from fastops._engine.copy.triangles import keep_triangle
 from fastops._engine.describing import describing
-from fastops._engine.operands import as_int
+from fastops._engine.operands import as_int, as_tensor
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.sizes import tensor
 
 
 def _triangle(name: str, input: ArrayLike, diagonal: int, out: Out) -> Tensor:
-    array, diagonal = tensor(name, input), as_int(name, "diagonal", diagonal)
+    array, diagonal = as_tensor(name, input), as_int(name, "diagonal", diagonal)
     if array.ndim < 2:
         raise ValueError(f"{name}: expected at least 2 dimensions, got shape {array.shape}")
     target = array
@@ -37,7 +36,7 @@ def triu(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
 @operator()
 def diag(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
     """A square matrix with a vector on this diagonal, or a copy of this diagonal of a matrix."""
-    array, diagonal = tensor("diag", input), as_int("diag", "diagonal", diagonal)
+    array, diagonal = as_tensor("diag", input), as_int("diag", "diagonal", diagonal)
     dtype = native(array.dtype)
     if array.ndim == 2:
         line = array.diagonal(min(max(diagonal, -array.shape[0]), array.shape[1]))

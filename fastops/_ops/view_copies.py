@@ -9,9 +9,10 @@ from numpy.typing import DTypeLike
 from fastops._engine.copy.destination import may_overlap
 from fastops._engine.copy.strided import copied, copy_into
 from fastops._engine.delivery import checked_outs, deliver
+from fastops._engine.operands import as_tensor
 from fastops._ops import reshaping, restriding, splitting, views
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.sizes import like, tensor
+from fastops._ops.sizes import like
 
 
 def _new(name: str, view: ndarray) -> ndarray:
@@ -23,12 +24,12 @@ def _new(name: str, view: ndarray) -> ndarray:
 
 def _copy(name: str, input: Any, out: Out, make_view: Any, *arguments: Any) -> ndarray:
     """A copy of `make_view(name, array, *arguments)`."""
-    view = make_view(name, tensor(name, input), *arguments)
+    view = make_view(name, as_tensor(name, input), *arguments)
     return like(input, _new(name, view)) if out is None else deliver(name, view, out, ())
 
 
 def _copies(name: str, input: Any, out: Any, make_views: Any, *arguments: Any) -> Any:
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     parts = make_views(name, array, *arguments)
     if out is None:
         return splitting.each_like(input, [_new(name, part) for part in parts])
@@ -143,7 +144,7 @@ def view_copy(
 ) -> Tensor:
     """`view` in a shape or as a dtype, as a new array in C order. Any strides will do."""
     name = "view_copy"
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     if (size is None) == (dtype is None):
         raise TypeError(f"{name}: give either a size or a dtype")
     if out is None or not (array.flags.c_contiguous and array.dtype.isnative):

@@ -10,11 +10,11 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.dims import one_dim
-from fastops._engine.operands import hand_back
+from fastops._engine.operands import as_tensor, hand_back
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.sign import conj
-from fastops._ops.sizes import check_ndim, integers, like, tensor
+from fastops._ops.sizes import check_ndim, integers, like
 
 
 def distinct_dims(name: str, label: str, dims: Any, ndim: int) -> list[int]:
@@ -68,7 +68,7 @@ def _conjugated(array: ndarray) -> ndarray:
 
 
 def _complex(name: str, input: ArrayLike) -> ndarray:
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     if array.dtype.kind != "c":
         raise TypeError(f"{name}: expected a complex dtype, got {array.dtype}")
     return array
@@ -77,25 +77,25 @@ def _complex(name: str, input: ArrayLike) -> ndarray:
 @operator()
 def alias(self: ArrayLike) -> Tensor:
     """A new view of the whole array."""
-    return like(self, tensor("alias", self).view())
+    return like(self, as_tensor("alias", self).view())
 
 
 @operator(aliases=["swapdims"])
 def transpose(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped. NumPy's `transpose` is `permute`."""
-    return like(input, transposed("transpose", tensor("transpose", input), dim0, dim1))
+    return like(input, transposed("transpose", as_tensor("transpose", input), dim0, dim1))
 
 
 @operator()
 def swapaxes(input: ArrayLike, axis0: int, axis1: int) -> Tensor:
     """`transpose`, with other names for its arguments."""
-    return like(input, transposed("swapaxes", tensor("swapaxes", input), axis0, axis1))
+    return like(input, transposed("swapaxes", as_tensor("swapaxes", input), axis0, axis1))
 
 
 @operator()
 def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
     """A view whose axis `i` is the input's axis `dims[i]`."""
-    return like(input, permuted("permute", tensor("permute", input), dims))
+    return like(input, permuted("permute", as_tensor("permute", input), dims))
 
 
 @operator(aliases=["moveaxis"])
@@ -103,7 +103,7 @@ def movedim(
     input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> Tensor:
     """A view with the axes `source` at the places `destination`. The others keep their order."""
-    array = tensor("movedim", input)
+    array = as_tensor("movedim", input)
     source = integers("movedim", "source", source)
     destination = integers("movedim", "destination", destination)
     return like(input, array.transpose(_order_after_move(array.ndim, source, destination)))
@@ -112,19 +112,19 @@ def movedim(
 @operator()
 def t(input: ArrayLike) -> Tensor:
     """A matrix's transpose, as a view. Arrays of fewer dims stay as they are."""
-    return like(input, matrix_transposed("t", tensor("t", input)))
+    return like(input, matrix_transposed("t", as_tensor("t", input)))
 
 
 @operator()
 def numpy_T(self: ArrayLike) -> Tensor:
     """A view with all axes reversed: `Tensor.T`."""
-    return like(self, tensor("numpy_T", self).T)
+    return like(self, as_tensor("numpy_T", self).T)
 
 
 @operator()
 def mT(self: ArrayLike) -> Tensor:
     """A view with the last two axes swapped."""
-    return like(self, _last_two_swapped("mT", tensor("mT", self)))
+    return like(self, _last_two_swapped("mT", as_tensor("mT", self)))
 
 
 @operator(aliases=["mH"])
@@ -133,13 +133,13 @@ def adjoint(input: ArrayLike) -> Tensor:
 
     Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily.
     """
-    return like(input, _conjugated(_last_two_swapped("adjoint", tensor("adjoint", input))))
+    return like(input, _conjugated(_last_two_swapped("adjoint", as_tensor("adjoint", input))))
 
 
 @operator()
 def matrix_H(self: ArrayLike) -> Tensor:
     """`adjoint` of a single matrix: `Tensor.H`."""
-    array = tensor("matrix_H", self)
+    array = as_tensor("matrix_H", self)
     if array.ndim not in (0, 2):
         raise ValueError(f"matrix_H: expected a matrix, got shape {array.shape}")
     return like(self, _conjugated(array.T))
@@ -148,7 +148,7 @@ def matrix_H(self: ArrayLike) -> Tensor:
 @operator()
 def real(input: ArrayLike) -> Tensor:
     """A view of the real parts. Real input is handed back."""
-    return like(input, tensor("real", input).real)
+    return like(input, as_tensor("real", input).real)
 
 
 @operator()
@@ -174,7 +174,7 @@ def view_as_complex(input: ArrayLike) -> Tensor:
     float16 gives a new array of complex64, as NumPy has no complex32.
     """
     name = "view_as_complex"
-    array = tensor(name, input)
+    array = as_tensor(name, input)
     if array.dtype.char not in "efd":
         raise TypeError(f"{name}: expected float16, float32 or float64, got {array.dtype}")
     if array.shape[-1:] != (2,):

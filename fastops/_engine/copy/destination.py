@@ -9,8 +9,9 @@ from numpy import ndarray
 
 from fastops._dtypes import DType
 from fastops._engine import grid, operands
-from fastops._engine.copy.strided import Shape, copy_into, native
+from fastops._engine.copy.strided import copy_into, native
 from fastops._engine.storage import address_of
+from fastops._engine.strides import Shape, memory_order
 
 MAX_DIMS = 64
 
@@ -94,12 +95,7 @@ def is_in_place(name: str, array: ndarray, out: Any) -> bool:
 
 def order_of(array: ndarray) -> list[int] | None:
     """The order in which a copy keeps this array's layout, or None for C order."""
-    if array.flags.c_contiguous:
-        return None
-    strides = array.strides  # an axis that is broadcast or has length 1 keeps its place
-    moving = [axis for axis, step in enumerate(strides) if step and array.shape[axis] > 1]
-    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return [next(ranked) if axis in moving else axis for axis in range(array.ndim)]
+    return None if array.flags.c_contiguous else memory_order(array.shape, array.strides)
 
 
 def channels_last(array: ndarray) -> list[int] | None:

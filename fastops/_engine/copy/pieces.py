@@ -10,8 +10,8 @@ from numpy import ndarray
 from fastops._engine import grid
 from fastops._engine.axes import Axis
 from fastops._engine.copy import regions
-from fastops._engine.copy.strided import Shape
 from fastops._engine.describing import describing
+from fastops._engine.strides import Shape
 
 _LAYOUT = attrgetter("shape", "strides")
 

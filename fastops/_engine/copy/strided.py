@@ -12,9 +12,8 @@ from fastops._engine.axes import Axis
 from fastops._engine.copy import regions
 from fastops._engine.describing import describing
 from fastops._engine.map.pointwise import Pointwise
+from fastops._engine.strides import Shape
 from fastops._promotion import Typing
-
-Shape = tuple[int, ...]
 
 SMALL = 4096  # elements that NumPy moves in less time than a plan takes to make
 

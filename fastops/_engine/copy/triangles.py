@@ -9,8 +9,9 @@ from fastops._dtypes import INT8, UINT8
 from fastops._engine import grid
 from fastops._engine.copy.regions import BLOCK_BYTES, BYTES_PER_NANOSECOND, STREAMED_BYTES
 from fastops._engine.copy.runs import SHORTEST_STREAMED, reader, write_run
-from fastops._engine.copy.strided import Shape, copied, copy_into
+from fastops._engine.copy.strided import copied, copy_into
 from fastops._engine.describing import describing
+from fastops._engine.strides import Shape
 from fastops._simd.flow import Variable, choose, steps
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_most, clamp, constant, lane_numbers, where
