@@ -56,8 +56,9 @@ class Job(NamedTuple):
     rows: Word
     cols: Word
     depth: Word
-    alpha: Word  # the addresses of two values in the working dtype
+    alpha: Word  # the addresses of three values in the working dtype
     beta: Word
+    one: Word
 
 
 def flattened(record: tuple[Any, ...]) -> list[Word]:

@@ -1,6 +1,7 @@
 """The three ways to multiply a block: in tiles, as dot products, and by sweeping over rows."""
 
 import functools
+from collections.abc import Sequence
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
@@ -11,7 +12,6 @@ from fastops._engine.gemm.tile import (
     accumulate,
     add_product,
     has_32_registers,
-    tile_shape,
     vector_width,
 )
 from fastops._simd.complex import Number
@@ -34,16 +34,14 @@ def clamped_rows(
 
 
 @functools.cache
-def tiles(dtype: DType) -> int:
+def tiles(dtype: DType, rows: int, vectors: int) -> int:
     """A kernel for a whole `Job` in a working dtype. `b` is packed in panels as wide as a tile.
 
     The rows of `a`, `target` and `prior` are dense.
     """
-    rows, vectors = tile_shape(dtype)
     span = vectors * vector_width(dtype)
 
     def multiply(job: Job) -> None:
-        alpha, beta = factors(job, dtype)
         halved = job.depth * min(dtype.itemsize, 8) > _LONGEST_SUM_BYTES
         run = where(halved, (job.depth + 7 >> 3) << 2, at_least(job.depth, 1))
         for row in steps(0, job.rows, rows):
@@ -54,21 +52,19 @@ def tiles(dtype: DType) -> int:
                     prior=select(first == 0, job.prior, job.target).moved(row, 0),
                     rows=at_most(job.rows - row, rows),
                     depth=at_most(job.depth - first, run),
-                    alpha=alpha,
-                    beta=select(first == 0, beta, beta.like(1)),
+                    beta=where(first == 0, job.beta, job.one),
                 )
                 adds = (job.prior.address != 0) | (first != 0)
                 for col in steps(0, job.cols, span):
                     panel = Pointer.at(job.b.address, dtype) + (col * job.depth + first * span)
-                    _tile(strip, panel, col, adds)
+                    _tile(strip, panel, col, adds, rows, vectors)
 
     return compile_for(Job, multiply)
 
 
-def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes) -> None:
-    """One tile of a job with few enough rows, whose factors are values."""
-    dtype = panel.dtype
-    (rows, vectors), width = tile_shape(dtype), vector_width(dtype)
+def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes, rows: int, vectors: int) -> None:
+    """One tile of a job with few enough rows."""
+    dtype, width = panel.dtype, vector_width(panel.dtype)
     span, unroll = vectors * width, 1 if dtype in dt.COMPLEX else 4
     cols_left = at_most(strip.cols - col, span)
     lines = clamped_rows(strip.a, col.like(0), rows, strip.rows, dtype)
@@ -83,23 +79,6 @@ def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes) -> None:
             first.plus_bytes(_PANEL_BYTES_AHEAD).prefetch(width)
         return load_planar(first)
 
-    def store(line: int, values: list[Number]) -> None:
-        *whole, last = range(0, len(values) * width, width)
-        prior, target = (x.row(line, dtype) + col for x in (strip.prior, strip.target))
-
-        def results(priors: list[Number]) -> tuple[Number, ...]:
-            pairs = zip(values, priors, strict=True)
-            return tuple(combined(x, strip.alpha, y, strip.beta) for x, y in pairs)
-
-        def added() -> tuple[Number, ...]:
-            priors = [(prior + offset).load(width) for offset in whole]
-            return results([*priors, (prior + last).load_some(cols_left - last, width)])
-
-        *leading, final = choose(adds, added, lambda: results([None] * len(values)))
-        for offset, value in zip(whole, leading, strict=True):
-            (target + offset).store(value)
-        (target + last).store_some(cols_left - last, final)
-
     def compute(count: int) -> None:
         def fetch_ahead(k: Lanes) -> None:
             """A row of the target in each of the first trips: all at once, they would stall."""
@@ -112,13 +91,46 @@ def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes) -> None:
         sums = accumulate(
             strip.depth, lambda k, line: lines[line][k], b, rows, count, None, unroll, fetch_ahead
         )
-        for line, values in enumerate(sums):
-            with when(strip.rows > line, likely=True):
-                store(line, values)
+        _store_tile(strip, dtype, sums, col, cols_left, adds)
 
     for count in range(1, vectors + 1):
-        with when((cols_left + (width - 1)) // width == count):
+        with when((cols_left - 1) >> (width - 1).bit_length() == count - 1):
             compute(count)
+
+
+def _store_tile(
+    strip: Job, dtype: DType, sums: list[list[Number]], col: Lanes, cols: Lanes, adds: Lanes
+) -> None:
+    alpha, beta = factors(strip, dtype)  # only now, since the sums need every register
+    width = vector_width(dtype)
+    *whole, last = range(0, len(sums[0]) * width, width)
+
+    def store(line: int, values: Sequence[Number]) -> None:
+        target = strip.target.row(line, dtype) + col
+        for offset, value in zip(whole, values, strict=False):
+            (target + offset).store(value)
+        (target + last).store_some(cols - last, values[-1])
+
+    def results(line: int, adding: bool) -> tuple[Number, ...]:
+        priors: list[Number] = [None] * len(sums[line])
+        if adding:
+            prior = strip.prior.row(line, dtype) + col
+            priors = [(prior + offset).load(width) for offset in whole]
+            priors.append((prior + last).load_some(cols - last, width))
+        return tuple(combined(x, alpha, y, beta) for x, y in zip(sums[line], priors, strict=True))
+
+    def store_results() -> None:
+        for line in range(len(sums)):
+            with when(strip.rows > line, likely=True):
+                added, scaled = (functools.partial(results, line, x) for x in (True, False))
+                store(line, choose(adds, added, scaled))
+
+    def store_sums() -> None:
+        for line, values in enumerate(sums):
+            store(line, values)
+
+    # At a short depth, the general way would take a tenth of the time.
+    choose((strip.rows == len(sums)) & ~adds & (alpha == 1), store_sums, store_results)
 
 
 def dot_columns(dtype: DType, rows: int) -> int:

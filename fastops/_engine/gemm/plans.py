@@ -19,7 +19,7 @@ from fastops._engine.gemm.epilogue import Epilogue, finisher
 from fastops._engine.gemm.jobs import Matrix, flattened, working_dtype
 from fastops._engine.gemm.packing import order_of, packer
 from fastops._engine.gemm.tasks import Extents, Header, Operands, Staging, Steps
-from fastops._engine.gemm.tile import tile_shape, vector_width
+from fastops._engine.gemm.tile import tile_shape_for, vector_width
 from fastops._engine.threads import seats_wanted
 from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
@@ -291,7 +291,7 @@ def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
 def _tiled(problem: Problem, depth: int, count: int, seats: int) -> Path:
     dtype, (a, b, _, _) = problem.dtype, problem.operands
     working, epilogue = working_dtype(dtype), problem.epilogue
-    tile_rows, vectors = tile_shape(working)
+    tile_rows, vectors = tile_shape_for(working, problem.cols)
     panel = vectors * vector_width(working)
     # A packed block of `b` takes about half of the L2 cache that such CPUs have.
     longest, block_bytes = (1024, 512 << 10) if target.has_avx512() else (384, 192 << 10)
@@ -303,7 +303,7 @@ def _tiled(problem: Problem, depth: int, count: int, seats: int) -> Path:
     tallest = problem.rows if direct else _MOST_STAGED_ROWS
     rows, cols = _piece_shape(problem, (tile_rows, panel), (tallest, widest), count, seats)
     staging = Staging(
-        kernels.tiles(working),
+        kernels.tiles(working, tile_rows, vectors),
         pack_b=packer(dtype, order_of(b, dtype.itemsize), False, dtype in dt.COMPLEX),
         finish=0 if direct else finisher(epilogue),
         chunk=chunk,

@@ -103,12 +103,8 @@ def _pieces(work: Lanes, block: Lanes) -> Iterator[tuple[Header, Job, Lanes]]:
             at_most(whole - start, most)
             for whole, start, most in zip(plan.whole, found[4:], plan.piece, strict=True)
         )
-        alpha = arguments[4]
-        yield (
-            plan,
-            Job(a, b, out, addend, rows, cols, depth, alpha, alpha + plan.staging.itemsize),
-            items,
-        )
+        alpha, beta, one = (arguments[4] + k * plan.staging.itemsize for k in range(3))
+        yield plan, Job(a, b, out, addend, rows, cols, depth, alpha, beta, one), items
 
 
 @functools.cache
@@ -127,7 +123,7 @@ def staged_task() -> int:
 
 def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
     """Without a finisher, the kernel applies the factors and sums in the output itself."""
-    direct, one = plan.finish == 0, job.beta + plan.itemsize
+    direct = plan.finish == 0
     packed_a, sums = (x._replace(address=scratch + x.address) for x in (plan.packed_a, plan.sums))
     target = select(direct, job.target, sums)
     for k in steps(0, at_least(job.depth, 1), plan.chunk):
@@ -150,8 +146,9 @@ def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
                 rows,
                 job.cols,
                 depth,
-                where(direct, job.alpha, one),
-                where(k == 0, job.beta, one),
+                where(direct, job.alpha, job.one),
+                where(k == 0, job.beta, job.one),
+                job.one,
             )
             call(plan.multiply, step)
             with when(~direct & (k + depth == job.depth)):

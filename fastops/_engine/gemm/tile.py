@@ -39,9 +39,20 @@ def tile_shape(dtype: DType) -> tuple[int, int]:
         return (6, 2) if dtype in dt.COMPLEX else (6, 4)
     if dtype in dt.COMPLEX:
         return (5, 1) if target.has_fma() else (4, 1)
-    return (
-        (6, 2) if target.has_fma() and dtype in dt.FLOATING else (4, 2)
-    )  # products need registers too
+    is_fused = target.has_fma() and dtype in dt.FLOATING  # else products need registers too
+    return (6, 2) if is_fused else (4, 2)
+
+
+def tile_shape_for(dtype: DType, cols: int) -> tuple[int, int]:
+    """The usual shape, or a wider one if that spares a narrow matrix a last tile of one vector.
+
+    Such a tile has too few sums to keep the FMA units busy.
+    """
+    rows, vectors = tile_shape(dtype)
+    tiles, rest = divmod(-(-cols // vector_width(dtype)), vectors)
+    if rest == 1 and 0 < tiles < vectors and dtype in dt.FLOATING and target.has_fma():
+        return (5, 5) if has_32_registers() else (4, 3)
+    return rows, vectors
 
 
 def add_product(total: Number, a: Number, b: Number) -> Number:
