@@ -11,9 +11,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._dtypes import DType
-from fastops._engine import crew, grid, movers, recycler, team, threads
+from fastops._engine import crew, grid, movers, recalling, recycler, team, threads
 from fastops._engine.copy.runs import row_mover
-from fastops._engine.fold import call_keys
 from fastops._engine.fold import tasks as fold_tasks
 from fastops._engine.map import entry, tiles, ufuncs
 from fastops._engine.row import tasks as row_tasks
@@ -41,7 +40,7 @@ def runtime() -> list[Callable[[], object]]:
             entry._launch,
             grid._launch_grid,
             grid._call_with_recycler,
-            call_keys._key_of,
+            recalling._recall,
             crew.run_on_crew,
             crew.serve_forever,
         ),

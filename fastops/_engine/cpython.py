@@ -17,7 +17,7 @@ from fastops._jit.pointers import WORD_BYTES, c_function, struct, view_as, words
 
 _HEAD_BYTES = object.__basicsize__
 _HEAD = (np.uint8, _HEAD_BYTES)
-_TUPLE_ITEMS = tuple.__basicsize__
+TUPLE_ITEMS = tuple.__basicsize__
 WRITEABLE = 0x400
 
 array_at = view_as(
@@ -62,6 +62,12 @@ _new_tuple = c_function("PyTuple_New")
 
 
 @helper
+def new_reference(obj: int) -> int:
+    incref(obj)
+    return obj
+
+
+@helper
 def type_of(obj: int) -> int:
     return words_at(obj + _HEAD_BYTES - WORD_BYTES)[0]
 
@@ -73,7 +79,7 @@ def tuple_size(obj: int) -> int:
 
 @helper
 def tuple_items(obj: int) -> Any:
-    return words_at(obj + _TUPLE_ITEMS)
+    return words_at(obj + TUPLE_ITEMS)
 
 
 @helper

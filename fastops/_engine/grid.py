@@ -27,7 +27,7 @@ _HEADER = struct(task=np.intp, blocks=np.intp, most_seats=np.intp, nanoseconds=n
 _CALL = struct(work=team.WORK, plan=np.intp, arguments=(np.intp, MAX_ARGUMENTS))
 _HEADER_BYTES, _CALL_BYTES = _HEADER.itemsize, _CALL.itemsize
 ARGUMENTS_OFFSET = _CALL_BYTES - MAX_ARGUMENTS * WORD_BYTES  # from `work`
-_header_at, _call_at, _call_on_stack = view_as(_HEADER), view_as(_CALL), on_stack(_CALL_BYTES)
+_header_at, _call_at, call_on_stack = view_as(_HEADER), view_as(_CALL), on_stack(_CALL_BYTES)
 
 
 class Grid:
@@ -42,7 +42,7 @@ class Grid:
         most_seats: int = team.MAX_SEATS,
     ) -> None:
         header = task, blocks, min(blocks, most_seats), int(min(nanoseconds, 2.0**60))
-        self._words = np.array([*header, *plan], np.intp)
+        self.words = np.array([*header, *plan], np.intp)
 
     def run(self, *arguments: Any) -> int:
         """Returns the status flags of all blocks.
@@ -52,7 +52,7 @@ class Grid:
         """
         if describing():
             return 0
-        status = _launch(self._words, arguments)
+        status = _launch(self.words, arguments)
         return status if type(status) is int else threads.finish(status)
 
 
@@ -83,11 +83,10 @@ def traced_plan_and_arguments(work: Lanes) -> tuple[Pointer, Pointer]:
     return Pointer.at(arguments[-1], INT64), arguments
 
 
-def _launch_grid(state: int, objects: int, count: int) -> int:
-    process, address = launcher.process_of(state), _call_on_stack()
-    grid, arguments = py.array_at(words_at(objects)[0]).data, words_at(objects)[1]
-    header, work, words = _header_at(grid), _call_at(address).work, arguments_of(address)
-    _call_at(address).plan = grid + _HEADER_BYTES
+@helper
+def read_arguments(process: Any, address: int, arguments: int) -> bool:
+    """Turn a tuple into the words of the call at this address. False with a Python error."""
+    words = arguments_of(address)
     for index in range(min(py.tuple_size(arguments), MAX_ARGUMENTS)):
         obj = py.tuple_items(arguments)[index]
         if py.type_of(obj) == process.ndarray:
@@ -99,11 +98,27 @@ def _launch_grid(state: int, objects: int, count: int) -> int:
         else:
             words[index] = py.index_value(obj)
             if words[index] == -1 and py.error_occurred():
-                return 0
+                return False
+    return True
+
+
+@helper
+def try_to_run(process: Any, address: int, grid_words: int) -> bool:
+    """`launcher.try_to_run` for a call that has its arguments, and a `Grid`'s array of words."""
+    start = py.array_at(grid_words).data
+    header, work = _header_at(start), _call_at(address).work
+    _call_at(address).plan = start + _HEADER_BYTES
     work.task, work.blocks = header.task, header.blocks
     launcher.size_up(process, work, header.nanoseconds, header.most_seats)
-    if launcher.try_to_run(process, address):
-        return py.new_int(work.status)
+    return launcher.try_to_run(process, address)
+
+
+def _launch_grid(state: int, objects: int, count: int) -> int:
+    process, address = launcher.process_of(state), call_on_stack()
+    if not read_arguments(process, address, words_at(objects)[1]):
+        return 0
+    if try_to_run(process, address, words_at(objects)[0]):
+        return py.new_int(_call_at(address).work.status)
     return py.new_bytes(address, _CALL_BYTES)
 
 

@@ -16,9 +16,12 @@ from fastops._jit.pointers import call, struct, view_as
 _GIL_FREE_WORK = 2_000  # nanoseconds
 
 _NEW_FROM_DESCR = 94  # its slot in NumPy's C API
+known_calls: dict[bytes, tuple[Any, ...]] = immortal({})  # see `recalling`
 _OBJECTS = {
+    "known_calls": known_calls,
     "ndarray": np.ndarray,
     "dict": dict,
+    "tuple": tuple,
     "int": int,
     "float": float,
     "complex": complex,
@@ -63,6 +66,19 @@ def process_state() -> np.ndarray:
 @helper
 def process_of(state: int) -> Any:
     return _process_at(py.array_at(state).data)
+
+
+@helper
+def new_array(
+    process: Any, descr: int, rank: int, shape: int, strides: int, is_large: bool, like: int
+) -> int:
+    """A result, in C order if `strides` is null. A large one is recycled, and aligned `like` so."""
+    recycles = is_large and recycler.switch_on(process.recycler, like)
+    py.incref(descr)
+    array = call(process.new_array, process.ndarray, descr, rank, shape, strides, 0, 0, 0)
+    if recycles:
+        recycler.switch_off(process.recycler)
+    return array
 
 
 @helper

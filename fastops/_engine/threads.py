@@ -38,7 +38,7 @@ SETTINGS = struct(
     backwards=np.intp,
 )
 settings = internals.immortal(np.zeros(1, SETTINGS))
-settings["threads"] = min(cpus.default_thread_count(), team.MAX_SEATS)
+settings["threads"] = _thread_count = min(cpus.default_thread_count(), team.MAX_SEATS)
 settings["crew"] = crew.ADDRESS
 
 _forked = False
@@ -47,19 +47,19 @@ _layer_is_chosen = False
 
 def get_num_threads() -> int:
     """The most threads that one call uses."""
-    return int(settings["threads"][0])
+    return _thread_count
 
 
 def set_num_threads(n: int, /) -> None:
     """Set the most threads that one call uses, for the whole process. At most 256 are used."""
-    global _layer_is_chosen
+    global _layer_is_chosen, _thread_count
     n = as_int("set_num_threads", "n", n)
     if n < 1:
         raise ValueError(f"set_num_threads: expected a positive number, got {n}")
     with internals.compiler_lock:
         if n > numba.config.NUMBA_NUM_THREADS:
             settings["run_on_pool"] = 0
-        settings["threads"] = min(n, team.MAX_SEATS)
+        settings["threads"] = _thread_count = min(n, team.MAX_SEATS)
         settings["crew_seats"] = 0  # so that the next threaded call comes to `finish`
         _layer_is_chosen = False
 

@@ -11,11 +11,12 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import grid, operands, recycler, threads
+from fastops._engine import grid, operands, recalling, recycler, threads
 from fastops._engine.delivery import deliver
 from fastops._engine.describing import describing, placeholder
 from fastops._engine.gemm.plans import Plan
 from fastops._engine.gemm.product import Strides, factors, native, plan_for
+from fastops._engine.recalling import RESULT, Part
 from fastops._engine.strides import Layout, broadcast_strides, dense_strides, layout_of
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
@@ -113,18 +114,6 @@ def _prepared(
     return _Call(shape, dtype, grid.empty if is_large else np.empty, plan, ones)
 
 
-@functools.lru_cache(maxsize=1024)
-def _small_call(form: _Form, *layouts: Any) -> tuple[Any, ...] | None:
-    """What a product needs if it is so small that each step in Python shows, or else None."""
-    a, b = layouts[:3], layouts[3:]
-    if not (a[0].isnative and b[0].isnative):
-        return None
-    shape, dtype, allocate, plan, ones = _prepared(form, a, b, None, False, None, 1)
-    if plan and plan.is_small and allocate is np.empty:
-        return shape, dtype, plan.grid.run, plan.swapped, ones
-    return None
-
-
 def _plain(name: str, value: Any) -> ndarray:
     if type(value) is ndarray and value.dtype.isnative:
         return value
@@ -150,19 +139,13 @@ def _multiply(
     form: _Form, left: Any, right: Any, out: Any, added: Any = None, scaling: Any = None
 ) -> Tensor:
     """left @ right + added. With `scaling`, which is (alpha, beta), there must be an addend."""
-    if (
-        out is added is scaling is None
-        and type(left) is type(right) is ndarray
-        and not describing()
-    ):
-        key = form, left.dtype, left.shape, left.strides, right.dtype, right.shape, right.strides
-        if small := _small_call(*key):
-            shape, dtype, run, swapped, ones = small
-            answer = np.empty(shape, dtype)
-            if swapped:
-                left, right = right, left
-            run(left, right, answer, None, ones, None)
-            return answer
+    thread_count, known = threads.get_num_threads(), None
+    if scaling and type(scaling[0]) is type(scaling[1]) is int and scaling == (1, 1):
+        scaling = scaling if added is None else None
+    if out is scaling is None and not describing():
+        known = recalling.recall(left, right, added, form, thread_count)
+        if type(known) is ndarray:
+            return known
 
     name = form.name
     a, b = _plain(name, left), _plain(name, right)
@@ -172,8 +155,8 @@ def _multiply(
         (b.dtype, b.shape, b.strides),
         None if addend is None else (addend.dtype, addend.shape, addend.strides),
     )
-    scales, thread_count = None, threads.get_num_threads()
-    if scaling and not (type(scaling[0]) is type(scaling[1]) is int and scaling == (1, 1)):
+    scales = None
+    if scaling:
         dtype = _checked(form, *layouts)[1]
         alpha, beta = (
             _factor(name, "alpha", scaling[0], dtype),
@@ -198,9 +181,13 @@ def _multiply(
         plan.run(a, b, result, addend, ones if scales is None else scales)
     if out is not None:
         return out if strides is not None else converter(name, None).run(result, out=out)
-    if a is left and b is right and addend is added:
-        return result
-    return operands.like_inputs(result, (left, right, added))
+    if a is not left or b is not right or addend is not added:
+        return operands.like_inputs(result, (left, right, added))
+    if type(known) is bytes and plan:
+        arguments = Part(0), Part(1), RESULT, None if addend is None else Part(2), ones
+        launch = plan.as_launch(shape, dtype, *arguments)
+        recalling.remember(known, (left, right, added, form, thread_count), launch)
+    return result
 
 
 @functools.lru_cache(maxsize=1024)

@@ -10,11 +10,11 @@ from numpy import ndarray
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import axes, dims, grid, operands
+from fastops._engine import axes, dims, grid, operands, recalling
 from fastops._engine.axes import Axis
 from fastops._engine.delivery import deliver_all
 from fastops._engine.describing import describing, noted, placeholder
-from fastops._engine.fold import call_keys, tiles
+from fastops._engine.fold import tiles
 from fastops._engine.fold.loops import MAX_SETTINGS, Recipe, finish_loop
 from fastops._engine.map.loops import Input
 from fastops._engine.strides import (
@@ -58,11 +58,6 @@ class _Plan(NamedTuple):
     split_bytes: int
 
 
-# The plan, the allocator if one launch gives one result, and what the key has addresses of.
-_KnownCall: TypeAlias = tuple[_Plan, Allocator | None, tuple[Any, ...]]
-_known_calls: dict[bytes, _KnownCall] = {}
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reduction:
     """`rule(name, input dtypes, dtype argument)` gives the dtypes, or raises TypeError.
@@ -89,31 +84,27 @@ class Reduction:
         """The result, or a tuple of several. `others` are the further inputs of a formula."""
         if out is not None or dtype is not None or others or describing():
             return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
-        if type(dim) is tuple:  # by its items, since it may be a new one each time
-            key = call_keys.key_of(input, self, keepdim, tuple, *dim)
-        else:
-            key = call_keys.key_of(input, self, keepdim, dim)
-        known = _known_calls.get(key) or self._learn(key, input, dim, keepdim)
-        if not known:
-            return self._run_generally((input,), dim, keepdim, None, None, settings)
-        plan, allocate, _ = known
-        if settings or not allocate:
-            return _execute(plan, (input,), settings, None)
-        result = allocate()
-        plan.fold.run(0.0, 0.0, 0.0, 0.0, None, input, result)  # `_execute`, with nothing to unpack
+        known = recalling.recall(input, self, dim, keepdim, not settings)
+        if type(known) is ndarray:
+            return known
+        if type(known) is _Plan:
+            return _execute(known, (input,), settings, None)
+        result = self._run_generally((input,), dim, keepdim, None, None, settings)
+        if type(known) is bytes:
+            self._remember(known, input, dim, keepdim, None if settings else result)
         return result
 
-    def _learn(self, key: bytes, input: Any, dim: Any, keepdim: Any) -> _KnownCall | None:
-        """Only for plain arguments, which cannot change and are not equal to ill-typed ones."""
+    def _remember(self, key: bytes, input: Any, dim: Any, keepdim: Any, result: Any) -> None:
+        """Only plain arguments cannot change. With a lone `result`, the launch is all there is."""
         listed = () if dim is None else dim if type(dim) is tuple else (dim,)
         if type(input) is not ndarray or type(keepdim) is not bool or {*map(type, listed)} - {int}:
-            return None
+            return
         plan = _cached_plan(self, (layout_of(input),), dim, keepdim, None, None)
-        allocate = None if plan.merge or plan.allocators[1:] else plan.allocators[0]
-        if len(_known_calls) >= _MOST_PLANS:
-            _known_calls.clear()
-        known = _known_calls[key] = plan, allocate, (input.dtype, self, dim)
-        return known
+        outcome: _Plan | recalling.Launch = plan
+        if type(result) is ndarray and not plan.merge:
+            arguments = *_NO_SETTINGS, None, recalling.Part(0), recalling.RESULT
+            outcome = recalling.Launch(plan.fold, result.shape, result.dtype, arguments)
+        recalling.remember(key, (input, self, dim), outcome)
 
     def run_over_all(self, *inputs: Any, settings: tuple[float, ...] = ()) -> Any:
         """`run` for a formula's inputs over every axis, without its checks on each call."""
@@ -230,4 +221,4 @@ def _cached_plan(
     return _Plan(tuple(allocator(shape, x) for x in results), *grids)
 
 
-dt.on_default_change += [_cached_plan.cache_clear, _known_calls.clear]
+dt.on_default_change.append(_cached_plan.cache_clear)

@@ -20,6 +20,7 @@ from fastops._engine.gemm.jobs import Matrix, flattened, working_dtype
 from fastops._engine.gemm.packing import order_of, packer
 from fastops._engine.gemm.tasks import Extents, Header, Operands, Staging, Steps
 from fastops._engine.gemm.tile import tile_shape_for, vector_width
+from fastops._engine.recalling import Launch
 from fastops._engine.threads import seats_wanted
 from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
@@ -88,18 +89,18 @@ class Plan(NamedTuple):
     grid: grid.Grid
     swapped: bool  # whether the grid computes the transpose, from b and a
     scratch_bytes: int
-    nanoseconds: float
     merge: "Merge | None" = None
 
-    @property
-    def is_small(self) -> bool:
-        """Whether the grid is all there is to run, and one thread would always do it."""
-        alone = seats_wanted(self.nanoseconds) == 1
-        return alone and not self.scratch_bytes and self.merge is None
+    def as_launch(self, shape: tuple[int, ...], dtype: DType, *arguments: Any) -> Launch | None:
+        """`run` with these arguments into a new array, if that is no more than one grid."""
+        if self.scratch_bytes or self.merge:
+            return None
+        a, b, *rest = arguments
+        return Launch(self.grid, shape, dtype, (*((b, a) if self.swapped else (a, b)), *rest, None))
 
     def run(self, a: Any, b: Any, out: Any, addend: Any, factors: np.ndarray) -> None:
         """`factors` holds alpha, beta and 1 in the working dtype."""
-        launch, swapped, scratch_bytes, _, merge = self
+        launch, swapped, scratch_bytes, merge = self
         scratch = grid.empty((scratch_bytes,), dt.UINT8) if scratch_bytes else None
         if swapped:
             a, b = b, a
@@ -253,7 +254,7 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
     launch = grid.Grid(path.task, blocks, nanoseconds, flattened(header) + axes.table(walk), seats)
     on_stack = staging.scratch_bytes <= tasks.STACK_BYTES
     scratch_bytes = 0 if on_stack else seats * staging.scratch_bytes + CACHE_LINE
-    return Plan(launch, False, scratch_bytes, nanoseconds)
+    return Plan(launch, False, scratch_bytes)
 
 
 def _tiny(problem: Problem) -> Path:

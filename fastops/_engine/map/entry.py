@@ -20,7 +20,7 @@ from fastops._engine.map import layout, tiles
 from fastops._engine.map.job import JOB, MAX_DIMS, job_at, plan_at
 from fastops._engine.operands import MAX_ELEMENTS
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, words_at
+from fastops._jit.pointers import WORD_BYTES, floats_at, on_stack, words_at
 
 _BLOCKS_PER_SEAT = 8
 _LARGEST_BLOCK = 200_000  # nanoseconds
@@ -111,11 +111,8 @@ def _read_operands(process: Any, job: Any, operands: int) -> bool:
 def _new_result(process: Any, job: Any, origins: Any) -> int:
     shape, strides, descr = _dim_words(), _dim_words(), job.plan.result_descr
     size = layout.lay_out_result(job, origins, words_at(shape), words_at(strides))
-    recycles = size >= recycler.SMALLEST and recycler.switch_on(process.recycler, job.addresses[1])
-    py.incref(descr)
-    result = call(process.new_array, process.ndarray, descr, job.rank, shape, strides, 0, 0, 0)
-    if recycles:
-        recycler.switch_off(process.recycler)
+    is_large, like = size >= recycler.SMALLEST, job.addresses[1]
+    result = launcher.new_array(process, descr, job.rank, shape, strides, is_large, like)
     if result:
         job.addresses[0] = py.array_at(result).data
     return result
@@ -148,12 +145,6 @@ def _run(process: Any, address: int, result: int) -> int:
     return result
 
 
-@helper
-def _decline(process: Any) -> int:
-    py.incref(process.none)
-    return process.none
-
-
 def _launch(state: int, arguments: int, count: int) -> int:
     process = launcher.process_of(state)
     plan, operands, out = words_at(arguments)[0], words_at(arguments)[1], words_at(arguments)[2]
@@ -161,7 +152,7 @@ def _launch(state: int, arguments: int, count: int) -> int:
     if not checked:
         code = _key_of(process, operands, out)
         if not code:
-            return _decline(process)
+            return py.new_reference(process.none)
         key = py.new_int(code)
         plan = py.dict_get(plan, key) if key else 0
         if not plan:
@@ -172,10 +163,10 @@ def _launch(state: int, arguments: int, count: int) -> int:
     job = job_at(address)
     job.plan = plan_at(py.array_at(plan).data)
     if not _read_operands(process, job, operands):
-        return _decline(process)
+        return py.new_reference(process.none)
     if out != process.none:
         if not (py.array_at(out).flag_bits & py.WRITEABLE and layout.has_shape_of(job, out)):
-            return _decline(process)
+            return py.new_reference(process.none)
         layout.add_array(job, 0, out)
     layout.sort_axes(job, origins)
     if out == process.none and job.plan.result_descr:
@@ -185,7 +176,7 @@ def _launch(state: int, arguments: int, count: int) -> int:
     elif checked or out == process.none or layout.output_is_clear(job):
         py.incref(out)
     else:
-        return _decline(process)
+        return py.new_reference(process.none)
     layout.merge_axes(job)
     return _run(process, address, out)
 
