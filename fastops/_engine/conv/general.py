@@ -13,7 +13,7 @@ from fastops._engine.conv.block import Block, Piece, Source
 from fastops._engine.gemm.tile import vector_width
 from fastops._engine.lookahead import Lookahead, next_block
 from fastops._engine.staging import Matrix, clear, copy_matrix, round_up
-from fastops._simd.flow import choose, select, steps, when
+from fastops._simd.flow import Variable, choose, repeat_while, select, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_most, where
 from fastops._simd.memory import Pointer
@@ -41,6 +41,15 @@ class _General(Block):
         self.lookahead, (_, block, _) = Lookahead(), words
         following = next_block(block, self.window, self.plan.seat_bytes)
         self.next_filter, self.next_origin, self.next_group = self.locate(following)
+        self.box_vectors = self._count_vectors()
+
+    def _count_vectors(self) -> Lanes:
+        """The plan's, without those beyond the end of a box that the output's edge cuts short."""
+        last = sum((n - 1) * axis.pitch for n, axis in zip(self.extents, self.axes, strict=True))
+        count = Variable(self.plan.vectors)
+        with repeat_while(lambda: self.starts[count.value - 1] > last):
+            count.value -= 1
+        return count.value
 
     def run(self) -> None:
         plan = self.plan
@@ -83,13 +92,13 @@ class _General(Block):
             if self.channels_last:
                 source, rows, cols = source.flipped(), cols, rows
             self.lookahead.add(source, rows, cols)
-        tiles = plan.vectors // self.vectors * round_up(self.filters, self.rows) // self.rows
+        tiles = self.box_vectors // self.vectors * round_up(self.filters, self.rows) // self.rows
         self.lookahead.spread(tiles * plan.chunk * plan.taps)
 
     def _multiply(self, first_filter: Lanes, first: Lanes, depth: Lanes, fresh: Lanes) -> None:
         """Add the panel times the window to the sums, or to the bias if they are `fresh`."""
-        whole = self.plan.vectors - self.plan.vectors % self.vectors
-        for begin, end, vectors in ((0, whole, self.vectors), (whole, self.plan.vectors, 1)):
+        whole = self.box_vectors - self.box_vectors % self.vectors
+        for begin, end, vectors in ((0, whole, self.vectors), (whole, self.box_vectors, 1)):
             for index in steps(begin, end, vectors):
                 starts = [self.starts[index + vector] for vector in range(vectors)]
                 for row in steps(0, self.filters, self.rows):
