@@ -1,6 +1,7 @@
 """Eigenvalues, singular values, and what is built on them or on the inverse."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from opinfo import each_opinfo, samples, torchs_answer
 from support import LAYOUTS, assert_close, assert_same_bits, random, thread_count
 
 import fastops as fo
-from fastops._engine.solvers import groups, spectra
+from fastops._engine.solvers import groups, lapack, spectra
 
 DECOMPOSITIONS = ["linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.svd"]
 
@@ -106,6 +107,25 @@ def test_without_numpys_private_gufuncs(name, monkeypatch):
     for got, expected in zip(parts(op(a)), want, strict=True):
         assert got.dtype == expected.dtype
         assert_near(np.sort(abs(got), None), np.sort(abs(expected), None), "f4")
+
+
+@pytest.mark.parametrize("name", DECOMPOSITIONS)
+def test_a_batch_shared_among_threads_equals_its_matrices(name):
+    op, a = ROWS[name].ours, random("c8", 5, 9, 20, 20)[::-1]
+    with thread_count(7):
+        results = parts(op(a))
+    for index in np.ndindex(5, 9):
+        for got, want in zip(results, parts(op(a[index])), strict=True):
+            assert_same_bits(got[index], want)
+
+
+@pytest.mark.skipif(not lapack._blas_threads(), reason="NumPy has another BLAS")
+def test_concurrent_calls_leave_numpys_thread_count_as_it_was():
+    get, _ = lapack._blas_threads()
+    before = get()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fo.linalg.eigh, random("f4", 40, 16, 24, 24)))
+    assert get() == before
 
 
 @pytest.mark.parametrize("name", DECOMPOSITIONS)

@@ -1,12 +1,10 @@
 """Eigenvalues and singular values of finite matrices, in the precision that they are given in.
 
-Many tiny real ones take Jacobi's method. The rest go to NumPy's LAPACK, by way of the gufuncs under
-`np.linalg`, whose public functions widen float32 to float64 and so take up to twice as long.
+Many tiny real ones take Jacobi's method. The rest go to LAPACK.
 """
 
-import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,17 +13,17 @@ from numpy import ndarray
 from fastops import _dtypes as dt
 from fastops._engine import grid
 from fastops._engine.delivery import contiguous
-from fastops._engine.solvers import groups, tiny_orthogonal
+from fastops._engine.solvers import groups, lapack, tiny_orthogonal
 
 FEWEST_FOR_JACOBI = 64  # matrices; fewer do not repay a kernel
 
 
 def eig(matrices: ndarray) -> Sequence[ndarray]:
-    return _as_complex(_lapack("eig", np.linalg.eig, matrices), matrices)
+    return _as_complex(lapack.call("eig", np.linalg.eig, matrices), matrices)
 
 
 def eigvals(matrices: ndarray) -> Sequence[ndarray]:
-    return _as_complex(_lapack("eigvals", np.linalg.eigvals, matrices), matrices)
+    return _as_complex(lapack.call("eigvals", np.linalg.eigvals, matrices), matrices)
 
 
 def eigh(matrices: ndarray, upper: bool) -> Sequence[ndarray]:
@@ -33,20 +31,20 @@ def eigh(matrices: ndarray, upper: bool) -> Sequence[ndarray]:
         vectors, values = _jacobi(tiny_orthogonal.eigh, matrices, 1, upper)
         return values, vectors
     gufunc = "eigh_up" if upper else "eigh_lo"
-    return _lapack(gufunc, lambda x: np.linalg.eigh(x, "U" if upper else "L"), matrices)
+    return lapack.call(gufunc, lambda x: np.linalg.eigh(x, "U" if upper else "L"), matrices)
 
 
 def svd(matrices: ndarray, full: bool) -> Sequence[ndarray]:
     if _suits_jacobi(matrices):
         u, vh, values = _jacobi(tiny_orthogonal.svd, matrices, 2)
         return u, values, vh
-    return _lapack("svd_f" if full else "svd_s", lambda x: np.linalg.svd(x, full), matrices)
+    return lapack.call("svd_f" if full else "svd_s", lambda x: np.linalg.svd(x, full), matrices)
 
 
 def singular_values(matrices: ndarray) -> Sequence[ndarray]:
     if _suits_jacobi(matrices):
         return _jacobi(tiny_orthogonal.singular_values, matrices, 0)
-    return _lapack("svd", lambda x: np.linalg.svd(x, compute_uv=False), matrices)
+    return lapack.call("svd", lambda x: np.linalg.svd(x, compute_uv=False), matrices)
 
 
 def _suits_jacobi(matrices: ndarray) -> bool:
@@ -65,17 +63,6 @@ def _jacobi(
     outputs: list[Any] = [*[None] * (2 - squares), *stacks[1:], results[-1]]
     groups.run(method, stacks[0], *outputs, flag=flag, effort=tiny_orthogonal.JACOBI_EFFORT)
     return results
-
-
-def _lapack(gufunc_name: str, public: Callable[[ndarray], Any], matrices: ndarray) -> Sequence[Any]:
-    """The public function serves where the private gufunc is gone, and decides where it fails."""
-    gufunc = getattr(getattr(np.linalg, "_umath_linalg", None), gufunc_name, None)
-    results = None
-    if gufunc and matrices.size and matrices.dtype.char in (x[0] for x in gufunc.types):
-        with contextlib.suppress(FloatingPointError), np.errstate(all="ignore", invalid="raise"):
-            results = gufunc(matrices)
-    results = public(matrices) if results is None else results
-    return results if isinstance(results, tuple) else (results,)
 
 
 def _as_complex(results: Sequence[ndarray], matrices: ndarray) -> list[ndarray]:
