@@ -60,7 +60,7 @@ def test_lengths(kind, real):
 
 @pytest.mark.parametrize("kind", ["fft", "ifft"])
 def test_a_real_signals_spectrum_is_symmetric(kind):
-    for n in [*range(1, 20), 34, 38, 64, 97]:
+    for n in [*range(1, 20), 34, 58, 64, 97]:
         x = random("f4", 3, n)
         check(kind, x)
         spectrum = getattr(fo.fft, kind)(x)
@@ -91,7 +91,7 @@ def test_batches_around_a_vector_and_padding(kind):
 
 
 @each_kind
-@pytest.mark.parametrize("n", [64, 45, 17])
+@pytest.mark.parametrize("n", [64, 45, 29])
 def test_a_signal_does_not_depend_on_its_place_or_neighbours(kind, n):
     op, x = getattr(fo.fft, kind), signal(kind, "f4", 21, n)
     x[3, 1], x[5, 2] = np.nan, np.inf
@@ -133,7 +133,7 @@ def test_atens_transforms(dim, normalization):
         assert_accurate(ROWS[name].ours(input, dim, normalization, last), want.numpy())
 
 
-@pytest.mark.parametrize("n", [4, 9, 34, 32768, 2**17, 135 * 136, 2 * 8209])
+@pytest.mark.parametrize("n", [4, 9, 58, 32768, 2**17, 135 * 136, 2 * 8209])
 def test_irfft_ignores_the_imaginary_parts_of_real_bins(n):
     spectrum = fo.fft.rfft(random("f8", n))
     ends = [0] if n % 2 else [0, -1]

@@ -12,12 +12,13 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import grid
 from fastops._engine.fft import spread, stages
-from fastops._simd import target
+from fastops._engine.gemm.tile import vector_width
 from fastops._simd.memory import CACHE_LINE
 
 MOST_POINTS = 8192  # of signals in lanes, whose buffer should stay in L2
-_ODD_RADICES = (3, 5, 7, 11, 13)
+_ODD_RADICES = (3, 5, 7, 11, 13, 17, 19, 23)
 _SPREAD = 8  # lanes for one signal, of which its first butterfly fills one with each leg
+_SHORT_ROW_POINTS = 200
 _BLOCK_BYTES = 1 << 15
 
 
@@ -84,10 +85,6 @@ class Layout(NamedTuple):
     to_rows: bool
 
 
-def _lanes(real: DType) -> int:
-    return target.register_bytes() // real.itemsize
-
-
 def _radices(points: int) -> list[int]:
     """The factors of `points` that we have butterflies for, in the order of their stages.
 
@@ -117,11 +114,13 @@ def _spreads(transform: Transform, layout: Layout) -> bool:
     return is_plain and wants and can_spread(transform)
 
 
-def _width_for(layout: Layout, real: DType) -> int:
-    """More than 8 rows that are written at once evict each other from L1."""
+def _width_for(transform: Transform, layout: Layout) -> int:
+    """More than 8 long rows that are written at once evict each other from L1."""
     if layout.signals == 1:  # scalar code rounds as a lane does, and needs no transposes
         return 1
-    return min(_lanes(real), 8) if layout.to_rows or layout.signals <= 8 else _lanes(real)
+    width = vector_width(transform.real)
+    are_long_rows = layout.to_rows and transform.points > _SHORT_ROW_POINTS
+    return min(width, 8) if are_long_rows or layout.signals <= 8 else width
 
 
 def roots(exponents: np.ndarray, length: int) -> np.ndarray:
@@ -159,7 +158,7 @@ class Plan:
         self._transform, self._layout = transform, layout
         self._complex = dt.complex_dtype(transform.real)
         spreads = not twist and _spreads(transform, layout)
-        self._together = width = 1 if spreads else _width_for(layout, transform.real)
+        self._together = width = 1 if spreads else _width_for(transform, layout)
         self._width = _SPREAD if spreads else width
         self._tables: list[np.ndarray] = []
         self._words: list[int] = []
