@@ -162,6 +162,20 @@ def test_a_call_never_takes_the_plan_of_another():
             assert_same_bits(fo.sum(view, tuple(dims), keepdim), want)
 
 
+def test_a_repeated_call_still_checks_its_out():
+    x = random("f4", 3000, 40)
+    want, out = fo.sum(x, 1), np.empty(3000, "f4")
+    for dtype in (None, "f4", np.float64) * 2:
+        out[:] = 0
+        assert fo.sum(x, 1, dtype=dtype, out=out) is out
+        assert_same_bits(out, want)
+        assert fo.sum(x, 1, dtype=dtype).dtype == (dtype or "f4")
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        fo.sum(x, 1, out=out)
+    assert_same_bits(fo.sum(x, 1, out=x.ravel()[-3000:]), want)
+
+
 def test_an_overlapping_out_overflows_without_a_warning():
     x = np.full(4, 1e300)
     assert fo.amax(x, out=x.view("f4")[:1].reshape(())) == inf

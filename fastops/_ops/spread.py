@@ -13,7 +13,7 @@ from fastops._simd import folds
 
 
 def _is_flag(value: Any) -> bool:
-    return type(value) is bool or (np.size(value) == 1 and value in (False, True))
+    return type(value) is bool or (np.ndim(value) == 0 and value in (False, True))
 
 
 class _Spread:

@@ -31,6 +31,8 @@ def dtype_for(name: str, input: Any, dtype: Any, out: Any) -> Any:
     """Without a `dtype`, an `out` that is wider than the result gets all of its precision."""
     if dtype is not None or not isinstance(out, np.ndarray):
         return dtype
+    if type(input) is np.ndarray and input.dtype == out.dtype:
+        return None
     given, stored = (dt.canonical(name, x.dtype) for x in (as_tensor(name, input), out))
     widens = stored in dt.INEXACT and dt.promote(name, given, stored) != given
     return dt.promote(name, given, stored) if widens else None

@@ -82,29 +82,26 @@ class Reduction:
         others: Sequence[Any] = (),
     ) -> Any:
         """The result, or a tuple of several. `others` are the further inputs of a formula."""
-        if out is not None or dtype is not None or others or describing():
+        if others or describing():
             return self._run_generally((input, *others), dim, keepdim, dtype, out, settings)
-        known = recalling.recall(input, self, dim, keepdim, not settings)
+        known = recalling.recall(input, self, dim, keepdim, dtype, out, not settings)
         if type(known) is ndarray:
             return known
         if type(known) is _Plan:
-            return _execute(known, (input,), settings, None)
-        result = self._run_generally((input,), dim, keepdim, None, None, settings)
-        if type(known) is bytes:
-            self._remember(known, input, dim, keepdim, None if settings else result)
+            if out is None:
+                return _execute(known, (input,), settings, None)
+            if out.flags.writeable and not np.may_share_memory(input, out):
+                return _execute(known, (input,), settings, [out])
+        result = self._run_generally((input,), dim, keepdim, dtype, out, settings)
+        if type(known) is bytes and _is_plain(input, dim, keepdim, dtype, out):
+            outs = None if out is None else (layout_of(out),)
+            plan = _cached_plan(self, (layout_of(input),), dim, keepdim, dtype, outs)
+            outcome: _Plan | recalling.Launch = plan
+            if type(result) is ndarray and not (outs or settings or plan.merge):
+                arguments = *_NO_SETTINGS, None, recalling.Part(0), recalling.RESULT
+                outcome = recalling.Launch(plan.fold, result.shape, result.dtype, arguments)
+            recalling.remember(known, (input, self, dim, dtype, out), outcome)
         return result
-
-    def _remember(self, key: bytes, input: Any, dim: Any, keepdim: Any, result: Any) -> None:
-        """Only plain arguments cannot change. With a lone `result`, the launch is all there is."""
-        listed = () if dim is None else dim if type(dim) is tuple else (dim,)
-        if type(input) is not ndarray or type(keepdim) is not bool or {*map(type, listed)} - {int}:
-            return
-        plan = _cached_plan(self, (layout_of(input),), dim, keepdim, None, None)
-        outcome: _Plan | recalling.Launch = plan
-        if type(result) is ndarray and not plan.merge:
-            arguments = *_NO_SETTINGS, None, recalling.Part(0), recalling.RESULT
-            outcome = recalling.Launch(plan.fold, result.shape, result.dtype, arguments)
-        recalling.remember(key, (input, self, dim), outcome)
 
     def run_over_all(self, *inputs: Any, settings: tuple[float, ...] = ()) -> Any:
         """`run` for a formula's inputs over every axis, without its checks on each call."""
@@ -168,6 +165,18 @@ class Reduction:
             plan = _cached_plan(*key, tuple(map(layout_of, outs)))
             _execute(plan, arrays, settings, outs)
         return tuple(out) if len(outs) > 1 else out
+
+
+def _is_plain(input: Any, dim: Any, keepdim: Any, dtype: Any, out: Any) -> bool:
+    """Whether a call may be remembered: only its arrays' contents and flags can change."""
+    listed = () if dim is None else dim if type(dim) is tuple else (dim,)
+    return (
+        type(input) is ndarray
+        and all(type(each) is int for each in listed)
+        and type(keepdim) is bool
+        and isinstance(dtype, np.dtype | type | str | None)
+        and (out is None or type(out) is ndarray)
+    )
 
 
 def _execute(plan: _Plan, inputs: Sequence[ndarray], settings: Any, outs: Any) -> Any:
