@@ -2,6 +2,7 @@
 
 import math
 
+from fastops._dtypes import FLOATING
 from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
 from fastops._engine.fold import tasks
@@ -70,7 +71,9 @@ def grids(
 ) -> tuple[grid.Grid, grid.Grid | None, int]:
     """The grid that folds, the one that merges splits if there are any, and the splits' bytes."""
     inputs, bundle = len(recipe.inputs), recipe.bundle
-    k, r, along = _tile_axes(kept, reduced, recipe.fold.shortest_along)
+    has_floats = recipe.inputs[0].rounded in FLOATING  # whose lanes take longer to merge
+    shortest = max(recipe.fold.shortest_along, SHORT_RUN if has_floats else 0)
+    k, r, along = _tile_axes(kept, reduced, shortest)
     along = along or bundle > 1
     across, down = kept[k], reduced[r]
     staged = [
