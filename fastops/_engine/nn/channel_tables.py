@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from fastops import _dtypes as dt
@@ -144,6 +145,9 @@ def _normalise_split(
     if saved:
         _DOUBLE.centre.run(mean, out=saved[0])
         _DOUBLE.scale.run(variance, eps, 1.0, out=saved[1])
+    if by_channel:  # tables that step with the channels let these merge with the groups
+        shape = x.shape[:3] + mean.shape[3:]
+        variance, mean = np.broadcast_to(variance, shape), np.broadcast_to(mean, shape)
     if by_channel or type(weight) is type(bias) is float:
         _affine.run(x, *_tables(x).of(mean, variance, eps, weight, bias), out=out)
     else:
