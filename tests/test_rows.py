@@ -218,6 +218,15 @@ def test_layer_norm_survives_a_large_mean(dtype, shape, dim):
     assert_close(fo.layer_norm(x, x.shape[-1:], eps=0), want.astype(dtype), floor=1)
 
 
+@pytest.mark.parametrize("first", [0, 1e4, -3e30])
+def test_layer_norm_survives_a_leading_outlier(first):
+    x = random("f4", 2, LONGEST_FUSED) + 1e3
+    x[:, 0] = first
+    centred = x - x.mean(1, np.longdouble, keepdims=True)
+    want = centred / np.sqrt((centred**2).mean(1, keepdims=True))
+    assert_close(fo.layer_norm(x, x.shape[1:], eps=0), want.astype("f4"), floor=1e-3)
+
+
 @pytest.mark.parametrize("p", [1, 2, 3.5, -2, math.inf, -math.inf])
 @pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 2.0**100), (np.float64, 2.0**900)])
 def test_norms_neither_overflow_nor_underflow(p, dtype, scale):

@@ -15,19 +15,31 @@ from fastops._simd import cmath
 from fastops._simd.complex import Complex
 from fastops._simd.convert import convert
 from fastops._simd.folds import widened
-from fastops._simd.lanes import Lanes, at_least, fma, maximum, sqrt, where
+from fastops._simd.lanes import Lanes, at_least, fma, isfinite, maximum, sqrt, where
 from fastops._simd.norm_folds import Norm, norm_of_order
-from fastops._simd.row_folds import LongMean, SumOfSquares
+from fastops._simd.row_folds import LongMean, Moments, SumOfSquares
 
 _RENORM_MARGIN = 1e-7  # torch's, added to a norm that is too large
 _DOUBLE = frozenset({dt.FLOAT64, dt.COMPLEX128})
 
 
+def _moments(row: Row, x: Element) -> tuple[Lanes, Lanes, Lanes]:
+    """The mean in the row's dtype, and in float64 what that rounding lost and the variance."""
+    if row.in_pieces or row.dtype == dt.FLOAT64:
+        mean, lost = row.fold(LongMean, x)
+        squares = row.fold(SumOfSquares, lambda i: x(i) - mean)
+        return mean, lost, at_least(fma(-lost, lost, squares * (1 / row.length)), 0)
+    # One pass will do: about any of the elements, sums in float64 have digits to spare.
+    first = widened(row.first(x))
+    origin = where(isfinite(first), first, 0)
+    offset, variance = row.fold(Moments, lambda i: widened(x(i)) - origin)
+    mean = (origin + offset).to(row.dtype)
+    return mean, (origin - widened(mean)) + offset, variance
+
+
 def _layer_norm_row(row: Row, x: Element, weight: Element | None, bias: Element | None) -> None:
     """Subtracting a large mean from its neighbours is exact, and its lost part goes after."""
-    mean, lost = row.fold(LongMean, x)
-    squares = row.fold(SumOfSquares, lambda i: x(i) - mean)
-    variance = at_least(fma(-lost, lost, squares * (1 / row.length)), 0)
+    mean, lost, variance = _moments(row, x)
     rstd = 1 / sqrt(variance + row.settings[0])
     shift, scale = lost.to(row.dtype), rstd.to(row.dtype)
 

@@ -7,8 +7,8 @@ import numpy as np
 from fastops._simd.coefficients import exponential as fits
 from fastops._simd.complex import Complex, Number, multiply_add
 from fastops._simd.flow import select
-from fastops._simd.folds import LogSumExp, Max, State, Sum, widened
-from fastops._simd.lanes import Lanes, at_least, by_precision, fma, isfinite, where
+from fastops._simd.folds import Fold, LogSumExp, Max, State, Sum, widened
+from fastops._simd.lanes import Lanes, at_least, by_precision, fma, fma_if_cheap, isfinite, where
 from fastops._simd.polynomial import horner
 
 
@@ -66,6 +66,23 @@ class SumOfSquares(Sum):
             return super().step(state, x * x, position)
         total = fma(x, x, state[0])
         return total, state[1] + fma(x, x, state[0] - total)
+
+
+class Moments(Fold):
+    """The mean and the variance, from plain sums. They cancel unless the mean is small."""
+
+    def start(self, x: Lanes) -> State:
+        return x.like(0), x.like(0)
+
+    def step(self, state: State, x: Lanes, position: Lanes) -> State:
+        return state[0] + x, fma_if_cheap(x, x, state[1])
+
+    def merge(self, a: State, b: State) -> State:
+        return a[0] + b[0], a[1] + b[1]
+
+    def finish(self, state: State, count: Lanes) -> tuple[Lanes, Lanes]:
+        mean, mean_square = (total * (1 / count) for total in state)
+        return mean, at_least(fma_if_cheap(-mean, mean, mean_square), 0)
 
 
 class LongMean(Sum):

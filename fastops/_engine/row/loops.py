@@ -134,7 +134,7 @@ class Row:
 
     def fold(self, fold: type[Fold], element: Element) -> Any:
         """Fold the row's elements, and give what the fold finishes with."""
-        sample = element(self._first_position()._replace(is_sample=True)).spread(self._width)
+        sample = self._sample(element).spread(self._width)
         folder = fold(sample.dtype, self.settings)
         if self._phase is None or self._phase == self.folds:
             state = self._run_fold(folder, folder.start(sample), element)
@@ -146,11 +146,16 @@ class Row:
         self.folds += 1
         return folder.finish(state, self.length)
 
+    def first(self, element: Element) -> Number:
+        """The row's first element. Only for a row that is not `in_pieces`."""
+        sample = self._sample(element)
+        return map_lanes(lambda x: x[0], sample) if self._recipe.along else sample
+
     def kept(self, element: Element) -> Element:
         """The same element, remembered from the first pass that uses it if the row has room."""
         if self.in_pieces:
             return element
-        sample = element(self._first_position()._replace(is_sample=True))
+        sample = self._sample(element)
         length, width = self._tile["length"], self._width
         size = length + width if self._recipe.along else length * width
         memory = Pointer.at(self._tile["kept"] + size * self.kept_bytes, sample.dtype)
@@ -229,6 +234,10 @@ class Row:
         line, offset = (self._row, at.offset) if self._recipe.along else (at.offset, self._row)
         is_uniform = operand < self._output and self._inputs[operand].uniform
         return corner.plus_bytes(step * line) + (0 if is_uniform else offset)
+
+    def _sample(self, element: Element) -> Number:
+        """The first vector, outside of any pass."""
+        return element(self._first_position()._replace(is_sample=True))
 
     def _first_position(self) -> Position:
         available = self._tile["length"] if self._recipe.along else self._tile["rows"] - self._row
