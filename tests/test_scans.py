@@ -156,7 +156,9 @@ def test_a_product_cannot_overflow_on_the_way(dtype):
     assert not fo.cumprod(np.arange(LONG).astype(dtype), 0).any()
     big = 2.0 ** (np.finfo(dtype).maxexp - 1)
     x = np.repeat([big, 1 / big], 50).astype(dtype)
-    assert fo.cumprod(x, 0)[[0, 50, -2, -1]].tolist() == [big, np.inf, big, 1]
+    for lines in (1, 40):
+        got = fo.cumprod(x[:, None].repeat(lines, 1), 0)[[0, 50, -2, -1], -1]
+        assert got.tolist() == [big, np.inf, big, 1]
 
 
 def test_products_of_extreme_pairs_are_those_of_multiplication():

@@ -18,7 +18,8 @@ _OUT_OF_RANGE = 2000  # an exponent at which every significand overflows or vani
 class Scan(Fold):
     """A fold without runs: `step` and `merge` take the same states, and positions are int64.
 
-    `step` sees elements in order. `merge` must not mind which of its states comes first.
+    `step` sees elements in order. `merge` must not mind which of its states comes first. A state
+    takes at most four steps before a `settle` or a `seal`.
     """
 
     in_order = False  # whether there is no `merge`, so that only separate lines share a vector
@@ -29,7 +30,7 @@ class Scan(Fold):
         return self.step(self.start(x), x, position)
 
     def settle(self, state: State) -> State:
-        """The same state, made fit for a vector's worth of further steps."""
+        """The same state, made fit for further steps and merges."""
         return state
 
 
@@ -54,11 +55,19 @@ class Product(Scan):
 
     narrowest_bundle = 4
 
+    @property
+    def is_narrow(self) -> bool:
+        return dt.real_dtype(self.dtype) == dt.FLOAT32
+
     def start(self, x: Number) -> State:
         return widened(x).like(1), constant(0, dt.FLOAT64, x.width)
 
     def single(self, x: Number, position: Lanes) -> State:
-        return _normalised(widened(x))
+        """Four float32 factors cannot leave float64's range, so they are taken as they are."""
+        return (widened(x), self.start(x)[1].like(-0.0)) if self.is_narrow else _normalised(x)
+
+    def seal(self, state: State, index_at: Any) -> State:
+        return self.settle(state) if self.is_narrow else state
 
     def step(self, state: State, x: Number, position: Lanes) -> State:
         return self.merge(state, self.single(x, position))

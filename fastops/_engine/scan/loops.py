@@ -153,7 +153,7 @@ def _scan_vector(scan: Scan, carry: State, x: Number, positions: Lanes, grain: i
     totals = scan.single(*elements[0])
     for element in elements[1:]:
         totals = scan.step(totals, *element)
-    ends = scan.merge(carry, _scan_lanes(scan, totals))
+    ends = scan.merge(carry, _scan_lanes(scan, scan.seal(totals, lambda index: index)))
     states = [map_lanes(_shifted, carry, ends)]
     for element in elements[:-1]:
         states.append(scan.step(states[-1], *element))
