@@ -1,5 +1,7 @@
 """Checking ops against torch, on the samples and error inputs of torch's own op_db."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -36,9 +38,13 @@ def _arguments(row, sample):
     return to_numpy(values), to_numpy(sample.kwargs)
 
 
-def samples(row, info):
-    """(dtype, arguments, keywords) for every sample in every dtype that torch takes."""
-    supported = [x for x in TORCH_DTYPES if torch_dtype(x) in info.supported_dtypes("cpu")]
+def samples(row, info, usual=TORCH_DTYPES):
+    """(dtype, arguments, keywords) for every sample in the `usual` dtypes that torch takes.
+
+    The long run tries all the dtypes.
+    """
+    dtypes = TORCH_DTYPES if os.environ.get("FASTOPS_LONG_RUN") else usual
+    supported = [x for x in dtypes if torch_dtype(x) in info.supported_dtypes("cpu")]
     assert supported
     for dtype in supported:
         torch.manual_seed(0)  # `sample_inputs` would walk the stack and seed anew for each sample

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 from catalogue import ROWS
-from opinfo import check_errors, each_opinfo, torchs_answer
-from some_samples import samples_in
+from opinfo import check_errors, each_opinfo, samples, torchs_answer
 from support import (
     BFLOAT16,
     DTYPES,
@@ -84,7 +83,7 @@ def each_array(change, value):
 @each_opinfo(GATHERS + SCATTERS)
 def test_agrees_with_torch(row, info):
     """Each dtype would compile a task for each layout in the samples."""
-    for _, values, keywords in samples_in(["f4"], info):
+    for _, values, keywords in samples(row, info, ["f4"]):
         want = torchs_answer(row, values, keywords)
         assert_close(row.ours(*values, **keywords), want, ulp=16, floor=1.0)
 
@@ -173,12 +172,15 @@ def test_only_reading_through_a_mask_needs_data():
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_rows_of_every_dtype_and_length(dtype):
-    for cols in (1, 2, 3, 15, 16, 17, 63, 64, 65, 127, 40_001):
+    for cols in (1, 2, 3, 4, 8, 15, 16, 17, 63, 64, 65, 127, 40_001):
         table, index = random(dtype, 5, cols), ints(5, 257 if cols < 200 else 3)
         assert_same_bits(fo.embedding(index, table), table[index])
+        rows, want = random(dtype, len(index), cols, seed=2), table.copy()
+        want[index] = rows
+        assert_same_bits(fo.index_copy(table, 0, index, rows), want)
 
 
-@pytest.mark.parametrize("shape", [(3, 70_001), (70_001, 3), (301, 517), (37, 2, 19, 131)], ids=str)
+@pytest.mark.parametrize("shape", [(3, 70_001), (70_001, 4), (301, 517), (37, 2, 19, 131)], ids=str)
 def test_large_gathers(shape):
     x = floats(*shape)
     for dim, extent in enumerate(shape):
@@ -196,6 +198,7 @@ def test_large_gathers(shape):
         ((100,), 0, 300_001),
         ((1_100_000,), 0, 140_001),
         ((50, 3), 0, 50_001),
+        ((50, 4), 0, 50_001),
         ((3, 50), 1, 50_001),
         ((501, 37), 0, 7001),
         ((5, 3001), 0, 67),

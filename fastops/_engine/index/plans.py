@@ -8,7 +8,7 @@ those in its own range.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from fastops._dtypes import DType
 from fastops._engine import axes
@@ -18,18 +18,18 @@ from fastops._engine.copy.runs import moved_as
 from fastops._engine.grid import Grid
 from fastops._engine.index import loops
 from fastops._engine.index.loops import ARRAY, FIRST_INDEX, VALUES, Combine, Header, Recipe, Row
+from fastops._engine.map.tiles import STREAMED_BYTES
+from fastops._engine.strides import Layout
 from fastops._simd.memory import CACHE_LINE
-
-Layout: TypeAlias = tuple[DType, tuple[int, ...], tuple[int, ...]]  # dtype, shape, strides
 
 _BLOCK_NANOSECONDS = 8000
 _LONG = 16  # an axis of this extent is worth a loop
+_SHORTEST_ROW = 4  # elements, from which a short inner loop beats a pass for each of them
 _AHEAD = 2048  # bytes of slices to prefetch
 _CUT = 2048  # bytes of a slice that a block takes at least
 _STRIP = 256  # bytes of columns that are walked together when each picks its own rows
 _ELEMENTS_AHEAD = 256
 _CACHED = 1 << 20  # bytes beyond which an array's elements cost more to reach than to look for
-_STREAMED = 8 << 20  # bytes of a result that would only push the array out of the cache
 _SHORTEST_STREAMED = 1024  # bytes of a slice, whose two partial cache lines cost more
 _FEWEST_SHARED = 1 << 17  # elements
 _MOST_OWNERS = 16  # each reads all the indices
@@ -73,11 +73,24 @@ def walk_of(pattern: Pattern, array: Layout, values: Layout, indices: Sequence[L
     )
 
 
+def _with_wider_elements(walk: Walk) -> Walk:
+    """For a plain copy, a slice that is as small as some dtype is one element."""
+    for axis in walk.axes:
+        size = axis.extent * walk.dtypes[ARRAY].itemsize
+        is_plain = walk.dtypes[ARRAY] == walk.dtypes[VALUES] and axis.extent > 1
+        if is_plain and size in (2, 4, 8, 16) and _row_kind(walk, axis, False) is Row.SLICE:
+            dtypes = moved_as(size), moved_as(size), *walk.dtypes[FIRST_INDEX:]
+            return walk._replace(axes=[x for x in walk.axes if x is not axis], dtypes=dtypes)
+    return walk
+
+
 def gather_grid(walk: Walk) -> Grid:
+    walk = _with_wider_elements(walk)
     return _grid(walk, _tiling(walk, _merged(walk.axes, walk), [], writes=False), writes=False)
 
 
 def scatter_grid(walk: Walk, combine: Combine | None, threads: int) -> Grid:
+    walk = walk if combine else _with_wider_elements(walk)
     ordered: list[Axis] = []  # from the innermost
     for axis in reversed(walk.axes):
         if axis.extent == 1 or axis.steps[ARRAY]:
@@ -96,7 +109,7 @@ def split_scatter_grid(walk: Walk, combine: Combine | None, parts: int, table_by
     (long,) = (axis for axis in walk.axes if axis.extent > 1 and not axis.steps[ARRAY])
     free = _merged([axis for axis in walk.axes if axis.steps[ARRAY]], walk)
     short, size = free.pop(0) if free else _unit(walk), -(-long.extent // parts)
-    if _row_kind(walk, short, True).is_slice:
+    if short.extent >= _SHORTEST_ROW or _row_kind(walk, short, True).is_slice:
         tiling, cut = _Tiling(long, short, size, short.extent, [], 1), _cut(long, size, row=size)
     else:
         tiling, cut = _Tiling(short, long, short.extent, size, [], 1), _cut(long, size, col=size)
@@ -130,13 +143,15 @@ def _row_kind(walk: Walk, axis: Axis, writes: bool) -> Row:
     return Row.DENSE if is_dense else Row.STRIDED
 
 
-def _take_innermost(walk: Walk, free: list[Axis], ordered: list[Axis], writes: bool) -> Axis:
+def _take_innermost(
+    walk: Walk, free: list[Axis], ordered: list[Axis], writes: bool, enough: int
+) -> Axis:
     """Remove and return the best axis for the next loop. Ordered axes keep their nesting."""
 
     def rank(axis: Axis) -> tuple[bool, int, int]:
         is_slice = _row_kind(walk, axis, writes).is_slice
         reach = sum(min(abs(step), 4 * CACHE_LINE) for step in axis.steps)
-        return is_slice, min(axis.extent, _LONG), -reach
+        return is_slice, min(axis.extent, enough), -reach
 
     best = max(free + ordered[:1], key=rank, default=None)
     if best is None:
@@ -171,7 +186,8 @@ def _nanoseconds_each(walk: Walk, across: Axis, writes: bool) -> float:
 
 
 def _tiling(walk: Walk, free: list[Axis], ordered: list[Axis], writes: bool) -> _Tiling:
-    across, down = (_take_innermost(walk, free, ordered, writes) for _ in range(2))
+    shortest = _SHORTEST_ROW * (1 if _span(walk) < _CACHED else 2)  # distant ones come in batches
+    across, down = (_take_innermost(walk, free, ordered, writes, n) for n in (shortest, _LONG))
     repeats, itemsize = math.prod(axis.extent for axis in ordered), walk.dtypes[ARRAY].itemsize
     budget = max(int(_BLOCK_NANOSECONDS / _nanoseconds_each(walk, across, writes) / repeats), 1)
     rows, cols = down.extent, across.extent
@@ -219,7 +235,7 @@ def _grid(
         kind.is_slice
         and not writes
         and walk.dtypes[ARRAY] == walk.dtypes[VALUES]
-        and elements * itemsize >= _STREAMED
+        and elements * itemsize >= STREAMED_BYTES
         and cols * itemsize >= _SHORTEST_STREAMED
     )
     distant = not kind.is_slice and _span(walk) >= _CACHED

@@ -19,7 +19,6 @@ from fastops._engine.grid import Grid
 from fastops._engine.index.checking import check_indices
 from fastops._engine.index.loops import Combine
 from fastops._engine.index.plans import (
-    Layout,
     Pattern,
     Walk,
     gather_grid,
@@ -28,6 +27,7 @@ from fastops._engine.index.plans import (
     walk_of,
 )
 from fastops._engine.storage import address_of
+from fastops._engine.strides import Layout, dense_strides
 
 # Float sums depend on these, and on nothing about the machine's threads.
 _SMALLEST_PART = 32768  # values
@@ -149,7 +149,7 @@ def _writer(
 
     parts = 1 << parts.bit_length() - 1  # which most teams share evenly
     own = native(dtype)
-    dense = tuple(own.itemsize * math.prod(shape[k + 1 :]) for k in range(len(shape)))
+    dense = dense_strides(shape, own.itemsize)
     padded = size + 128 // own.itemsize  # so that no two tables share a cache line
     walk = walk_of(pattern, (own, shape, dense), values, indices)
     scatter = split_scatter_grid(walk, update.combine, parts, padded * own.itemsize)
