@@ -228,6 +228,9 @@ def test_repeats_by_counts(dtype):
     for shape, axis in ((9000,), 0), ((3, 9000), 1), ((9000, 3), 0):
         x = noise(dtype, *shape)
         same(fo.repeat_interleave(x, counts, axis), np.repeat(x, counts, axis))
+    for rows in (noise(dtype, 16, 90), noise(dtype, 90, 5, 4).T):
+        for few in (counts[:90] % 4, counts[:90] * 0):
+            same(fo.repeat_interleave(rows, few, -1), np.repeat(rows, few, -1))
     for count in range(20):
         same(fo.repeat_interleave(x[:700], count), np.repeat(x[:700], count))
     same(fo.repeat_interleave(counts.astype("i4")), np.repeat(np.arange(9000, dtype="i4"), counts))

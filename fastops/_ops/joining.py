@@ -112,8 +112,7 @@ def stack(tensors: Sequence[ArrayLike], dim: int = 0, *, out: Out = None) -> Ten
         for index, each in enumerate(arrays):
             copy_into(layers[index, ...], each)
     elif target.size < _FEW * len(arrays) and not describing():
-        for index, each in enumerate(arrays):
-            layers[index] = each
+        layers[...] = arrays
     else:
         for first in range(0, len(arrays), MAX_SOURCES):
             assemble(layers[first:], arrays[first : first + MAX_SOURCES], _layered)

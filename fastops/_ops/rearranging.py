@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastops import _dtypes as dt
+from fastops._dtypes import DType
 from fastops._engine import grid, ramp
 from fastops._engine.copy.destination import allocate, destination, handed_over, order_of
 from fastops._engine.copy.pieces import Piece, Span, assemble, whole
@@ -16,14 +17,18 @@ from fastops._engine.copy.strided import copied, copy_into, native
 from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing, needs_data
 from fastops._engine.dims import many_dims, one_dim
+from fastops._engine.index.sites import Sites
 from fastops._engine.operands import as_int, as_tensor, like_inputs
 from fastops._engine.strides import Shape
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.index_patterns import of_slices
 from fastops._ops.sizes import integers, unpacked
 
 Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
 
 _AXES_PER_PASS = 4  # of a roll, in which each one doubles the number of pieces
+_MANY_ROWS = 16
+_SHORT_RUN = 4  # repeats, on average
 
 
 def _dense(array: Tensor) -> Tensor:
@@ -142,6 +147,23 @@ def _running_totals(counts: Tensor) -> Tensor:
     return ends
 
 
+def _positions(count: int, dtype: DType) -> Tensor:
+    result = grid.empty((count,), dtype)
+    ramp.write_integers(result, 0, 1)
+    return result
+
+
+def _repeat_by_counts(target: Tensor, array: Tensor, ends: Tensor, axis: int) -> None:
+    """Many rows with short runs share one index, and gathering by it has no branches."""
+    total = target.shape[axis]
+    has_many_rows = axis == array.ndim - 1 and array.size >= _MANY_ROWS * len(ends)
+    if not has_many_rows or total > _SHORT_RUN * len(ends):
+        return repeat_slices(target, _dense(array), ends, axis)
+    index = grid.empty((total,), dt.INT64)
+    repeat_slices(index, _positions(len(ends), dt.INT64), ends, 0)
+    Sites("repeat_interleave", of_slices(array.shape, axis, (total,)), [index]).read(array, target)
+
+
 @operator()
 def repeat_interleave(
     input: ArrayLike,
@@ -159,9 +181,7 @@ def repeat_interleave(
     if repeats is None:
         if array.ndim != 1:
             raise ValueError(f"{name}: repeats must be 1-d, got shape {array.shape}")
-        dtype = dt.INT32 if native(array.dtype) == dt.INT32 else dt.INT64
-        array = grid.empty(array.shape, dtype)
-        ramp.write_integers(array, 0, 1)
+        array = _positions(len(array), dt.INT32 if native(array.dtype) == dt.INT32 else dt.INT64)
     if dim is None:
         array, dim = _dense(array).reshape(-1), 0
     elif not array.ndim:
@@ -190,5 +210,5 @@ def repeat_interleave(
     else:
         ends = _running_totals(counts)
         target = result(int(ends[-1]))
-        repeat_slices(target, _dense(array), ends, axis)
+        _repeat_by_counts(target, array, ends, axis)
     return like_inputs(target, [input, repeats])

@@ -217,8 +217,8 @@ class _Problem(NamedTuple):
         if set(self.taps) != {0, 1} or counts not in ({1}, {2}):
             return False
         pixel, skips = math.prod(self.plane[2:]), self.plane[1] / len(self.taps[1].spans)
-        if self.picks:
-            return pixel >= _SHORTEST_RUN or skips >= 2
+        if self.picks:  # transposing costs by the byte read, and picking by the element written
+            return pixel >= _SHORTEST_RUN or skips >= 2 or skips * self.stored.itemsize > 2
         return pixel >= _SHORTEST_RUN or (pixel > 1 and skips >= 3)
 
 
