@@ -23,6 +23,17 @@ def fenced_memory(size):
     return memory[PAGE:-PAGE]
 
 
+def fenced(x):
+    """Two copies of a dense array in its memory order: after a guard page, and before one."""
+    copies = []
+    for at_end in (False, True):
+        memory = fenced_memory(x.nbytes)
+        start = len(memory) - x.nbytes if at_end else 0
+        copies.append(np.ndarray(x.shape, x.dtype, memory, start, x.strides))
+        copies[-1][...] = x
+    return copies
+
+
 class Layout(NamedTuple):
     order: tuple  # the axes, innermost first
     steps: tuple  # for each axis; 0 broadcasts

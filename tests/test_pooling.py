@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from catalogue import ROWS
-from opinfo import check_errors, each_opinfo, torchs_answer
-from some_samples import samples_in
+from opinfo import check_errors, each_opinfo, samples, torchs_answer
 from support import (
     BFLOAT16,
     LAYOUTS,
@@ -94,7 +93,7 @@ def check(name, x, *values, **keywords):
 @each_opinfo(POOLS)
 def test_agrees_with_torch(row, info):
     """`test_dtypes` has the other dtypes: op_db lists thousands of max pools for each."""
-    for _, values, keywords in samples_in(["f4"], info):
+    for _, values, keywords in samples(row, info, ["f4"]):
         want = torchs_answer(row, values, keywords, in_double="avg" in row.name)
         assert_close(row.ours(*values, **keywords), want, 16, 1.0)
 

@@ -1,15 +1,13 @@
 """Matrix products. Most data is small integers, whose sums are exact in any order."""
 
-import ctypes
 import itertools
-import mmap
-import os
 import platform
 
 import numpy as np
 import pytest
 import torch
 from opinfo import check_errors, each_opinfo, samples, torchs_answer
+from placement import fenced
 from support import (
     BFLOAT16,
     DTYPES,
@@ -167,23 +165,11 @@ def test_a_nan_spoils_only_its_row_and_column(path):
         check(c, want)
 
 
-def before_a_guard_page(x):
-    """A copy that ends where readable memory does."""
-    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(memory.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = memory[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
 @pytest.mark.parametrize("path", PATHS)
 def test_nothing_past_an_array_is_touched(path):
     a, b, c = operands(path)
     for turn in (np.asarray, lambda x: x.swapaxes(-1, -2)):
-        x, y, out = (turn(before_a_guard_page(turn(each))) for each in (a, b, c))
+        x, y, out = (turn(fenced(turn(each).copy())[-1]) for each in (a, b, c))
         product("test", x, y, out, beta=1, addend=out)
         check(out, exact(a, b, c))
 

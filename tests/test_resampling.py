@@ -1,15 +1,12 @@
 """interpolate, grid_sample, im2col and fold."""
 
-import ctypes
 import itertools
-import mmap
-import sys
 
 import numpy as np
 import pytest
 import torch.nn.functional as F
-from opinfo import check_errors, each_opinfo, torchs_answer
-from some_samples import samples_in
+from opinfo import check_errors, each_opinfo, samples, torchs_answer
+from placement import fenced
 from support import (
     BFLOAT16,
     LAYOUTS,
@@ -61,8 +58,11 @@ def points(dtype, *shape):
 @each_opinfo(["interpolate", "grid_sample", "im2col"])
 def test_op_db_samples(row, info):
     """The tests below have the other dtypes."""
-    for _, values, keywords in samples_in(TORCH_DTYPES if row.name == "im2col" else ["f4"], info):
-        want = torchs_answer(row, values, keywords, in_double=False)
+    for dtype, values, keywords in samples(
+        row, info, TORCH_DTYPES if row.name == "im2col" else ["f4"]
+    ):
+        torch_rounds_places = row.name == "grid_sample" and dtype.itemsize == 2
+        want = torchs_answer(row, values, keywords, in_double=torch_rounds_places)
         assert_close(row.ours(*values, **keywords), want, 32, floor=10)
     if info.error_inputs_func:
         check_errors(row, info)
@@ -189,23 +189,6 @@ def test_sampling_agrees_with_torch_in_both_memory_orders(mode, padding, aligned
     got = fo.grid_sample(x, grid, mode, padding, aligned)
     assert_close(got, torchs("grid_sample", x, grid, mode, padding, aligned), 64, floor=10)
     assert_same_bits(fo.grid_sample(channels_last(x), grid, mode, padding, aligned), got)
-
-
-def fenced(x):
-    """Copies of `x` right after and right before memory that may not be touched."""
-    if sys.platform == "win32":
-        return [x]
-    page = mmap.PAGESIZE
-    room = -(-x.nbytes // page) * page
-    copies = []
-    for offset in (page, page + room - x.nbytes):
-        memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-        for fence in (0, page + room):
-            address = ctypes.c_void_p(memory.ctypes.data + fence)
-            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-        copies.append(np.ndarray(x.shape, x.dtype, memory, offset, x.strides))
-        copies[-1][...] = x
-    return copies
 
 
 @pytest.mark.parametrize(("rank", "mode", "padding"), SAMPLERS)

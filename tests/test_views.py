@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from catalogue import ROWS
-from opinfo import check_errors, each_opinfo
-from some_samples import samples_in
+from opinfo import check_errors, each_opinfo, samples
 from support import (
     BFLOAT16,
     CONTRACT_ERRORS,
@@ -105,7 +104,7 @@ def torchs(name, *arguments, **keywords):
 @each_opinfo(NAMES)
 def test_agrees_with_torch(row, info):
     """Views treat all dtypes alike, so a few of different kinds and sizes stand for them."""
-    for dtype, values, keywords in samples_in(["?", BFLOAT16, "f4", "c16"], info):
+    for dtype, values, keywords in samples(row, info, ["?", BFLOAT16, "f4", "c16"]):
         if "partial_views" in info.full_name:  # the buffer is torch's, so NumPy cannot see it all
             values[0] = random(dtype, 20)[5:15]
             want = [to_numpy(row.torchs(to_torch(values[0].base)[5:15], *values[1:], **keywords))]
