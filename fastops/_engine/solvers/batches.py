@@ -129,7 +129,7 @@ def _run_tiny(
 def _parts(*operands: np.ndarray) -> list[slice]:
     """Runs of the batch whose workspace stays in the cores' caches from one pass to the next."""
     batch, rows, _ = operands[0].shape
-    if batch == 1 or rows > blocked.LARGEST_TRIANGLE:
+    if batch == 1 or rows > blocked.LARGEST_WHOLE:
         # A product's rounding may depend on its batch, which must not then depend on the threads.
         return [slice(first, first + _LARGE_RUN) for first in range(0, batch, _LARGE_RUN)]
     size = rows * sum(blocked.padded(x.shape[2], x.dtype) * x.itemsize for x in operands)

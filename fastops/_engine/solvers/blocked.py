@@ -14,8 +14,7 @@ from fastops._engine.solvers import strips
 from fastops._promotion import Promote
 from fastops._simd.memory import CACHE_LINE
 
-LARGEST_WHOLE = 192  # rows of a matrix that the strip kernels take in one piece
-LARGEST_TRIANGLE = 128  # the same for substitution
+LARGEST_WHOLE = 256  # rows of a matrix that the strip kernels take in one piece
 _PANEL = 64  # columns; whole strips in every dtype
 _FEW_COLUMNS = 32  # of a right-hand side, for which packing the triangle does not pay
 
@@ -55,7 +54,7 @@ def _subtract_product(name: str, x: np.ndarray, a: np.ndarray, b: np.ndarray) ->
 def substitute(name: str, a: np.ndarray, x: np.ndarray, upper: bool, unit: bool = False) -> None:
     """x = inverse(triangle of a) @ x."""
     _, n, k = x.shape
-    if n <= LARGEST_TRIANGLE or k <= _FEW_COLUMNS:
+    if n <= LARGEST_WHOLE or k <= _FEW_COLUMNS:
         order = slice(None, None, -1 if upper else 1)
         return strips.substitute(a[:, order, order], x[:, order], unit)
     top, bottom = slice(_half(n)), slice(_half(n), n)

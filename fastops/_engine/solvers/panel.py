@@ -62,14 +62,24 @@ class Panel:
         copy = Pointer.on_stack(self._cells.dtype, 2 * side * side)
         for j in steps(col + 1, cols):
             self._store(copy, j, self._load(pivot_row, j, 1).spread(side))
-        for band, numbers, below in self._bands(col + 1):
+
+        def reduce(band: Pointer, below: Lanes | None) -> None:
+            def update(j: Lanes, new: Number, old: Number) -> None:
+                self._store(band, j, new if below is None else select(below, new, old))
+
             column = self._load(band, col, side)
             factor = divide(column, pivot)
-            self._store(band, col, select(below, factor, column))
+            update(col, factor, column)
             for j in steps(col + 1, cols):
                 values = self._load(band, j, side)
-                reduced = minus_product(values, factor, self._load(copy, j, side))
-                self._store(band, j, select(below, reduced, values))
+                update(j, minus_product(values, factor, self._load(copy, j, side)), values)
+
+        # Only the first band has rows to spare, and a load would wait for a masked store.
+        for band, _, below in self._bands(col + 1, col + 2):
+            reduce(band, below)
+        for band, _, _ in self._bands((col + 1 | side - 1) + 1):
+            reduce(band, None)
+        for band, numbers, below in self._bands(col + 1):
             search.consider(self._load(band, at_most(col + 1, cols - 1), side), numbers, below)
 
     def _squares(self) -> Iterator[tuple[Pointer, list[Pointer]]]:
@@ -81,9 +91,10 @@ class Panel:
                 rows = [(self._corner + left).plus_bytes(line * self._row_step) for line in lines]
                 yield self._cells + (2 * top + left) * side, rows
 
-    def _bands(self, first: Lanes) -> Iterator[tuple[Pointer, Lanes, Lanes]]:
+    def _bands(self, first: Lanes, stop: Lanes | None = None) -> Iterator[tuple[Pointer, Lanes, Lanes]]:
         """The bands with rows from `first` on, their row numbers, and a mask of those rows."""
-        for top in steps(first & -self._side, self._rows, self._side):
+        stop = self._rows if stop is None else at_most(stop, self._rows)
+        for top in steps(first & -self._side, stop, self._side):
             numbers = lane_numbers(self._index, self._side) + top.to(self._index)
             wanted = (numbers >= first.to(self._index)) & (numbers < self._rows.to(self._index))
             yield self._cells + top * (2 * self._side), numbers, wanted

@@ -33,6 +33,7 @@ from fastops._simd.lanes import Lanes, at_most, constant, lane_numbers, sqrt
 from fastops._simd.memory import CACHE_LINE, Pointer
 
 _BLOCK_NANOSECONDS = 4000
+_SHARED_ROWS = 192  # of a triangle that is worth a second thread for one strip
 
 _Read = Callable[[Number], Number]
 
@@ -89,8 +90,8 @@ def _reduced_tile(
 ) -> tuple[Number, ...]:
     sums = accumulate(
         depth,
-        lambda k, row: -read(lower.at(lines[row], k).load()),
-        lambda k, _: x.strip(k),
+        lambda k, row: read(lower.at(lines[row], k).load()),
+        lambda k, _: -x.strip(k),  # a vector's sign folds into the FMA, but a scalar's does not
         rows=len(lines),
         vectors=1,
         start=[[x.strip(line)] for line in lines],
@@ -151,7 +152,7 @@ class _Call:
 def _substitution_task(call: _Call, narrow: bool = False) -> None:
     rows, strips, unit = call.words(2, 3)
     for index in call.units():
-        matrix, col = index // strips, index % strips * pair_width(call.dtype)
+        matrix, col = index // strips, index % strips * (pair_width(call.dtype) >> narrow)
         strip = call.view(1, matrix).since(0, col)._replace(narrow=narrow)
         _substitute(call.view(0, matrix, dense=False), strip, rows, rows, unit != 0)
 
@@ -246,8 +247,12 @@ def _grid(
 def substitute(lower: np.ndarray, x: np.ndarray, unit: bool) -> None:
     """x = inverse(lower) @ x. The triangle may have any strides."""
     (batch, n, k), width = x.shape, pair_width(x.dtype)
+    # Half strips where whole ones would be half empty, or leave threads idle. The bits are the same.
+    is_narrow = 2 * k <= width or (
+        n >= _SHARED_ROWS and 2 * batch * -(-k // width) <= threads.get_num_threads()
+    )
+    task, width = (_narrow_substitution_task, width // 2) if is_narrow else (_substitution_task, width)
     strips = -(-k // width)
-    task = _narrow_substitution_task if 2 * k <= width else _substitution_task
     _run(task, batch * strips, n * n * width / 2, [lower, x], n, strips, int(unit))
 
 
