@@ -177,6 +177,23 @@ def test_determinants_at_the_ends_of_the_range(dtype, n):
     assert linalg.slogdet(np.ones((n, n), dtype)) == (0, -np.inf)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_3x3_determinants_of_any_scale_and_rank(dtype):
+    generator, info = np.random.default_rng(0), np.finfo(dtype)
+    a = generator.integers(-200, 200, (600, 3, 3))
+    a[:50, 1], a[50:100, 2] = a[:50, 0], a[50:100, 1]
+    exact = (a[:, 0] * np.cross(a[:, 1], a[:, 2])).sum(1)
+    powers = generator.integers(-2, 3, (600, 3)) * (info.maxexp // 3)  # minors leave the range
+    scaled = np.ldexp(a, powers[:, :, None]).astype(dtype)
+    with np.errstate(over="ignore"):
+        want = np.ldexp(exact, powers.sum(1)).astype(dtype)
+    got = linalg.det(scaled)
+    usable = (np.ptp(powers, axis=1) < info.maxexp * 0.9) & (abs(exact) > 10**5)
+    assert_close(got[usable], want[usable], ulp=64)
+    assert not linalg.det(a[:100].astype(dtype) / 7).any()
+    assert_same_bits(np.stack([linalg.det(x) for x in scaled]), got)
+
+
 @each_tier
 def test_permutations_are_exact(n):
     order = np.random.default_rng(0).permutation(n)

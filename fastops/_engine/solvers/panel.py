@@ -91,7 +91,9 @@ class Panel:
                 rows = [(self._corner + left).plus_bytes(line * self._row_step) for line in lines]
                 yield self._cells + (2 * top + left) * side, rows
 
-    def _bands(self, first: Lanes, stop: Lanes | None = None) -> Iterator[tuple[Pointer, Lanes, Lanes]]:
+    def _bands(
+        self, first: Lanes, stop: Lanes | None = None
+    ) -> Iterator[tuple[Pointer, Lanes, Lanes]]:
         """The bands with rows from `first` on, their row numbers, and a mask of those rows."""
         stop = self._rows if stop is None else at_most(stop, self._rows)
         for top in steps(first & -self._side, stop, self._side):

@@ -247,11 +247,10 @@ def _grid(
 def substitute(lower: np.ndarray, x: np.ndarray, unit: bool) -> None:
     """x = inverse(lower) @ x. The triangle may have any strides."""
     (batch, n, k), width = x.shape, pair_width(x.dtype)
-    # Half strips where whole ones would be half empty, or leave threads idle. The bits are the same.
-    is_narrow = 2 * k <= width or (
-        n >= _SHARED_ROWS and 2 * batch * -(-k // width) <= threads.get_num_threads()
-    )
-    task, width = (_narrow_substitution_task, width // 2) if is_narrow else (_substitution_task, width)
+    leaves_threads_idle = 2 * batch * -(-k // width) <= threads.get_num_threads()
+    task: Callable[[_Call], None] = _substitution_task
+    if 2 * k <= width or (leaves_threads_idle and n >= _SHARED_ROWS):
+        task, width = _narrow_substitution_task, width // 2  # which changes no bit
     strips = -(-k // width)
     _run(task, batch * strips, n * n * width / 2, [lower, x], n, strips, int(unit))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fastops._dtypes import FLOATING
 from fastops._engine.solvers.formulas import (
     Determinant,
     as_number,
@@ -18,8 +19,10 @@ from fastops._engine.solvers.formulas import (
 from fastops._engine.solvers.groups import Group, Index, Matrix
 from fastops._simd.complex import Number
 from fastops._simd.division import divide
-from fastops._simd.flow import Variable, patch, select
-from fastops._simd.lanes import Lanes, sqrt, where
+from fastops._simd.flow import Variable, choose, patch, select
+from fastops._simd.lanes import Lanes, fma, sqrt, where
+
+_LEAST_REMAINDER = 2.0**-12
 
 
 def _eliminate(group: Group, a: Matrix, b: Matrix | None = None) -> Lanes:
@@ -116,25 +119,60 @@ def _determinant(group: Group, a: Matrix, sign: Number) -> Determinant:
     return product
 
 
-def _triangulated(group: Group) -> tuple[Matrix, Number]:
-    a = group.load(0, group.n)
+def _triangulated(group: Group, a: Matrix) -> tuple[Matrix, Number]:
     return a, as_number(_eliminate(group, a), a[0, 0])
 
 
-def det(group: Group) -> None:
-    """The plain product of the pivots, unless it comes near an end of the range on the way."""
-    a, sign = _triangulated(group)
-    info = np.finfo(group.dtype)
+def _product_of_pivots(group: Group, a: Matrix) -> Number:
+    """The plain product, unless it comes near an end of the range on the way."""
+    a, sign = _triangulated(group, a)
     product, extreme = Variable(sign), Variable(group.zero != 0)
     for row in group.range(0, group.n):
         product.value *= a[row, row]
         size = pivot_rank(product.value).view(group.zero.dtype)
-        extreme.value |= ~((size > float(info.tiny / info.eps)) & (size < np.inf))
-    value = patch(product.value, extreme.value, lambda: _determinant(group, a, sign).value())
-    group.store_scalars(2, value)
+        extreme.value |= ~((size > _smallest_precise(group)) & (size < np.inf))
+    return patch(product.value, extreme.value, lambda: _determinant(group, a, sign).value())
+
+
+def _smallest_precise(group: Group) -> float:
+    info = np.finfo(group.dtype)
+    return float(info.tiny / info.eps)
+
+
+def _by_cofactors(group: Group, a: Matrix) -> tuple[Lanes, Lanes]:
+    """A real 3 x 3 determinant without a division, and a mask of the lanes to trust it in.
+
+    Each minor is right to 2 ULP, so this is as accurate as elimination. Only that, though, gives
+    exactly 0 for equal rows, so it gets the matrices in which nearly everything cancels.
+    """
+    terms, first_row = [], [a[0, col] for col in range(3)]
+    for factor, (j, k) in zip(first_row, [(1, 2), (2, 0), (0, 1)], strict=True):
+        rounded = a[1, k] * a[2, j]
+        terms.append(factor * (fma(a[1, j], a[2, k], -rounded) + fma(-a[1, k], a[2, j], rounded)))
+    value = terms[0] + terms[1] + terms[2]
+    cancelled = sum(map(abs, terms)) * _LEAST_REMAINDER
+    underflowed = sum(map(abs, first_row), 1) * _smallest_precise(group)
+    return value, abs(value) > cancelled + underflowed  # false for infinities too
+
+
+def det(group: Group) -> None:
+    a = group.load(0, group.n)
+
+    def by_pivots() -> Number:
+        return _product_of_pivots(group, a)
+
+    def by_cofactors() -> Number:
+        value, trusted = _by_cofactors(group, a)
+        return patch(value, ~trusted, by_pivots)
+
+    is_3x3 = group.dtype in FLOATING and group.n == 3
+    if isinstance(is_3x3, Lanes):
+        group.store_scalars(2, choose(is_3x3, by_cofactors, by_pivots))
+    else:
+        group.store_scalars(2, by_cofactors() if is_3x3 else by_pivots())
 
 
 def slogdet(group: Group) -> None:
-    sign, log = _determinant(group, *_triangulated(group)).sign_and_log()
+    sign, log = _determinant(group, *_triangulated(group, group.load(0, group.n))).sign_and_log()
     group.store_scalars(2, sign)
     group.store_scalars(3, log)
