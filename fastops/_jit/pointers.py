@@ -102,6 +102,11 @@ def _emit_replace(context: Any, builder: Any, address: Any, old: Any, new: Any) 
     return builder.extract_value(builder.cmpxchg(pointer, old, new, "seq_cst"), 1)
 
 
+def _emit_fence(context: Any, builder: Any) -> Any:
+    builder.fence("seq_cst")
+    return context.get_dummy_value()
+
+
 def _emit_pause(context: Any, builder: Any) -> Any:
     def emit(name: str, *arguments: Any) -> None:
         signature = ir.FunctionType(ir.VoidType(), [x.type for x in arguments])
@@ -116,4 +121,5 @@ def _emit_pause(context: Any, builder: Any) -> Any:
 
 atomic_load = _word_intrinsic(types.intp, _emit_load)
 atomic_replace = _word_intrinsic(types.boolean, _emit_replace)  # (address, old, new): if it was old
+fence = _word_intrinsic(types.none, _emit_fence)
 pause = _word_intrinsic(types.none, _emit_pause)  # eases a loop that waits for another core

@@ -18,7 +18,7 @@ from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, any_lane, constant
-from fastops._simd.memory import Pointer, finish_streaming
+from fastops._simd.memory import Pointer
 
 REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
 _MAX_FLAGS = 5
@@ -112,7 +112,8 @@ def _loop(
     stop: Lanes,
 ) -> Lanes:
     """`addresses` holds those of the operands, then a word with a bit for each. The output's bit
-    says to stream it, and an input's that its first vector repeats throughout.
+    says to stream it, for which the caller owes a fence. An input's says that its first vector
+    repeats throughout.
 
     The last, partial vector runs the same instructions as the others, so it has their bits.
     """
@@ -153,8 +154,6 @@ def _loop(
             (output + index).store_some(
                 left, _rounded(value, result, stored).spread(width), streams
             )
-    with when(streams):
-        finish_streaming()
     bits = (any_lane(flag.value).to(INT64) << bit for bit, flag in enumerate(seen))
     return functools.reduce(operator.or_, bits)
 

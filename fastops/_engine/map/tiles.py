@@ -11,7 +11,7 @@ from fastops._engine.map.job import MAX_OPERANDS, job_at
 from fastops._engine.map.layout import swap_axes
 from fastops._engine.views import stage
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, on_stack, words_at
+from fastops._jit.pointers import WORD_BYTES, call, fence, on_stack, words_at
 
 WIDEST_VECTOR = 64  # elements
 SHORT_ROW = WIDEST_VECTOR  # below this, rows are packed together so that vectors are full
@@ -183,4 +183,6 @@ def run_block(address: int, block: int, seat: int) -> int:
         for operand in range(job.count):
             if (job.staged & job.plan.written) >> operand & 1:
                 _move(job, operand, corners[operand], buffers[operand], rows, cols)
+    if job.streams:
+        fence()  # once, since it waits for all streamed stores to reach memory
     return status
