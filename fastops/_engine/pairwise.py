@@ -19,6 +19,7 @@ from fastops._engine import grid
 from fastops._engine.copy.strided import copy_into
 from fastops._engine.delivery import contiguous
 from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.gemm.tile import add_product, has_32_registers, pair_width
 from fastops._simd import norm_folds
 from fastops._simd.convert import convert
@@ -38,18 +39,51 @@ _LEAST_SHARE = 1 / 6  # of |a|**2 + |b|**2 in a squared distance, for the expans
 _Binary = Callable[[Lanes, Lanes], Lanes]
 
 
+class _Row(NamedTuple):
+    """One point against a panel."""
+
+    norm: Norm
+    p: Lanes
+    point: Pointer
+    panel: Pointer
+    depth: Lanes
+
+    def _gaps(self, k: Lanes) -> Lanes:
+        width = pair_width(self.panel.dtype)
+        return (self.panel + k * width).load(width) - self.point[k]
+
+    def _zeros(self) -> Lanes:
+        return constant(0, self.panel.dtype, pair_width(self.panel.dtype))
+
+    def distances(self) -> Lanes:
+        """By the norm's own fold, which is slow but never overflows or underflows early."""
+        fold = self.norm.fold(self.panel.dtype, [self.p])
+        state = Variable(fold.start(self._zeros()))
+        for k in steps(0, self.depth):
+            term = self.norm.term(self._gaps(k), [self.p])
+            state.value = fold.step(state.value, term, k.to(dt.INT32))
+        return convert(fold.finish(state.value, self.depth.to(dt.FLOAT64)), self.panel.dtype)
+
+    def differs(self) -> Lanes:
+        bits = Variable(self._zeros().bits)
+        for k in steps(0, self.depth):
+            bits.value |= self._gaps(k).bits
+        return bits.value << 1 != 0  # whatever the sign
+
+
 class _Shortcut(NamedTuple):
-    """A norm in the points' own precision. `finish` may fall back on the fold's result."""
+    """A norm in the points' own precision."""
 
     step: _Binary
     merge: _Binary
-    finish: Callable[[Lanes, Callable[[], Lanes]], Lanes] = lambda total, _: total
+    finish: Callable[[Lanes, _Row], Lanes] = lambda total, _: total
 
 
-def _root(squares: Lanes, careful: Callable[[], Lanes]) -> Lanes:
-    info = np.finfo(squares.dtype)
-    out_of_range = (squares < float(info.tiny / info.eps)) | (squares == math.inf)
-    return patch(sqrt(squares), out_of_range, careful)
+def _root(squares: Lanes, row: _Row) -> Lanes:
+    """A sum of zero is more often that of equal points than an underflow, and quicker to check."""
+    info, root = np.finfo(squares.dtype), sqrt(squares)
+    doubtful = (squares < float(info.tiny / info.eps)) | (squares == math.inf)
+    return patch(root, doubtful, lambda: patch(root, doubtful & row.differs(), row.distances))
 
 
 _SHORTCUTS = {
@@ -67,25 +101,15 @@ _sum_of_squares = Reduction(
 
 
 class _Plan(NamedTuple):
-    rows: Lanes
-    columns: Lanes
-    depth: Lanes
-    run: Lanes
-    block_rows: Lanes
-    block_columns: Lanes
-    row_blocks: Lanes
-    column_blocks: Lanes
-    padded_columns: Lanes
-
-
-def _folded(norm: Norm, p: Lanes, point: Pointer, panel: Pointer, depth: Lanes) -> Lanes:
-    width = pair_width(panel.dtype)
-    fold = norm.fold(panel.dtype, [p])
-    state = Variable(fold.start(constant(0, panel.dtype, width)))
-    for k in steps(0, depth):
-        gap = (panel + k * width).load(width) - point[k]
-        state.value = fold.step(state.value, norm.term(gap, [p]), k.to(dt.INT32))
-    return convert(fold.finish(state.value, depth.to(dt.FLOAT64)), panel.dtype)
+    rows: Word
+    columns: Word
+    depth: Word  # coordinates
+    run: Word  # coordinates that are added up on their own
+    block_rows: Word
+    block_columns: Word
+    row_blocks: Word
+    column_blocks: Word
+    padded_columns: Word
 
 
 class _Tile:
@@ -174,7 +198,7 @@ def _task(norm: Norm, result: DType, condensed: bool, expands: bool) -> int:
 
     def task(work: Lanes, block: Lanes, _: Lanes) -> None:
         words, arguments = grid.traced_plan_and_arguments(work)
-        plan = _Plan(*(words[k] for k in range(len(_Plan._fields))))
+        plan = read(_Plan, words)
         rows, columns, depth = plan[:3]
         strip = block // plan.column_blocks
         batch, top = strip // plan.row_blocks, strip % plan.row_blocks * plan.block_rows
@@ -203,13 +227,12 @@ def _task(norm: Norm, result: DType, condensed: bool, expands: bool) -> int:
             for column in steps(start, right, width):
                 totals = tile_at(first, column, shortcut) if shortcut else None
                 for row in steps(first, at_most(first + height, rows)):
-                    pair = points + row * depth, panels + column * depth
-                    careful = functools.partial(_folded, norm, p, *pair, depth)
+                    own = _Row(norm, p, points + row * depth, panels + column * depth, depth)
                     if shortcut and totals:
                         total = (totals + (row - first) * width).load(width)
-                        values = shortcut.finish(total, careful)
+                        values = shortcut.finish(total, own)
                     else:
-                        values = careful()
+                        values = own.distances()
                     if condensed:
                         _store_condensed(out, row, column, columns, values)
                     else:
