@@ -2,27 +2,20 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine import grid
 from fastops._engine.conv.forward import convolve
 from fastops._engine.conv.transposed import convolve_transposed
 from fastops._engine.conv.window import Axis
+from fastops._engine.copy.destination import destination, handed_over
+from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
-from fastops._engine.operands import (
-    MAX_ELEMENTS,
-    as_array,
-    as_int,
-    as_out,
-    check_out,
-    like_inputs,
-)
-from fastops._ops.casting import converter
+from fastops._engine.operands import MAX_ELEMENTS, as_array, as_int
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.settings import check_flags
 from fastops._ops.sizes import per_axis
@@ -161,38 +154,23 @@ def _convolve(
     arrays = [as_array(name, each) for each in operands[: 2 if operands[2] is None else 3]]
     shapes, dtypes = tuple([x.shape for x in arrays]), tuple([x.dtype for x in arrays])
     shape, dtype, axes = _describe(name, rank, settings, shapes, dtypes)
-    if out is not None:
-        check_out(name, as_out(name, out), shape, dtype)
-    direct = out is not None and _can_write_directly(out, dtype, arrays)
-    result = as_out(name, out) if direct else grid.empty(shape, dtype)
-    copy = converter(name, dtype).run
+    result = destination(name, shape, dtype, out, arrays)
     if result.size and not describing():
-        _fill(result, arrays, axes, settings, copy)
-    if out is None:
-        return like_inputs(result, operands)
-    return out if direct else copy(result, out=out)
+        _fill(result, arrays, axes, settings)
+    return handed_over(result, out, operands)
 
 
 def _fill(
-    result: np.ndarray,
-    arrays: list[np.ndarray],
-    axes: tuple[Axis, ...],
-    settings: _Settings,
-    copy: Callable[..., np.ndarray],
+    result: np.ndarray, arrays: list[np.ndarray], axes: tuple[Axis, ...], settings: _Settings
 ) -> None:
     input, weight, *biases = arrays
     if input.ndim < weight.ndim:
         input, result = input[None], result[None]
-    bias = None if not biases else biases[0] if biases[0].dtype.isnative else copy(biases[0])
+    bias = contiguous(biases[0], result.dtype) if biases else None
     if settings.transposed:
-        return convolve_transposed(input, weight, bias, result, axes, settings.groups, copy)
-    if not (weight.dtype.isnative and weight.flags.c_contiguous):
-        weight = copy(weight, out=grid.empty(weight.shape, result.dtype))
-    return convolve(input, weight, bias, result, axes, settings.groups)
-
-
-def _can_write_directly(out: np.ndarray, dtype: DType, inputs: Sequence[np.ndarray]) -> bool:
-    return out.dtype == dtype and not any(np.may_share_memory(out, each) for each in inputs)
+        convolve_transposed(input, weight, bias, result, axes, settings.groups)
+    else:
+        convolve(input, contiguous(weight, result.dtype), bias, result, axes, settings.groups)
 
 
 @operator()

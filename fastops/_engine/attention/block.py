@@ -11,16 +11,11 @@ from typing import Any, NamedTuple
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.gemm.tile import accumulate
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.lookahead import Lookahead, next_block
-from fastops._engine.staging import (
-    Matrix,
-    clear,
-    copy_matrix,
-    round_up,
-    scratch_of,
-)
+from fastops._engine.staging import Matrix, clear, copy_matrix, round_up, scratch_of
 from fastops._simd.flow import Variable, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_least, at_most, clamp, constant, fma, lane_numbers, where
@@ -39,24 +34,24 @@ class Plan(NamedTuple):
     and for each operand how many indices share one of its own, and its step.
     """
 
-    queries: Any
-    keys: Any
-    features: Any
-    value_features: Any
-    value_pitch: Any
-    block_queries: Any
-    is_causal: Any
-    batch_axes: Any
-    seat_bytes: Any
+    queries: Word
+    keys: Word
+    features: Word
+    value_features: Word
+    value_pitch: Word
+    block_queries: Word
+    is_causal: Word
+    batch_axes: Word
+    seat_bytes: Word
     # Where the parts of the scratch memory start, after the queries.
-    keys_at: Any
-    values_at: Any
-    scores_at: Any
-    sums_at: Any
-    totals_at: Any
-    peaks_at: Any
-    new_peaks_at: Any
-    rescales_at: Any
+    keys_at: Word
+    values_at: Word
+    scores_at: Word
+    sums_at: Word
+    totals_at: Word
+    peaks_at: Word
+    new_peaks_at: Word
+    rescales_at: Word
 
 
 class Tiles(NamedTuple):
@@ -109,7 +104,7 @@ class _Block:
         native = dt.canonical("attention", stored[0])
         self.dtype, self.tiles, self.width = dt.compute_dtype(native), tiles, tiles.width
         words, arguments = traced_plan_and_arguments(work)
-        self.plan = plan = Plan(*(words[i] for i in range(len(Plan._fields))))
+        self.plan = plan = read(Plan, words)
 
         self.first_query, operands = self._operands(stored, words + len(plan), arguments + 2, block)
         self.output, self.query, self.key, self.value, *self.masks = operands

@@ -12,10 +12,8 @@ from fastops._engine import threads
 from fastops._engine.attention.block import BAND, OPERANDS, Plan, Tiles, task
 from fastops._engine.gemm.tile import tile_shape, vector_width
 from fastops._engine.grid import Grid
-from fastops._engine.staging import (
-    new_scratch,
-    round_up,
-)
+from fastops._engine.staging import new_scratch, round_up
+from fastops._engine.strides import Layout, layout_of
 from fastops._simd.memory import CACHE_LINE
 
 _MOST_QUERIES = 192  # in a block; enough to repay staging the keys and values
@@ -30,7 +28,7 @@ def attend(operands: list[np.ndarray], out: np.ndarray, scale: float, is_causal:
     """
     if out.shape[-2] == 1 and out.ndim > 2 and not is_causal:
         operands, out = _heads_as_queries(operands, out)
-    layouts = tuple([(x.dtype, x.shape, x.strides) for x in (out, *operands)])
+    layouts = tuple([layout_of(x) for x in (out, *operands)])
     grid, *room = _plan(layouts, is_causal, threads.get_num_threads())
     grid.run(new_scratch(*room), scale, out, *operands)
 
@@ -51,7 +49,7 @@ def _heads_as_queries(operands: list[np.ndarray], out: np.ndarray) -> tuple[Any,
 
 
 @functools.lru_cache(maxsize=512)
-def _plan(layouts: tuple[Any, ...], is_causal: bool, most_seats: int) -> tuple[Grid, int, int]:
+def _plan(layouts: tuple[Layout, ...], is_causal: bool, most_seats: int) -> tuple[Grid, int, int]:
     """The grid, its seats, and the bytes of scratch memory for each."""
     stored, (shape, _, key_shape, *_), strides = zip(*layouts, strict=True)
     dtype = dt.compute_dtype(dt.canonical("attention", stored[0]))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
+from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.gemm.tile import vector_width
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.staging import Matrix, clear, copy_matrix, scratch_of
@@ -19,39 +20,42 @@ AXES = 4  # the batch and three of space
 
 
 class AxisPlan(NamedTuple):
-    inputs: Any
-    outputs: Any
-    taps: Any
-    stride: Any
-    box: Any
-    boxes: Any
-    span: Any
-    pitch: Any  # in the window and the sums
-    input_step: Any
-    output_step: Any
+    inputs: Word
+    outputs: Word
+    taps: Word
+    stride: Word
+    box: Word  # outputs in a block
+    boxes: Word
+    span: Word  # of a plane of the window
+    pitch: Word  # in the window and the sums
+    input_step: Word
+    output_step: Word
 
 
 class Plan(NamedTuple):
-    """The plan's first words. An `AxisPlan` for each axis follows, and then the tables."""
+    """The plan's first words. An `AxisPlan` for each axis follows.
 
-    groups: Any
-    groups_per_block: Any
-    filters: Any  # in a group
-    filters_per_block: Any
-    channels: Any  # in a group
-    chunk: Any  # channels in the window
-    taps: Any
-    depth: Any  # products that are summed in registers at one go
-    input_step: Any  # between channels
-    output_step: Any
-    planes: Any
-    channel_pitch: Any
-    vectors: Any
-    seat_bytes: Any
+    Then come the `Window`'s tables: its shifts, vector starts and offsets.
+    """
+
+    groups: Word
+    groups_per_block: Word
+    filters: Word  # in a group
+    filters_per_block: Word
+    channels: Word  # in a group
+    chunk: Word  # channels in the window
+    taps: Word
+    depth: Word  # products that are summed in registers at one go
+    input_step: Word  # between channels
+    output_step: Word
+    planes: Word
+    channel_pitch: Word
+    vectors: Word  # that cover a box
+    seat_bytes: Word
     # Where the parts of the scratch memory start, after the window.
-    sums_at: Any
-    sums_pitch: Any
-    panel_at: Any
+    sums_at: Word
+    sums_pitch: Word
+    panel_at: Word
 
 
 class Source(NamedTuple):
@@ -70,16 +74,14 @@ class Piece(NamedTuple):
 
 class Block:
     def __init__(self, source: Source, work: Lanes, block: Lanes, seat: Lanes) -> None:
-        native, self.channels_last = (
-            dt.canonical("convolution", source.stored),
-            source.channels_last,
-        )
+        native = dt.canonical("convolution", source.stored)
+        self.channels_last = source.channels_last
         self.dtype, self.width = dt.compute_dtype(native), vector_width(native)
 
         words, arguments = traced_plan_and_arguments(work)
-        self.plan = plan = Plan(*(words[i] for i in range(len(Plan._fields))))
+        self.plan = plan = read(Plan, words)
         words, each = words + len(plan), len(AxisPlan._fields)
-        self.axes = [AxisPlan(*(words[a * each + i] for i in range(each))) for a in range(AXES)]
+        self.axes = [read(AxisPlan, words + axis * each) for axis in range(AXES)]
         self.shifts = words + AXES * each
         self.starts = self.shifts + AXES * plan.planes
         self.offsets = self.starts + plan.vectors

@@ -71,9 +71,8 @@ class _Depthwise(Block):
                 column = [weights[k + tap * across].spread(self.width) for tap in range(height)]
                 for (line, plane), uses in sorted(readers.items()):
                     tap, offset = tops[plane]
-                    values = inputs.at(line - offset, self.offsets[k + tap * across]).load(
-                        self.width
-                    )
+                    place = inputs.at(line - offset, self.offsets[k + tap * across])
+                    values = place.load(self.width)
                     for tap, row in uses:
                         sums[row].value = add_product(sums[row].value, column[tap], values)
         return [each.value for each in sums]

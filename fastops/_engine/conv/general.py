@@ -82,10 +82,8 @@ class _General(Block):
             (self.next_group, self.next_filter, *self.next_origin),
             (group, self.first_filter, *self.origin),
         )
-        first, channels = (
-            group * plan.channels + channel,
-            at_most(plan.channels - channel, plan.chunk),
-        )
+        first = group * plan.channels + channel
+        channels = at_most(plan.channels - channel, plan.chunk)
         weights = self.weights.starting(group * plan.filters + filter, channel * plan.taps)
         self.lookahead.add(weights, self.filters, channels * plan.taps)
         for _, source, rows, cols in self.pieces(origin, first, channels):

@@ -7,14 +7,14 @@ modulo the stride share their taps, and are a convolution of stride 1 with those
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fastops._engine import grid
 from fastops._engine.conv.forward import convolve
 from fastops._engine.conv.window import Axis
+from fastops._engine.copy.strided import copied, copy_into
 
 _CACHED_BYTES = 512 << 10
 
@@ -32,26 +32,24 @@ def convolve_transposed(
     out: np.ndarray,
     axes: tuple[Axis, ...],
     groups: int,
-    copy: Callable[..., np.ndarray],
 ) -> None:
-    """Fill `out`, which is not empty. `copy(source, out=)` is the op's copying kernel."""
+    """Fill `out`, which is not empty."""
     with np.errstate(invalid="ignore"):
         finite = bool(np.isfinite(weight).all())
     phases = [_phases(axis, finite) for axis in axes]
     if math.prod(sum(x.axis.outputs for x in each) for each in phases) < math.prod(out.shape[2:]):
         unreached = np.zeros(1, out.dtype) if bias is None else bias
-        copy(np.broadcast_to(unreached.reshape(-1, *[1] * len(axes)), out.shape), out=out)
+        copy_into(out, unreached.reshape(-1, *[1] * len(axes)))
 
     if weight.nbytes > _CACHED_BYTES and any(len(each) > 1 for each in phases):
         # With the channels innermost, each phase reads only its own share of the cache lines.
-        moved = np.moveaxis(weight, 0, -1)
-        weight = np.moveaxis(copy(moved, out=grid.empty(moved.shape, out.dtype)), -1, 0)
+        weight = np.moveaxis(copied(np.moveaxis(weight, 0, -1)), -1, 0)
     by_group = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     flipped = np.flip(by_group, tuple(range(-len(axes), 0)))
     for phase in itertools.product(*phases):
         outputs, taps, forward = zip(*phase, strict=True)
         part = flipped[(..., *taps)]
-        filters = copy(part, out=grid.empty(part.shape, out.dtype)).reshape(-1, *part.shape[2:])
+        filters = copied(part).reshape(-1, *part.shape[2:])
         convolve(input, filters, bias, out[(..., *outputs)], forward, groups)
 
 

@@ -8,10 +8,11 @@ thus make one point with no work.
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastops._dtypes import COMPLEX, INT32, INT64, DType, real_dtype
 from fastops._engine.fft.butterflies import butterfly, rotated, tangled, untangled
+from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.lookahead import prefetch_far
 from fastops._engine.movers import transposed
@@ -232,16 +233,16 @@ def tangle(group: Group, points: Lanes, twiddles: Lanes) -> None:
 class Walk(NamedTuple):
     """The start of a plan, before its stages. Signals are numbered by slab, then within a slab."""
 
-    width: Any
-    signals: Any  # in a slab
-    groups: Any  # in all slabs
-    groups_per_block: Any
-    source_slab: Any  # this and the next three are steps in bytes
-    source_signal: Any
-    target_slab: Any
-    target_signal: Any
-    buffer_bytes: Any
-    stages: Any
+    width: Word
+    signals: Word  # in a slab
+    groups: Word  # in all slabs
+    groups_per_block: Word
+    source_slab: Word  # this and the next three are steps in bytes
+    source_signal: Word
+    target_slab: Word
+    target_signal: Word
+    buffer_bytes: Word
+    stages: Word
 
 
 @functools.cache
@@ -250,7 +251,7 @@ def task() -> int:
 
     def body(work: Lanes, block: Lanes, seat: Lanes) -> None:
         plan, arguments = traced_plan_and_arguments(work)
-        walk = Walk(*(plan[index] for index in range(len(Walk._fields))))
+        walk = read(Walk, plan)
         group = Pointer.on_stack(INT64, _GROUP_WORDS)
         group[0] = (arguments[2] + seat * walk.buffer_bytes + (CACHE_LINE - 1)) & -CACHE_LINE
         groups_per_slab = (walk.signals + walk.width - 1) // walk.width

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from fastops._dtypes import FLOAT64, DType, real_dtype
-from fastops._engine.gemm.tile import add_product
-from fastops._engine.grid import traced_plan_and_arguments
+from fastops._engine.gemm.tile import add_product, vector_width
+from fastops._engine.grid import MAX_ARGUMENTS, traced_plan_and_arguments
 from fastops._engine.solvers.formulas import conjugate, largest_bits, reflector, unit_near
-from fastops._simd import target
+from fastops._engine.staging import zero
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import Variable, leaves, map_lanes, select, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_least, at_most, constant, sqrt, where
+from fastops._simd.lanes import Lanes, at_least, at_most, sqrt, where
 from fastops._simd.memory import Pointer
 
 TOGETHER = 4  # columns that share each load of a reflector
@@ -45,7 +45,7 @@ def address_of(task: Callable[..., None], dtype: DType) -> int:
 
     def body(work: Lanes, block: Lanes, _: Lanes) -> None:
         arguments = traced_plan_and_arguments(work)[1]
-        words = (arguments[index] for index in range(32))
+        words = (arguments[index] for index in range(MAX_ARGUMENTS))
         parameters = list(inspect.signature(task).parameters.values())[1:]
         values = [
             Stack(Pointer.at(next(words), dtype), next(words), next(words))
@@ -100,9 +100,9 @@ def triangle(
     for j in steps(0, columns):
         source, column = a.column(matrix, j), to.column(matrix, j)
         for at, width in _sweep(j.like(0), rows, dtype):
-            (column + at).store(_zeros(dtype, width))
+            (column + at).store(zero(dtype, width))
         with when(j < rows):
-            column[j] = _zeros(dtype, 1).like(1)
+            column[j] = zero(dtype).like(1)
         split = at_most(j + 1, rows)
         for at, width in _sweep(where(upper != 0, 0, split), where(lower != 0, rows, split), dtype):
             (column + at).store((source + at).load(width))
@@ -127,10 +127,9 @@ def _make_reflector(v: Pointer, j: Lanes, rows: Lanes) -> Number:
     All is in units of a power of two near the largest part, so that no square overflows.
     """
     real, head = real_dtype(v.dtype), v[j]
-    zero = constant(0, real)
 
     (tail,) = _fold(
-        [v], j + 1, rows, zero.bits, at_least, lambda most, xs: [largest_bits(*most, *xs)]
+        [v], j + 1, rows, zero(real).bits, at_least, lambda most, xs: [largest_bits(*most, *xs)]
     )
     largest = largest_bits(tail, head.imag) if isinstance(head, Complex) else tail
     tau = Variable(head.like(0))
@@ -144,7 +143,7 @@ def _make_reflector(v: Pointer, j: Lanes, rows: Lanes) -> Number:
             return total
 
         (squares,) = _fold(
-            [v], j, rows, zero.to(FLOAT64), Lanes.__add__, lambda s, xs: [add_square(*s, *xs)]
+            [v], j, rows, zero(FLOAT64), Lanes.__add__, lambda s, xs: [add_square(*s, *xs)]
         )
         beta, tau.value, scale = reflector(head * inverse, sqrt(squares).to(real))
         for at, width in _sweep(j + 1, rows, v.dtype):
@@ -159,8 +158,8 @@ def _reflect(columns: list[Pointer], v: Pointer, tau: Number, j: Lanes, rows: La
         return [add_product(total, conjugate(u), x) for x, total in zip(xs, totals, strict=True)]
 
     with when(tau != 0, likely=True):
-        zero = _zeros(v.dtype, 1)
-        dots = _fold([v, *columns], j + 1, rows, zero, Lanes.__add__, add_products, len(columns))
+        start = zero(v.dtype)
+        dots = _fold([v, *columns], j + 1, rows, start, Lanes.__add__, add_products, len(columns))
         heads = [column[j] for column in columns]
         weights = [-(tau * (head + dot)) for head, dot in zip(heads, dots, strict=True)]
         for column, head, weight in zip(columns, heads, weights, strict=True):
@@ -173,8 +172,7 @@ def _reflect(columns: list[Pointer], v: Pointer, tau: Number, j: Lanes, rows: La
 
 def _widths(dtype: DType) -> list[int]:
     """A register, 16 bytes, and one element."""
-    part = real_dtype(dtype).itemsize
-    return sorted({target.register_bytes() // part, 16 // part, 1}, reverse=True)
+    return sorted({vector_width(dtype), 16 // real_dtype(dtype).itemsize, 1}, reverse=True)
 
 
 def _chunks(start: Lanes, stop: Lanes, width: int) -> Iterator[Lanes]:
@@ -211,8 +209,3 @@ def _fold(
             running.value = tuple(step(running.value, [(x + at).load(width) for x in columns]))
         totals, stop = running.value, start + ((stop - start) & (width - 1))
     return totals
-
-
-def _zeros(dtype: DType, width: int) -> Number:
-    zeros = constant(0, real_dtype(dtype), width)
-    return zeros if zeros.dtype == dtype else Complex(zeros, zeros)

@@ -70,6 +70,6 @@ def _as_tuple(results: Any) -> Sequence[Any]:
 def _blas_threads() -> tuple[Callable[[], int], Callable[[int], None]] | None:
     """The getter and setter of the thread count, if the BLAS is that of NumPy's own wheels."""
     with contextlib.suppress(OSError, AttributeError):
-        library = ctypes.CDLL(np.linalg._umath_linalg.__file__)  # type: ignore[attr-defined]
+        library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
         return library.scipy_openblas_get_num_threads64_, library.scipy_openblas_set_num_threads64_
     return None
