@@ -1446,16 +1446,14 @@ def identity(x: ArrayLike, *, out: Out = None) -> Tensor:
 def igamma(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The integral of t**(input - 1) exp(-t) / Gamma(input) from 0 to `other`.
 
-    For arguments of any size, the relative error in float64 is under 1e-12, and under 1e-13 where
-    the result is above 1e-30. float32 is within 1 ULP. The result is NaN if an argument is negative
-    or NaN, or if both are zero or both infinite. Unlike torch, this takes integers too."""
+    It is NaN if an argument is negative, or if both are zero or both infinite."""
 
 def igamma_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`igamma`, written over `input`."""
 
 @with_ufunc
 def igammac(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
-    """1 - igamma(input, other), with the domain and the relative error of `igamma`."""
+    """1 - igamma(input, other), accurate also where `igamma` rounds to 1."""
 
 def igammac_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`igammac`, written over `input`."""
@@ -2318,10 +2316,7 @@ def polar(abs: ArrayLike, angle: ArrayLike, *, out: Out = None) -> Tensor:
 def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
     """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
 
-    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers. Orders 0 and 1 are within
-    8 ULP, and the others as accurate as `special.zeta`. Even orders have a root near each negative
-    half-integer, where the error is relative to n! 2**(n + 1). Unlike in torch, orders above 170
-    do not overflow unless the result does."""
+    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers."""
 
 def polygamma_(n: int, input: ArrayLike) -> Tensor:
     """`polygamma`, written over `input`."""

@@ -47,13 +47,11 @@ def expm1(input: ArrayLike, *, out: Out = None) -> Tensor:
 def gammainc(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The integral of t**(input - 1) exp(-t) / Gamma(input) from 0 to `other`.
 
-    For arguments of any size, the relative error in float64 is under 1e-12, and under 1e-13 where
-    the result is above 1e-30. float32 is within 1 ULP. The result is NaN if an argument is negative
-    or NaN, or if both are zero or both infinite. Unlike torch, this takes integers too."""
+    It is NaN if an argument is negative, or if both are zero or both infinite."""
 
 @with_ufunc
 def gammaincc(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
-    """1 - igamma(input, other), with the domain and the relative error of `igamma`."""
+    """1 - igamma(input, other), accurate also where `igamma` rounds to 1."""
 
 @with_ufunc
 def gammaln(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -120,10 +118,7 @@ def ndtri(input: ArrayLike, *, out: Out = None) -> Tensor:
 def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
     """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
 
-    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers. Orders 0 and 1 are within
-    8 ULP, and the others as accurate as `special.zeta`. Even orders have a root near each negative
-    half-integer, where the error is relative to n! 2**(n + 1). Unlike in torch, orders above 170
-    do not overflow unless the result does."""
+    For n >= 1 it is (-1)**(n + 1) inf at 0 and the negative integers."""
 
 @with_ufunc
 def psi(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -157,7 +152,4 @@ def zeta(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The Hurwitz zeta function: the sum of (other + k)**-input over k = 0, 1, 2, ...
 
     It is NaN for `input` < 1, and inf for `input` = 1 and where `other` is 0 or a negative integer.
-    Any other negative `other` needs a whole `input`. If that is odd, the terms cancel near the
-    half-integers, and the error is relative to the largest of them. Where torch gives NaN for
-    an infinite argument, this gives the limit. The relative error in float64 is under 1e-12, and
-    float32 is within 1 ULP."""
+    Any other negative `other` needs a whole `input`."""
