@@ -19,7 +19,6 @@ from fastops._engine import grid
 from fastops._engine.copy.strided import copy_into
 from fastops._engine.delivery import contiguous
 from fastops._engine.fold.reduction import Dtypes, Reduction
-from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.gemm.tile import add_product, has_32_registers, pair_width
 from fastops._simd import norm_folds
 from fastops._simd.convert import convert
@@ -29,6 +28,7 @@ from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, any_lane, at_least, at_most, constant, maximum, sqrt, where
 from fastops._simd.memory import Pointer
 from fastops._simd.norm_folds import Norm
+from fastops._simd.records import Word, read
 
 _MOST_BLOCK_ROWS, _FEWEST_BLOCK_ROWS = 96, 24
 _BLOCK_BYTES = 128 * 1024  # of packed points, to stay in the second-level cache

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.gemm.tile import accumulate
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.lookahead import Lookahead, next_block
@@ -20,6 +19,7 @@ from fastops._simd.flow import Variable, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_least, at_most, clamp, constant, fma, lane_numbers, where
 from fastops._simd.memory import Pointer
+from fastops._simd.records import Word, read
 from fastops._simd.row_folds import decay
 
 _STRETCH = 128  # keys; their values stay in the first cache

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.gemm.tile import vector_width
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.staging import Matrix, clear, copy_matrix, scratch_of
 from fastops._simd.flow import steps
 from fastops._simd.lanes import Lanes, at_least, at_most
 from fastops._simd.memory import Pointer
+from fastops._simd.records import Word, read
 
 AXES = 4  # the batch and three of space
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from fastops._dtypes import COMPLEX, INT32, INT64, DType, real_dtype
 from fastops._engine.fft.butterflies import butterfly, rotated, tangled, untangled
-from fastops._engine.gemm.jobs import Word, read
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.lookahead import prefetch_far
 from fastops._engine.movers import transposed
@@ -21,6 +20,7 @@ from fastops._simd.flow import steps, when
 from fastops._simd.kernel import call_kernel, compile_kernel
 from fastops._simd.lanes import Lanes, at_most, constant, where
 from fastops._simd.memory import CACHE_LINE, Pointer
+from fastops._simd.records import Word, read
 
 STAGE_WORDS = 9  # a stage's address, where in the buffer its cells start, and its settings
 _GROUP_WORDS = 5

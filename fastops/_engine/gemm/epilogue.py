@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fastops._dtypes import DType
-from fastops._engine.gemm.jobs import Job, compile_for, load, working_dtype
+from fastops._engine.gemm.jobs import Job, load, working_dtype
 from fastops._engine.gemm.tile import add_product, vector_width
 from fastops._simd import erf
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import select, steps
 from fastops._simd.lanes import Lanes, at_least
 from fastops._simd.memory import Pointer
+from fastops._simd.records import compile_for
 
 ACTIVATIONS: dict[str | None, Callable[[Number], Number]] = {
     None: lambda x: x,

@@ -1,27 +1,16 @@
-"""What the kernels of a product are told, and how traced code reads it and passes it on."""
+"""What the kernels of a product are told, and how they load its elements."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
+from typing import NamedTuple
 
 from fastops import _dtypes as dt
-from fastops._dtypes import INT64, DType
+from fastops._dtypes import DType
 from fastops._simd.complex import Number
-from fastops._simd.flow import leaves, map_lanes
-from fastops._simd.kernel import call_kernel, compile_kernel
-from fastops._simd.lanes import (
-    Lanes,
-    at_most,
-    concatenate,
-    lane_numbers,
-    where,
-)
+from fastops._simd.flow import map_lanes
+from fastops._simd.lanes import Lanes, at_most, concatenate, lane_numbers, where
 from fastops._simd.memory import Pointer
-
-Word: TypeAlias = Any  # an int while planning, and int64 `Lanes` in traced code
-Record = TypeVar("Record", bound=tuple[Any, ...])
+from fastops._simd.records import Word
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -59,36 +48,6 @@ class Job(NamedTuple):
     alpha: Word  # the addresses of three values in the working dtype
     beta: Word
     one: Word
-
-
-def flattened(record: tuple[Any, ...]) -> list[Word]:
-    return [
-        x for field in record for x in (flattened(field) if isinstance(field, tuple) else [field])
-    ]
-
-
-def read(kind: type[Record], words: Pointer) -> Record:
-    """A record of words and of other records, from where it lies `flattened`."""
-
-    def take(kind: Any, positions: Iterator[int]) -> Any:
-        if kind is Word:
-            return words[next(positions)]
-        return kind(*(take(field, positions) for field in get_type_hints(kind).values()))
-
-    return take(kind, itertools.count())
-
-
-def compile_for(kind: type[Record], body: Callable[[Record], None]) -> int:
-    """The address of a kernel that takes one record, for `call`."""
-    return compile_kernel(lambda at, _, __: body(read(kind, Pointer.at(at, INT64)))).address
-
-
-def call(kernel: Lanes, record: tuple[Any, ...]) -> None:
-    values = leaves(record)
-    words = Pointer.on_stack(INT64, len(values))
-    for index, value in enumerate(values):
-        words[index] = value
-    call_kernel(kernel, words.address)
 
 
 def load(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine.gemm.epilogue import combined, factors
-from fastops._engine.gemm.jobs import Job, Matrix, compile_for, load, working_dtype
+from fastops._engine.gemm.jobs import Job, Matrix, load, working_dtype
 from fastops._engine.gemm.packing import load_planar
 from fastops._engine.gemm.tile import (
     accumulate,
@@ -18,6 +18,7 @@ from fastops._simd.complex import Number
 from fastops._simd.flow import choose, map_lanes, select, steps, when
 from fastops._simd.lanes import Lanes, at_least, at_most, concatenate, where
 from fastops._simd.memory import CACHE_LINE, Pointer
+from fastops._simd.records import compile_for
 from fastops._simd.target import has_avx512
 
 THIN_ROWS = 4  # that `dots` and `sweeps` take at once

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 from fastops._dtypes import COMPLEX, DType, real_dtype
-from fastops._engine.gemm.jobs import Matrix, Word, compile_for, load, working_dtype
+from fastops._engine.gemm.jobs import Matrix, load, working_dtype
 from fastops._engine.gemm.tile import vector_width
 from fastops._engine.movers import transposed
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import choose, steps, when
 from fastops._simd.lanes import Lanes, at_most
 from fastops._simd.memory import Pointer
+from fastops._simd.records import Word, compile_for
 
 Order: TypeAlias = Literal["rows", "columns", "scattered"]  # what is dense in the source
 _Store: TypeAlias = Callable[[Pointer, Lanes | int, Number], None]

@@ -16,7 +16,7 @@ from fastops._engine import axes, grid
 from fastops._engine.axes import Axis
 from fastops._engine.gemm import kernels, tasks
 from fastops._engine.gemm.epilogue import Epilogue, finisher
-from fastops._engine.gemm.jobs import Matrix, flattened, working_dtype
+from fastops._engine.gemm.jobs import Matrix, working_dtype
 from fastops._engine.gemm.packing import order_of, packer
 from fastops._engine.gemm.tasks import Extents, Header, Operands, Staging, Steps
 from fastops._engine.gemm.tile import tile_shape_for, vector_width
@@ -24,6 +24,7 @@ from fastops._engine.recalling import Launch
 from fastops._engine.threads import seats_wanted
 from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
+from fastops._simd.records import flattened
 
 _TINY = 16  # the longest row and depth of the tiny path
 _TINY_ROWS = 128  # fewer in all do not repay a kernel for their shape

@@ -10,16 +10,7 @@ from typing import NamedTuple
 from fastops._dtypes import INT64, UINT8, DType
 from fastops._engine import grid
 from fastops._engine.gemm.epilogue import Epilogue, factors
-from fastops._engine.gemm.jobs import (
-    Job,
-    Matrix,
-    Word,
-    call,
-    flattened,
-    load,
-    read,
-    working_dtype,
-)
+from fastops._engine.gemm.jobs import Job, Matrix, load, working_dtype
 from fastops._engine.gemm.kernels import clamped_rows
 from fastops._engine.gemm.packing import Packing
 from fastops._engine.gemm.tile import accumulate
@@ -28,6 +19,7 @@ from fastops._simd.flow import Variable, map_lanes, select, steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_least, at_most, constant, where
 from fastops._simd.memory import CACHE_LINE, Pointer
+from fastops._simd.records import Word, call, flattened, read
 
 STACK_BYTES = 80 << 10
 _TINY_BYTES_AHEAD = 1024
