@@ -214,7 +214,7 @@ def test_a_matrix_gets_the_same_bits_in_any_batch(dtype, n):
 
 
 @each_call
-@pytest.mark.parametrize(("batch", "n"), [(3001, 5), (101, 37), (3, 333)])
+@pytest.mark.parametrize(("batch", "n"), [(3001, 5), (101, 37), (1, 150), (3, 333)])
 def test_same_bits_on_any_number_of_threads(call, batch, n):
     a, b = conditioned("f8", batch, n, 10, definite=True), random("f8", batch, n, n)
     with thread_count(1):
@@ -269,14 +269,20 @@ def test_empty_dims(call, batch, n, k):
     assert_same_bits(call(a, b), wanted[trailing])
 
 
-def test_a_long_batch_is_taken_in_parts():
-    a = np.eye(40) * np.arange(1.0, 301)[:, None, None]
-    with thread_count(1):
-        assert_product(a, linalg.inv(a), np.eye(40))
-        assert_close(linalg.slogdet(a).logabsdet, 40 * np.log(a[:, 0, 0]))
-        a[290] = 0
-        with pytest.raises(np.linalg.LinAlgError, match=r"index \(290,\)"):
-            linalg.inv(a)
+@pytest.mark.parametrize("n", [40, BLOCKED])
+def test_a_long_batch_is_taken_in_parts(n):
+    a = np.eye(n) * np.arange(1.0, 71)[:, None, None]
+    assert_product(a, linalg.inv(a), np.eye(n))
+    assert_close(linalg.slogdet(a).logabsdet, n * np.log(a[:, 0, 0]))
+    a[67] = 0
+    with pytest.raises(np.linalg.LinAlgError, match=r"index \(67,\)"):
+        linalg.inv(a)
+
+
+@each_tier
+def test_a_singular_matrix_is_refused_without_right_hand_sides(n):
+    with pytest.raises(np.linalg.LinAlgError, match="element 0 "):
+        linalg.solve(np.zeros((n, n)), np.zeros((n, 0)))
 
 
 @pytest.mark.parametrize("n", [2, 7, 40])

@@ -15,6 +15,7 @@ from fastops._engine.describing import describing, placeholder
 from fastops._engine.gemm.product import product
 from fastops._engine.solvers import batches
 from fastops._engine.solvers.blocked import adjoint
+from fastops._engine.strides import Shape
 from fastops._ops.casting import converter
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.settings import check_flags
@@ -24,14 +25,13 @@ _SINGULAR = "is singular: diagonal element {index} of its triangular factor is z
 _SINGULAR_TRIANGLE = "is singular: diagonal element {index} is zero"
 _INDEFINITE = "is not positive-definite: its leading minor of order {order} is not positive"
 
-Shape = tuple[int, ...]
-
 
 class SignAndLogabsdet(NamedTuple):
     sign: Tensor
     logabsdet: Tensor
 
 
+@functools.lru_cache(maxsize=256)
 def _describe_square(name: str, dtype: DType, shape: Shape) -> DType:
     dtype = dt.canonical(name, dtype)
     if dtype not in _DTYPES:
@@ -69,6 +69,8 @@ def _in_dtype(name: str, x: np.ndarray, dtype: DType) -> np.ndarray:
 
 def _flat(x: np.ndarray) -> np.ndarray:
     """With exactly one batch dim."""
+    if x.ndim == 2:
+        return x[None]
     return x if x.ndim == 3 else x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
 
 

@@ -9,13 +9,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._engine import grid, threads
+from fastops._engine import grid
 from fastops._engine.copy.strided import copy_into
 from fastops._engine.delivery import contiguous
 from fastops._engine.describing import describing
-from fastops._engine.solvers import blocked, groups, strips, tiny
+from fastops._engine.solvers import blocked, groups, strips, tiny, whole
 
-_BYTES_PER_THREAD = 1 << 20
 _LARGE_RUN = 64  # matrices
 
 
@@ -37,6 +36,8 @@ def solve(name: str, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
         return np.empty((batch, n, k), a.dtype)
     if max(n, k) <= groups.LARGEST:
         return _run_tiny(tiny.invert if b is None else tiny.solve, a, b)
+    if n <= blocked.LARGEST_WHOLE:
+        return _run_whole(whole.solve, a, identity(a) if b is None else b)
 
     def by_strips(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         work, (factors, x) = _side_by_side(a, b)
@@ -56,6 +57,8 @@ def solve_triangular(
         return np.empty(b.shape, a.dtype)
     if max(b.shape[1:]) <= groups.LARGEST:
         return _run_tiny(tiny.solve_upper if upper else tiny.solve_lower, a, b, unit)
+    if a.shape[1] <= blocked.LARGEST_WHOLE:
+        return _run_whole(whole.solve_triangular, a, b, upper, unit)
     if not unit:
         _require(_diagonal(a))
 
@@ -72,6 +75,8 @@ def cholesky(name: str, a: np.ndarray, upper: bool) -> np.ndarray:
         return np.empty(a.shape, a.dtype)
     if a.shape[1] <= groups.LARGEST:
         return _run_tiny(tiny.cholesky_upper if upper else tiny.cholesky_lower, a, None)
+    if a.shape[1] <= blocked.LARGEST_WHOLE:
+        return _run_whole(whole.cholesky, a, a, upper)
 
     def by_strips(a: np.ndarray) -> np.ndarray:
         # The lower factor is the transpose of the transpose's upper one, for complex ones too.
@@ -95,8 +100,10 @@ def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.
             logs.fill(0)
     elif n <= groups.LARGEST:
         groups.run(tiny.det if logs is None else tiny.slogdet, dense(a), None, result, logs)
+    elif n <= blocked.LARGEST_WHOLE:
+        whole.run(whole.determinant, a, a, result, logs)
     else:
-        for part in _parts(a):
+        for part in _parts(batch):
             work, _ = _side_by_side(a[part])
             signs = np.ones(len(work), dt.INT64)
             blocked.lu(name, work, signs, 0, n)
@@ -121,25 +128,31 @@ def _run_tiny(
     result = grid.empty((a if b is None else b).shape, a.dtype)
     failures = grid.empty(a.shape[:1], dt.real_dtype(a.dtype))
     if groups.run(method, dense(a), None if b is None else dense(b), result, failures, flag=flag):
-        matrix = int(np.argmax(failures != 0))
-        raise Breakdown(matrix, int(failures[matrix]) - 1)
+        raise _first_of(failures)
     return result
 
 
-def _parts(*operands: np.ndarray) -> list[slice]:
-    """Runs of the batch whose workspace stays in the cores' caches from one pass to the next."""
-    batch, rows, _ = operands[0].shape
-    if batch == 1 or rows > blocked.LARGEST_WHOLE:
-        # A product's rounding may depend on its batch, which must not then depend on the threads.
-        return [slice(first, first + _LARGE_RUN) for first in range(0, batch, _LARGE_RUN)]
-    size = rows * sum(blocked.padded(x.shape[2], x.dtype) * x.itemsize for x in operands)
-    count = threads.get_num_threads() * max(_BYTES_PER_THREAD // max(size, 1), 1)
-    return [slice(first, first + count) for first in range(0, batch, count)]
+def _run_whole(method: whole.Method, a: np.ndarray, b: np.ndarray, *flags: bool) -> np.ndarray:
+    result, failures = grid.empty(b.shape, a.dtype), np.zeros(len(a), dt.INT64)
+    if whole.run(method, a, b, result, failures, *flags):
+        raise _first_of(failures)
+    return result
+
+
+def _first_of(failures: np.ndarray) -> Breakdown:
+    """Each matrix has 0, or its first bad diagonal element, counting from 1."""
+    matrix = int(np.argmax(failures != 0))
+    return Breakdown(matrix, int(failures[matrix]) - 1)
+
+
+def _parts(batch: int) -> list[slice]:
+    """A product's rounding may depend on its batch, which must not then depend on the threads."""
+    return [slice(first, first + _LARGE_RUN) for first in range(0, batch, _LARGE_RUN)]
 
 
 def _in_parts(method: Callable[..., np.ndarray], *operands: np.ndarray) -> np.ndarray:
     """The method's result, which has the shape of its last operand."""
-    parts = _parts(*operands)
+    parts = _parts(len(operands[0]))
     if len(parts) == 1:
         return method(*operands)
     result = grid.empty(operands[-1].shape, operands[-1].dtype)

@@ -25,10 +25,15 @@ def padded(columns: int, dtype: DType) -> int:
     return columns + -columns % pair_width(dtype)
 
 
-def workspace(batch: int, rows: int, columns: int, dtype: DType) -> np.ndarray:
-    """Uninitialised rows that start on cache lines, and do not crowd into a few cache sets."""
+def pitch_for(columns: int, dtype: DType) -> int:
+    """Elements from one row to the next, so that the rows do not crowd into a few cache sets."""
     line = CACHE_LINE // dtype.itemsize
-    step = columns + (line if columns % (8 * line) == 0 else 0)
+    return columns + (line if columns % (8 * line) == 0 else 0)
+
+
+def workspace(batch: int, rows: int, columns: int, dtype: DType) -> np.ndarray:
+    """Uninitialised rows that start on cache lines."""
+    line, step = CACHE_LINE // dtype.itemsize, pitch_for(columns, dtype)
     size = batch * rows * step
     memory = grid.empty((size + line,), dtype)
     start = -memory.ctypes.data % CACHE_LINE // dtype.itemsize
