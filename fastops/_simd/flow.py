@@ -9,7 +9,7 @@ from llvmlite import ir
 from fastops._dtypes import INT64
 from fastops._simd import trace
 from fastops._simd.complex import Complex
-from fastops._simd.lanes import Lanes, any_lane, constant, matched, where
+from fastops._simd.lanes import Lanes, any_lane, carried, constant, matched, received, where
 
 _ASSUMED_TRIPS = 8  # of a loop that depends on data, for its cost
 
@@ -21,20 +21,22 @@ class Variable:
 
     def __init__(self, initial: Any) -> None:
         builder = trace.emit(0)
+        self._forms = [carried(lanes, lanes) for lanes in leaves(initial)]
         with builder.goto_block(builder.function.entry_basic_block):
             builder.position_at_start(builder.block)
-            self._slots = [builder.alloca(lanes.ir.type) for lanes in leaves(initial)]
+            self._slots = [builder.alloca(form.ir.type) for form in self._forms]
         self._initial = initial
         self.value = initial
 
     @property
     def value(self) -> Any:
-        slots = iter(self._slots)
-        return map_lanes(lambda x: Lanes(trace.emit(0).load(next(slots)), x.dtype), self._initial)
+        pairs = zip(self._slots, self._forms, strict=True)
+        loaded = (Lanes(trace.emit(0).load(slot), form.dtype) for slot, form in pairs)
+        return map_lanes(lambda like: received(next(loaded), like), self._initial)
 
     @value.setter
     def value(self, value: Any) -> None:
-        typed = map_lanes(lambda like, new: matched(new, like)[0], self._initial, value)
+        typed = map_lanes(lambda x, new: carried(matched(new, x)[0], x), self._initial, value)
         for slot, lanes in zip(self._slots, leaves(typed), strict=True):
             trace.emit(0).store(lanes.ir, slot)
 
@@ -72,11 +74,12 @@ def choose(
 ) -> Values:
     """`yes() if condition else no()`, as a real branch."""
     builder = trace.emit()
-    outcomes = []
+    results, outcomes = [], []
     with builder.if_else(condition.ir, likely) as arms:
         for arm, compute, taken in zip(arms, (yes, no), (True, False), strict=True):
             with arm, trace.weighted(0.5 if likely is None else likely == taken):
-                outcomes.append((compute(), builder.block))
+                results.append(compute())
+                outcomes.append((map_lanes(carried, results[-1], results[0]), builder.block))
     (first, first_block), (second, second_block) = outcomes
 
     def merge(a: Lanes, b: Lanes) -> Lanes:
@@ -85,7 +88,7 @@ def choose(
         merged.add_incoming(b.ir, second_block)
         return Lanes(merged, a.dtype)
 
-    return map_lanes(merge, first, second)
+    return map_lanes(received, map_lanes(merge, first, second), results[0])
 
 
 def select(mask: Lanes, yes: Values, no: Values) -> Values:

@@ -208,6 +208,8 @@ class Max(Fold):
         return x.like(_extreme(x.dtype, not self.highest))
 
     def merge(self, a: Lanes, b: Lanes) -> State:
+        if a.dtype == dt.BOOL:
+            return a | b if self.highest else a & b
         best = at_least(a, b) if self.highest else at_most(a, b)
         return where(isnan(b), b, best)
 

@@ -33,6 +33,10 @@ def _arithmetic(floats: str, signed: str, unsigned: str, bools: str = "", cost: 
         if not isinstance(right, Lanes | int | float | np.generic):
             return NotImplemented
         a, b = matched(left, right)
+        if bools and (words := _words_of(a, b)):
+            return Mask.of(
+                Lanes(getattr(trace.emit(), bools)(*(x.ir for x in words)), words[0].dtype)
+            )
         if not (instruction := instructions[a.dtype.kind]):
             raise TypeError(f"no {floats or signed} for {a.dtype}")
         return Lanes(getattr(trace.emit(cost), instruction)(a.ir, b.ir), a.dtype)
@@ -43,10 +47,13 @@ def _arithmetic(floats: str, signed: str, unsigned: str, bools: str = "", cost: 
 def _comparison(symbol: str) -> Any:
     def compare(left: Lanes, right: Operand) -> Lanes:
         a, b = matched(left, right)
+        if words := _words_of(a, b):
+            a, b = (x & 1 for x in words)
         builder = trace.emit()
         floats = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
         method = {"f": floats, "i": builder.icmp_signed}.get(a.dtype.kind, builder.icmp_unsigned)
-        return Lanes(method(symbol, a.ir, b.ir), BOOL)
+        value = method(symbol, a.ir, b.ir)
+        return Mask(value, a.dtype.itemsize) if _needs_words(a) else Lanes(value, BOOL)
 
     return compare
 
@@ -176,6 +183,73 @@ class Lanes:
         return shuffle(range(self.width)[lane] if isinstance(lane, slice) else [lane], self)
 
 
+class Mask(Lanes):
+    """Bools on a CPU without mask registers, where each fills a lane of the size that was compared.
+
+    LLVM's bools have no size. It packs and unpacks them around every `&` and across branches, at
+    times bit by bit. So they are combined as `words`: integers of all ones or zeros.
+    """
+
+    def __init__(self, value: Any, itemsize: int, words: Lanes | None = None) -> None:
+        super().__init__(value, BOOL)
+        self.itemsize, self.words = itemsize, words
+
+    @staticmethod
+    def of(words: Lanes) -> Mask:
+        return Mask(signbit(words).ir, words.dtype.itemsize, words)
+
+    def __invert__(self) -> Lanes:
+        if self.words is not None:
+            return Mask.of(~self.words)
+        return Mask(trace.emit().xor(self.ir, self.like(True).ir), self.itemsize)
+
+    def like(self, value: float) -> Lanes:
+        return Mask(constant(value, BOOL, self.width).ir, self.itemsize)
+
+    def to(self, dtype: DType) -> Lanes:
+        if self.words is None or dtype == BOOL:
+            return super().to(dtype)
+        return (
+            where(self, constant(1, dtype), 0) if dtype.kind == "f" else (self.words & 1).to(dtype)
+        )
+
+
+def _needs_words(x: Lanes) -> bool:
+    return x.width > 1 and not target.has_avx512()
+
+
+def _as_words(mask: Lanes, itemsize: int) -> Lanes:
+    dtype = np.dtype(f"i{itemsize}")
+    if isinstance(mask, Mask) and mask.words is not None:
+        return mask.words.to(dtype)
+    words = trace.emit(0).sext(mask.ir, llvm_type(dtype, mask.width))
+    if mask.width * itemsize % 4 or isinstance(mask.ir, trace.Literal) or not isinstance(mask, Mask):
+        return Lanes(words, dtype)
+    # The fence costs nothing, and keeps LLVM from turning the integers back into bools.
+    floats = llvm_type(FLOAT32, mask.width * itemsize // 4)
+    name = f"llvm.arithmetic.fence.{trace.mangled(floats)}"
+    fenced = trace.call(name, floats, [trace.emit(0).bitcast(words, floats)], 0)
+    return Lanes(trace.emit(0).bitcast(fenced, words.type), dtype)
+
+
+def _words_of(*masks: Lanes) -> list[Lanes]:
+    """Words of one size, or none unless some of the lanes are a `Mask`."""
+    sizes = [mask.itemsize for mask in masks if isinstance(mask, Mask)]
+    return [_as_words(mask, min(sizes)) for mask in masks] if sizes else []
+
+
+def carried(x: Lanes, like: Lanes) -> Lanes:
+    """`x` in the form in which lanes `like` these cross a branch. `received` undoes it."""
+    if like.dtype != BOOL or not _needs_words(like):
+        return x
+    usual = 1 << min(max(2 * target.register_bytes() // like.width, 1), 8).bit_length() - 1
+    return _as_words(x, like.itemsize if isinstance(like, Mask) else usual)
+
+
+def received(x: Lanes, like: Lanes) -> Lanes:
+    return x if x.dtype == like.dtype else Mask.of(x)
+
+
 def constant(value: float, dtype: DType, width: int = 1) -> Lanes:
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
@@ -209,6 +283,10 @@ def where(mask: Lanes, yes: Operand, no: Operand) -> Lanes:
     """Choose by lane. Both sides are computed; at least one must be `Lanes`."""
     a, b = matched(yes, no)
     width = max(mask.width, a.width)
+    if a.dtype == BOOL and any(isinstance(x, Mask) for x in (mask, a, b)):
+        return (mask & a) | (~mask & b)
+    if isinstance(mask, Mask) and mask.words is not None:
+        mask = signbit(_as_words(mask, a.dtype.itemsize))
     chosen = trace.emit().select(*(x.spread(width).ir for x in (mask, a, b)))
     return Lanes(chosen, a.dtype).drawn_from(a, b)
 
@@ -300,6 +378,9 @@ def by_precision(x: Lanes, single: Any, double: Any) -> Any:
 
 def shuffle(order: Sequence[int], a: Lanes, b: Lanes | None = None) -> Lanes:
     """The lanes at these positions of `a` followed by `b`, which has the same width."""
+    if words := _words_of(a, a if b is None else b):
+        moved = shuffle(order, *words)
+        return Mask.of(moved) if moved.width > 1 else signbit(moved)
     builder = trace.emit()
     if len(order) == 1:
         source = a if b is None or order[0] < a.width else b
