@@ -73,7 +73,7 @@ def test_sizes_around_the_thresholds_for_threads_recycling_and_streaming():
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "c16"])
 def test_an_operand_that_is_constant_along_long_rows(dtype):
-    for rows, cols in [(1, 64), (70, 64), (33, 65), (5, 777), (3, 4097), (300, 2050)]:
+    for rows, cols in [(1, 64), (2000, 64), (33, 65), (5, 777), (3, 4097), (300, 2050)]:
         x, column, row = (random(dtype, *shape) for shape in [(rows, cols), (rows, 1), (cols,)])
         for a, b in [(x, column), (column, row), (column[::-1], x[:, ::-1]), (x, column[0])]:
             assert_same_bits(fo.sub(a, b), a - b)

@@ -91,6 +91,8 @@ def check(got, want):
 @each_opinfo(NAMES)
 def test_agrees_with_torch(row, info):
     for dtype, values, keywords in samples(row, info):
+        if dtype in (dt.FLOAT64, dt.COMPLEX128):  # torch has no wider dtype, so make its sums exact
+            values = [np.asarray((x * 1024).round() / 1024) for x in values]
         got, want = row.ours(*values, **keywords), torchs_answer(row, values, keywords)
         if dtype in dt.INTEGER:
             check(got, want)

@@ -85,12 +85,21 @@ def test_lapacks_signs(a):
     assert_close(fo.linalg.qr(a), to_numpy(torch.linalg.qr(to_torch(a))), floor=1)
 
 
+def product_of_reflectors(a, tau):
+    """In a wider dtype: in double precision, LAPACK's own error is as large as ours."""
+    wide = np.result_type(a, "f8" if np.finfo(a.dtype).bits == 32 else np.longdouble)
+    q = np.eye(len(a), dtype=wide)
+    for j in reversed(range(len(tau))):
+        v = np.concatenate([[1], a[j + 1 :, j].astype(wide)])
+        q[j:, j:] -= np.outer(tau[j] * v, v.conj() @ q[j:, j:])
+    return q.astype(widened(a).dtype)
+
+
 @each_dtype
 @pytest.mark.parametrize("shape", [(7, 4), (35, 35), (301, 203)])
 def test_products_with_lapacks_reflectors(dtype, shape):
     a, tau = to_numpy(torch.geqrf(to_torch(random(dtype, 2, *shape))))
-    square = np.concatenate([widened(a), np.zeros((2, shape[0], shape[0] - shape[1]))], -1)
-    q = to_numpy(torch.orgqr(*to_torch([square, widened(tau)])))
+    q = np.stack([product_of_reflectors(*pair) for pair in zip(a, tau, strict=True)])
     assert_near(fo.orgqr(a, tau), q[..., : shape[1]], dtype)
     c = random(dtype, 2, shape[0], shape[1] + 1, seed=1)
     for transpose, matrix in [(False, q), (True, q.conj().mT)]:

@@ -272,6 +272,16 @@ def test_errors(call, exception, words):
         call(x)
 
 
+@pytest.mark.parametrize(("dtype", "value"), [("f4", -np.inf), ("u1", 0), ("i8", -(2**63))])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 5), (70, 300), (2, 100_000)])
+def test_the_first_index_wins_among_the_lowest_values(dtype, value, shape):
+    x = np.full(shape, value, dtype)
+    for dim in (0, 1, None):
+        assert not fo.argmax(x, dim).any()
+    x[-1, -1] = 1
+    assert fo.argmax(x) == x.size - 1
+
+
 def test_read_only_memory_map_needs_no_copy(tmp_path):
     np.save(tmp_path / "x.npy", random("f2", 4000, 3000))
     x = np.load(tmp_path / "x.npy", mmap_mode="r")

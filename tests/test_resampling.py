@@ -58,9 +58,8 @@ def points(dtype, *shape):
 @each_opinfo(["interpolate", "grid_sample", "im2col"])
 def test_op_db_samples(row, info):
     """The tests below have the other dtypes."""
-    for dtype, values, keywords in samples(
-        row, info, TORCH_DTYPES if row.name == "im2col" else ["f4"]
-    ):
+    usual = TORCH_DTYPES if row.name == "im2col" else [np.dtype("f4")]
+    for dtype, values, keywords in samples(row, info, usual):
         torch_rounds_places = row.name == "grid_sample" and dtype.itemsize == 2
         want = torchs_answer(row, values, keywords, in_double=torch_rounds_places)
         assert_close(row.ours(*values, **keywords), want, 32, floor=10)

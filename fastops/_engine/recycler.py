@@ -2,6 +2,8 @@
 
 Fresh memory costs a page fault and a clearing pass, which for a cheap op is a third of its time.
 A result also starts at a chosen place in its cache line, so that it can be aligned with an input.
+That line is the first of a page. Any later one could put each store just ahead of a load from a
+large input in the low 12 bits of their addresses, which stalls the load and can double the time.
 The handler is in force only while we allocate a result. NumPy calls it with the GIL held, except
 for calloc, which results never use.
 """
@@ -22,8 +24,8 @@ from fastops._jit.pointers import WORD_BYTES, c_function, call, struct, view_as,
 SMALLEST = 128 << 10  # bytes; malloc reuses smaller blocks well
 _DEFAULT_MEGABYTES = 256
 _SLOTS = 16
-_LINE = 64
-_SPARE = 2 * _LINE  # bytes around a result: for its alignment, and a word that leads to its block
+_LINE, _PAGE = 64, 4096
+_SPARE = _PAGE + _LINE  # bytes around a result: for its alignment, and a word that leads to its block
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # slots of NumPy's C API
 
 _ALLOCATOR = struct(context=np.intp, malloc=np.intp, calloc=np.intp, realloc=np.intp, free=np.intp)
@@ -74,7 +76,7 @@ def _allocate(pool: Any, size: int) -> int:
                 return 0
             _release_oldest(pool)
     data = block + 2 * WORD_BYTES
-    data += (pool.phase - data) & _LINE - 1
+    data += (pool.phase - data) & _PAGE - 1
     words_at(data)[-1], words_at(data)[-2] = block, size
     return data
 

@@ -1,5 +1,6 @@
 """Sums of products over shared axes, lowered to matrix products and reductions."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from fastops._engine.delivery import contiguous, deliver
 from fastops._engine.describing import is_placeholder, needs_data
 from fastops._engine.dims import one_dim
 from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._engine.strides import Shape
 from fastops._ops import products, totals
 from fastops._ops.arithmetic import mul
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
@@ -72,10 +74,15 @@ def product_dtype(name: str, dtypes: Sequence[DType]) -> DType:
 
 def _over_axes(name: str, a: ndarray, b: ndarray, left: Labels, right: Labels) -> ndarray:
     dtype = product_dtype(name, [dtype_of(name, a), dtype_of(name, b)])
+    return contract(_plan_over_axes(a.shape, b.shape, left, right), (a, b), dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _plan_over_axes(a: Shape, b: Shape, left: Labels, right: Labels) -> contraction.Plan:
     partners = dict(zip(right, left, strict=True))
-    terms = tuple(range(a.ndim)), tuple(partners.get(x, a.ndim + x) for x in range(b.ndim))
+    terms = tuple(range(len(a))), tuple(partners.get(x, len(a) + x) for x in range(len(b)))
     output = tuple(label for term in terms for label in term if label not in left)
-    return contract(contraction.plan(terms, (a.shape, b.shape), output), (a, b), dtype)
+    return contraction.plan(terms, (a, b), output)
 
 
 def _paired_axes(dims: Any, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[Labels, Labels]:
@@ -127,6 +134,9 @@ def inner(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
         result = mul(a, b)
     elif a.shape[-1] != b.shape[-1]:
         raise ValueError(f"inner: the last dims of shapes {a.shape} and {b.shape} differ")
+    elif b.ndim <= 2:
+        product_dtype("inner", [dtype_of("inner", a), dtype_of("inner", b)])
+        result = products.matmul(a, b.T)
     else:
         result = _over_axes("inner", a, b, (a.ndim - 1,), (b.ndim - 1,))
     return deliver("inner", result, out, (input, other))

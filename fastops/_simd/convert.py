@@ -21,7 +21,7 @@ from fastops._dtypes import (
 )
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
-from fastops._simd.lanes import Lanes, copysign, isnan, where
+from fastops._simd.lanes import Lanes, copysign, isnan, opaque, where
 
 _EXPONENT_GAP = (127 - 15) << 23  # between float32's and float16's biases, in float32's bits
 _EXTRA_BITS = 23 - 10
@@ -34,7 +34,7 @@ def from_half_bits(bits: Lanes, dtype: DType) -> Lanes:
         widened.fits_bfloat16 = True
         return widened
     if target.has_float16_conversion():
-        return bits.view(FLOAT16).to(FLOAT32)
+        return opaque(bits.view(FLOAT16).to(FLOAT32))  # or LLVM would try to compute in float16
     code = (bits & 0x7FFF).to(INT32)
     rebias = where(code >= 0x7C00, code.like(2 * _EXPONENT_GAP), _EXPONENT_GAP)
     normal = ((code << _EXTRA_BITS) + rebias).view(FLOAT32)

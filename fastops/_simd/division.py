@@ -13,6 +13,7 @@ from fastops._simd.lanes import (
     copysign,
     floor,
     fma,
+    fma_if_cheap,
     isfinite,
     isinf,
     trunc,
@@ -70,10 +71,11 @@ def _opposite(remainder: Lanes, b: Lanes) -> Lanes:
 def _integer_quotient(a: Lanes, b: Lanes, floored: bool) -> Lanes:
     """No CPU has a SIMD integer division, but a float with spare bits gives the same quotient."""
     real = FLOAT32 if a.dtype.itemsize <= 2 else FLOAT64
-    x, y = a.to(real), b.to(real)
+    x, y, signed = a.to(real), b.to(real), a.dtype.kind == "i"
+    if b.uniform and a.dtype.itemsize < 8 and (floored or not signed):
+        return where(b == 0, 0, _floor_by_reciprocal(x, y).to(a.dtype))
     # Half a step away from any integer, the error of a hoisted reciprocal does not matter.
     ratio = (x + copysign(0.5, y if floored else x)) * (1 / y) if b.uniform else x / y
-    signed = a.dtype.kind == "i"
     quotient = (floor(ratio) if floored and signed else ratio).to(a.dtype)
 
     def exactly() -> Lanes:
@@ -87,6 +89,16 @@ def _integer_quotient(a: Lanes, b: Lanes, floored: bool) -> Lanes:
         quotient = patch(quotient, at_least(abs(x), abs(y)) > 2.0**49, exactly)
     quotient = where(b == -1, -a, quotient) if signed else quotient  # the minimum wraps
     return where(b == 0, 0, quotient)
+
+
+def _floor_by_reciprocal(x: Lanes, y: Lanes) -> Lanes:
+    """Integers whose low bits are floor(x / y), for whole x and y with bits to spare.
+
+    That is the integer nearest to (x + 1/2 with y's sign) / y - 1/2, which is never near a tie.
+    """
+    inverse = 1 / y
+    nearly = fma_if_cheap(x, inverse, 0.5 * abs(inverse) - 0.5)
+    return (nearly + 1.5 * 2.0 ** np.finfo(x.dtype).nmant).bits
 
 
 def lcm(a: Lanes, b: Lanes) -> Lanes:

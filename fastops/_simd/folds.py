@@ -233,7 +233,7 @@ class ArgMax(Fold):
         return ~no_better & (holder == holder)
 
     def step(self, state: State, x: Lanes, position: Lanes) -> State:
-        return select(self._beats(x, state[0]) | (state[1] < 0), (x, position), state)
+        return select(self._beats(x, state[0]), (x, position), state)
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         return state[0], where(state[1] < 0, self._NOWHERE, index_at(state[1]))
@@ -241,6 +241,10 @@ class ArgMax(Fold):
     def merge(self, a: State, b: State) -> State:
         ties_earlier = ~self._beats(a[0], b[0]) & (b[1] < a[1])
         return select(self._beats(b[0], a[0]) | ties_earlier, b, a)
+
+    def finish(self, state: State, count: Lanes) -> tuple[Lanes, Lanes]:
+        """If nothing beat the start, all elements equal it."""
+        return state[0], where(state[1] == self._NOWHERE, 0, state[1])
 
 
 class ArgMin(ArgMax):

@@ -16,17 +16,25 @@ _WORD = llvm_type(INT64)
 _FUNCTION = ir.FunctionType(_WORD, [_WORD] * 3)
 _NAME = "fastops_traced"
 
+Body = Callable[[Lanes, Lanes, Lanes], Lanes | None]  # of int64 scalars
+
 
 class Kernel(NamedTuple):
     address: int
     cost: float  # instructions on the usual path, counting each `steps` loop once
 
 
-def compile_kernel(body: Callable[[Lanes, Lanes, Lanes], Lanes | None]) -> Kernel:
-    """Compile `body`, a function of three int64 scalars that may return one.
+class Traced(NamedTuple):
+    assembly: str
+    cost: float
 
-    The traced assembly is the cache's key, so no edit to a formula can leave stale code behind.
-    """
+    def compiled(self) -> Kernel:
+        """The assembly is the cache's key, so no edit to a formula can leave stale code behind."""
+        address = native.compile_once(self.assembly, lambda: _as_cfunc(self.assembly))
+        return Kernel(address, self.cost)
+
+
+def trace_kernel(body: Body) -> Traced:
     function = ir.Function(ir.Module(), _FUNCTION, _NAME)
     builder = ir.IRBuilder(function.append_basic_block())
     with trace.recording(builder) as record:
@@ -34,8 +42,11 @@ def compile_kernel(body: Callable[[Lanes, Lanes, Lanes], Lanes | None]) -> Kerne
         builder.ret((constant(0, INT64) if result is None else result).ir)
     # Inlining would compile the body twice; a call to memcpy would spill a loop's registers.
     attributes = 'noinline nounwind "no-builtins"'
-    assembly = str(function.module).replace(")\n{", f") {attributes}\n{{", 1)
-    return Kernel(native.compile_once(assembly, lambda: _as_cfunc(assembly)), record.cost)
+    return Traced(str(function.module).replace(")\n{", f") {attributes}\n{{", 1), record.cost)
+
+
+def compile_kernel(body: Body) -> Kernel:
+    return trace_kernel(body).compiled()
 
 
 def call_kernel(address: Lanes, *words: Lanes) -> None:

@@ -222,14 +222,9 @@ def _as_words(mask: Lanes, itemsize: int) -> Lanes:
     dtype = np.dtype(f"i{itemsize}")
     if isinstance(mask, Mask) and mask.words is not None:
         return mask.words.to(dtype)
-    words = trace.emit(0).sext(mask.ir, llvm_type(dtype, mask.width))
-    if mask.width * itemsize % 4 or isinstance(mask.ir, trace.Literal) or not isinstance(mask, Mask):
-        return Lanes(words, dtype)
-    # The fence costs nothing, and keeps LLVM from turning the integers back into bools.
-    floats = llvm_type(FLOAT32, mask.width * itemsize // 4)
-    name = f"llvm.arithmetic.fence.{trace.mangled(floats)}"
-    fenced = trace.call(name, floats, [trace.emit(0).bitcast(words, floats)], 0)
-    return Lanes(trace.emit(0).bitcast(fenced, words.type), dtype)
+    words = Lanes(trace.emit(0).sext(mask.ir, llvm_type(dtype, mask.width)), dtype)
+    is_computed = isinstance(mask, Mask) and not isinstance(mask.ir, trace.Literal)
+    return opaque(words) if is_computed else words  # or LLVM would turn them back into bools
 
 
 def _words_of(*masks: Lanes) -> list[Lanes]:
@@ -277,6 +272,17 @@ def intrinsic(name: str, *operands: Operand, cost: float = 1) -> Lanes:
     kind = lanes[0].ir.type
     value = trace.call(f"llvm.{name}.{trace.mangled(kind)}", kind, [x.ir for x in lanes], cost)
     return Lanes(value, lanes[0].dtype)
+
+
+def opaque(x: Lanes) -> Lanes:
+    """The same lanes, of whose origin LLVM knows nothing. It takes no instruction."""
+    count, spare_bytes = divmod(x.width * x.dtype.itemsize, FLOAT32.itemsize)
+    if spare_bytes:
+        return x
+    kind = x.ir.type if x.is_float else llvm_type(FLOAT32, count)
+    name, builder = f"llvm.arithmetic.fence.{trace.mangled(kind)}", trace.emit(0)
+    fenced = trace.call(name, kind, [builder.bitcast(x.ir, kind)], 0)
+    return Lanes(builder.bitcast(fenced, x.ir.type), x.dtype)
 
 
 def where(mask: Lanes, yes: Operand, no: Operand) -> Lanes:

@@ -14,7 +14,7 @@ from fastops._dtypes import BOOL, COMPLEX, HALF, INT32, INT64, UINT8, UINT16, DT
 from fastops._simd import target, trace
 from fastops._simd.complex import Complex, Number
 from fastops._simd.convert import convert, from_half_bits, to_half_bits
-from fastops._simd.flow import choose, steps
+from fastops._simd.flow import choose
 from fastops._simd.lanes import (
     Lanes,
     concatenate,
@@ -126,18 +126,18 @@ class Pointer:
             return Lanes(trace.call(name, kind, arguments), self.dtype)
         buffer = Pointer.on_stack(self.dtype, padding.width)
         buffer.store_raw(padding)
-        _copy_each(buffer, self, count)
+        _copy_few(buffer, self, count, padding.width)
         return buffer.load_raw(padding.width)
 
     def _store_first(self, count: Lanes, raw: Lanes) -> None:
         kind = raw.ir.type
-        if target.has_masked_memory(self.dtype.itemsize):
+        if target.has_fast_masked_stores(self.dtype.itemsize):
             arguments = [raw.ir, self._to(kind), _ONE.ir, _first_lanes(count, raw.width).ir]
             trace.call(f"llvm.masked.store.{trace.mangled(kind)}.p0", ir.VoidType(), arguments)
         else:
             buffer = Pointer.on_stack(self.dtype, raw.width)
             buffer.store_raw(raw)
-            _copy_each(self, buffer, count)
+            _copy_few(self, buffer, count, raw.width)
 
     def load_raw(self, width: int) -> Lanes:
         """A plain load, for dtypes that `Lanes` hold as they are stored."""
@@ -205,9 +205,16 @@ def _first_lanes(count: Lanes, width: int) -> Lanes:
     return lane_numbers(dtype, width) < count.to(dtype)
 
 
-def _copy_each(destination: Pointer, source: Pointer, count: Lanes) -> None:
-    for index in steps(0, count):
-        (destination + index).store_raw((source + index).load_raw(1))
+def _copy_few(to: Pointer, source: Pointer, count: Lanes, limit: int) -> None:
+    """Fewer than `limit` elements, as two pieces that may overlap."""
+    size = 1 << (limit - 1).bit_length() >> 1
+
+    def copy_ends() -> None:
+        for start in (0, count - size)[: 1 + (size > 1)]:
+            (to + start).store_raw((source + start).load_raw(size))
+
+    if size:
+        choose(count >= size, copy_ends, lambda: _copy_few(to, source, count, size))
 
 
 def table(values: Sequence[float], dtype: DType) -> Pointer:

@@ -19,8 +19,18 @@ def has_fma() -> bool:
     return not is_x86 or "fma" in cpu_features() or has_avx512()
 
 
+def is_zen() -> bool:
+    """AMD's cores since 2017."""
+    return "clzero" in cpu_features()
+
+
 def has_masked_memory(itemsize: int) -> bool:
     return has_avx512() or (has_avx2() and itemsize >= 4)
+
+
+def has_fast_masked_stores(itemsize: int) -> bool:
+    """Zen runs AVX2's in microcode."""
+    return has_masked_memory(itemsize) and (has_avx512() or not is_zen())
 
 
 def has_float16_conversion() -> bool:

@@ -14,6 +14,7 @@ class Trace:
     builder: Any
     cost: float = 0  # instructions on the usual path, which sets the threshold for threads
     weight: float = 1  # how often the code being recorded is expected to run
+    is_costed: bool = False  # so that further instructions do not count
 
 
 _active = contextvars.ContextVar[Trace]("trace")
@@ -32,7 +33,7 @@ def recording(builder: Any) -> Iterator[Trace]:
 def emit(cost: float = 1) -> Any:
     """The builder, for one instruction of the given cost."""
     trace = current()
-    trace.cost += cost * trace.weight
+    trace.cost += 0 if trace.is_costed else cost * trace.weight
     return trace.builder
 
 
@@ -49,7 +50,7 @@ def costing_only() -> Iterator[None]:
     """Make this block's cost the whole trace's. The loop around a formula is bound by memory."""
     current().cost = 0
     yield
-    current().weight = 0
+    current().is_costed = True
 
 
 def mangled(kind: Any) -> str:

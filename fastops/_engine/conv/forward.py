@@ -22,6 +22,7 @@ from fastops._engine.gemm.tile import has_32_registers, tile_shape, vector_width
 from fastops._engine.grid import Grid
 from fastops._engine.staging import new_scratch, round_up
 from fastops._engine.threads import WORK_PER_SEAT
+from fastops._simd import target
 from fastops._simd.memory import CACHE_LINE
 
 _WINDOW_BYTES = 256 << 10
@@ -232,7 +233,8 @@ def _tile_for(problem: _Problem) -> tuple[int, int]:
     if problem.taps == 1 and problem.filters >= 10 * rows:  # this is a matrix product
         return rows, vectors
     heights = (8, 6, 4) if has_32_registers() else (6, 4)
-    load_cost = 0.5 if problem.taps == 1 else 2.5  # a shifted vector straddles two cache lines
+    straddles_lines = problem.taps > 1 and target.register_bytes() == CACHE_LINE
+    load_cost = 2.5 if straddles_lines else 0.5 if has_32_registers() else 0.25
     best = min(heights, key=lambda rows: round_up(problem.filters, rows) * (1 + load_cost / rows))
     return best, rows * vectors // best
 

@@ -11,6 +11,7 @@ from fastops._simd.flow import steps, when
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import Lanes, at_least, constant, shuffle
 from fastops._simd.memory import CACHE_LINE, Pointer
+from fastops._simd.target import is_zen
 
 _MOST_PLANES = 4
 _VECTOR = 16  # bytes; wider byte shuffles take several instructions on most CPUs
@@ -24,7 +25,8 @@ def pixel_mover(rows: Axis, cols: Axis, itemsize: int, streams: bool) -> int | N
         return _mirror(itemsize, size, rows.steps[1] < 0, cols.steps[1] < 0)
     packed = rows.steps[1] == itemsize and cols.steps == (itemsize, rows.extent * itemsize)
     if packed and rows.extent <= _MOST_PLANES and itemsize <= 8 and size >= CACHE_LINE:
-        return _splitter(itemsize, rows.extent, streams)
+        # Zen streams to several planes at once at a third of the speed.
+        return _splitter(itemsize, rows.extent, streams and not is_zen())
     return None
 
 

@@ -14,9 +14,10 @@ from fastops._jit import native
 SHORT_RUN = 32  # a whole vector
 NARROW = 16  # fewer contiguous outputs than this are transposed
 LONGEST_RUN = 4096
-ROWS_ACROSS = (16, 256)  # few rows of a wide tile, since each is a stream for the prefetcher
+ROWS_ACROSS = (8, 256)  # few rows of a wide tile, since all may share one set of an 8-way cache
 BLOCK = 32768
 SHORTEST_SPLIT = 128
+_DATA_PER_STATE = 16  # bytes that a split reads, at least, for each that it leaves to be merged
 _NARROWEST_FORMULA_BUNDLE = 6  # since a formula may be costly
 _MOST_BLOCKS = 256
 _PADDING = 32  # slots, a whole vector
@@ -91,7 +92,8 @@ def grids(
     outputs, count = (math.prod(axis.extent for axis in x) for x in (kept, reduced))
     outputs *= bundle
     blocks = min(max(outputs * count // BLOCK, 1), _MOST_BLOCKS)
-    splits = max(min(blocks // max(groups, 1), pieces, count // SHORTEST_SPLIT), 1)
+    shortest_split = max(SHORTEST_SPLIT, _DATA_PER_STATE * 8 * finish.components // itemsizes[0])
+    splits = max(min(blocks // max(groups, 1), pieces, count // shortest_split), 1)
     groups_per_block = max(groups // blocks, 1)
     slots = (group * bundle + _PADDING - 1) // _PADDING * _PADDING
     spacing = slots * 8 + 64  # apart in the cache's sets, and room for a bundle's spare lanes

@@ -14,6 +14,7 @@ PLAN = struct(
     task=np.intp,
     loop=np.intp,
     cost=np.float64,  # nanoseconds per element, roughly
+    shortest_aligned=np.intp,  # elements in a row whose stores are aligned at the cost of a head
     result_descr=np.intp,  # null if the loop only reports a status
     uniform=np.intp,  # a bit for each operand that is a single value
     written=np.intp,  # a bit for each output

@@ -16,13 +16,16 @@ from fastops._simd import target, trace
 from fastops._simd.complex import Complex, Number
 from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, steps, when
-from fastops._simd.kernel import compile_kernel
+from fastops._simd.kernel import trace_kernel
 from fastops._simd.lanes import Lanes, any_lane, constant
-from fastops._simd.memory import Pointer
+from fastops._simd.memory import CACHE_LINE, Pointer
 
 REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
+_LOOP_INSTRUCTIONS = 24
+_CHEAP = 12  # instructions of a formula, beside which the loop's own show
+_CHEAP_TRIP_BYTES = 128
 _MAX_FLAGS = 5
-_PREFETCH_BYTES = 1024  # the hardware's own prefetcher stops at each page and fills only L2
+_PREFETCH_BYTES = 1024
 _NS_PER_INSTRUCTION = 0.1
 _NS_PER_BYTE = 0.02
 
@@ -78,11 +81,14 @@ def make_plan(
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
     registers = registers if target.has_fma() else REGISTERS_PER_TRIP  # emulating it needs the rest
     registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else registers
-    width = min(registers * target.register_bytes() // widest, tiles.WIDEST_VECTOR)
     loaded = tuple(x._replace(stored=INT64) if x == ADDRESS else x for x in inputs)
-    kernel = compile_kernel(
-        functools.partial(_loop, formula, loaded, result, stored, others, width)
-    )
+    loop = functools.partial(_loop, formula, loaded, result, stored, others)
+    width = min(registers * target.register_bytes() // widest, tiles.WIDEST_VECTOR)
+    traced = trace_kernel(functools.partial(loop, width))
+    cost = (traced.cost + _LOOP_INSTRUCTIONS) * registers * _NS_PER_INSTRUCTION / width
+    longer = min(_CHEAP_TRIP_BYTES // widest, 2 * width, tiles.WIDEST_VECTOR)
+    if traced.cost <= _CHEAP and longer > width:
+        traced = trace_kernel(functools.partial(loop, longer))
 
     operands = [Input(stored or BOOL, result or BOOL, uniform=result is None), *inputs]
     operands += [Input(dtype, dtype, uniform=False) for dtype in others]
@@ -90,8 +96,9 @@ def make_plan(
     plan = np.zeros(1, PLAN)
     plan["task"] = native.address_of(tiles.run_block)
     plan["movers"] = movers.TABLE.ctypes.data
-    plan["loop"] = kernel.address
-    plan["cost"] = max(kernel.cost * registers * _NS_PER_INSTRUCTION / width, moved * _NS_PER_BYTE)
+    plan["loop"] = traced.compiled().address
+    plan["cost"] = max(cost, moved * _NS_PER_BYTE)
+    plan["shortest_aligned"] = tiles.WORTH_ALIGNING * (CACHE_LINE // target.register_bytes()) ** 2
     plan["result_descr"] = 0 if result is None else id(result)
     plan["written"] = 1 | ((1 << len(others)) - 1) << (1 + len(inputs))
     for index, operand in enumerate(operands):
@@ -124,19 +131,19 @@ def _loop(
     further = [Pointer.at(words[index], x) for index, x in enumerate(others, 1 + len(inputs))]
     modes = words[1 + len(inputs) + len(others)]
     streams = (modes & 1) != 0
-    index_masks = [(modes >> operand & 1) - 1 for operand in range(1, 1 + len(inputs))]
+    paces = [1 - (modes >> operand & 1) for operand in range(1, 1 + len(inputs))]
     seen = [Variable(constant(False, BOOL, width)) for _ in range(_MAX_FLAGS)]
 
     for index in steps(start, stop, width):
         left = stop - index
-        sources = [p + (index & mask) for p, mask in zip(pointers, index_masks, strict=True)]
+        sources = [p + index * pace for p, pace in zip(pointers, paces, strict=True)]
         values = [
             source.load_some(left, width) if uniform is None else uniform
             for source, uniform in zip(sources, uniforms, strict=True)
         ]
         for source, x in zip(sources, inputs, strict=True):
             if not x.uniform:
-                source.plus_bytes(_PREFETCH_BYTES).prefetch(width)
+                _prefetch(source, width)
         with trace.costing_only():
             value = apply(formula, inputs, values)
         if isinstance(value, Flagged):
@@ -146,16 +153,22 @@ def _loop(
         if others:
             value, *rest = value
             for pointer, each in zip(further, rest, strict=True):
-                (pointer + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)
+                _prefetch(pointer + index, width)
                 (pointer + index).store_some(left, each.spread(width))
         if result is not None:
             with when(~streams):
-                (output + index).plus_bytes(_PREFETCH_BYTES).prefetch(width)
+                _prefetch(output + index, width)
             (output + index).store_some(
                 left, _rounded(value, result, stored).spread(width), streams
             )
     bits = (any_lane(flag.value).to(INT64) << bit for bit, flag in enumerate(seen))
     return functools.reduce(operator.or_, bits)
+
+
+def _prefetch(place: Pointer, width: int) -> None:
+    """Intel's own prefetcher stops at each page and fills only L2. Zen's does better unaided."""
+    if not target.is_zen():
+        place.plus_bytes(_PREFETCH_BYTES).prefetch(width)
 
 
 def _rounded(value: Number, result: DType, stored: DType | None) -> Number:

@@ -21,7 +21,7 @@ CROSSED_ROWS = 32  # of a tile, when an operand runs across the others
 STREAMED_BYTES = 8 << 20  # an output this large would only push the inputs out of the cache
 _LINE = 64
 _STAGING_COST = 0.15
-WORTH_ALIGNING = 512  # elements
+WORTH_ALIGNING = 512  # elements, if they are streamed or a vector is a whole line
 
 _scratch_on_stack = on_stack(SCRATCH_BYTES)
 _operand_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES)
@@ -79,7 +79,9 @@ def plan_tiles(job: Any, block_elements: int) -> None:
                 job.repeated |= 1 << operand
 
     capacity = max(block_elements // _LINE, 1) * _LINE
-    if job.staged:
+    if job.staged == job.repeated != 0 and not crossed:
+        capacity = min(capacity, SCRATCH_BYTES // (staged_bytes * WIDEST_VECTOR) * cols)
+    elif job.staged:
         capacity = SCRATCH_BYTES // staged_bytes // _LINE * _LINE
         capacity = capacity if crossed else min(capacity, STAGED_TILE)
     widest = max(capacity // min(rows, CROSSED_ROWS), SHORT_ROW) if crossed else capacity
@@ -138,10 +140,11 @@ def _run_loop(job: Any, pointers: int, count: int) -> int:
     """Run the loop, splitting off a head so that its stores do not straddle cache lines."""
     itemsize = job.plan.itemsizes[0]
     words = words_at(pointers)
-    head = (-words[0] & _LINE - 1) // itemsize if count >= WORTH_ALIGNING else 0
+    aligns = count >= (WORTH_ALIGNING if job.streams else job.plan.shortest_aligned)
+    head = (-words[0] & _LINE - 1) // itemsize if aligns else 0
     words[job.count] = job.repeated
     status = call(job.plan.loop, pointers, 0, head) if head else 0
-    aligned = count >= WORTH_ALIGNING and not (words[0] + head * itemsize) & _LINE - 1
+    aligned = aligns and not (words[0] + head * itemsize) & _LINE - 1
     words[job.count] |= job.streams and aligned
     return status | call(job.plan.loop, pointers, head, count)
 
@@ -173,7 +176,8 @@ def run_block(address: int, block: int, seat: int) -> int:
                 if not (is_there or job.plan.written >> operand & 1):
                     _move(job, operand, corners[operand], free, rows, staged_cols)
                     in_scratch[operand] = corners[operand]
-                free += _ceil_div(job.rows * job.cols, _LINE) * _LINE * itemsize
+                room = job.rows * (WIDEST_VECTOR if job.repeated >> operand & 1 else job.cols)
+                free += _ceil_div(room, _LINE) * _LINE * itemsize
         last_rows, last_cols = rows, cols
 
         for _ in range(rows if job.by_row else 1):
