@@ -256,6 +256,13 @@ def test_unique_slices_that_differ_late(dtype, monkeypatch):
         assert fo.unique(x, dim=0).tolist() == sorted(map(list, set(map(tuple, x.tolist()))))
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1"])
+def test_unique_counts_many_bytes(dtype):
+    x = np.random.default_rng(0).choice([-128, -3, 0, 1, 77, 127], (3, unique.FEWEST_COUNTED))
+    for each in (x.astype(dtype), x.astype(dtype).T[::-2], np.ones(x.shape, dtype)):
+        check_unique(each)
+
+
 def test_unique_keeps_every_nan():
     x = np.array([np.nan, 1, np.nan, 0, -0.0], np.float32)
     values, inverse, counts = fo.unique(x, return_inverse=True, return_counts=True)

@@ -25,7 +25,7 @@ SMALLEST = 128 << 10  # bytes; malloc reuses smaller blocks well
 _DEFAULT_MEGABYTES = 256
 _SLOTS = 16
 _LINE, _PAGE = 64, 4096
-_SPARE = _PAGE + _LINE  # bytes around a result: for its alignment, and a word that leads to its block
+_SPARE = _PAGE + _LINE  # bytes around a result, to align it and to note its block
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # slots of NumPy's C API
 
 _ALLOCATOR = struct(context=np.intp, malloc=np.intp, calloc=np.intp, realloc=np.intp, free=np.intp)

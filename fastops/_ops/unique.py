@@ -8,17 +8,22 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType, Kind
-from fastops._engine import dims, operands
+from fastops._engine import dims, grid, operands
+from fastops._engine.copy.strided import copied
 from fastops._engine.describing import needs_data
+from fastops._engine.histogram import histogram
+from fastops._engine.index.sites import Sites
 from fastops._engine.map.pointwise import Pointwise
 from fastops._engine.sort.runs import runs
 from fastops._engine.sort.sorting import run
 from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.index_patterns import of_slices
 from fastops._ops.settings import check_flags
 from fastops._ops.sorting import describe_sort, describe_values, indexed_length, ordered_dtype
 from fastops._promotion import Typing
 from fastops._simd.lanes import Lanes, isnan, where
 
+FEWEST_COUNTED = 4096  # bytes; fewer are sorted
 FEW_COLUMNS = 4
 MOST_COLUMNS = 1 << 27  # NumPy's strings are shorter than 2 GB
 
@@ -45,6 +50,24 @@ def _sorted_elements(array: Tensor, with_order: bool) -> tuple[Tensor, Any]:
         return run(describe_values, "unique", array, (None,))[0], None
     values, order = run(describe_sort, "unique", array.reshape(-1), (0, False, True))
     return values, order
+
+
+def _bin_of_byte(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+    return _unsigned_key(x).to(bins.dtype)
+
+
+def _counted_bytes(array: Tensor, with_inverse: bool) -> tuple[Tensor, Any, Tensor]:
+    """`runs` without a sort, for a dtype of one byte."""
+    totals = histogram("unique", _bin_of_byte, [array], 256, dt.INT64)
+    (bins,) = totals.nonzero()
+    lowest, inverse = -128 if array.dtype == dt.INT8 else 0, None
+    if with_inverse:
+        ranks = np.zeros(256, dt.INT64)
+        ranks[bins + lowest] = range(len(bins))  # negative values count from the end
+        pattern = of_slices((256,), 0, array.shape)._replace(wraps=True)
+        sites = Sites("unique", pattern, [copied(array, dt.INT32)])
+        inverse = sites.read(ranks, grid.empty(array.shape, dt.INT64))
+    return (bins + lowest).astype(array.dtype), inverse, totals[bins]
 
 
 def _unsigned_key(x: Lanes) -> Lanes:
@@ -103,6 +126,8 @@ def unique(
     if not array.size:
         values = np.empty(0 if dim is None else array.shape, dtype)
         inverse, counts = (np.empty(n, dt.INT64) for n in (array.shape if dim is None else 0, 0))
+    elif dim is None and dtype.itemsize == 1 and array.size >= FEWEST_COUNTED:
+        values, inverse, counts = _counted_bytes(array, return_inverse)
     elif dim is None:
         values, inverse, counts = runs(*_sorted_elements(array, return_inverse), return_counts)
         inverse = inverse.reshape(array.shape) if return_inverse else None

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from fastops import _dtypes as dt
-from fastops._simd import cmath, exponential, folds, logarithm
+from fastops._simd import cmath, exponential, folds, logarithm, target
 from fastops._simd.complex import Complex, Number
 from fastops._simd.floats import scale2
 from fastops._simd.flow import leaves, map_lanes, select
@@ -28,6 +28,15 @@ class Scan(Fold):
     def single(self, x: Number, position: Lanes) -> State:
         """The state of one element."""
         return self.step(self.start(x), x, position)
+
+    @property
+    def prefers_scalars(self) -> bool:
+        """Whether a step for each element beats merging the lanes. It must need no `settle`."""
+        return False
+
+    def is_moved_by(self, state: State, x: Number) -> Lanes | None:
+        """The elements that would change the state, if few do and that is easy to tell."""
+        return None
 
     def settle(self, state: State) -> State:
         """The same state, made fit for further steps and merges."""
@@ -103,6 +112,13 @@ class Max(Scan, folds.Max):
 
     def _displaces(self, later: Lanes, earlier: Lanes) -> Lanes:
         return (later >= earlier if self.highest else later <= earlier) | isnan(later)
+
+    @property
+    def prefers_scalars(self) -> bool:
+        return self.dtype in dt.INTEGRAL and not target.has_avx512()
+
+    def is_moved_by(self, state: State, x: Lanes) -> Lanes:
+        return self._displaces(x, state[0])
 
     def step(self, state: State, x: Lanes, position: Lanes) -> State:
         return select(self._displaces(x, state[0]), (x, position), state)

@@ -22,6 +22,7 @@ from fastops._simd.folds import State
 from fastops._simd.kernel import compile_kernel
 from fastops._simd.lanes import (
     Lanes,
+    any_lane,
     at_most,
     concatenate,
     constant,
@@ -134,13 +135,38 @@ def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes)
             tracer.prefetch([start + index for start in (source, *outputs)], width)
             x = tracer.element((source + index).load_some(length - index, width))
             positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
-            states = _scan_vector(tracer.scan, carry.value, x, positions, grain)
+            states = _states_after(tracer.scan, carry.value, x, positions, grain)
             last = map_lanes(lambda x: x[x.width - 1].spread(x.width), states[-1])
             carry.value = tracer.scan.settle(last)
             results = map_lanes(_interleaved, *map(tracer.results, states))
             for output, result in zip(outputs, results, strict=True):
                 (output + index).store_some(length - index, result)
         tracer.keep(map_lanes(lambda x: x[0], carry.value), line)
+
+
+def _scan_along_singly(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+    tracer = _Tracer(recipe, tile)
+    row_at = tracer.rows(addresses, row_steps)
+    for line in steps(0, tracer.tile["lines"]):
+        source, *outputs = row_at(line)
+        state = Variable(tracer.load(tracer.tile["before"], line, 1))
+        for index in steps(0, tracer.tile["length"]):
+            x, position = tracer.element(source[index]), tracer.tile["first_index"] + index
+            state.value = tracer.scan.step(state.value, x, position)
+            for output, result in zip(outputs, tracer.results(state.value), strict=True):
+                output[index] = result
+        tracer.keep(state.value, line)
+
+
+def _states_after(
+    scan: Scan, carry: State, x: Number, positions: Lanes, grain: int
+) -> Sequence[State]:
+    def scanned() -> tuple[State, ...]:
+        return tuple(_scan_vector(scan, carry, x, positions, grain))
+
+    if (moved := scan.is_moved_by(map_lanes(lambda lanes: lanes[0], carry), x)) is None:
+        return scanned()
+    return choose(any_lane(moved), scanned, lambda: (carry,) * grain)
 
 
 def _scan_vector(scan: Scan, carry: State, x: Number, positions: Lanes, grain: int) -> list[State]:
@@ -252,8 +278,10 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
     components = []
 
     def loop(tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
-        components.extend(leaves(_Tracer(recipe, tile).empty(1)))
-        body = _scan_bundles if recipe.bundle > 1 else _scan_along if along else _scan_across
+        tracer = _Tracer(recipe, tile)
+        components.extend(leaves(tracer.empty(1)))
+        by_line = _scan_along_singly if tracer.scan.prefers_scalars else _scan_along
+        body = _scan_bundles if recipe.bundle > 1 else by_line if along else _scan_across
         body(recipe, tile, addresses, row_steps)
 
     kernel = compile_kernel(loop)
