@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastops import _dtypes as dt
-from fastops._simd import cmath, exponential, logarithm, trigonometric
+from fastops._simd import cmath, exponential, logarithm, target, trigonometric
 from fastops._simd.complex import Complex, Number, multiply_add
 from fastops._simd.convert import convert
 from fastops._simd.floats import two_sum
@@ -20,6 +20,7 @@ from fastops._simd.lanes import (
     fma,
     isfinite,
     isnan,
+    opaque,
     sqrt,
     where,
 )
@@ -37,6 +38,7 @@ class Fold:
     shortest_along = 17
     # Fewer interleaved outputs than this would waste too many lanes: they are transposed too.
     narrowest_bundle = 3
+    is_all_the_work = False  # of its loop, whose elements take no arithmetic to make
 
     def __init__(self, dtype: dt.DType, settings: Sequence[Lanes] = ()) -> None:
         self.dtype = dtype  # of the elements, as they compute
@@ -102,10 +104,23 @@ class Sum(Fold):
         return ((x.to(dt.INT32) if short else widened(x)).like(0),)
 
     def step(self, state: State, x: Number, position: Lanes) -> State:
+        if state[0].dtype == dt.INT32:
+            return (state[0] + x.to(dt.INT32),)
         if len(state) == 1:
-            return (state[0] + (x.to(dt.INT32) if state[0].dtype == dt.INT32 else widened(x)),)
-        total, lost = _by_part(two_sum, state[0], x)
+            return (_by_part(self._plus, state[0], widened(x)),)
+        total, lost = _by_part(self._two_sum, state[0], x)
         return total, state[1] + lost
+
+    def _plus(self, a: Lanes, b: Lanes, sign: int = 1) -> Lanes:
+        """a + sign * b. Zen's adders also convert, so there the idle multipliers take a share."""
+        if self.is_all_the_work and a.is_float and target.is_zen() and target.has_fma():
+            return fma(b, opaque(b.like(sign)), a)
+        return a + b if sign > 0 else a - b
+
+    def _two_sum(self, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+        total = a + b
+        b_share = total - a
+        return total, self._plus(a, self._plus(total, b_share, -1), -1) + self._plus(b, b_share, -1)
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         return tuple(map(widened, state))

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastops._dtypes import FLOAT64, INT32, INT64, DType, compute_dtype, real_dtype
+from fastops._dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, compute_dtype, real_dtype
 from fastops._engine.map.loops import Input, apply
 from fastops._jit.pointers import struct
 from fastops._simd import target
 from fastops._simd.complex import Number
 from fastops._simd.convert import convert
 from fastops._simd.flow import Variable, choose, leaves, map_lanes, select, steps, when
-from fastops._simd.folds import Fold, State
+from fastops._simd.folds import Fold, State, Sum
 from fastops._simd.kernel import Kernel, compile_kernel
 from fastops._simd.lanes import Lanes, constant, lane_numbers, where
 from fastops._simd.memory import Pointer
@@ -26,6 +26,8 @@ from fastops._simd.memory import Pointer
 MAX_SETTINGS = 4
 _AHEAD = 2048  # bytes to prefetch along a run
 _AHEAD_ACROSS = 128  # along each of many long rows, whose lines may all share a cache set
+_WIDEST = 32  # lanes
+_LONG_RUN = 256  # elements
 _SHORT_ROW = 1024  # bytes
 _SHORT_ROWS_AHEAD = 24
 
@@ -66,6 +68,7 @@ class _Tracer:
         zeros = [convert(constant(0, INT32), x.stored.newbyteorder("=")) for x in recipe.inputs]
         self.sample = self.element(zeros)
         self.fold = recipe.fold(self.sample.dtype, self.settings)
+        self.fold.is_all_the_work = not recipe.formula and recipe.inputs[0].stored.itemsize >= 4
 
     def element(self, values: list[Number]) -> Number:
         formula = self.recipe.formula
@@ -78,6 +81,11 @@ class _Tracer:
             (Pointer.at(corners[k], x.stored), gaps[k]) for k, x in enumerate(self.recipe.inputs)
         ]
         return lambda row: [corner.plus_bytes(gap * row) for corner, gap in views]
+
+    def read_along(self, starts: list[Pointer], index: Lanes, width: int) -> Number:
+        for start in starts:
+            (start + index).plus_bytes(_AHEAD).prefetch(width)
+        return self.element([(start + index).load(width) for start in starts])
 
     def sealed(self, state: State) -> State:
         first, step = self.tile["first_index"], self.tile["index_step"]
@@ -125,11 +133,10 @@ def _fold_along(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps:
         first = tracer.element([start.load_some(length, width) for start in starts])
         state = Variable(fold.start(first))
         for _ in _passes(fold, state):
-            positions = Variable(numbers)
-            for index in steps(0, whole, width):
-                for start in starts:
-                    (start + index).plus_bytes(_AHEAD).prefetch(width)
-                x = tracer.element([(start + index).load(width) for start in starts])
+            done = _fold_bulk(tracer, state, starts, width)
+            positions = Variable(numbers + done.to(INT32))
+            for index in steps(done, whole, width):
+                x = tracer.read_along(starts, index, width)
                 state.value = fold.step(state.value, x, positions.value)
                 positions.value += width
             with when(whole < length):
@@ -138,6 +145,24 @@ def _fold_along(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps:
                 stepped = fold.step(state.value, x, positions.value)
                 state.value = select(positions.value < length.to(INT32), stepped, state.value)
         tracer.deposit(fold.collapse(tracer.sealed(state.value)), row)
+
+
+def _fold_bulk(tracer: _Tracer, state: Variable, starts: list[Pointer], width: int) -> Lanes:
+    """Take most of a long float32 sum in twice the lanes, and return how much that was.
+
+    Its state leaves registers free, and narrow vectors would wait for their own additions.
+    """
+    fold, length = tracer.fold, tracer.tile["length"]
+    if not (isinstance(fold, Sum) and fold.dtype == FLOAT32 and 2 * width <= _WIDEST):
+        return length.like(0)
+    bulk = where(length >= _LONG_RUN, length & -2 * width, 0)
+    with when(bulk > 0):
+        wide = Variable(fold.start(tracer.sample.spread(2 * width)))
+        for index in steps(0, bulk, 2 * width):
+            wide.value = fold.step(wide.value, tracer.read_along(starts, index, 2 * width), index)
+        (sums,) = wide.value
+        state.value = (sums[:width] + sums[width:],)
+    return bulk
 
 
 def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps: Lanes) -> None:
@@ -189,7 +214,7 @@ def _width(recipe: Recipe, registers: int) -> int:
     dtypes = [dtype for x in recipe.inputs for dtype in (x.stored.newbyteorder("="), x.rounded)]
     widest = max(real_dtype(compute_dtype(dtype)).itemsize for dtype in dtypes)
     registers = 1 if any(dtype.kind == "c" for dtype in dtypes) else registers
-    return min(registers * target.register_bytes() // widest, 32)
+    return min(registers * target.register_bytes() // widest, _WIDEST)
 
 
 class FoldLoop(NamedTuple):
