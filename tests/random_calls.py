@@ -107,6 +107,8 @@ def pointwise(d):
 
 
 def mixed_dtypes(d):
+    if d.dtype in dt.COMPLEX:  # torch multiplies by an `alpha` of 1 + 0j, which spoils infinities
+        d.specials = d.specials and (np.nan, -0.0)
     shape = d.shape()
     x = d.array(d.broadcastable(shape))
     if d.flag():
@@ -239,6 +241,7 @@ class Recipe(NamedTuple):
     ulp: int = 0
     floor: float = 0  # results smaller than this come from cancellation
     broadcasts: bool = True  # whether inputs stay valid when they repeat along an axis
+    in_double: bool = True  # unless the result depends on the dtype's own steps or range
 
 
 _WIDE = [dt.FLOAT32, dt.FLOAT64]
@@ -262,8 +265,9 @@ _GROUPS = {
     "round nan_to_num positive conj neg_view to_copy relu6 threshold":
         Recipe(pointwise, REAL_NUMBERS, EXTREMES),
     "| gcd lcm floor_divide rsub": Recipe(pointwise, [x for x in NUMBERS if x in dt.INTEGER]),
-    "| nextafter frac hardtanh hardshrink softshrink complex hardshrink_backward "
-    "softshrink_backward threshold_backward add_relu": Recipe(pointwise, FLOATS, (np.inf, -0.0)),
+    "| nextafter add_relu": Recipe(pointwise, FLOATS, (np.inf, -0.0), in_double=False),
+    "| frac hardtanh hardshrink softshrink complex hardshrink_backward "
+    "softshrink_backward threshold_backward": Recipe(pointwise, FLOATS, (np.inf, -0.0)),
     "| acos asinh atanh cosh tan exp2 log2 log10 angle true_divide addcdiv sinc isclose "
     "sigmoid_backward tanh_backward": Recipe(pointwise, INEXACT, (np.nan,), **_ROUNDED),
     "| deg2rad rad2deg ldexp logaddexp2 polar selu prelu logsigmoid hardsigmoid digamma mvlgamma "

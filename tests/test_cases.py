@@ -24,6 +24,7 @@ ANSWERS = {
     "fmod with a huge quotient": (lambda: fo.fmod(f32(3e35, -5e33, 9.5), f32(7e-9, 3e-11, 4)), f32(1.0326695054629909e-09, -1.9852824245658596e-11, 1.5), 0),
     "remainder by infinity": (lambda: fo.remainder(f32(2.25, -8, -3), f32(inf, -inf, inf)), f32(2.25, -8, inf), 0),
     "floor_divide in float16": (lambda: fo.floor_divide(f16(2506, 3302, 4090, 2830, 3598), f16(3, 5, 7, 3, 5)), f16(835, 660, 584, 943, 719), 0),
+    "complex add of an infinity": (lambda: fo.add(np.array([3 + 1j]), np.inf).imag, np.array([1.0]), 0),
     "floor_divide by a scalar": (lambda: fo.floor_divide(f32(*range(67)) * 47, 47.0), f32(*range(67)), 0),
     "remainder of the minimum": (lambda: fo.remainder(i32(-(2**31), 17, -17), i32(-1, -5, 5)), i32(0, -3, 3), 0),
     "floor_divide of the minimum": (lambda: fo.floor_divide(i64(LOWEST, 17, -17), i64(-1, -5, 5)), i64(LOWEST, -4, -4), 0),

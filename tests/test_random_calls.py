@@ -46,11 +46,11 @@ def arrays_in(value):
     return found
 
 
-def expected(name, args, kwargs):
+def expected(name, args, kwargs, in_double):
     """torch's results in its dtypes, but computed in double precision and rounded once."""
     reference = ROWS[name].torchs
     results = arrays_in(to_numpy(reference(*to_torch(args), **kwargs)))
-    if len({x.dtype for x in arrays_in(args) if x.dtype in dt.INEXACT}) != 1:
+    if not in_double or len({x.dtype for x in arrays_in(args) if x.dtype in dt.INEXACT}) != 1:
         return results
     exact = arrays_in(to_numpy(reference(*to_torch(widened(args)), **kwargs)))
     with np.errstate(over="ignore"):
@@ -61,12 +61,12 @@ def draw_target(data, name, results):
     """None, or what `out` is to the first input and its layout."""
     if "out" not in inspect.signature(ROWS[name].ours).parameters or len(results) != 1:
         return None
-    kind = data.draw(st.sampled_from([None, "apart", "overlapping", "the same"]), "out")
+    kind = data.draw(st.sampled_from([None, "apart", "overlapping", "the same"]), label="out")
     if kind is None:
         return None
-    layout = data.draw(layouts(results[0].ndim, broadcasts=False), "out's layout")
+    layout = data.draw(layouts(results[0].ndim, broadcasts=False), label="out's layout")
     if kind != "apart":
-        shift = data.draw(st.sampled_from([0, 1, 3, 64]), "shift") * results[0].itemsize
+        shift = data.draw(st.sampled_from([0, 1, 3, 64]), label="shift") * results[0].itemsize
         layout = layout._replace(margin=layout.margin + shift)
     return kind, layout
 
@@ -98,6 +98,7 @@ def run_placed(name, args, kwargs, input_layouts, target, like, at_end):
     before = [memory.copy() for memory in memories]
     if out is None:
         results = arrays_in(ROWS[name].ours(*args, **kwargs))
+        results = [x.astype(like.dtype) if x is inputs[0] else x for x in results]  # any byte order
     else:
         old = out.copy()
         assert ROWS[name].ours(*args, **kwargs, out=out) is out
@@ -129,12 +130,13 @@ def test_agrees_with_torch(name, recipe):
         def build(draw):
             return recipe.build(Draw(draw, name, dtype, recipe.specials))
 
-        args, kwargs = data.draw(st.composite(build)(), "call")
-        chosen = [data.draw(layouts(x.ndim, recipe.broadcasts), "layout") for x in arrays_in(args)]
+        args, kwargs = data.draw(st.composite(build)(), label="call")
+        choices = [layouts(x.ndim, recipe.broadcasts) for x in arrays_in(args)]
+        chosen = [data.draw(each, label="layout") for each in choices]
         pending = iter(chosen)
         args = map_arrays(lambda x: next(pending).representable(x), args)
         try:
-            want = expected(name, args, kwargs)
+            want = expected(name, args, kwargs, recipe.in_double)
         except RuntimeError as refusal:  # mostly of a dtype, which we may take or refuse
             note(f"torch: {refusal}")
             with contextlib.suppress(*CONTRACT_ERRORS):
