@@ -262,8 +262,9 @@ _GROUPS = {
     "acosh leaky_relu logit": Recipe(pointwise, FLOATS, NON_FINITE, **_ROUNDED),
     "gelu | silu mish hardswish lerp": Recipe(pointwise, FLOATS, (np.nan, -0.0), **_ROUNDED),
     "| gt le clamp_min clamp_max logical_or logical_not isfinite isposinf isneginf heaviside sgn "
-    "round nan_to_num positive conj neg_view to_copy relu6 threshold":
+    "round positive conj neg_view to_copy relu6 threshold":
         Recipe(pointwise, REAL_NUMBERS, EXTREMES),
+    "| nan_to_num": Recipe(pointwise, REAL_NUMBERS, EXTREMES, in_double=False),
     "| gcd lcm floor_divide rsub": Recipe(pointwise, [x for x in NUMBERS if x in dt.INTEGER]),
     "| nextafter add_relu": Recipe(pointwise, FLOATS, (np.inf, -0.0), in_double=False),
     "| frac hardtanh hardshrink softshrink complex hardshrink_backward "
