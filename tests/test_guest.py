@@ -18,8 +18,9 @@ import numpy as np
 import fastops as fo
 
 def work(seed=0):
-    x = np.arange(700_001, dtype=np.float32) + seed
-    return bool((fo.add(x, x[::-1]) == 700_000 + 2 * seed).all() and (fo.neg(x) == -x).all())
+    x = np.arange(4_000_001, dtype=np.float32) + seed
+    long, short = fo.add(x, x[::-1]), fo.neg(x[:700_000])
+    return bool((long == 4_000_000 + 2 * seed).all() and (short == -x[:700_000]).all())
 """
 
 

@@ -1,4 +1,4 @@
-"""Native threads of our own, which join a call in under a microsecond. Numba's pool takes six.
+"""Native threads of our own, which join a call in under a microsecond. Numba's takes several.
 
 Member k takes seat k. It has a mailbox, which it watches for a while after each call before it goes
 to sleep on a lock. A caller posts an invitation there, starts on the work, and at the end withdraws

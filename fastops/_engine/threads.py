@@ -26,7 +26,7 @@ from fastops._jit.pointers import struct
 # In nanoseconds of estimated work.
 _SHORTEST_SHARED = 6_000
 WORK_PER_SEAT = 11_000
-_LONG_CALL = 200_000
+_LONG_CALL = 1_000_000
 
 # Read by native code.
 SETTINGS = struct(

@@ -19,7 +19,7 @@ from fastops._simd.flow import choose, map_lanes, select, steps, when
 from fastops._simd.lanes import Lanes, at_least, at_most, concatenate, where
 from fastops._simd.memory import CACHE_LINE, Pointer
 from fastops._simd.records import compile_for
-from fastops._simd.target import has_avx512
+from fastops._simd.target import has_avx512, is_zen
 
 THIN_ROWS = 4  # that `dots` and `sweeps` take at once
 _PANEL_BYTES_AHEAD = 1024
@@ -157,7 +157,7 @@ def dots(dtype: DType, rows: int, cols: int, dense: bool) -> int:
 
         def b(k: Lanes, index: int, count: Lanes | None = None) -> Number:
             first = right[index] + k if dense else right[index].plus_bytes(k * job.b.row_step)
-            if count is None and dense:
+            if count is None and dense and not is_zen():  # which follows these streams by itself
                 first.plus_bytes(_STREAM_BYTES_AHEAD).prefetch(width)
             return load(first, width, step, count)
 
