@@ -20,7 +20,6 @@ from fastops._simd.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.kernel import call_kernel, compile_kernel
 from fastops._simd.lanes import Lanes, at_most, constant, where
 from fastops._simd.memory import CACHE_LINE, Pointer, finish_streaming
-from fastops._simd.target import is_zen
 
 MAX_SOURCES = grid.MAX_ARGUMENTS - 1
 TILE_BYTES = 32 << 10
@@ -96,8 +95,7 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
         walk.append(Axis(-(-axis.extent // size), tuple(size * x for x in (*axis.steps, *moves))))
     walk = merged(walk, _POSITIONS)
 
-    streamed = STREAMED_BYTES * (2 if is_zen() else 1)  # whose third cache is faster than memory
-    large = total >= (STREAMED_TRANSPOSE_BYTES if crossing else streamed)
+    large = total >= (STREAMED_TRANSPOSE_BYTES if crossing else STREAMED_BYTES)
     large &= not crossing or rows.extent > _FEW_ROWS
     streams = large and cols.steps[0] == itemsize and tile_cols * itemsize >= SHORTEST_STREAMED
     fills = cols.steps == (itemsize, 0) and tile_cols * itemsize >= _SHORTEST_FILLED

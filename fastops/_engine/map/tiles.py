@@ -12,13 +12,16 @@ from fastops._engine.map.layout import swap_axes
 from fastops._engine.views import stage
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, fence, on_stack, words_at
+from fastops._simd.target import is_zen
 
 WIDEST_VECTOR = 64  # elements
 SHORT_ROW = WIDEST_VECTOR  # below this, rows are packed together so that vectors are full
 SCRATCH_BYTES = 32768
 STAGED_TILE = 2048  # elements
 CROSSED_ROWS = 32  # of a tile, when an operand runs across the others
-STREAMED_BYTES = 8 << 20  # an output this large would only push the inputs out of the cache
+# An output this large would only push the inputs out of the cache. Zen's third cache is much faster
+# than memory, so there it pays for longer.
+STREAMED_BYTES = (16 if is_zen() else 8) << 20
 _LINE = 64
 _STAGING_COST = 0.15
 WORTH_ALIGNING = 512  # elements, if they are streamed or a vector is a whole line
