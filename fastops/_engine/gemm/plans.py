@@ -35,6 +35,8 @@ _MOST_STAGED_ROWS = 768
 _BLOCK_NANOSECONDS = 8000
 _SPLIT_PIECES, _SHORTEST_SPLIT = 64, 512
 _REPACKING_ROWS, _REREADING_COLS = 24, 12  # what a cut costs, as if the piece had these more
+# Threads that write parts of one row fight over its cache lines, for about this many products.
+_SHARING_A_ROW = 4096
 
 
 class Problem(NamedTuple):
@@ -301,7 +303,7 @@ def _tiled(problem: Problem, depth: int, count: int, seats: int) -> Path:
     chunk = max(_even_share(depth, -(-depth // longest) or 1), 1)
     direct = epilogue == Epilogue(working, None, problem.adds, True, True)
 
-    widest = min(max(block_bytes // (chunk * working.itemsize), panel), 1024 if direct else 256)
+    widest = min(max(block_bytes // (chunk * working.itemsize), panel), 4096 if direct else 256)
     tallest = problem.rows if direct else _MOST_STAGED_ROWS
     rows, cols = _piece_shape(problem, (tile_rows, panel), (tallest, widest), count, seats)
     staging = Staging(
@@ -334,7 +336,10 @@ def _piece_shape(
         rows, cols = shape
         pieces = count * -(-problem.rows // rows) * -(-problem.cols // cols)
         rounds = -(-pieces // seats) + 0.25  # threads never keep quite the same pace
-        return rounds * (rows + _REPACKING_ROWS) * (cols + _REREADING_COLS)
+        sharing = (
+            _SHARING_A_ROW // max(problem.depth, 1) if seats > 1 and cols < problem.cols else 0
+        )
+        return rounds * (rows + _REPACKING_ROWS) * (cols + _REREADING_COLS + sharing)
 
     heights, widths = map(choices, (problem.rows, problem.cols), tile, most)
     return min(((rows, cols) for rows in heights for cols in widths), key=duration)

@@ -27,6 +27,7 @@ _LONG = 16  # an axis of this extent is worth a loop
 _SHORTEST_ROW = 4  # elements, from which a short inner loop beats a pass for each of them
 _AHEAD = 2048  # bytes of slices to prefetch
 _CUT = 2048  # bytes of a slice that a block takes at least
+_WRITTEN_CUT = 8192  # more, as threads that write neighbouring parts fight over cache lines
 _STRIP = 256  # bytes of columns that are walked together when each picks its own rows
 _ELEMENTS_AHEAD = 256
 _CACHED = 1 << 20  # bytes beyond which an array's elements cost more to reach than to look for
@@ -194,7 +195,8 @@ def _tiling(walk: Walk, free: list[Axis], ordered: list[Axis], writes: bool) -> 
     if not writes or across.steps[ARRAY]:
         whole_columns = across.steps[ARRAY] and not down.steps[ARRAY]
         if _row_kind(walk, across, writes).is_slice:
-            widest = max(budget // rows if writes and whole_columns else budget, _CUT // itemsize)
+            least = (_WRITTEN_CUT if writes else _CUT) // itemsize
+            widest = max(budget // rows if writes and whole_columns else budget, least)
         else:
             widest = max(budget // rows, _STRIP // itemsize) if whole_columns else budget
         cols = even_share(cols, max(widest, _LONG), _LONG)
