@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import threading
 
 import numpy as np
@@ -12,6 +13,7 @@ from support import assert_same_bits, random, run_python
 import fastops as fo
 from fastops._engine import cpython
 from fastops._interop import inner_loops
+from fastops._interop.routes import ROUTES
 
 X = random("f8", 5000)
 
@@ -57,6 +59,50 @@ def test_methods_overlap_and_exact_powers():
     with fo.accelerate():
         assert_same_bits(np.power(x, 2), x * x)
         assert_same_bits(np.power(x, 0.5), np.sqrt(x))
+
+
+# Of an input and the output, in one array. NumPy copies the input for some and not for others.
+OVERLAPS = [
+    *((slice(shift, None), slice(-shift)) for shift in (1, 5, 3000)),
+    (slice(-1), slice(1, None)),
+    (slice(-2, None, -1), slice(None, 0, -1)),
+    (slice(None, None, 2), slice(60_000)),
+    (slice(60_000, None), slice(59_999, None, -1)),
+    (slice(2, None, 2), slice(None, -2, 2)),
+    (slice(None, None, 2), slice(1, None, 2)),
+    (slice(1, None, 2), slice(None, None, 2)),
+    (slice(None, None, -1), slice(None)),
+]
+
+
+@pytest.mark.parametrize(
+    "ufunc", [x for x, route in ROUTES.items() if route.accelerates], ids=lambda x: x.__name__
+)
+def test_an_overlapping_out_gets_what_separate_memory_would(ufunc):
+    for dtype in ROUTES[ufunc].accelerates:
+        x = np.random.default_rng(0).uniform(0.5, 1.5, 120_000).astype(dtype)
+        for (source, target), position in itertools.product(OVERLAPS, range(ufunc.nin)):
+            got, want = x.copy(), x.copy()
+            inputs = [got[target]] * ufunc.nin
+            inputs[position] = got[source]
+            with fo.accelerate(), np.errstate(all="ignore"):
+                want[target] = ufunc(*(each.copy() for each in inputs))
+                ufunc(*inputs, out=got[target])
+            assert_same_bits(got, want)
+
+
+@pytest.mark.parametrize("ufunc", [np.logaddexp, np.hypot, np.add], ids=lambda x: x.__name__)
+@pytest.mark.parametrize("shape", [(100_000,), (4, 25_000), (25_000, 4)], ids=str)
+def test_long_reductions_and_scans_keep_their_order(ufunc, shape):
+    x = random("f2" if ufunc is np.add else "f8", *shape)
+    for axis, y in itertools.product(range(x.ndim), (x, x[::-1], x.T)):
+        want = ufunc.reduce(y, axis), ufunc.accumulate(y, axis), ufunc.reduceat(y, [0, 2], axis)
+        in_place = y.copy()
+        with fo.accelerate():
+            got = ufunc.reduce(y, axis), ufunc.accumulate(y, axis), ufunc.reduceat(y, [0, 2], axis)
+            ufunc.accumulate(in_place, axis, out=in_place)
+        for ours, numpys in zip((*got, in_place), (*want, want[1]), strict=True):
+            np.testing.assert_allclose(ours, numpys, rtol=1e-12, atol=1e-14)
 
 
 @pytest.mark.parametrize("action", ["raise", "warn", "ignore"])

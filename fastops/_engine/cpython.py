@@ -5,6 +5,7 @@ Numba's dispatcher. Both layouts below are part of NumPy 2's stable ABI.
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from numba import types
 
 from fastops._jit.internals import immortal
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, c_function, struct, view_as, words_at
+from fastops._jit.pointers import WORD_BYTES, c_function, on_stack, struct, view_as, words_at
 
 _HEAD_BYTES = object.__basicsize__
 _HEAD = (np.uint8, _HEAD_BYTES)
@@ -48,7 +49,8 @@ decref = c_function("Py_DecRef", types.none)
 release_gil = c_function("PyEval_SaveThread")
 acquire_gil = c_function("PyEval_RestoreThread", types.none)
 call_object = c_function("PyObject_Vectorcall")
-dict_get = c_function("PyDict_GetItem")
+enter_python = c_function("PyGILState_Ensure", types.int32)  # from any thread
+leave_python = c_function("PyGILState_Release", types.none)
 new_int = c_function("PyLong_FromSsize_t")
 new_bytes = c_function("PyBytes_FromStringAndSize")
 int_value = c_function("PyLong_AsLongLongAndOverflow")
@@ -59,6 +61,31 @@ real_value = c_function("PyComplex_RealAsDouble", types.float64)
 imag_value = c_function("PyComplex_ImagAsDouble", types.float64)
 copy_bytes = c_function("memcpy")
 _new_tuple = c_function("PyTuple_New")
+_get_item = c_function("PyObject_GetItem")
+_clear_error = c_function("PyErr_Clear", types.none)
+_word_on_stack = on_stack(WORD_BYTES)
+
+# `nanoseconds()` reads a monotonic clock, with or without the GIL.
+if sys.version_info >= (3, 13):
+    _read_clock = c_function("PyTime_MonotonicRaw", types.int32)
+
+    @helper
+    def nanoseconds() -> int:
+        word = _word_on_stack()
+        _read_clock(word)
+        return words_at(word)[0]
+
+else:
+    nanoseconds = c_function("_PyTime_GetMonotonicClock")
+
+
+@helper
+def dict_get(mapping: int, key: int) -> int:
+    """A new reference, or null. Without a GIL, another thread could free a borrowed one."""
+    value = _get_item(mapping, key)
+    if not value:
+        _clear_error()
+    return value
 
 
 @helper
@@ -120,6 +147,10 @@ def start_thread(function: int, argument: int) -> bool:
     """Run a native function on a thread that the interpreter knows nothing of."""
     start = _python_api("PyThread_start_new_thread", ctypes.c_long, _POINTER, _POINTER)
     return start(function, argument) != -1
+
+
+# That of new threads, or 0 for the default. `threading.stack_size()` would also reset it.
+stack_size = _python_api("PyThread_get_stacksize", ctypes.c_size_t)
 
 
 def numpy_api(slot: int, ufuncs: bool = False) -> int:

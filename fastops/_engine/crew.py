@@ -32,8 +32,10 @@ from fastops._jit.pointers import (
 # A mailbox holds one of these, or an invitation's address, to which accepting it adds 1.
 _ABSENT, _ASLEEP, _IDLE = range(3)
 
-# A pause takes 10 to 50 ns, so a member stays awake for about a millisecond.
-_PAUSES_PER_YIELD, _YIELDS_BEFORE_SLEEP = 64, 512
+# Each call earns its members some time to watch for the next, which they share and can save up.
+# So a busy program keeps them awake, and one that calls now and then loses little to their waiting.
+_EARNED_PER_CALL, _LEAST_EARNED, _MOST_SAVED = 120_000, 12_000, 1_000_000  # nanoseconds
+_PAUSES_PER_YIELD = 64
 _CALLERS_PAUSES_PER_YIELD = 1024  # more, since a yield can cost it a whole time slice
 # Waking a member costs the caller a few microseconds, so that is done once for this much work.
 _NANOSECONDS_PER_WAKE = 100_000
@@ -45,7 +47,8 @@ _MEMBER = struct(
     lock=np.intp,  # held while the member should sleep
     yield_core=np.intp,
     credit=np.intp,  # nanoseconds of work that have not yet paid for a wake
-    padding=(np.intp, 11),
+    earned=np.intp,  # nanoseconds that the last invitation adds to the member's watch
+    padding=(np.intp, 10),
 )
 _MEMBER_BYTES = _MEMBER.itemsize
 _member_at = view_as(_MEMBER)
@@ -91,16 +94,26 @@ def serve_forever(mailbox: int, _: int, __: int) -> int:
     member = _member_at(mailbox)
     while True:
         _acquire(member.lock, 1)
-        pauses = 0
-        while pauses < _PAUSES_PER_YIELD * _YIELDS_BEFORE_SLEEP or not (
-            atomic_replace(mailbox, _IDLE, _ASLEEP)
-        ):
+        saved = 0
+        while True:
             mail = atomic_load(mailbox)
             if mail > _IDLE and atomic_replace(mailbox, mail, mail + 1):
                 team.take_seat(words_at(mail)[0], words_at(mail)[1], member.seat)
                 atomic_replace(mailbox, mail + 1, _IDLE)
-                pauses = 0
-            pauses = _wait(member, pauses, _PAUSES_PER_YIELD)
+            saved = _watch(mailbox, min(saved + member.earned, _MOST_SAVED))
+            if not saved and atomic_replace(mailbox, _IDLE, _ASLEEP):
+                break
+
+
+@helper
+def _watch(mailbox: int, allowed: int) -> int:
+    """Wait for mail for so many nanoseconds at most. Returns those that are left."""
+    member, deadline, left, pauses = _member_at(mailbox), py.nanoseconds() + allowed, allowed, 0
+    while left > 0 and atomic_load(mailbox) == _IDLE:
+        pauses = _wait(member, pauses, _PAUSES_PER_YIELD)
+        if pauses % _PAUSES_PER_YIELD == 0:
+            left = deadline - py.nanoseconds()
+    return max(left, 0)
 
 
 @helper
@@ -114,12 +127,14 @@ def _wait(member: Any, pauses: int, pauses_per_yield: int) -> int:
 def run_on_crew(address: int, crew: int, _: int) -> int:
     work, caller = team.work_at(address), _member_at(crew)
     invitation, cursors = _invitation_on_stack(), team.cursors_on_stack()
-    team.clear_cursors(cursors, work.seats)
+    team.prepare(address, cursors)
     words_at(invitation)[0], words_at(invitation)[1] = address, cursors
     mailboxes = range(crew + _MEMBER_BYTES, crew + work.seats * _MEMBER_BYTES, _MEMBER_BYTES)
 
     credit = caller.credit + work.nanoseconds
+    earned = max(_EARNED_PER_CALL // max(work.seats - 1, 1), _LEAST_EARNED)
     for mailbox in mailboxes:
+        _member_at(mailbox).earned = earned
         if atomic_replace(mailbox, _IDLE, invitation):
             continue
         if credit >= _NANOSECONDS_PER_WAKE and atomic_replace(mailbox, _ASLEEP, invitation):

@@ -123,9 +123,9 @@ def _recall(state: int, arguments: int, count: int) -> int:
         return key
     py.decref(key)
     if py.tuple_size(entry) == 2:
-        return py.new_reference(py.tuple_items(entry)[0])
-    py.incref(entry)  # another thread may forget it while this one runs
-    result = _repeat(process, py.tuple_items(entry), words_at(arguments))
+        result = py.new_reference(py.tuple_items(entry)[0])
+    else:
+        result = _repeat(process, py.tuple_items(entry), words_at(arguments))
     py.decref(entry)
     return result
 

@@ -4,8 +4,8 @@ Fresh memory costs a page fault and a clearing pass, which for a cheap op is a t
 A result also starts at a chosen place in its cache line, so that it can be aligned with an input.
 That line is the first of a page. Any later one could put each store just ahead of a load from a
 large input in the low 12 bits of their addresses, which stalls the load and can double the time.
-The handler is in force only while we allocate a result. NumPy calls it with the GIL held, except
-for calloc, which results never use.
+The handler is in force only while we allocate a result. A thread that finds the pool in use goes
+to the system's allocator, so none ever waits: not without a GIL, and not in a forked child.
 """
 
 import ctypes
@@ -19,7 +19,15 @@ from fastops._engine import cpython as py
 from fastops._jit import native
 from fastops._jit.internals import immortal
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, c_function, call, struct, view_as, words_at
+from fastops._jit.pointers import (
+    WORD_BYTES,
+    atomic_replace,
+    c_function,
+    call,
+    struct,
+    view_as,
+    words_at,
+)
 
 SMALLEST = 128 << 10  # bytes; malloc reuses smaller blocks well
 _DEFAULT_MEGABYTES = 256
@@ -31,13 +39,14 @@ _SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # slots of NumPy's C API
 _ALLOCATOR = struct(context=np.intp, malloc=np.intp, calloc=np.intp, realloc=np.intp, free=np.intp)
 _HANDLER = struct(name="S127", version=np.uint8, allocator=_ALLOCATOR)
 _POOL = struct(
+    busy=np.intp,  # first, so that it has the pool's address. It guards `room` and what follows.
     system=_ALLOCATOR,  # NumPy's default, which does the real allocation
     set_handler=np.intp,
     default_capsule=np.intp,
     capsule=np.intp,
-    phase=np.intp,  # where in a cache line the next result starts
-    room=np.intp,  # bytes that may still be kept
+    phase=np.intp,  # where in a cache line the next result starts; a race only costs speed
     limit=np.intp,
+    room=np.intp,  # bytes that may still be kept
     count=np.intp,
     blocks=(np.intp, _SLOTS),  # oldest first
     sizes=(np.intp, _SLOTS),
@@ -63,18 +72,28 @@ def _release_oldest(pool: Any) -> None:
 
 
 @helper
-def _allocate(pool: Any, size: int) -> int:
-    block = 0
+def _reuse(pool: Any, size: int) -> int:
     for slot in range(pool.count - 1, -1, -1):
         if pool.sizes[slot] == size:
-            block = _take(pool, slot)
-            break
-    while not block:
+            return _take(pool, slot)
+    return 0
+
+
+@helper
+def _allocate(address: int, size: int) -> int:
+    pool, block = _pool_at(address), 0
+    if atomic_replace(address, 0, 1):
+        block = _reuse(pool, size)
+        atomic_replace(address, 1, 0)
+    if not block:
         block = call(pool.system.malloc, pool.system.context, size + _SPARE)
-        if not block:
-            if not pool.count:
-                return 0
+    if not block and atomic_replace(address, 0, 1):  # out of memory: give back what we keep
+        while pool.count:
             _release_oldest(pool)
+        atomic_replace(address, 1, 0)
+        block = call(pool.system.malloc, pool.system.context, size + _SPARE)
+    if not block:
+        return 0
     data = block + 2 * WORD_BYTES
     data += (pool.phase - data) & _PAGE - 1
     words_at(data)[-1], words_at(data)[-2] = block, size
@@ -82,9 +101,9 @@ def _allocate(pool: Any, size: int) -> int:
 
 
 @helper
-def _release(pool: Any, data: int) -> None:
-    block, size = words_at(data)[-1], words_at(data)[-2]
-    if not SMALLEST <= size <= pool.limit:
+def _release(address: int, data: int) -> None:
+    pool, block, size = _pool_at(address), words_at(data)[-1], words_at(data)[-2]
+    if not (SMALLEST <= size <= pool.limit and atomic_replace(address, 0, 1)):
         call(pool.system.free, pool.system.context, block, size + _SPARE)
         return
     while pool.count == _SLOTS or pool.room < size:
@@ -92,28 +111,29 @@ def _release(pool: Any, data: int) -> None:
     pool.blocks[pool.count], pool.sizes[pool.count] = block, size
     pool.count += 1
     pool.room -= size
+    atomic_replace(address, 1, 0)
 
 
 def _malloc(address: int, size: int, _: int) -> int:
-    return _allocate(_pool_at(address), size)
+    return _allocate(address, size)
 
 
 def _free(address: int, data: int, _: int) -> int:
     if data:
-        _release(_pool_at(address), data)
+        _release(address, data)
     return 0
 
 
 def _realloc(address: int, data: int, size: int) -> int:
-    moved = _allocate(_pool_at(address), size)
+    moved = _allocate(address, size)
     if moved and data:
         py.copy_bytes(moved, data, min(size, words_at(data)[-2]))
-        _release(_pool_at(address), data)
+        _release(address, data)
     return moved
 
 
 def _calloc(address: int, count: int, itemsize: int) -> int:
-    data = _allocate(_pool_at(address), count * itemsize)
+    data = _allocate(address, count * itemsize)
     return _fill_bytes(data, 0, count * itemsize) if data else 0
 
 

@@ -17,7 +17,9 @@ from fastops._jit.pointers import (
     atomic_or,
     c_function,
     call,
+    float_mode,
     on_stack,
+    set_float_mode,
     struct,
     view_as,
     words_at,
@@ -34,6 +36,7 @@ WORK = struct(
     seats=np.intp,
     status=np.intp,
     backwards=np.intp,
+    float_mode=np.intp,  # the caller's, which every thread computes in
 )
 work_at = view_as(WORK)
 _STATUS_OFFSET = WORK.fields["status"][1]  # type: ignore[index]
@@ -44,16 +47,21 @@ _set_pool_size = c_function(internals.SET_THREADS_SYMBOL, types.none)
 
 
 @helper
-def clear_cursors(cursors: int, seats: int) -> None:
-    for seat in range(seats):
+def prepare(address: int, cursors: int) -> None:
+    """On the calling thread, before any takes a seat."""
+    work = work_at(address)
+    work.float_mode = float_mode()
+    for seat in range(work.seats):
         words_at(cursors + seat * _CURSOR_BYTES)[0] = 0
 
 
 @helper
 def take_seat(address: int, cursors: int, seat: int) -> int:
-    """Run blocks until none is left. `cursors` starts cleared and is shared by all seats."""
+    """Run blocks until none is left. `cursors` is shared by all seats."""
     work = work_at(address)
-    blocks, seats = work.blocks, work.seats
+    blocks, seats, own_mode = work.blocks, work.seats, float_mode()
+    if own_mode != work.float_mode:
+        set_float_mode(work.float_mode)
     for turn in range(seats):
         owner = (seat + turn) % seats
         first, end = blocks * owner // seats, blocks * (owner + 1) // seats
@@ -65,6 +73,8 @@ def take_seat(address: int, cursors: int, seat: int) -> int:
             if status:
                 atomic_or(address + _STATUS_OFFSET, status)
             block = first + atomic_add(cursor, 1)
+    if own_mode != work.float_mode:  # Numba's threads also run the host's code
+        set_float_mode(own_mode)
     return 0
 
 
@@ -84,7 +94,7 @@ def _take_all_seats(address: int, cursors: int, seats: int) -> None:
 def run_on_numba_pool(address: int, _: int, __: int) -> int:
     seats = work_at(address).seats
     cursors = cursors_on_stack()
-    clear_cursors(cursors, seats)
+    prepare(address, cursors)
     hosts_size = np.int32(_get_pool_size())
     _set_pool_size(seats)  # for this thread only; wakes no more threads than there are seats
     _take_all_seats(address, cursors, seats)

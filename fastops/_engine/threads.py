@@ -10,14 +10,14 @@ import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 import numba
 import numpy as np
 
-from fastops._engine import cpus, crew, team
+from fastops._engine import cpus, cpython, crew, team
 from fastops._engine.operands import as_int
 from fastops._jit import internals, native
 from fastops._jit.native import helper
@@ -27,6 +27,8 @@ from fastops._jit.pointers import struct
 _SHORTEST_SHARED = 6_000
 WORK_PER_SEAT = 11_000
 _LONG_CALL = 1_000_000
+
+_STACK_BYTES = 8 << 20  # the usual default, which BLAS and LAPACK count on
 
 # Read by native code.
 SETTINGS = struct(
@@ -41,6 +43,7 @@ settings = internals.immortal(np.zeros(1, SETTINGS))
 settings["threads"] = _thread_count = min(cpus.default_thread_count(), team.MAX_SEATS)
 settings["crew"] = crew.ADDRESS
 
+_starting = threading.RLock()
 _forked = False
 _layer_is_chosen = False
 
@@ -121,8 +124,8 @@ def run_all(jobs: Sequence[Callable[[], None]]) -> None:
                 future.set_exception(error)
 
     try:
-        with contextlib.suppress(RuntimeError):  # out of threads, or exiting: fewer will do
-            for _ in range(1, min(len(jobs), get_num_threads())):
+        for _ in range(1, min(len(jobs), get_num_threads())):
+            with contextlib.suppress(RuntimeError), _full_stacks():  # fewer threads will do
                 threading.Thread(target=attend, name="fastops", daemon=True).start()
         attend()
     finally:
@@ -131,11 +134,26 @@ def run_all(jobs: Sequence[Callable[[], None]]) -> None:
         future.result()
 
 
+@contextlib.contextmanager
+def _full_stacks() -> Iterator[None]:
+    """Threads started here get a stack of the usual size, even if the host asked for less."""
+    with _starting:
+        hosts = cpython.stack_size()
+        try:
+            if 0 < hosts < _STACK_BYTES:
+                threading.stack_size(_STACK_BYTES)
+            yield
+        finally:
+            if cpython.stack_size() == _STACK_BYTES:
+                threading.stack_size(hosts)
+
+
 def _hire_crew(seats: int) -> int:
     """The address of the crew's driver."""
-    with internals.compiler_lock:
+    with native.compiling():
         seats = min(seats, get_num_threads())
-        crew.hire(seats)
+        with _full_stacks():
+            crew.hire(seats)
         settings["run_on_crew"] = driver = native.address_of(crew.run_on_crew)
         settings["crew_seats"] = max(seats, settings["crew_seats"][0])
     return driver
@@ -145,7 +163,7 @@ def _numba_pool() -> int:
     """The address of the `prange` driver, or null where it is not safe or not large enough."""
     global _layer_is_chosen
     if not _layer_is_chosen:
-        with internals.compiler_lock:
+        with native.compiling():
             usable = not (_forked or numba.config.DISABLE_JIT)
             if usable and get_num_threads() <= numba.config.NUMBA_NUM_THREADS and _start_tbb():
                 settings["run_on_pool"] = native.address_of(team.run_on_numba_pool)
@@ -185,8 +203,8 @@ def _load_tbb() -> bool:
 
 
 def _after_fork() -> None:
-    global _forked
-    _forked = True
+    global _forked, _starting
+    _forked, _starting = True, threading.RLock()
     settings["run_on_pool"] = settings["crew_seats"] = 0
     crew.forget_members()
 

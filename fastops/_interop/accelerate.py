@@ -10,6 +10,7 @@ import numpy as np
 from fastops._engine import threads
 from fastops._interop import inner_loops
 from fastops._interop.routes import ROUTES
+from fastops._jit import native
 
 _lock = threading.RLock()
 _holders = 0
@@ -58,14 +59,8 @@ def accelerate() -> Acceleration:
 
 def _switch_on() -> None:
     if not _loops:
-        inner_loops.check_that_numpy_allows_it()
-        _loops.extend(
-            inner_loops.Replacement(ufunc, route, dtype)
-            for ufunc, route in ROUTES.items()
-            for dtype in route.accelerates
-            if inner_loops.type_code(ufunc, np.dtype(dtype)) in ufunc.types
-        )
-        atexit.register(_switch_off)  # a loop that is not compiled yet needs the interpreter
+        with native.compiling():
+            _make_loops()
     threads.start_all()  # an inner loop cannot start threads itself
     try:
         for loop in _loops:
@@ -73,6 +68,17 @@ def _switch_on() -> None:
     except BaseException:
         _switch_off()
         raise
+
+
+def _make_loops() -> None:
+    inner_loops.check_that_numpy_allows_it()
+    _loops[:] = [
+        inner_loops.Replacement(ufunc, route, dtype)
+        for ufunc, route in ROUTES.items()
+        for dtype in route.accelerates
+        if inner_loops.type_code(ufunc, np.dtype(dtype)) in ufunc.types
+    ]
+    atexit.register(_switch_off)  # a loop that is not compiled yet needs the interpreter
 
 
 def _switch_off() -> None:

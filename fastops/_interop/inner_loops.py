@@ -12,7 +12,7 @@ import numpy as np
 
 from fastops._dtypes import DType
 from fastops._engine import cpython as py
-from fastops._engine import launcher, movers
+from fastops._engine import launcher, movers, team
 from fastops._engine.map import entry, layout
 from fastops._engine.map.job import JOB, job_at, plan_at
 from fastops._engine.map.loops import Input, make_plan
@@ -24,10 +24,11 @@ from fastops._jit.pointers import atomic_add, call, on_stack, struct, view_as, w
 
 _TAKE_FLAGS = 28  # the slot of PyUFunc_getfperr, which also clears them
 _FLAGS = 4
+_ANY_ORDER, _FORWARDS, _ONE_BY_ONE = range(3)
 _STATE = struct(
     plan=np.intp,  # null until the first call has compiled it
     original=np.intp,
-    compile=np.intp,
+    compile=np.intp,  # a Python callable
     take_flags=np.intp,
     process=np.intp,
     operands=np.intp,
@@ -63,17 +64,36 @@ def _describe(state: Any, job: Any, words: Any) -> bool:
         for index in range(state.exempt_count):
             if words_at(pattern)[0] == state.exempt[index]:
                 return False
-    return job.extents[0] > 0 and not (state.is_exact and _feeds_back(job))
+    return job.extents[0] > 0 and not (state.is_exact and _order_needed(job) != _ANY_ORDER)
 
 
 @helper
-def _feeds_back(job: Any) -> bool:
-    """NumPy copies inputs that overlap the output, except in `reduce` and `accumulate`."""
-    return (job.count > 2 or job.steps[0, 0] == 0) and not layout.output_is_clear(job)
+def _order_needed(job: Any) -> int:
+    """NumPy leaves overlaps to the loop if going forwards, an element at a time, is right.
+
+    Either an input runs ahead of the output, or `reduce` or `accumulate` feeds the output back.
+    """
+    size, count, order = job.plan.itemsizes[0], job.extents[0], _ANY_ORDER
+    if count == 1 or layout.output_is_clear(job):
+        return _ANY_ORDER
+    direction = 1 if job.steps[0, 0] > 0 else -1
+    step = job.steps[0, 0] * direction
+    if step < size:
+        return _ONE_BY_ONE
+    for operand in range(1, job.count):
+        its_step = job.steps[0, operand] * direction
+        lead = (job.addresses[operand] - job.addresses[0]) * direction
+        reach = its_step * (count - 1)
+        if lead + max(reach, 0) + size <= 0 or lead + min(reach, 0) >= step * (count - 1) + size:
+            continue
+        if its_step == step and (lead == 0 or size <= lead % step <= step - size):
+            continue  # in place, or in the gaps between the output's elements
+        order = max(order, _FORWARDS if lead >= 0 and its_step >= step else _ONE_BY_ONE)
+    return order
 
 
 @helper
-def _run_in_order(job: Any) -> int:
+def _run_one_by_one(job: Any) -> int:
     address, status = _pointers_on_stack(), 0
     pointers = words_at(address)
     pointers[job.count] = False  # no streaming
@@ -84,17 +104,28 @@ def _run_in_order(job: Any) -> int:
     return status
 
 
+@helper
+def _compile(state: Any) -> None:
+    """An exception, such as Ctrl-C's, stays set, and NumPy raises it when the ufunc ends."""
+    thread = py.enter_python()
+    if not py.error_occurred():
+        py.decref(py.call_object(state.compile, 0, 0, 0))
+    py.leave_python(thread)
+
+
 def _inner_loop(address: int, arguments: int, _: int) -> int:
     state, words, work = _state_at(address), words_at(arguments), _job_on_stack()
     job, flags = job_at(work), call(state.take_flags) & 15
     if not atomic_add(address, 0):  # the plan
-        call(state.compile)
+        _compile(state)
     ours = state.plan != 0 and _describe(state, job, words)
-    if ours and _feeds_back(job):
-        flags |= _run_in_order(job)
+    order = _order_needed(job) if ours else _ANY_ORDER
+    if order == _ONE_BY_ONE:
+        flags |= _run_one_by_one(job)
     elif ours:
         process = launcher.process_of(state.process)
-        entry.plan_work(process, job)
+        # One thread takes the tiles in order, and reads each vector before it stores one.
+        entry.plan_work(process, job, 1 if order == _FORWARDS else team.MAX_SEATS)
         launcher.run_now(process, work)
         flags |= job.work.status
     call(state.take_flags)
@@ -115,8 +146,7 @@ class Replacement:
         self._ufunc, self._route, self._dtype = ufunc, route, dtype
         self._installed = self._compiling = False
         self._state = state = internals.immortal(np.zeros(1, _STATE))
-        callback = internals.immortal(ctypes.CFUNCTYPE(None)(self._compile))
-        state["compile"] = ctypes.cast(callback, ctypes.c_void_p).value
+        state["compile"] = id(internals.immortal(self._compile))
         state["take_flags"] = py.numpy_api(_TAKE_FLAGS, ufuncs=True)
         state["process"] = id(launcher.process_state())
         state["operands"] = ufunc.nargs
@@ -128,7 +158,7 @@ class Replacement:
         self._address = internals.bind(native.address_of(_inner_loop), state.ctypes.data, arity=4)
 
     def _compile(self) -> None:
-        with internals.compiler_lock:
+        with native.compiling():
             if self._compiling or self._state["plan"]:  # compiling may itself call this ufunc
                 return
             self._compiling = True

@@ -10,8 +10,6 @@ import functools
 import hashlib
 import os
 import re
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,7 +18,7 @@ from typing import Any, TypeAlias
 from numba import types
 from numba.extending import register_jitable
 
-from fastops._jit import cache, internals
+from fastops._jit import cache, internals, signals
 
 Native: TypeAlias = Callable[[int, int, int], int]
 
@@ -40,32 +38,23 @@ def helper(function: Callable[..., Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """LLVM calls back into Python, where a KeyboardInterrupt would be lost along with the code."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+def compiling() -> Iterator[None]:
+    """One thread at a time compiles, and forks and signal handlers wait for it."""
+    with signals.deferred(), internals.compiler_lock:
         yield
-        return
-    received = []
-    signal.signal(signal.SIGINT, lambda *_: received.append(True))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        if received:
-            raise KeyboardInterrupt
 
 
 def compile_once(content: str, build: Callable[[], Native]) -> int:
     """The address of the function that `build` returns. `content` must determine its code."""
     content += _source_digest(__name__)
     key = hashlib.sha256(content.encode()).digest()
-    with internals.compiler_lock:
+    if key in _addresses:
+        return _addresses[key]
+    with compiling():
         if key not in _addresses:
             payload = cache.load(content)
             if payload is None:
-                with _interrupts_deferred():
-                    symbol, code = internals.object_code(build(), SIGNATURE)
+                symbol, code = internals.object_code(build(), SIGNATURE)
                 payload = symbol.encode() + b"\0" + code
                 cache.save(content, payload)
             name, _, code = payload.partition(b"\0")

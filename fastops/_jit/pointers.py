@@ -13,6 +13,9 @@ from numba.extending import intrinsic
 
 WORD_BYTES = 8
 _WORD = ir.IntType(8 * WORD_BYTES)
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+_IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+_X86_FLAG_BITS = 0x3F  # of MXCSR, which record exceptions; the rest is the mode
 
 
 def _word_intrinsic(result: Any, emit: Callable[..., Any]) -> Any:
@@ -107,15 +110,33 @@ def _emit_fence(context: Any, builder: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _emit_pause(context: Any, builder: Any) -> Any:
-    def emit(name: str, *arguments: Any) -> None:
-        signature = ir.FunctionType(ir.VoidType(), [x.type for x in arguments])
-        builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+def _call_llvm(builder: Any, name: str, *arguments: Any, result: Any = None) -> Any:
+    signature = ir.FunctionType(result or ir.VoidType(), [x.type for x in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        emit("llvm.x86.sse2.pause")
-    elif platform.machine().lower() in ("aarch64", "arm64"):
-        emit("llvm.aarch64.isb", ir.IntType(32)(15))  # ARM's own hint takes no time
+
+def _emit_pause(context: Any, builder: Any) -> Any:
+    if _IS_X86:
+        _call_llvm(builder, "llvm.x86.sse2.pause")
+    elif _IS_ARM:
+        _call_llvm(builder, "llvm.aarch64.isb", ir.IntType(32)(15))  # ARM's own hint takes no time
+    return context.get_dummy_value()
+
+
+def _emit_float_mode(context: Any, builder: Any) -> Any:
+    if _IS_X86:
+        slot = cgutils.alloca_once(builder, ir.IntType(32))
+        _call_llvm(builder, "llvm.x86.sse.stmxcsr", slot)
+        return builder.and_(builder.zext(builder.load(slot), _WORD), _WORD(~_X86_FLAG_BITS))
+    return _call_llvm(builder, "llvm.aarch64.get.fpcr", result=_WORD) if _IS_ARM else _WORD(0)
+
+
+def _emit_set_float_mode(context: Any, builder: Any, mode: Any) -> Any:
+    if _IS_X86:
+        slot = cgutils.alloca_once_value(builder, builder.trunc(mode, ir.IntType(32)))
+        _call_llvm(builder, "llvm.x86.sse.ldmxcsr", slot)
+    elif _IS_ARM:
+        _call_llvm(builder, "llvm.aarch64.set.fpcr", mode)
     return context.get_dummy_value()
 
 
@@ -123,3 +144,6 @@ atomic_load = _word_intrinsic(types.intp, _emit_load)
 atomic_replace = _word_intrinsic(types.boolean, _emit_replace)  # (address, old, new): if it was old
 fence = _word_intrinsic(types.none, _emit_fence)
 pause = _word_intrinsic(types.none, _emit_pause)  # eases a loop that waits for another core
+# This thread's rounding direction and handling of subnormals, as a word.
+float_mode = _word_intrinsic(types.intp, _emit_float_mode)
+set_float_mode = _word_intrinsic(types.none, _emit_set_float_mode)

@@ -1,6 +1,5 @@
 """The decorators that define ops."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastops._engine.map.pointwise import Parameter, Pointwise
+from fastops._jit import native
 from fastops._ops import fronts
 from fastops._ops.fronts import target
 from fastops._promotion import Rule
@@ -38,13 +38,17 @@ class PointwiseOp(staticmethod):
     def __init__(self, function: Callable[..., Any], kernel: Pointwise) -> None:
         super().__init__(function)
         self._kernel = kernel
+        self._ufunc: np.ufunc | None = None
 
-    @functools.cached_property
+    @property
     def ufunc(self) -> np.ufunc:
         """The op as a NumPy ufunc, with its optional settings at their defaults."""
-        from fastops._engine.map.ufuncs import build_ufunc
+        if self._ufunc is None:
+            with native.compiling():
+                from fastops._engine.map.ufuncs import build_ufunc
 
-        return build_ufunc(self._kernel, self.__name__, self.__doc__)
+                self._ufunc = self._ufunc or build_ufunc(self._kernel, self.__name__, self.__doc__)
+        return self._ufunc
 
     def __reduce__(self) -> str:
         return self.__name__

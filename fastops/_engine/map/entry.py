@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastops._engine import cpython as py
-from fastops._engine import launcher, movers, recycler, threads
+from fastops._engine import launcher, movers, recycler, team, threads
 from fastops._engine.map import layout, tiles
 from fastops._engine.map.job import JOB, MAX_DIMS, job_at, plan_at
 from fastops._engine.operands import MAX_ELEMENTS
@@ -120,14 +120,14 @@ def _new_result(process: Any, job: Any, origins: Any) -> int:
 
 
 @helper
-def plan_work(process: Any, job: Any) -> float:
+def plan_work(process: Any, job: Any, most_seats: int) -> float:
     """Choose the seats and tiles of a job whose axes are merged. Returns its estimated time."""
     elements = 1
     for axis in range(job.rank):
         elements *= job.extents[axis]
     work, estimate = job.work, tiles.estimate(job) * elements
     work.task = job.plan.task
-    launcher.size_up(process, work, estimate, elements)
+    launcher.size_up(process, work, estimate, min(elements, most_seats))
     if elements:
         blocks = max(work.seats * _BLOCKS_PER_SEAT, estimate / _LARGEST_BLOCK)
         tiles.plan_tiles(job, elements + 64 if work.seats == 1 else int(elements / blocks))
@@ -138,7 +138,7 @@ def plan_work(process: Any, job: Any) -> float:
 def _run(process: Any, address: int, result: int) -> int:
     """Run a job whose axes are merged, and return the outcome."""
     job = job_at(address)
-    work, estimate = job.work, plan_work(process, job)
+    work, estimate = job.work, plan_work(process, job, team.MAX_SEATS)
     if estimate and not (tiles.has_movers(job) and launcher.try_to_run(process, address)):
         return py.new_pair(result, py.new_bytes(address, _JOB_BYTES))
     if work.status or result == process.none:
@@ -162,7 +162,9 @@ def _launch(state: int, arguments: int, count: int) -> int:
 
     address, origins = _job_on_stack(), words_at(_dim_words())
     job = job_at(address)
-    job.plan = plan_at(py.array_at(plan).data)
+    job.plan = plan_at(py.array_at(plan).data)  # a copy
+    if not checked:
+        py.decref(plan)
     if not _read_operands(process, job, operands):
         return py.new_reference(process.none)
     if out != process.none:

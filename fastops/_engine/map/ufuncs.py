@@ -45,10 +45,9 @@ def build_ufunc(kernel: Pointwise, name: str, doc: str | None) -> np.ufunc:
     """The inputs are the operands and the parameters that have no default."""
     function = scalar_function(kernel, name)
     function.__doc__ = doc
-    with internals.compiler_lock:
-        ufunc = internals.immortal(numba.vectorize(list(_signatures(kernel)))(function)).ufunc
-        for loop in ufunc.types:
-            _silence(ufunc, loop)
+    ufunc = internals.immortal(numba.vectorize(list(_signatures(kernel)))(function)).ufunc
+    for loop in ufunc.types:
+        _silence(ufunc, loop)
     return ufunc
 
 
