@@ -1,13 +1,12 @@
 """PyTorch's operators as Numba kernels on plain NumPy arrays."""
 
-from importlib import import_module as _import
-
 import numpy as _np
 
 from fastops import _dtypes, _registry, fft, linalg, special
 from fastops._aten import lookup
 from fastops._dtypes import get_default_dtype, set_default_dtype
 from fastops._engine.threads import get_num_threads, set_num_threads
+from fastops._imports import import_module as _import
 from fastops._interop import containers as _containers
 from fastops._interop import jitted as _jitted
 from fastops._interop.accelerate import accelerate

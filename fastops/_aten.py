@@ -4,12 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from fastops._imports import import_lock
 from fastops._registry import OPS
 
 
 @functools.cache
 def _names() -> dict[str, str]:
-    from fastops._overloads import OVERLOADS
+    with import_lock:
+        from fastops._overloads import OVERLOADS
 
     return {overload: name for name, listed in OVERLOADS.items() for overload in listed.split()}
 
@@ -24,7 +26,8 @@ def lookup(overload: str) -> Callable[..., Any]:
         raise TypeError(f"lookup: expected a name such as 'aten::add.out', got {overload!r}")
     key = overload.removeprefix("aten::").removeprefix("aten.").removesuffix(".default")
     if key not in _names():
-        import difflib
+        with import_lock:
+            import difflib
 
         near = " or ".join(f"aten::{x}" for x in difflib.get_close_matches(key[:100], _names()))
         hint = f"; did you mean {near}?" if near else ""

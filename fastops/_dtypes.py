@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastops._imports import import_lock
+
 DType: TypeAlias = np.dtype[Any]
 
 BOOL = np.dtype(np.bool_)
@@ -18,7 +20,8 @@ COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 
 def bfloat16() -> DType:
     """Importing ml_dtypes takes longer than all the rest, so it waits until the dtype is named."""
-    import ml_dtypes
+    with import_lock:
+        import ml_dtypes
 
     return np.dtype(ml_dtypes.bfloat16)
 

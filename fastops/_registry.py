@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-import importlib
 import os
 import pkgutil
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from fastops._imports import import_module
 from fastops._index import INDEX
 
 
@@ -27,16 +26,9 @@ class _Table(Mapping[str, Entry]):
     def __init__(self) -> None:
         self.loaded: dict[str, Entry] = {}
         self._modules = {name: module for module, names in INDEX.items() for name in names.split()}
-        # A child forked in the middle of an import would wait for it forever.
-        self._importing = lock = threading.RLock()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(
-                before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-            )
 
     def _load(self, module: str) -> None:
-        with self._importing:
-            importlib.import_module(f"fastops._ops.{module}")
+        import_module(f"fastops._ops.{module}")
 
     def __getitem__(self, name: str) -> Entry:
         if name not in self.loaded:

@@ -254,6 +254,14 @@ def test_thread_count_follows_affinity():
             {"cpu,cpuacct/cpu.cfs_quota_us": "50", "cpu,cpuacct/cpu.cfs_period_us": "100"},
             0.5,
         ),
+        *(
+            (
+                "3:cpuacct,cpu:/x",
+                {f"{mount}/cpu.cfs_quota_us": "150", f"{mount}/cpu.cfs_period_us": "100"},
+                1.5,
+            )
+            for mount in ("cpu,cpuacct/x", "cpu")
+        ),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, float("inf")),
     ],
 )

@@ -28,6 +28,8 @@ _NOTABLE = (
 
 def _cache_summary() -> str:
     folder, sizes = cache.directory(), []
+    if folder is None:
+        return "none, since there is no home folder: set FASTOPS_CACHE_DIR"
     with contextlib.suppress(OSError):
         sizes = [path.stat().st_size for path in folder.glob("*.kernel")]
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))

@@ -73,7 +73,9 @@ def _parse(words: list[str]) -> tuple[list[str], list[DType], list[list[str]], P
         known = [dt.canonical("--dtypes", _DTYPE_ALIASES.get(x, x)) for x in dtypes or ["float32"]]
     except TypeError as error:
         parser.error(str(error))
-    folder = Path(given.cache_dir or cache.directory()).expanduser().absolute()
+    if not (chosen := given.cache_dir or cache.directory()):
+        parser.error("there is no home folder for the cache: give --cache-dir")
+    folder = Path(chosen).expanduser().absolute()
     return [*dict.fromkeys(map(original, names))], [*dict.fromkeys(known)], scripts, folder
 
 

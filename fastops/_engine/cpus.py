@@ -25,9 +25,17 @@ def cgroup_quota(root: Path = Path("/")) -> float:
             _, controllers, name = line.split(":", 2)
             if controllers and "cpu" not in controllers.split(","):
                 continue
-            mount, group = root / "sys/fs/cgroup" / controllers, Path(name.lstrip("/"))
-            quota = min(quota, *(_quota_of(mount / level) for level in (group, *group.parents)))
+            group = Path(name.lstrip("/"))
+            for mount in _mounts(root / "sys/fs/cgroup", controllers):
+                quota = min(quota, *(_quota_of(mount / level) for level in (group, *group.parents)))
     return quota
+
+
+def _mounts(top: Path, controllers: str) -> list[Path]:
+    """Version 1 has a folder named after its controllers, in any order or only in part."""
+    if not controllers:
+        return [top]
+    return [path for path in top.iterdir() if "cpu" in path.name.split(",")]
 
 
 def _quota_of(group: Path) -> float:

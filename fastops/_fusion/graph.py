@@ -1,7 +1,6 @@
 """What a trace records: calls between numbered values. Shapes are no part of it."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -44,7 +43,6 @@ class Graph:
                 live.update(call.operands)
         return Graph(self.inputs, tuple(reversed(kept)), self.outputs)
 
-    @functools.cached_property
     def stages(self) -> Sequence["Graph"]:
         """The graph, cut after each call that needs data. Each stage's outputs go to the next."""
         stages, outputs, end = [], self.outputs, len(self.calls)

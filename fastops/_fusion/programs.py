@@ -37,7 +37,7 @@ class _Stage:
 
 class Program:
     def __init__(self, graph: Graph) -> None:
-        self._stages = [_Stage(stage) for stage in graph.stages]
+        self._stages = [_Stage(stage) for stage in graph.stages()]
 
     def run_for(self, inputs: Sequence[Any]) -> _Run:
         """The function from any inputs of these shapes and dtypes to the list of outputs."""

@@ -23,8 +23,15 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 RECORDING = "_FASTOPS_RECORDING"
 
 
-def directory() -> Path:
-    return Path(os.environ.get("FASTOPS_CACHE_DIR") or platformdirs.user_cache_dir("fastops"))
+def directory() -> Path | None:
+    """None for a user with no home. A shared folder would let others supply the code we run."""
+    if chosen := os.environ.get("FASTOPS_CACHE_DIR"):
+        return Path(chosen)
+    try:
+        usual = Path(platformdirs.user_cache_dir("fastops"))
+    except (RuntimeError, KeyError):
+        return None
+    return usual if usual.is_absolute() else None
 
 
 @functools.cache
@@ -55,7 +62,8 @@ def load(content: str) -> bytes | None:
     name, recording = _file_name(content), os.environ.get(RECORDING)
     if recording and (payload := _read(Path(recording, name))):
         return payload
-    payload = _read(directory() / name)
+    folder = directory()
+    payload = _read(folder / name) if folder else None
     if recording and payload:
         save(content, payload)
     return payload
@@ -63,7 +71,9 @@ def load(content: str) -> bytes | None:
 
 def save(content: str, payload: bytes) -> None:
     recording = os.environ.get(RECORDING)
-    path = Path(recording or directory(), _file_name(content))
+    if not (folder := recording or directory()):
+        return
+    path = Path(folder, _file_name(content))
     draft = path.with_suffix(f".{os.urandom(8).hex()}.draft")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # private: this is code we run

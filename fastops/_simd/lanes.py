@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from fastops._dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
+from fastops._imports import import_lock
 from fastops._simd import target, trace
 
 Operand: TypeAlias = "Lanes | float"
@@ -301,7 +302,8 @@ def fma(a: Operand, b: Operand, c: Operand) -> Lanes:
     """a * b + c with one rounding."""
     if target.has_fma():
         return intrinsic("fma", a, b, c)
-    from fastops._simd import soft_fma  # which is itself written in lanes
+    with import_lock:
+        from fastops._simd import soft_fma  # which is itself written in lanes
 
     return soft_fma.fma(*matched(a, b, c))
 

@@ -116,13 +116,13 @@ class _Axis:
         self.source_step = self.inputs * self.inner * form.source.itemsize
         self.target_step = self.outputs * self.inner * form.target.itemsize
 
-    @functools.cached_property
+    @property
     def kernel(self) -> int:
         if self.transposes:
             return passes.across_lines(self.form)
         return passes.along_inner(self.form, self.width)
 
-    @functools.cached_property
+    @property
     def row_bytes(self) -> tuple[int, int]:
         """Before and after."""
         if self.is_outermost:
