@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import dask.array as da
@@ -10,8 +10,8 @@ import numpy as np
 
 from fastops import _dtypes as dt
 from fastops._engine import dims
-from fastops._engine.operands import as_array, broadcast, container_library
-from fastops._interop import merging
+from fastops._engine.operands import as_array, broadcast, container_library, refuse_mask
+from fastops._interop import blocks, merging
 from fastops._registry import OPS
 
 
@@ -52,26 +52,55 @@ def _stand_in(x: Any, shape: Iterable[float] | None = None) -> Any:
     return np.broadcast_to(np.ones((), x.dtype), tuple(extents))
 
 
-def pointwise(name: str, op: Callable[..., Any], operands: list[Any]) -> Any:
-    for operand in operands:
-        _require_array(name, operand)
-    plain = (x if isinstance(x, da.Array) else as_array(name, np.asanyarray(x)) for x in operands)
-    arrays = [da.asanyarray(x) for x in plain]
-    ndim = len(broadcast(name, [_stand_in(x).shape for x in arrays]))
+def _refuse_out(name: str, out: Any) -> None:
+    if out is not None:
+        raise TypeError(f"{name}: a lazy result cannot be written to out")
+
+
+def _as_lazy(name: str, x: Any) -> Any:
+    _require_array(name, x)
+    refuse_mask(name, getattr(x, "_meta", None))
+    return x if isinstance(x, da.Array) else da.asarray(as_array(name, x))
+
+
+def _by_block(
+    name: str, task: Callable[..., Any], arrays: list[Any], dtype: dt.DType, **keywords: Any
+) -> Any:
+    """`task` on the blocks of arrays that broadcast. Dask's own alignment needs every size."""
+    arrays, chunks = blocks.lined_up(name, arrays)
+    axes = tuple(range(len(chunks)))
+    return da.blockwise(
+        functools.partial(_on_paired, name, blocks.paired_axes(arrays), task),
+        axes,
+        *(each for x in arrays for each in (x, axes[len(axes) - x.ndim :])),
+        align_arrays=False,
+        adjust_chunks=dict(enumerate(chunks)),
+        meta=np.empty([0] * len(axes), dtype),
+        token=name,
+        **keywords,
+    )
+
+
+def _on_paired(name: str, pairs: Any, task: Callable[..., Any], /, *parts: Any, **more: Any) -> Any:
+    blocks.check_pairs(name, pairs, parts)
+    return task(*parts, **more)
+
+
+def pointwise(name: str, op: Callable[..., Any], operands: list[Any], out: Any) -> Any:
+    _refuse_out(name, out)
+    arrays = [_as_lazy(name, x) for x in operands]
+    broadcast(name, [_stand_in(x).shape for x in arrays])
     dtype = op(*(_stand_in(x, [0] * x.ndim) for x in arrays)).dtype
-    axes = tuple(range(ndim))
-    indexed = [each for x in arrays for each in (x, axes[ndim - x.ndim :])]
-    task = functools.partial(_in_dtype, op, dtype)
-    return da.blockwise(task, axes, *indexed, meta=np.empty([0] * ndim, dtype), token=name)
+    return _by_block(name, functools.partial(_in_dtype, op, dtype), arrays, dtype)
 
 
-def _in_dtype(op: Callable[..., Any], dtype: dt.DType, *blocks: Any) -> Any:
+def _in_dtype(op: Callable[..., Any], dtype: dt.DType, *parts: Any) -> Any:
     """A worker's default dtype need not be the one under which the graph was built."""
-    result = op(*blocks)
+    result = op(*parts)
     if result.dtype == dtype:
         return result
     cast = OPS["cast"].function
-    return cast(op(*(cast(x, dtype) if x.dtype in dt.INTEGER else x for x in blocks)), dtype)
+    return cast(op(*(cast(x, dtype) if x.dtype in dt.INTEGER else x for x in parts)), dtype)
 
 
 def other_op(name: str, arguments: dict[str, Any]) -> Any:
@@ -80,41 +109,69 @@ def other_op(name: str, arguments: dict[str, Any]) -> Any:
     function = OPS[name].function
     if name == "result_type":
         return function(*map(_stand_in, arguments.values()))
-    if arguments.get("out") is not None:
-        raise TypeError(f"{name}: a lazy result cannot be written to out")
+    _refuse_out(name, arguments.get("out"))
     if name in _WHOLE_AXES and not arguments.get("training"):
         return _row_wise(name, arguments)
-    if name in merging.MERGES and isinstance(x := arguments["input"], da.Array):
-        like = function(**{**arguments, "input": _stand_in(x, np.minimum(x.shape, 1))})
+    key, x = next(iter(arguments.items()))
+    others = (value for each, value in arguments.items() if each != key)
+    is_alone = isinstance(x, da.Array) and not any(map(container_library, others))
+    if is_alone and merging.merges(name, arguments, x.ndim):
+        like = function(**{**arguments, key: _stand_in(x, np.minimum(x.shape, 1))})
         return merging.reduce(name, x, arguments, like)
     raise TypeError(f"{name}: would have to load the whole Dask array; call compute() first")
 
 
 def _row_wise(name: str, arguments: dict[str, Any]) -> Any:
     keys = [key for key in _ROW_OPERANDS if key in arguments]
-    rows = [da.asanyarray(arguments[key]) for key in keys]
-    if len({x.shape for x in rows}) > 1:
-        raise ValueError(f"{name}: expected one shape, got {rows[0].shape} and {rows[1].shape}")
+    rows = [_as_lazy(name, arguments[key]) for key in keys]
+    first, last = rows[0], rows[-1]
+    if first.ndim != last.ndim or (abs(np.subtract(first.shape, last.shape)) > 0).any():
+        raise ValueError(f"{name}: expected one shape, got {first.shape} and {last.shape}")
     try:
-        whole = set(_WHOLE_AXES[name](arguments, rows[0].ndim))
+        whole = set(_WHOLE_AXES[name](arguments, first.ndim))
     except (TypeError, ValueError, IndexError) as error:
         raise type(error)(f"{name}{error}") from None
-    shape = [n if axis in whole else 0 for axis, n in enumerate(rows[0].shape)]
     fixed = {key: value for key, value in arguments.items() if key not in keys}
-    stand_ins = {key: _stand_in(value) for key, value in fixed.items()}
-    dtype = _on_blocks(*(_stand_in(x, shape) for x in rows), op=name, keys=keys, **stand_ins).dtype
-
-    # Other axes shrink to make up for the merged ones, so that a block keeps its size.
-    first = rows[0]
-    if any(first.numblocks[axis] > 1 for axis in whole):
-        chunks = {axis: -1 if axis in whole else "auto" for axis in range(first.ndim)}
-        first = first.rechunk(chunks, block_size_limit=math.prod(first.chunksize) * first.itemsize)
-    rows = [x.rechunk(first.chunks) for x in rows]
-    task = functools.partial(_on_blocks, op=name, keys=keys)
     weights = {key: value for key, value in fixed.items() if isinstance(value, da.Array)}
+    task = functools.partial(_on_rows, name, keys)
     task = functools.partial(task, **{k: x for k, x in fixed.items() if k not in weights})
-    return da.map_blocks(task, *rows, meta=np.empty([0] * first.ndim, dtype), token=name, **weights)
+
+    shape, weight_shape = _fitting_shapes(first.shape, fixed)
+    shape = [n if axis in whole else 0 for axis, n in enumerate(shape)]
+    stand_ins = {
+        key: _stand_in(x, weight_shape if math.isnan(x.size) else None)
+        for key, x in weights.items()
+    }
+    dtype = task(*(_stand_in(x, shape) for x in rows), **stand_ins).dtype
+
+    rows[0] = _in_whole_rows(name, first, whole)
+    weights = {key: blocks.unmasked(name, x) for key, x in weights.items()}
+    if not math.isnan(first.size + last.size):
+        rows[1:] = [blocks.unmasked(name, x).rechunk(rows[0].chunks) for x in rows[1:]]
+    return _by_block(name, task, rows, dtype, **weights)
 
 
-def _on_blocks(*blocks: Any, op: str, keys: list[str], **fixed: Any) -> Any:
-    return OPS[op].function(**dict(zip(keys, blocks, strict=True)), **fixed)
+def _fitting_shapes(shape: Sequence[Any], fixed: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """Those of the input and the weights. An unknown size is what the other arguments imply."""
+    if "normalized_shape" in fixed:
+        weight_shape = np.ravel(fixed["normalized_shape"]).tolist()
+        start = len(shape) - len(weight_shape)
+    else:  # weights go by channel
+        lengths = [np.shape(x)[0] for x in fixed.values() if np.ndim(x) == 1]
+        options = [*shape[1:2], *lengths, fixed.get("num_groups", 1)]
+        start, weight_shape = 1, [next(n for n in options if n == n)]
+    implied = dict(enumerate(weight_shape, start))
+    return [n if n == n else implied.get(axis, 1) for axis, n in enumerate(shape)], weight_shape
+
+
+def _in_whole_rows(name: str, x: Any, whole: set[int]) -> Any:
+    if x.size > 0 and any(x.numblocks[axis] > 1 for axis in whole):
+        # Other axes shrink to make up for the merged ones, so that a block keeps its size.
+        chunks = {axis: -1 if axis in whole else "auto" for axis in range(x.ndim)}
+        limit = math.prod(x.chunksize) * x.itemsize
+        return blocks.unmasked(name, x).rechunk(chunks, block_size_limit=limit)
+    return functools.reduce(functools.partial(blocks.joined, name), whole, x)
+
+
+def _on_rows(name: str, keys: list[str], /, *parts: Any, **fixed: Any) -> Any:
+    return OPS[name].function(**dict(zip(keys, parts, strict=True)), **fixed)

@@ -206,7 +206,7 @@ class Product(Fold):
         return a * b
 
 
-def _extreme(dtype: dt.DType, highest: bool) -> float:
+def extreme(dtype: dt.DType, highest: bool) -> float:
     if dtype in dt.FLOATING:
         return math.inf if highest else -math.inf
     if dtype == dt.BOOL:
@@ -220,7 +220,7 @@ class Max(Fold):
     highest = True
 
     def start(self, x: Lanes) -> State:
-        return x.like(_extreme(x.dtype, not self.highest))
+        return x.like(extreme(x.dtype, not self.highest))
 
     def merge(self, a: Lanes, b: Lanes) -> State:
         if a.dtype == dt.BOOL:
@@ -241,7 +241,7 @@ class ArgMax(Fold):
     _NOWHERE = np.iinfo(np.int64).max
 
     def start(self, x: Lanes) -> State:
-        return x.like(_extreme(x.dtype, not self.highest)), constant(-1, dt.INT32, x.width)
+        return x.like(extreme(x.dtype, not self.highest)), constant(-1, dt.INT32, x.width)
 
     def _beats(self, challenger: Lanes, holder: Lanes) -> Lanes:
         no_better = challenger <= holder if self.highest else challenger >= holder
