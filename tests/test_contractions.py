@@ -107,6 +107,22 @@ def test_a_chain_starts_at_its_vector():
     assert [pairing.shape for pairing in plan.pairings] == [(99,)] * 3
 
 
+@pytest.mark.parametrize("terms", [["a"], ["ab", "bc", "c", "ad", ""], [""]])
+def test_many_operands(terms):
+    arrays = [np.ones((2,) * len(term), int) for term in terms] * 300
+    arrays[0] = arrays[0] * 3
+    want = np.einsum(",".join(terms) + "->", *arrays[: len(terms)])
+    assert fo.einsum(",".join(terms * 300) + "->", *arrays) == want
+
+
+def test_planning_works_out_a_few_costs_for_each_operand(monkeypatch):
+    kept, calls = contraction._Pending._kept, []
+    monkeypatch.setattr(contraction._Pending, "_kept", lambda *x: calls.append(1) or kept(*x))
+    plan = contraction.plan(tuple((0, i, i + 1) for i in range(1, 1001)), ((2, 3, 3),) * 1000, (0,))
+    assert max(len(pairing.shape) for pairing in plan.pairings) <= 3
+    assert 1000 < len(calls) < 100 * 1000
+
+
 def test_tensordot_forms():
     a, b = random("i4", 3, 4), random("i4", 4, 3)
     for dims in (1, np.array([1]), ([1], [0]), np.array([[-1], [0]])):
