@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from fastops._simd.complex import Complex, Number
 from fastops._simd.floats import decompose, scale2
 from fastops._simd.flow import Variable, leaves, map_lanes, select
 from fastops._simd.hypot import hypot
-from fastops._simd.lanes import Lanes, at_least, clamp, isfinite, where
+from fastops._simd.lanes import Lanes, at_least, at_most, clamp, isfinite, where
 from fastops._simd.logarithm import log
+
+NEEDS_SCALING = -1  # in place of a matrix's first bad diagonal element
 
 
 def minus_product(x: Number, a: Number, b: Number) -> Number:
@@ -51,6 +54,62 @@ def unit_near(bits: Lanes) -> Lanes:
     size = bits.view(np.dtype(f"f{bits.dtype.itemsize}"))
     tiny = float(np.finfo(size.dtype).smallest_normal)
     return clamp((bits & size.like(math.inf).bits).view(size.dtype), tiny, 1 / tiny)
+
+
+class Extremes(NamedTuple):
+    """The least and the greatest of some sizes, as the bits that `largest_bits` gives."""
+
+    least: Lanes
+    most: Lanes
+
+    @staticmethod
+    def of_nothing(like: Lanes) -> "Extremes":
+        return Extremes(like.like(math.inf).bits, like.like(0).bits)
+
+    def including(self, bits: Lanes) -> "Extremes":
+        return Extremes(at_most(self.least, bits), at_least(self.most, bits))
+
+    def sizes(self) -> tuple[Lanes, Lanes]:
+        real = np.dtype(f"f{self.least.dtype.itemsize}")
+        return self.least.view(real), self.most.view(real)
+
+    def differ_by(self, factor: float) -> Lanes:
+        least, most = self.sizes()
+        return least * factor < most
+
+    def near_the_ends(self) -> Lanes:
+        """Whether a product or quotient of three such sizes may leave the range."""
+        least, most = self.sizes()
+        _, limit = _scale_limits(least)
+        return ((most > limit) | ((least < 1 / limit) & (least > 0))) & isfinite(most)
+
+
+def _scale_limits(like: Lanes) -> tuple[float, float]:
+    """The largest ratio between rows, and the largest size, that LU takes without scaling."""
+    return 2.0 ** (4 * like.dtype.itemsize), 2.0 ** (np.finfo(like.dtype).maxexp // 3)
+
+
+def largest_size(most: Lanes, x: Number) -> Lanes:
+    """Like `largest_bits` but in floats, which is faster and passes over NaN."""
+    return functools.reduce(at_least, map(abs, leaves(x)), most)
+
+
+def may_need_scaling(least_on_diagonal: Lanes, most: Lanes) -> Lanes:
+    """A quick test that spares most matrices `needs_scaling`: each line meets the diagonal."""
+    ratio, limit = _scale_limits(most)
+    return (least_on_diagonal * ratio < at_least(most, ratio / limit)) | (most > limit)
+
+
+def needs_scaling(rows: Extremes, cols: Extremes) -> Lanes:
+    """Whether LU must not take the matrix as it is, from the largest element of each line.
+
+    Rows of very different sizes mislead the choice of pivots, and their multipliers underflow. The
+    columns' sizes matter only near the ends of the range. Scaling cannot help a matrix that has a
+    row of zeros or is not finite.
+    """
+    least, most = rows.sizes()
+    uneven = rows.differ_by(_scale_limits(least)[0]) & (least > 0) & isfinite(most)
+    return uneven | cols.near_the_ends()
 
 
 def reflector(head: Number, norm: Lanes) -> tuple[Lanes, Number, Number]:

@@ -17,6 +17,7 @@ import numpy as np
 from fastops._dtypes import COMPLEX, INT64, DType, real_dtype
 from fastops._engine import grid
 from fastops._engine.movers import transposed
+from fastops._engine.solvers.formulas import Extremes, largest_bits
 from fastops._simd import target
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import Variable, steps
@@ -128,6 +129,18 @@ class Group:
     def store_scalars(self, argument: int, values: Number) -> None:
         start = Pointer.at(self._words[argument], values.dtype) + self._first
         start.store_some(self._left, values)
+
+    def line_sizes(self, a: Matrix) -> tuple[Extremes, Extremes]:
+        """Of the largest element in each row of a square matrix, and in each column."""
+        rows, cols = (Variable(Extremes.of_nothing(self.zero)) for _ in range(2))
+        for line in self.range(0, self.n):
+            in_row, in_col = Variable(self.zero.bits), Variable(self.zero.bits)
+            for place in self.range(0, self.n):
+                in_row.value = largest_bits(in_row.value, a[line, place])
+                in_col.value = largest_bits(in_col.value, a[place, line])
+            rows.value = rows.value.including(in_row.value)
+            cols.value = cols.value.including(in_col.value)
+        return rows.value, cols.value
 
     def fail_where(self, bad: Lanes, index: Index) -> None:
         earlier = self.failure.value

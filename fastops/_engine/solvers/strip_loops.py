@@ -15,10 +15,15 @@ import numpy as np
 
 from fastops._dtypes import BOOL, COMPLEX, DType, real_dtype
 from fastops._engine.gemm.tile import accumulate, has_32_registers, pair_width
+from fastops._engine.solvers import formulas
 from fastops._engine.solvers.formulas import (
     Determinant,
+    Extremes,
     as_number,
     conjugate,
+    largest_bits,
+    largest_size,
+    may_need_scaling,
     minus_product,
     real_part,
 )
@@ -26,8 +31,8 @@ from fastops._engine.solvers.panel import Panel
 from fastops._simd import target
 from fastops._simd.complex import Number
 from fastops._simd.division import divide
-from fastops._simd.flow import Variable, select, steps, when
-from fastops._simd.lanes import Lanes, at_most, constant, lane_numbers, sqrt
+from fastops._simd.flow import Variable, patch, select, steps, when
+from fastops._simd.lanes import Lanes, at_least, at_most, constant, lane_numbers, sqrt, where
 from fastops._simd.memory import Pointer
 
 BLOCK_NANOSECONDS = 4000
@@ -117,6 +122,52 @@ def _solved_tile(
     return tuple(tile)
 
 
+def needs_scaling(a: View, n: Lanes) -> Lanes:
+    """Whether `lu` must not take a matrix as it is. Zeros pad its rows."""
+    zeros = constant(0, real_dtype(a.corner.dtype), pair_width(a.corner.dtype))
+    least, most = Variable(zeros[0].like(np.inf)), Variable(zeros)
+    for row in steps(0, n):
+        least.value = at_most(least.value, largest_size(zeros[0], a.at(row, row).load()))
+        for col in steps(0, n, zeros.width):
+            most.value = largest_size(most.value, a.since(0, col).strip(row))
+    doubtful = may_need_scaling(least.value, _across_lanes(at_least, most.value))
+    return patch(doubtful, doubtful, lambda: _lines_need_scaling(a, n))
+
+
+def _lines_need_scaling(a: View, n: Lanes) -> Lanes:
+    real, width = real_dtype(a.corner.dtype), pair_width(a.corner.dtype)
+    zeros = constant(0, real, width)
+    rows, cols = Variable(Extremes.of_nothing(zeros[0])), Variable(Extremes.of_nothing(zeros))
+    for row in steps(0, n):
+        most = Variable(zeros.bits)
+        for col in steps(0, n, width):
+            most.value = largest_bits(most.value, a.since(0, col).strip(row))
+        rows.value = rows.value.including(_across_lanes(at_least, most.value))
+    for col in steps(0, n, width):
+        most = Variable(zeros.bits)
+        for row in steps(0, n):
+            most.value = largest_bits(most.value, a.since(0, col).strip(row))
+        inside = lane_numbers(zeros.bits.dtype, width) < (n - col).to(zeros.bits.dtype)
+        cols.value = cols.value.including(where(inside, most.value, most.value[0]))
+    least = _across_lanes(at_most, cols.value.least)
+    return formulas.needs_scaling(rows.value, Extremes(least, rows.value.most))
+
+
+def triangle_needs_scaling(a: View, n: Lanes) -> Lanes:
+    """In `substitute`, a product is about as large as an unknown times its diagonal element."""
+    zero = constant(0, real_dtype(a.corner.dtype))
+    diagonal = Variable(Extremes.of_nothing(zero))
+    for row in steps(0, n):
+        diagonal.value = diagonal.value.including(largest_bits(zero.bits, a.at(row, row).load()))
+    return diagonal.value.near_the_ends()
+
+
+def _across_lanes(combine: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
+    while half := x.width // 2:
+        x = combine(x[:half], x[half:])
+    return x
+
+
 def lu(
     a: View,
     rows: Lanes,
@@ -156,9 +207,13 @@ def swap_rows(a: View, length: Lanes | int, one: Lanes, other: Lanes) -> None:
 def store_determinant(
     factors: View, n: Lanes, sign: Lanes, results: Lanes, logs: Lanes, index: Lanes
 ) -> None:
-    """From `lu`'s results. Unless `logs` is null, it gets the logarithm and `results` the sign."""
+    """From `lu`'s results. Unless `logs` is null, it gets the logarithm and `results` the sign.
+
+    A `sign` of 0 marks a matrix that needs scaling, which gets NaN.
+    """
     dtype, real = factors.corner.dtype, real_dtype(factors.corner.dtype)
-    product = Determinant(as_number(sign.to(real), factors.at(0).load()))
+    start = where(sign == 0, np.nan, sign.to(real))
+    product = Determinant(as_number(start, factors.at(0).load()))
     for row in steps(0, n):
         product.multiply(factors.at(row, row).load())
     unit, log = product.sign_and_log()

@@ -54,6 +54,20 @@ def _narrow_substitution_task(call: _Call) -> None:
     _substitution_task(call, narrow=True)
 
 
+def _scales_task(call: _Call) -> None:
+    n, answers = call.words(1, 2)
+    for matrix in call.units():
+        answer = strip_loops.needs_scaling(call.view(0, matrix), n)
+        Pointer.at(answers, INT64)[matrix] = answer.to(INT64)
+
+
+def _triangle_scales_task(call: _Call) -> None:
+    n, answers = call.words(1, 2)
+    for matrix in call.units():
+        answer = strip_loops.triangle_needs_scaling(call.view(0, matrix, dense=False), n)
+        Pointer.at(answers, INT64)[matrix] = answer.to(INT64)
+
+
 def _lu_task(call: _Call) -> None:
     rows, length, first, last, signs, scratch, seat_bytes = call.words(1, 7)
     cells = scratch_of(call.seat, scratch, seat_bytes, call.dtype).address
@@ -116,6 +130,14 @@ def substitute(lower: np.ndarray, x: np.ndarray, unit: bool) -> None:
         task, width = _narrow_substitution_task, width // 2  # which changes no bit
     strips = -(-k // width)
     _run(task, batch * strips, n * n * width / 2, [lower, x], n, strips, int(unit))
+
+
+def need_scaling(a: np.ndarray, triangular: bool = False) -> np.ndarray:
+    """A bool for each matrix. Triangles may have any strides; the others are in a workspace."""
+    (batch, n, _), answers = a.shape, np.zeros(len(a), INT64)
+    task, reads = (_triangle_scales_task, 20 * n) if triangular else (_scales_task, 2 * n * n)
+    _run(task, batch, reads, [a], n, answers)
+    return answers != 0
 
 
 def lu(work: np.ndarray, first: int, last: int, signs: np.ndarray) -> None:

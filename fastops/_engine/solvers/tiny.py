@@ -8,10 +8,16 @@ import numpy as np
 
 from fastops._dtypes import FLOATING
 from fastops._engine.solvers.formulas import (
+    NEEDS_SCALING,
     Determinant,
+    Extremes,
     as_number,
     conjugate,
+    largest_bits,
+    largest_size,
+    may_need_scaling,
     minus_product,
+    needs_scaling,
     nonzero,
     pivot_rank,
     real_part,
@@ -20,9 +26,21 @@ from fastops._engine.solvers.groups import Group, Index, Matrix
 from fastops._simd.complex import Number
 from fastops._simd.division import divide
 from fastops._simd.flow import Variable, choose, patch, select
-from fastops._simd.lanes import Lanes, fma, sqrt, where
+from fastops._simd.lanes import Lanes, any_lane, at_most, fma, isnan, sqrt, where
 
 _LEAST_REMAINDER = 2.0**-12
+
+
+def _needs_scaling(group: Group, a: Matrix) -> Lanes:
+    least, most = Variable(group.zero.like(np.inf)), Variable(group.zero)
+    for row in group.range(0, group.n):
+        in_row = Variable(largest_size(group.zero, a[row, row]))
+        least.value = at_most(least.value, in_row.value)
+        for col in group.range(0, group.n):
+            in_row.value = largest_size(in_row.value, a[row, col])
+        most.value = largest_size(most.value, in_row.value)
+    doubtful = may_need_scaling(least.value, most.value)
+    return patch(doubtful, doubtful, lambda: needs_scaling(*group.line_sizes(a)))
 
 
 def _eliminate(group: Group, a: Matrix, b: Matrix | None = None) -> Lanes:
@@ -64,23 +82,28 @@ def _substitute(group: Group, a: Matrix, b: Matrix, upper: bool) -> Lanes:
     return group.finish(b)
 
 
-def solve(group: Group) -> Lanes:
-    a, b = group.load(0, group.n), group.load(1, group.k)
+def _solve_by_lu(group: Group, a: Matrix, b: Matrix) -> Lanes:
+    group.failure.value = where(_needs_scaling(group, a), NEEDS_SCALING, group.zero)
     _eliminate(group, a, b)
     return _substitute(group, a, b, upper=True)
+
+
+def solve(group: Group) -> Lanes:
+    return _solve_by_lu(group, group.load(0, group.n), group.load(1, group.k))
 
 
 def invert(group: Group) -> Lanes:
-    a, b = group.load(0, group.n), group.identity(group.n, group.n)
-    _eliminate(group, a, b)
-    return _substitute(group, a, b, upper=True)
+    return _solve_by_lu(group, group.load(0, group.n), group.identity(group.n, group.n))
 
 
 def solve_lower(group: Group, upper: bool = False) -> Lanes:
     """The flag stands for a diagonal of ones."""
     a, b = group.load(0, group.n), group.load(1, group.k)
+    diagonal = Variable(Extremes.of_nothing(group.zero))
     for row in group.range(0, group.n):
         a[row, row] = select(group.flag, a[row, row].like(1), a[row, row])
+        diagonal.value = diagonal.value.including(largest_bits(group.zero.bits, a[row, row]))
+    group.failure.value = where(diagonal.value.near_the_ends(), NEEDS_SCALING, group.zero)
     return _substitute(group, a, b, upper)
 
 
@@ -120,7 +143,9 @@ def _determinant(group: Group, a: Matrix, sign: Number) -> Determinant:
 
 
 def _triangulated(group: Group, a: Matrix) -> tuple[Matrix, Number]:
-    return a, as_number(_eliminate(group, a), a[0, 0])
+    """The matrix and its permutation's sign, which is NaN if the matrix needs scaling."""
+    is_unfit = _needs_scaling(group, a)
+    return a, as_number(where(is_unfit, np.nan, _eliminate(group, a)), a[0, 0])
 
 
 def _product_of_pivots(group: Group, a: Matrix) -> Number:
@@ -155,7 +180,8 @@ def _by_cofactors(group: Group, a: Matrix) -> tuple[Lanes, Lanes]:
     return value, abs(value) > cancelled + underflowed  # false for infinities too
 
 
-def det(group: Group) -> None:
+def det(group: Group) -> Lanes:
+    """A matrix that needs scaling gets NaN. Returns whether some matrix has NaN."""
     a = group.load(0, group.n)
 
     def by_pivots() -> Number:
@@ -167,12 +193,16 @@ def det(group: Group) -> None:
 
     is_3x3 = group.dtype in FLOATING and group.n == 3
     if isinstance(is_3x3, Lanes):
-        group.store_scalars(2, choose(is_3x3, by_cofactors, by_pivots))
+        value = choose(is_3x3, by_cofactors, by_pivots)
     else:
-        group.store_scalars(2, by_cofactors() if is_3x3 else by_pivots())
+        value = by_cofactors() if is_3x3 else by_pivots()
+    group.store_scalars(2, value)
+    return any_lane(isnan(real_part(value)))
 
 
-def slogdet(group: Group) -> None:
+def slogdet(group: Group) -> Lanes:
+    """Like `det`, with the NaN in the logarithm."""
     sign, log = _determinant(group, *_triangulated(group, group.load(0, group.n))).sign_and_log()
     group.store_scalars(2, sign)
     group.store_scalars(3, log)
+    return any_lane(isnan(log))

@@ -15,7 +15,7 @@ from fastops._engine import grid, threads
 from fastops._engine.gemm.tile import pair_width, vector_width
 from fastops._engine.solvers import panel, strip_loops
 from fastops._engine.solvers.blocked import padded, pitch_for
-from fastops._engine.solvers.formulas import real_part
+from fastops._engine.solvers.formulas import NEEDS_SCALING, real_part
 from fastops._engine.solvers.strip_loops import BLOCK_NANOSECONDS, View, nanoseconds_for
 from fastops._engine.staging import Matrix, copy_matrix, new_scratch, round_up, scratch_of, zero
 from fastops._engine.strides import Shape
@@ -73,6 +73,7 @@ class _Unit:
         self.square = View(scratch.plus_bytes(plan.square_at), plan.square_step, size)
         self.pivots = Pointer.at(scratch.address + plan.pivots_at, INT64)
         self.failure = Variable(index.like(0))  # the first bad diagonal element, counting from 1
+        self.needs_scaling = Variable(index < 0)
 
     def copy(self, to: View, source: View, cols: Lanes) -> None:
         width, is_real = min(vector_width(self.dtype), 8), self.dtype not in COMPLEX
@@ -92,8 +93,12 @@ class _Unit:
             sound = is_sound(a.at(row, row).load())
             self.failure.value = where(sound, self.failure.value, row + 1)
 
+    def check_scales(self) -> None:
+        self.failure.value = where(self.needs_scaling.value, NEEDS_SCALING, self.failure.value)
+
     def factor(self, on_swap: Callable[[Lanes, Lanes], None]) -> None:
         self.load(self.square, self.a, self.n)
+        self.needs_scaling.value = strip_loops.needs_scaling(self.square, self.n)
         length, cells = round_up(self.n, pair_width(self.dtype)), self.strip.corner.address
         strip_loops.lu(self.square, self.n, length, (self.n.like(0), self.n), cells, on_swap)
 
@@ -129,6 +134,7 @@ def solve(unit: _Unit) -> None:
         unit.pivots[row] = row
     unit.factor(unit.pivots.__setitem__)
     unit.check_diagonal(unit.square, lambda pivot: pivot != 0)
+    unit.check_scales()
 
     def solve_strip() -> None:
         for row in steps(0, unit.n):
@@ -143,6 +149,8 @@ def solve_triangular(unit: _Unit) -> None:
     upper, has_ones = unit.plan.upper != 0, unit.plan.unit_diagonal != 0
     with when(~has_ones & (unit.share == 0)):
         unit.check_diagonal(unit.a, lambda pivot: pivot != 0)
+        unit.needs_scaling.value = strip_loops.triangle_needs_scaling(unit.a, unit.n)
+        unit.check_scales()
     unit.solve_each_strip(lambda: unit.substitute(unit.a, upper, has_ones))
 
 
@@ -163,6 +171,7 @@ def determinant(unit: _Unit) -> None:
         sign.value = -sign.value
 
     unit.factor(negate)
+    sign.value = where(unit.needs_scaling.value, 0, sign.value)
     places = unit.results, unit.numbers, unit.matrix
     strip_loops.store_determinant(unit.square, unit.n, sign.value, *places)
 
@@ -188,7 +197,7 @@ def _task(method: Method, dtype: DType, narrow: bool) -> int:
             method(unit := _Unit(dtype, narrow, arguments, seat, plan, index))
             with when(unit.failure.value != 0, likely=False):
                 Pointer.at(unit.numbers, INT64)[unit.matrix] = unit.failure.value
-                status.value = block.like(1)
+            status.value |= ((unit.failure.value != 0) | unit.needs_scaling.value).to(INT64)
         return status.value
 
     return compile_kernel(task).address
@@ -240,9 +249,10 @@ def run(
     upper: bool = False,
     unit_diagonal: bool = False,
 ) -> bool:
-    """Whether some matrix failed. Its place in `numbers` then has its first bad diagonal element.
+    """Whether some matrix failed or needs scaling.
 
-    A method that takes no B is given A again. The result is dense.
+    Its place in `numbers` then has its first bad diagonal element or `NEEDS_SCALING`, except that
+    a determinant is NaN. A method that takes no B is given A again. The result is dense.
     """
     strides, flags = (a.strides, b.strides), (upper, unit_diagonal)
     launch, *room = _planned(method, a.dtype, b.shape, strides, flags, threads.get_num_threads())
