@@ -1,8 +1,8 @@
 """Eigenvalues, singular values, and what is built on them or on the inverse."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 
+import mpmath
 import numpy as np
 import pytest
 from catalogue import ROWS
@@ -10,7 +10,7 @@ from opinfo import each_opinfo, samples, torchs_answer
 from support import LAYOUTS, assert_close, assert_same_bits, random, thread_count
 
 import fastops as fo
-from fastops._engine.solvers import groups, lapack, spectra
+from fastops._engine.solvers import groups, spectra
 
 DECOMPOSITIONS = ["linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.svd"]
 
@@ -119,13 +119,64 @@ def test_a_batch_shared_among_threads_equals_its_matrices(name):
             assert_same_bits(got[index], want)
 
 
-@pytest.mark.skipif(not lapack._blas_threads(), reason="NumPy has another BLAS")
-def test_concurrent_calls_leave_numpys_thread_count_as_it_was():
-    get, _ = lapack._blas_threads()
-    before = get()
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(fo.linalg.eigh, random("f4", 40, 16, 24, 24)))
-    assert get() == before
+@pytest.mark.parametrize("count", [1, spectra.FEWEST_FOR_JACOBI])
+@pytest.mark.parametrize(
+    ("dtype", "huge"), [("f4", 1e15), ("f4", 1e30), ("f8", 1e40), ("f8", 1e250)]
+)
+def test_small_values_beside_a_huge_one(dtype, huge, count):
+    a = np.tile(np.array([[huge, 0, 0], [0, 2, 1], [0, 1, 2]], dtype), (count, 1, 1))
+    want = np.tile(np.array([huge, 3, 1], dtype), (count, 1))
+    assert_close(fo.linalg.svd(a).S, want)
+    assert_close(fo.linalg.norm(a, -2, (1, 2)), want[:, 2])
+    assert_close(fo.linalg.cond(a), want[:, 0])
+    values, vectors = fo.linalg.eigh(a)
+    assert_close(values, want[:, ::-1])
+    assert_near(abs(vectors[:, 1:, :2]), math.sqrt(0.5), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n", [2, 3, 6])
+def test_a_large_batch_costs_no_accuracy(dtype, n):
+    base = random(dtype, n, n) / 8 + np.eye(n)
+    matrices = [np.eye(n) * step + np.eye(n, k=1) for step in (0.1, 0.01)]
+    for digits in (1, 2, 4, 8, 16):
+        for scales in (np.logspace(0, -digits, n), np.logspace(-digits, 0, n)):
+            matrices += [base * scales, base * scales[:, None], base * np.outer(scales, scales)]
+    a = np.array(matrices, dtype)
+    symmetric = np.tril(a) + np.tril(a, -1).mT
+    with mpmath.workprec(400):
+        singular = [mpmath.svd_r(mpmath.matrix(x.tolist()), compute_uv=False) for x in a]
+        eigen = [mpmath.eigsy(mpmath.matrix(x.tolist()), eigvals_only=True) for x in symmetric]
+    for op, exact in [
+        (lambda x: fo.linalg.svd(x).S, singular),
+        (lambda x: fo.linalg.eigh(x)[0], eigen),
+    ]:
+        want = np.array([list(values) for values in exact], float)
+        few, many = (abs(op(x)[: len(a)] / want - 1) for x in (a, np.tile(a, (3, 1, 1))))
+        assert (many <= np.maximum(few, 64 * np.finfo(dtype).eps)).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+@pytest.mark.parametrize("count", [2, spectra.FEWEST_FOR_JACOBI])
+def test_norms_of_a_matrix_with_an_infinite_element(dtype, count):
+    finite = random(dtype, count, 3, 3)
+    a = finite.copy()
+    a[1, 0, 2] = -math.inf
+    for op, value in [
+        (lambda x: fo.linalg.norm(x, 2, (1, 2)), math.inf),
+        (lambda x: fo.linalg.norm(x, "nuc", (2, 1)), math.inf),
+        (lambda x: fo.linalg.norm(x, -2, (1, 2)), math.nan),
+        (lambda x: fo.linalg.norm(x[:, :1], -2, (1, 2)), math.inf),
+        (fo.nuclear_norm, math.inf),
+        (fo.linalg.cond, math.inf),
+        (lambda x: fo.linalg.cond(x, -2), 0),
+    ]:
+        want = op(finite)
+        want[1] = value
+        assert_same_bits(op(a), want)
+        with pytest.raises(np.linalg.LinAlgError, match="nan"):
+            op(np.where(a == a[1, 0, 0], math.nan, a))
+    assert fo.linalg.norm(a[1], 2) == fo.linalg.cond(a[1]) == math.inf
 
 
 @pytest.mark.parametrize("name", DECOMPOSITIONS)

@@ -81,10 +81,11 @@ def cond(input: ArrayLike, p: float | str | None = None, *, out: Out = None) -> 
     if not matrices.size:
         result = np.zeros(matrices.shape[:-2], dt.real_dtype(matrices.dtype))
     elif order in (2, -2):
-        values = singular_values(name, matrices)[..., :: 1 if order == 2 else -1]
-        result = div(values[..., 0], values[..., -1])
+        values = singular_values(name, matrices)
+        largest, smallest = values[..., 0], values[..., -1]
+        result = div(largest, smallest) if order == 2 else div(smallest, largest)
         if not describing():  # a zero matrix is singular like any other
-            result[(values[..., 0] == 0) & (values[..., -1] == 0)] = math.inf if order == 2 else 0
+            result[(largest == 0) | (largest == math.inf)] = math.inf if order == 2 else 0
     else:
         result = _condition_by_inverse(name, as_matrices(name, matrices, square=True), order)
     return deliver(name, result, out, (input,))

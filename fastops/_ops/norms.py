@@ -12,6 +12,7 @@ from fastops import _dtypes as dt
 from fastops._dtypes import DType
 from fastops._engine import dims, operands
 from fastops._engine.delivery import contiguous, deliver
+from fastops._engine.describing import describing
 from fastops._engine.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.settings import as_double, check_flags, dtype_of, real_number
@@ -64,6 +65,8 @@ def matrix_norms(name: str, matrices: ndarray, order: Any, dtype: Any = None) ->
             dtypes = _dtypes(name, (dtype_of(name, matrices),), dt.canonical(name, dtype))
             matrices = contiguous(matrices, dtypes.inputs[0])
         sizes = singular_values(name, as_matrices(name, matrices))
+        if order != -2 and not describing():  # beside an infinite value, the unknown ones are moot
+            sizes[np.isnan(sizes)] = 0
     else:
         sizes = _vector_norm(name, matrices, 1, -2 if abs(order) == 1 else -1, dtype=dtype)
     if order == "nuc" or (order > 0 and not sizes.shape[-1]):  # the largest of no sizes is zero

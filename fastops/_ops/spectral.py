@@ -86,8 +86,15 @@ def _decompose(
 
 
 def singular_values(name: str, matrices: ndarray) -> ndarray:
-    """Of checked matrices, from the largest down."""
-    return _decompose(name, spectra.singular_values, matrices)[0]
+    """Of checked matrices, from the largest down.
+
+    The largest is at least any element's size, so it is infinite if one is. The rest are then NaN.
+    """
+    (values,) = _decompose(name, spectra.singular_values, matrices)
+    if not describing():
+        largest = values[..., :1]
+        largest[np.isnan(largest)] = np.inf  # a NaN in the input was refused
+    return values
 
 
 @operator(name="linalg.eig")

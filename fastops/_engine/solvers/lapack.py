@@ -5,7 +5,6 @@ float64 and so take up to twice as long.
 """
 
 import contextlib
-import ctypes
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._engine import threads
+from fastops._engine.solvers import blas_hold
 
 _LARGEST_SERIAL = 256  # rows or columns; up to here OpenBLAS's threads only wait for each other
 _ELEMENTS_PER_PART = 4096  # some hundreds of microseconds
@@ -27,23 +27,18 @@ def call(gufunc_name: str, public: Callable[[ndarray], Any], matrices: ndarray) 
     if gufunc and matrices.size and matrices.dtype.char in (x[0] for x in gufunc.types):
         with contextlib.suppress(FloatingPointError):
             return _on_best_threads(gufunc, matrices)
-    return _as_tuple(public(matrices))
+    return _as_tuple(blas_hold.between_forks(public, matrices))
 
 
 def _on_best_threads(gufunc: np.ufunc, matrices: ndarray) -> Sequence[ndarray]:
     count, most = math.prod(matrices.shape[:-2]), threads.get_num_threads()
     parts = min(count, most, matrices.size // _ELEMENTS_PER_PART, _MOST_PARTS)
     are_few_and_large = count < most and max(matrices.shape[-2:]) > _LARGEST_SERIAL
-    if not parts or are_few_and_large or not (blas_threads := _blas_threads()):
+    if not parts or are_few_and_large:
         return _checked(gufunc, matrices)
-    get, set_to = blas_threads
-    if (before := get()) == 1:  # perhaps by a concurrent call, which will restore it
-        return _in_parts(gufunc, matrices, parts)
-    try:
-        set_to(1)
-        return _in_parts(gufunc, matrices, parts)
-    finally:
-        set_to(before)
+    if parts == 1:
+        return blas_hold.on_one_thread(_checked, gufunc, matrices)
+    return blas_hold.on_one_thread(_in_parts, gufunc, matrices, parts)
 
 
 def _in_parts(gufunc: np.ufunc, matrices: ndarray, parts: int) -> list[ndarray]:
@@ -59,17 +54,8 @@ def _in_parts(gufunc: np.ufunc, matrices: ndarray, parts: int) -> list[ndarray]:
 
 def _checked(gufunc: np.ufunc, matrices: ndarray) -> Sequence[ndarray]:
     with np.errstate(all="ignore", invalid="raise"):  # how a gufunc reports no convergence
-        return _as_tuple(gufunc(matrices))
+        return _as_tuple(blas_hold.between_forks(gufunc, matrices))
 
 
 def _as_tuple(results: Any) -> Sequence[Any]:
     return results if isinstance(results, tuple) else (results,)
-
-
-@functools.cache
-def _blas_threads() -> tuple[Callable[[], int], Callable[[int], None]] | None:
-    """The getter and setter of the thread count, if the BLAS is that of NumPy's own wheels."""
-    with contextlib.suppress(OSError, AttributeError):
-        library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
-        return library.scipy_openblas_get_num_threads64_, library.scipy_openblas_set_num_threads64_
-    return None

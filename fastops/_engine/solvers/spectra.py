@@ -1,10 +1,11 @@
 """Eigenvalues and singular values of finite matrices, in the precision that they are given in.
 
-Many tiny real ones take Jacobi's method. The rest go to LAPACK.
+Many tiny real ones take Jacobi's method. The rest go to LAPACK, and so does each tiny one whose
+small values it may find more precisely, so that a large batch costs no accuracy.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,24 +28,36 @@ def eigvals(matrices: ndarray) -> Sequence[ndarray]:
 
 
 def eigh(matrices: ndarray, upper: bool) -> Sequence[ndarray]:
-    if _suits_jacobi(matrices):
-        vectors, values = _jacobi(tiny_orthogonal.eigh, matrices, 1, upper)
-        return values, vectors
-    gufunc = "eigh_up" if upper else "eigh_lo"
-    return lapack.call(gufunc, lambda x: np.linalg.eigh(x, "U" if upper else "L"), matrices)
+    def by_lapack(a: ndarray) -> Sequence[ndarray]:
+        gufunc = "eigh_up" if upper else "eigh_lo"
+        return lapack.call(gufunc, lambda x: np.linalg.eigh(x, "U" if upper else "L"), a)
+
+    if not _suits_jacobi(matrices):
+        return by_lapack(matrices)
+    return _jacobi(tiny_orthogonal.eigh, lambda a: by_lapack(a)[::-1], matrices, 1, upper)[::-1]
 
 
 def svd(matrices: ndarray, full: bool) -> Sequence[ndarray]:
     if _suits_jacobi(matrices):
-        u, vh, values = _jacobi(tiny_orthogonal.svd, matrices, 2)
+        u, vh, values = _jacobi(tiny_orthogonal.svd, _svd_with_values_last, matrices, 2)
         return u, values, vh
-    return lapack.call("svd_f" if full else "svd_s", lambda x: np.linalg.svd(x, full), matrices)
+    return _svd_by_lapack(matrices, full)
 
 
 def singular_values(matrices: ndarray) -> Sequence[ndarray]:
-    if _suits_jacobi(matrices):
-        return _jacobi(tiny_orthogonal.singular_values, matrices, 0)
+    if _suits_jacobi(matrices):  # with the same bits as `svd` gives
+        method = tiny_orthogonal.singular_values
+        return _jacobi(method, lambda a: _svd_with_values_last(a)[2:], matrices, 0)
     return lapack.call("svd", lambda x: np.linalg.svd(x, compute_uv=False), matrices)
+
+
+def _svd_by_lapack(matrices: ndarray, full: bool) -> Sequence[ndarray]:
+    return lapack.call("svd_f" if full else "svd_s", lambda x: np.linalg.svd(x, full), matrices)
+
+
+def _svd_with_values_last(squares: ndarray) -> Sequence[ndarray]:
+    u, values, vh = _svd_by_lapack(squares, True)
+    return u, vh, values
 
 
 def _suits_jacobi(matrices: ndarray) -> bool:
@@ -54,14 +67,21 @@ def _suits_jacobi(matrices: ndarray) -> bool:
 
 
 def _jacobi(
-    method: groups.Method, matrices: ndarray, squares: int, flag: bool = False
+    method: groups.Method,
+    by_lapack: Callable[[ndarray], Sequence[ndarray]],
+    matrices: ndarray,
+    squares: int,
+    flag: bool = False,
 ) -> list[ndarray]:
-    """So many square results, and then the values."""
+    """So many square results, and then the values. `by_lapack` gives them in that order too."""
     shape, dtype = matrices.shape, matrices.dtype
     results = [grid.empty(each, dtype) for each in (*[shape] * squares, shape[:-1])]
     stacks = [x.reshape(-1, *shape[-2:]) for x in (contiguous(matrices, dtype), *results[:-1])]
     outputs: list[Any] = [*[None] * (2 - squares), *stacks[1:], results[-1]]
-    groups.run(method, stacks[0], *outputs, flag=flag, effort=tiny_orthogonal.JACOBI_EFFORT)
+    if groups.run(method, stacks[0], *outputs, flag=flag, effort=tiny_orthogonal.JACOBI_EFFORT):
+        left = np.nonzero(np.isnan(results[-1][..., 0]))
+        for result, redone in zip(results, by_lapack(matrices[left]), strict=True):
+            result[left] = redone
     return results
 
 

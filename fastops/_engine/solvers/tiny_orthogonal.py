@@ -5,6 +5,7 @@ import numpy as np
 from fastops._dtypes import INT64
 from fastops._engine.gemm.tile import add_product
 from fastops._engine.solvers.formulas import (
+    Extremes,
     as_number,
     conjugate,
     largest_bits,
@@ -15,10 +16,11 @@ from fastops._engine.solvers.formulas import (
 from fastops._engine.solvers.groups import Group, Index, Matrix
 from fastops._simd.complex import Complex, Number
 from fastops._simd.flow import Variable, leaves, repeat_while, select
-from fastops._simd.lanes import Lanes, any_lane, at_most, constant, sqrt, where
+from fastops._simd.lanes import Lanes, any_lane, at_most, by_precision, constant, isnan, sqrt, where
 
 JACOBI_EFFORT = 10
 _MOST_SWEEPS = 40  # convergence is quadratic, and takes about six
+_NEGLIGIBLE = 2.0**-18  # an element, beside the largest, that makes a matrix count as sparse
 
 _Rotation = tuple[Lanes, Lanes]  # a cosine and a sine
 
@@ -70,7 +72,7 @@ def _make_reflector(group: Group, a: Matrix, j: Index) -> Number:
     return select(idle, head.like(0), tau)
 
 
-def eigh(group: Group) -> None:
+def eigh(group: Group) -> Lanes:
     """Real vectors and values into the last two arrays. The flag picks the upper triangle."""
     a, vectors = group.load(0, group.n), group.identity(group.n, group.n)
     for row in group.range(0, group.n):
@@ -79,10 +81,10 @@ def eigh(group: Group) -> None:
     values = _diagonalised(group, a, None, vectors.transposed(), symmetric=True)
     _sort(group, values, [vectors.transposed()], rising=True)
     group.store(2, vectors)
-    group.store(3, values)
+    return _store_values(group, values)
 
 
-def svd(group: Group) -> None:
+def svd(group: Group) -> Lanes:
     """U, Vh and S of real square matrices into the last three arrays."""
     u, vh = group.identity(group.n, group.n), group.identity(group.n, group.n)
     values = _diagonalised(group, group.load(0, group.n), u.transposed(), vh)
@@ -91,32 +93,45 @@ def svd(group: Group) -> None:
             vh[row, col] = where(values[0, row] < 0, -vh[row, col], vh[row, col])
         values[0, row] = abs(values[0, row])
     _sort(group, values, [u.transposed(), vh], rising=False)
-    for argument, matrix in enumerate((u, vh, values), 1):
-        group.store(argument, matrix)
+    group.store(1, u)
+    group.store(2, vh)
+    return _store_values(group, values)
 
 
-def singular_values(group: Group) -> None:
+def singular_values(group: Group) -> Lanes:
     """`svd`'s S alone."""
     values = _diagonalised(group, group.load(0, group.n), None, None)
     for row in group.range(0, group.n):
         values[0, row] = abs(values[0, row])
     _sort(group, values, [], rising=False)
+    return _store_values(group, values)
+
+
+def _store_values(group: Group, values: Matrix) -> Lanes:
+    """Returns whether some matrix is left to LAPACK."""
     group.store(3, values)
+    return any_lane(isnan(values[0, 0]))
 
 
 def _diagonalised(
     group: Group, a: Matrix, left: Matrix | None, right: Matrix | None, symmetric: bool = False
 ) -> Matrix:
-    """The diagonal that rotations leave of a finite `a`, as a row.
+    """The diagonal that rotations leave of a finite `a`, as a row; NaN where LAPACK may do better.
 
     The rows of `left` turn with its rows, and those of `right` with its columns. A lane that has
     converged turns by no angle, so its values do not depend on how long the others take.
     """
-    n, largest = group.n, Variable(group.zero.bits)
+    n, elements = group.n, Variable(Extremes.of_nothing(group.zero))
     for row in group.range(0, n):
         for col in group.range(0, n):
-            largest.value = largest_bits(largest.value, a[row, col])
-    unit = unit_near(largest.value)
+            elements.value = elements.value.including(abs(a[row, col]).bits)
+    # Rotations are accurate beside the largest value. So is LAPACK, but it often keeps the digits
+    # of much smaller ones too if the matrix is graded or sparse.
+    spread = by_precision(group.zero, 2.0**5, 2.0**9)
+    rows, cols = group.line_sizes(a)
+    is_graded = rows.differ_by(spread) | cols.differ_by(spread)
+    has_structure = is_graded | elements.value.differ_by(1 / _NEGLIGIBLE)
+    unit = unit_near(elements.value.most)
     inverse = 1 / unit
     for row in group.range(0, n):
         for col in group.range(0, n):
@@ -138,7 +153,10 @@ def _diagonalised(
                 a[p, p], a[q, q] = diagonal
                 a[p, q] = a[q, p] = group.zero
 
-    values = group.matrix(1, n)
+    values, sizes = group.matrix(1, n), Variable(Extremes.of_nothing(group.zero))
+    for row in group.range(0, n):
+        sizes.value = sizes.value.including(abs(a[row, row]).bits)
+    unit = where(has_structure & sizes.value.differ_by(spread), np.nan, unit)
     for row in group.range(0, n):
         values[0, row] = a[row, row] * unit
     return values
