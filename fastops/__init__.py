@@ -5,6 +5,7 @@ import numpy as _np
 from fastops import _dtypes, _registry, fft, linalg, special
 from fastops._aten import lookup
 from fastops._dtypes import get_default_dtype, set_default_dtype
+from fastops._engine.solvers import blas_hold as _blas_hold  # a fork under way misses later hooks
 from fastops._engine.threads import get_num_threads, set_num_threads
 from fastops._imports import import_module as _import
 from fastops._interop import containers as _containers
