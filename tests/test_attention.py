@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -89,6 +90,45 @@ def test_nan_reaches_only_its_own_outputs(operand):
     arrays = operands(20, 300)
     arrays[operand][0, 7, 3] = np.nan
     check(*arrays)
+
+
+def spoilt(x, where):
+    """With NaN, infinities and huge values in these rows."""
+    junk = np.resize([np.nan, np.inf, -np.inf, ml_dtypes.finfo(x.dtype).max, 1], x.shape)
+    return np.where(where[..., None], junk.astype(x.dtype), x)
+
+
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8"], ids=str)
+@pytest.mark.parametrize("queries", [1, 70])
+def test_what_a_bool_mask_hides_has_no_effect(dtype, queries):
+    query, key, value = operands(queries, 300, dtype=dtype)
+    hidden = random(bool, 2, 300, seed=5)
+    for allowed in (~hidden[:, None], ~hidden[:, None] & random(bool, queries, 300)):
+        got = attention(query, spoilt(key, hidden), spoilt(value, hidden), allowed)
+        assert_same_bits(got, attention(query, key, value, allowed))
+    assert not attention(query, key * np.nan, value * np.nan, np.zeros(300, bool)).any()
+
+
+@pytest.mark.parametrize("mask", [None, random("f4", 300), random(bool, 200, 300)], ids=type)
+@pytest.mark.parametrize("queries", [2, 200])
+def test_what_is_causal_hides_has_no_effect(mask, queries):
+    query, key, value = operands(queries, 300)
+    mask = mask[:queries] if np.ndim(mask) == 2 else mask
+    want = attention(query, key, value, mask, is_causal=True)
+    for first in (1, 5, 24, 127, 128, 131, 199):
+        later = np.arange(300) >= first
+        got = attention(query, spoilt(key, later), spoilt(value, later), mask, is_causal=True)
+        assert_same_bits(got[:, :first], want[:, :first])
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_a_value_reaches_just_the_queries_that_see_it(special):
+    (query, key, value), allowed = operands(200, 200, 64, 37), random(bool, 200, 200)
+    for mask, is_causal in [(allowed, False), (None, True), (allowed, True)]:
+        sees = (mask is None or mask[:, 150]) & (np.arange(200) >= 150 * is_causal)
+        want, changed = attention(query, key, value, mask, is_causal=is_causal), value.copy()
+        want[:, sees, 35] = changed[:, 150, 35] = special
+        assert_same_bits(attention(query, key, changed, mask, is_causal=is_causal), want)
 
 
 def test_batches_broadcast_and_heads_are_shared():

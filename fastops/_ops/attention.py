@@ -85,9 +85,10 @@ def scaled_dot_product_attention(
     """softmax(scale * query @ key.mT + attn_mask) @ value, without holding all the scores.
 
     A bool mask is True where a query may see a key; `is_causal` also hides the keys after the
-    query's own index. A query that sees no key gives zeros. `scale` defaults to one over the root
-    of the query's last dim. With `enable_gqa`, runs of query heads (dim -3) share a key and value
-    head. `dropout_p` must be 0.
+    query's own index. Hidden keys and values have no effect, even if they are NaN or infinite. A
+    query that sees no key gives zeros. `scale` defaults to one over the root of the query's last
+    dim. With `enable_gqa`, runs of query heads (dim -3) share a key and value head. `dropout_p`
+    must be 0.
     """
     if _as_real("dropout_p", dropout_p) != 0:
         raise ValueError(

@@ -6,18 +6,30 @@ highest score so far, and the sums of its weights and of its weighted values rel
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fastops import _dtypes as dt
 from fastops._dtypes import DType
-from fastops._engine.gemm.tile import accumulate
+from fastops._engine.gemm.tile import accumulate, add_product
 from fastops._engine.grid import traced_plan_and_arguments
 from fastops._engine.lookahead import Lookahead, next_block
 from fastops._engine.staging import Matrix, clear, copy_matrix, round_up, scratch_of
-from fastops._simd.flow import Variable, steps, when
+from fastops._simd.flow import Variable, choose, steps, when
 from fastops._simd.kernel import compile_kernel
-from fastops._simd.lanes import Lanes, at_least, at_most, clamp, constant, fma, lane_numbers, where
+from fastops._simd.lanes import (
+    Lanes,
+    any_lane,
+    at_least,
+    at_most,
+    clamp,
+    constant,
+    fma,
+    isfinite,
+    lane_numbers,
+    opaque,
+    where,
+)
 from fastops._simd.memory import Pointer
 from fastops._simd.records import Word, read
 from fastops._simd.row_folds import decay
@@ -108,6 +120,7 @@ class _Block:
 
         self.first_query, operands = self._operands(stored, words + len(plan), arguments + 2, block)
         self.output, self.query, self.key, self.value, *self.masks = operands
+        self.bool_masks = [mask for mask in self.masks if mask.corner.dtype == dt.BOOL]
         self.count = at_most(plan.queries - self.first_query, plan.block_queries)
         self.scale = arguments[1].view(dt.FLOAT64).to(self.dtype)
 
@@ -164,7 +177,7 @@ class _Block:
                     self._mask(mask.starting(self.first_query + first_row, first_key), rows, used)
                 self._hide(rows, used, seen)
                 self._weigh(first_row, rows, used)
-                self._add_values(first_row, rows, first_key, used)
+                self._add_values(first_row, rows, first_key, used, seen)
         self._finish()
 
     def _begin(self) -> None:
@@ -249,9 +262,11 @@ class _Block:
                 copy_matrix(Matrix.dense(biases, 0), own, row.like(1), keys, width)
             for col in steps(0, keys, width):
                 bias, place = (biases + col).load(width), self.scores.at(row, col)
-                if mask.corner.dtype == dt.BOOL:
-                    bias = where(bias == 0, -math.inf, bias.like(0))
-                place.store(place.load(width) + bias)
+                if mask.corner.dtype == dt.BOOL:  # adding -inf would not hide NaN or inf
+                    score = opaque(place.load(width))  # or LLVM makes a slow masked store
+                    place.store(where(bias == 0, -math.inf, score))
+                else:
+                    place.store(place.load(width) + bias)
 
     def _hide(self, rows: Lanes, keys: Lanes, first_seen: Lanes) -> None:
         """Each query sees one key more than the one before, and none sees the spare lanes."""
@@ -285,23 +300,62 @@ class _Block:
             place = self.totals.at(first_row + row, 0)
             place.store(fma(place.load(width), self.rescales[row], total.value))
 
-    def _add_values(self, first_row: Lanes, rows: Lanes, first_key: Lanes, keys: Lanes) -> None:
-        tiles, width = self.tiles, self.width
+    def _add_values(
+        self, first_row: Lanes, rows: Lanes, first_key: Lanes, keys: Lanes, first_seen: Lanes
+    ) -> None:
+        """A hidden value has a weight of zero, which hides it only if it is finite."""
+        tiles = self.tiles
+        hides = (first_seen < keys) | bool(self.bool_masks)
+
+        def add(row: Lanes, col: Lanes, products: Sequence[Lanes]) -> None:
+            rescale = self.rescales[row]
+            for vector, product in enumerate(products):
+                place = self.sums.at(first_row + row, col + vector * self.width)
+                place.store(fma(place.load(self.width), rescale, product))
+
+        def add_tile(values: Matrix, top: Lanes, col: Lanes) -> None:
+            tile = self._product(keys, self.scores.starting(top, 0), values, tiles.value_vectors)
+
+            def add_all() -> None:
+                for line, products in enumerate(tile):
+                    add(top + line, col, products)
+
+            def add_seen() -> None:
+                for row in steps(top, at_most(top + tiles.rows, rows)):
+                    query, seen = (
+                        self.first_query + first_row + row,
+                        at_most(first_seen + row, keys),
+                    )
+                    masks = [mask.starting(query, first_key) for mask in self.bool_masks]
+                    add(row, col, self._product_of_seen(row, values, seen, masks))
+
+            # A value that is not finite shows in every row, whatever its weight there.
+            is_spoilt = any_lane(~isfinite(functools.reduce(Lanes.__add__, tile[0])))
+            choose(hides & is_spoilt, add_seen, add_all, likely=False)
+
         for col in steps(0, self.plan.value_features, tiles.value_panel):
             values = (
                 self._value_panel(col)
                 if tiles.stages_values
                 else self.value.starting(first_key, col)
             )
-            for row in steps(0, rows, tiles.rows):
-                tile = self._product(
-                    keys, self.scores.starting(row, 0), values, tiles.value_vectors
+            for top in steps(0, rows, tiles.rows):
+                add_tile(values, top, col)
+
+    def _product_of_seen(
+        self, row: Lanes, values: Matrix, keys: Lanes, masks: list[Matrix]
+    ) -> Sequence[Lanes]:
+        """One row of a tile, with the same roundings, from the keys that the masks allow."""
+        width = self.width
+        sums = Variable((constant(0, self.dtype, width),) * self.tiles.value_vectors)
+        for key in steps(0, keys):
+            with when(masks[0].at(0, key).load() if masks else constant(True, dt.BOOL)):
+                weight = self.scores.at(row, key).load().spread(width)
+                sums.value = tuple(
+                    add_product(total, weight, values.at(key, vector * width).load(width))
+                    for vector, total in enumerate(sums.value)
                 )
-                for line, products in enumerate(tile):
-                    rescale = self.rescales[row + line]
-                    for vector, product in enumerate(products):
-                        place = self.sums.at(first_row + row + line, col + vector * width)
-                        place.store(fma(place.load(width), rescale, product))
+        return sums.value
 
     def _finish(self) -> None:
         width, features = self.width, self.plan.value_features
