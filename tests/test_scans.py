@@ -161,6 +161,45 @@ def test_a_product_cannot_overflow_on_the_way(dtype):
         assert got.tolist() == [big, np.inf, big, 1]
 
 
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_a_sum_overflows_just_where_a_running_sum_does(dtype):
+    values = [1e308, -1e308, np.inf, np.nan, 0]
+    terms = np.array(list(itertools.product(values, repeat=4)))
+    for places in [*itertools.combinations(range(7), 4), (3, 15, 16, 40), (30, 33, 62, 69)]:
+        x = np.zeros((len(terms), 70), dtype)
+        (x.imag if dtype == "c16" else x)[:, places] = terms
+        with np.errstate(all="ignore"):
+            assert_same_bits(fo.cumsum(x, 1), x.cumsum(1))
+
+
+@pytest.mark.parametrize("shape", [(12 * BLOCK,), (LONG, 3), (20000, 40)])
+def test_huge_terms_are_added_in_order_across_splits(shape):
+    """The terms are whole multiples of 2**1000, so their sums are exact."""
+    running = np.random.default_rng(0).integers(-(2**23) + 1, 2**23, shape) * 2.0**1000
+    dense = np.diff(running, axis=0, prepend=0)
+    sparse, n = np.zeros(shape), shape[0]
+    sparse[[5, n // 2, n // 2 + 32, n // 2 + 33]] = np.reshape([-1, 1, 1, -1], (4, 1)[: len(shape)])
+    overflowing = sparse.copy()
+    overflowing[n // 2 - 1] = 1
+    for x in (dense, sparse * 2.0**1023, overflowing * 2.0**1023):
+        with np.errstate(over="ignore"):
+            want = x.cumsum(0)
+        for count in (1, 2, 7, 7):
+            with thread_count(count):
+                assert_same_bits(fo.cumsum(x, 0), want)
+                assert_same_bits(fo.cumsum_(x.copy(), 0), want)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_a_complex_product_meets_an_infinity_in_order(dtype):
+    for size, place in [*((40, k) for k in range(1, 34)), (LONG, LONG // 2)]:
+        x = np.ones(size, dtype)
+        x[0], x[place] = 1 + 2j, np.inf
+        want = np.full(place + 1, 1 + 2j, dtype)
+        want[place] = complex(np.inf, np.inf)
+        assert_same_bits(fo.cumprod(x, 0)[: place + 1], want)
+
+
 def test_products_of_extreme_pairs_are_those_of_multiplication():
     pairs = np.array(list(itertools.product(special_values("f8"), repeat=2)))
     with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from typing import Any
 
 from fastops import _dtypes as dt
@@ -10,9 +11,10 @@ from fastops._simd.complex import Complex, Number
 from fastops._simd.floats import scale2
 from fastops._simd.flow import leaves, map_lanes, select
 from fastops._simd.folds import Fold, State, widened
-from fastops._simd.lanes import Lanes, at_least, clamp, constant, fma, isnan, where
+from fastops._simd.lanes import Lanes, at_least, clamp, constant, fma, isinf, isnan, where
 
 _OUT_OF_RANGE = 2000  # an exponent at which every significand overflows or vanishes
+_HUGE = 2.0**960  # no array has enough smaller terms to overflow float64
 
 
 class Scan(Fold):
@@ -31,12 +33,21 @@ class Scan(Fold):
 
     @property
     def prefers_scalars(self) -> bool:
-        """Whether a step for each element beats merging the lanes. It must need no `settle`."""
+        """Whether a step for each element beats merging the lanes."""
         return False
 
     def is_moved_by(self, state: State, x: Number) -> Lanes | None:
         """The elements that would change the state, if few do and that is easy to tell."""
         return None
+
+    @property
+    def minds_order(self) -> bool:
+        """Whether regrouping can overflow or make NaN, which then shows in `state[0]`."""
+        return False
+
+    def needs_order(self, x: Number) -> Lanes:
+        """The rare elements that can cause this."""
+        raise NotImplementedError
 
     def settle(self, state: State) -> State:
         """The same state, made fit for further steps and merges."""
@@ -49,6 +60,13 @@ class Sum(Scan, folds.Sum):
 
     def single(self, x: Number, position: Lanes) -> State:
         return widened(x), *self.start(x)[1:]
+
+    @property
+    def minds_order(self) -> bool:
+        return self.dtype in (dt.FLOAT64, dt.COMPLEX128)
+
+    def needs_order(self, x: Number) -> Lanes:
+        return functools.reduce(operator.or_, [abs(part) >= _HUGE for part in leaves(x)])
 
 
 class IntegerProduct(Scan, folds.Product):
@@ -74,6 +92,14 @@ class Product(Scan):
     def single(self, x: Number, position: Lanes) -> State:
         """Four float32 factors cannot leave float64's range, so they are taken as they are."""
         return (widened(x), self.start(x)[1].like(-0.0)) if self.is_narrow else _normalised(x)
+
+    @property
+    def minds_order(self) -> bool:
+        """Which parts of a complex infinity turn to NaN depends on what it meets first."""
+        return self.dtype in dt.COMPLEX
+
+    def needs_order(self, x: Complex) -> Lanes:
+        return isinf(x.real) | isinf(x.imag)
 
     def seal(self, state: State, index_at: Any) -> State:
         return self.settle(state) if self.is_narrow else state

@@ -26,6 +26,7 @@ from fastops._simd.lanes import (
     at_most,
     concatenate,
     constant,
+    isfinite,
     lane_numbers,
     shuffle,
     where,
@@ -69,6 +70,7 @@ class _Tracer:
         self.scan = recipe.scan(self.sample.dtype)
         self.register = target.register_bytes() // 8  # in lanes of a state
         self.grain = 1 if self.sample.dtype in COMPLEX else 4  # registers to work on at once
+        self.needs_order = Variable(constant(0, INT64))
 
     def rows(self, addresses: Lanes, row_steps: Lanes) -> Callable[[Lanes], list[Pointer]]:
         """From a row's number to its start in the input and in each output."""
@@ -99,6 +101,17 @@ class _Tracer:
             address != 0, lambda: map_lanes(lambda _: next(slots).load(width), empty), lambda: empty
         )
 
+    def load_before(self, line: Lanes) -> State:
+        return self.load(self.tile["before"], line, 1)
+
+    def spread(self, state: State) -> State:
+        return map_lanes(lambda x: x.spread(self.register), state)
+
+    def watch(self, x: Number) -> None:
+        """In a loop that only totals, note whether an element must be taken in order."""
+        if self.scan.minds_order and not self.recipe.outputs:
+            self.needs_order.value |= any_lane(self.scan.needs_order(x)).to(INT64)
+
     def keep(self, state: State, line: Lanes) -> None:
         slots = self._slots(self.tile["after"], state, line)
         for slot, component in zip(slots, leaves(self.scan.settle(state)), strict=True):
@@ -125,37 +138,64 @@ def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes)
     """Each row of the tile is a contiguous stretch of one line."""
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
-    length, grain = tracer.tile["length"], tracer.grain
-    width = tracer.register * grain
     for line in steps(0, tracer.tile["lines"]):
-        source, *outputs = row_at(line)
-        first = tracer.load(tracer.tile["before"], line, 1)
-        carry = Variable(map_lanes(lambda x: x.spread(tracer.register), first))
-        for index in steps(0, length, width):
-            tracer.prefetch([start + index for start in (source, *outputs)], width)
-            x = tracer.element((source + index).load_some(length - index, width))
-            positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
-            states = _states_after(tracer.scan, carry.value, x, positions, grain)
-            last = map_lanes(lambda x: x[x.width - 1].spread(x.width), states[-1])
-            carry.value = tracer.scan.settle(last)
-            results = map_lanes(_interleaved, *map(tracer.results, states))
-            for output, result in zip(outputs, results, strict=True):
-                (output + index).store_some(length - index, result)
-        tracer.keep(map_lanes(lambda x: x[0], carry.value), line)
+        row, carry = row_at(line), Variable(tracer.spread(tracer.load_before(line)))
+        for index in steps(0, tracer.tile["length"], tracer.register * tracer.grain):
+            carry.value = _take_vector(tracer, row, carry.value, index)
+        tracer.keep(_first_lane(carry.value), line)
 
 
 def _scan_along_singly(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
     for line in steps(0, tracer.tile["lines"]):
-        source, *outputs = row_at(line)
-        state = Variable(tracer.load(tracer.tile["before"], line, 1))
-        for index in steps(0, tracer.tile["length"]):
-            x, position = tracer.element(source[index]), tracer.tile["first_index"] + index
-            state.value = tracer.scan.step(state.value, x, position)
-            for output, result in zip(outputs, tracer.results(state.value), strict=True):
-                output[index] = result
-        tracer.keep(state.value, line)
+        state = tracer.load_before(line)
+        tracer.keep(_take_singly(tracer, row_at(line), state, 0, tracer.tile["length"]), line)
+
+
+def _take_vector(tracer: _Tracer, row: list[Pointer], carry: State, index: Lanes) -> State:
+    """Write the results of the elements from `index`, and give the next carry."""
+    (source, *outputs), scan, length = row, tracer.scan, tracer.tile["length"]
+    width = tracer.register * tracer.grain
+    tracer.prefetch([start + index for start in row], width)
+    x = tracer.element((source + index).load_some(length - index, width))
+    positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
+    states = _states_after(scan, carry, x, positions, tracer.grain)
+
+    def regrouped() -> State:
+        last = scan.settle(map_lanes(lambda x: x[x.width - 1].spread(x.width), states[-1]))
+        results = map_lanes(_interleaved, *map(tracer.results, states))
+        for output, result in zip(outputs, results, strict=True):
+            (output + index).store_some(length - index, result)
+        return last
+
+    def in_order() -> State:
+        stop = at_most(index + width, length)
+        return tracer.spread(_take_singly(tracer, row, _first_lane(carry), index, stop))
+
+    if not scan.minds_order:
+        return regrouped()
+    # This is cheaper than looking at the elements. Earlier states lead to the last but one.
+    parts = [part for state in states[-2:] for part in leaves(state[0])]
+    is_odd = any_lane(~isfinite(functools.reduce(Lanes.__add__, parts)))
+    is_spoilt = choose(is_odd, lambda: any_lane(scan.needs_order(x)), lambda: is_odd, likely=False)
+    return choose(is_spoilt, in_order, regrouped, likely=False)
+
+
+def _take_singly(
+    tracer: _Tracer, row: list[Pointer], before: State, start: Lanes | int, stop: Lanes
+) -> State:
+    (source, *outputs), state = row, Variable(before)
+    for index in steps(start, stop):
+        x, position = tracer.element(source[index]), tracer.tile["first_index"] + index
+        state.value = tracer.scan.settle(tracer.scan.step(state.value, x, position))
+        for output, result in zip(outputs, tracer.results(state.value), strict=True):
+            output[index] = result
+    return state.value
+
+
+def _first_lane(state: State) -> State:
+    return map_lanes(lambda x: x[0], state)
 
 
 def _states_after(
@@ -164,7 +204,7 @@ def _states_after(
     def scanned() -> tuple[State, ...]:
         return tuple(_scan_vector(scan, carry, x, positions, grain))
 
-    if (moved := scan.is_moved_by(map_lanes(lambda lanes: lanes[0], carry), x)) is None:
+    if (moved := scan.is_moved_by(_first_lane(carry), x)) is None:
         return scanned()
     return choose(any_lane(moved), scanned, lambda: (carry,) * grain)
 
@@ -206,7 +246,7 @@ def _interleaved(*parts: Lanes) -> Lanes:
     return shuffle(order, concatenate(parts))
 
 
-def _total_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+def _total_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> Lanes:
     """The length is a multiple of `WIDEST`."""
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
@@ -217,12 +257,13 @@ def _total_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
             tracer.prefetch([source + index], width)
             positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
             x = tracer.element((source + index).load(width))
+            tracer.watch(x)
             state.value = scan.settle(scan.step(state.value, x, positions))
-        before = tracer.load(tracer.tile["before"], line, 1)
-        tracer.keep(scan.merge(before, scan.collapse(state.value)), line)
+        tracer.keep(scan.merge(tracer.load_before(line), scan.collapse(state.value)), line)
+    return tracer.needs_order.value
 
 
-def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> Lanes:
     """Each row of the tile has one element of every line. States stay in registers for a band."""
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
@@ -236,11 +277,13 @@ def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
                 source, *outputs = (start + line for start in row_at(row))
                 tracer.prefetch([source, *outputs], width)
                 x = tracer.element(source.load_some(lines - line, width))
+                tracer.watch(x)
                 position = (tracer.tile["first_index"] + row).spread(width)
                 state.value = tracer.scan.step(state.value, x, position)
                 for output, result in zip(outputs, tracer.results(state.value), strict=True):
                     output.store_some(lines - line, result)
             tracer.keep(state.value, line)
+    return tracer.needs_order.value
 
 
 def _scan_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
@@ -290,9 +333,18 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
     return ScanLoop(kernel.address, nanoseconds, len(components))
 
 
+class SplitLoops(NamedTuple):
+    """The addresses of loops that move the slots on and write no results."""
+
+    total: int = 0  # returns whether some element `needs_order`, which makes its total useless
+    step: int = 0  # takes the elements in order
+    merge: int = 0  # `merge(tile, totals)`
+
+
 @functools.cache
-def split_loops(recipe: Recipe, along: bool) -> tuple[int, int]:
-    """A loop that only moves the slots on, and `merge(tile, totals)`, which does so by totals."""
+def split_loops(recipe: Recipe, along: bool) -> SplitLoops:
     recipe = dataclasses.replace(recipe, outputs=())
-    total = functools.partial(_total_along if along else _scan_across, recipe)
-    return compile_kernel(total).address, compile_kernel(functools.partial(_merge, recipe)).address
+    bodies: list[Any] = [_total_along, _scan_along_singly] if along else [_scan_across] * 2
+    return SplitLoops(
+        *(compile_kernel(functools.partial(body, recipe)).address for body in (*bodies, _merge))
+    )

@@ -22,6 +22,7 @@ from fastops._engine.scan.loops import (
     MAX_OPERANDS,
     WIDEST,
     Recipe,
+    SplitLoops,
     scan_loop,
     split_loops,
 )
@@ -246,8 +247,8 @@ def _grid(
     splits = -(-line.extent // split_length)
     groups_per_block = 1 if splits > 1 else max(BLOCK // (group * line.extent), 1)
 
-    total, merge = split_loops(recipe, along) if splits > 1 else (0, 0)
-    words = [loop.address, total, merge, along, len(itemsizes)]
+    for_splits = split_loops(recipe, along) if splits > 1 else SplitLoops()
+    words = [loop.address, *for_splits, along, len(itemsizes)]
     words += [across.extent, group, groups, groups_per_block, line.extent, run]
     words += [splits, split_length, (splits > 1) * split_length * line.steps[0]]
     words += [spacing, state_bytes]

@@ -5,8 +5,11 @@ thread totals a split, publishes that, finds the carry from the earlier totals, 
 while it is still in the cache, so memory is read once. Nobody waits: a total that is late is
 computed again. Totals always merge from left to right, so the bits do not depend on who was first.
 
+A split with an element that `needs_order` has no total. It is stepped through from its carry, and
+the state at its end is published instead.
+
 The call's arguments are the board, the records, the input and the outputs. The board holds the next
-split to take and the progress of each; a record holds a split's total and its carry.
+split to take and the progress of each; a record holds a split's total or end, and its carry.
 """
 
 from typing import Any
@@ -33,14 +36,14 @@ MAX_GROUP = 1024
 SCRATCH_BYTES = 16384  # so that the next tile fits the first cache too
 _MAX_COMPONENTS = 4
 _FIRST_OPERAND = 2
-_HAS_TOTAL, _HAS_CARRY = 1, 2
+_HAS_TOTAL, _HAS_CARRY, _HAS_END = 1, 2, 3
 _EACH_OPERAND = (np.intp, MAX_OPERANDS)
 
 # The plan. The groups' `axes.table` follows it, with a last column for a group's first line.
 PLAN = struct(
     **dict.fromkeys(
         (
-            *("scan", "total", "merge", "along", "operands"),
+            *("scan", "total", "step", "merge", "along", "operands"),
             *("lines", "group", "groups", "groups_per_block", "length", "run"),
             *("splits", "split_length", "split_step", "spacing", "state_bytes"),
         ),
@@ -70,10 +73,14 @@ def _locate_group(work: int, group: int, corners: Any, tile: Any) -> None:
 
 
 @helper
-def _walk(work: int, corners: Any, address: int, split: int, writes: bool) -> None:
-    """Move the tile's slots through one split of a group, a run at a time."""
+def _walk(work: int, corners: Any, address: int, split: int, loop: int) -> bool:
+    """Move the tile's slots through one split of a group, a run at a time.
+
+    True if `loop` says that the split needs order.
+    """
     plan, tile, scratch = _plan_at(plan_of(work)), _tile_at(address), _scratch_on_stack()
     starts, row_steps = _few_words(), _few_words()
+    writes, needs_order = loop == plan.scan, False
     operands = plan.operands if writes else 1
     # The input of a split that was just totalled is cached, so fetch this thread's likely next one.
     upcoming = plan.split_step * work_at(work).seats if writes else 0
@@ -93,13 +100,14 @@ def _walk(work: int, corners: Any, address: int, split: int, writes: bool) -> No
         if plan.movers[0]:
             dense = scratch, words_at(row_steps)[0], plan.itemsizes[0]
             move(plan.movers[0], dense, _view(plan, corners, 0, first), rows, cols)
-        call(plan.scan if writes else plan.total, address, starts, row_steps)
+        needs_order |= call(loop, address, starts, row_steps) != 0
         for operand in range(1, operands):
             if plan.movers[operand]:
                 itemsize = plan.itemsizes[operand]
                 dense = words_at(starts)[operand], cols * itemsize, itemsize
                 move(plan.movers[operand], _view(plan, corners, operand, first), dense, rows, cols)
         tile.before = tile.after
+    return needs_order
 
 
 @helper
@@ -115,30 +123,60 @@ def _progress(work: int, record: int, gained: int) -> int:
 
 
 @helper
+def _record(work: int, record: int) -> int:
+    """The address of its total or end. Its carry follows."""
+    return arguments_of(work)[1] + record * 2 * _plan_at(plan_of(work)).state_bytes
+
+
+@helper
+def _carry_past(work: int, group: int, split: int, corners: Any, address: int, spare: int) -> None:
+    """Move the tile's slots past another thread's split."""
+    plan, tile = _plan_at(plan_of(work)), _tile_at(address)
+    record, before, after = group * plan.splits + split, tile.before, tile.after
+    found, is_end = spare, False
+    if not _progress(work, record, 0):
+        tile.before, tile.after = 0, spare
+        is_end = _walk(work, corners, address, split, plan.total)
+        if is_end:
+            tile.before = before
+            _walk(work, corners, address, split, plan.step)
+    # Ask again: a scan in place may have begun to overwrite what was just read.
+    progress = _progress(work, record, 0)
+    if progress:
+        found, is_end = _record(work, record), progress == _HAS_END
+    tile.before, tile.after = before, after
+    if is_end:
+        for word in range(plan.state_bytes // WORD_BYTES):
+            words_at(after)[word] = words_at(found)[word]
+    else:
+        call(plan.merge, address, found, 0)
+
+
+@helper
 def _find_carry(work: int, group: int, split: int, corners: Any, address: int, spare: int) -> None:
     """Point the tile at the merged totals of the earlier splits, and publish this one's record."""
     plan, tile = _plan_at(plan_of(work)), _tile_at(address)
-    first, size = group * plan.splits, 2 * plan.state_bytes
-    totals = arguments_of(work)[1] + first * size
-    carries = totals + plan.state_bytes
+    first, needs_order = group * plan.splits, False
+    own = _record(work, first + split)
     if split < plan.splits - 1:
-        tile.before, tile.after = 0, totals + split * size
-        _walk(work, corners, address, split, False)
-        _progress(work, first + split, 1)
+        tile.before, tile.after = 0, own
+        needs_order = _walk(work, corners, address, split, plan.total)
+        if not needs_order:
+            _progress(work, first + split, _HAS_TOTAL)
     known = max(split - 1, 0)
     while known and _progress(work, first + known, 0) < _HAS_CARRY:
         known -= 1
-    carry = carries + known * size if known else 0
+    carry = _record(work, first + known) + plan.state_bytes if known else 0
     for earlier in range(known, split):
-        if _progress(work, first + earlier, 0) < _HAS_TOTAL:
-            tile.before, tile.after = 0, spare
-            _walk(work, corners, address, earlier, False)
-        # Ask again: a scan in place may have begun to overwrite what was just read.
-        published = _progress(work, first + earlier, 0) >= _HAS_TOTAL
-        tile.before, tile.after = carry, carries + split * size
-        call(plan.merge, address, totals + earlier * size if published else spare, 0)
+        tile.before, tile.after = carry, own + plan.state_bytes
+        _carry_past(work, group, earlier, corners, address, spare)
         carry = tile.after
-    _progress(work, first + split, 1)
+    if needs_order:
+        tile.before, tile.after = carry, own
+        _walk(work, corners, address, split, plan.step)
+        _progress(work, first + split, _HAS_END)
+    else:
+        _progress(work, first + split, _HAS_CARRY - _HAS_TOTAL)
     tile.before = carry
 
 
@@ -154,5 +192,5 @@ def run_block(work: int, block: int, seat: int) -> int:
         if plan.splits > 1:
             _find_carry(work, group, split, corners, address, slots)
         tile.after = slots
-        _walk(work, corners, address, split, True)
+        _walk(work, corners, address, split, plan.scan)
     return 0
