@@ -1352,9 +1352,11 @@ def grid_sample(
     A point is (x, y) or (x, y, z), innermost axis first. -1 and 1 are the outer edges of the end
     pixels, or their centres with `align_corners`. "bicubic" is for images only.
 
-    Any coordinate is safe. NaN and infinities give what torch gives: zero, an edge's value or NaN,
-    by mode. Unlike in torch, huge finite coordinates neither overflow nor lose their place in a
-    reflection, and those of half types are scaled in float32."""
+    Any coordinate is safe. An infinite one lies outside, and samples zero or the border. NaN, and
+    an infinity in a reflection, give what torch gives: zero, an edge's value or NaN, by mode.
+    Unlike in torch, huge coordinates neither overflow nor lose their place in a reflection, those
+    of half types are scaled in float32, and a NaN or infinite pixel reaches only the points that
+    give it weight."""
 
 def group_norm(
     input: ArrayLike,
@@ -1568,7 +1570,7 @@ def interpolate(
 
     Positions are rounded to float32 as in torch, but not along axes of over 2**16 elements (2**23
     in the nearest modes), where that would show. The nearest modes pick the same pixels in every
-    dtype and layout. An axis that does not change is copied, so its infinities do not become NaN."""
+    dtype and layout. A NaN or infinite pixel reaches only the outputs that give it weight."""
 
 def inverse(A: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse of each matrix, by LU with partial pivoting."""
@@ -2527,9 +2529,10 @@ def scaled_dot_product_attention(
     """softmax(scale * query @ key.mT + attn_mask) @ value, without holding all the scores.
 
     A bool mask is True where a query may see a key; `is_causal` also hides the keys after the
-    query's own index. A query that sees no key gives zeros. `scale` defaults to one over the root
-    of the query's last dim. With `enable_gqa`, runs of query heads (dim -3) share a key and value
-    head. `dropout_p` must be 0."""
+    query's own index. Hidden keys and values have no effect, even if they are NaN or infinite. A
+    query that sees no key gives zeros. `scale` defaults to one over the root of the query's last
+    dim. With `enable_gqa`, runs of query heads (dim -3) share a key and value head. `dropout_p`
+    must be 0."""
 
 def scatter(
     input: ArrayLike,

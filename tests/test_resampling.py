@@ -1,5 +1,6 @@
 """interpolate, grid_sample, im2col and fold."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -154,14 +155,34 @@ def test_a_single_column_resizes_like_any_other(dtype):
     assert_close(fo.interpolate(x, (4, 1), **filter), want, 16, floor=255)
 
 
-def test_an_infinity_reaches_only_the_outputs_that_weigh_it():
-    for place in (0, 20, 39):
-        x = np.zeros((1, 1, 1, 40), "f4")
-        x[..., place] = 1
-        weights = fo.interpolate(x, (1, 17), mode="bilinear", antialias=True)
-        x[..., place] = np.inf
-        got = fo.interpolate(x, (1, 17), mode="bilinear", antialias=True)
-        np.testing.assert_array_equal(got, np.where(weights > 0, np.inf, 0))
+def assert_pixels_reach_only_what_weighs_them(op, shape):
+    for place in itertools.product(*({0, 1, n // 2, n - 1} for n in shape[2:])):
+        x = np.zeros(shape, "f4")
+        x[..., *place] = 1
+        weights = op(x)
+        for special in (np.inf, np.nan):
+            x[..., *place] = special
+            want = np.where(weights == 0, 0, np.copysign(special, weights))
+            np.testing.assert_array_equal(op(x), want)
+            np.testing.assert_array_equal(op(channels_last(x)), want)
+
+
+@pytest.mark.parametrize(
+    "filter",
+    [*FILTERS, *({"mode": mode, "align_corners": True} for mode in ("linear", "trilinear"))],
+    ids=str,
+)
+def test_a_pixel_reaches_only_the_outputs_that_weigh_it(filter):
+    rank = {"linear": 1, "trilinear": 3}.get(filter["mode"], 2)
+    for size in (3, 17, 27):
+        resize = functools.partial(fo.interpolate, size=size, **filter)
+        assert_pixels_reach_only_what_weighs_them(resize, (1, 2, *[9] * rank))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_outputs_that_lie_on_pixels_copy_them(mode):
+    x = random("f4", 1, 2, 33, 33)
+    assert_same_bits(fo.interpolate(x, 65, mode=mode, align_corners=True)[..., ::2, ::2], x)
 
 
 SAMPLERS = [
@@ -200,10 +221,32 @@ def test_wild_coordinates_read_nothing_outside(rank, mode, padding):
     # All of these are multiples of a reflection's period.
     stand_in = 0 if padding == "reflection" else 50 * np.sign(grid)
     tame = np.where(np.isin(grid, np.array(huge, "f4")), stand_in, grid)
+    if padding != "reflection":
+        tame = np.where(np.isinf(grid), stand_in, tame)
     want = torchs("grid_sample", x, tame, mode, padding, False)
     layouts = [x, channels_last(x)] if padding == "zeros" else [x]
     for image in itertools.chain(*map(fenced, layouts)):
         assert_close(fo.grid_sample(image, fenced(grid)[-1], mode, padding), want, 32, floor=10)
+
+
+@pytest.mark.parametrize(("rank", "mode", "padding"), SAMPLERS)
+def test_a_pixel_reaches_only_the_points_that_weigh_it(rank, mode, padding):
+    along = [-3e38, -1.5, -1, -0.75, -0.625, -0.25, 0.125, 0.75, 0.875, 1, 40]
+    along += [np.inf, -np.inf] * (padding != "reflection")
+    grid = np.array(list(itertools.product(along, repeat=rank)), "f4")
+    grid = grid.reshape((1,) * rank + (-1, rank))
+    assert_pixels_reach_only_what_weighs_them(
+        lambda x: fo.grid_sample(x, grid, mode, padding), (1, 5, *[4] * rank)
+    )
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+@pytest.mark.parametrize("side", [1, 3])
+def test_an_infinite_coordinate_is_outside_aligned_corners_too(mode, side):
+    x = np.arange(1.0, side * side + 1).reshape(1, 1, side, side)
+    grid = np.array([[[[np.inf, -1], [-1, -np.inf], [np.inf, np.inf]]]])
+    assert not fo.grid_sample(x, grid, mode, "zeros", True).any()
+    assert fo.grid_sample(x, grid, mode, "border", True).ravel().tolist() == [side, 1, side * side]
 
 
 def test_sampling_an_axis_beyond_int32():

@@ -122,7 +122,7 @@ def interpolate(
 
     Positions are rounded to float32 as in torch, but not along axes of over 2**16 elements (2**23
     in the nearest modes), where that would show. The nearest modes pick the same pixels in every
-    dtype and layout. An axis that does not change is copied, so its infinities do not become NaN.
+    dtype and layout. A NaN or infinite pixel reaches only the outputs that give it weight.
     """
     name = "interpolate"
     x = as_array(name, input)
@@ -154,9 +154,11 @@ def grid_sample(
     A point is (x, y) or (x, y, z), innermost axis first. -1 and 1 are the outer edges of the end
     pixels, or their centres with `align_corners`. "bicubic" is for images only.
 
-    Any coordinate is safe. NaN and infinities give what torch gives: zero, an edge's value or NaN,
-    by mode. Unlike in torch, huge finite coordinates neither overflow nor lose their place in a
-    reflection, and those of half types are scaled in float32.
+    Any coordinate is safe. An infinite one lies outside, and samples zero or the border. NaN, and
+    an infinity in a reflection, give what torch gives: zero, an edge's value or NaN, by mode.
+    Unlike in torch, huge coordinates neither overflow nor lose their place in a reflection, those
+    of half types are scaled in float32, and a NaN or infinite pixel reaches only the points that
+    give it weight.
     """
     name = "grid_sample"
     x, points = as_array(name, input), as_array(name, grid)

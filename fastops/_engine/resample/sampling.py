@@ -5,6 +5,7 @@ Few channels are gathered a vector of points at a time. Many are read a vector o
 time, from memory in which they come last. Both ways add the same terms in the same order.
 
 Whatever a coordinate holds, its index is checked as an integer before it becomes an offset.
+A tap without weight reads zero, as one outside does, so that an infinite pixel there makes no NaN.
 """
 
 import functools
@@ -36,6 +37,7 @@ from fastops._simd.lanes import (
     constant,
     floor,
     isfinite,
+    isinf,
     llvm_type,
     rint,
     trunc,
@@ -89,11 +91,12 @@ class _Plan(NamedTuple):
 def _pixel_coordinate(sampler: Sampler, x: Lanes, size: Lanes) -> Lanes:
     if sampler.padding == "reflection":  # its period is 4, and this remainder is exact
         x = where(abs(x) > _FAR, x - 4 * rint(x * 0.25), x)
-    else:
-        x = where(isfinite(x), clamp(x, -_FAR, _FAR), x)
-    if sampler.align_corners:
-        return (x + 1) * ((size - 1) * 0.5)
-    return add_product(x.like(-0.5), x + 1, size * 0.5)
+    near = x if sampler.padding == "reflection" else clamp(x, -_FAR, _FAR)
+    if not sampler.align_corners:
+        return add_product(x.like(-0.5), near + 1, size * 0.5)
+    place = (near + 1) * ((size - 1) * 0.5)
+    # On an axis of one pixel, every finite coordinate lands on that pixel.
+    return where(isinf(x), -_FAR, place) if sampler.padding == "zeros" else place
 
 
 def _padded(form: _Form, x: Lanes, size: Lanes) -> Lanes:
@@ -109,8 +112,18 @@ def _padded(form: _Form, x: Lanes, size: Lanes) -> Lanes:
     return where(x == x, clamp(x, 0, size - 1), size - 1 if form.rank == 3 else 0)
 
 
+def _merged(places: list[Lanes], weights: list[Lanes]) -> list[Lanes]:
+    """Give each pixel's whole weight to its first tap. Parts of both signs would make inf NaN."""
+    weights = list(weights)
+    for first, later in itertools.combinations(range(len(places)), 2):
+        repeats = places[first] == places[later]
+        weights[first] += where(repeats, weights[later], 0)
+        weights[later] = where(repeats, 0, weights[later])
+    return weights
+
+
 def _axis_taps(form: _Form, x: Lanes, size: Lanes, step: Lanes) -> list[tuple[Lanes, Lanes, Any]]:
-    """For each tap along an axis: its offset, whether that is inside, and its weight."""
+    """For each tap along an axis: its offset, whether to read there, and its weight."""
     extent = size.to(x.dtype)
     x = _pixel_coordinate(form.sampler, x, extent)
     weights: list[Any]
@@ -124,6 +137,8 @@ def _axis_taps(form: _Form, x: Lanes, size: Lanes, step: Lanes) -> list[tuple[La
             *inner,
             cubic_beyond_one(short, SHARP_CUBIC),
         ]
+        if form.sampler.padding != "zeros":
+            weights = _merged(places, weights)
     elif form.sampler.mode == "bilinear":
         x = _padded(form, x, extent)
         below = floor(x)
@@ -137,10 +152,11 @@ def _axis_taps(form: _Form, x: Lanes, size: Lanes, step: Lanes) -> list[tuple[La
         indices = [at_most(at.to(form.index_dtype), size - 1) for at in places]
     if form.sampler.mode == "bilinear":
         indices.append(indices[0] + 1)
-    return [
-        (index * step, (index >= 0) & (index < size), weight)
-        for index, weight in zip(indices, weights, strict=True)
-    ]
+    taps = []
+    for index, weight in zip(indices, weights, strict=True):
+        inside = (index >= 0) & (index < size)
+        taps.append((index * step, inside if weight is None else inside & (weight != 0), weight))
+    return taps
 
 
 class _Taps:

@@ -82,8 +82,10 @@ def taps_for(scaling: Scaling, filter: Filter, dtype: DType) -> Taps:
     if dtype == dt.UINT8:
         fixed, bits = _fixed_point(indices, weights)
         return Taps(indices, fixed, spans, bits)
-    if filter.antialias:
-        _share_out_spare_taps(indices, weights)
+    if not filter.antialias:  # a repeated pixel's weights of both signs would make inf NaN
+        _merge_repeats(indices, weights)
+    rows = np.unique(np.nonzero(weights == 0)[0])
+    indices[rows], weights[rows] = _without_spare_taps(indices[rows], weights[rows])
     return Taps(indices, weights.astype(dt.compute_dtype(dtype)), spans)
 
 
@@ -157,17 +159,17 @@ def _stretched(scaling: Scaling, filter: Filter, real: type) -> tuple[ndarray, n
     return np.minimum(indices, stop - 1), weights / np.where(totals == 0, 1, totals)
 
 
-def _share_out_spare_taps(indices: ndarray, weights: ndarray) -> None:
+def _without_spare_taps(indices: ndarray, weights: ndarray) -> tuple[ndarray, ndarray]:
     """Split the heaviest tap among the weightless ones, which would make an infinity NaN."""
     heaviest = weights.argmax(1)[:, None]
     sharing = (weights == 0) | (np.arange(weights.shape[1]) == heaviest)
     share = np.take_along_axis(weights, heaviest, 1) / sharing.sum(1, keepdims=True)
-    np.copyto(indices, np.take_along_axis(indices, heaviest, 1), where=sharing)
-    np.copyto(weights, share, where=sharing)
+    index = np.take_along_axis(indices, heaviest, 1)
+    return np.where(sharing, index, indices), np.where(sharing, share, weights)
 
 
-def _fixed_point(indices: ndarray, weights: ndarray) -> tuple[ndarray, int]:
-    """Round each input's whole weight, to as many fraction bits as int16 has room for."""
+def _merge_repeats(indices: ndarray, weights: ndarray) -> float:
+    """Move each input's whole weight to its last tap. Returns the largest weight on the way."""
     largest = weights.max()
     repeats = indices[:, 1:] == indices[:, :-1]
     for tap in np.flatnonzero(repeats.any(0)):
@@ -175,7 +177,12 @@ def _fixed_point(indices: ndarray, weights: ndarray) -> tuple[ndarray, int]:
         weights[:, tap] -= moved
         weights[:, tap + 1] += moved
         largest = max(largest, weights[:, tap + 1].max())
-    bits = 1
+    return largest
+
+
+def _fixed_point(indices: ndarray, weights: ndarray) -> tuple[ndarray, int]:
+    """Round each input's whole weight, to as many fraction bits as int16 has room for."""
+    largest, bits = _merge_repeats(indices, weights), 1
     while bits < _MOST_FRACTION_BITS and largest * 2 ** (bits + 1) + 0.5 < 2**15:
         bits += 1
     return (weights * 2**bits + np.copysign(0.5, weights)).astype(np.int16), bits
