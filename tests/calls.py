@@ -1,5 +1,6 @@
 """Sample calls of every op, for the tests that run over the whole catalogue."""
 
+import contextlib
 import functools
 import itertools
 
@@ -58,6 +59,16 @@ def _from_op_db(name, entry):
         if name in _SECOND_COMES_FIRST and len(values) > 1:
             values[:2] = values[1::-1]
         yield values, to_numpy(sample.kwargs)
+
+
+def large_call_of(name, elements):
+    """A valid call, whose main array has about this many elements."""
+    for dtype in (_DTYPES.get(name, "f4"), "i8", "c8"):
+        args, kwargs = next(calls(name, dtype, 64))
+        with contextlib.suppress(TypeError):
+            ROWS[name].ours(*args, **kwargs)
+            break
+    return next(calls(name, dtype, elements))
 
 
 @functools.cache

@@ -33,6 +33,7 @@ def plain(value):
 
 
 def assert_same_outcome(got, want, ulp=8, floor=0.0):
+    assert want.exception not in (NameError, AttributeError), "the test's own call is broken"
     assert (got.exception, got.warnings) == (want.exception, want.warnings), (got, want)
     assert isinstance(got.result, np.generic) == isinstance(want.result, np.generic)
     assert_close(plain(got.result), plain(want.result), ulp, floor)

@@ -163,7 +163,10 @@ def attention(d):
     heads = d.number(1, 3)
     queries, keys, width, values = (d.pick(*_LENGTHS[:18]) for _ in range(4))
     shapes = (queries, width), (keys, width), (keys, values)
-    return call(*(d.array((2, heads, *x)) for x in shapes), is_causal=d.flag(), scale=1 / 32)
+    arrays = [d.array((2, heads, *x)) for x in shapes]
+    if d.flag():
+        return call(*arrays, d.mask((d.pick(queries, 1), keys)), scale=1 / 32)
+    return call(*arrays, is_causal=d.flag(), scale=1 / 32)
 
 
 def _batch_and_sides(d, count):
@@ -239,7 +242,7 @@ class Recipe(NamedTuple):
     dtypes: list
     specials: object = ()
     ulp: int = 0
-    floor: float = 0  # results smaller than this come from cancellation
+    floor: float | Callable = 0  # smaller results come from cancellation; may depend on the input
     broadcasts: bool = True  # whether inputs stay valid when they repeat along an axis
     in_double: bool = True  # unless the result depends on the dtype's own steps or range
 
@@ -349,25 +352,27 @@ _GROUPS = {
     "| avg_pool3d": Recipe(moves.pool, _WIDE, NON_FINITE, **_ROUNDED),
     "| adaptive_max_pool2d_backward adaptive_max_pool3d_backward":
         Recipe(moves.max_pool_backward, FLOATS, NON_FINITE),
-    "| interpolate": Recipe(moves.interpolate, [dt.FLOAT64, dt.UINT8], ulp=4096, floor=16),
-    "| grid_sample": Recipe(moves.grid_sample, FLOATS, ulp=32, floor=16),
+    # A position is rounded, by more the further along its axis it lies.
+    "interpolate |": Recipe(moves.interpolate, FLOATS, ulp=8, floor=lambda x: sum(x.shape[2:])),
+    "interpolate": Recipe(moves.interpolate, [dt.UINT8]),
+    "grid_sample |": Recipe(moves.grid_sample, FLOATS, ulp=32, floor=16),
     "| im2col fold": Recipe(moves.patches, INEXACT, NON_FINITE),
     # Products.
     "matmul |": Recipe(matmul, NUMBERS, NON_FINITE),
     "addmm | baddbmm": Recipe(product_and_sum, NUMBERS, NON_FINITE),
-    "| linear": Recipe(linear, INEXACT, NON_FINITE),
+    "linear |": Recipe(linear, INEXACT, NON_FINITE),
     "conv2d | conv1d conv3d conv_transpose1d conv_transpose2d":
         Recipe(convolution, FLOATS, ulp=32, floor=64),
-    "| scaled_dot_product_attention": Recipe(attention, FLOATS, ulp=32, floor=4),
+    "scaled_dot_product_attention |": Recipe(attention, FLOATS, ulp=32, floor=4),
     # Solvers, distances and transforms.
-    "| linalg.inv linalg.det linalg.slogdet linalg.cholesky cholesky_inverse linalg.matrix_power "
+    "linalg.inv linalg.det linalg.cholesky | linalg.slogdet cholesky_inverse linalg.matrix_power "
     "linalg.cond": Recipe(square_matrices, _WIDE_OR_COMPLEX, ulp=256, floor=1, broadcasts=False),
-    "| linalg.solve linalg.solve_triangular cholesky_solve":
+    "linalg.solve linalg.solve_triangular cholesky_solve |":
         Recipe(system, _WIDE_OR_COMPLEX, ulp=32, floor=4, broadcasts=False),
-    "| linalg.qr linalg.householder_product ormqr":
+    "linalg.qr | linalg.householder_product ormqr":
         Recipe(orthogonal, _WIDE_OR_COMPLEX, ulp=32, floor=4, broadcasts=False),
     "| cdist pdist": Recipe(distances, _WIDE, **_ROUNDED),
-    "| fft.fft fft.ifft fft.rfft fft.irfft fft.fftn fft.ifftn fft.rfftn fft.irfftn":
+    "fft.fft fft.rfft fft.irfft fft.fftn | fft.ifft fft.ifftn fft.rfftn fft.irfftn":
         Recipe(fourier, [dt.FLOAT32, dt.COMPLEX64], ulp=32, floor=4, broadcasts=False),
     # At lengths such as 129, torch's own doubles are hundreds of ULP from long double's.
     "| fft.fft fft.ifft fft.rfft fft.irfft":

@@ -167,7 +167,11 @@ def assert_same_bits(got, want):
 
 
 def assert_close(got, want, ulp=4, floor=0.0):
-    """The same type, shape and dtype; values within `ulp` steps, at a size of at least `floor`."""
+    """The same type, shape and dtype; values within `ulp` steps, at a size of at least `floor`.
+
+    Half types compute in float32 and round once. They get one step of their own, and the steps
+    at `floor`, which allow for cancellation, are float32's.
+    """
     if isinstance(want, tuple | list):
         assert isinstance(got, tuple | list)
         for pair in zip(got, want, strict=True):
@@ -183,10 +187,10 @@ def assert_close(got, want, ulp=4, floor=0.0):
     if want.dtype not in dt.INEXACT:
         np.testing.assert_array_equal(got, want)
         return
-    info = ml_dtypes.finfo(want.dtype)
-    steps = min(ulp, 1) if want.dtype in dt.HALF else ulp  # half types round once
+    info, computed = ml_dtypes.finfo(want.dtype), np.finfo(dt.compute_dtype(want.dtype))
+    steps = min(ulp, 1) if want.dtype in dt.HALF else ulp
     rtol = steps * float(info.eps)
-    atol = rtol * floor + steps * float(info.smallest_subnormal)
+    atol = ulp * float(computed.eps) * floor + steps * float(info.smallest_subnormal)
     np.testing.assert_allclose(widened(got), widened(want), rtol=rtol, atol=atol)
 
 

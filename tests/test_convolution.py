@@ -21,6 +21,7 @@ from support import (
 import fastops as fo
 
 FRONTS = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"]
+SAMPLE_TOLERANCE = {"ulp": 4, "floor": 1000.0}  # the size of the sums' terms, added up
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -55,7 +56,16 @@ def check_exactly(*arguments, **settings):
 @each_opinfo(FRONTS)
 @pytest.mark.filterwarnings("ignore:Using padding='same':UserWarning")
 def test_samples(row, info):
-    check_samples(row, info, ulp=4, floor=1000.0)  # the size of the sums' terms, added up
+    check_samples(row, info, **SAMPLE_TOLERANCE)
+
+
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4"], ids=str)
+def test_the_samples_tolerance_would_show_a_lost_bias(dtype):
+    x, weight, bias = random(dtype, 2, 4, 9, 9), random(dtype, 3, 4, 3, 3), np.full(3, 0.25, dtype)
+    want = torchs(call(x, weight, bias))
+    assert_close(fo.conv2d(x, weight, bias), want, **SAMPLE_TOLERANCE)
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        assert_close(fo.conv2d(x, weight), want, **SAMPLE_TOLERANCE)
 
 
 @each_opinfo(FRONTS, with_errors=True)

@@ -1,12 +1,14 @@
 """`infer` against the real call, and the ops as steps of a fused function, over the catalogue."""
 
+import contextlib
 import copy
+import functools
 import itertools
 import tracemalloc
 
 import numpy as np
 import pytest
-from calls import NAMES, calls_of
+from calls import NAMES, calls_of, large_call_of
 from catalogue import ROWS
 from support import CONTRACT_ERRORS, assert_close
 
@@ -39,6 +41,10 @@ def outcome(function, *args, **kwargs):
         return function(*args, **kwargs)
     except (*CONTRACT_ERRORS, np.linalg.LinAlgError) as error:
         return error
+
+
+def unless_shaped_by_data(name, *others):
+    return contextlib.suppress(*[DependsOnData] * (name in {*SHAPED_BY_DATA, *others}))
 
 
 def inferred(monkeypatch, function, *args, **kwargs):
@@ -74,35 +80,47 @@ def test_infer_agrees_with_the_real_call(name, monkeypatch):
 @for_each_op
 def test_descriptions_show_which_results_are_views(name):
     """Or a fused function could return memory that it goes on to reuse."""
+    succeeded = 0
     for args, kwargs in calls_of(name)[:8]:
         given = [x for x in trees.flatten((args, kwargs))[0] if isinstance(x, np.ndarray)]
         stand_ins = {id(x): placeholder(x.shape, x.dtype) for x in given}
         specs, named = mapped(lambda x, by=stand_ins: by.get(id(x), x), (args, kwargs))
-        with descriptions_only():
-            described = outcome(ROWS[name].ours, *specs, **named)
         real = outcome(ROWS[name].ours, *args, **kwargs)
-        if not isinstance(described, Exception) and not isinstance(real, Exception):
+        if isinstance(real, Exception):
+            continue
+        succeeded += 1
+        with descriptions_only(), unless_shaped_by_data(name, "narrow"):  # by a 0-d start
+            described = ROWS[name].ours(*specs, **named)
             pairs = zip(*(trees.flatten(x)[0] for x in (real, described)), strict=True)
             for (result, description), x in itertools.product(pairs, given):
                 shows = np.may_share_memory(description, stand_ins[id(x)])
                 assert shows or not np.shares_memory(result, x)
+    assert succeeded
 
 
 @for_each_op
 def test_infer_allocates_nothing(name):
-    def enlarged(x):
-        is_array = isinstance(x, np.ndarray) and x.ndim
-        return Spec([n if n < 2 else n * 1000 for n in x.shape], x.dtype) if is_array else x
+    def specs_of(call, factor):
+        def spec(x):
+            is_array = isinstance(x, np.ndarray) and x.ndim
+            return Spec([n if n < 2 else n * factor for n in x.shape], x.dtype) if is_array else x
 
-    calls = [mapped(enlarged, call) for call in calls_of(name)[:12]]
-    tracemalloc.start()
-    try:
-        for specs, named in calls:
-            tracemalloc.reset_peak()
-            count = len(trees.flatten(outcome(fo.infer, ROWS[name].ours, *specs, **named))[0])
-            assert tracemalloc.get_traced_memory()[1] < (1 << 20) + 2000 * count
-    finally:
-        tracemalloc.stop()
+        return mapped(spec, call)
+
+    def check(infer, specs, named):
+        tracemalloc.start()
+        try:
+            results = None
+            with unless_shaped_by_data(name):
+                results = infer(ROWS[name].ours, *specs, **named)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < (1 << 19) + 2000 * len(trees.flatten(results)[0])
+
+    check(fo.infer, *specs_of(large_call_of(name, 1 << 20), 1))
+    for call in calls_of(name)[:12]:  # enlarged, some of these no longer fit their settings
+        check(functools.partial(outcome, fo.infer), *specs_of(call, 1000))
 
 
 def test_functions_of_ops_and_numpy_calls():
@@ -135,10 +153,11 @@ def test_bad_specs(arguments):
 def test_every_op_runs_in_a_fused_function(name):
     op = ROWS[name].ours
     fused = fo.fuse(lambda args, kwargs: op(*args, **kwargs))
-    calls = calls_of(name)
+    calls, succeeded = calls_of(name), 0
     for args, kwargs in calls[:: -(-len(calls) // 3)]:
         args, kwargs = copy.deepcopy((args, kwargs))
         got, want = outcome(fused, args, kwargs), outcome(op, *args, **kwargs)
+        succeeded += not isinstance(want, Exception)
         if isinstance(want, Exception):
             assert type(got) is type(want)
         elif isinstance(got, Exception):
@@ -146,3 +165,4 @@ def test_every_op_runs_in_a_fused_function(name):
             assert "norm" in name or "max_norm" in kwargs
         elif name != "empty":
             assert_close(got, want, ulp=4, floor=1)
+    assert succeeded

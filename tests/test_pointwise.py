@@ -88,7 +88,7 @@ def test_takes_torchs_dtypes_and_gives_its_values(name):
             exact = to_numpy(row.torchs(*to_torch([x.astype(float) for x in arguments])))
             with np.errstate(over="ignore"):
                 want = exact.astype(dtype if dtype in dt.HALF else dt.FLOAT32)
-            assert_close(row.ours(*arguments), want, ulp=32, floor=10)
+            assert_close(row.ours(*arguments), want, ulp=32)
             continue
         try:
             want = to_numpy(row.torchs(*to_torch(arguments)))
@@ -106,7 +106,11 @@ def test_takes_torchs_dtypes_and_gives_its_values(name):
                 if name == "hardsigmoid_backward":  # torch's sixth is a float32
                     exact *= (1 / 6) / float(np.float32(1 / 6))
                 want = exact.astype(want.dtype)
-        assert_close(row.ours(*arguments), want, ulp=32, floor=10)
+        # torch's own sums cancel, which shows less where it had more precision than we do.
+        floor = 1e-8 if dtype in (dt.FLOAT32, *dt.HALF) else 1
+        if name == "mvlgamma":  # torch rounds x - 1/2, which shows beside a pole
+            floor *= 10
+        assert_close(row.ours(*arguments), want, ulp=32, floor=floor)
 
 
 @each_op

@@ -97,7 +97,7 @@ def test_agrees_with_torch(row, info):
         if dtype in dt.INTEGER:
             check(got, want)
         else:  # an error is relative to the terms, which are of size 81 at most
-            assert_close(got, want, ulp=8, floor=2**-6 if dtype in dt.HALF else 81)
+            assert_close(got, want, ulp=8, floor=16 if dtype in dt.HALF else 81)
 
 
 @each_opinfo(NAMES, with_errors=True)

@@ -143,9 +143,10 @@ def test_agrees_with_torch(name, recipe):
                 ROWS[name].ours(*args, **kwargs)
             reject()
         target = draw_target(data, name, want)
+        floor = recipe.floor(args[0]) if callable(recipe.floor) else recipe.floor
         for at_end in (False, True):
             with thread_count(threads):
                 got = run_placed(name, args, kwargs, chosen, target, want[0], at_end)
-            assert_close(got, want, recipe.ulp, recipe.floor)
+            assert_close(got, want, recipe.ulp, floor)
 
     check()
