@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastops._engine.operands import container_library
+from fastops._imports import import_lock
 from fastops._interop.labels import values_of
 from fastops._ops import fronts
 from fastops._ops.define import PointwiseOp
@@ -55,18 +56,21 @@ def _pointwise(name: str, arguments: dict[str, Any]) -> Any:
 
     libraries = [container_library(x) for x in operands]
     if "xarray" in libraries:
-        from fastops._interop import xarray_labels
+        with import_lock:
+            from fastops._interop import xarray_labels
 
         if xarray_labels.leads(operands):
             with_number = any(key in given for key in ("input", "other", "exponent"))
             return xarray_labels.pointwise(name, op, operands, out, with_number)
     if "dask" not in libraries:
-        from fastops._interop import pandas_labels
+        with import_lock:
+            from fastops._interop import pandas_labels
 
         return pandas_labels.pointwise(name, op, operands, out)
     if name == "prelu":
         return _other_op(name, arguments)
-    from fastops._interop import lazy
+    with import_lock:
+        from fastops._interop import lazy
 
     return lazy.pointwise(name, op, [values_of(name, x) for x in operands], out)
 
@@ -84,7 +88,8 @@ def _other_op(name: str, arguments: dict[str, Any]) -> Any:
     arguments = {key: x if key == "out" else unlabelled(x) for key, x in arguments.items()}
     if not any(map(container_library, arrays)):
         return OPS[name].function(**arguments)
-    from fastops._interop import lazy
+    with import_lock:
+        from fastops._interop import lazy
 
     return lazy.other_op(name, arguments)
 
