@@ -28,8 +28,8 @@ import numpy as np
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
+from fastops._core.registry import OPS  # noqa: E402
 from fastops._fusion.trees import flatten  # noqa: E402
-from fastops._registry import OPS  # noqa: E402
 from fastops._samples import calls  # noqa: E402
 
 with (ROOT / "tests/catalogue.tsv").open() as file:

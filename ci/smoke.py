@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 import fastops as fo
-from fastops._registry import OPS
+from fastops._core.registry import OPS
 from fastops._samples import Call, calls, original
 
 LIKE_NUMPY = {

@@ -17,7 +17,7 @@ import numpy as np
 from smoke import LIKE_NUMPY, OTHER_KERNELS, describe
 
 import fastops as fo
-from fastops._registry import OPS
+from fastops._core.registry import OPS
 from fastops._samples import original
 
 THREADS = 4

@@ -14,8 +14,8 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 import fastops as fo  # noqa: E402
-from fastops._ops.fronts import NUMPY_KEYWORDS  # noqa: E402
-from fastops._registry import OPS  # noqa: E402
+from fastops._core.registry import OPS  # noqa: E402
+from fastops._dispatch.wrappers import NUMPY_KEYWORDS  # noqa: E402
 from fastops._samples import calls  # noqa: E402
 
 PAGE = ROOT / "docs/ops.md"

@@ -2,16 +2,18 @@
 
 import numpy as _np
 
-from fastops import _dtypes, _registry, fft, linalg, special
+from fastops import fft, linalg, special
 from fastops._aten import lookup
-from fastops._dtypes import get_default_dtype, set_default_dtype
-from fastops._engine.solvers import blas_hold as _blas_hold  # a fork under way misses later hooks
-from fastops._engine.threads import get_num_threads, set_num_threads
-from fastops._imports import import_module as _import
+from fastops._core import dtypes as _dtypes
+from fastops._core import registry as _registry
+from fastops._core.dtypes import get_default_dtype, set_default_dtype
+from fastops._core.imports import import_module as _import
 from fastops._interop import containers as _containers
 from fastops._interop import jitted as _jitted
 from fastops._interop.accelerate import accelerate
 from fastops._interop.array import Array, asarray
+from fastops._kernels.solvers import blas_hold as _blas_hold  # a fork under way misses later hooks
+from fastops._runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 

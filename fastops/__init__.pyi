@@ -11,11 +11,9 @@ from fastops import fft as fft
 from fastops import linalg as linalg
 from fastops import special as special
 from fastops._aten import lookup as lookup
-from fastops._dtypes import DType
-from fastops._dtypes import get_default_dtype as get_default_dtype
-from fastops._dtypes import set_default_dtype as set_default_dtype
-from fastops._engine.threads import get_num_threads as get_num_threads
-from fastops._engine.threads import set_num_threads as set_num_threads
+from fastops._core.dtypes import DType
+from fastops._core.dtypes import get_default_dtype as get_default_dtype
+from fastops._core.dtypes import set_default_dtype as set_default_dtype
 from fastops._fusion.fused import fuse as fuse
 from fastops._fusion.inference import Spec as Spec
 from fastops._fusion.inference import infer as infer
@@ -24,6 +22,8 @@ from fastops._interop.array import Array as Array
 from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 from fastops._ops.results import ValuesAndIndices
+from fastops._runtime.threads import get_num_threads as get_num_threads
+from fastops._runtime.threads import set_num_threads as set_num_threads
 
 __version__: str
 bfloat16 = ml_dtypes.bfloat16

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from fastops._imports import import_lock
-from fastops._registry import OPS
+from fastops._core.imports import import_lock
+from fastops._core.registry import OPS
 
 
 @functools.cache
@@ -19,7 +19,7 @@ def _names() -> dict[str, str]:
 def lookup(overload: str) -> Callable[..., Any]:
     """The function for an ATen overload: `lookup("aten::add.out")` is `add`.
 
-    An in-place overload gives the in-place twin. The function takes its own arguments, which are
+    An in-place overload gives the in-place variant. The function takes its own arguments, which are
     those of `torch` or `torch.nn.functional` and not always ATen's.
     """
     if not isinstance(overload, str):

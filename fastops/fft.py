@@ -1,5 +1,5 @@
 """The functions of `torch.fft`."""
 
-from fastops import _registry
+from fastops._core import registry as _registry
 
 _registry.export(globals())

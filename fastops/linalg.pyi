@@ -6,9 +6,9 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._ops.define import Dims, Out, Tensor
-from fastops._ops.qr import QR
-from fastops._ops.solvers import SignAndLogabsdet
-from fastops._ops.spectral import EigResult, SVDResult
+from fastops._ops.linalg.qr import QR
+from fastops._ops.linalg.solvers import SignAndLogabsdet
+from fastops._ops.linalg.spectral import EigResult, SVDResult
 
 def cholesky(A: ArrayLike, *, upper: builtins.bool = False, out: Out = None) -> Tensor:
     """The lower triangle L with A = L @ L.mH, or L.mH if `upper`. Only that half of A counts."""

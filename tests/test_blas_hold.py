@@ -9,7 +9,7 @@ from support import random, run_python
 from threadpoolctl import threadpool_info
 
 import fastops as fo
-from fastops._engine.solvers import blas_hold
+from fastops._kernels.solvers import blas_hold
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 
@@ -17,7 +17,7 @@ PRELUDE = """
 import os, threading, warnings
 import numpy as np
 import fastops as fo
-from fastops._engine.solvers import blas_hold
+from fastops._kernels.solvers import blas_hold
 
 warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
 

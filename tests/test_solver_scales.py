@@ -9,7 +9,7 @@ from support import LAYOUTS, assert_close, assert_same_bits, random
 
 import fastops as fo
 from fastops import linalg
-from fastops._engine.solvers import blocked, groups, scaling
+from fastops._kernels.solvers import blocked, groups, scaling
 
 each_dtype = pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
 each_size = pytest.mark.parametrize("n", [2, 3, 4, 9, 17, 40, blocked.LARGEST_WHOLE + 6])

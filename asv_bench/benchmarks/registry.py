@@ -3,7 +3,7 @@
 from functools import partial
 
 import fastops as fo
-from fastops._registry import OPS
+from fastops._core.registry import OPS
 from fastops._samples import calls, original
 
 from .common import _Timed

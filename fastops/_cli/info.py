@@ -8,9 +8,9 @@ import numba
 import numpy as np
 
 import fastops
-from fastops._engine import threads
 from fastops._jit import cache, internals
-from fastops._simd import target
+from fastops._runtime import threads
+from fastops._simd.lang import target
 
 _NOTABLE = (
     "sse4.2",

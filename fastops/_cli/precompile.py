@@ -11,11 +11,11 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from fastops import _dtypes as dt
 from fastops._cli import warming
-from fastops._dtypes import DType
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.registry import OPS
 from fastops._jit import cache
-from fastops._registry import OPS
 from fastops._samples import original
 
 _USAGE = "%(prog)s [OP ...] [--dtypes DTYPE ...] [--script FILE [ARG ...]] [--cache-dir DIR]"

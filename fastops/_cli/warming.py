@@ -10,17 +10,20 @@ import numba
 import numpy as np
 from numpy import ndarray
 
-from fastops._dtypes import DType
-from fastops._engine import crew, grid, movers, recalling, recycler, team, threads
-from fastops._engine.copy.runs import row_mover
-from fastops._engine.fold import tasks as fold_tasks
-from fastops._engine.map import entry, tiles, ufuncs
-from fastops._engine.row import tasks as row_tasks
-from fastops._engine.scan import tasks as scan_tasks
+from fastops._core.dtypes import DType
+from fastops._core.registry import OPS
+from fastops._dispatch import call_cache
 from fastops._interop import inner_loops
 from fastops._jit import internals, native
+from fastops._kernels.common import strided_copy
+from fastops._kernels.copy.runs import row_copy_kernel
+from fastops._kernels.fold import tasks as fold_tasks
+from fastops._kernels.map import entry, tiles, ufuncs
+from fastops._kernels.row import tasks as row_tasks
+from fastops._kernels.scan import tasks as scan_tasks
 from fastops._ops.define import PointwiseOp
-from fastops._registry import OPS
+from fastops._plan import grid
+from fastops._runtime import pool, recycler, scheduler, threads
 from fastops._samples import Call, calls
 
 # Elements and threads. Some plans choose their kernels by both.
@@ -40,9 +43,9 @@ def runtime() -> list[Callable[[], object]]:
             entry._launch,
             grid._launch_grid,
             grid._call_with_recycler,
-            recalling._recall,
-            crew.run_on_crew,
-            crew.serve_forever,
+            call_cache._recall,
+            pool.run_on_pool,
+            pool.serve_forever,
         ),
         *(tiles.run_block, fold_tasks.run_block, row_tasks.run_block, scan_tasks.run_block),
         *(ufuncs._run_and_clear_flags, inner_loops._inner_loop),
@@ -50,8 +53,8 @@ def runtime() -> list[Callable[[], object]]:
     return [
         _parallel_driver,
         *(functools.partial(native.address_of, function) for function in functions),
-        *(functools.partial(movers.mover, itemsize) for itemsize in (1, 2, 4, 8, 16)),
-        *(functools.partial(row_mover, streams) for streams in (False, True)),
+        *(functools.partial(strided_copy.copy_kernel, itemsize) for itemsize in (1, 2, 4, 8, 16)),
+        *(functools.partial(row_copy_kernel, streams) for streams in (False, True)),
     ]
 
 
@@ -60,7 +63,7 @@ def _parallel_driver() -> None:
     if threads.layer() != "tbb" and not numba.config.DISABLE_JIT:
         with contextlib.suppress(ValueError):  # the layer that the user chose is not installed
             internals.start_threading_layer()
-            native.address_of(team.run_on_numba_pool)
+            native.address_of(scheduler.run_on_tbb)
 
 
 def uses(name: str, dtype: DType) -> Iterator[None]:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine.map.loops import Input, apply
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
 from fastops._fusion.nodes import Folding, Map, Node, Rowwise
 from fastops._fusion.trees import Static
-from fastops._simd.complex import Number
-from fastops._simd.convert import convert
-from fastops._simd.lanes import Lanes, constant
-from fastops._simd.memory import Pointer
+from fastops._kernels.map.loops import Input, apply
+from fastops._simd.lang.complex import Number
+from fastops._simd.lang.convert import convert
+from fastops._simd.lang.lanes import Lanes, constant
+from fastops._simd.lang.memory import Pointer
 
 
 class Array(NamedTuple):

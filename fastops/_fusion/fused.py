@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._engine import operands
+from fastops._core import dtypes as dt
+from fastops._dispatch import wrappers
 from fastops._fusion import captures, traces, trees
 from fastops._fusion.nodes import pattern
 from fastops._fusion.numpy_kernels import as_plain
 from fastops._fusion.traces import Trace, is_traced
 from fastops._fusion.trees import Outline, Static
-from fastops._ops import fronts
+from fastops._plan import operands
 
 _MOST_ENTRIES = 512
 _KEYED_BY_VALUE = frozenset({int, bool, str, type(None)})
@@ -66,7 +66,7 @@ class Fused(captures.Wrapper):
         return state
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if fronts.interceptor():  # within another trace
+        if wrappers.interceptor():  # within another trace
             return self.plain(*args, **kwargs)
         state = self._current()
         ready = None if kwargs else state.ready.get(_quick_key(args))
@@ -110,7 +110,7 @@ def _arguments(args: Any, kwargs: Any) -> tuple[list[Any], Outline, list[Any]]:
     """The leaves with plain arrays, their outline, and those whose type the results take."""
     given, outline = trees.flatten((args, kwargs))
     leaves = [as_plain("fuse", x) if isinstance(x, np.ndarray) else x for x in given]
-    return leaves, outline, [x for x in given if isinstance(x, operands.Sticky)]
+    return leaves, outline, [x for x in given if isinstance(x, operands.ResultSubclass)]
 
 
 class _State:

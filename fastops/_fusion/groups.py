@@ -8,7 +8,7 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 
-from fastops import _dtypes as dt
+from fastops._core import dtypes as dt
 from fastops._fusion import kernels
 from fastops._fusion.kernels import MOST_OUTPUTS, MOST_ROW_FOLDS, ROW_PASSES
 from fastops._fusion.nodes import Folding, Lowered, Map, Node, Step

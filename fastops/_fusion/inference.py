@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine import operands
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
 from fastops._fusion import trees
 from fastops._fusion.tracer import Tracer
+from fastops._plan import operands
 
 _MAX_DIMS = 64
 

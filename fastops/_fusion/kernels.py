@@ -11,24 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine import operands, strides
-from fastops._engine.fold import loops as fold_loops
-from fastops._engine.fold.reduction import Dtypes, Reduction
-from fastops._engine.map import entry, job
-from fastops._engine.map.loops import ADDRESS, REGISTERS_PER_TRIP, Input, make_plan
-from fastops._engine.row import loops as row_loops
-from fastops._engine.row.loops import Element, Position, Row
-from fastops._engine.row.rows import Description, RowOp
-from fastops._engine.row.tasks import MAX_PHASES
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
 from fastops._fusion.expressions import Array, Expression
 from fastops._fusion.nodes import Folding, Map, Rowwise
-from fastops._simd import folds, norm_folds
-from fastops._simd.complex import Number
-from fastops._simd.convert import convert
-from fastops._simd.lanes import Lanes, at_least, sqrt
-from fastops._simd.row_folds import SumOfSquares
+from fastops._kernels.fold import loops as fold_loops
+from fastops._kernels.fold.reduction import Dtypes, Reduction
+from fastops._kernels.map import entry, job
+from fastops._kernels.map.loops import ADDRESS, REGISTERS_PER_TRIP, Input, make_plan
+from fastops._kernels.row import loops as row_loops
+from fastops._kernels.row.loops import Element, Position, Row
+from fastops._kernels.row.rows import Description, RowOp
+from fastops._kernels.row.tasks import MAX_PHASES
+from fastops._plan import operands, strides
+from fastops._simd.folds import basic as folds
+from fastops._simd.folds import norms as norm_folds
+from fastops._simd.folds.rows import SumOfSquares
+from fastops._simd.lang.complex import Number
+from fastops._simd.lang.convert import convert
+from fastops._simd.lang.lanes import Lanes, at_least, sqrt
 
 Kernel = Callable[[np.ndarray, tuple[np.ndarray, ...], Any], Any]
 

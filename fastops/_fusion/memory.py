@@ -5,7 +5,8 @@ import os
 
 import numpy as np
 
-from fastops._simd.memory import CACHE_LINE
+from fastops._core.intmath import round_up
+from fastops._simd.lang.memory import CACHE_LINE
 
 SMALLEST = 16 << 10  # bytes; malloc reuses smaller blocks, and is quicker than the checks on `out`
 _DEFAULT_MEGABYTES = 256
@@ -28,7 +29,7 @@ class Buffers:
             self.sizes.append(0)
         buffer = min(self._free, key=lambda x: (self.sizes[x] < size, abs(self.sizes[x] - size)))
         self._free.remove(buffer)
-        self.sizes[buffer] = max(self.sizes[buffer], -(-size // CACHE_LINE) * CACHE_LINE)
+        self.sizes[buffer] = max(self.sizes[buffer], round_up(size, CACHE_LINE))
         return buffer
 
     def release(self, buffer: int) -> None:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine.describing import Note, descriptions_only, may_be_view, placeholder
-from fastops._engine.fold.reduction import Reduction
-from fastops._engine.map.pointwise import Pointwise
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
 from fastops._fusion import trees
 from fastops._fusion.graph import Call, Graph
 from fastops._fusion.trees import Static
-from fastops._simd.folds import Fold
+from fastops._kernels.fold.reduction import Reduction
+from fastops._kernels.map.pointwise import Pointwise
+from fastops._plan.describing import Note, descriptions_only, may_be_view, placeholder
+from fastops._simd.folds.basic import Fold
 
 Layout = tuple[tuple[int, ...], DType] | None  # of an input; None for a float
 _EXAMPLE = 0.75  # for a float, whose value no description looks at

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._engine.describing import placeholder
+from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
 from fastops._fusion import numpy_kernels, trees
 from fastops._interop.functions import without_defaults
 from fastops._interop.reductions import REDUCERS, UFUNC_REDUCERS
-from fastops._registry import OPS
+from fastops._plan.describing import placeholder
 
 if TYPE_CHECKING:
     from fastops._fusion.tracer import Tracer

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine import dims, operands
-from fastops._engine.describing import describing, placeholder
-from fastops._engine.fold.reduction import Dtypes, Reduction
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.registry import OPS
 from fastops._fusion import trees
 from fastops._interop.reductions import Reducer
 from fastops._interop.routes import EXACT_EXPONENTS, Route, route_of
 from fastops._interop.ufunc_calls import dtype_or_weak_type, loop_dtypes, typed_kernel
 from fastops._interop.ufunc_formulas import plain_formula
-from fastops._ops import power
-from fastops._registry import OPS
-from fastops._simd.flow import select
+from fastops._kernels.fold.reduction import Dtypes, Reduction
+from fastops._ops.pointwise import power
+from fastops._plan import dims, operands
+from fastops._plan.describing import describing, placeholder
+from fastops._simd.lang.flow import select
 
 _POWER_SHORTCUTS = (*EXACT_EXPONENTS, 3, 4)
 

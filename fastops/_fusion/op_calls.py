@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from typing import TYPE_CHECKING, Any
 
+from fastops._core.registry import OPS
+from fastops._dispatch import wrappers
 from fastops._fusion import trees
-from fastops._ops import fronts, power
 from fastops._ops.define import PointwiseOp
-from fastops._registry import OPS
+from fastops._ops.pointwise import power
 
 if TYPE_CHECKING:
     from fastops._fusion.tracer import Tracer
@@ -26,12 +27,12 @@ def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
     function = OPS[name].function
     has_arrays = any(map(tracer.is_array, trees.flatten(arguments)[0]))
     if (tracer.has_data and not has_arrays) or name == "can_cast":
-        with fronts.intercepted(None):
+        with wrappers.intercepted(None):
             return _call(function, tracer.with_floats_read(arguments))
 
     takes_out, out = "out" in arguments, arguments.pop("out", None)
     if arguments.pop("inplace", False):
-        out = fronts.target(name, next(iter(arguments.values())), True, out)
+        out = wrappers.target(name, next(iter(arguments.values())), True, out)
     args, kwargs = _by_position(function, arguments)
     if out is not None:
         tracer.check_with_out(name, function, args, kwargs, out)

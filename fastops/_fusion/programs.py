@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
+from fastops._core import dtypes as dt
 from fastops._fusion.explaining import explained
 from fastops._fusion.graph import Graph
 from fastops._fusion.nodes import Layout, pattern

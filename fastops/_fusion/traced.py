@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from fastops._dtypes import DType
+from fastops._core.dtypes import DType
+from fastops._core.registry import OPS
 from fastops._fusion import numpy_calls
-from fastops._registry import OPS
 
 if TYPE_CHECKING:
     from fastops._fusion.tracer import Tracer

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._engine.describing import DependsOnData, descriptions_only, may_be_view, placeholder
-from fastops._engine.operands import container_library
+from fastops._core import dtypes as dt
+from fastops._dispatch import wrappers
 from fastops._fusion import errors, numpy_kernels, op_calls, trees
 from fastops._fusion.constants import Constants
 from fastops._fusion.graph import Call
 from fastops._fusion.traced import Traced, TracedFloat
 from fastops._fusion.trees import Static
-from fastops._ops import fronts
+from fastops._plan.describing import DependsOnData, descriptions_only, may_be_view, placeholder
+from fastops._plan.operands import container_library
 
 MAX_CALLS = 4096
 _PYTHON_NUMBERS = (bool, int, float, complex)
@@ -76,7 +76,7 @@ class Tracer:
     def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         self._is_running = True
         try:
-            with fronts.intercepted(functools.partial(op_calls.trace_op, self)):
+            with wrappers.intercepted(functools.partial(op_calls.trace_op, self)):
                 return function(*args, **kwargs)
         finally:
             self._is_running = False
@@ -209,11 +209,11 @@ class Tracer:
     def check_with_out(self, name: str, function: Any, args: Any, kwargs: Any, out: Any) -> None:
         """Raise what the call would for this `out`."""
         call = self._call(name, function, (tuple(args), {**kwargs, "out": out}), takes_floats=True)
-        with contextlib.suppress(DependsOnData), fronts.intercepted(None), descriptions_only():
+        with contextlib.suppress(DependsOnData), wrappers.intercepted(None), descriptions_only():
             call.on(self.examples.__getitem__)
 
     def _described(self, call: Call) -> Any:
-        with fronts.intercepted(None), descriptions_only(), self._writes_refused(call):
+        with wrappers.intercepted(None), descriptions_only(), self._writes_refused(call):
             return call.on(lambda number: self._guarded(self.examples[number]))
 
     def _guarded(self, value: Any) -> Any:
@@ -236,7 +236,7 @@ class Tracer:
 
     def _catch_up(self, calls: Sequence[Call]) -> None:
         """Run those of the calls that have not been run for real."""
-        with fronts.intercepted(None):
+        with wrappers.intercepted(None):
             for call in calls:
                 if not self._data.keys() >= set(call.results):
                     results, _ = trees.flatten(call.on(self._data_of))
@@ -244,7 +244,7 @@ class Tracer:
 
     def _evaluated(self, call: Call) -> Any:
         self._catch_up(self.calls)
-        with fronts.intercepted(None), self._writes_refused(call):
+        with wrappers.intercepted(None), self._writes_refused(call):
             return call.on(self._data_of)
 
     def _is_shaped_by_data(self, call: Call) -> bool:

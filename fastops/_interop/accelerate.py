@@ -7,10 +7,10 @@ from types import TracebackType
 
 import numpy as np
 
-from fastops._engine import threads
 from fastops._interop import inner_loops
 from fastops._interop.routes import ROUTES
 from fastops._jit import native
+from fastops._runtime import threads
 
 _lock = threading.RLock()
 _holders = 0

@@ -8,15 +8,15 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastops._engine.operands import Sticky, container_library, refuse_mask
 from fastops._interop import functions
 from fastops._interop.routes import COMPUTE_BOUND
+from fastops._plan.operands import ResultSubclass, container_library, refuse_mask
 
 _ORDINARY: frozenset[type]
 _as_ndarray = np.asarray  # a view, and quicker than `view`
 
 
-class Array(Sticky):
+class Array(ResultSubclass):
     """An ndarray whose ufuncs, operators and reductions run on fastops' kernels, by NumPy's rules.
 
     Make one with `asarray`. Results of NumPy and fastops calls on it are `Array`s too.

@@ -14,7 +14,7 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from fastops._engine.operands import refuse_mask
+from fastops._plan.operands import refuse_mask
 
 _ADVICE = "call compute_chunk_sizes() first"
 

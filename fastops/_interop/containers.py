@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastops._engine.operands import container_library
-from fastops._imports import import_lock
+from fastops._core.imports import import_lock
+from fastops._core.registry import OPS
+from fastops._dispatch import wrappers
 from fastops._interop.labels import values_of
-from fastops._ops import fronts
 from fastops._ops.define import PointwiseOp
-from fastops._registry import OPS
+from fastops._plan.operands import container_library
 
 _ALSO_POINTWISE = ("add_n", "autocast_to_full_precision", "autocast_to_reduced_precision")
 
@@ -45,7 +45,7 @@ def _is_array(value: Any) -> bool:
 
 def _pointwise(name: str, arguments: dict[str, Any]) -> Any:
     given = {key: value for key, value in arguments.items() if key != "out"}
-    out = fronts.target(name, given.get("input"), given.pop("inplace", False), arguments["out"])
+    out = wrappers.target(name, given.get("input"), given.pop("inplace", False), arguments["out"])
     if name == "add_n":
         given = {f"xs{index}": term for index, term in enumerate(arguments["xs"])}
     keys = [key for key, value in given.items() if _is_array(value)]
@@ -94,4 +94,4 @@ def _other_op(name: str, arguments: dict[str, Any]) -> Any:
     return lazy.other_op(name, arguments)
 
 
-fronts.containers_handler = _call
+wrappers.containers_handler = _call

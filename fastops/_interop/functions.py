@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastops import _dtypes as dt
+from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
 from fastops._interop import products, reductions, ufunc_calls
 from fastops._interop.reductions import REDUCERS, SCANS, SMALLEST, UFUNC_REDUCERS
-from fastops._registry import OPS
-from fastops._simd.flow import select
+from fastops._simd.lang.flow import select
 
 Handler = Callable[..., Any]
 

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from fastops._dtypes import DType
-from fastops._engine import cpython as py
-from fastops._engine import launcher, movers, team
-from fastops._engine.map import entry, layout
-from fastops._engine.map.job import JOB, job_at, plan_at
-from fastops._engine.map.loops import Input, make_plan
+from fastops._core.dtypes import DType
 from fastops._interop.routes import EXACT_EXPONENTS, Route
 from fastops._interop.ufunc_formulas import flagged_formula
 from fastops._jit import internals, native
 from fastops._jit.native import helper
 from fastops._jit.pointers import atomic_add, call, on_stack, struct, view_as, words_at
+from fastops._kernels.common import strided_copy
+from fastops._kernels.map import entry, layout
+from fastops._kernels.map.job import JOB, job_at, plan_at
+from fastops._kernels.map.loops import Input, make_plan
+from fastops._runtime import capi, launcher, scheduler
 
 _TAKE_FLAGS = 28  # the slot of PyUFunc_getfperr, which also clears them
 _FLAGS = 4
@@ -60,7 +60,7 @@ def _describe(state: Any, job: Any, words: Any) -> bool:
     if state.exempt_count and steps[1] == 0 and job.extents[0]:
         pattern = _word_on_stack()
         words_at(pattern)[0] = 0
-        py.copy_bytes(pattern, addresses[1], job.plan.itemsizes[2])
+        capi.copy_bytes(pattern, addresses[1], job.plan.itemsizes[2])
         for index in range(state.exempt_count):
             if words_at(pattern)[0] == state.exempt[index]:
                 return False
@@ -107,10 +107,10 @@ def _run_one_by_one(job: Any) -> int:
 @helper
 def _compile(state: Any) -> None:
     """An exception, such as Ctrl-C's, stays set, and NumPy raises it when the ufunc ends."""
-    thread = py.enter_python()
-    if not py.error_occurred():
-        py.decref(py.call_object(state.compile, 0, 0, 0))
-    py.leave_python(thread)
+    thread = capi.enter_python()
+    if not capi.error_occurred():
+        capi.decref(capi.call_object(state.compile, 0, 0, 0))
+    capi.leave_python(thread)
 
 
 def _inner_loop(address: int, arguments: int, _: int) -> int:
@@ -125,7 +125,7 @@ def _inner_loop(address: int, arguments: int, _: int) -> int:
     elif ours:
         process = launcher.process_of(state.process)
         # One thread takes the tiles in order, and reads each vector before it stores one.
-        entry.plan_work(process, job, 1 if order == _FORWARDS else team.MAX_SEATS)
+        entry.plan_work(process, job, 1 if order == _FORWARDS else scheduler.MAX_WORKERS)
         launcher.run_now(process, work)
         flags |= job.work.status
     call(state.take_flags)
@@ -147,7 +147,7 @@ class Replacement:
         self._installed = self._compiling = False
         self._state = state = internals.immortal(np.zeros(1, _STATE))
         state["compile"] = id(internals.immortal(self._compile))
-        state["take_flags"] = py.numpy_api(_TAKE_FLAGS, ufuncs=True)
+        state["take_flags"] = capi.numpy_api(_TAKE_FLAGS, ufuncs=True)
         state["process"] = id(launcher.process_state())
         state["operands"] = ufunc.nargs
         state["is_exact"] = route.accelerates == {np.dtype(np.float16)}
@@ -166,7 +166,7 @@ class Replacement:
                 dtype = self._dtype
                 formula = flagged_formula(self._route, dtype, underflow=True)
                 inputs = (Input(dtype, dtype, uniform=False),) * self._ufunc.nin
-                movers.mover(dtype.itemsize)
+                strided_copy.copy_kernel(dtype.itemsize)
                 with np.errstate(all="ignore"):
                     plan = internals.immortal(make_plan(formula, inputs, dtype, dtype))
                 self._state["plan"] = plan.ctypes.data
@@ -175,13 +175,13 @@ class Replacement:
 
     def install(self) -> None:
         code = type_code(self._ufunc, self._dtype)
-        py.replace_loop(self._ufunc, code, self._address, self._state["original"].ctypes.data)
+        capi.replace_loop(self._ufunc, code, self._address, self._state["original"].ctypes.data)
         self._installed = True
 
     def remove(self) -> None:
         if self._installed:
             code = type_code(self._ufunc, self._dtype)
-            py.replace_loop(self._ufunc, code, int(self._state["original"][0]))
+            capi.replace_loop(self._ufunc, code, int(self._state["original"][0]))
             self._installed = False
 
 
@@ -198,13 +198,13 @@ def check_that_numpy_allows_it() -> None:
 
     loop = internals.immortal(ctypes.CFUNCTYPE(None, *words)(spy))
     ufunc(np.ones(2))
-    py.replace_loop(
+    capi.replace_loop(
         ufunc, code, ctypes.cast(loop, ctypes.c_void_p).value, ctypes.addressof(original)
     )
     try:
         ufunc(np.ones(2))
     finally:
-        py.replace_loop(ufunc, code, original.value)
+        capi.replace_loop(ufunc, code, original.value)
     if not calls:
         raise RuntimeError(
             f"accelerate: NumPy {np.__version__} ignores replaced ufunc loops; use fastops.asarray"

@@ -7,7 +7,7 @@ from typing import Any
 import numba
 from numba.extending import typeof_impl
 
-from fastops._engine.map.scalars import arguments_of, scalar_function
+from fastops._kernels.map.scalars import arguments_of, scalar_function
 from fastops._ops.define import PointwiseOp
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops._engine.operands import container_library
+from fastops._plan.operands import container_library
 
 
 def values_of(name: str, operand: Any) -> Any:

@@ -8,11 +8,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._engine import dims
-from fastops._engine.operands import as_array, broadcast, container_library, refuse_mask
+from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
 from fastops._interop import blocks, merging
-from fastops._registry import OPS
+from fastops._plan import dims
+from fastops._plan.operands import as_array, broadcast, container_library, refuse_mask
 
 
 def _trailing(arguments: dict[str, Any], ndim: int) -> Iterable[int]:

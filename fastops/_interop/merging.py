@@ -7,13 +7,13 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._engine.dims import many_dims
-from fastops._engine.fold.reduction import EmptyReductionError
-from fastops._engine.operands import as_array
+from fastops._core import dtypes as dt
 from fastops._interop import summaries
 from fastops._interop.summaries import Dims, Merge, Summary, run
+from fastops._kernels.fold.reduction import EmptyReductionError
 from fastops._ops.results import ValuesAndIndices
+from fastops._plan.dims import many_dims
+from fastops._plan.operands import as_array
 
 
 def _total(name: str, arguments: dict[str, Any], dtype: dt.DType) -> Merge:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastops._engine.delivery import deliver
-from fastops._engine.operands import as_array, as_out, broadcast
 from fastops._interop.labels import errors_named, unshared, values_of, with_gaps_as_nan
+from fastops._kernels.common.delivery import deliver
+from fastops._plan.operands import as_array, as_out, broadcast
 
 _Labelled = pd.DataFrame | pd.Series | pd.Index
 

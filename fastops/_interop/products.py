@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
+from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
 from fastops._interop.ufunc_calls import underflow_matters
-from fastops._registry import OPS
 
 # NumPy has no BLAS for these. For other floats it calls BLAS once for each matrix of a stack.
 _SLOW_IN_NUMPY = dt.INTEGER | {dt.FLOAT16}

@@ -14,17 +14,18 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine import dims
-from fastops._engine.fold.reduction import Dtypes, Reduction
-from fastops._engine.map.pointwise import Parameter, Search
-from fastops._engine.scan.scanning import Recurrence, Scanning
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.promotion import FLOATS
 from fastops._interop.ufunc_calls import underflow_matters
-from fastops._promotion import FLOATS
-from fastops._simd import folds, scans
-from fastops._simd.folds import Fold, State
-from fastops._simd.lanes import Lanes, at_least, isnan, where
+from fastops._kernels.fold.reduction import Dtypes, Reduction
+from fastops._kernels.map.pointwise import Parameter, Search
+from fastops._kernels.scan.scanning import Recurrence, Scanning
+from fastops._plan import dims
+from fastops._simd.folds import basic as folds
+from fastops._simd.folds import scans
+from fastops._simd.folds.basic import Fold, State
+from fastops._simd.lang.lanes import Lanes, at_least, isnan, where
 
 SMALLEST = 1 << 16  # elements
 _SHORT_CIRCUITS_FROM = 256  # contiguous bools, from which NumPy's early exit wins

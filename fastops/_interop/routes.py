@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._simd import bessel, bits, division, gamma, quantile, zeta
-from fastops._simd.lanes import Lanes, copysign, isfinite, isinf, isnan, rint, where
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._simd.lang import bits
+from fastops._simd.lang.lanes import Lanes, copysign, isfinite, isinf, isnan, rint, where
+from fastops._simd.math import bessel, division, gamma, quantile, zeta
 
 Mask = Callable[..., Lanes]
 _NUMPY_FLOATS = frozenset({dt.FLOAT16, dt.FLOAT32, dt.FLOAT64})

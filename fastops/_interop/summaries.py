@@ -12,12 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
-from fastops import _dtypes as dt
-from fastops._engine.fold.reduction import Dtypes, Reduction
-from fastops._registry import OPS
-from fastops._simd import folds
-from fastops._simd.complex import Complex
-from fastops._simd.lanes import Lanes
+from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
+from fastops._kernels.fold.reduction import Dtypes, Reduction
+from fastops._simd.folds import basic as folds
+from fastops._simd.lang.complex import Complex
+from fastops._simd.lang.lanes import Lanes
 
 Summary: TypeAlias = dict[str, ndarray]
 Dims: TypeAlias = tuple[int, ...]

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine import cpython
-from fastops._engine.map.pointwise import Pointwise
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.promotion import Typing
 from fastops._interop.routes import COMPUTE_BOUND, EXACT_EXPONENTS, Route, route_of
 from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
-from fastops._promotion import Typing
+from fastops._kernels.map.pointwise import Pointwise
+from fastops._runtime import capi
 
 _KEYWORDS = frozenset({"out", "dtype", "casting"})
 # Not "equiv", with which a Python number crashes NumPy's `resolve_dtypes`.
@@ -31,7 +31,7 @@ _GIVE_ERRORS = 46  # PyUFunc_GiveFloatingpointErrors's slot
 def _warn_as_numpy(name: str, flags: int) -> None:
     """Warn, raise or call back for floating-point flags, as `np.errstate` says."""
     give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
-    give(cpython.numpy_api(_GIVE_ERRORS, ufuncs=True))(name.encode(), flags)
+    give(capi.numpy_api(_GIVE_ERRORS, ufuncs=True))(name.encode(), flags)
 
 
 class _Loop(Pointwise):

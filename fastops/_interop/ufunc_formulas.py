@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine.map.loops import Flagged
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.registry import OPS
 from fastops._interop.routes import Route
-from fastops._registry import OPS
-from fastops._simd.complex import Complex, Number
-from fastops._simd.convert import convert
-from fastops._simd.flow import choose, leaves
-from fastops._simd.lanes import Lanes, any_lane, constant, isfinite, isinf, isnan
+from fastops._kernels.map.loops import Flagged
+from fastops._simd.lang.complex import Complex, Number
+from fastops._simd.lang.convert import convert
+from fastops._simd.lang.flow import choose, leaves
+from fastops._simd.lang.lanes import Lanes, any_lane, constant, isfinite, isinf, isnan
 
 # The status bits are NumPy's divide, overflow, underflow and invalid, then this one of ours: only
 # NumPy can say what this call does.

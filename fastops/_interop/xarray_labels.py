@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fastops._engine.operands import as_array, container_library
 from fastops._interop.labels import errors_named, unshared, values_of, with_gaps_as_nan
+from fastops._plan.operands import as_array, container_library
 
 _Labelled = xr.Dataset | xr.DataArray | xr.Variable
 

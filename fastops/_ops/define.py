@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastops._engine.map.pointwise import Parameter, Pointwise
+from fastops._core.promotion import Rule
+from fastops._core.registry import Entry, register
+from fastops._dispatch import wrappers
+from fastops._dispatch.wrappers import target
 from fastops._jit import native
-from fastops._ops import fronts
-from fastops._ops.fronts import target
-from fastops._promotion import Rule
-from fastops._registry import Entry, register
-from fastops._simd.complex import Number
+from fastops._kernels.map.pointwise import Parameter, Pointwise
+from fastops._simd.lang.complex import Number
 
 Tensor: TypeAlias = NDArray[Any]
 Out: TypeAlias = Tensor | None
@@ -45,7 +45,7 @@ class PointwiseOp(staticmethod):
         """The op as a NumPy ufunc, with its optional settings at their defaults."""
         if self._ufunc is None:
             with native.compiling():
-                from fastops._engine.map.ufuncs import build_ufunc
+                from fastops._kernels.map.ufuncs import build_ufunc
 
                 self._ufunc = self._ufunc or build_ufunc(self._kernel, self.__name__, self.__doc__)
         return self._ufunc
@@ -78,15 +78,15 @@ def operator(
     *,
     name: str | None = None,
     aliases: Sequence[str] = (),
-    twin: bool = False,
+    in_place: bool = False,
     max_ulp: float | None = None,
 ) -> Callable[[Callable[..., Any]], Any]:
-    """Publish a function. `kernel` gives its `ufunc`; `twin` adds the in-place `name_`."""
+    """Publish a function. `kernel` gives its `ufunc`; `in-place variant` adds the in-place `name_`."""
 
     def publish(function: Callable[..., Any]) -> Any:
         public = name or function.__name__
         return _register(
-            public, fronts.of_function(public, function), kernel, aliases, twin, max_ulp
+            public, wrappers.of_function(public, function), kernel, aliases, in_place, max_ulp
         )
 
     return publish
@@ -97,7 +97,7 @@ def pointwise(
     *,
     name: str | None = None,
     aliases: Sequence[str] = (),
-    twin: bool = False,
+    in_place: bool = False,
     max_ulp: float | None = None,
     inplace_flag: bool = False,
     **hooks: Any,
@@ -110,8 +110,8 @@ def pointwise(
     def publish(formula: Formula) -> Any:
         public = name or formula.__name__
         engine = Pointwise(public, formula, rule, **hooks)
-        front = fronts.of_kernel(public, engine, inplace_flag)
-        return _register(public, front, engine, aliases, twin, max_ulp)
+        front = wrappers.of_kernel(public, engine, inplace_flag)
+        return _register(public, front, engine, aliases, in_place, max_ulp)
 
     return publish
 
@@ -121,11 +121,11 @@ def _register(
     front: Callable[..., Any],
     kernel: Pointwise | None,
     aliases: Sequence[str],
-    twin: bool,
+    in_place: bool,
     max_ulp: float | None,
 ) -> Any:
     op = PointwiseOp(front, kernel) if kernel else front
-    in_place = fronts.in_place_twin(name, front) if twin else None
+    in_place = wrappers.in_place_variant(name, front) if in_place else None
     for spelling in (name, *aliases):
         original = None if spelling == name else name
         register(Entry(spelling, op, alias_of=original, max_ulp=max_ulp))

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine.describing import is_placeholder, needs_data, placeholder
-from fastops._engine.operands import as_operand
-from fastops._ops.casting import converter
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._ops.pointwise.casting import converter
+from fastops._plan.describing import is_placeholder, needs_data, placeholder
+from fastops._plan.operands import as_operand
 
 _NUMBERS = frozenset({bool, int, float, complex})
 _INTEGER_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dt.INTEGER}

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastops import _dtypes as dt
-from fastops._dtypes import DType
-from fastops._engine import operands
-from fastops._engine.describing import is_placeholder, needs_data
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._plan import operands
+from fastops._plan.describing import is_placeholder, needs_data
 
 _FITS_EVERY_FLOAT = dt.largest(dt.FLOAT16)
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from numpy import ndarray
 
-from fastops._engine.copy.destination import MAX_DIMS, impossible_shape
-from fastops._engine.operands import Sticky, as_int
-from fastops._engine.strides import Shape
+from fastops._kernels.copy.destination import MAX_DIMS, impossible_shape
+from fastops._plan.operands import ResultSubclass, as_int
+from fastops._plan.strides import Shape
 
 
 def like(input: Any, result: ndarray) -> ndarray:
     """`like_inputs` for one input."""
-    return result.view(type(input)) if isinstance(input, Sticky) else result
+    return result.view(type(input)) if isinstance(input, ResultSubclass) else result
 
 
 def integers(name: str, label: str, values: Any) -> tuple[int, ...]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from numpy.typing import DTypeLike
 
-from fastops import _dtypes as dt
+from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
 from fastops._ops.define import PointwiseOp
-from fastops._registry import OPS
 from fastops._samples.data import Call, Data
 from fastops._samples.pointwise import pointwise_names, sample_arguments
 from fastops._samples.table import DOMAINS, TABLE
@@ -15,7 +15,7 @@ __all__ = ["Call", "calls", "original", "pointwise_names", "sample_arguments"]
 
 
 def original(name: str) -> str:
-    """The op that an alias or an in-place twin stands for."""
+    """The op that an alias or an in-place variant stands for."""
     name = OPS[name].in_place_of or name
     return OPS[name].alias_of or name
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
-from fastops._dtypes import DType
+from fastops._core.dtypes import DType
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastops._core.registry import OPS
 from fastops._ops.define import PointwiseOp
-from fastops._registry import OPS
 
 # Required arguments that are not arrays.
 _SETTINGS = {
@@ -29,7 +29,7 @@ _OPTIONAL_OPERANDS = {"clamp": ("min", "max"), "where": ("input", "other")}
 
 
 def pointwise_names() -> list[str]:
-    """The pointwise ops, without aliases and in-place twins."""
+    """The pointwise ops, without aliases and in-place variants."""
     entries = (entry for entry in OPS.values() if isinstance(entry.function, PointwiseOp))
     return sorted(entry.name for entry in entries if entry.alias_of is None)
 

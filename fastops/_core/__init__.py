@@ -1,0 +1,1 @@
+"""Dtypes, their promotion, and the table of ops."""

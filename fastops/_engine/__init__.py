@@ -1,1 +1,0 @@
-"""Running formulas over arrays: layout, tiles, threads and the way in from Python."""

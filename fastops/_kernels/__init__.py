@@ -1,0 +1,1 @@
+"""The loops, and the planning of their blocks. Each package is one kind of kernel."""

@@ -1,0 +1,368 @@
+"""Attention in tiles, with an online softmax.
+
+A block takes some queries of one head past all keys, a stretch at a time. Each query keeps its
+highest score so far, and the sums of its weights and of its weighted values relative to that score.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.intmath import round_up
+from fastops._kernels.common.lookahead import Lookahead, next_block
+from fastops._kernels.common.staging import Matrix, clear, copy_matrix, scratch_of
+from fastops._kernels.gemm.tile import accumulate, add_product
+from fastops._plan.grid import traced_plan_and_arguments
+from fastops._simd.folds.rows import decay
+from fastops._simd.lang.flow import Variable, choose, steps, when
+from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.lanes import (
+    Lanes,
+    any_lane,
+    at_least,
+    at_most,
+    clamp,
+    constant,
+    isfinite,
+    lane_numbers,
+    opaque,
+    where,
+)
+from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Word, read
+
+_STRETCH = 128  # keys; their values stay in the first cache
+OPERANDS = 5  # output, query, key, value and mask
+BAND = 24  # queries whose scores are held at once, in the first cache
+
+
+class Plan(NamedTuple):
+    """The plan's first words.
+
+    Each operand's row and column steps follow. Then, for each batch axis from the last: its extent,
+    and for each operand how many indices share one of its own, and its step.
+    """
+
+    queries: Word
+    keys: Word
+    features: Word
+    value_features: Word
+    value_pitch: Word
+    block_queries: Word
+    is_causal: Word
+    batch_axes: Word
+    worker_bytes: Word
+    # Where the parts of the scratch memory start, after the queries.
+    keys_at: Word
+    values_at: Word
+    scores_at: Word
+    sums_at: Word
+    totals_at: Word
+    peaks_at: Word
+    new_peaks_at: Word
+    rescales_at: Word
+
+
+class Tiles(NamedTuple):
+    rows: int
+    key_vectors: int
+    value_vectors: int
+    width: int
+    stages_values: bool
+
+    @property
+    def is_thin(self) -> bool:
+        """With so few queries, the time goes on reading the keys and values once."""
+        return self.rows == 1
+
+    @property
+    def panel(self) -> int:
+        """The keys of one tile."""
+        return self.key_vectors * self.width
+
+    @property
+    def value_panel(self) -> int:
+        """The value features of one tile."""
+        return self.value_vectors * self.width
+
+    @property
+    def stretch(self) -> int:
+        return round_up(_STRETCH, self.panel)
+
+
+@functools.cache
+def task(stored: tuple[DType, ...], tiles: Tiles) -> int:
+    return compile_kernel(lambda *words: _Block(stored, tiles, *words).run()).address
+
+
+def _across(combine: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
+    while x.width > 1:
+        x = combine(x[: x.width // 2], x[x.width // 2 :])
+    return x
+
+
+def _shift(peak: Lanes) -> Lanes:
+    """What to take from scores. A query that sees no key yet must not get inf - inf."""
+    return where(peak == -math.inf, 0, peak)
+
+
+class _Block:
+    def __init__(
+        self, stored: tuple[DType, ...], tiles: Tiles, work: Lanes, block: Lanes, worker: Lanes
+    ) -> None:
+        native = dt.canonical("attention", stored[0])
+        self.dtype, self.tiles, self.width = dt.compute_dtype(native), tiles, tiles.width
+        words, arguments = traced_plan_and_arguments(work)
+        self.plan = plan = read(Plan, words)
+
+        self.first_query, operands = self._operands(stored, words + len(plan), arguments + 2, block)
+        self.output, self.query, self.key, self.value, *self.masks = operands
+        self.bool_masks = [mask for mask in self.masks if mask.corner.dtype == dt.BOOL]
+        self.count = at_most(plan.queries - self.first_query, plan.block_queries)
+        self.scale = arguments[1].view(dt.FLOAT64).to(self.dtype)
+
+        scratch = scratch_of(worker, arguments[0], plan.worker_bytes, self.dtype)
+        self.lookahead = Lookahead()
+        following = next_block(block, scratch, plan.worker_bytes)
+        first, operands = self._operands(stored[:4], words + len(plan), arguments + 2, following)
+        _, query, self.next_key, self.next_value = operands
+        self.next_query = query.starting(first, 0)
+
+        self.query_pitch = round_up(plan.features, self.width)
+        self.queries = Matrix.dense(scratch, self.query_pitch)
+        self.keys, self.values = scratch + plan.keys_at, scratch + plan.values_at
+        self.scores = Matrix.dense(scratch + plan.scores_at, tiles.stretch + self.width)
+        self.sums = Matrix.dense(scratch + plan.sums_at, plan.value_pitch)
+        self.totals = Matrix.dense(scratch + plan.totals_at, self.width)  # by lane until the end
+        self.peaks, self.new_peaks = scratch + plan.peaks_at, scratch + plan.new_peaks_at
+        self.rescales = scratch + plan.rescales_at
+
+    def _operands(
+        self, stored: tuple[DType, ...], words: Pointer, addresses: Pointer, block: Lanes
+    ) -> tuple[Lanes, list[Matrix]]:
+        """A block's first query, and the matrices of its head."""
+        parts = (self.plan.queries + self.plan.block_queries - 1) // self.plan.block_queries
+        head, first_query = block // parts, block % parts * self.plan.block_queries
+        corners, rest = [Variable(addresses[i]) for i in range(len(stored))], Variable(head)
+        for axis in steps(0, self.plan.batch_axes):
+            entry = words + 2 * OPERANDS + axis * (1 + 2 * OPERANDS)
+            index, rest.value = rest.value % entry[0], rest.value // entry[0]
+            for i, corner in enumerate(corners):
+                corner.value += index // entry[1 + 2 * i] * entry[2 + 2 * i]
+        return first_query, [
+            Matrix(Pointer.at(corner.value, dtype), words[2 * i], words[2 * i + 1])
+            for i, (corner, dtype) in enumerate(zip(corners, stored, strict=True))
+        ]
+
+    def run(self) -> None:
+        plan, causal = self.plan, self.plan.is_causal != 0
+        self._begin()
+        end = where(causal, at_most(self.first_query + self.count, plan.keys), plan.keys)
+        for first_key in steps(0, end, self.tiles.stretch):
+            keys = at_most(end - first_key, self.tiles.stretch)
+            self._stage(first_key, keys)
+            if not self.tiles.is_thin:
+                self._look_ahead(first_key + keys, first_key + keys == end)
+            blind = where(causal, at_least(first_key - self.first_query, 0), 0)
+            for first_row in steps(blind - blind % self.tiles.rows, self.count, BAND):
+                rows = at_most(self.count - first_row, BAND)
+                # The keys of this stretch that the band's first query sees.
+                seen = where(causal, self.first_query + first_row + 1 - first_key, keys)
+                used = at_most(seen + rows - 1, keys)
+                self._score(first_row, rows, used)
+                for mask in self.masks:
+                    self._mask(mask.starting(self.first_query + first_row, first_key), rows, used)
+                self._hide(rows, used, seen)
+                self._weigh(first_row, rows, used)
+                self._add_values(first_row, rows, first_key, used, seen)
+        self._finish()
+
+    def _begin(self) -> None:
+        plan, width, queries = self.plan, self.width, self.queries.corner
+        size = round_up(self.count, self.tiles.rows) * self.query_pitch
+        clear(queries, size)
+        own = self.query.starting(self.first_query, 0)
+        copy_matrix(self.queries, own, self.count, plan.features, width)
+        for index in steps(0, size, width):
+            (queries + index).store((queries + index).load(width) * self.scale)
+        with when(plan.value_pitch != plan.value_features):
+            clear(self.values, plan.scores_at - plan.values_at)
+        clear(self.sums.corner, plan.peaks_at - plan.sums_at)
+        for index in steps(0, plan.rescales_at - plan.peaks_at, width):
+            (self.peaks + index).store(constant(-math.inf, self.dtype, width))
+
+    def _key_panel(self, first: Lanes) -> Matrix:
+        return Matrix.dense(self.keys + first * self.plan.features, self.tiles.panel)
+
+    def _value_panel(self, first: Lanes) -> Matrix:
+        staged = at_most(self.plan.keys, self.tiles.stretch)
+        return Matrix.dense(self.values + first * staged, self.tiles.value_panel)
+
+    def _stage(self, first_key: Lanes, keys: Lanes) -> None:
+        tiles, plan, width = self.tiles, self.plan, self.width
+        key, value = (x._replace(ahead=x.row_step * width) for x in (self.key, self.value))
+        for col in steps(0, keys, tiles.panel):
+            panel, count = self._key_panel(col), at_most(keys - col, tiles.panel)
+            with when(count < tiles.panel):
+                clear(panel.corner, plan.features * tiles.panel)
+            own = key.starting(first_key + col, 0).flipped()
+            copy_matrix(panel, own, plan.features, count, width, transposing=True)
+        if not tiles.stages_values:
+            return
+        for col in steps(0, plan.value_features, tiles.value_panel):
+            count = at_most(plan.value_features - col, tiles.value_panel)
+            copy_matrix(self._value_panel(col), value.starting(first_key, col), keys, count, width)
+
+    def _look_ahead(self, next_key: Lanes, is_last: Lanes) -> None:
+        """Choose what the products prefetch: the next stretch, or the start of the next block."""
+        plan, lookahead = self.plan, self.lookahead
+        lookahead.restart()
+        with when(is_last):
+            lookahead.add(
+                self.output.starting(self.first_query, 0), self.count, plan.value_features
+            )
+            lookahead.add(self.next_query, self.count, plan.features)
+        keys = at_most(plan.keys - where(is_last, 0, next_key), self.tiles.stretch)
+        for own, following, cols in (
+            (self.key, self.next_key, plan.features),
+            (self.value, self.next_value, plan.value_features),
+        ):
+            address = where(is_last, following.corner.address, own.at(next_key, 0).address)
+            lookahead.add(own._replace(corner=Pointer.at(address, own.corner.dtype)), keys, cols)
+        products = self.count * keys * (plan.features + plan.value_features)
+        lookahead.spread(products // (self.tiles.rows * self.tiles.panel))
+
+    def _product(self, depth: Lanes, left: Matrix, right: Matrix, vectors: int) -> Any:
+        return (accumulate if self.tiles.is_thin else self.lookahead.accumulate)(
+            depth,
+            lambda k, row: left.at(row, k).load(),
+            lambda k, vector: right.at(k, vector * self.width).load(self.width),
+            self.tiles.rows,
+            vectors,
+        )
+
+    def _score(self, first_row: Lanes, rows: Lanes, keys: Lanes) -> None:
+        tiles, features = self.tiles, self.plan.features
+        for col in steps(0, keys, tiles.panel):
+            for row in steps(0, rows, tiles.rows):
+                queries = self.queries.starting(first_row + row, 0)
+                tile = self._product(features, queries, self._key_panel(col), tiles.key_vectors)
+                for line, scores in enumerate(tile):
+                    for vector, score in enumerate(scores):
+                        self.scores.at(row + line, col + vector * self.width).store(score)
+
+    def _mask(self, mask: Matrix, rows: Lanes, keys: Lanes) -> None:
+        width, biases = self.width, Pointer.on_stack(self.dtype, self.tiles.stretch)
+        for row in steps(0, rows):
+            with when((row == 0) | (mask.row_step != 0)):
+                own = mask.starting(row, 0)
+                copy_matrix(Matrix.dense(biases, 0), own, row.like(1), keys, width)
+            for col in steps(0, keys, width):
+                bias, place = (biases + col).load(width), self.scores.at(row, col)
+                if mask.corner.dtype == dt.BOOL:  # adding -inf would not hide NaN or inf
+                    score = opaque(place.load(width))  # or LLVM makes a slow masked store
+                    place.store(where(bias == 0, -math.inf, score))
+                else:
+                    place.store(place.load(width) + bias)
+
+    def _hide(self, rows: Lanes, keys: Lanes, first_seen: Lanes) -> None:
+        """Each query sees one key more than the one before, and none sees the spare lanes."""
+        width = self.width
+        for row in steps(0, rows):
+            seen = clamp(first_seen + row, 0, keys)
+            for col in steps(seen & -width, round_up(keys, width), width):
+                inside = lane_numbers(self.dtype, width) < (seen - col).to(self.dtype)
+                place = self.scores.at(row, col)
+                place.store(where(inside, place.load(width), -math.inf))
+
+    def _weigh(self, first_row: Lanes, rows: Lanes, keys: Lanes) -> None:
+        """Turn the scores into weights. Each loop's rows are independent, so they overlap."""
+        width = self.width
+        peaks, new_peaks = self.peaks + first_row, self.new_peaks + first_row
+        for row in steps(0, rows):
+            peak = Variable(peaks[row].spread(width))
+            for col in steps(0, keys, width):
+                peak.value = at_least(peak.value, self.scores.at(row, col).load(width))
+            new_peaks[row] = _across(at_least, peak.value)
+        for row in steps(0, rows, width):
+            peak = (new_peaks + row).load(width)
+            (self.rescales + row).store(decay((peaks + row).load(width) - _shift(peak)))
+            (peaks + row).store(peak)
+        for row in steps(0, rows):
+            shift, total = _shift(new_peaks[row]), Variable(constant(0, self.dtype, width))
+            for col in steps(0, keys, width):
+                weight = decay(self.scores.at(row, col).load(width) - shift)
+                self.scores.at(row, col).store(weight)
+                total.value += weight
+            place = self.totals.at(first_row + row, 0)
+            place.store(fma(place.load(width), self.rescales[row], total.value))
+
+    def _add_values(
+        self, first_row: Lanes, rows: Lanes, first_key: Lanes, keys: Lanes, first_seen: Lanes
+    ) -> None:
+        """A hidden value has a weight of zero, which hides it only if it is finite."""
+        tiles = self.tiles
+        hides = (first_seen < keys) | bool(self.bool_masks)
+
+        def add(row: Lanes, col: Lanes, products: Sequence[Lanes]) -> None:
+            rescale = self.rescales[row]
+            for vector, product in enumerate(products):
+                place = self.sums.at(first_row + row, col + vector * self.width)
+                place.store(fma(place.load(self.width), rescale, product))
+
+        def add_tile(values: Matrix, top: Lanes, col: Lanes) -> None:
+            tile = self._product(keys, self.scores.starting(top, 0), values, tiles.value_vectors)
+
+            def add_all() -> None:
+                for line, products in enumerate(tile):
+                    add(top + line, col, products)
+
+            def add_seen() -> None:
+                for row in steps(top, at_most(top + tiles.rows, rows)):
+                    query, seen = (
+                        self.first_query + first_row + row,
+                        at_most(first_seen + row, keys),
+                    )
+                    masks = [mask.starting(query, first_key) for mask in self.bool_masks]
+                    add(row, col, self._product_of_seen(row, values, seen, masks))
+
+            # A value that is not finite shows in every row, whatever its weight there.
+            is_spoilt = any_lane(~isfinite(functools.reduce(Lanes.__add__, tile[0])))
+            choose(hides & is_spoilt, add_seen, add_all, likely=False)
+
+        for col in steps(0, self.plan.value_features, tiles.value_panel):
+            values = (
+                self._value_panel(col)
+                if tiles.stages_values
+                else self.value.starting(first_key, col)
+            )
+            for top in steps(0, rows, tiles.rows):
+                add_tile(values, top, col)
+
+    def _product_of_seen(
+        self, row: Lanes, values: Matrix, keys: Lanes, masks: list[Matrix]
+    ) -> Sequence[Lanes]:
+        """One row of a tile, with the same roundings, from the keys that the masks allow."""
+        width = self.width
+        sums = Variable((constant(0, self.dtype, width),) * self.tiles.value_vectors)
+        for key in steps(0, keys):
+            with when(masks[0].at(0, key).load() if masks else constant(True, dt.BOOL)):
+                weight = self.scores.at(row, key).load().spread(width)
+                sums.value = tuple(
+                    add_product(total, weight, values.at(key, vector * width).load(width))
+                    for vector, total in enumerate(sums.value)
+                )
+        return sums.value
+
+    def _finish(self) -> None:
+        width, features = self.width, self.plan.value_features
+        for row in steps(0, self.count):
+            total = _across(Lanes.__add__, self.totals.at(row, 0).load(width))
+            total = where(total == 0, 1, total)  # a query that sees no key gives zeros
+            for col in steps(0, features, width):
+                mean = self.sums.at(row, col).load(width) / total
+                self.output.at(self.first_query + row, col).store_some(features - col, mean)

@@ -1,0 +1,269 @@
+"""Planning and running a convolution: the kernel, the blocks and the scratch memory.
+
+The shapes alone fix the kernel and its chunk of channels, and with them the order of every sum.
+So boxes and filters can be dealt out to suit the layout and the threads, and no bit changes.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.intmath import ceil_div, round_up
+from fastops._kernels.common.staging import new_scratch
+from fastops._kernels.conv import depthwise, general
+from fastops._kernels.conv.block import AXES, AxisPlan, Plan, Source
+from fastops._kernels.conv.general import MAX_DEPTH
+from fastops._kernels.conv.window import Axis, Window
+from fastops._kernels.gemm.tile import has_32_registers, tile_shape, vector_width
+from fastops._plan.grid import Grid
+from fastops._runtime import threads
+from fastops._runtime.threads import WORK_PER_WORKER
+from fastops._simd.lang import target
+from fastops._simd.lang.memory import CACHE_LINE
+
+_WINDOW_BYTES = 256 << 10
+_SUMS_BYTES = 512 << 10  # with the staged weights
+_BOX_BYTES = 4 << 10  # for each filter; enough to repay staging the weights
+_THIN_BOX_BYTES = 16 << 10  # where a group has few filters; the window stays in the first cache
+_SMALLEST_BOX_BYTES = 1 << 10
+_INTERLEAVED_VECTORS = 3  # of channels that a depthwise block stages from channels-last input
+_THIN_TILE = 1, 8
+_FEWEST_FILTERS = 32  # in a block; enough to repay staging the window
+_BLOCKS_PER_WORKER = 4
+_TINY = 2000  # nanoseconds of work; less does not repay compiling a kernel to suit it
+_NO_BIAS = np.zeros(1, dt.COMPLEX128)  # zero in every dtype
+
+
+class _Strided(NamedTuple):
+    axis: Axis
+    input_step: int = 0
+    output_step: int = 0
+
+
+class _Problem(NamedTuple):
+    source: Source
+    dtype: DType  # to compute in
+    axes: list[Axis]
+    groups: int
+    filters: int  # in a group
+    channels: int
+    taps: int
+    wanted_blocks: int
+    is_tiny: bool
+
+    def boxes(self, window: Window) -> list[int]:
+        return [
+            ceil_div(axis.outputs, box) for axis, box in zip(self.axes, window.box, strict=True)
+        ]
+
+    def window(self, box_bytes: int, shares: int) -> Window:
+        """For boxes of at most this size, smaller if `shares` blocks each are not enough."""
+        while True:
+            window = _window_for(self.axes, self.dtype, box_bytes)
+            enough = shares * math.prod(self.boxes(window)) >= self.wanted_blocks
+            if enough or box_bytes <= _SMALLEST_BOX_BYTES:
+                return window
+            box_bytes //= 2
+
+
+class _Method(NamedTuple):
+    """A kernel, and how it wants its work cut. Sizes are in elements."""
+
+    task: int
+    window: Window
+    chunk: int
+    depth: int
+    filters_per_block: int
+    overhang: int  # of a tile, beyond the window
+    starts: Sequence[int] = ()
+    sums_pitch: int = 0
+    panel_pitch: int = 0
+
+
+def convolve(
+    input: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray | None,
+    out: np.ndarray,
+    axes: tuple[Axis, ...],
+    groups: int,
+) -> None:
+    """Fill a non-empty `out`. The weight is in C order. Only the input may be byte-swapped."""
+    layout = input.dtype, input.strides, out.strides, weight.shape[:2]
+    grid, *room = _plan(*layout, len(input), axes, groups, threads.get_num_threads())
+    bias, bias_step = (_NO_BIAS, 0) if bias is None else (bias, bias.strides[0])
+    grid.run(input, weight, bias, out, bias_step, new_scratch(*room))
+
+
+@functools.lru_cache(maxsize=512)
+def _plan(
+    stored: DType,
+    input_steps: tuple[int, ...],
+    output_steps: tuple[int, ...],
+    weight_shape: tuple[int, int],
+    batch: int,
+    space: tuple[Axis, ...],
+    groups: int,
+    most_workers: int,
+) -> tuple[Grid, int, int]:
+    """The grid, its workers, and the bytes of scratch memory for each."""
+    dtype = dt.compute_dtype(dt.canonical("convolution", stored))
+    filters, channels = weight_shape[0] // groups, weight_shape[1]
+    taps = math.prod(axis.taps for axis in space)
+    results = batch * groups * filters * math.prod(axis.outputs for axis in space)
+    nanoseconds = results * (0.3 + channels * taps / (4 * vector_width(dtype)))
+    wanted = min(_BLOCKS_PER_WORKER * most_workers, 1 + int(nanoseconds // WORK_PER_WORKER))
+
+    strided = [
+        _Strided(Axis(batch, batch), input_steps[0], output_steps[0]),
+        *_merged(list(map(_Strided, space, input_steps[2:], output_steps[2:]))),
+    ]
+    is_tiny = nanoseconds < _TINY
+    channels_last = input_steps[1] == stored.itemsize != strided[-1].input_step
+    can_transpose = dtype in dt.FLOATING and groups * channels >= vector_width(dtype)
+    source = Source(stored, channels_last and can_transpose and not is_tiny)
+    axes = [each.axis for each in strided]
+    problem = _Problem(source, dtype, axes, groups, filters, channels, taps, wanted, is_tiny)
+    method = _method_for(problem, [Axis(batch, batch), *space])
+
+    window, boxes = method.window, problem.boxes(method.window)
+    group_blocks = math.prod(boxes) * ceil_div(filters, method.filters_per_block)
+    together = max(method.chunk // channels, 1)
+    rounds = ceil_div(groups, together)
+    block_groups = together * _even_part(rounds, rounds * group_blocks // (2 * wanted))
+    sums_at = method.chunk * window.channel_size + method.overhang
+    panel_at = sums_at + method.filters_per_block * method.sums_pitch
+    elements = panel_at + method.filters_per_block * method.panel_pitch
+    plan = Plan(
+        groups=groups,
+        groups_per_block=block_groups,
+        filters=filters,
+        filters_per_block=method.filters_per_block,
+        channels=channels,
+        chunk=method.chunk,
+        taps=taps,
+        depth=method.depth,
+        input_step=input_steps[1],
+        output_step=output_steps[1],
+        planes=window.planes,
+        channel_pitch=window.channel_pitch,
+        vectors=len(method.starts),
+        worker_bytes=round_up(elements * dtype.itemsize, CACHE_LINE) + CACHE_LINE,  # `next_block`
+        sums_at=sums_at,
+        sums_pitch=method.sums_pitch,
+        panel_at=panel_at,
+    )
+    words = list(plan)
+    shapes = zip(window.box, boxes, window.spans, window.pitches, strict=True)
+    for (axis, *byte_steps), shape in zip(strided, shapes, strict=True):
+        words += AxisPlan(axis.inputs, axis.outputs, axis.taps, axis.stride, *shape, *byte_steps)
+    words += [*window.shifts(), *method.starts, *window.offsets(method.chunk).tolist()]
+    blocks = group_blocks * ceil_div(groups, block_groups)
+    workers = min(blocks, most_workers)
+    return Grid(method.task, blocks, nanoseconds, words, workers), workers, plan.worker_bytes
+
+
+def _method_for(problem: _Problem, unmerged: list[Axis]) -> _Method:
+    """Which axes merge depends on the layout, so they have no say in the order of the sums."""
+    thin = problem.filters < 4 and not problem.is_tiny
+    box_bytes, window_bytes = _THIN_BOX_BYTES if thin else _BOX_BYTES, _WINDOW_BYTES
+    if problem.taps == 1 and not thin:  # no halo to repay, and much to prefetch into the same cache
+        box_bytes, window_bytes = box_bytes // 2, window_bytes // 2
+    channel_size = _window_for(unmerged, problem.dtype, box_bytes).channel_size
+    most = min(window_bytes // (channel_size * problem.dtype.itemsize), MAX_DEPTH // problem.taps)
+    high = unmerged[-2]
+    has_columns = 1 < high.taps <= depthwise.MAX_HEIGHT and 2 * high.outputs > depthwise.ROWS
+    if thin and problem.channels <= most and has_columns and problem.axes[-2:] == unmerged[-2:]:
+        return _depthwise(problem)
+    tile = _THIN_TILE if thin else _tile_for(problem)
+    return _general(problem, box_bytes, _even_part(problem.channels, most), *tile)
+
+
+def _general(problem: _Problem, box_bytes: int, chunk: int, rows: int, vectors: int) -> _Method:
+    dtype, filters, width = problem.dtype, problem.filters, vector_width(problem.dtype)
+    window = problem.window(box_bytes, problem.groups * ceil_div(filters, 2 * _FEWEST_FILTERS))
+    starts, panel_pitch = window.vector_starts(), general.panel_pitch(dtype)
+    sums_pitch = (round_up(starts[-1] + width, width) // width | 1) * width
+    parts = ceil_div(problem.wanted_blocks, problem.groups * math.prod(problem.boxes(window)))
+    most = max(ceil_div(filters, parts), _FEWEST_FILTERS)
+    most = min(most, _SUMS_BYTES // ((sums_pitch + panel_pitch) * dtype.itemsize))
+    block_filters = rows * _even_part(ceil_div(filters, rows), ceil_div(most, rows))
+    task, depth = general.task(problem.source, rows, vectors), chunk * problem.taps
+    depth = _even_part(depth, MAX_DEPTH)
+    return _Method(
+        task, window, chunk, depth, block_filters, width, starts, sums_pitch, panel_pitch
+    )
+
+
+def _depthwise(problem: _Problem) -> _Method:
+    """Groups are staged several at a time if their planes are small or interleaved."""
+    width, channels = vector_width(problem.dtype), problem.channels
+    together = -(-_INTERLEAVED_VECTORS * width // channels) if problem.source.channels_last else 1
+    box_bytes = _BOX_BYTES // 2 if problem.source.channels_last else _THIN_BOX_BYTES
+    window = problem.window(box_bytes, ceil_div(problem.groups, together))
+    fitting = _THIN_BOX_BYTES // (channels * window.channel_size * problem.dtype.itemsize)
+    chunk = channels * min(max(together, fitting), problem.groups)
+    task = depthwise.task(problem.source, window.places(-2))
+    overhang = round_up(depthwise.ROWS * window.pitches[-2] + width, width)
+    return _Method(task, window, chunk, channels * problem.taps, problem.filters, overhang)
+
+
+def _merged(space: list[_Strided]) -> list[_Strided]:
+    """Exactly three axes. Neighbours that the kernel does not slide along become one long one."""
+    kept: list[_Strided] = []
+    for inner in space:
+        length = inner.axis.inputs
+        if inner.axis.is_pointwise and length == 1:
+            continue
+        follows = kept and kept[-1][1:] == (length * inner.input_step, length * inner.output_step)
+        if follows and inner.axis.is_pointwise and kept[-1].axis.is_pointwise:
+            length *= kept.pop().axis.inputs
+            inner = inner._replace(axis=Axis(length, length))
+        kept.append(inner)
+    return [_Strided(Axis(1, 1))] * (AXES - 1 - len(kept)) + kept
+
+
+def _tile_for(problem: _Problem) -> tuple[int, int]:
+    """Of the shapes with as many sums as the product's tile, the one that wastes the least."""
+    rows, vectors = tile_shape(problem.dtype)
+    if rows != 6 or problem.dtype not in dt.FLOATING or problem.is_tiny:
+        return rows, vectors
+    if problem.taps == 1 and problem.filters >= 10 * rows:  # this is a matrix product
+        return rows, vectors
+    heights = (8, 6, 4) if has_32_registers() else (6, 4)
+    straddles_lines = problem.taps > 1 and target.register_bytes() == CACHE_LINE
+    load_cost = 2.5 if straddles_lines else 0.5 if has_32_registers() else 0.25
+    best = min(heights, key=lambda rows: round_up(problem.filters, rows) * (1 + load_cost / rows))
+    return best, rows * vectors // best
+
+
+def _window_for(axes: Sequence[Axis], dtype: DType, box_bytes: int) -> Window:
+    """The window of the largest box, up to this size, in which one channel fits."""
+    positions, width = box_bytes // dtype.itemsize, vector_width(dtype)
+    while True:
+        window = Window(axes, _box(axes, positions), width)
+        if window.channel_size * dtype.itemsize <= _WINDOW_BYTES or positions <= width:
+            return window
+        positions //= 2
+
+
+def _box(axes: Sequence[Axis], positions: int) -> list[int]:
+    """Long rows, but several of them where neighbouring rows share their input."""
+    box: list[int] = []
+    high = axes[-2]
+    lines = min(high.outputs, depthwise.ROWS) if high.taps > 1 and positions >= 256 else 1
+    for axis in reversed(axes):
+        box.insert(0, _even_part(axis.outputs, positions if box else positions // lines))
+        positions //= box[0]
+    return box
+
+
+def _even_part(total: int, most: int) -> int:
+    """The size that cuts `total` most evenly into the fewest parts of at most `most`, or 1."""
+    parts = ceil_div(total, max(most, 1))
+    return ceil_div(total, parts)

@@ -1,0 +1,72 @@
+"""What the kernels of a product are told, and how they load its elements."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._simd.lang.complex import Number
+from fastops._simd.lang.flow import map_lanes
+from fastops._simd.lang.lanes import Lanes, at_most, concatenate, lane_numbers, where
+from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Word
+
+
+def working_dtype(dtype: DType) -> DType:
+    """What sums are held in. No CPU multiplies vectors of bytes."""
+    return dt.INT16 if dtype.itemsize == 1 else dt.compute_dtype(dtype)
+
+
+class Matrix(NamedTuple):
+    """Steps are in bytes. The address of a missing matrix is 0."""
+
+    address: Word
+    row_step: Word
+    col_step: Word
+
+    def moved(self, row: Word, col: Word) -> Matrix:
+        return self._replace(address=self.address + self.row_step * row + self.col_step * col)
+
+    def transposed(self) -> Matrix:
+        return Matrix(self.address, self.col_step, self.row_step)
+
+    def row(self, row: Word, dtype: DType) -> Pointer:
+        return Pointer.at(self.address, dtype).plus_bytes(self.row_step * row)
+
+
+class Job(NamedTuple):
+    """target = alpha * a @ b + beta * prior, or as much of that as a kernel says it does."""
+
+    a: Matrix
+    b: Matrix
+    target: Matrix
+    prior: Matrix
+    rows: Word
+    cols: Word
+    depth: Word
+    alpha: Word  # the addresses of three values in the working dtype
+    beta: Word
+    one: Word
+
+
+def load(
+    first: Pointer, width: int, step: Lanes | None = None, count: Lanes | None = None
+) -> Number:
+    """`width` elements in their working dtype, `step` bytes apart if that is given.
+
+    With `count`, which is positive, no more than that many are read and the other lanes are 0.
+    """
+    if step is None:
+        value = first.load(width) if count is None else first.load_some(count, width)
+    else:
+        places = [lane if count is None else at_most(count - 1, lane) for lane in range(width)]
+        scalars = [first.plus_bytes(step * place).load() for place in places]
+        scalars += scalars[-1:] * ((1 << (width - 1).bit_length()) - width)
+        value = map_lanes(lambda *parts: concatenate(parts)[:width], *scalars)
+    if first.dtype.itemsize == 1:
+        value = value.to(working_dtype(first.dtype))
+    if count is None:
+        return value
+    wanted = lane_numbers(dt.INT32, width) < at_most(count, width).to(dt.INT32)
+    return map_lanes(lambda part: where(wanted, part, 0), value)

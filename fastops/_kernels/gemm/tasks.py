@@ -1,0 +1,204 @@
+"""The tasks that threads run: each finds its pieces of the product and has them multiplied.
+
+Their arguments are a, b, out, the addend, the factors (alpha, beta, 1) and the workers' scratch.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fastops._core.dtypes import INT64, UINT8, DType
+from fastops._kernels.gemm.epilogue import Epilogue, factors
+from fastops._kernels.gemm.jobs import Job, Matrix, load, working_dtype
+from fastops._kernels.gemm.kernels import clamped_rows
+from fastops._kernels.gemm.packing import Packing
+from fastops._kernels.gemm.tile import accumulate
+from fastops._plan import grid
+from fastops._simd.lang.complex import Number
+from fastops._simd.lang.flow import Variable, map_lanes, select, steps, when
+from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, where
+from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.lang.records import Word, call, flattened, read
+
+STACK_BYTES = 80 << 10
+_TINY_BYTES_AHEAD = 1024
+
+
+class Operands(NamedTuple):
+    a: Matrix
+    b: Matrix
+    out: Matrix
+    addend: Matrix
+
+
+class Steps(NamedTuple):
+    a: Word
+    b: Word
+    out: Word
+    addend: Word
+
+
+class Extents(NamedTuple):
+    rows: Word
+    cols: Word
+    depth: Word
+    items: Word  # along the innermost axis of the batch
+
+
+class Staging(NamedTuple):
+    """Which kernels a piece passes through, and where in the scratch. 0 skips a kernel."""
+
+    multiply: Word = 0
+    pack_a: Word = 0
+    pack_b: Word = 0
+    finish: Word = 0
+    chunk: Word = 0  # of the depth
+    group: Word = 0  # of rows
+    b_panel: Word = 0
+    packed_a: Matrix = Matrix(0, 0, 0)  # with an offset for an address; packed `b` is at 0
+    sums: Matrix = Matrix(0, 0, 0)
+    scratch_bytes: Word = 0
+    itemsize: Word = 0  # of the working dtype
+
+
+class Header(NamedTuple):
+    """A plan's first words. An `axes.table` follows, with columns for `Steps` and `Extents`."""
+
+    operands: Operands
+    item_steps: Steps
+    whole: Extents
+    piece: Extents
+    pieces: Word
+    pieces_per_block: Word
+    staging: Staging
+
+
+def _pieces(work: Lanes, block: Lanes) -> Iterator[tuple[Header, Job, Lanes]]:
+    """A loop over the block's pieces, each as a job with its number of items."""
+    words, arguments = grid.traced_plan_and_arguments(work)
+    plan = read(Header, words)
+    table, columns = words + len(flattened(plan)), len(Steps._fields + Extents._fields)
+    first = block * plan.pieces_per_block
+    for piece in steps(first, at_most(first + plan.pieces_per_block, plan.pieces)):
+        rest, offsets = Variable(piece), Variable((constant(0, INT64),) * columns)
+        for axis in steps(0, table[0]):
+            entry = table + (1 + axis * (1 + columns))
+            index, rest.value = rest.value % entry[0], rest.value // entry[0]
+            offsets.value = tuple(x + index * entry[1 + k] for k, x in enumerate(offsets.value))
+        found = offsets.value
+        a, b, out, addend = (
+            matrix._replace(address=arguments[k] + found[k])
+            for k, matrix in enumerate(plan.operands)
+        )
+        rows, cols, depth, items = (
+            at_most(whole - start, most)
+            for whole, start, most in zip(plan.whole, found[4:], plan.piece, strict=True)
+        )
+        alpha, beta, one = (arguments[4] + k * plan.staging.itemsize for k in range(3))
+        yield plan, Job(a, b, out, addend, rows, cols, depth, alpha, beta, one), items
+
+
+@functools.cache
+def staged_task() -> int:
+    """The task for every dtype and every kernel in `kernels`."""
+
+    def task(work: Lanes, block: Lanes, worker: Lanes) -> None:
+        heap = grid.traced_plan_and_arguments(work)[1][5]
+        stack = Pointer.on_stack(UINT8, STACK_BYTES).address
+        for plan, job, _ in _pieces(work, block):
+            own = ((heap + (CACHE_LINE - 1)) & -CACHE_LINE) + worker * plan.staging.scratch_bytes
+            _run_stages(job, plan.staging, where(heap == 0, stack, own))
+
+    return compile_kernel(task).address
+
+
+def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
+    """Without a finisher, the kernel applies the factors and sums in the output itself."""
+    direct = plan.finish == 0
+    packed_a, sums = (x._replace(address=scratch + x.address) for x in (plan.packed_a, plan.sums))
+    target = select(direct, job.target, sums)
+    for k in steps(0, at_least(job.depth, 1), plan.chunk):
+        depth, b = at_most(job.depth - k, plan.chunk), job.b.moved(k, 0)
+        with when(plan.pack_b != 0):
+            call(plan.pack_b, Packing(b, scratch, depth, job.cols, plan.b_panel))
+        b = b._replace(address=where(plan.pack_b != 0, scratch, b.address))
+        for row in steps(0, job.rows, plan.group):
+            rows, a = at_most(job.rows - row, plan.group), job.a.moved(row, k)
+            with when(plan.pack_a != 0):
+                panel = packed_a.row_step // plan.itemsize
+                call(plan.pack_a, Packing(a, packed_a.address, rows, depth, panel))
+            part, addend = target.moved(row, 0), job.prior.moved(row, 0)
+            opening = addend._replace(address=where(direct, addend.address, 0))
+            step = Job(
+                select(plan.pack_a != 0, packed_a, a),
+                b,
+                part,
+                select(k == 0, opening, part),
+                rows,
+                job.cols,
+                depth,
+                where(direct, job.alpha, job.one),
+                where(k == 0, job.beta, job.one),
+                job.one,
+            )
+            call(plan.multiply, step)
+            with when(~direct & (k + depth == job.depth)):
+                out = job.target.moved(row, 0)
+                call(plan.finish, job._replace(a=part, target=out, prior=addend, rows=rows))
+
+
+@functools.cache
+def tiny_task(
+    dtype: DType, rows: int, cols: int, depth: int | None, dense: bool, epilogue: Epilogue
+) -> int:
+    """The task for many short rows: each is one vector, `rows` go together, and nothing is packed.
+
+    A `depth` that is given is unrolled. `dense` is about the rows of `b`.
+    """
+
+    def multiply(job: Job, row: Lanes, alpha: Number, beta: Number) -> None:
+        lines = clamped_rows(job.a, row, rows, job.rows, dtype)
+        sums = accumulate(
+            depth or job.depth,
+            lambda k, line: load(lines[line].plus_bytes(k * job.a.col_step), 1),
+            lambda k, _: load(job.b.row(k, dtype), cols, None if dense else job.b.col_step),
+            rows,
+            1,
+            unroll=depth or 1,
+        )
+        # Repeated rows are stored twice, so all of an addend that is the output is read first.
+        addends: list[Number] = [None] * rows
+        if epilogue.adds:
+            step = None if epilogue.dense_addend else job.prior.col_step
+            addends = [
+                load(x, cols, step) for x in clamped_rows(job.prior, row, rows, job.rows, dtype)
+            ]
+        outs = clamped_rows(job.target, row, rows, job.rows, dtype)
+        for pointer in (lines[0], job.b.row(0, dtype), outs[0]):
+            pointer.plus_bytes(_TINY_BYTES_AHEAD).prefetch(rows * cols)
+        for out, (total,), addend in zip(outs, sums, addends, strict=True):
+            value = epilogue.result(total, alpha, addend, beta)
+            if epilogue.dense_out:
+                out.store(value)
+            else:
+                for col in range(cols):
+                    out.plus_bytes(job.target.col_step * col).store(_lane(value, col))
+
+    def task(work: Lanes, block: Lanes, _: Lanes) -> None:
+        for plan, job, items in _pieces(work, block):
+            alpha, beta = factors(job, working_dtype(dtype))
+            for item in steps(0, items):
+                a, b, out, addend = (
+                    matrix._replace(address=matrix.address + item * step)
+                    for matrix, step in zip(job[:4], plan.item_steps, strict=True)
+                )
+                one = job._replace(a=a, b=b, target=out, prior=addend)
+                for row in steps(0, job.rows, rows):
+                    multiply(one, row, alpha, beta)
+
+    return compile_kernel(task).address
+
+
+def _lane(value: Number, lane: int) -> Number:
+    return map_lanes(lambda part: part[lane], value)

@@ -1,0 +1,262 @@
+"""The SIMD task of a loss that scores each sample over its classes.
+
+A loss is a function of `Samples`. It is written once, and traced with vectors running either along
+the classes of one sample or across several samples.
+"""
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastops._core.dtypes import BOOL, FLOAT64, INT32, INT64, DType, compute_dtype
+from fastops._plan.grid import traced_plan_and_arguments
+from fastops._simd.folds import basic as folds
+from fastops._simd.lang import target
+from fastops._simd.lang.flow import Variable, choose, repeat_while, select, steps, when
+from fastops._simd.lang.kernel import Kernel, compile_kernel
+from fastops._simd.lang.lanes import (
+    Lanes,
+    any_lane,
+    at_most,
+    concatenate,
+    constant,
+    lane_numbers,
+    where,
+)
+from fastops._simd.lang.memory import Pointer
+
+# A call's arguments are the operands, the blocks' totals, an integer and a real setting.
+SCORES, TARGET, WEIGHT, LOSSES = range(OPERANDS := 4)
+_TOTALS, _INTEGER_SETTING, _REAL_SETTING = range(OPERANDS, OPERANDS + 3)
+# A plan's words are these, each operand's step between classes, and an `axes.table` of the samples.
+_SAMPLES, _PER_BLOCK, _CLASSES, _CLASS_STEPS = range(4)
+_TABLE = _CLASS_STEPS + OPERANDS
+_AHEAD_ACROSS = 256  # bytes to prefetch
+
+
+class Spacing(enum.Enum):
+    """How an operand's elements lie from one lane to the next."""
+
+    SAME = enum.auto()
+    DENSE = enum.auto()
+    STRIDED = enum.auto()
+
+
+class Operand(NamedTuple):
+    stored: DType
+    spacing: Spacing
+
+
+class Outcome(NamedTuple):
+    """For each sample. The mean is the sum of the losses over the sum of the shares."""
+
+    loss: Lanes
+    share: Lanes
+    bad_target: Lanes
+
+
+class Recipe(NamedTuple):
+    """What is compiled. An absent operand is None: without LOSSES, the samples are summed."""
+
+    loss: Callable[["Samples"], Outcome]
+    operands: tuple[Operand | None, ...]
+    result: DType
+    along: bool
+    class_dtype: DType  # holds any class's number
+
+    @property
+    def width(self) -> int:
+        strided = any(x and x.spacing == Spacing.STRIDED for x in self.operands[: TARGET + 1])
+        registers = 1 if strided else 2
+        return registers * target.register_bytes() // compute_dtype(self.result).itemsize
+
+
+class Classes(NamedTuple):
+    """A vector's worth of (sample, class) pairs."""
+
+    load: Callable[[int], Any]  # an operand's values
+    number: Lanes
+
+
+def _load(start: Pointer, spacing: Spacing, step: Lanes, left: Lanes | None, width: int) -> Any:
+    """Lanes past the `left` elements that remain repeat the first."""
+    if spacing == Spacing.SAME:
+        return start.load().spread(width)
+    if spacing == Spacing.DENSE:
+        return start.load(width) if left is None else start.load_some(left, width)
+    return concatenate([start.plus_bytes(x).load() for x in _lane_offsets(step, left, width)])
+
+
+def _lane_offsets(step: Lanes, left: Lanes | None, width: int) -> list[Lanes]:
+    offsets = [step * lane for lane in range(width)]
+    return offsets if left is None else [where(left > k, x, 0) for k, x in enumerate(offsets)]
+
+
+class Samples:
+    """`width` samples, of which the first `left` exist."""
+
+    def __init__(self, recipe: Recipe, work: Lanes, corners: Sequence[Lanes], left: Lanes) -> None:
+        plan, arguments = traced_plan_and_arguments(work)
+        self.dtype = compute_dtype(recipe.result)
+        self.width = 1 if recipe.along else recipe.width
+        self.class_dtype = recipe.class_dtype
+        self.classes: Any = plan[_CLASSES]
+        self.weighted = recipe.operands[WEIGHT] is not None
+        self.integer_setting: Any = arguments[_INTEGER_SETTING]
+        self.real_setting: Any = Pointer(arguments.ir, FLOAT64)[_REAL_SETTING]
+        self._recipe, self._corners, self._left = recipe, corners, left
+        self._class_steps: Any = [plan[_CLASS_STEPS + k] for k in range(OPERANDS)]
+        self._sample_steps: Any = [plan[_TABLE + 2 + k] for k in range(OPERANDS)]
+
+    def _at(self, operand: int, number: Lanes | int) -> Pointer:
+        address = self._corners[operand] + self._class_steps[operand] * number
+        return Pointer.at(address, self._operand(operand).stored)
+
+    def _operand(self, operand: int) -> Any:
+        return self._recipe.operands[operand]
+
+    def _computable(self, x: Lanes) -> Lanes:
+        if x.is_float:
+            return x.to(self.dtype)
+        return (at_most(x, np.iinfo(INT64).max) if x.dtype == np.uint64 else x).to(INT64)
+
+    def at_class(self, operand: int, number: Lanes | int = 0) -> Lanes:
+        """Each sample's value for one class. Integers become int64."""
+        spacing = Spacing.SAME if self._recipe.along else self._operand(operand).spacing
+        start, step = self._at(operand, number), self._sample_steps[operand]
+        return self._computable(_load(start, spacing, step, self._left, self.width))
+
+    def pick(self, operand: int, numbers: Lanes) -> Lanes:
+        """Each sample's value for a class of its own, which must exist if any does."""
+
+        def gathered() -> Lanes:
+            offsets = _lane_offsets(self._sample_steps[operand], self._left, self.width)
+            starts = (self._at(operand, numbers[k]).plus_bytes(x) for k, x in enumerate(offsets))
+            return self._computable(concatenate([start.load() for start in starts]))
+
+        zero = constant(0, self.dtype, self.width)
+        return choose(self.classes > 0, gathered, lambda: zero, likely=True)
+
+    def run_of(self, operand: int, first: Lanes, left: Lanes | None) -> Lanes:
+        """When vectors run along the classes: one vector of them."""
+        spacing, step = self._operand(operand).spacing, self._class_steps[operand]
+        values = _load(self._at(operand, first), spacing, step, left, self._recipe.width)
+        return self._computable(values)
+
+    @property
+    def run_length(self) -> int:
+        return self._recipe.width
+
+    def fold(
+        self,
+        fold: folds.Fold,
+        terms: Callable[[Classes], Sequence[Lanes]],
+        count: int = 1,
+        prefetches: bool = True,
+    ) -> list[Lanes]:
+        """Fold each of `count` terms over the classes. The costly pass should prefetch."""
+        along, width = self._recipe.along, self._recipe.width
+        states = [Variable(fold.start(constant(0, fold.dtype, width))) for _ in range(count)]
+
+        def take(first: Lanes, left: Lanes | None = None) -> None:
+            def load(operand: int) -> Lanes:
+                if prefetches and self._operand(operand).spacing == Spacing.DENSE:
+                    ahead = self._sample_steps[operand] if along else _AHEAD_ACROSS
+                    self._at(operand, first).plus_bytes(ahead).prefetch(width)
+                return self.run_of(operand, first, left) if along else self.at_class(operand, first)
+
+            number = first.to(self.class_dtype).spread(width)
+            number += lane_numbers(self.class_dtype, width) if along else 0
+            for state, term in zip(states, terms(Classes(load, number)), strict=True):
+                stepped = fold.step(state.value, term, number)
+                if left is not None:
+                    exists = lane_numbers(INT32, width) < left.to(INT32)
+                    stepped = select(exists, stepped, state.value)
+                state.value = stepped
+
+        whole = self.classes & -width if along else self.classes
+        for first in steps(0, whole, width if along else 1):
+            take(first)
+        if along:
+            with when(whole < self.classes):
+                take(whole, self.classes - whole)
+        finals = [fold.collapse(state.value) if along else state.value for state in states]
+        return [fold.finish(final, self.classes.to(FLOAT64)) for final in finals]  # type: ignore[misc]
+
+    def store(self, losses: Lanes) -> None:
+        start, step = self._at(LOSSES, 0), self._sample_steps[LOSSES]
+        if self._recipe.along or self._operand(LOSSES).spacing != Spacing.STRIDED:
+            return start.store_some(self._left, losses)
+        buffer = Pointer.on_stack(FLOAT64, self.width)
+        buffer.store(losses)
+        for lane in steps(0, at_most(self._left, self.width)):
+            start.plus_bytes(step * lane).store(buffer[lane])
+
+
+def _locate(plan: Any, arguments: Any, sample: Lanes) -> list[Lanes]:
+    """Each operand's address for the first class of this sample."""
+    corners, rest = Variable(tuple(arguments[k] for k in range(OPERANDS))), Variable(sample)
+    for axis in steps(0, plan[_TABLE]):
+        row = plan + (_TABLE + 1 + axis * (1 + OPERANDS))
+        index, rest.value = rest.value % row[0], rest.value // row[0]
+        corners.value = tuple(x + index * row[1 + k] for k, x in enumerate(corners.value))
+    return corners.value
+
+
+def _run_block(recipe: Recipe, work: Lanes, block: Lanes, worker: Lanes) -> Lanes:
+    """The status says whether a target was out of range."""
+    plan: Any
+    arguments: Any
+    plan, arguments = traced_plan_and_arguments(work)
+    width, adder = 1 if recipe.along else recipe.width, folds.Sum(FLOAT64)
+    totals = [Variable(adder.start(constant(0, FLOAT64, width))) for _ in range(2)]
+    bad = Variable(constant(False, BOOL, width))
+    line, sample_steps = plan[_TABLE + 1], [plan[_TABLE + 2 + k] for k in range(OPERANDS)]
+    sample = Variable(block * plan[_PER_BLOCK])
+    stop = at_most(sample.value + plan[_PER_BLOCK], plan[_SAMPLES])
+    with repeat_while(lambda: sample.value < stop, trips=1):
+        starts = _locate(plan, arguments, sample.value)
+        length = at_most(line - sample.value % line, stop - sample.value)
+        for index in steps(0, length, width):
+            corners = [x + index * step for x, step in zip(starts, sample_steps, strict=True)]
+            samples = Samples(recipe, work, corners, length - index)
+            outcome = recipe.loss(samples)
+            bad.value |= outcome.bad_target
+            if recipe.operands[LOSSES]:
+                samples.store(outcome.loss)
+                continue
+            exists = lane_numbers(INT64, width) < length - index
+            for total, term in zip(totals, outcome, strict=False):
+                total.value = adder.step(total.value, where(exists, term.to(FLOAT64), 0), index)
+        sample.value += length
+    if not recipe.operands[LOSSES]:
+        pair = Pointer.at(arguments[_TOTALS], FLOAT64) + 2 * block
+        for k, total in enumerate(totals):
+            pair[k] = adder.finish(adder.collapse(total.value), stop)
+    return any_lane(bad.value).to(INT64)
+
+
+@functools.cache
+def block_task(recipe: Recipe) -> Kernel:
+    return compile_kernel(functools.partial(_run_block, recipe))
+
+
+@functools.cache
+def total_task(dtype: DType) -> Kernel:
+    """Adds up the blocks. Its plan is their number and whether to take the mean."""
+
+    def add_up(work: Lanes, block: Lanes, worker: Lanes) -> None:
+        plan: Any
+        arguments: Any
+        plan, arguments = traced_plan_and_arguments(work)
+        pairs, adder = Pointer.at(arguments[0], FLOAT64), folds.Sum(FLOAT64)
+        state = Variable(adder.start(constant(0, FLOAT64, 2)))
+        for index in steps(0, plan[0]):
+            state.value = adder.step(state.value, (pairs + 2 * index).load(2), index)
+        sums: Any = adder.finish(state.value, plan[0])
+        Pointer.at(arguments[1], dtype).store(where(plan[1] != 0, sums[0] / sums[1], sums[0]))
+
+    return compile_kernel(add_up)

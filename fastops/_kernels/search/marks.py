@@ -1,0 +1,156 @@
+"""Where an array is nonzero, as one bit an element and one count a block.
+
+The counts give a result's size and each block's place in it. A second task then visits the marked
+positions. It reads our bits and not the mask, so it stays in bounds even if the mask changes.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.intmath import ceil_div
+from fastops._core.promotion import Promote, to_bool
+from fastops._kernels.map.pointwise import Pointwise
+from fastops._kernels.sort.partition import count_of, mask_bits
+from fastops._plan import grid
+from fastops._simd.lang.convert import convert
+from fastops._simd.lang.flow import Variable, steps, when
+from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.lanes import Lanes, at_most, constant, where
+from fastops._simd.lang.memory import Pointer, table
+
+WORD = 64  # elements, like the next two
+PIECE = 2048
+BLOCK = 16384  # at least
+_MOST_BLOCKS = 256
+_AHEAD = 2048  # bytes to prefetch
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float64's low bits
+
+_SET_BITS = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
+_truth = Pointwise("nonzero", lambda x: convert(x, dt.BOOL), Promote(dt.ALL, result=to_bool))
+
+
+class Marks(NamedTuple):
+    words: ndarray  # each block's count, then the bits
+    total: int
+
+
+def _blocks(size: int) -> tuple[int, int]:
+    """The number of blocks and their length."""
+    length = max(BLOCK, ceil_div(size, _MOST_BLOCKS * PIECE) * PIECE)
+    return ceil_div(size, length), length
+
+
+def grid_over(task: int, size: int, nanoseconds_each: float, plan: Sequence[int] = ()) -> grid.Grid:
+    """A task over the blocks of a mask, whose first argument is `Marks.words`."""
+    blocks, length = _blocks(size)
+    return grid.Grid(task, blocks, nanoseconds_each * size, [size, blocks, length, *plan])
+
+
+class Block:
+    """What a task of `grid_over` knows. `plan` and `arguments` hold the task's own words."""
+
+    def __init__(self, work: Lanes, number: Lanes) -> None:
+        plan, arguments = grid.traced_plan_and_arguments(work)
+        self.number, self.plan, self.arguments = number, plan + 3, arguments + 1
+        self.start = number * plan[2]
+        self.stop = at_most(self.start + plan[2], plan[0])
+        self.counts = Pointer.at(arguments[0], dt.INT64)
+        self.bits = self.counts + plan[1]
+
+    def pieces(self) -> Iterator[tuple[Lanes, Pointer, Lanes, Lanes]]:
+        """Each piece's start, its marks' offsets from there, their count, and the count before."""
+        offsets = Pointer.on_stack(dt.UINT16, PIECE + WORD)
+        places = table([bit for bits in _SET_BITS for bit in (bits + [0] * 8)[:8]], dt.UINT16)
+        counts = table([len(bits) for bits in _SET_BITS], dt.UINT8)
+        before = Variable(constant(0, dt.INT64))
+        for earlier in steps(0, self.number):
+            before.value += self.counts[earlier]
+        for start in steps(self.start, self.stop, PIECE):
+            count = Variable(constant(0, dt.INT64))
+            for at in steps(0, at_most(self.stop - start, PIECE), WORD):
+                word = self.bits[(start + at) >> 6]
+                with when(word != 0):
+                    base = at.to(dt.UINT16).spread(8)
+                    for shift in range(0, WORD, 8):
+                        byte = (word >> shift) & 0xFF
+                        (offsets + count.value).store((places + byte * 8).load(8) + base + shift)
+                        count.value += counts[byte].to(dt.INT64)
+            yield start, offsets, count.value, before.value
+            before.value += count.value
+
+
+def unraveller(extents: Sequence[Lanes]) -> Callable[[Lanes, Lanes], list[Lanes]]:
+    """A function from a piece's start and offsets to int64 coordinates, outermost first.
+
+    `extents` leaves the outermost out. Quotients come from float64, which has them in vectors, and
+    are exact below 2**50: (n + 1/2) / extent is at least 1/(2 extent) from any integer.
+    """
+    divisors = [extent.to(dt.FLOAT64) for extent in reversed(extents)]
+    inverses = [1 / divisor for divisor in divisors]
+
+    def as_integer(x: Lanes) -> Lanes:
+        return (x + _ROUNDER).bits - x.like(_ROUNDER).bits
+
+    def unravel(start: Lanes, offsets: Lanes) -> list[Lanes]:
+        if not extents:
+            return [offsets.to(dt.INT64) + start]
+        rest, inner = offsets.to(dt.INT32).to(dt.FLOAT64) + start.to(dt.FLOAT64), []
+        for divisor, inverse in zip(divisors, inverses, strict=True):
+            quotient = (rest * inverse + (0.5 * inverse - 0.5) + _ROUNDER) - _ROUNDER
+            inner.append(rest - quotient * divisor)
+            rest = quotient
+        return [as_integer(x) for x in (rest, *reversed(inner))]
+
+    return unravel
+
+
+def _mark(dtype: DType, work: Lanes, number: Lanes, _: Lanes) -> None:
+    block, count = Block(work, number), Variable(constant(0, dt.INT64))
+    source, width = Pointer.at(block.arguments[0], dtype), WORD // min(dtype.itemsize, 8)
+
+    def record(at: Lanes, word: Lanes) -> None:
+        block.bits[at >> 6] = word
+        count.value += count_of(word)
+
+    whole = block.stop & -WORD
+    for at in steps(block.start, whole, WORD):
+        (source + at).plus_bytes(_AHEAD).prefetch(WORD)
+        parts = (
+            mask_bits(convert((source + at + first).load(width), dt.BOOL)) << first
+            for first in range(0, WORD, width)
+        )
+        record(at, functools.reduce(operator.or_, parts))
+    with when(whole < block.stop):
+        last = Variable(constant(0, dt.INT64))
+        for at in steps(whole, block.stop):
+            last.value |= where(convert(source[at], dt.BOOL), 1 << (at - whole), 0)
+        record(whole, last.value)
+    block.counts[number] = count.value
+
+
+@functools.cache
+def _task(dtype: DType) -> int:
+    return compile_kernel(functools.partial(_mark, dtype)).address
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(dtype: DType, size: int) -> tuple[grid.Grid, int]:
+    return grid_over(_task(dtype), size, 0.04 * dtype.itemsize), _blocks(size)[0]
+
+
+def mark(mask: ndarray) -> Marks:
+    """The nonzero elements of an array of any dtype and layout, in C order."""
+    if not mask.size:
+        return Marks(grid.empty((0,), dt.INT64), 0)
+    if not mask.flags.c_contiguous:
+        mask = _truth.run(mask, out=grid.empty(mask.shape, dt.BOOL))
+    task, blocks = _plan(mask.dtype, mask.size)
+    words = grid.empty((blocks + ceil_div(mask.size, WORD),), dt.INT64)
+    task.run(words, mask)
+    return Marks(words, sum(words[:blocks].tolist()))

@@ -1,0 +1,247 @@
+"""Whether each element is in a set.
+
+Values are compared as unsigned keys. A few members are each compared with every element, members
+in a narrow range are flagged in a table of bytes, and any others go into a hash table. Its buckets
+are one vector each, so a look-up rarely branches. The hash is seeded at random, so that no data
+collides by design or by pattern; the answers do not depend on the seed.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._core.intmath import ceil_div, round_up
+from fastops._kernels.common.delivery import contiguous
+from fastops._kernels.sort.partition import count_of, mask_bits
+from fastops._plan import grid
+from fastops._plan.describing import describing
+from fastops._simd.lang import target
+from fastops._simd.lang.bits import unsigned
+from fastops._simd.lang.convert import convert
+from fastops._simd.lang.flow import Variable, repeat_while, steps, when
+from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.lanes import Lanes, any_lane, at_least, at_most, constant, isnan, where
+from fastops._simd.lang.memory import CACHE_LINE, Pointer
+
+FEW = 16  # members
+BLOCK = 8192  # elements, like the next two
+_BATCH = 512
+_AHEAD = 16
+_BUCKET_BYTES = 32
+_CACHED_BYTES = 1 << 18  # up to which a table is made sparser than it must be
+_SEED = int.from_bytes(os.urandom(7), "little")
+_MULTIPLIERS = 0x9E3779B97F4A7C15, 0x6A09E667F3BCC909  # odd, from the golden ratio and sqrt(2)
+
+
+class _Call:
+    """The arguments that all tasks share. `dtype` is the one that values are compared in."""
+
+    def __init__(self, stored: DType, dtype: DType, work: Lanes, block: Lanes) -> None:
+        words = grid.traced_plan_and_arguments(work)[1]
+        self.dtype, self.key_dtype = dtype, _key_dtype(dtype)
+        self.width = target.register_bytes() // 4
+        self.members, self.member_count = Pointer.at(words[0], dtype), words[1]
+        self.table = Pointer.at(round_up(words[2], CACHE_LINE), dt.UINT8)
+        self.size, self.setting = words[3], words[4]  # buckets and seed, or flags and lowest key
+        self._words, self._stored, self._block = words, stored, block
+
+    def _keys(self, x: Any, nan: int) -> Lanes:
+        """Zeros share a key. A NaN member and a NaN element do not."""
+        if not x.is_float:
+            return x.to(self.key_dtype)
+        return where(isnan(x), nan, where(x == 0, 0, unsigned(x)))
+
+    def member_keys(self, at: Lanes | int, width: int = 1) -> Lanes:
+        return self._keys((self.members + at).load_some(self.member_count - at, width), -1)
+
+    def answer(self, look_up: Callable[[Pointer, Lanes, Pointer], None]) -> None:
+        """`look_up(keys, count, found)` sets a bool for each key of a batch. Both have padding."""
+        words, width = self._words, self.width
+        elements, result = Pointer.at(words[5], self._stored), Pointer.at(words[7], dt.BOOL)
+        keys = Pointer.on_stack(self.key_dtype, _BATCH)
+        found = Pointer.on_stack(dt.BOOL, _BATCH)
+        stop, invert = at_most((self._block + 1) * BLOCK, words[6]), words[8] != 0
+        for first in steps(self._block * BLOCK, stop, _BATCH):
+            count = at_most(stop - first, _BATCH)
+            for at in steps(0, count, width):
+                (elements + first + at + _BATCH).prefetch(width)
+                x = (elements + first + at).load_some(count - at, width)
+                (keys + at).store(self._keys(convert(x, self.dtype), -2))
+            look_up(keys, count, found)
+            for at in steps(0, count, 32):
+                (result + first + at).store_some(count - at, (found + at).load(32) ^ invert)
+
+
+def _key_dtype(dtype: DType) -> DType:
+    return dt.UINT64 if dtype.itemsize == 8 else dt.UINT32
+
+
+def _compare_each(call: _Call) -> None:
+    members, width = Pointer.on_stack(call.key_dtype, FEW), 2 * call.width
+    for at in steps(0, call.member_count):
+        members[at] = call.member_keys(at)
+
+    def look_up(keys: Pointer, count: Lanes, found: Pointer) -> None:
+        for at in steps(0, count, width):
+            some, hits = (keys + at).load(width), Variable(constant(0, call.key_dtype, width))
+            for member in steps(0, call.member_count):
+                hits.value = where(some == members[member], -1, hits.value)
+            (found + at).store(hits.value != 0)
+
+    call.answer(look_up)
+
+
+def _find_range(call: _Call) -> None:
+    """The least and the greatest member, at the address in `setting`."""
+    low, high = (Variable(call.members[0].spread(call.width)) for _ in range(2))
+    for at in steps(0, call.member_count, call.width):
+        x = (call.members + at).load_some(call.member_count - at, call.width)
+        low.value, high.value = at_most(low.value, x), at_least(high.value, x)
+    ends = Pointer.at(call.setting, call.dtype)
+    for end, (lanes, extreme) in enumerate([(low.value, at_most), (high.value, at_least)]):
+        ends[end] = functools.reduce(extreme, (lanes[k] for k in range(call.width)))
+
+
+def _flag_of(call: _Call, key: Lanes) -> Pointer:
+    """Keys out of range share a last flag, which is clear."""
+    offset = at_most(key - call.setting.to(key.dtype), call.size.to(key.dtype))
+    return call.table + offset.to(dt.INT64)
+
+
+def _set_flags(call: _Call) -> None:
+    for at in steps(0, call.size + 1, CACHE_LINE):
+        (call.table + at).store(constant(0, dt.UINT8, CACHE_LINE))
+    for at in steps(0, call.member_count):
+        _flag_of(call, call.member_keys(at)).store(constant(1, dt.UINT8))
+
+
+def _read_flags(call: _Call) -> None:
+    def look_up(keys: Pointer, count: Lanes, found: Pointer) -> None:
+        for first in steps(0, count, 4):
+            for at in (first + k for k in range(4)):
+                Pointer(found.ir, dt.UINT8)[at] = _flag_of(call, keys[at]).load()
+
+    call.answer(look_up)
+
+
+class _Buckets:
+    """A bucket fills from its front and spills into the next.
+
+    A free slot holds the first member. So no key is reserved: that one is found in any free slot.
+    """
+
+    def __init__(self, call: _Call) -> None:
+        self.call, self.free = call, call.member_keys(0)
+        self.slots = _BUCKET_BYTES // call.key_dtype.itemsize
+
+    def at(self, bucket: Lanes) -> Pointer:
+        return Pointer(self.call.table.ir, self.call.key_dtype) + bucket * self.slots
+
+    def home(self, keys: Lanes) -> Lanes:
+        mixed = keys.to(dt.UINT64) ^ unsigned(self.call.setting)
+        for multiplier in _MULTIPLIERS:
+            mixed = (mixed ^ (mixed >> 32)) * multiplier
+        return (mixed >> 24).view(dt.INT64) & (self.call.size - 1)
+
+    def homes(self, keys: Pointer, count: Lanes) -> Iterator[tuple[Lanes, Lanes]]:
+        """Each position in a batch with its key's first bucket, which has been prefetched."""
+        homes = Pointer.on_stack(dt.INT64, _BATCH + _AHEAD)
+        width = 8 if target.has_avx512() else 1  # no other has vectors of 64-bit products
+        for at in steps(0, count, width):
+            (homes + at).store(self.home((keys + at).load(width)))
+        (homes + count).store(constant(0, dt.INT64, _AHEAD))
+        for at in steps(0, count):
+            self.at(homes[at + _AHEAD]).prefetch()
+            yield at, homes[at]
+
+    def search(self, key: Lanes, home: Lanes) -> tuple[Pointer, Lanes]:
+        """The bucket that has the key or room for it, and whether it has the key."""
+        bucket = Variable(home)
+
+        def has_key() -> Lanes:
+            return any_lane(self.at(bucket.value).load(self.slots) == key)
+
+        def is_full() -> Lanes:
+            return self.at(bucket.value)[self.slots - 1] != self.free
+
+        with when(is_full(), likely=False), repeat_while(lambda: is_full() & ~has_key()):
+            bucket.value = (bucket.value + 1) & (self.call.size - 1)
+        return self.at(bucket.value), has_key()
+
+
+def _fill_buckets(call: _Call) -> None:
+    buckets, keys = _Buckets(call), Pointer.on_stack(call.key_dtype, _BATCH)
+    for bucket in steps(0, call.size):
+        buckets.at(bucket).store(buckets.free.spread(buckets.slots))
+    for first in steps(0, call.member_count, _BATCH):
+        count = at_most(call.member_count - first, _BATCH)
+        for at in steps(0, count, call.width):
+            (keys + at).store(call.member_keys(first + at, call.width))
+        for at, home in buckets.homes(keys, count):
+            slots, present = buckets.search(keys[at], home)
+            with when(~present):
+                slots[count_of(mask_bits(slots.load(buckets.slots) != buckets.free))] = keys[at]
+
+
+def _search_buckets(call: _Call) -> None:
+    buckets = _Buckets(call)
+
+    def look_up(keys: Pointer, count: Lanes, found: Pointer) -> None:
+        for at, home in buckets.homes(keys, count):
+            found[at] = buckets.search(keys[at], home)[1]
+
+    call.answer(look_up)
+
+
+@functools.cache
+def _task(body: Callable[[_Call], None], stored: DType, dtype: DType) -> int:
+    return compile_kernel(lambda work, block, _: body(_Call(stored, dtype, work, block))).address
+
+
+@functools.lru_cache(maxsize=1024)
+def _grid(
+    body: Callable[[_Call], None], stored: DType, dtype: DType, blocks: int, size: int
+) -> grid.Grid:
+    return grid.Grid(_task(body, stored, dtype), blocks, 1.5 * size)
+
+
+def _prepare(body: Callable[[_Call], None], members: ndarray, *words: Any) -> None:
+    _grid(body, members.dtype, members.dtype, 1, members.size).run(members, members.size, *words)
+
+
+def _table_of(members: ndarray, look_ups: int) -> tuple[Callable[[_Call], None], Any, int, int]:
+    """The task that looks keys up, and its table, size and setting."""
+    if members.size <= FEW:
+        return _compare_each, None, 0, 0
+    least = 2 * members.size * _key_dtype(members.dtype).itemsize
+    nbytes = 1 << (max(least, min(4 * least, _CACHED_BYTES)) - 1).bit_length()
+    if members.dtype in dt.INTEGER:
+        ends = np.empty(2, members.dtype)
+        _prepare(_find_range, members, None, 0, ends)
+        low, high = ends.tolist()
+        if high - low < min(max(nbytes, min(8 * look_ups, _CACHED_BYTES)), 2**31):
+            flags = grid.empty((high - low + 1 + 2 * CACHE_LINE,), dt.UINT8)
+            words = flags, high - low + 1, low if low < 2**63 else low - 2**64
+            _prepare(_set_flags, members, *words)
+            return _read_flags, *words
+    words = grid.empty((nbytes + CACHE_LINE,), dt.UINT8), nbytes // _BUCKET_BYTES, _SEED
+    _prepare(_fill_buckets, members, *words)
+    return _search_buckets, *words
+
+
+def find_members(elements: ndarray, members: ndarray, dtype: DType, invert: bool) -> ndarray:
+    """Whether each element equals some member, once both are converted to `dtype`."""
+    result = grid.empty(elements.shape, dt.BOOL)
+    if describing() or not result.size:
+        return result
+    elements, members = contiguous(elements, elements.dtype), contiguous(members, dtype)
+    body, *table = _table_of(members, elements.size)
+    task = _grid(body, elements.dtype, dtype, ceil_div(elements.size, BLOCK), elements.size)
+    task.run(members, members.size, *table, elements, elements.size, result, int(invert))
+    return result

@@ -1,0 +1,200 @@
+"""Tiny matrices, one in each lane of a vector.
+
+A group of matrices is transposed onto the stack, so that each element is a vector, and the
+textbook algorithm runs on those. The same source is traced with loops, for any size, or unrolled
+for one size, when the matrices live in registers.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastops._core.dtypes import COMPLEX, INT64, DType, real_dtype
+from fastops._core.intmath import ceil_div
+from fastops._kernels.common.strided_copy import transposed
+from fastops._kernels.solvers.formulas import Extremes, largest_bits
+from fastops._plan import grid
+from fastops._simd.lang import target
+from fastops._simd.lang.complex import Complex, Number
+from fastops._simd.lang.flow import Variable, steps
+from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.lanes import Lanes, any_lane, at_most, constant, where
+from fastops._simd.lang.memory import Pointer
+
+LARGEST = 16  # rows or columns
+LARGEST_UNROLLED = 4
+UNROLLED_BATCH = 256  # fewer matrices do not repay a kernel for their size
+_BLOCK, _UNROLLED_BLOCK = 64, 512  # matrices
+_AHEAD = 2048  # bytes to prefetch
+
+Index: TypeAlias = Any  # an int in unrolled code, else Lanes
+
+
+@dataclasses.dataclass(frozen=True)
+class Matrix:
+    """A view of vectors on the stack. A complex element is two of them."""
+
+    cells: Pointer
+    width: int
+    parts: int
+    size: Index  # elements
+    row_step: Index
+    col_step: Index = 1
+    origin: Index = 0
+
+    def _cell(self, row: Index, col: Index) -> Pointer:
+        element = self.origin + row * self.row_step + col * self.col_step
+        return self.cells + element * (self.parts * self.width)
+
+    def __getitem__(self, position: tuple[Index, Index]) -> Number:
+        cell = self._cell(*position)
+        real = cell.load(self.width)
+        return Complex(real, (cell + self.width).load(self.width)) if self.parts == 2 else real
+
+    def __setitem__(self, position: tuple[Index, Index], value: Number) -> None:
+        cell = self._cell(*position)
+        for part, lanes in enumerate(value if self.parts == 2 else [value]):
+            (cell + part * self.width).store(lanes)
+
+    def transposed(self) -> Matrix:
+        return dataclasses.replace(self, row_step=self.col_step, col_step=self.row_step)
+
+    def upside_down(self, rows: Index) -> Matrix:
+        origin = self.origin + (rows - 1) * self.row_step
+        return dataclasses.replace(self, row_step=-self.row_step, origin=origin)
+
+
+class Group:
+    """The `width` matrices from `first` on. Lanes past the batch's end repeat its last matrix.
+
+    The arguments are four arrays and a flag. For a solver, they are A, B, the result and one real
+    number for each matrix. The first has `n` rows; the second, or else the first, `k` columns.
+    """
+
+    def __init__(
+        self, dtype: DType, words: Pointer, first: Lanes, sizes: tuple[int, int] | None
+    ) -> None:
+        self.dtype, self.width = dtype, _width(dtype)
+        self._real, self._parts = real_dtype(dtype), 1 + (dtype in COMPLEX)
+        self._words, self._first, self._left = words, first, words[5] - first
+        self.flag = words[4] != 0
+        self.n: Index = sizes[0] if sizes else words[6]
+        self.k: Index = sizes[1] if sizes else words[7]
+        self.range: Callable[..., Iterable[Index]] = range if sizes else steps
+        self.zero = constant(0, self._real, self.width)
+        self.failure = Variable(self.zero)  # the first bad diagonal element, counting from 1
+
+    def matrix(self, rows: Index, cols: Index) -> Matrix:
+        size = rows * cols
+        elements = LARGEST**2 if isinstance(size, Lanes) else size
+        cells = Pointer.on_stack(self._real, (elements * self._parts + self.width) * self.width)
+        return Matrix(cells, self.width, self._parts, size, cols)
+
+    def identity(self, rows: Index, cols: Index) -> Matrix:
+        matrix = self.matrix(rows, cols)
+        for row in self.range(0, rows):
+            for col in self.range(0, cols):
+                value = where(_word(row) == col, 1, self.zero)
+                matrix[row, col] = Complex(value, self.zero) if self._parts == 2 else value
+        return matrix
+
+    def load(self, argument: int, cols: Index) -> Matrix:
+        matrix, width = self.matrix(self.n, cols), self.width
+        count, starts = self._starts(argument, matrix)
+        if isinstance(count, int):
+            starts[0].plus_bytes(_AHEAD).prefetch(count * width)
+        for offset in self.range(0, count, width):
+            rows = [(start + offset).load_some(_word(count - offset), width) for start in starts]
+            for line, lanes in enumerate(transposed(rows)):
+                (matrix.cells + (offset + line) * width).store(lanes)
+        return matrix
+
+    def store(self, argument: int, matrix: Matrix) -> None:
+        count, starts = self._starts(argument, matrix)
+        for offset in self.range(0, count, self.width):
+            cells = matrix.cells + offset * self.width
+            lines = [(cells + line * self.width).load(self.width) for line in range(self.width)]
+            for start, lanes in zip(starts, transposed(lines), strict=True):
+                (start + offset).store_some(_word(count - offset), lanes)
+
+    def _starts(self, argument: int, matrix: Matrix) -> tuple[Index, list[Pointer]]:
+        count = matrix.size * self._parts
+        base = Pointer.at(self._words[argument], self._real) + self._first * count
+        return count, [base + at_most(self._left - 1, lane) * count for lane in range(self.width)]
+
+    def store_scalars(self, argument: int, values: Number) -> None:
+        start = Pointer.at(self._words[argument], values.dtype) + self._first
+        start.store_some(self._left, values)
+
+    def line_sizes(self, a: Matrix) -> tuple[Extremes, Extremes]:
+        """Of the largest element in each row of a square matrix, and in each column."""
+        rows, cols = (Variable(Extremes.of_nothing(self.zero)) for _ in range(2))
+        for line in self.range(0, self.n):
+            in_row, in_col = Variable(self.zero.bits), Variable(self.zero.bits)
+            for place in self.range(0, self.n):
+                in_row.value = largest_bits(in_row.value, a[line, place])
+                in_col.value = largest_bits(in_col.value, a[place, line])
+            rows.value = rows.value.including(in_row.value)
+            cols.value = cols.value.including(in_col.value)
+        return rows.value, cols.value
+
+    def fail_where(self, bad: Lanes, index: Index) -> None:
+        earlier = self.failure.value
+        self.failure.value = where(bad & (earlier == 0), _word(index + 1).to(self._real), earlier)
+
+    def finish(self, result: Matrix) -> Lanes:
+        self.store(2, result)
+        self.store_scalars(3, self.failure.value)
+        return any_lane(self.failure.value != 0)
+
+
+def _word(index: Index) -> Lanes:
+    return index if isinstance(index, Lanes) else constant(index, INT64)
+
+
+def _width(dtype: DType) -> int:
+    return min(target.register_bytes() // real_dtype(dtype).itemsize, 8)
+
+
+Method: TypeAlias = Callable[[Group], Lanes | None]  # returns whether some matrix failed
+
+
+@functools.cache
+def _task(method: Method, dtype: DType, sizes: tuple[int, int] | None) -> int:
+    def task(work: Lanes, block: Lanes, worker: Lanes) -> Lanes:
+        _, words = grid.traced_plan_and_arguments(work)
+        status = Variable(block.like(0))
+        size = _UNROLLED_BLOCK if sizes else _BLOCK
+        for first in steps(block * size, at_most((block + 1) * size, words[5]), _width(dtype)):
+            if (failed := method(Group(dtype, words, first, sizes))) is not None:
+                status.value |= failed.to(INT64)
+        return status.value
+
+    return compile_kernel(task).address
+
+
+@functools.lru_cache(maxsize=256)
+def _grid(method: Method, dtype: DType, batch: int, n: int, k: int, effort: int) -> grid.Grid:
+    unrolled = max(n, k) <= LARGEST_UNROLLED and batch >= UNROLLED_BATCH and dtype not in COMPLEX
+    task = _task(method, dtype, (n, k) if unrolled else None)
+    blocks = ceil_div(batch, _UNROLLED_BLOCK if unrolled else _BLOCK)
+    return grid.Grid(task, blocks, effort * batch * n * (n + k) * (n + 8) * dtype.itemsize / 200)
+
+
+def run(
+    method: Method,
+    a: np.ndarray,
+    b: np.ndarray | None,
+    *outputs: np.ndarray | None,
+    flag: bool = False,
+    effort: int = 1,
+) -> bool:
+    """Whether some matrix failed. All arrays are dense and native. The `effort` of LU is 1."""
+    (batch, n, _), k = a.shape, (a if b is None else b).shape[2]
+    launch = _grid(method, a.dtype, batch, n, k, effort)
+    return bool(launch.run(a, b, *outputs, int(flag), batch, n, k))

@@ -1,0 +1,261 @@
+"""Matrices of middling size. A thread copies one in, factors it, solves, and writes the result.
+
+Right-hand sides pass through a strip at a time. If they are many, a matrix's columns are cut into
+shares, for each of which it is factored again: that takes no longer than waiting for one thread.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastops._core.dtypes import COMPLEX, INT64, DType
+from fastops._core.intmath import ceil_div, round_up
+from fastops._kernels.common.staging import Matrix, copy_matrix, new_scratch, scratch_of, zero
+from fastops._kernels.gemm.tile import pair_width, vector_width
+from fastops._kernels.solvers import panel, strip_loops
+from fastops._kernels.solvers.blocked import padded, pitch_for
+from fastops._kernels.solvers.formulas import NEEDS_SCALING, real_part
+from fastops._kernels.solvers.strip_loops import BLOCK_NANOSECONDS, View, nanoseconds_for
+from fastops._plan import grid
+from fastops._plan.strides import Shape
+from fastops._runtime import threads
+from fastops._simd.lang.complex import Number
+from fastops._simd.lang.flow import Variable, select, steps, when
+from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.lanes import Lanes, at_most, where
+from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.lang.records import Word, flattened, read
+
+
+class _Steps(NamedTuple):
+    matrix: Word
+    row: Word
+    col: Word
+
+
+class _Plan(NamedTuple):
+    """A unit is one share of one matrix. Steps and places are in bytes."""
+
+    units: Word
+    units_per_block: Word
+    shares: Word
+    n: Word
+    k: Word  # columns of the result
+    upper: Word
+    unit_diagonal: Word
+    a: _Steps
+    b: _Steps
+    worker_bytes: Word
+    # The scratch memory starts with a strip or a `Panel`.
+    pivots_at: Word
+    square_at: Word
+    square_step: Word
+
+
+class _Unit:
+    """The arguments are the scratch memory, A, B, the result and one number for each matrix."""
+
+    def __init__(
+        self, dtype: DType, narrow: bool, words: Pointer, worker: Lanes, plan: _Plan, index: Lanes
+    ) -> None:
+        self.dtype, self.plan, self.n = dtype, plan, plan.n
+        self.matrix, self.share = index // plan.shares, index % plan.shares
+        scratch = scratch_of(worker, words[0], plan.worker_bytes, dtype)
+        self.results, self.numbers, size = words[3], words[4], dtype.itemsize
+        self.a, self.b = (
+            View(Pointer.at(address + self.matrix * by.matrix, dtype), by.row, by.col)
+            for address, by in ((words[1], plan.a), (words[2], plan.b))
+        )
+        first = Pointer.at(self.results, dtype) + self.matrix * plan.n * plan.k
+        self.result = View(first, plan.k * size, size)
+        self.width = pair_width(dtype) >> narrow
+        self.strip = View(scratch, self.width * size, size, narrow)
+        self.square = View(scratch.plus_bytes(plan.square_at), plan.square_step, size)
+        self.pivots = Pointer.at(scratch.address + plan.pivots_at, INT64)
+        self.failure = Variable(index.like(0))  # the first bad diagonal element, counting from 1
+        self.needs_scaling = Variable(index < 0)
+
+    def copy(self, to: View, source: View, cols: Lanes) -> None:
+        width, is_real = min(vector_width(self.dtype), 8), self.dtype not in COMPLEX
+        copy_matrix(Matrix(*to[:3]), Matrix(*source[:3]), self.n, cols, width, transposing=is_real)
+
+    def load(self, to: View, source: View, cols: Lanes) -> None:
+        """Zeros pad the last strip, since stale subnormals would be slow."""
+        width = pair_width(self.dtype) >> to.narrow
+        with when(cols % width != 0):
+            for row in steps(0, self.n):
+                to.at(row, cols - cols % width).store(zero(self.dtype, width))
+        self.copy(to, source, cols)
+
+    def check_diagonal(self, a: View, is_sound: Callable[[Number], Lanes]) -> None:
+        for done in steps(0, self.n):
+            row = self.n - 1 - done
+            sound = is_sound(a.at(row, row).load())
+            self.failure.value = where(sound, self.failure.value, row + 1)
+
+    def check_scales(self) -> None:
+        self.failure.value = where(self.needs_scaling.value, NEEDS_SCALING, self.failure.value)
+
+    def factor(self, on_swap: Callable[[Lanes, Lanes], None]) -> None:
+        self.load(self.square, self.a, self.n)
+        self.needs_scaling.value = strip_loops.needs_scaling(self.square, self.n)
+        length, cells = round_up(self.n, pair_width(self.dtype)), self.strip.corner.address
+        strip_loops.lu(self.square, self.n, length, (self.n.like(0), self.n), cells, on_swap)
+
+    def solve_each_strip(self, solve: Callable[[], None]) -> None:
+        k, shares = self.plan.k, self.plan.shares
+        strips = (k + (self.width - 1)) // self.width
+        for index in steps(strips * self.share // shares, strips * (self.share + 1) // shares):
+            col = index * self.width
+            cols = at_most(k - col, self.width)
+            self.load(self.strip, self.b.since(0, col), cols)
+            solve()
+            self.copy(self.result.since(0, col), self.strip, cols)
+
+    def substitute(self, a: View, upper: Lanes, unit_diagonal: Lanes) -> None:
+        """An upper triangle is a lower one with its rows and columns reversed."""
+        n = self.n
+        lower = _either(upper, a.upside_down(n).transposed().upside_down(n).transposed(), a)
+        x = _either(upper, self.strip.upside_down(n), self.strip)
+        strip_loops.substitute(lower, x, n, n, unit_diagonal)
+
+
+def _either(condition: Lanes, yes: View, no: View) -> View:
+    def words(view: View) -> tuple[Lanes, ...]:
+        address = view.corner.address
+        return address, address.like(0) + view.row_step, address.like(0) + view.col_step
+
+    address, row_step, col_step = select(condition, words(yes), words(no))
+    return View(Pointer.at(address, no.corner.dtype), row_step, col_step, no.narrow)
+
+
+def solve(unit: _Unit) -> None:
+    for row in steps(0, unit.n):
+        unit.pivots[row] = row
+    unit.factor(unit.pivots.__setitem__)
+    unit.check_diagonal(unit.square, lambda pivot: pivot != 0)
+    unit.check_scales()
+
+    def solve_strip() -> None:
+        for row in steps(0, unit.n):
+            strip_loops.swap_rows(unit.strip, unit.width, row, unit.pivots[row])
+        for upper in steps(0, 2):
+            unit.substitute(unit.square, upper == 1, upper == 0)
+
+    unit.solve_each_strip(solve_strip)
+
+
+def solve_triangular(unit: _Unit) -> None:
+    upper, has_ones = unit.plan.upper != 0, unit.plan.unit_diagonal != 0
+    with when(~has_ones & (unit.share == 0)):
+        unit.check_diagonal(unit.a, lambda pivot: pivot != 0)
+        unit.needs_scaling.value = strip_loops.triangle_needs_scaling(unit.a, unit.n)
+        unit.check_scales()
+    unit.solve_each_strip(lambda: unit.substitute(unit.a, upper, has_ones))
+
+
+def cholesky(unit: _Unit) -> None:
+    """The lower factor is the transpose of the transpose's upper one, for complex ones too."""
+    upper, square = unit.plan.upper != 0, unit.square
+    unit.load(square, _either(upper, unit.a, unit.a.transposed()), unit.n)
+    strip_loops.cholesky(square, unit.n)
+    unit.check_diagonal(square, lambda root: real_part(root) > 0)
+    unit.copy(unit.result, _either(upper, square, square.transposed()), unit.n)
+
+
+def determinant(unit: _Unit) -> None:
+    """The numbers, if there are any, get the logarithms and the result the signs."""
+    sign = Variable(unit.n.like(1))
+
+    def negate(*_: Lanes) -> None:
+        sign.value = -sign.value
+
+    unit.factor(negate)
+    sign.value = where(unit.needs_scaling.value, 0, sign.value)
+    places = unit.results, unit.numbers, unit.matrix
+    strip_loops.store_determinant(unit.square, unit.n, sign.value, *places)
+
+
+Method = Callable[[_Unit], None]
+
+# What a method's factorisation costs, in n**3, and how many triangles it then substitutes with.
+_EFFORT: dict[Method, tuple[float, int]] = {
+    solve: (1 / 2, 2),
+    solve_triangular: (0, 1),
+    cholesky: (1 / 6, 0),
+    determinant: (1 / 2, 0),
+}
+
+
+@functools.cache
+def _task(method: Method, dtype: DType, narrow: bool) -> int:
+    def task(work: Lanes, block: Lanes, worker: Lanes) -> Lanes:
+        words, arguments = grid.traced_plan_and_arguments(work)
+        plan, status = read(_Plan, words), Variable(block.like(0))
+        first = block * plan.units_per_block
+        for index in steps(first, at_most(first + plan.units_per_block, plan.units)):
+            method(unit := _Unit(dtype, narrow, arguments, worker, plan, index))
+            with when(unit.failure.value != 0, likely=False):
+                Pointer.at(unit.numbers, INT64)[unit.matrix] = unit.failure.value
+            status.value |= ((unit.failure.value != 0) | unit.needs_scaling.value).to(INT64)
+        return status.value
+
+    return compile_kernel(task).address
+
+
+def _shares(once: float, solving: float, strips: int, threads_each: int) -> int:
+    """From the nanoseconds of a matrix's two stages. The number changes no bit of the result."""
+    for_idle_threads = min(threads_each, 2 * solving / (once + BLOCK_NANOSECONDS))
+    almost_free = solving / (16 * once + BLOCK_NANOSECONDS)
+    return max(min(int(max(for_idle_threads, almost_free)), strips), 1)
+
+
+@functools.lru_cache(maxsize=256)
+def _planned(
+    method: Method,
+    dtype: DType,
+    shape: Shape,
+    strides: tuple[Shape, Shape],
+    flags: tuple[bool, bool],
+    thread_count: int,
+) -> tuple[grid.Grid, int, int]:
+    """The grid, its workers, and the bytes of scratch memory for each. `shape` is that of B."""
+    (batch, n, k), (factoring, triangles) = shape, _EFFORT[method]
+    narrow = triangles > 0 and 2 * k <= pair_width(dtype)
+    width = pair_width(dtype) >> narrow
+    strips = ceil_div(k, width)
+    once = nanoseconds_for(factoring * n * n * (n + 64), dtype)
+    solving = nanoseconds_for(triangles * n * (n + 32) * strips * width / 2, dtype)
+    shares = _shares(once, solving, strips, thread_count // batch)
+    units, nanoseconds = batch * shares, batch * (shares * once + solving)
+    each = 1 + int(BLOCK_NANOSECONDS * units / nanoseconds)
+
+    pivots_at, step = panel.scratch_bytes(n), pitch_for(padded(n, dtype), dtype) * dtype.itemsize
+    square_at = pivots_at + round_up(n * INT64.itemsize, CACHE_LINE)
+    size = round_up(square_at + (n * step if factoring else 0), CACHE_LINE)
+    a, b = (_Steps(*given) for given in strides)
+    plan = _Plan(units, each, shares, n, k, *flags, a, b, size, pivots_at, square_at, step)
+    blocks, task = ceil_div(units, each), _task(method, dtype, narrow)
+    workers = min(blocks, thread_count, threads.workers_wanted(nanoseconds))
+    return grid.Grid(task, blocks, nanoseconds, flattened(plan), workers), workers, size
+
+
+def run(
+    method: Method,
+    a: np.ndarray,
+    b: np.ndarray,
+    result: np.ndarray,
+    numbers: np.ndarray | None,
+    upper: bool = False,
+    unit_diagonal: bool = False,
+) -> bool:
+    """Whether some matrix failed or needs scaling.
+
+    Its place in `numbers` then has its first bad diagonal element or `NEEDS_SCALING`, except that
+    a determinant is NaN. A method that takes no B is given A again. The result is dense.
+    """
+    strides, flags = (a.strides, b.strides), (upper, unit_diagonal)
+    launch, *room = _planned(method, a.dtype, b.shape, strides, flags, threads.get_num_threads())
+    return bool(launch.run(new_scratch(*room), a, b, result, numbers))

@@ -1,0 +1,234 @@
+"""The native tasks that sort, or select from, whole rows.
+
+A block is a group of rows. Each has three `ROW`s side by side, for the input, the values and the
+indices, which a *row task* `(work, rows, scratch)` is called with. Where the rows of a group
+interleave in memory, they pass through dense copies in the worker's scratch.
+
+The call's arguments are the input, the values, the indices, the scratch and the quantiles.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastops._jit.native import helper
+from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
+from fastops._kernels.common import tile_moves
+from fastops._kernels.common.axes import add_offsets
+from fastops._kernels.sort.key_loops import HAS_NAN, HAS_NEGATIVE_ZERO, ROW
+from fastops._kernels.sort.partition import SORTER, key_at, partition, select, sort
+from fastops._plan.grid import arguments_of, plan_of
+
+INPUT, VALUES, INDICES, SCRATCH, QUANTILES = range(5)
+INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
+_LINEAR, _LOWER, _HIGHER, _MIDPOINT, _NEAREST = range(5)
+FEW_QUANTILES = 8  # more are read from a sorted row
+_EACH_OPERAND = (np.intp, 3)
+
+# The plan, which an `axes.table` follows. A kernel that the op does not need is null.
+PLAN = struct(
+    keys=SORTER,
+    words=SORTER,
+    **dict.fromkeys(
+        (
+            *("row_task", "encode", "decode", "restore_zeros", "measure", "repack", "unpack"),
+            *("column_minima", "collect", "find", "interpolate", "sort_across", "medians"),
+            *("flip", "index_bits", "infinity", "exact_nan", "tied_nan", "columns", "capacity"),
+            *("interpolation", "skips_nan", "single_ranks"),
+            *("rows_across", "group", "worker_bytes"),
+        ),
+        np.intp,
+    ),
+    lengths=_EACH_OPERAND,
+    steps=_EACH_OPERAND,
+    row_steps=_EACH_OPERAND,
+    itemsizes=_EACH_OPERAND,
+    copy_kernels=_EACH_OPERAND,  # null for an operand that is not staged
+    stages=_EACH_OPERAND,  # offsets in the worker's scratch
+)
+PLAN_BYTES, ROW_BYTES = PLAN.itemsize, ROW.itemsize
+plan_at, row_at = view_as(PLAN), view_as(ROW)
+rows_on_stack, few_words = on_stack(3 * ROW_BYTES), on_stack(8 * WORD_BYTES)
+
+
+@helper
+def start_rows(work: int, rows: int) -> None:
+    plan = plan_at(plan_of(work))
+    for operand in range(3):
+        row = row_at(rows + operand * ROW_BYTES)
+        row.data, row.step = arguments_of(work)[operand], plan.steps[operand]
+        row.length, row.flip, row.index_bits = plan.lengths[operand], plan.flip, plan.index_bits
+        row.base, row.shift, row.first_index = -(2**31), 0, 0
+
+
+@helper
+def _move(plan: Any, operand: int, corner: int, stage: int, count: int) -> None:
+    """Copy the input to its stage, or a result from it."""
+    view, itemsize = (corner, plan.row_steps[operand], plan.steps[operand]), plan.itemsizes[operand]
+    tile_moves.stage(
+        plan.copy_kernels[operand],
+        view,
+        stage,
+        itemsize,
+        count,
+        plan.lengths[operand],
+        operand == INPUT,
+    )
+
+
+def run_group(work: int, block: int, worker: int) -> int:
+    plan, rows, corners = plan_at(plan_of(work)), rows_on_stack(), words_at(few_words())
+    scratch, group = (
+        (arguments_of(work)[SCRATCH] + worker * plan.worker_bytes + 63) & -64,
+        few_words(),
+    )
+    row_steps = words_at(group)
+    start_rows(work, rows)
+    for operand in range(3):
+        corners[operand] = arguments_of(work)[operand]
+    corners[3] = 0  # the position along the axis that groups span
+    add_offsets(plan_of(work) + PLAN_BYTES, 4, block, corners)
+    count = min(plan.group, plan.rows_across - corners[3])
+    for operand in range(3):
+        row = row_at(rows + operand * ROW_BYTES)
+        row.data, row_steps[operand] = corners[operand], plan.row_steps[operand]
+        if plan.copy_kernels[operand]:
+            row.data, row.step = scratch + plan.stages[operand], plan.itemsizes[operand]
+            row_steps[operand] = row.length * row.step
+    if plan.copy_kernels[INPUT]:
+        _move(plan, INPUT, corners[INPUT], scratch + plan.stages[INPUT], count)
+    if plan.sort_across:
+        row_steps[3], row_steps[4] = count, plan.medians
+        call(plan.sort_across, rows, rows + ROW_BYTES, group)
+    else:
+        for _ in range(count):
+            call(plan.row_task, work, rows, scratch)
+            for operand in range(3):
+                row_at(rows + operand * ROW_BYTES).data += row_steps[operand]
+    for operand in range(VALUES, 3):
+        if plan.copy_kernels[operand]:
+            _move(plan, operand, corners[operand], scratch + plan.stages[operand], count)
+    return 0
+
+
+def sort_values(work: int, rows: int, keys: int) -> int:
+    plan = plan_at(plan_of(work))
+    flags = call(plan.encode, rows, keys, 0)
+    sort(plan.keys, keys, 0, row_at(rows).length)
+    call(plan.decode, rows + ROW_BYTES, keys, 0)
+    if flags & HAS_NEGATIVE_ZERO:
+        call(plan.restore_zeros, rows, rows + ROW_BYTES, 0)
+    return 0
+
+
+@helper
+def fit_words(plan: Any, address: int) -> None:
+    """Choose the bits of a 64-bit key that its word has room for."""
+    if plan.measure:
+        row, spread = row_at(address), np.uint64(call(plan.measure, address, 0, 0))
+        excess, row.shift = spread >> np.uint64(64 - row.index_bits), 0
+        while excess:
+            excess >>= np.uint64(1)
+            row.shift += 1
+
+
+@helper
+def sort_words(plan: Any, address: int, words: int, count: int) -> None:
+    """Sort words, then each run that ties in its leading bits by the rest of its keys."""
+    row, items = row_at(address), words_at(words)
+    sort(plan.words, words, 0, count)
+    if row.shift:
+        row.shift, start = 0, 0  # the leading bits now drop out at the top
+        for stop in range(1, count + 1):
+            if stop == count or (items[stop] ^ items[start]) >> row.index_bits:
+                run = words + start * WORD_BYTES
+                if stop - start > 1 and call(plan.repack, address, run, stop - start):
+                    sort(plan.words, words, start, stop)
+                start = stop
+
+
+def sort_indices(work: int, rows: int, words: int) -> int:
+    plan = plan_at(plan_of(work))
+    fit_words(plan, rows)
+    call(plan.encode, rows, words, 0)
+    sort_words(plan, rows, words, row_at(rows).length)
+    call(plan.unpack, rows, words, rows + ROW_BYTES)
+    return 0
+
+
+def top(work: int, rows: int, scratch: int) -> int:
+    """The kth least of the columns' minima bounds the k least keys, and seldom many more."""
+    plan, limits = plan_at(plan_of(work)), few_words()
+    k, words = plan.lengths[INDICES], words_at(limits)
+    call(plan.column_minima, rows, scratch, plan.columns)
+    select(plan.keys, scratch, 0, plan.columns, k - 1)
+    words[0], words[1], words[2] = key_at(plan.keys, scratch, k - 1), k, plan.capacity
+    count = call(plan.collect, rows, scratch, limits)
+    for missing in range(count, k):  # only if another thread is writing to the input
+        words_at(scratch)[missing] = 0
+    if plan.keys.key_bytes == WORD_BYTES:
+        row_at(rows).base, row_at(rows).shift = -(2**63), plan.index_bits
+    call(plan.repack, rows, scratch, count)
+    sort_words(plan, rows, scratch, count)
+    call(plan.unpack, rows, scratch, rows + ROW_BYTES)
+    return 0
+
+
+def median(work: int, rows: int, keys: int) -> int:
+    plan, length = plan_at(plan_of(work)), row_at(rows).length
+    key, skipped = plan.tied_nan, 0
+    if not call(plan.column_minima, rows, keys, length) & HAS_NAN:
+        rank = (length - 1) // 2
+        start, _ = select(plan.keys, keys, 0, length, rank)
+        key = key_at(plan.keys, keys, rank)  # its equals are never split, so none is before `start`
+        while rank - skipped > start and key_at(plan.keys, keys, rank - skipped - 1) == key:
+            skipped += 1
+    words_at(keys)[0] = call(plan.find, rows, key, skipped)
+    call(plan.unpack, rows, keys, rows + ROW_BYTES)
+    return 0
+
+
+@helper
+def _rank_and_weight(plan: Any, q: float, count: int) -> tuple[int, float]:
+    """As in torch, the position is a product in the input's precision."""
+    position = q * (count - 1)
+    if plan.single_ranks:
+        position = float(np.float32(q) * np.float32(count - 1))
+    if plan.interpolation == _LOWER:
+        position = np.floor(position)
+    elif plan.interpolation == _HIGHER:
+        position = np.ceil(position)
+    elif plan.interpolation == _NEAREST:
+        position = np.rint(position)
+    rank = int(position)
+    return rank, 0.5 if plan.interpolation == _MIDPOINT and position > rank else position - rank
+
+
+@helper
+def write_quantiles(work: int, values: int, keys: int, flags: int, split: int) -> None:
+    """From the row's exact keys. Those before `split` are less than the others, and not NaN."""
+    plan, blend = plan_at(plan_of(work)), few_words()
+    count, start, stop = plan.lengths[INPUT], split, split  # keys in start:stop are in place
+    if flags & HAS_NAN:
+        count = partition(plan.keys, keys, split, count, plan.infinity + 1) if plan.skips_nan else 0
+    if plan.lengths[VALUES] > FEW_QUANTILES:
+        sort(plan.keys, keys, 0, count)
+        start, stop = 0, count
+    for index in range(plan.lengths[VALUES]):
+        rank, weight = _rank_and_weight(
+            plan, floats_at(arguments_of(work)[QUANTILES])[index], max(count, 1)
+        )
+        words_at(blend)[0] = words_at(blend)[1] = plan.exact_nan
+        for side in range(0 if count == 0 else 2 if weight else 1):
+            if not start <= rank + side < stop:
+                start, stop = (0, start) if rank + side < start else (stop, count)
+                start, stop = select(plan.keys, keys, start, stop, rank + side)
+            words_at(blend)[side] = key_at(plan.keys, keys, rank + side)
+        floats_at(blend)[2] = weight
+        call(plan.interpolate, values, index, blend)
+
+
+def quantiles(work: int, rows: int, keys: int) -> int:
+    flags = call(plan_at(plan_of(work)).encode, rows, keys, 0)
+    write_quantiles(work, rows + ROW_BYTES, keys, flags, 0)
+    return 0

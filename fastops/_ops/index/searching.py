@@ -1,0 +1,132 @@
+"""Looking values up in a set or in a sorted sequence."""
+
+import functools
+from typing import Any, Literal
+
+import numpy as np
+from numpy import ndarray
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType, Kind, Tier
+from fastops._kernels.common.delivery import deliver
+from fastops._kernels.index.checking import check_indices
+from fastops._kernels.search.bisection import insertion_points
+from fastops._kernels.search.membership import find_members
+from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.settings import check_flags
+from fastops._plan import operands
+
+_PLAIN = frozenset(dt.ORDERED - dt.HALF)  # dtypes that need no promotion, in a set that is quick
+
+
+@functools.lru_cache(maxsize=1024)
+def _compared_in(name: str, a: Kind, b: Kind, default: DType) -> DType:
+    """The common dtype, or for integers one that holds both. `default` only keys the cache."""
+    if a.dtype in dt.COMPLEX or b.dtype in dt.COMPLEX:
+        raise TypeError(f"{name}: not defined for {(a if a.dtype in dt.COMPLEX else b).dtype}")
+    common = dt.common_dtype(name, (a, b))
+    if common not in dt.INTEGER or (a.fits(common) and b.fits(common)):
+        return common
+    for wide in dt.INT64, dt.UINT64:
+        if a.fits(wide) and b.fits(wide):
+            return wide
+    raise ValueError(f"{name}: no integer dtype holds both {_spelled(a)} and {_spelled(b)}")
+
+
+def _spelled(kind: Kind) -> str:
+    if kind.bounds is None:
+        return str(kind.dtype)
+    return "a negative integer" if kind.bounds[0] < 0 else f"{kind.bounds[1].bit_length()} bits"
+
+
+def _comparable(name: str, first: Any, second: Any) -> tuple[ndarray, ndarray, DType]:
+    """Two operands as arrays, and the dtype to compare them in."""
+    are_arrays = type(first) is type(second) is ndarray
+    if are_arrays and first.dtype == second.dtype and first.dtype in _PLAIN:
+        return first, second, first.dtype
+    pair = operands.as_operand(name, first), operands.as_operand(name, second)
+    kinds = [operands.kind_of(name, x) for x in pair]
+    for k, kind in enumerate(kinds):
+        if kind.tier == Tier.ZERO_DIM and kind.dtype in dt.INTEGER:
+            kinds[k] = kind._replace(bounds=operands.bounds_of(int(pair[k])))
+    dtype = _compared_in(name, *kinds, dt.get_default_dtype())
+    a, b = (np.asarray(operands.storable(name, x, dtype)) for x in pair)
+    return a, b, dtype
+
+
+@operator(aten="isin.Scalar_Tensor isin.Tensor_Scalar isin.Tensor_Tensor")
+def isin(
+    elements: ArrayLike,
+    test_elements: ArrayLike,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+    out: Out = None,
+) -> Tensor:
+    """Whether each element equals one of `test_elements`. NaN equals nothing.
+
+    The time is linear in the two sizes whatever the values, so `assume_unique` changes nothing.
+    """
+    name = "isin"
+    array, members, dtype = _comparable(name, elements, test_elements)
+    if array.dtype == dt.BOOL or members.dtype == dt.BOOL:
+        raise TypeError(f"{name}: not defined for bool")
+    check_flags(name, assume_unique=assume_unique, invert=invert)
+    result = find_members(array, members, dtype, invert)
+    return deliver(name, result, out, (elements, test_elements))
+
+
+def _is_right(name: str, right: Any, side: Any) -> bool:
+    if side is None:
+        return bool(right)
+    if not isinstance(side, str) or side not in ("left", "right"):
+        raise ValueError(f"{name}: side must be 'left' or 'right', got {side!r}")
+    if right and side == "left":
+        raise ValueError(f"{name}: right=True contradicts side='left'")
+    return side == "right"
+
+
+def _as_sorter(name: str, sorter: Any, shape: tuple[int, ...]) -> ndarray:
+    array = operands.as_array(name, sorter)
+    if dt.canonical(name, array.dtype) != dt.INT64:
+        raise TypeError(f"{name}: the sorter must be int64, got {array.dtype}")
+    if array.shape != shape:
+        raise ValueError(f"{name}: the sorter has shape {array.shape}, but the sequence {shape}")
+    check_indices(name, array, shape[-1], negative=False)
+    return array
+
+
+@operator()
+def searchsorted(
+    sorted_sequence: ArrayLike,
+    input: ArrayLike,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: Literal["left", "right"] | None = None,
+    out: Out = None,
+    sorter: ArrayLike | None = None,
+) -> Tensor:
+    """Where each value would go in the sequence's last dim: before its equals, or after if `right`.
+
+    A sequence of several dims has a row for each row of the input. `sorter` holds the indices that
+    sort it. NaN is greater than every number, as for `sort`; torch loses its way in a sequence that
+    ends in NaNs.
+    """
+    name = "searchsorted"
+    sequence, values, dtype = _comparable(name, sorted_sequence, input)
+    check_flags(name, out_int32=out_int32, right=right)
+    right, index = _is_right(name, right, side), dt.INT32 if out_int32 else dt.INT64
+    if not sequence.ndim:
+        raise ValueError(f"{name}: the sequence must have at least one dim, got shape ()")
+    if sequence.ndim > 1 and sequence.shape[:-1] != values.shape[:-1]:
+        raise ValueError(
+            f"{name}: shapes {sequence.shape} and {values.shape} must agree up to the last dim"
+        )
+    if out_int32 and sequence.shape[-1] >= 2**31:
+        raise ValueError(f"{name}: int32 cannot index {sequence.shape[-1]} elements")
+    if isinstance(out, ndarray) and dt.canonical(name, out.dtype) != index:
+        raise TypeError(f"{name}: expected an output of {index}, got {out.dtype}")
+    order = None if sorter is None else _as_sorter(name, sorter, sequence.shape)
+    result = insertion_points(sequence, values, order, dtype, index, right)
+    return deliver(name, result, out, (sorted_sequence, input, sorter))

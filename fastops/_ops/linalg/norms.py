@@ -1,0 +1,145 @@
+"""The norms of vectors and of matrices."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import DTypeLike
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._kernels.common.delivery import contiguous, deliver
+from fastops._kernels.fold.reduction import Dtypes, Reduction
+from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.linalg.spectral import as_matrices, singular_values
+from fastops._ops.settings import as_double, check_flags, dtype_of, real_number
+from fastops._plan import dims, operands
+from fastops._plan.describing import describing
+from fastops._simd.folds.norms import Norm, norm_of_order
+
+_MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+
+
+def _dtypes(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
+    (source,) = given
+    if source not in dt.INEXACT:
+        raise TypeError(f"{name}: not defined for {source}")
+    dtype = source if dtype is None else dtype
+    if (dtype in dt.COMPLEX) != (source in dt.COMPLEX) or dt.promote(name, source, dtype) != dtype:
+        raise TypeError(f"{name}: dtype must be {source} or a wider one of its kind, got {dtype}")
+    return Dtypes((dtype,), (dt.real_dtype(dtype),))
+
+
+@functools.cache
+def _reduction(name: str, norm: Norm, needs_elements: bool) -> Reduction:
+    return Reduction(name, norm.fold, _dtypes, norm.term, needs_elements)
+
+
+@functools.lru_cache(maxsize=256)
+def _of_order(name: str, p: float) -> Reduction:
+    return _reduction(name, norm_of_order(p), p < 0 or p == math.inf)
+
+
+def _vector_norm(
+    name: str, x: Any, p: Any, dim: Any, keepdim: bool = False, dtype: Any = None, out: Out = None
+) -> Tensor:
+    p = as_double(name, "ord", p)
+    return _of_order(name, p).run(x, dim, keepdim, dtype, out, () if p == 2 else (p,))
+
+
+def matrix_order(name: str, ord: Any) -> Any:
+    order = ord if isinstance(ord, str) else real_number(name, "the order", ord)
+    if order not in _MATRIX_ORDERS:
+        raise ValueError(f"{name}: a matrix norm's order is one of {_MATRIX_ORDERS}, got {ord!r}")
+    return order
+
+
+def matrix_norms(name: str, matrices: ndarray, order: Any, dtype: Any = None) -> ndarray:
+    """Over the last two axes. All but two orders take the extreme of some sizes."""
+    if order == "fro":
+        return _vector_norm(name, matrices, 2, (-2, -1), dtype=dtype)
+    if order in ("nuc", 2, -2):
+        if dtype is not None:
+            dtypes = _dtypes(name, (dtype_of(name, matrices),), dt.canonical(name, dtype))
+            matrices = contiguous(matrices, dtypes.inputs[0])
+        sizes = singular_values(name, as_matrices(name, matrices))
+        if order != -2 and not describing():  # beside an infinite value, the unknown ones are moot
+            sizes[np.isnan(sizes)] = 0
+    else:
+        sizes = _vector_norm(name, matrices, 1, -2 if abs(order) == 1 else -1, dtype=dtype)
+    if order == "nuc" or (order > 0 and not sizes.shape[-1]):  # the largest of no sizes is zero
+        return _vector_norm(name, sizes, 1, -1)
+    return _vector_norm(name, sizes, math.copysign(math.inf, order), -1)
+
+
+def _matrix_norm(
+    name: str, input: Any, ord: Any, dim: Any, keepdim: bool, dtype: Any, out: Out
+) -> Tensor:
+    x, order = operands.as_tensor(name, input), matrix_order(name, ord)
+    if x.ndim < 2:
+        raise ValueError(f"{name}: the {ord!r} norm is for matrices, got shape {x.shape}")
+    dim = (-2, -1) if dim is None else dim
+    if not isinstance(dim, list | tuple) or len(dim) != 2:
+        raise ValueError(f"{name}: a matrix norm needs two dims, got {dim!r}")
+    check_flags(name, keepdim=keepdim)
+    axes = dims.many_dims(name, dim, x.ndim)
+    result = matrix_norms(name, np.moveaxis(x, dim, (-2, -1)), order, dtype)
+    return deliver(name, np.expand_dims(result, axes) if keepdim else result, out, (input,))
+
+
+@operator(name="linalg.vector_norm")
+def vector_norm(
+    x: ArrayLike,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """sum(abs(x)**ord) ** (1 / ord) over `dim`, or over everything, without early overflow.
+
+    Order 0 counts the elements that are not zero; inf and -inf give the largest and smallest size.
+    """
+    return _vector_norm("linalg.vector_norm", x, ord, dim, keepdim, dtype, out)
+
+
+@operator(name="linalg.norm")
+def norm(
+    input: ArrayLike,
+    ord: float | str | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    out: Out = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """A vector norm over one dim, or a matrix norm over two. By default, the 2-norm of everything.
+
+    A matrix has the orders "fro", "nuc", 2 and -2 (singular values), 1 and -1 (column sums), and
+    inf and -inf (row sums).
+    """
+    name = "linalg.norm"
+    if dim is not None:
+        count = len(dim) if isinstance(dim, list | tuple) else 1
+        if count not in (1, 2):
+            raise ValueError(f"{name}: dim must name one or two axes, got {dim!r}")
+    elif ord is not None and (count := operands.as_tensor(name, input).ndim) not in (1, 2):
+        raise ValueError(
+            f"{name}: with an ord and no dim, the input must be 1-d or 2-d, not {count}-d"
+        )
+    if ord is None or (count == 1 and not isinstance(ord, str)):
+        return _vector_norm(name, input, 2 if ord is None else ord, dim, keepdim, dtype, out)
+    return _matrix_norm(name, input, ord, dim, keepdim, dtype, out)
+
+
+@operator(aten="nuclear_norm")
+def nuclear_norm(
+    input: ArrayLike, dim: Dims = None, keepdim: bool = False, *, out: Out = None
+) -> Tensor:
+    """The sum of the singular values of the matrices in two dims, by default the last two."""
+    if isinstance(dim, bool):  # torch also has the form (input, keepdim)
+        return _matrix_norm("nuclear_norm", input, "nuc", None, dim, None, out)
+    return _matrix_norm("nuclear_norm", input, "nuc", dim, keepdim, None, out)

@@ -1,0 +1,141 @@
+"""The smooth activations. An infinite input gives the limit."""
+
+from fastops._core.promotion import FLOATS, FLOATS_AND_COMPLEX, TO_FLOAT
+from fastops._ops.define import (
+    ArrayLike,
+    Out,
+    Parameter,
+    Tensor,
+    kernel,
+    operator,
+    pointwise,
+    target,
+)
+from fastops._ops.settings import is_tanh_form, real_number
+from fastops._plan import operands
+from fastops._plan.dims import one_dim
+from fastops._simd.lang.complex import Complex, Number
+from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.lanes import Lanes, where
+from fastops._simd.math import cmath, erf, exponential, logistic
+
+# Klambauer et al., "Self-Normalizing Neural Networks": these keep mean 0 and variance 1.
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+@pointwise(
+    TO_FLOAT,
+    aliases=["special.expit"],
+    in_place=True,
+    max_ulp=3.5,
+    long_chain=True,
+    aten="sigmoid.out special_expit",
+)
+def sigmoid(input: Number) -> Number:
+    """1 / (1 + exp(-input))."""
+    return cmath.sigmoid(input) if isinstance(input, Complex) else logistic.sigmoid(input)
+
+
+@pointwise(FLOATS_AND_COMPLEX, inplace_flag=True, max_ulp=8, long_chain=True, aten="silu")
+def silu(input: Number) -> Number:
+    """input * sigmoid(input)."""
+    return cmath.silu(input) if isinstance(input, Complex) else logistic.silu(input)
+
+
+@pointwise(FLOATS, inplace_flag=True, max_ulp=8, long_chain=True, aten="mish")
+def mish(input: Lanes) -> Lanes:
+    """input * tanh(softplus(input))."""
+    return logistic.mish(input)
+
+
+@pointwise(FLOATS, max_ulp=8, aten="log_sigmoid")
+def logsigmoid(input: Lanes) -> Lanes:
+    """log(sigmoid(input))."""
+    return -logistic.softplus(-input)
+
+
+@kernel("gelu", FLOATS)
+def _gelu(input: Lanes) -> Lanes:
+    return erf.gelu(input)
+
+
+@kernel("gelu", FLOATS)
+def _gelu_tanh(input: Lanes) -> Lanes:
+    return logistic.gelu_tanh(input)
+
+
+@operator(_gelu, max_ulp=8, aten="gelu gelu.out")
+def gelu(input: ArrayLike, approximate: str = "none", *, out: Out = None) -> Tensor:
+    """input * Phi(input), where Phi is the standard normal distribution function.
+
+    `approximate="tanh"` replaces Phi(x) by (1 + tanh(sqrt(2 / pi) (x + 0.044715 x**3))) / 2.
+    """
+    return (_gelu_tanh if is_tanh_form("gelu", approximate) else _gelu).run(input, out=out)
+
+
+@kernel("softplus", FLOATS)
+def _softplus(input: Lanes, threshold: Parameter = 20.0) -> Lanes:
+    return where(input > threshold, input, logistic.softplus(input))
+
+
+@kernel("softplus", FLOATS)
+def _scaled_softplus(input: Lanes, beta: Parameter, threshold: Parameter) -> Lanes:
+    return where(input * beta > threshold, input, logistic.scaled_softplus(input, beta))
+
+
+@operator(_softplus, max_ulp=8, aten="softplus")
+def softplus(
+    input: ArrayLike, beta: float = 1.0, threshold: float = 20.0, *, out: Out = None
+) -> Tensor:
+    """log(1 + exp(beta * input)) / beta, or `input` where beta * input > threshold."""
+    if real_number("softplus", "beta", beta) == 1:
+        return _softplus.run(input, threshold, out=out)
+    return _scaled_softplus.run(input, beta, threshold, out=out)
+
+
+@kernel("elu", FLOATS)
+def _elu(
+    input: Lanes, alpha: Parameter = 1.0, scale: Parameter = 1.0, input_scale: Parameter = 1.0
+) -> Lanes:
+    return where(input > 0, input * scale, exponential.expm1(input * input_scale) * (alpha * scale))
+
+
+@operator(_elu, in_place=True, max_ulp=8, aten="elu elu.out")
+def elu(
+    input: ArrayLike,
+    alpha: float = 1.0,
+    inplace: bool = False,
+    *,
+    scale: float = 1.0,
+    input_scale: float = 1.0,
+    out: Out = None,
+) -> Tensor:
+    """scale * input where input > 0, else scale * alpha * (exp(input_scale * input) - 1)."""
+    return _elu.run(input, alpha, scale, input_scale, out=target("elu", input, inplace, out))
+
+
+@pointwise(FLOATS, inplace_flag=True, in_place=True, max_ulp=8)
+def selu(input: Lanes) -> Lanes:
+    """`elu` with alpha = 1.67326... and scale = 1.05070..."""
+    negative = exponential.expm1(input) * (_SELU_ALPHA * _SELU_SCALE)
+    positive = fma(input, _SELU_SCALE - 1, input)  # the rounded scale would misplace overflow
+    return where(input > 0, positive, negative)
+
+
+@kernel("glu", FLOATS)
+def _glu(value: Lanes, gate: Lanes) -> Lanes:
+    return logistic.gate(value, gate)
+
+
+@operator(max_ulp=8, aten="glu glu.out")
+def glu(input: ArrayLike, dim: int = -1, *, out: Out = None) -> Tensor:
+    """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
+    array = input if isinstance(input, operands.ResultSubclass) else operands.as_array("glu", input)
+    if not array.ndim:
+        raise ValueError("glu: cannot halve a 0-d array")
+    dim = one_dim("glu", dim, array.ndim)
+    half, odd = divmod(array.shape[dim], 2)
+    if odd:
+        raise ValueError(f"glu: dim {dim} must have an even size, got {array.shape[dim]}")
+    before = (slice(None),) * dim
+    return _glu.run(array[(*before, slice(half))], array[(*before, slice(half, None))], out=out)

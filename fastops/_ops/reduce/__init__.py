@@ -1,0 +1,1 @@
+"""Ops that combine, scan, sort or count the elements along axes."""

@@ -1,0 +1,182 @@
+"""Sums, products, means and counts."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType, Kind
+from fastops._core.promotion import Typing
+from fastops._kernels.fold.reduction import Dtypes, Reduction, Rule
+from fastops._kernels.map.pointwise import Pointwise
+from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._plan.operands import as_int, as_tensor
+from fastops._simd.folds import basic as folds
+from fastops._simd.lang.complex import Number
+from fastops._simd.lang.convert import convert
+from fastops._simd.lang.flow import select
+
+
+def total_dtype(given: DType, dtype: DType | None) -> DType:
+    """Unless a dtype is asked for, bools and integers add up as int64, or as uint64 if they are."""
+    if dtype is not None:
+        return dtype
+    return dt.INT64 if given in dt.INTEGRAL and given != dt.UINT64 else given
+
+
+def dtype_for(name: str, input: Any, dtype: Any, out: Any) -> Any:
+    """Without a `dtype`, an `out` that is wider than the result gets all of its precision."""
+    if dtype is not None or not isinstance(out, np.ndarray):
+        return dtype
+    if type(input) is np.ndarray and input.dtype == out.dtype:
+        return None
+    given, stored = (dt.canonical(name, x.dtype) for x in (as_tensor(name, input), out))
+    widens = stored in dt.INEXACT and dt.promote(name, given, stored) != given
+    return dt.promote(name, given, stored) if widens else None
+
+
+def _totalling(takes: frozenset[DType]) -> Rule:
+    def rule(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
+        result = total_dtype(given[0], dtype)
+        if result not in takes:
+            hint = "; give a floating-point dtype" if result in dt.INTEGRAL else ""
+            raise TypeError(f"{name}: not defined for {given[0] if dtype is None else dtype}{hint}")
+        return Dtypes((given[0] if dtype is None else dtype,), (result,))
+
+    return rule
+
+
+_ANY_DTYPE, _AVERAGING = _totalling(dt.ALL), _totalling(dt.INEXACT)
+_sum = Reduction("sum", folds.Sum, _ANY_DTYPE)
+_nansum = Reduction("nansum", folds.NanSum, _ANY_DTYPE)
+_prod = Reduction("prod", folds.Product, _ANY_DTYPE)
+_mean = Reduction("mean", folds.Mean, _AVERAGING)
+_nanmean = Reduction("nanmean", folds.ignoring_nan(folds.Mean), _AVERAGING)
+
+
+@functools.cache
+def _integral_nansum(dtype: DType) -> Reduction:
+    """NaN must go before the conversion, which would make a number of it."""
+
+    def formula(x: Number, settings: Any) -> Number:
+        return convert(select(x == x, x, x.like(0)), dtype)
+
+    return Reduction("nansum", folds.Sum, lambda name, given, _: Dtypes(given, (dtype,)), formula)
+
+
+@operator(aten="sum.IntList_out")
+def sum(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
+    dtype = dtype if out is None else dtype_for("sum", input, dtype, out)
+    return _sum.run(input, dim, keepdim, dtype, out)
+
+
+@operator()
+def nansum(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`sum`, with NaN counting as zero."""
+    if dtype is not None and (integral := dt.canonical("nansum", dtype)) in dt.INTEGRAL:
+        return _integral_nansum(integral).run(input, dim, keepdim, None, out)
+    dtype = dtype if out is None else dtype_for("nansum", input, dtype, out)
+    return _nansum.run(input, dim, keepdim, dtype, out)
+
+
+@operator(aten="mean.out")
+def mean(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
+    dtype = dtype if out is None else dtype_for("mean", input, dtype, out)
+    return _mean.run(input, dim, keepdim, dtype, out)
+
+
+@operator()
+def nanmean(
+    input: ArrayLike,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The mean of the elements that are not NaN, or NaN if there are none."""
+    dtype = dtype if out is None else dtype_for("nanmean", input, dtype, out)
+    return _nanmean.run(input, dim, keepdim, dtype, out)
+
+
+@operator(aten="prod prod.dim_int")
+def prod(
+    input: ArrayLike,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The product along `dim`, or of everything."""
+    dim = dim if dim is None else as_int("prod", "dim", dim)
+    dtype = dtype if out is None else dtype_for("prod", input, dtype, out)
+    return _prod.run(input, dim, keepdim, dtype, out)
+
+
+_count_nonzero = Reduction("count_nonzero", folds.Count, lambda *_: Dtypes((dt.BOOL,), (dt.INT64,)))
+
+
+@operator()
+def count_nonzero(input: ArrayLike, dim: Dims = None, *, out: Out = None) -> Tensor:
+    """How many elements are not zero, over `dim` or over everything."""
+    return _count_nonzero.run(input, dim, out=out)
+
+
+def _truth(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
+    return Dtypes((dt.BOOL,), (dt.UINT8 if given[0] == dt.UINT8 else dt.BOOL,))
+
+
+_all, _any = Reduction("all", folds.Min, _truth), Reduction("any", folds.Max, _truth)
+
+
+@functools.cache
+def _truth_of_each(name: str) -> Pointwise:
+    def rule(name: str, kinds: Sequence[Kind]) -> Typing:
+        return Typing((dt.BOOL,), dt.UINT8 if kinds[0].dtype == dt.UINT8 else dt.BOOL, dt.BOOL)
+
+    return Pointwise(name, lambda x: x, rule)
+
+
+def _run_logical(reduction: Reduction, input: Any, dim: Dims, keepdim: bool, out: Out) -> Tensor:
+    if isinstance(dim, list | tuple) and not dim:  # for these two, no dims are not all dims
+        return _truth_of_each(reduction.name).run(input, out=out)
+    return reduction.run(input, dim, keepdim, None, out)
+
+
+@operator()
+def all(input: ArrayLike, dim: Dims = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """Whether no element is zero. The result is bool, or uint8 for uint8."""
+    return _run_logical(_all, input, dim, keepdim, out)
+
+
+@operator(aten="any.all_out")
+def any(input: ArrayLike, dim: Dims = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """Whether some element is not zero. The result is bool, or uint8 for uint8."""
+    return _run_logical(_any, input, dim, keepdim, out)

@@ -1,0 +1,144 @@
+"""The distinct elements, or slices, of an array."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType, Kind
+from fastops._core.promotion import Typing
+from fastops._kernels.copy.strided import copied
+from fastops._kernels.index.sites import Sites
+from fastops._kernels.map.pointwise import Pointwise
+from fastops._kernels.search.histogram import histogram
+from fastops._kernels.sort.runs import runs
+from fastops._kernels.sort.sorting import run
+from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.index.index_patterns import of_slices
+from fastops._ops.reduce.sorting import (
+    describe_sort,
+    describe_values,
+    indexed_length,
+    ordered_dtype,
+)
+from fastops._ops.settings import check_flags
+from fastops._plan import dims, grid, operands
+from fastops._plan.describing import needs_data
+from fastops._simd.lang.lanes import Lanes, isnan, where
+
+FEWEST_COUNTED = 4096  # bytes; fewer are sorted
+FEW_COLUMNS = 4
+MOST_COLUMNS = 1 << 27  # NumPy's strings are shorter than 2 GB
+
+
+def _describe(
+    dtype: DType, shape: tuple[int, ...], dim: Any, with_inverse: bool
+) -> tuple[DType, int | None]:
+    """The values' dtype, and the dim from the front. The results' shapes depend on the data."""
+    dtype = ordered_dtype("unique", dtype)
+    if dim is None:
+        indexed_length("unique", (math.prod(shape) if with_inverse else 0,), 0)
+        return dtype, None
+    if not shape:
+        raise IndexError(f"unique: dim {dim} is out of range for a 0-d array")
+    dim = dims.one_dim("unique", dim, len(shape))
+    if 0 in shape[:dim] + shape[dim + 1 :]:
+        raise ValueError(f"unique: the slices of shape {shape} along dim {dim} are empty")
+    indexed_length("unique", shape, dim)
+    return dtype, dim
+
+
+def _sorted_elements(array: Tensor, with_order: bool) -> tuple[Tensor, Any]:
+    if not with_order:
+        return run(describe_values, "unique", array, (None,))[0], None
+    values, order = run(describe_sort, "unique", array.reshape(-1), (0, False, True))
+    return values, order
+
+
+def _bin_of_byte(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+    return _unsigned_key(x).to(bins.dtype)
+
+
+def _counted_bytes(array: Tensor, with_inverse: bool) -> tuple[Tensor, Any, Tensor]:
+    """`runs` without a sort, for a dtype of one byte."""
+    totals = histogram("unique", _bin_of_byte, [array], 256, dt.INT64)
+    (bins,) = totals.nonzero()
+    lowest, inverse = -128 if array.dtype == dt.INT8 else 0, None
+    if with_inverse:
+        ranks = np.zeros(256, dt.INT64)
+        ranks[bins + lowest] = range(len(bins))  # negative values count from the end
+        pattern = of_slices((256,), 0, array.shape)._replace(wraps=True)
+        sites = Sites("unique", pattern, [copied(array, dt.INT32)])
+        inverse = sites.read(ranks, grid.empty(array.shape, dt.INT64))
+    return (bins + lowest).astype(array.dtype), inverse, totals[bins]
+
+
+def _unsigned_key(x: Lanes) -> Lanes:
+    """In the order of `x`, with one key for both zeros and the highest for every NaN."""
+    sign = 1 << 8 * x.dtype.itemsize - 1
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    if x.is_float:
+        key = where(x < 0, ~x.bits, x.bits | sign)
+        return where(isnan(x), -1, key).view(unsigned)
+    return x.view(unsigned) ^ sign if x.dtype.kind == "i" else x.to(unsigned)
+
+
+def _key_dtypes(name: str, kinds: Sequence[Kind]) -> Typing:
+    compute = dt.compute_dtype(kinds[0].dtype)
+    return Typing((compute,), np.dtype(f"u{compute.itemsize}"), compute)
+
+
+_keys = Pointwise("unique", _unsigned_key, _key_dtypes)
+
+
+def _order_of_rows(table: Tensor) -> Tensor:
+    """A stable, lexicographic order. Rows of big-endian keys compare as byte strings do."""
+    if table.shape[1] == 1:
+        return _sorted_elements(table, True)[1]
+    size = dt.compute_dtype(dt.canonical("unique", table.dtype)).itemsize
+    keys = _keys.run(table, out=np.empty(table.shape, f">u{size}"))
+    return keys.view(f"S{keys[0].nbytes}")[:, 0].argsort(kind="stable")
+
+
+def _sorted_slices(slices: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
+    """By stable sorts from the last columns to the first: one at a time if they are few."""
+    table, order = slices.reshape(len(slices), -1), np.arange(len(slices))
+    width = 1 if table.shape[1] <= FEW_COLUMNS else MOST_COLUMNS
+    for start in reversed(range(0, table.shape[1], width)):
+        order = order[_order_of_rows(table[:, start : start + width][order])]
+    return np.ascontiguousarray(slices[order], dtype), order
+
+
+@operator()
+def unique(
+    input: ArrayLike,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct elements, or slices along `dim`, always sorted. Every NaN is distinct.
+
+    On request, a tuple that adds where each input is among them, and how often each occurs.
+    """
+    array = operands.as_tensor("unique", input)
+    check_flags("unique", sorted=sorted, return_inverse=return_inverse, return_counts=return_counts)
+    dtype, dim = _describe(array.dtype, array.shape, dim, return_inverse)
+    needs_data("unique")
+    inverse: Any
+    if not array.size:
+        values = np.empty(0 if dim is None else array.shape, dtype)
+        inverse, counts = (np.empty(n, dt.INT64) for n in (array.shape if dim is None else 0, 0))
+    elif dim is None and dtype.itemsize == 1 and array.size >= FEWEST_COUNTED:
+        values, inverse, counts = _counted_bytes(array, return_inverse)
+    elif dim is None:
+        values, inverse, counts = runs(*_sorted_elements(array, return_inverse), return_counts)
+        inverse = inverse.reshape(array.shape) if return_inverse else None
+    else:
+        values, inverse, counts = runs(*_sorted_slices(np.moveaxis(array, dim, 0), dtype), True)
+        values = np.ascontiguousarray(np.moveaxis(values, 0, dim))
+    wanted = [values, *[inverse] * bool(return_inverse), *[counts] * bool(return_counts)]
+    results = tuple(operands.like_inputs(result, [input]) for result in wanted)
+    return results if len(results) > 1 else results[0]

@@ -1,0 +1,1 @@
+"""Ops that create, view, copy, join or rearrange arrays."""

@@ -1,0 +1,215 @@
+"""Reversing, rotating and repeating along axes."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._kernels.common.delivery import contiguous
+from fastops._kernels.copy import ramp
+from fastops._kernels.copy.destination import allocate, destination, handed_over, order_of
+from fastops._kernels.copy.pieces import Piece, Span, assemble, whole
+from fastops._kernels.copy.repeats import repeat_slices, running_totals
+from fastops._kernels.copy.strided import copied, copy_into, native
+from fastops._kernels.index.sites import Sites
+from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.index.index_patterns import of_slices
+from fastops._ops.sizes import integers, unpacked
+from fastops._plan import grid
+from fastops._plan.describing import describing, needs_data
+from fastops._plan.dims import many_dims, one_dim
+from fastops._plan.operands import as_int, as_tensor, like_inputs
+from fastops._plan.strides import Shape
+
+Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
+
+_AXES_PER_PASS = 4  # of a roll, in which each one doubles the number of pieces
+_MANY_ROWS = 16
+_SHORT_RUN = 4  # repeats, on average
+
+
+def _dense(array: Tensor) -> Tensor:
+    return contiguous(array, native(array.dtype))
+
+
+@functools.lru_cache(maxsize=256)
+def _reversal(dims: tuple[int, ...], ndim: int) -> tuple[Any, ...]:
+    axes = many_dims("flip", dims, ndim) if dims else ()
+    return (*(slice(None, None, -1 if axis in axes else 1) for axis in range(ndim)), ...)
+
+
+@operator()
+def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+    """A copy with the order along each of `dims` reversed."""
+    array = as_tensor("flip", input)
+    key = _reversal(integers("flip", "dims", dims), array.ndim)
+    target = allocate("flip", array.shape, native(array.dtype), order_of(array))
+    copy_into(target, array[key])
+    return like_inputs(target, [input])
+
+
+def _rotated(shapes: Sequence[Shape], moves: Moves) -> Iterator[Piece]:
+    choices = [[span] for span in whole(shapes[0])]
+    for axis, shift in moves:
+        rest = shapes[0][axis] - shift
+        choices[axis] = [Span(0, shift, rest), Span(shift, rest)]
+    return ((0, spans) for spans in itertools.product(*choices))
+
+
+@functools.lru_cache(maxsize=256)
+def _moves(shape: Shape, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Moves:
+    if not shape:
+        raise IndexError(f"roll: a 0-d array has no dim {dims[0]}")
+    totals = [0] * len(shape)
+    for dim, shift in zip(dims, shifts, strict=True):
+        axis = one_dim("roll", dim, len(shape))
+        totals[axis] = (totals[axis] + shift) % max(shape[axis], 1)
+    return tuple((axis, shift) for axis, shift in enumerate(totals) if shift)
+
+
+def _roll(array: Tensor, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Tensor:
+    if not (moves := _moves(array.shape, shifts, dims)):
+        return copied(array)
+    array = array if array.dtype.isnative else copied(array)
+    for first in range(0, len(moves), _AXES_PER_PASS):
+        source, array = array, grid.empty(array.shape, array.dtype)
+        assemble(array, [source], _rotated, moves[first : first + _AXES_PER_PASS])
+    return array
+
+
+@operator()
+def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    """A copy with elements moved `shifts` places along `dims`, those at the end to the front.
+
+    Without `dims`, the array is rolled as if it were flat.
+    """
+    array, amounts = as_tensor("roll", input), integers("roll", "shifts", shifts)
+    listed = () if dims is None else integers("roll", "dims", dims)
+    if len(amounts) != max(len(listed), 1):
+        raise ValueError(f"roll: expected a shift for each of dims {dims}, got {shifts}")
+    if not listed:
+        flat = _roll(_dense(array).reshape(-1), amounts, (0,))
+        return like_inputs(flat.reshape(array.shape), [input])
+    return like_inputs(_roll(array, amounts, listed), [input])
+
+
+def _spread(target: Tensor, array: Tensor, extents: Sequence[tuple[int, bool]]) -> None:
+    """Split the target's axes into these extents. Those marked True are the array's own."""
+    if target.size and not describing():
+        kept = [(extent, own) for extent, own in extents if extent > 1]  # so at most 63 remain
+        source = array.reshape([extent if own else 1 for extent, own in kept])
+        copy_into(target.reshape([extent for extent, _ in kept]), source)
+
+
+@operator(aten="repeat.out")
+def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> Tensor:
+    """The whole array repeated this often along each axis, like `np.tile`.
+
+    Extra counts at the front add axes.
+    """
+    array = as_tensor("repeat", self)
+    counts = integers("repeat", "repeats", unpacked(repeats))
+    if len(counts) < array.ndim:
+        raise ValueError(f"repeat: a {array.ndim}-d array needs as many repeats, got {counts}")
+    if min(counts, default=0) < 0:
+        raise ValueError(f"repeat: repeats must not be negative, got {counts}")
+    pairs = list(zip(counts, (1,) * (len(counts) - array.ndim) + array.shape, strict=True))
+    shape = tuple([count * extent for count, extent in pairs])
+    target = destination("repeat", shape, native(array.dtype), out, [array])
+    _spread(target, array, [x for count, n in pairs for x in ((count, False), (n, True))])
+    return handed_over(target, out, [self])
+
+
+def _as_counts(repeats: Any) -> Tensor:
+    if type(repeats) is int and abs(repeats) < 2**63:
+        return np.array(repeats)
+    counts = as_tensor("repeat_interleave", repeats)
+    if counts.dtype.kind not in "iu":
+        raise TypeError(f"repeat_interleave: repeats must be integers, got {counts.dtype}")
+    if counts.ndim > 1:
+        raise ValueError(f"repeat_interleave: repeats must be 0-d or 1-d, got {counts.shape}")
+    return counts
+
+
+def _check_count(count: int) -> int:
+    if count < 0:
+        raise ValueError(f"repeat_interleave: repeats must not be negative, got {count}")
+    return count
+
+
+def _running_totals(counts: Tensor) -> Tensor:
+    if (ends := running_totals(contiguous(counts, dt.INT64))) is None:
+        _check_count(int(counts.min()))
+        raise ValueError(f"repeat_interleave: {sum(counts.tolist())} repeats are too many")
+    return ends
+
+
+def _positions(count: int, dtype: DType) -> Tensor:
+    result = grid.empty((count,), dtype)
+    ramp.write_integers(result, 0, 1)
+    return result
+
+
+def _repeat_by_counts(target: Tensor, array: Tensor, ends: Tensor, axis: int) -> None:
+    """Many rows with short runs share one index, and gathering by it has no branches."""
+    total = target.shape[axis]
+    has_many_rows = axis == array.ndim - 1 and array.size >= _MANY_ROWS * len(ends)
+    if not has_many_rows or total > _SHORT_RUN * len(ends):
+        return repeat_slices(target, _dense(array), ends, axis)
+    index = grid.empty((total,), dt.INT64)
+    repeat_slices(index, _positions(len(ends), dt.INT64), ends, 0)
+    Sites("repeat_interleave", of_slices(array.shape, axis, (total,)), [index]).read(array, target)
+
+
+@operator()
+def repeat_interleave(
+    input: ArrayLike,
+    repeats: ArrayLike | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
+    """Each slice along `dim` repeated, like `np.repeat`: all equally often, or each by its count.
+
+    Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ...
+    """
+    name, array = "repeat_interleave", as_tensor("repeat_interleave", input)
+    counts = _as_counts(array if repeats is None else repeats)
+    if repeats is None:
+        if array.ndim != 1:
+            raise ValueError(f"{name}: repeats must be 1-d, got shape {array.shape}")
+        array = _positions(len(array), dt.INT32 if native(array.dtype) == dt.INT32 else dt.INT64)
+    if dim is None:
+        array, dim = _dense(array).reshape(-1), 0
+    elif not array.ndim:
+        raise IndexError(f"{name}: a 0-d array has no dim {dim}")
+    axis = one_dim(name, dim, array.ndim)
+    before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+    if counts.size not in (1, extent):
+        raise ValueError(f"{name}: got {counts.size} repeats for {extent} slices along dim {dim}")
+    expected = None if output_size is None else as_int(name, "output_size", output_size)
+
+    def result(total: int) -> Tensor:
+        if expected not in (None, total) or total < 0:
+            raise ValueError(f"{name}: output_size is {expected}, but the repeats give {total}")
+        return allocate(name, (*before, total, *after), native(array.dtype))
+
+    if describing() and not isinstance(repeats, int | np.integer):
+        if expected is None:
+            needs_data(name)
+        target = result(expected or 0)
+    elif counts.size <= 1:
+        count = _check_count(counts.item()) if counts.size else 0
+        target = result(count * extent)
+        extents = [(n, True) for n in array.shape]
+        extents.insert(axis + 1, (count, False))
+        _spread(target, array, extents)
+    else:
+        ends = _running_totals(counts)
+        target = result(int(ends[-1]))
+        _repeat_by_counts(target, array, ends, axis)
+    return like_inputs(target, [input, repeats])

@@ -1,0 +1,1 @@
+"""What an op works with before there is data: arrays as layouts, and launches to make later."""

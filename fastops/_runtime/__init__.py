@@ -1,0 +1,1 @@
+"""Threads, memory and the C APIs: all that runs a kernel, and nothing about any one of them."""

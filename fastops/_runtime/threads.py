@@ -1,0 +1,213 @@
+"""The thread count, and the choice of threads to run on.
+
+Long calls go to Numba's pool if its layer is TBB. The other layers can kill the host: workqueue
+aborts under concurrent calls, and OpenMP dies in a forked child and resets torch's thread count.
+There, in any forked child, and for calls too short to repay the pool's start, the `pool` runs them.
+"""
+
+import collections
+import contextlib
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numba
+import numpy as np
+
+from fastops._jit import internals, native
+from fastops._jit.native import helper
+from fastops._jit.pointers import struct
+from fastops._plan.operands import as_int
+from fastops._runtime import capi, cpus, pool, scheduler
+
+# In nanoseconds of estimated work.
+_SHORTEST_SHARED = 6_000
+WORK_PER_WORKER = 11_000
+_LONG_CALL = 1_000_000
+
+_STACK_BYTES = 8 << 20  # the usual default, which BLAS and LAPACK count on
+
+# Read by native code.
+SETTINGS = struct(
+    threads=np.intp,
+    run_on_tbb=np.intp,  # null where Numba's pool is not to be used
+    run_on_pool=np.intp,
+    pool=np.intp,
+    pool_workers=np.intp,  # that the pool has been started for
+    backwards=np.intp,
+)
+settings = internals.immortal(np.zeros(1, SETTINGS))
+settings["threads"] = _thread_count = min(cpus.default_thread_count(), scheduler.MAX_WORKERS)
+settings["pool"] = pool.ADDRESS
+
+_starting = threading.RLock()
+_forked = False
+_layer_is_chosen = False
+
+
+def get_num_threads() -> int:
+    """The most threads that one call uses."""
+    return _thread_count
+
+
+def set_num_threads(n: int, /) -> None:
+    """Set the most threads that one call uses, for the whole process. At most 256 are used."""
+    global _layer_is_chosen, _thread_count
+    n = as_int("set_num_threads", "n", n)
+    if n < 1:
+        raise ValueError(f"set_num_threads: expected a positive number, got {n}")
+    with internals.compiler_lock:
+        if n > numba.config.NUMBA_NUM_THREADS:
+            settings["run_on_pool"] = 0
+        settings["threads"] = _thread_count = min(n, scheduler.MAX_WORKERS)
+        settings["pool_workers"] = 0  # so that the next threaded call comes to `finish`
+        _layer_is_chosen = False
+
+
+def layer() -> str:
+    """The threads that long calls run on. Starts Numba's pool if that is the answer."""
+    return "tbb" if _tbb_driver() else "own threads"
+
+
+@helper
+def workers_wanted(nanoseconds: float) -> int:
+    """How many threads this much work can keep busy."""
+    others = (nanoseconds + (WORK_PER_WORKER - _SHORTEST_SHARED)) / WORK_PER_WORKER
+    return 1 + int(min(others, scheduler.MAX_WORKERS))
+
+
+@helper
+def driver_for(settings: Any, work: Any) -> int:
+    """The address of `driver(work, pool)`, or null if `finish` must first start its threads."""
+    pool_suffices = work.workers <= settings.pool_workers
+    # A pool that is awake holds the cores that the pool would need.
+    pool_is_there = pool_suffices and pool.is_waiting(settings.pool)
+    if settings.run_on_tbb and work.nanoseconds >= _LONG_CALL and not pool_is_there:
+        return settings.run_on_tbb
+    return settings.run_on_pool if pool_suffices else 0
+
+
+def start_all() -> None:
+    """Start whatever threads a call may want, for native code that cannot come to `finish`."""
+    _start_pool(workers_wanted(_LONG_CALL) if _tbb_driver() else scheduler.MAX_WORKERS)
+
+
+def finish(pending: bytes) -> int:
+    """Run work that native code prepared but had no threads for. Returns its status."""
+    memory = np.frombuffer(pending, np.intp).copy()
+    work = memory[: scheduler.WORK.itemsize // memory.itemsize].view(scheduler.WORK)[0]
+    work["workers"] = workers = min(int(work["workers"]), get_num_threads())
+    driver = _tbb_driver() if 1 < workers <= numba.config.NUMBA_NUM_THREADS else 0
+    if not driver or work["nanoseconds"] < _LONG_CALL:
+        driver = _start_pool(workers)
+    native.from_python(driver)(memory.ctypes.data, pool.ADDRESS, 0)
+    return int(work["status"])
+
+
+def run_all(jobs: Sequence[Callable[[], None]]) -> None:
+    """Call functions that release the GIL, such as NumPy's, on this thread and new ones."""
+    futures = [Future[None]() for _ in jobs]
+    waiting = collections.deque(zip(jobs, futures, strict=True))
+
+    def attend() -> None:
+        while True:
+            try:
+                job, future = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
+
+    try:
+        for _ in range(1, min(len(jobs), get_num_threads())):
+            with contextlib.suppress(RuntimeError), _full_stacks():  # fewer threads will do
+                threading.Thread(target=attend, name="fastops", daemon=True).start()
+        attend()
+    finally:
+        waiting.clear()  # after Ctrl-C, start no more
+    for future in futures:
+        future.result()
+
+
+@contextlib.contextmanager
+def _full_stacks() -> Iterator[None]:
+    """Threads started here get a stack of the usual size, even if the host asked for less."""
+    with _starting:
+        hosts = capi.stack_size()
+        try:
+            if 0 < hosts < _STACK_BYTES:
+                threading.stack_size(_STACK_BYTES)
+            yield
+        finally:
+            if capi.stack_size() == _STACK_BYTES:
+                threading.stack_size(hosts)
+
+
+def _start_pool(workers: int) -> int:
+    """The address of the pool's driver."""
+    with native.compiling():
+        workers = min(workers, get_num_threads())
+        with _full_stacks():
+            pool.start(workers)
+        settings["run_on_pool"] = driver = native.address_of(pool.run_on_pool)
+        settings["pool_workers"] = max(workers, settings["pool_workers"][0])
+    return driver
+
+
+def _tbb_driver() -> int:
+    """The address of the `prange` driver, or null where it is not safe or not large enough."""
+    global _layer_is_chosen
+    if not _layer_is_chosen:
+        with native.compiling():
+            usable = not (_forked or numba.config.DISABLE_JIT)
+            if usable and get_num_threads() <= numba.config.NUMBA_NUM_THREADS and _start_tbb():
+                settings["run_on_pool"] = native.address_of(scheduler.run_on_tbb)
+            _layer_is_chosen = True
+    return int(settings["run_on_pool"][0])
+
+
+def _start_tbb() -> bool:
+    """Start Numba on TBB, unless the user chose another layer or one is running."""
+    with contextlib.suppress(ValueError):  # none is running
+        return numba.threading_layer() == "tbb"
+    choice = str(numba.config.THREADING_LAYER).lower()
+    if choice == "default":
+        choice = numba.config.THREADING_LAYER_PRIORITY[0]
+    if choice not in ("tbb", "safe", "threadsafe", "forksafe") or not _load_tbb():
+        return False
+    try:
+        internals.start_threading_layer()
+    except ValueError:
+        return False
+    return numba.threading_layer() == "tbb"
+
+
+def _load_tbb() -> bool:
+    """pip puts TBB off the loader's path, and Numba opens it by its bare name."""
+    import importlib.metadata
+
+    name = "tbb12.dll" if os.name == "nt" else "libtbb.so.12"
+    paths = [name]
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        files = importlib.metadata.files("tbb") or []
+        paths[:0] = [str(file.locate()) for file in files if file.name == name]
+    for path in paths:
+        with contextlib.suppress(OSError, AttributeError):
+            return ctypes.CDLL(path).TBB_runtime_interface_version() >= 12060  # Numba's minimum
+    return False
+
+
+def _after_fork() -> None:
+    global _forked, _starting
+    _forked, _starting = True, threading.RLock()
+    settings["run_on_pool"] = settings["pool_workers"] = 0
+    pool.forget_workers()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

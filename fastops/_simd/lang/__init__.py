@@ -1,0 +1,1 @@
+"""The language of traced kernels: vectors, memory, branches and loops."""

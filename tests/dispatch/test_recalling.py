@@ -1,0 +1,56 @@
+"""A call that is repeated natively gives what it gave the first time, and nothing else does."""
+
+import pickle
+
+import numpy as np
+import pytest
+from support import thread_count
+
+import fastops as fo
+from fastops._dispatch import call_cache
+
+SQUARE = np.arange(36.0).reshape(6, 6)
+
+
+@pytest.mark.parametrize("size", [6, 200])
+def test_calls_that_differ_in_one_part_are_told_apart(size):
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, size, size)).astype(np.float64)
+    for count in (1, 1, 7, 7):
+        with thread_count(count):
+            for x, y in [(a, a), (a, b), (a.T, b), (a, b.T), (a[:3], b), (a, b[0]), (a[0], b.T)]:
+                np.testing.assert_array_equal(fo.matmul(x, y), x @ y, strict=True)
+            for bias in (None, b[0], b[:, 0], b):
+                want = a @ b.T + (0 if bias is None else bias)
+                np.testing.assert_array_equal(fo.linear(a, b, bias), want, strict=True)
+            for dim in (None, 0, 1, (0,), (0, 1)):
+                for x in (a, a.T, a.astype(np.int64), a.astype(">f8")):
+                    for keep in (False, True):
+                        want = np.asarray(x.sum(dim, keepdims=keep))
+                        np.testing.assert_array_equal(fo.sum(x, dim, keep), want, strict=True)
+
+
+def test_an_equal_argument_of_a_wrong_type_is_still_refused():
+    for _ in range(2):
+        fo.sum(SQUARE, 1), fo.sum(SQUARE, (1,)), fo.addmm(SQUARE, SQUARE, SQUARE)
+    for dim in (1.0, (1.0,), True):
+        with pytest.raises(TypeError, match="sum"):
+            fo.sum(SQUARE, dim)
+    with pytest.raises(TypeError, match="addmm"):
+        fo.addmm(None, SQUARE, SQUARE)
+
+
+def test_a_list_is_read_anew_each_time():
+    dims, rows = [0], SQUARE.tolist()
+    for step in range(3):
+        dims[0], rows[0][0] = step % 2, step
+        np.testing.assert_array_equal(fo.sum(SQUARE, dims), SQUARE.sum(step % 2))
+        assert fo.sum(rows) == SQUARE.sum() + step
+
+
+def test_keys_are_bounded_in_number_and_length():
+    for _ in range(3000):
+        assert fo.sum(pickle.loads(pickle.dumps(SQUARE))) == 630  # each has a new dtype object
+    assert len(call_cache._known) <= call_cache._MOST_CALLS
+    assert call_cache.recall(tuple(range(999))) is None
+    deep = np.ones((1,) * 64)
+    assert [fo.linear(deep, np.ones((1, 1)), deep).item() for _ in range(2)] == [2, 2]
