@@ -1,6 +1,6 @@
 """Fit the coefficients and derive the long constants of fastops' math.
 
-    python ci/fit.py [FAMILY ...]           write fastops/_simd/coefficients/FAMILY.py
+    python ci/fit.py [FAMILY ...]           write fastops/_simd/math/coefficients/FAMILY.py
     python ci/fit.py --check [FAMILY ...]   fail if a written module is out of date
 
 A family is a script ci/fits/FAMILY.py whose `constants()` yields (name, value) pairs, made with
@@ -29,7 +29,7 @@ from typing import Any
 
 import fits
 
-GENERATED = Path(__file__).resolve().parents[1] / "fastops" / "_simd" / "coefficients"
+GENERATED = Path(__file__).resolve().parents[1] / "fastops" / "_simd" / "math" / "coefficients"
 FAMILIES = [module.name for module in pkgutil.iter_modules(fits.__path__)]
 
 

@@ -26,13 +26,13 @@ from typing import Any
 import numpy as np
 
 ROOT = Path(__file__).parents[1]
-sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
+sys.path[:0] = [str(ROOT), str(ROOT / "tests/helpers")]
 
 from fastops._core.registry import OPS  # noqa: E402
 from fastops._fusion.trees import flatten  # noqa: E402
 from fastops._samples import calls  # noqa: E402
 
-with (ROOT / "tests/catalogue.tsv").open() as file:
+with (ROOT / "tests/helpers/catalogue.tsv").open() as file:
     ROWS = {row["name"]: row for row in csv.DictReader(file, delimiter="\t")}
 ROUND_SECONDS = 0.02
 OPENMP_SPIN_SECONDS = 0.02  # for torch's idle threads to leave the cores

@@ -117,7 +117,7 @@ def link_to_differences(place: str) -> str:
 
 
 def lines() -> Iterator[str]:
-    with (ROOT / "tests/catalogue.tsv").open() as file:
+    with (ROOT / "tests/helpers/catalogue.tsv").open() as file:
         family_of = {x["name"]: x["family"] for x in csv.DictReader(file, delimiter="\t")}
     members: dict[str, list[str]] = {family: [] for family in FAMILIES}
     for name, entry in OPS.items():

@@ -1,10 +1,9 @@
-"""Write the .pyi files, so that editors see every signature, and the indexes of ops.
+"""Write the .pyi files, so that editors see every signature, and the index of ops.
 
 python ci/write_stubs.py [--check]
 """
 
 import ast
-import csv
 import inspect
 import re
 import subprocess
@@ -16,11 +15,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 import fastops  # noqa: E402
-from fastops._core import registry as _registry  # noqa: E402
-from fastops._core.registry import (
-    OPS,
-    Entry,  # noqa: E402
-)
+from fastops._core.registry import OPS, Op  # noqa: E402
 from fastops._dispatch.wrappers import NUMPY_KEYWORDS  # noqa: E402
 from fastops._ops.define import PointwiseOp  # noqa: E402
 
@@ -35,16 +30,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._core.dtypes import DType
-from fastops._ops.define import Dims; from fastops._ops.define import Out; from fastops._ops.define import Tensor; from fastops._ops.define import with_ufunc
-from fastops._ops.linalg.qr import QR
-from fastops._ops.results import ValuesAndIndices
-from fastops._ops.linalg.solvers import SignAndLogabsdet
-from fastops._ops.linalg.spectral import EigResult; from fastops._ops.linalg.spectral import SVDResult
+from fastops._ops.define import Dims, Out, Tensor, with_ufunc
+from fastops._ops.results import EigResult, QR, SignAndLogabsdet, SVDResult, ValuesAndIndices
 """
 HOMES = {"Array": "fastops._interop.array", "Spec": "fastops._fusion.inference"}
 
 
-def annotations(entry: Entry) -> dict[str, str]:
+def annotations(entry: Op) -> dict[str, str]:
     """As they are written in the source."""
     function = inspect.unwrap(OPS[entry.in_place_of or entry.name].function)
     if function.__code__.co_filename.startswith("<"):  # generated from a formula
@@ -52,9 +44,19 @@ def annotations(entry: Entry) -> dict[str, str]:
     node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     arguments = (each for each in ast.walk(node.args) if isinstance(each, ast.arg))
     found = {each.arg: ast.unparse(each.annotation) for each in arguments}
+    # Where an op's own function has a Ref or a Tensor, users may pass anything like an array.
+    written = OPS[entry.in_place_of or entry.name].writes
+    found = {
+        key: re.sub(r"\b(Ref|Tensor)\b", "Tensor" if key in written else "ArrayLike", text)
+        for key, text in found.items()
+    }
+    result = re.sub(r"\bRef\b", "Tensor", ast.unparse(node.returns))
+    if found.get("out", "ArrayLike").startswith("ArrayLike"):
+        found["out"] = "Out" if result == "Tensor" else "Sequence[Tensor] | Out"
+    found["out"] = found["out"].replace("ArrayLike", "Tensor")
     found |= {alias: f"{found[x]} | None" for alias, x in NUMPY_KEYWORDS.items() if x in found}
     found = {key: text.replace("None | None", "None") for key, text in found.items()}
-    return {**found, "return": ast.unparse(node.returns)}
+    return {**found, "return": result}
 
 
 class Verbatim(str):
@@ -67,7 +69,7 @@ class Verbatim(str):
         return ast.unparse(tree)
 
 
-def definition(name: str, entry: Entry) -> str:
+def definition(name: str, entry: Op) -> str:
     types = {key: Verbatim(text) for key, text in annotations(entry).items()}
     arguments = inspect.signature(entry.function).parameters.values()
     typed = [each.replace(annotation=types[each.name]) for each in arguments]
@@ -118,30 +120,22 @@ class Recorder(dict):
     def __init__(self) -> None:
         self.names: dict[str, list[str]] = {}
 
-    def __setitem__(self, name: str, entry: Entry) -> None:
+    def __setitem__(self, name: str, entry: Op) -> None:
         frame = sys._getframe()
         while frame.f_code.co_name != "<module>":
             frame = frame.f_back
         if name in self:
             raise ValueError(f"{name} is defined twice")
-        self.names.setdefault(frame.f_globals["__name__"].rpartition(".")[2], []).append(name)
+        self.names.setdefault(frame.f_globals["__name__"].removeprefix("fastops._ops."), []).append(
+            name
+        )
         super().__setitem__(name, entry)
 
 
 def index() -> str:
-    _registry.OPS.loaded = recorder = Recorder()
+    OPS.loaded = recorder = Recorder()
     len(OPS)
     return table("The ops of each module in `_ops`", "INDEX", recorder.names)
-
-
-def overloads() -> str:
-    found: dict[str, list[str]] = {}
-    with (ROOT / "tests/catalogue.tsv").open() as file:
-        for row in csv.DictReader(file, delimiter="\t"):
-            for overload in row["aten"].strip("-").replace(",", " ").split():
-                in_place = re.match(r"(__i\w+__|\w+[^_]_)(\.|$)", overload)
-                found.setdefault(row["name"] + "_" * bool(in_place), []).append(overload)
-    return table("The ATen overloads that each op stands for", "OVERLOADS", found)
 
 
 def table(summary: str, name: str, rows: dict[str, list[str]]) -> str:
@@ -153,7 +147,7 @@ def table(summary: str, name: str, rows: dict[str, list[str]]) -> str:
 
 
 def main() -> int:
-    files = {"_index.py": index(), "_overloads.py": overloads()}
+    files = {"_core/index.py": index()}
     for prefix in {name.rpartition(".")[0] for name in OPS}:
         files[f"{prefix or '__init__'}.pyi"] = stub(prefix)
     stale = []

@@ -70,20 +70,30 @@ def acosh(input: ArrayLike, *, out: Out = None) -> Tensor:
 def acosh_(input: ArrayLike) -> Tensor:
     """`acosh`, written over `input`."""
 
-def adaptive_avg_pool1d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
+def adaptive_avg_pool1d(
+    input: ArrayLike, output_size: int | Sequence[int | None], *, out: Out = None
+) -> Tensor:
     """Average an input of ([N,] C, L) to `output_size`. See `adaptive_avg_pool2d`."""
 
-def adaptive_avg_pool2d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
+def adaptive_avg_pool2d(
+    input: ArrayLike, output_size: int | Sequence[int | None], *, out: Out = None
+) -> Tensor:
     """Average an input of ([N,] C, H, W) to `output_size`.
 
     Along an axis, output i covers floor(i * size / outputs) up to ceil((i + 1) * size / outputs).
     A size of None keeps the input's."""
 
-def adaptive_avg_pool3d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
+def adaptive_avg_pool3d(
+    input: ArrayLike, output_size: int | Sequence[int | None], *, out: Out = None
+) -> Tensor:
     """Average an input of ([N,] C, D, H, W) to `output_size`. See `adaptive_avg_pool2d`."""
 
 def adaptive_max_pool2d(
-    input: ArrayLike, output_size: int | Sequence[int | None], return_indices: builtins.bool = False
+    input: ArrayLike,
+    output_size: int | Sequence[int | None],
+    return_indices: builtins.bool = False,
+    *,
+    out: Sequence[Tensor] | Out = None,
 ) -> Any:
     """`max_pool2d` over the windows of `adaptive_avg_pool2d`."""
 
@@ -95,7 +105,11 @@ def adaptive_max_pool2d_backward(
     It serves `max_pool2d` too. Unlike torch, it checks the indices, and half types round once."""
 
 def adaptive_max_pool3d(
-    input: ArrayLike, output_size: int | Sequence[int | None], return_indices: builtins.bool = False
+    input: ArrayLike,
+    output_size: int | Sequence[int | None],
+    return_indices: builtins.bool = False,
+    *,
+    out: Sequence[Tensor] | Out = None,
 ) -> Any:
     """`max_pool3d` over the windows of `adaptive_avg_pool3d`."""
 
@@ -253,12 +267,12 @@ def addr_(
 ) -> Tensor:
     """`addr`, written over `input`."""
 
-def adjoint(input: ArrayLike) -> Tensor:
+def adjoint(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The conjugate transpose of the last two axes.
 
     Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily."""
 
-def alias(self: ArrayLike) -> Tensor:
+def alias(self: ArrayLike, *, out: Out = None) -> Tensor:
     """A new view of the whole array."""
 
 def alias_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -281,6 +295,8 @@ def allclose(
     rtol: float = 1e-05,
     atol: float = 1e-08,
     equal_nan: builtins.bool = False,
+    *,
+    out: Sequence[Tensor] | Out = None,
 ) -> builtins.bool:
     """Whether `isclose` holds everywhere."""
 
@@ -421,7 +437,12 @@ def argsort(
     """The indices of `sort`."""
 
 def as_strided(
-    input: ArrayLike, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+    input: ArrayLike,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """A view of the input's base buffer. One that would reach outside it is a ValueError.
 
@@ -452,7 +473,7 @@ def asinh(input: ArrayLike, *, out: Out = None) -> Tensor:
 def asinh_(input: ArrayLike) -> Tensor:
     """`asinh`, written over `input`."""
 
-def assign_value(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+def assign_value(values: ArrayLike, dtype: DTypeLike | None = None, *, out: Out = None) -> Tensor:
     """A new vector of the values, cast to `dtype` if given. One number gives shape (1,)."""
 
 @with_ufunc
@@ -499,6 +520,8 @@ def avg_pool1d(
     padding: int | Sequence[int] = 0,
     ceil_mode: builtins.bool = False,
     count_include_pad: builtins.bool = True,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """The mean of each window of an input of ([N,] C, L). See `avg_pool2d`."""
 
@@ -564,6 +587,8 @@ def batch_norm(
     training: builtins.bool = False,
     momentum: float = 0.1,
     eps: float = 1e-05,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """(input - mean) / sqrt(variance + eps) * weight + bias, for each channel along axis 1.
 
@@ -577,12 +602,16 @@ def binary_cross_entropy_with_logits(
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     pos_weight: ArrayLike | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """The cross entropy of sigmoid(input) against probabilities, in the dtype of those.
 
     `weight` scales each loss and `pos_weight` its positive term. Both broadcast to the input."""
 
-def bincount(input: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
+def bincount(
+    input: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0, *, out: Out = None
+) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a 1-d input, or the sum of its `weights`."""
 
 @with_ufunc
@@ -630,10 +659,12 @@ def bitwise_xor_(input: ArrayLike, other: ArrayLike) -> Tensor:
 def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The products of two stacks of as many matrices."""
 
-def broadcast_to(input: ArrayLike, size: Sequence[int]) -> Tensor:
+def broadcast_to(input: ArrayLike, size: Sequence[int], *, out: Out = None) -> Tensor:
     """`expand`, with the size as one sequence."""
 
-def can_cast(from_: DTypeLike, to: DTypeLike) -> builtins.bool:
+def can_cast(
+    from_: DTypeLike, to: DTypeLike, *, out: Sequence[Tensor] | Out = None
+) -> builtins.bool:
     """Whether `out=` allows the conversion: bool, integer, float and complex never step down."""
 
 @with_ufunc
@@ -658,6 +689,8 @@ def cdist(
         "use_mm_for_euclid_dist",
         "donot_use_mm_for_euclid_dist",
     ] = "use_mm_for_euclid_dist_if_necessary",
+    *,
+    out: Out = None,
 ) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`. Batches broadcast.
 
@@ -679,7 +712,12 @@ def cholesky_solve(
     """X in AX = `input`, where `input2` is the Cholesky factor of A."""
 
 def chunk(
-    input: ArrayLike, chunks: int, dim: int = 0, *, axis: int | None = None
+    input: ArrayLike,
+    chunks: int,
+    dim: int = 0,
+    *,
+    out: Sequence[Tensor] | Out = None,
+    axis: int | None = None,
 ) -> tuple[Tensor, ...]:
     """At most `chunks` views of one length along `dim`, the last perhaps shorter."""
 
@@ -732,7 +770,7 @@ def complex(real: ArrayLike, imag: ArrayLike, *, out: Out = None) -> Tensor:
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
 
-def const_scalar(value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+def const_scalar(value: ArrayLike, dtype: DTypeLike | None = None, *, out: Out = None) -> Tensor:
     """A number as an array of shape (1,), cast to `dtype` if given."""
 
 def constant_pad_nd(
@@ -748,6 +786,8 @@ def conv1d(
     padding: int | Sequence[int] | Literal["same", "valid"] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Cross-correlate ([batch,] channels, length) with a bank of filters.
 
@@ -761,6 +801,8 @@ def conv2d(
     padding: int | Sequence[int] | Literal["same", "valid"] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Cross-correlate ([batch,] channels, height, width) with a bank of filters.
 
@@ -774,6 +816,8 @@ def conv3d(
     padding: int | Sequence[int] | Literal["same", "valid"] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Cross-correlate ([batch,] channels, depth, height, width) with a bank of filters.
 
@@ -788,6 +832,8 @@ def conv_transpose1d(
     output_padding: int | Sequence[int] = 0,
     groups: int = 1,
     dilation: int | Sequence[int] = 1,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """The transpose of `conv1d`. The weight is (channels, filters / groups, length)."""
 
@@ -800,6 +846,8 @@ def conv_transpose2d(
     output_padding: int | Sequence[int] = 0,
     groups: int = 1,
     dilation: int | Sequence[int] = 1,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """The transpose of `conv2d`. The weight is (channels, filters / groups, height, width)."""
 
@@ -890,6 +938,8 @@ def cross_entropy(
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     label_smoothing: float = 0.0,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """`nll_loss` of `log_softmax`. A target of the input's shape holds probabilities.
 
@@ -948,7 +998,9 @@ def detach_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
 def diag(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
     """A square matrix with a vector on this diagonal, or a copy of this diagonal of a matrix."""
 
-def diagonal(input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+def diagonal(
+    input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1, *, out: Out = None
+) -> Tensor:
     """A writable view of the elements `[i, i + offset]` of two axes, on a new last axis."""
 
 def diff(
@@ -1008,7 +1060,7 @@ def divide_(
 def dot(input: ArrayLike, tensor: ArrayLike, *, out: Out = None) -> Tensor:
     """The sum of the products of two vectors' elements."""
 
-def einsum(*args: Any) -> Tensor:
+def einsum(*args: Any, out: Out = None) -> Tensor:
     """Sum products over the axes that an equation names: `einsum("ij,jk->ik", a, b)`.
 
     Without "->", the result has the letters that occur once, in order. "..." stands for axes that
@@ -1072,6 +1124,8 @@ def embedding_bag(
     per_sample_weights: ArrayLike | None = None,
     include_last_offset: builtins.bool = False,
     padding_idx: int | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """The sum, mean or maximum of the rows of `weight` that each bag of indices names.
 
@@ -1100,7 +1154,9 @@ def eq(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def eq_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`eq`, written over `input`."""
 
-def equal(input: ArrayLike, other: ArrayLike) -> builtins.bool:
+def equal(
+    input: ArrayLike, other: ArrayLike, *, out: Sequence[Tensor] | Out = None
+) -> builtins.bool:
     """Whether the shapes and all the elements are equal. NaN equals nothing."""
 
 @with_ufunc
@@ -1138,7 +1194,9 @@ def exp2_(input: ArrayLike) -> Tensor:
 def exp_(input: ArrayLike) -> Tensor:
     """`exp`, written over `input`."""
 
-def expand(self: ArrayLike, *size: int | Sequence[int], implicit: builtins.bool = False) -> Tensor:
+def expand(
+    self: ArrayLike, *size: int | Sequence[int], implicit: builtins.bool = False, out: Out = None
+) -> Tensor:
     """A view that repeats axes of length 1 and adds leading ones: `expand(x, 4, -1)`.
 
     -1 keeps a length. The view is writable if the input is, although its elements share memory."""
@@ -1148,7 +1206,7 @@ def expand_copy(
 ) -> Tensor:
     """`expand`, as a new array in C order."""
 
-def expand_dims(x: ArrayLike, axes: int | Sequence[int]) -> Tensor:
+def expand_dims(x: ArrayLike, axes: int | Sequence[int], *, out: Out = None) -> Tensor:
     """A view with new axes of length 1, which are the `axes` of the result."""
 
 @with_ufunc
@@ -1204,6 +1262,8 @@ def fill_constant(
     value: ArrayLike,
     dtype: DTypeLike | None = None,
     force_cpu: builtins.bool = False,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """An array of at least one axis that holds `value`, cast to `dtype` if given.
 
@@ -1216,10 +1276,10 @@ def fix(input: ArrayLike, *, out: Out = None) -> Tensor:
 def fix_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
 
-def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1, *, out: Out = None) -> Tensor:
     """The axes from `start_dim` to `end_dim`, inclusive, merged into one. A view if it can be."""
 
-def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+def flip(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
     """A copy with the order along each of `dims` reversed."""
 
 @with_ufunc
@@ -1258,6 +1318,8 @@ def fold(
     dilation: int | Sequence[int] = 1,
     padding: int | Sequence[int] = 0,
     stride: int | Sequence[int] = 1,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Add columns ([N,] C * taps, windows) into images ([N,] C, *output_size).
 
@@ -1346,6 +1408,8 @@ def grid_sample(
     mode: Literal["bilinear", "nearest", "bicubic"] = "bilinear",
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
     align_corners: builtins.bool | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Sample images (N, C, H, W) at points (N, h, w, 2), or volumes at points (N, d, h, w, 3).
 
@@ -1364,6 +1428,8 @@ def group_norm(
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     eps: float = 1e-05,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Normalise each sample over each group of channels. `weight` and `bias` are per channel."""
 
@@ -1466,12 +1532,14 @@ def im2col(
     dilation: int | Sequence[int] = 1,
     padding: int | Sequence[int] = 0,
     stride: int | Sequence[int] = 1,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """The sliding windows of images ([N,] C, H, W), as columns ([N,] C * taps, windows).
 
     This is `torch.nn.functional.unfold`; our `unfold` is the Tensor method. Padding is zeros."""
 
-def imag(input: ArrayLike) -> Tensor:
+def imag(input: ArrayLike, *, out: Out = None) -> Tensor:
     """A view of the imaginary parts. Real input is an error."""
 
 def index(input: ArrayLike, indices: Sequence[ArrayLike | None], *, out: Out = None) -> Tensor:
@@ -1560,6 +1628,8 @@ def interpolate(
     align_corners: builtins.bool | None = None,
     recompute_scale_factor: builtins.bool | None = None,
     antialias: builtins.bool = False,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Resize the one to three axes after (batch, channels), to `size` or by `scale_factor`.
 
@@ -1629,6 +1699,8 @@ def l1_loss(
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     weight: ArrayLike | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """|input - target|. With a weight for each element, the mean is over their sum."""
 
@@ -1638,6 +1710,8 @@ def layer_norm(
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     eps: float = 1e-05,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """(input - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
 
@@ -1856,12 +1930,12 @@ def lt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def lt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`lt`, written over `input`."""
 
-def mH(input: ArrayLike) -> Tensor:
+def mH(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The conjugate transpose of the last two axes.
 
     Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily."""
 
-def mT(self: ArrayLike) -> Tensor:
+def mT(self: ArrayLike, *, out: Out = None) -> Tensor:
     """A view with the last two axes swapped."""
 
 def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1886,7 +1960,7 @@ def matmul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
     A vector counts as a row on the left and a column on the right, and that dimension is dropped."""
 
-def matrix_H(self: ArrayLike) -> Tensor:
+def matrix_H(self: ArrayLike, *, out: Out = None) -> Tensor:
     """`adjoint` of a single matrix: `Tensor.H`."""
 
 def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
@@ -1912,6 +1986,8 @@ def max_pool1d(
     dilation: int | Sequence[int] = 1,
     ceil_mode: builtins.bool = False,
     return_indices: builtins.bool = False,
+    *,
+    out: Sequence[Tensor] | Out = None,
 ) -> Any:
     """The largest element of each window of an input of ([N,] C, L). See `max_pool2d`."""
 
@@ -1923,6 +1999,8 @@ def max_pool2d(
     dilation: int | Sequence[int] = 1,
     ceil_mode: builtins.bool = False,
     return_indices: builtins.bool = False,
+    *,
+    out: Sequence[Tensor] | Out = None,
 ) -> Any:
     """The largest element of each window of an input of ([N,] C, H, W).
 
@@ -1938,6 +2016,8 @@ def max_pool3d(
     dilation: int | Sequence[int] = 1,
     ceil_mode: builtins.bool = False,
     return_indices: builtins.bool = False,
+    *,
+    out: Sequence[Tensor] | Out = None,
 ) -> Any:
     """The largest element of each window of an input of ([N,] C, D, H, W). See `max_pool2d`."""
 
@@ -1992,12 +2072,20 @@ def mm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The product of two matrices."""
 
 def moveaxis(
-    input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
+    input: ArrayLike,
+    source: int | Sequence[int],
+    destination: int | Sequence[int],
+    *,
+    out: Out = None,
 ) -> Tensor:
     """A view with the axes `source` at the places `destination`. The others keep their order."""
 
 def movedim(
-    input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
+    input: ArrayLike,
+    source: int | Sequence[int],
+    destination: int | Sequence[int],
+    *,
+    out: Out = None,
 ) -> Tensor:
     """A view with the axes `source` at the places `destination`. The others keep their order."""
 
@@ -2008,6 +2096,8 @@ def mse_loss(
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     weight: ArrayLike | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """(input - target)**2. With a weight for each element, the mean is over their sum."""
 
@@ -2030,6 +2120,8 @@ def multi_margin_loss(
     size_average: builtins.bool | None = None,
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
+    *,
+    out: Out = None,
 ) -> Tensor:
     """max(0, margin - input[target] + input[i])**p, summed over the other classes i.
 
@@ -2041,6 +2133,8 @@ def multilabel_margin_loss(
     size_average: builtins.bool | None = None,
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
+    *,
+    out: Out = None,
 ) -> Tensor:
     """max(0, 1 - input[label] + input[i]), summed over labels and over classes i that are not one.
 
@@ -2125,7 +2219,13 @@ def nansum(
     """`sum`, with NaN counting as zero."""
 
 def narrow(
-    input: ArrayLike, dim: int, start: int | Tensor, length: int, *, axis: int | None = None
+    input: ArrayLike,
+    dim: int,
+    start: int | ArrayLike,
+    length: int,
+    *,
+    out: Out = None,
+    axis: int | None = None,
 ) -> Tensor:
     """A view of `length` positions from `start` along `dim`. They must all exist."""
 
@@ -2151,6 +2251,8 @@ def native_group_norm(
     HxW: int,
     group: int,
     eps: float,
+    *,
+    out: Sequence[Tensor] | Out = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`group_norm`, with each group's mean and 1 / sqrt(variance + eps), of shape (N, group)."""
 
@@ -2205,6 +2307,8 @@ def nll_loss(
     ignore_index: int = -100,
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
+    *,
+    out: Out = None,
 ) -> Tensor:
     """Minus the log-probability of each target's class, which runs along axis 1 or the only one.
 
@@ -2238,10 +2342,10 @@ def nuclear_norm(
 ) -> Tensor:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
 
-def numpy_T(self: ArrayLike) -> Tensor:
+def numpy_T(self: ArrayLike, *, out: Out = None) -> Tensor:
     """A view with all axes reversed: `Tensor.T`."""
 
-def one_hot(input: ArrayLike, num_classes: int = -1) -> Tensor:
+def one_hot(input: ArrayLike, num_classes: int = -1, *, out: Out = None) -> Tensor:
     """A new last dim that is 1 at each int64 label and 0 elsewhere.
 
     By default there is one more class than the largest label."""
@@ -2266,6 +2370,7 @@ def ones_like(
     requires_grad: builtins.bool = False,
     pin_memory: builtins.bool = False,
     memory_format: str | None = None,
+    out: Out = None,
 ) -> Tensor:
     """Ones with the input's shape, and unless told its dtype and memory order."""
 
@@ -2295,16 +2400,18 @@ def pad(
     pad: Sequence[int],
     mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
     value: float | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """`input` with margins. `pad` holds (before, after) widths from the last axis backwards.
 
     The margins hold `value`, the mirror image without the edge, the edge, or the opposite end.
     A negative width crops. Unlike torch, every mode takes every dtype and empty leading axes."""
 
-def pdist(input: ArrayLike, p: float = 2.0) -> Tensor:
+def pdist(input: ArrayLike, p: float = 2.0, *, out: Out = None) -> Tensor:
     """The p-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
 
-def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+def permute(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
     """A view whose axis `i` is the input's axis `dims[i]`."""
 
 def permute_copy(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
@@ -2358,7 +2465,9 @@ def prod(
 ) -> Tensor:
     """The product along `dim`, or of everything."""
 
-def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
+def promote_types(
+    type1: DTypeLike, type2: DTypeLike, *, out: Sequence[Tensor] | Out = None
+) -> DType:
     """The smallest dtype of the higher category that holds both: int64 and float16 give float16."""
 
 def quantile(
@@ -2381,10 +2490,10 @@ def rad2deg(input: ArrayLike, *, out: Out = None) -> Tensor:
 def rad2deg_(input: ArrayLike) -> Tensor:
     """`rad2deg`, written over `input`."""
 
-def ravel(input: ArrayLike) -> Tensor:
+def ravel(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""
 
-def real(input: ArrayLike) -> Tensor:
+def real(input: ArrayLike, *, out: Out = None) -> Tensor:
     """A view of the real parts. Real input is handed back."""
 
 @with_ufunc
@@ -2439,22 +2548,25 @@ def repeat_interleave(
     dim: int | None = None,
     *,
     output_size: int | None = None,
+    out: Out = None,
     axis: int | None = None,
 ) -> Tensor:
     """Each slice along `dim` repeated, like `np.repeat`: all equally often, or each by its count.
 
     Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ..."""
 
-def reshape(input: ArrayLike, shape: Sequence[int]) -> Tensor:
+def reshape(input: ArrayLike, shape: Sequence[int], *, out: Out = None) -> Tensor:
     """The elements in C order, in a shape of which one length may be -1. A view if it can be."""
 
-def resolve_conj(input: ArrayLike) -> Tensor:
+def resolve_conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The input itself: NumPy arrays are never conjugated lazily."""
 
-def resolve_neg(input: ArrayLike) -> Tensor:
+def resolve_neg(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The input itself: NumPy arrays are never negated lazily."""
 
-def result_type(tensor: ArrayLike, other: ArrayLike) -> DType:
+def result_type(
+    tensor: ArrayLike, other: ArrayLike, *, out: Sequence[Tensor] | Out = None
+) -> DType:
     """The dtype that arithmetic on two arrays or numbers gives."""
 
 def rms_norm(
@@ -2462,12 +2574,16 @@ def rms_norm(
     normalized_shape: Sequence[int],
     weight: ArrayLike | None = None,
     eps: float | None = None,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """input / sqrt(mean(input**2) + eps) * weight, over the last dimensions.
 
     `eps` defaults to the machine epsilon of the dtype that the input computes in."""
 
-def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+def roll(
+    input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None, *, out: Out = None
+) -> Tensor:
     """A copy with elements moved `shifts` places along `dims`, those at the end to the front.
 
     Without `dims`, the array is rolled as if it were flat."""
@@ -2525,6 +2641,7 @@ def scaled_dot_product_attention(
     *,
     scale: float | None = None,
     enable_gqa: builtins.bool = False,
+    out: Out = None,
 ) -> Tensor:
     """softmax(scale * query @ key.mT + attn_mask) @ value, without holding all the scores.
 
@@ -2624,7 +2741,9 @@ def searchsorted(
     sort it. NaN is greater than every number, as for `sort`; torch loses its way in a sequence that
     ends in NaNs."""
 
-def select(input: ArrayLike, dim: int, index: int, *, axis: int | None = None) -> Tensor:
+def select(
+    input: ArrayLike, dim: int, index: int, *, out: Out = None, axis: int | None = None
+) -> Tensor:
     """A view of position `index` along `dim`, without that axis."""
 
 def select_copy(
@@ -2719,6 +2838,7 @@ def slice(
     end: int | None = None,
     step: int = 1,
     *,
+    out: Out = None,
     axis: int | None = None,
 ) -> Tensor:
     """The view `start:end:step` along `dim`. Bounds are clamped, and `step` is positive."""
@@ -2754,6 +2874,8 @@ def soft_margin_loss(
     size_average: builtins.bool | None = None,
     reduce: builtins.bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
+    *,
+    out: Out = None,
 ) -> Tensor:
     """log(1 + exp(-target * input)), for targets of 1 and -1."""
 
@@ -2821,6 +2943,7 @@ def split(
     split_size_or_sections: int | Sequence[int],
     dim: int = 0,
     *,
+    out: Sequence[Tensor] | Out = None,
     axis: int | None = None,
 ) -> tuple[Tensor, ...]:
     """Views of one length along `dim`, the last perhaps shorter, or of each of the listed lengths.
@@ -2838,7 +2961,12 @@ def split_copy(
     """`split`, as new arrays in C order. `out` has an array for each piece."""
 
 def split_with_sizes(
-    input: ArrayLike, split_sizes: Sequence[int], dim: int = 0, *, axis: int | None = None
+    input: ArrayLike,
+    split_sizes: Sequence[int],
+    dim: int = 0,
+    *,
+    out: Sequence[Tensor] | Out = None,
+    axis: int | None = None,
 ) -> tuple[Tensor, ...]:
     """Views of the listed lengths along `dim`, which must add up to its length."""
 
@@ -2856,7 +2984,9 @@ def square(input: ArrayLike, *, out: Out = None) -> Tensor:
 def square_(input: ArrayLike) -> Tensor:
     """`square`, written over `input`."""
 
-def squeeze(input: ArrayLike, dim: Dims = None, *, axis: Dims | None = None) -> Tensor:
+def squeeze(
+    input: ArrayLike, dim: Dims = None, *, out: Out = None, axis: Dims | None = None
+) -> Tensor:
     """A view without the axes of length 1, or without those among `dim`. Longer ones stay."""
 
 def squeeze_copy(
@@ -2925,13 +3055,13 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
 
-def swapaxes(input: ArrayLike, axis0: int, axis1: int) -> Tensor:
+def swapaxes(input: ArrayLike, axis0: int, axis1: int, *, out: Out = None) -> Tensor:
     """`transpose`, with other names for its arguments."""
 
-def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
+def swapdims(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
     """A view with two axes swapped. NumPy's `transpose` is `permute`."""
 
-def t(input: ArrayLike) -> Tensor:
+def t(input: ArrayLike, *, out: Out = None) -> Tensor:
     """A matrix's transpose, as a view. Arrays of fewer dims stay as they are."""
 
 def t_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -2972,7 +3102,7 @@ def tanh_backward(grad_output: ArrayLike, output: ArrayLike, *, out: Out = None)
     """grad_output * conj(1 - output**2)."""
 
 def tensordot(
-    a: ArrayLike, b: ArrayLike, dims: int | Sequence[Sequence[int]] | Tensor = 2, out: Out = None
+    a: ArrayLike, b: ArrayLike, dims: int | Sequence[Sequence[int]] | ArrayLike = 2, out: Out = None
 ) -> Tensor:
     """The sum of products over the last `dims` axes of `a` and the first of `b`.
 
@@ -3026,7 +3156,7 @@ def topk(
 ) -> ValuesAndIndices:
     """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
 
-def transpose(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
+def transpose(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
     """A view with two axes swapped. NumPy's `transpose` is `permute`."""
 
 def transpose_copy(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
@@ -3058,7 +3188,9 @@ def trunc(input: ArrayLike, *, out: Out = None) -> Tensor:
 def trunc_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
 
-def unbind(input: ArrayLike, dim: int = 0, *, axis: int | None = None) -> tuple[Tensor, ...]:
+def unbind(
+    input: ArrayLike, dim: int = 0, *, out: Sequence[Tensor] | Out = None, axis: int | None = None
+) -> tuple[Tensor, ...]:
     """A view of each position along `dim`, without that axis."""
 
 def unbind_copy(
@@ -3066,7 +3198,7 @@ def unbind_copy(
 ) -> tuple[Tensor, ...]:
     """`unbind`, as new arrays in C order. `out` has an array for each position."""
 
-def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
+def unfold(self: ArrayLike, dimension: int, size: int, step: int, *, out: Out = None) -> Tensor:
     """A view of windows of `size`, one every `step` along `dimension`, each on a new last axis.
 
     This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`."""
@@ -3078,13 +3210,14 @@ def unique(
     return_counts: builtins.bool = False,
     dim: int | None = None,
     *,
+    out: Sequence[Tensor] | Out = None,
     axis: int | None = None,
 ) -> Any:
     """The distinct elements, or slices along `dim`, always sorted. Every NaN is distinct.
 
     On request, a tuple that adds where each input is among them, and how often each occurs."""
 
-def unsqueeze(input: ArrayLike, dim: int, *, axis: int | None = None) -> Tensor:
+def unsqueeze(input: ArrayLike, dim: int, *, out: Out = None, axis: int | None = None) -> Tensor:
     """A view with a new axis of length 1, which is axis `dim` of the result."""
 
 def unsqueeze_copy(
@@ -3122,19 +3255,22 @@ def vdot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """`dot` with the complex conjugate of `input`."""
 
 def view(
-    self: ArrayLike, *size: int | Sequence[int] | DTypeLike, dtype: DTypeLike | None = None
+    self: ArrayLike,
+    *size: int | Sequence[int] | DTypeLike,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
 ) -> Tensor:
     """`reshape` that never copies: `view(x, 2, -1)`. Given a dtype, the same bytes as that type."""
 
-def view_as(self: ArrayLike, other: ArrayLike) -> Tensor:
+def view_as(self: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """`view` in the shape of `other`."""
 
-def view_as_complex(input: ArrayLike) -> Tensor:
+def view_as_complex(input: ArrayLike, *, out: Out = None) -> Tensor:
     """A view of the pairs along a contiguous last axis as complex numbers.
 
     float16 gives a new array of complex64, as NumPy has no complex32."""
 
-def view_as_real(input: ArrayLike) -> Tensor:
+def view_as_real(input: ArrayLike, *, out: Out = None) -> Tensor:
     """A view of complex numbers with a new last axis: their real and imaginary parts."""
 
 def view_copy(
@@ -3183,5 +3319,6 @@ def zeros_like(
     requires_grad: builtins.bool = False,
     pin_memory: builtins.bool = False,
     memory_format: str | None = None,
+    out: Out = None,
 ) -> Tensor:
     """Zeros with the input's shape, and unless told its dtype and memory order."""

@@ -10,10 +10,7 @@ from fastops._core.registry import OPS
 
 @functools.cache
 def _names() -> dict[str, str]:
-    with import_lock:
-        from fastops._overloads import OVERLOADS
-
-    return {overload: name for name, listed in OVERLOADS.items() for overload in listed.split()}
+    return {overload: op.name for op in OPS.values() for overload in op.aten}
 
 
 def lookup(overload: str) -> Callable[..., Any]:

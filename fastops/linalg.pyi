@@ -6,9 +6,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._ops.define import Dims, Out, Tensor
-from fastops._ops.linalg.qr import QR
-from fastops._ops.linalg.solvers import SignAndLogabsdet
-from fastops._ops.linalg.spectral import EigResult, SVDResult
+from fastops._ops.results import QR, EigResult, SignAndLogabsdet, SVDResult
 
 def cholesky(A: ArrayLike, *, upper: builtins.bool = False, out: Out = None) -> Tensor:
     """The lower triangle L with A = L @ L.mH, or L.mH if `upper`. Only that half of A counts."""
@@ -26,7 +24,9 @@ def cross(
 def det(A: ArrayLike, *, out: Out = None) -> Tensor:
     """The determinant of each matrix. The product of the pivots does not overflow on the way."""
 
-def diagonal(A: ArrayLike, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+def diagonal(
+    A: ArrayLike, *, offset: int = 0, dim1: int = -2, dim2: int = -1, out: Out = None
+) -> Tensor:
     """`diagonal`, by default of the last two axes."""
 
 def eig(input: ArrayLike, *, out: Sequence[Tensor] | None = None) -> EigResult:

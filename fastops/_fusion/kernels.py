@@ -15,6 +15,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._fusion.expressions import Array, Expression
 from fastops._fusion.nodes import Folding, Map, Rowwise
+from fastops._kernels.copy.destination import allocator
 from fastops._kernels.fold import loops as fold_loops
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.map import entry, job
@@ -85,7 +86,7 @@ def pointwise(expression: Expression, stored: tuple[DType, ...]) -> Kernel:
         is_plain = model.shape != shape or model.flags.c_contiguous
         order = () if is_plain else strides.memory_order(shape, model.strides)
         pairs = zip(out or [None] * len(results), results, strict=True)
-        outs = [strides.allocator(shape, dtype, order)() if x is None else x for x, dtype in pairs]
+        outs = [allocator(shape, dtype, order)() if x is None else x for x, dtype in pairs]
         run(table, (*arrays, *outs[1:]), outs[0])
         return outs
 

@@ -22,7 +22,6 @@ from fastops._kernels.map.job import JOB, job_at, plan_at
 from fastops._kernels.map.loops import Input, make_plan
 from fastops._runtime import capi, launcher, scheduler
 
-_TAKE_FLAGS = 28  # the slot of PyUFunc_getfperr, which also clears them
 _FLAGS = 4
 _ANY_ORDER, _FORWARDS, _ONE_BY_ONE = range(3)
 _STATE = struct(
@@ -147,7 +146,7 @@ class Replacement:
         self._installed = self._compiling = False
         self._state = state = internals.immortal(np.zeros(1, _STATE))
         state["compile"] = id(internals.immortal(self._compile))
-        state["take_flags"] = capi.numpy_api(_TAKE_FLAGS, ufuncs=True)
+        state["take_flags"] = capi.numpy_api(capi.UfuncApi.TAKE_FLAGS)
         state["process"] = id(launcher.process_state())
         state["operands"] = ufunc.nargs
         state["is_exact"] = route.accelerates == {np.dtype(np.float16)}

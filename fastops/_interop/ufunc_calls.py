@@ -25,13 +25,12 @@ _KEYWORDS = frozenset({"out", "dtype", "casting"})
 # Not "equiv", with which a Python number crashes NumPy's `resolve_dtypes`.
 _CASTINGS = frozenset({"no", "safe", "same_kind", "unsafe"})
 _WEAK = (int, float, complex)
-_GIVE_ERRORS = 46  # PyUFunc_GiveFloatingpointErrors's slot
 
 
 def _warn_as_numpy(name: str, flags: int) -> None:
     """Warn, raise or call back for floating-point flags, as `np.errstate` says."""
     give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
-    give(capi.numpy_api(_GIVE_ERRORS, ufuncs=True))(name.encode(), flags)
+    give(capi.numpy_api(capi.UfuncApi.GIVE_ERRORS))(name.encode(), flags)
 
 
 class _Loop(Pointwise):

@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 from numba import types
 from numba.extending import register_jitable
 
+from fastops._core.intmath import ceil_div, round_up
 from fastops._jit import cache, internals, signals
 
 Native: TypeAlias = Callable[[int, int, int], int]
@@ -35,6 +36,9 @@ def helper(function: Callable[..., Any]) -> Any:
     """Mark a function for native ones to call. Without options, it would inherit a caller's."""
     options = {"error_model": "numpy", "fastmath": False, "boundscheck": False, "_nrt": False}
     return register_jitable(**options)(function)
+
+
+helper(ceil_div), helper(round_up)
 
 
 @contextlib.contextmanager

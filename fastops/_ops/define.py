@@ -1,32 +1,41 @@
 """The decorators that define ops."""
 
+import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastops._core.promotion import Rule
-from fastops._core.registry import Entry, register
+from fastops._core.registry import Op, OpKind, register
 from fastops._dispatch import wrappers
+from fastops._dispatch.call import Dispatcher
+from fastops._dispatch.coercion import Tensor
 from fastops._dispatch.wrappers import target
 from fastops._jit import native
+from fastops._kernels.fold.reduction import Reduction
 from fastops._kernels.map.pointwise import Parameter, Pointwise
+from fastops._plan.refs import Ref
 from fastops._simd.lang.complex import Number
 
-Tensor: TypeAlias = NDArray[Any]
 Out: TypeAlias = Tensor | None
 Dims: TypeAlias = int | Sequence[int] | None
 Formula: TypeAlias = Callable[..., Number]
+_IN_PLACE_OVERLOAD = re.compile(r"(__i\w+__|\w+[^_]_)(\.|$)")
 
 __all__ = [
     "ArrayLike",
     "Dims",
+    "OpKind",
     "Out",
     "Parameter",
+    "Ref",
     "Tensor",
     "kernel",
     "operator",
+    "planned",
     "pointwise",
     "target",
 ]
@@ -79,14 +88,24 @@ def operator(
     name: str | None = None,
     aliases: Sequence[str] = (),
     in_place: bool = False,
-    max_ulp: float | None = None,
+    takes_self: bool = False,
+    takes_out: bool = True,
+    **facts: Any,
 ) -> Callable[[Callable[..., Any]], Any]:
-    """Publish a function. `kernel` gives its `ufunc`; `in-place variant` adds the in-place `name_`."""
+    """Publish a function, planned or direct as `_dispatch/call.py` explains.
+
+    `kernel` gives its `ufunc`, and makes it pointwise. `in_place` adds the variant `name_`.
+    `takes_self` accepts torch's other name for `input`. It gains `out=` unless it is a view, ends
+    in an underscore, or not `takes_out`. `facts` are fields of its `Op`, with `aten` and `writes`
+    as strings of words.
+    """
 
     def publish(function: Callable[..., Any]) -> Any:
-        public = name or function.__name__
+        op = _record(name or function.__name__, function, kernel, facts)
+        adds_out = takes_out and op.kind != OpKind.VIEW and not op.name.endswith("_")
+        dispatcher = Dispatcher(op.name, function, adds_out, op.writes)
         return _register(
-            public, wrappers.of_function(public, function), kernel, aliases, in_place, max_ulp
+            op, wrappers.of_function(dispatcher, takes_self), kernel, aliases, in_place
         )
 
     return publish
@@ -98,37 +117,83 @@ def pointwise(
     name: str | None = None,
     aliases: Sequence[str] = (),
     in_place: bool = False,
-    max_ulp: float | None = None,
+    takes_self: bool = False,
     inplace_flag: bool = False,
-    **hooks: Any,
+    **options: Any,
 ) -> Callable[[Formula], Any]:
     """Publish a formula as an op with the same arguments and `out=`. See `operator` for the rest.
 
-    `inplace_flag` adds the `inplace` argument of `torch.nn.functional`'s activations.
+    `inplace_flag` adds the `inplace` argument of `torch.nn.functional`'s activations. `options` are
+    facts, or arguments of `Pointwise`.
     """
 
     def publish(formula: Formula) -> Any:
         public = name or formula.__name__
-        engine = Pointwise(public, formula, rule, **hooks)
-        front = wrappers.of_kernel(public, engine, inplace_flag)
-        return _register(public, front, engine, aliases, in_place, max_ulp)
+        facts = {key: x for key, x in options.items() if key in Op.__dataclass_fields__}
+        hooks = {key: x for key, x in options.items() if key not in facts}
+        kernel = Pointwise(public, formula, rule, **hooks)
+        op = _record(public, formula, kernel, {"passes_floats": True, **facts})
+        wrapper = wrappers.of_kernel(public, kernel, inplace_flag, takes_self)
+        return _register(op, wrapper, kernel, aliases, in_place)
 
     return publish
 
 
+def planned(name: str, *, writes: str = "") -> Callable[[Callable[..., Any]], Any]:
+    """Dispatch a private function of `Ref`s as an op's, for direct functions to call on arrays.
+
+    It gains `out=`, and errors carry `name`.
+    """
+    return lambda function: wrappers.of_private_function(
+        Dispatcher(name, function, True, writes.split())
+    )
+
+
+def _record(name: str, function: Any, kernel: Pointwise | None, facts: dict[str, Any]) -> Op:
+    words = {key: tuple(facts.get(key, "").split()) for key in ("aten", "writes")}
+    kind = OpKind.POINTWISE if kernel else OpKind.OTHER
+    return Op(name, function, **{"kind": kind, **facts, **words})
+
+
 def _register(
-    name: str,
-    front: Callable[..., Any],
-    kernel: Pointwise | None,
-    aliases: Sequence[str],
-    in_place: bool,
-    max_ulp: float | None,
+    op: Op, wrapper: Any, kernel: Pointwise | None, aliases: Sequence[str], in_place: bool
 ) -> Any:
-    op = PointwiseOp(front, kernel) if kernel else front
-    in_place = wrappers.in_place_variant(name, front) if in_place else None
-    for spelling in (name, *aliases):
-        original = None if spelling == name else name
-        register(Entry(spelling, op, alias_of=original, max_ulp=max_ulp))
-        if in_place and "." not in spelling:
-            register(Entry(f"{spelling}_", in_place, original and f"{name}_", spelling))
-    return op
+    function = PointwiseOp(wrapper, kernel) if kernel else wrapper
+    writing = tuple(x for x in op.aten if in_place and _IN_PLACE_OVERLOAD.match(x))
+    plain = tuple(x for x in op.aten if x not in writing)
+    variant, written = wrappers.in_place_variant(op.name, wrapper) if in_place else (None, "")
+    for name in (op.name, *aliases):
+        original = None if name == op.name else op.name
+        spelled = dataclasses.replace(op, name=name, function=function, alias_of=original)
+        register(dataclasses.replace(spelled, aten=() if original else plain))
+        if variant and "." not in name:
+            changes = {"name": f"{name}_", "function": variant, "writes": (written, *op.writes)}
+            changes |= {"alias_of": original and f"{op.name}_", "in_place_of": name}
+            register(dataclasses.replace(spelled, aten=() if original else writing, **changes))
+    return function
+
+
+# MIGRATION: the old way to run a reduction on real arrays.
+def _old_run(
+    self: Any,
+    input: Any,
+    dim: Any = None,
+    keepdim: Any = False,
+    dtype: Any = None,
+    out: Any = None,
+    settings: Any = (),
+    others: Any = (),
+) -> Any:
+    if self not in _OLD:
+
+        def meta(
+            input: Ref, others: Sequence[Ref], dim: Any, keepdim: Any, dtype: Any, settings: Any
+        ) -> Any:
+            return self(input, dim, keepdim, dtype, settings, others)
+
+        _OLD[self] = planned(self.name)(meta)
+    return _OLD[self](input, others, dim, keepdim, dtype, settings, out=out)
+
+
+_OLD: dict[Any, Any] = {}
+setattr(Reduction, "run", _old_run)  # noqa: B010

@@ -1,10 +1,31 @@
-"""The named tuples that ops return."""
+"""The named tuples that ops return. A meta fills them with `Ref`s, and a caller gets ndarrays."""
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from fastops._ops.define import Tensor
+_Array = TypeVar("_Array")
 
 
-class ValuesAndIndices(NamedTuple):
-    values: Tensor
-    indices: Tensor
+class ValuesAndIndices(NamedTuple, Generic[_Array]):
+    values: _Array
+    indices: _Array
+
+
+class QR(NamedTuple, Generic[_Array]):
+    Q: _Array
+    R: _Array
+
+
+class SignAndLogabsdet(NamedTuple, Generic[_Array]):
+    sign: _Array
+    logabsdet: _Array
+
+
+class EigResult(NamedTuple, Generic[_Array]):
+    eigenvalues: _Array
+    eigenvectors: _Array
+
+
+class SVDResult(NamedTuple, Generic[_Array]):
+    U: _Array
+    S: _Array
+    Vh: _Array

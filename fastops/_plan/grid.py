@@ -1,26 +1,31 @@
-"""Running any native task over a number of blocks, on our threads.
+"""A native task over a number of blocks, which our threads share.
 
-A task is `task(work, block, worker) -> status flags`, written in Numba (`native.address_of`) or
-traced (`compile_kernel`). From `work` it finds its plan, which Python made once for these shapes,
-and the arguments of this call. Blocks run in any order. They must come from the shape alone, so
-that results do not depend on the number of threads.
+A task is `task(work, block, worker) -> status flags`, traced (`@task`) or written in Numba
+(`native.address_of`). From `work` it finds two records: its plan, which Python made once for these
+shapes, and the arguments of this call. Blocks run in any order. They must come from the shape
+alone, so that results do not depend on the number of threads.
 """
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+import struct as packing
+from collections.abc import Callable
+from typing import Any, get_type_hints
 
 import numpy as np
 
 from fastops._core.dtypes import INT64, DType
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, floats_at, on_stack, struct, view_as, words_at
+from fastops._plan import steps
 from fastops._plan.describing import describing, placeholder
 from fastops._runtime import capi, launcher, recycler, scheduler, threads
+from fastops._simd.lang import records
+from fastops._simd.lang.kernel import Kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes
 from fastops._simd.lang.memory import Pointer
 
-MAX_ARGUMENTS = 32
+MAX_ARGUMENTS = 72  # words: an index for each of 64 dims, and a few more
 
 _HEADER = struct(task=np.intp, blocks=np.intp, most_workers=np.intp, nanoseconds=np.intp)
 _CALL = struct(work=scheduler.WORK, plan=np.intp, arguments=(np.intp, MAX_ARGUMENTS))
@@ -37,27 +42,90 @@ class Grid:
         task: int,
         blocks: int,
         nanoseconds: float,
-        plan: Sequence[int] = (),
+        plan: Any = (),
         most_workers: int = scheduler.MAX_WORKERS,
     ) -> None:
         header = task, blocks, min(blocks, most_workers), int(min(nanoseconds, 2.0**60))
-        self.words = np.array([*header, *plan], np.intp)
+        words = records.flattened(plan) if hasattr(plan, "_fields") else plan  # MIGRATION
+        self.words = np.array([*header, *map(word_of, words)], np.intp)
+        self.tables = [x for x in words if isinstance(x, np.ndarray)]  # which the words point to
+
+    def launch(self, arguments: tuple[Any, ...], on_status: steps.Host | None = None) -> None:
+        """In a step: add this grid to the plan, with a record that holds `Ref`s."""
+        steps.record(steps.Launch(self, _words_of(arguments), on_status))
 
     def run(self, *arguments: Any) -> int:
-        """Returns the status flags of all blocks.
+        """Run now, on a record that holds ndarrays. Returns the status flags of all blocks."""
+        if len(arguments) == 1 and hasattr(arguments[0], "_fields"):
+            return self.run_on_words(_words_of(arguments[0]))
+        return 0 if describing() else self.run_on_words(arguments)  # MIGRATION
 
-        Each argument becomes a word: a plain ndarray its address, a float its bits, an int itself,
-        and None zero.
-        """
-        if describing():
-            return 0
-        status = _launch(self.words, arguments)
+    def run_on_words(self, words: Any) -> int:
+        status = _launch(self.words, tuple(words))
         return status if type(status) is int else threads.finish(status)
 
 
+def _words_of(arguments: tuple[Any, ...]) -> list[Any]:
+    words = records.flattened(arguments)
+    assert len(words) <= MAX_ARGUMENTS
+    return words
+
+
+def word_of(value: Any) -> int:
+    """An item of a flattened record, as the int that has its bits."""
+    if isinstance(value, np.ndarray):
+        return capi.address_of(value)
+    if type(value) is float:
+        return packing.unpack("q", packing.pack("d", value))[0]
+    return value or 0
+
+
+def task(body: Callable[..., Lanes | None]) -> Callable[..., Kernel]:
+    """Turn `body(plan, arguments, block, worker, *variant)` into `compiled(*variant)`.
+
+    The first two are annotated with their records' types, or with None if there is none.
+    """
+
+    @functools.cache
+    def compiled(*variant: Any) -> Kernel:
+        kinds = list(get_type_hints(body).values())[:2]
+
+        def whole(work: Lanes, block: Lanes, worker: Lanes) -> Lanes | None:
+            arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)
+            places = zip(kinds, (Pointer.at(arguments[-1], INT64), arguments), strict=True)
+            given = (None if x is type(None) else records.read(x, at) for x, at in places)
+            return body(*given, block, worker, *variant)
+
+        return compile_kernel(whole)
+
+    return compiled
+
+
+@helper
+def plan_of(work: int) -> int:
+    """In a Numba task: the address of its plan, for `records.view`."""
+    return _call_at(work).plan
+
+
+@helper
+def arguments_at(work: int) -> int:
+    """In a Numba task: the address of its arguments, for `records.view`."""
+    return work + ARGUMENTS_OFFSET
+
+
+@helper
+def arguments_of(work: int) -> Any:  # MIGRATION
+    return words_at(work + ARGUMENTS_OFFSET)
+
+
+def traced_plan_and_arguments(work: Lanes) -> tuple[Pointer, Pointer]:  # MIGRATION
+    arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)
+    return Pointer.at(arguments[-1], INT64), arguments
+
+
 def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
-    """`np.empty` for a result, on recycled memory if it is large."""
-    if describing():
+    """`np.empty`, on recycled memory if it is large. A meta or a step uses `refs.new` instead."""
+    if describing():  # MIGRATION
         return placeholder(shape, dtype)
     if math.prod(shape) * dtype.itemsize < recycler.SMALLEST:
         return np.empty(shape, dtype)
@@ -65,58 +133,32 @@ def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
 
 
 @helper
-def plan_of(work: int) -> int:
-    """In a Numba task: the address of the plan's words."""
-    return _call_at(work).plan
-
-
-@helper
-def arguments_of(work: int) -> Any:
-    """In a Numba task: the arguments' words."""
-    return words_at(work + ARGUMENTS_OFFSET)
-
-
-def traced_plan_and_arguments(work: Lanes) -> tuple[Pointer, Pointer]:
-    """In a traced task: pointers to the int64 words of the plan and of the arguments."""
-    arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)
-    return Pointer.at(arguments[-1], INT64), arguments
-
-
-@helper
-def read_arguments(process: Any, address: int, arguments: int) -> bool:
-    """Turn a tuple into the words of the call at this address. False with a Python error."""
-    words = arguments_of(address)
-    for index in range(min(capi.tuple_size(arguments), MAX_ARGUMENTS)):
-        obj = capi.tuple_items(arguments)[index]
-        if capi.type_of(obj) == process.ndarray:
-            words[index] = capi.array_at(obj).data
-        elif capi.type_of(obj) == process.float:
-            floats_at(address + ARGUMENTS_OFFSET)[index] = capi.float_value(obj)
-        elif obj == process.none:
-            words[index] = 0
-        else:
-            words[index] = capi.index_value(obj)
-            if words[index] == -1 and capi.error_occurred():
-                return False
-    return True
-
-
-@helper
 def try_to_run(process: Any, address: int, grid_words: int) -> bool:
-    """`launcher.try_to_run` for a call that has its arguments, and a `Grid`'s array of words."""
-    start = capi.array_at(grid_words).data
-    header, work = _header_at(start), _call_at(address).work
-    _call_at(address).plan = start + _HEADER_BYTES
+    """`launcher.try_to_run` for a call that has its arguments, and the address of `Grid.words`."""
+    header, work = _header_at(grid_words), _call_at(address).work
+    _call_at(address).plan = grid_words + _HEADER_BYTES
     work.task, work.blocks = header.task, header.blocks
     launcher.size_up(process, work, header.nanoseconds, header.most_workers)
     return launcher.try_to_run(process, address)
 
 
 def _launch_grid(state: int, objects: int, count: int) -> int:
-    process, address = launcher.process_of(state), call_on_stack()
-    if not read_arguments(process, address, words_at(objects)[1]):
-        return 0
-    if try_to_run(process, address, words_at(objects)[0]):
+    """Takes `Grid.words`, and a tuple of the arguments' words."""
+    process, address, given = launcher.process_of(state), call_on_stack(), words_at(objects)[1]
+    words = words_at(arguments_at(address))
+    for index in range(min(capi.tuple_size(given), MAX_ARGUMENTS)):
+        obj = capi.tuple_items(given)[index]
+        if capi.type_of(obj) == process.ndarray:
+            words[index] = capi.array_at(obj).data
+        elif capi.type_of(obj) == process.float:
+            floats_at(arguments_at(address))[index] = capi.float_value(obj)
+        elif obj == process.none:
+            words[index] = 0
+        else:
+            words[index] = capi.index_value(obj)
+            if words[index] == -1 and capi.error_occurred():
+                return 0
+    if try_to_run(process, address, capi.array_at(words_at(objects)[0]).data):
         return capi.new_int(_call_at(address).work.status)
     return capi.new_bytes(address, _CALL_BYTES)
 

@@ -14,11 +14,12 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind, Tier
 from fastops._plan.describing import describing, is_placeholder, needs_data
+from fastops._plan.overlap import overlaps_itself, shares_elements
+from fastops._plan.refs import Ref
 
 _PYTHON_DTYPES = {bool: dt.BOOL, int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
 PLAIN_TYPES = frozenset({np.ndarray, *_PYTHON_DTYPES})
 MAX_ELEMENTS = 2**60
-_OVERLAP_EFFORT = 100_000  # candidates that NumPy's exact overlap test may try
 
 
 class ResultSubclass(np.ndarray):
@@ -41,9 +42,12 @@ def _library_of(kind: type) -> str | None:
     return found if hasattr(kind, "__array__") else None
 
 
-def as_array(name: str, value: Any) -> np.ndarray:
-    """`value` as a plain ndarray of a dtype that we have, without a copy where there is data."""
-    if type(value) is not np.ndarray:
+def as_array(name: str, value: Any) -> Any:
+    """`value` as a plain ndarray of a dtype that we have, without a copy where there is data.
+
+    Here and below, a `Ref` counts as a plain ndarray.
+    """
+    if type(value) is not np.ndarray and type(value) is not Ref:
         refuse_mask(name, value)
         if container_library(value):
             raise ContainerFound
@@ -75,12 +79,12 @@ def as_operand(name: str, value: Any) -> Any:
     return as_array(name, value)
 
 
-def as_tensor(name: str, value: Any) -> np.ndarray:
+def as_tensor(name: str, value: Any) -> Any:
     """`as_array`, but a Python number takes the dtype that `torch.tensor` gives it."""
     if type(value) is np.ndarray and value.dtype in dt.CANONICAL:
         return value
     operand = as_operand(name, value)
-    if type(operand) is np.ndarray:
+    if type(operand) not in _PYTHON_DTYPES:
         return operand
     dtype = dt.common_dtype(name, [kind_of(name, operand)])
     if dtype == dt.INT64 and not -(2**63) <= operand < 2**63:
@@ -94,10 +98,11 @@ def as_int(name: str, argument: str, value: Any) -> int:
         return value
     if is_placeholder(value) and value.size == 1 and value.dtype.kind in "iu":
         needs_data(name)
-    if not isinstance(value, bool | np.bool_):
+    is_wrong_ref = type(value) is Ref and (value.ndim or value.dtype.kind not in "iu")
+    if not (isinstance(value, bool | np.bool_) or is_wrong_ref):
         with contextlib.suppress(TypeError):
             return operator.index(value)
-    is_array = isinstance(value, np.ndarray) and value.ndim
+    is_array = isinstance(value, np.ndarray | Ref) and value.ndim
     shown = f"an array of shape {value.shape}" if is_array else repr(value)
     raise TypeError(f"{name}: {argument} must be an integer, got {shown}")
 
@@ -111,7 +116,7 @@ def hand_back(name: str, value: Any) -> np.ndarray:
 
 
 def kind_of(name: str, operand: Any) -> Kind:
-    if type(operand) is np.ndarray:
+    if type(operand) not in _PYTHON_DTYPES:
         return Kind(
             dt.canonical(name, operand.dtype), Tier.ARRAY if operand.ndim else Tier.ZERO_DIM
         )
@@ -138,7 +143,7 @@ def storable(name: str, operand: Any, target: DType) -> Any:
 
 
 def stored_dtype(operand: Any) -> DType:
-    return operand.dtype if type(operand) is np.ndarray else _PYTHON_DTYPES[type(operand)]
+    return operand.dtype if hasattr(operand, "dtype") else _PYTHON_DTYPES[type(operand)]
 
 
 def like_inputs(result: Any, inputs: Sequence[Any]) -> Any:
@@ -164,20 +169,21 @@ def broadcast(name: str, shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
     return tuple(result)
 
 
-def as_out(name: str, out: Any) -> np.ndarray:
-    if not isinstance(out, np.ndarray):
+def as_out(name: str, out: Any) -> Any:
+    if not isinstance(out, np.ndarray | Ref):
         raise TypeError(f"{name}: can only write to an ndarray, got {type(out).__name__}")
     return as_array(name, out)
 
 
-def check_out(name: str, out: np.ndarray, shape: tuple[int, ...], result: DType) -> None:
+def check_out(name: str, out: np.ndarray | Ref, shape: tuple[int, ...], result: DType) -> None:
     if not dt.castable(result, dt.canonical(name, out.dtype)):
         raise TypeError(f"{name}: cannot write a {result} result to an output of {out.dtype}")
     if out.shape != shape:
         raise ValueError(f"{name}: the result has shape {shape}, but the output has {out.shape}")
     if not out.flags.writeable:
         raise ValueError(f"{name}: the output is read-only")
-    if _overlaps_itself(out) and not describing():
+    is_folded = out.buffer.overlaps_itself if isinstance(out, Ref) else overlaps_itself(out)
+    if is_folded and not describing():
         raise ValueError(f"{name}: the output overlaps itself (strides {out.strides})")
 
 
@@ -190,47 +196,20 @@ def as_outs(
     outs = [as_out(name, each) for each in (out if len(results) > 1 else [out])]
     for each, result in zip(outs, results, strict=True):
         check_out(name, each, shape, result)
-    if any(_may_overlap(a, b) for a, b in itertools.combinations(outs, 2)):
+    if any(shares_elements(a, b) for a, b in itertools.combinations(outs, 2)):
         raise ValueError(f"{name}: the outputs overlap each other")
     return outs
 
 
 def require_index_out(name: str, out: Any) -> None:
     """A narrower dtype would pass `can_cast`, and silently hold wrong indices."""
-    if isinstance(out, np.ndarray) and dt.canonical(name, out.dtype) != dt.INT64:
+    if isinstance(out, np.ndarray | Ref) and dt.canonical(name, out.dtype) != dt.INT64:
         raise TypeError(f"{name}: indices need an output of int64, got {out.dtype}")
 
 
-def require_room_for_indices(name: str, out: np.ndarray, length: int) -> None:
+def require_room_for_indices(name: str, out: np.ndarray | Ref, length: int) -> None:
     """Refuse a dtype that would round or wrap some index below `length`."""
     dtype = dt.real_dtype(dt.canonical(name, out.dtype))
     digits = 8 if dt.is_bfloat16(dtype) else np.finfo(dtype).nmant + 1 if dtype.kind == "f" else 0
     if length - 1 > (2**digits if digits else dt.largest(dtype)):
         raise TypeError(f"{name}: an output of {out.dtype} cannot hold indices up to {length - 1}")
-
-
-def _overlaps_itself(array: np.ndarray) -> bool:
-    """Two elements first differ along some axis; shifted, one of them is at index 0 there."""
-    if array.size == 0 or array.flags.forc:
-        return False
-    for axis in range(array.ndim):
-        block = array[(0,) * axis]
-        if _may_overlap(block[:1], block[1:]):
-            return True
-    return False
-
-
-def _may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
-    return np.may_share_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
-
-
-def apart_from(out: np.ndarray, operand: Any) -> Any:
-    """The operand, copied if writing `out` element by element could change it too soon."""
-    if type(operand) is not np.ndarray or not operand.ndim or not _may_overlap(out, operand):
-        return operand
-    if (operand.ctypes.data, operand.itemsize) == (out.ctypes.data, out.itemsize):
-        strides = np.broadcast_to(operand, out.shape).strides
-        if all(n == 1 or a == b for n, a, b in zip(out.shape, strides, out.strides, strict=True)):
-            return operand
-    distinct = operand[tuple(slice(None) if stride else slice(1) for stride in operand.strides)]
-    return np.broadcast_to(distinct.copy("K"), operand.shape)

@@ -1,32 +1,34 @@
 """Views with strides of our choosing, and the buffer that bounds them."""
 
-import ctypes
 from collections.abc import Sequence
 
 import numpy as np
 from numpy import ndarray
 from numpy.lib.stride_tricks import as_strided
 
-_DATA_OFFSET = object.__basicsize__  # in an ndarray; part of NumPy's stable ABI
-_WRITEABLE = 0x400
-_word_at = ctypes.c_size_t.from_address
+from fastops._plan.refs import Ref, SameArray
+from fastops._runtime.capi import address_of, is_writable
 
 
-def address_of(array: ndarray) -> int:
-    """`array.ctypes.data`, in a tenth of the time."""
-    return _word_at(id(array) + _DATA_OFFSET).value
+def view_of(memory: ndarray, layout: Ref, offset: int) -> ndarray:
+    """The array that a `Ref` stands for, `offset` bytes from its memory's first element."""
+    if not layout.size:
+        return np.empty(layout.shape, layout.dtype)
+    span = memory if memory.flags.forc else _span_of(memory)
+    offset += 0 if span is memory else address_of(memory) - address_of(span)
+    view = ndarray(layout.shape, layout.dtype, span, offset, layout.strides)
+    if not layout.is_writable:
+        view.flags.writeable = False
+    return view
 
 
-def is_writable(array: ndarray) -> bool:
-    """`flags.writeable`, which would warn of a result of `np.broadcast_arrays`."""
-    return array.flags.num & _WRITEABLE != 0
-
-
-def restrided(array: ndarray, shape: Sequence[int], strides: Sequence[int]) -> ndarray:
+def restrided(array: SameArray, shape: Sequence[int], strides: Sequence[int]) -> SameArray:
     """A view from the same first element. The caller sees that it holds only `array`'s elements.
 
     `as_strided` takes five times as long as making a view of a contiguous buffer.
     """
+    if isinstance(array, Ref):
+        return array.restrided(shape, strides)
     if array.flags.forc:
         return ndarray(shape, array.dtype, array, 0, strides)
     base = array.base

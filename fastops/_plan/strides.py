@@ -1,24 +1,15 @@
-"""How arrays lie in memory, and making results that lie the same way."""
+"""How arrays lie in memory."""
 
-import functools
-import math
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
-
-import numpy as np
-from numpy import ndarray
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from fastops._core.dtypes import DType
-from fastops._plan import grid
-from fastops._plan.describing import describing
-from fastops._runtime import recycler
 
 Shape: TypeAlias = tuple[int, ...]
 Layout: TypeAlias = tuple[DType, Shape, Shape]  # dtype, shape, strides
-Allocator: TypeAlias = Callable[[], ndarray]
 
 
-def layout_of(array: ndarray) -> Layout:
+def layout_of(array: Any) -> Layout:
     return array.dtype, array.shape, array.strides
 
 
@@ -44,11 +35,21 @@ def dense_strides(shape: Sequence[int], itemsize: int, order: Sequence[int] = ()
     return tuple(strides)
 
 
-def allocator(shape: Shape, dtype: DType, order: Sequence[int] = ()) -> Allocator:
-    """`grid.empty` with its decisions made, for a plan to keep. The strides are `dense_strides`."""
-    if list(order) != sorted(order):
-        dense = allocator(tuple(shape[axis] for axis in order), dtype)
-        back = [order.index(axis) for axis in range(len(shape))]
-        return lambda: dense().transpose(back)
-    is_plain = math.prod(shape) * dtype.itemsize < recycler.SMALLEST and not describing()
-    return functools.partial(np.empty if is_plain else grid.empty, shape, dtype)
+def reshaped_strides(layout: Layout, shape: Sequence[int]) -> Shape:
+    """Those of a view with this shape and as many elements, or a ValueError if there is none."""
+    dtype, old_shape, old_strides = layout
+    if 0 in old_shape:
+        return dense_strides(shape, dtype.itemsize)
+    axes = [(n, stride) for n, stride in zip(old_shape, old_strides, strict=True) if n != 1]
+    strides, left, stride = [], 1, dtype.itemsize  # `left` elements lie `stride` apart
+    for extent in reversed(shape):
+        if left == 1 and extent > 1:
+            left, stride = axes.pop()
+        while left % extent:
+            more, outer_stride = axes.pop()
+            if outer_stride != left * stride:
+                raise ValueError(f"strides {old_strides} allow no view of shape {tuple(shape)}")
+            left *= more
+        strides.append(stride)
+        left, stride = left // extent, stride * extent
+    return tuple(reversed(strides))

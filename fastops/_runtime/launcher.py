@@ -1,11 +1,11 @@
 """What the native functions that Python calls have in common: their state, and starting work."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fastops._core import dtypes as dt
 from fastops._jit import native
 from fastops._jit.internals import immortal
 from fastops._jit.native import helper
@@ -14,13 +14,14 @@ from fastops._runtime import capi, recycler, scheduler, threads
 
 _GIL_FREE_WORK = 2_000  # nanoseconds
 
-_NEW_FROM_DESCR = 94  # its slot in NumPy's C API
-known_calls: dict[bytes, tuple[Any, ...]] = immortal({})  # see `recalling`
+plans: dict[bytes, tuple[Any, ...]] = immortal({})  # the call cache
 _OBJECTS = {
-    "known_calls": known_calls,
+    "plans": plans,
     "ndarray": np.ndarray,
     "dict": dict,
     "tuple": tuple,
+    "list": list,
+    "str": str,
     "int": int,
     "float": float,
     "complex": complex,
@@ -32,9 +33,12 @@ _OBJECTS = {
 _PROCESS = struct(
     **dict.fromkeys(_OBJECTS, np.intp),
     new_array=np.intp,
+    new_zeros=np.intp,
     recycler=np.intp,
     settings=np.intp,
+    default_dtype=np.intp,
 )
+_process = immortal(np.zeros(1, _PROCESS))
 _process_at, _settings_at = view_as(_PROCESS), view_as(threads.SETTINGS)
 
 
@@ -51,15 +55,24 @@ def lazy_builtin(function: native.Native, scope: dict[str, Any], name: str) -> C
     return first_call
 
 
-@functools.cache
 def process_state() -> np.ndarray:
-    process = immortal(np.zeros(1, _PROCESS))
-    for name, obj in _OBJECTS.items():
-        process[name] = id(obj)
-    process["new_array"] = capi.numpy_api(_NEW_FROM_DESCR)
-    process["recycler"] = recycler.pool_address()
-    process["settings"] = threads.settings.ctypes.data
-    return process
+    if not _process["settings"]:
+        with native.compiling():
+            for name, obj in _OBJECTS.items():
+                _process[name] = id(obj)
+            _process["new_array"] = capi.numpy_api(capi.ArrayApi.NEW_FROM_DESCR)
+            _process["new_zeros"] = capi.numpy_api(capi.ArrayApi.ZEROS)
+            _process["recycler"] = recycler.pool_address()
+            _process["settings"] = threads.settings.ctypes.data
+    return _process
+
+
+def _note_default_dtype() -> None:
+    _process["default_dtype"] = dt.get_default_dtype().num
+
+
+_note_default_dtype()
+dt.on_default_change.append(_note_default_dtype)
 
 
 @helper
@@ -68,10 +81,15 @@ def process_of(state: int) -> Any:
 
 
 @helper
+def thread_count(process: Any) -> int:
+    return _settings_at(process.settings).threads
+
+
+@helper
 def new_array(
     process: Any, descr: int, rank: int, shape: int, strides: int, is_large: bool, like: int
 ) -> int:
-    """A result, in C order if `strides` is null. A large one is recycled, and aligned `like` so."""
+    """A new dense array. A large one is recycled, and starts where `like` does in its line."""
     recycles = is_large and recycler.switch_on(process.recycler, like)
     capi.incref(descr)
     array = call(process.new_array, process.ndarray, descr, rank, shape, strides, 0, 0, 0)
@@ -83,7 +101,7 @@ def new_array(
 @helper
 def size_up(process: Any, work: Any, nanoseconds: float, most_workers: int) -> None:
     """Note the work's estimated time, and how many threads should share it."""
-    allowed = min(_settings_at(process.settings).threads, most_workers)
+    allowed = min(thread_count(process), most_workers)
     work.workers = max(min(threads.workers_wanted(nanoseconds), allowed), 1)
     work.nanoseconds, work.status, work.backwards = min(nanoseconds, 2.0**60), 0, False
 

@@ -34,7 +34,6 @@ _DEFAULT_MEGABYTES = 256
 _SLOTS = 16
 _LINE, _PAGE = 64, 4096
 _SPARE = _PAGE + _LINE  # bytes around a result, to align it and to note its block
-_SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # slots of NumPy's C API
 
 _ALLOCATOR = struct(context=np.intp, malloc=np.intp, calloc=np.intp, realloc=np.intp, free=np.intp)
 _HANDLER = struct(name="S127", version=np.uint8, allocator=_ALLOCATOR)
@@ -168,11 +167,13 @@ def pool_address() -> int:
     limit = min(int(megabytes) if megabytes.isdecimal() else _DEFAULT_MEGABYTES, 1 << 40) << 20
     if not limit:
         return 0
-    default = ctypes.py_object.from_address(capi.numpy_api(_DEFAULT_HANDLER)).value
+    default = ctypes.py_object.from_address(
+        capi.numpy_api(capi.ArrayApi.DEFAULT_MEMORY_HANDLER)
+    ).value
     numpys = ctypes.string_at(capi.capsule_pointer(default, b"mem_handler"), _HANDLER.itemsize)
     handler, pool = immortal(np.frombuffer(numpys, _HANDLER).copy()), immortal(np.zeros(1, _POOL))
     pool["system"] = handler["allocator"]
-    pool["set_handler"] = capi.numpy_api(_SET_HANDLER)
+    pool["set_handler"] = capi.numpy_api(capi.ArrayApi.SET_MEMORY_HANDLER)
     pool["default_capsule"] = id(default)
     pool["capsule"] = id(immortal(capi.new_capsule(handler.ctypes.data, b"mem_handler")))
     pool["room"] = pool["limit"] = limit

@@ -48,7 +48,7 @@ _set_pool_size = c_function(internals.SET_THREADS_SYMBOL, types.none)
 
 @helper
 def prepare(address: int, cursors: int) -> None:
-    """On the calling thread, before any takes a worker."""
+    """On the calling thread, before any worker starts."""
     work = work_at(address)
     work.float_mode = float_mode()
     for worker in range(work.workers):

@@ -2,12 +2,13 @@
 
 Long calls go to Numba's pool if its layer is TBB. The other layers can kill the host: workqueue
 aborts under concurrent calls, and OpenMP dies in a forked child and resets torch's thread count.
-There, in any forked child, and for calls too short to repay the pool's start, the `pool` runs them.
+There, in any forked child, and for calls too short to repay its start, our own `pool` runs them.
 """
 
 import collections
 import contextlib
 import ctypes
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +21,6 @@ import numpy as np
 from fastops._jit import internals, native
 from fastops._jit.native import helper
 from fastops._jit.pointers import struct
-from fastops._plan.operands import as_int
 from fastops._runtime import capi, cpus, pool, scheduler
 
 # In nanoseconds of estimated work.
@@ -56,12 +56,14 @@ def get_num_threads() -> int:
 def set_num_threads(n: int, /) -> None:
     """Set the most threads that one call uses, for the whole process. At most 256 are used."""
     global _layer_is_chosen, _thread_count
-    n = as_int("set_num_threads", "n", n)
+    if isinstance(n, bool) or np.ndim(n) or not hasattr(n, "__index__"):
+        raise TypeError(f"set_num_threads: n must be an integer, got {n!r}")
+    n = operator.index(n)
     if n < 1:
         raise ValueError(f"set_num_threads: expected a positive number, got {n}")
     with internals.compiler_lock:
         if n > numba.config.NUMBA_NUM_THREADS:
-            settings["run_on_pool"] = 0
+            settings["run_on_tbb"] = 0
         settings["threads"] = _thread_count = min(n, scheduler.MAX_WORKERS)
         settings["pool_workers"] = 0  # so that the next threaded call comes to `finish`
         _layer_is_chosen = False
@@ -83,7 +85,7 @@ def workers_wanted(nanoseconds: float) -> int:
 def driver_for(settings: Any, work: Any) -> int:
     """The address of `driver(work, pool)`, or null if `finish` must first start its threads."""
     pool_suffices = work.workers <= settings.pool_workers
-    # A pool that is awake holds the cores that the pool would need.
+    # While our pool is awake, it holds the cores that TBB would need.
     pool_is_there = pool_suffices and pool.is_waiting(settings.pool)
     if settings.run_on_tbb and work.nanoseconds >= _LONG_CALL and not pool_is_there:
         return settings.run_on_tbb
@@ -166,9 +168,9 @@ def _tbb_driver() -> int:
         with native.compiling():
             usable = not (_forked or numba.config.DISABLE_JIT)
             if usable and get_num_threads() <= numba.config.NUMBA_NUM_THREADS and _start_tbb():
-                settings["run_on_pool"] = native.address_of(scheduler.run_on_tbb)
+                settings["run_on_tbb"] = native.address_of(scheduler.run_on_tbb)
             _layer_is_chosen = True
-    return int(settings["run_on_pool"][0])
+    return int(settings["run_on_tbb"][0])
 
 
 def _start_tbb() -> bool:
@@ -205,7 +207,7 @@ def _load_tbb() -> bool:
 def _after_fork() -> None:
     global _forked, _starting
     _forked, _starting = True, threading.RLock()
-    settings["run_on_pool"] = settings["pool_workers"] = 0
+    settings["run_on_tbb"] = settings["pool_workers"] = 0
     pool.forget_workers()
 
 

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
 from fastops._ops.define import PointwiseOp
-from fastops._samples.data import Call, Data
+from fastops._ops.samples import Call, Data
 from fastops._samples.pointwise import pointwise_names, sample_arguments
 from fastops._samples.table import DOMAINS, TABLE
 
@@ -28,11 +28,13 @@ def calls(name: str, dtype: DTypeLike, elements: int) -> Iterator[Call]:
     roughly this many elements. Calls may share arrays: copy any that you write to.
     """
     name = original(name)
-    data = Data(dt.canonical(name, dtype), elements, *DOMAINS.get(name, ()))
+    data = Data(dt.canonical(name, dtype), elements, *DOMAINS.get(name, OPS[name].domain))
     if isinstance(OPS[name].function, PointwiseOp):
         args = sample_arguments(name, lambda _: data(*data.shape))
         # Its default bounds, -1 and 1, do not fit an unsigned dtype.
         bounds = (0, 2) if (name, data.dtype.kind) == ("hardtanh", "u") else ()
         yield (*args, *bounds), {}
-    if name in TABLE:
+    if samples := OPS[name].samples:
+        yield from samples(data)
+    elif name in TABLE:
         yield from TABLE[name](data)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastops._samples.data import Call, Data, call
+from fastops._ops.samples import Call, Data, call
 
 _Value = TypeVar("_Value")
 

@@ -13,6 +13,7 @@ from support import assert_same_bits, random, run_python
 import fastops as fo
 from fastops._interop import inner_loops
 from fastops._interop.routes import ROUTES
+from fastops._runtime import capi
 
 X = random("f8", 5000)
 
@@ -170,6 +171,6 @@ def test_says_so_where_numpy_ignores_a_replaced_loop(monkeypatch):
         if previous:
             ctypes.c_size_t.from_address(previous).value = 0
 
-    monkeypatch.setattr(cpython, "replace_loop", ignored)
+    monkeypatch.setattr(capi, "replace_loop", ignored)
     with pytest.raises(RuntimeError, match=f"accelerate.*{np.__version__}"):
         inner_loops.check_that_numpy_allows_it.__wrapped__()

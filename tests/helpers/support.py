@@ -14,7 +14,7 @@ import torch
 import fastops as fo
 from fastops._core import dtypes as dt
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 BFLOAT16 = dt.bfloat16()
 DTYPES = sorted(dt.ALL, key=lambda dtype: (dtype.kind, dtype.itemsize))
 WIDE_UNSIGNED = (dt.UINT16, dt.UINT32, dt.UINT64)  # torch has hardly any kernels for these

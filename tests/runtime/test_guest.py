@@ -38,7 +38,7 @@ def test_import_compiles_nothing_and_starts_no_thread(tmp_path):
         with event.install_recorder("numba:compile") as compiles:
             import fastops
         print(before == (count(), threading.active_count()), compiles.buffer)
-        print({"torch", "scipy.special", "ml_dtypes", "fastops._ops.sorting"} & set(sys.modules))
+        print({"torch", "scipy.special", "ml_dtypes", "fastops._ops.reduce"} & set(sys.modules))
     """
     assert run_python(script, FASTOPS_CACHE_DIR=tmp_path).split() == ["True", "[]", "set()"]
     assert not list(tmp_path.iterdir())
@@ -78,7 +78,7 @@ def test_an_idle_pool_falls_asleep():
     script = """
     from fastops._runtime import pool
     assert short_calls(9)
-    while pool._members["mailbox"][1] != pool._ASLEEP:
+    while pool._workers["mailbox"][1] != pool._ASLEEP:
         time.sleep(0.01)
     print(short_calls(9))
     """
@@ -89,7 +89,7 @@ def test_long_calls_need_no_pool_where_there_is_tbb():
     script = """
         from fastops._runtime import pool; from fastops._runtime import threads
         x = np.ones(1 << 22)
-        print(fo.add(x, x).min(), pool._members["mailbox"].any() != threads._load_tbb())
+        print(fo.add(x, x).min(), pool._workers["mailbox"].any() != threads._load_tbb())
     """
     assert with_work(script, NUMBA_NUM_THREADS=2) == "2.0 True"
 
@@ -309,7 +309,7 @@ def test_a_damaged_cache_heals(raced_cache, tmp_path):
 
 def test_an_edited_formula_is_not_served_from_the_cache(raced_cache, tmp_path):
     package = shutil.copytree(ROOT / "fastops", tmp_path / "fastops")
-    source = package / "_ops" / "arithmetic.py"
+    source = package / "_ops" / "pointwise" / "arithmetic.py"
     source.write_text(source.read_text().replace("return input * other", "return input - other"))
     script = f"""
         import sys; sys.path.insert(0, {str(tmp_path)!r})

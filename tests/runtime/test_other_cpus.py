@@ -8,12 +8,12 @@ from fastops._simd.lang import target
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi2,+sse4.2"}
 CPUS = {"generic": {"NUMBA_CPU_NAME": "generic"}, **({"avx2": AVX2} if target.has_avx512() else {})}
 TESTS = [
-    "test_cases.py",
-    "test_layouts.py::test_random_views_and_broadcasts",
-    "test_layouts.py::test_sizes_around_the_thresholds_for_threads_recycling_and_streaming",
-    "test_special_values.py::test_float_remainders_are_exact_for_any_quotient",
-    "test_special_values.py::test_double_rounds_to_half_once",
-    "test_accuracy.py",
+    "ops/pointwise/test_cases.py",
+    "dispatch/test_layouts.py::test_random_views_and_broadcasts",
+    "dispatch/test_layouts.py::test_sizes_around_the_thresholds_for_threads_recycling_and_streaming",
+    "ops/pointwise/test_special_values.py::test_float_remainders_are_exact_for_any_quotient",
+    "ops/pointwise/test_special_values.py::test_double_rounds_to_half_once",
+    "ops/pointwise/test_accuracy.py",
 ]
 
 

@@ -33,7 +33,7 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Word, read
+from fastops._simd.lang.records import Int, read
 
 _STRETCH = 128  # keys; their values stay in the first cache
 OPERANDS = 5  # output, query, key, value and mask
@@ -47,24 +47,24 @@ class Plan(NamedTuple):
     and for each operand how many indices share one of its own, and its step.
     """
 
-    queries: Word
-    keys: Word
-    features: Word
-    value_features: Word
-    value_pitch: Word
-    block_queries: Word
-    is_causal: Word
-    batch_axes: Word
-    worker_bytes: Word
+    queries: Int
+    keys: Int
+    features: Int
+    value_features: Int
+    value_pitch: Int
+    block_queries: Int
+    is_causal: Int
+    batch_axes: Int
+    worker_bytes: Int
     # Where the parts of the scratch memory start, after the queries.
-    keys_at: Word
-    values_at: Word
-    scores_at: Word
-    sums_at: Word
-    totals_at: Word
-    peaks_at: Word
-    new_peaks_at: Word
-    rescales_at: Word
+    keys_at: Int
+    values_at: Int
+    scores_at: Int
+    sums_at: Int
+    totals_at: Int
+    peaks_at: Int
+    new_peaks_at: Int
+    rescales_at: Int
 
 
 class Tiles(NamedTuple):

@@ -11,11 +11,12 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.attention.block import BAND, OPERANDS, Plan, Tiles, task
 from fastops._kernels.common.staging import new_scratch
-from fastops._kernels.gemm.tile import tile_shape, vector_width
+from fastops._kernels.gemm.tile import tile_shape
 from fastops._plan.grid import Grid
 from fastops._plan.strides import Layout, layout_of
 from fastops._runtime import threads
 from fastops._simd.lang.memory import CACHE_LINE
+from fastops._simd.lang.target import vector_width
 
 _MOST_QUERIES = 192  # in a block; enough to repay staging the keys and values
 _FEWEST_QUERIES = 48

@@ -7,15 +7,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.lib.array_utils import byte_bounds
 
-from fastops._core.dtypes import DType
 from fastops._kernels.copy.destination import checked_out, is_same_view
 from fastops._kernels.copy.strided import copied, copy_into, native
 from fastops._plan import operands
-
-
-def contiguous(array: ndarray, dtype: DType) -> ndarray:
-    """The array in C order and in this dtype; itself if it is."""
-    return array if array.dtype == dtype and array.flags.c_contiguous else copied(array, dtype)
 
 
 def deliver(name: str, result: ndarray, out: Any, inputs: Sequence[Any]) -> Any:

@@ -29,7 +29,7 @@ def prefetch_far(place: Pointer) -> None:
 
 
 def next_block(block: Lanes, scratch: Pointer, worker_bytes: Lanes) -> Lanes:
-    """A guess at this worker's next block. It keeps a note in the last line of the scratch memory."""
+    """A guess at this worker's next block, from the one that it noted at the end of its scratch."""
     word = Pointer.at(scratch.address + (worker_bytes - CACHE_LINE), dt.INT64)
     previous, word[0] = word[0], block
     return where(previous == block + 1, at_least(block - 1, 0), block + 1)

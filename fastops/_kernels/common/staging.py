@@ -8,14 +8,15 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._core.intmath import round_up
 from fastops._kernels.common.strided_copy import transposed
-from fastops._kernels.gemm.tile import vector_width
 from fastops._plan import grid
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, steps, when
 from fastops._simd.lang.lanes import Lanes, at_most, constant
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.lang.target import vector_width
 
 
 class Matrix(NamedTuple):
@@ -45,10 +46,6 @@ class Matrix(NamedTuple):
         if self.ahead is not None:
             place.plus_bytes(self.ahead).prefetch()
         return place
-
-
-def round_up(count: Any, multiple: Any) -> Any:
-    return (count + (multiple - 1)) // multiple * multiple
 
 
 def zero(dtype: DType, width: int = 1) -> Number:

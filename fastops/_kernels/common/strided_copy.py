@@ -19,7 +19,7 @@ from fastops._simd.lang.memory import Pointer
 _SHUFFLED_STEPS = (1, 0, -1, 2, 3, 4)  # source steps, in elements, that whole vectors can serve
 _INTERLEAVED = (2, 3, 4)  # row lengths that are built by one shuffle
 _AHEAD = 2048  # bytes to prefetch
-# The strided copies that exist so far, by element size, for native code. Many programs never need one.
+# The kernels compiled so far, by element size, for native code. Many programs never need one.
 TABLE = immortal(np.zeros(17, np.intp))
 
 

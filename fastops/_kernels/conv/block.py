@@ -9,27 +9,27 @@ from typing import Any, NamedTuple
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.common.staging import Matrix, clear, copy_matrix, scratch_of
-from fastops._kernels.gemm.tile import vector_width
 from fastops._plan.grid import traced_plan_and_arguments
 from fastops._simd.lang.flow import steps
 from fastops._simd.lang.lanes import Lanes, at_least, at_most
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Word, read
+from fastops._simd.lang.records import Int, read
+from fastops._simd.lang.target import vector_width
 
 AXES = 4  # the batch and three of space
 
 
 class AxisPlan(NamedTuple):
-    inputs: Word
-    outputs: Word
-    taps: Word
-    stride: Word
-    box: Word  # outputs in a block
-    boxes: Word
-    span: Word  # of a plane of the window
-    pitch: Word  # in the window and the sums
-    input_step: Word
-    output_step: Word
+    inputs: Int
+    outputs: Int
+    taps: Int
+    stride: Int
+    box: Int  # outputs in a block
+    boxes: Int
+    span: Int  # of a plane of the window
+    pitch: Int  # in the window and the sums
+    input_step: Int
+    output_step: Int
 
 
 class Plan(NamedTuple):
@@ -38,24 +38,24 @@ class Plan(NamedTuple):
     Then come the `Window`'s tables: its shifts, vector starts and offsets.
     """
 
-    groups: Word
-    groups_per_block: Word
-    filters: Word  # in a group
-    filters_per_block: Word
-    channels: Word  # in a group
-    chunk: Word  # channels in the window
-    taps: Word
-    depth: Word  # products that are summed in registers at one go
-    input_step: Word  # between channels
-    output_step: Word
-    planes: Word
-    channel_pitch: Word
-    vectors: Word  # that cover a box
-    worker_bytes: Word
+    groups: Int
+    groups_per_block: Int
+    filters: Int  # in a group
+    filters_per_block: Int
+    channels: Int  # in a group
+    chunk: Int  # channels in the window
+    taps: Int
+    depth: Int  # products that are summed in registers at one go
+    input_step: Int  # between channels
+    output_step: Int
+    planes: Int
+    channel_pitch: Int
+    vectors: Int  # that cover a box
+    worker_bytes: Int
     # Where the parts of the scratch memory start, after the window.
-    sums_at: Word
-    sums_pitch: Word
-    panel_at: Word
+    sums_at: Int
+    sums_pitch: Int
+    panel_at: Int
 
 
 class Source(NamedTuple):

@@ -19,12 +19,13 @@ from fastops._kernels.conv import depthwise, general
 from fastops._kernels.conv.block import AXES, AxisPlan, Plan, Source
 from fastops._kernels.conv.general import MAX_DEPTH
 from fastops._kernels.conv.window import Axis, Window
-from fastops._kernels.gemm.tile import has_32_registers, tile_shape, vector_width
+from fastops._kernels.gemm.tile import tile_shape
 from fastops._plan.grid import Grid
 from fastops._runtime import threads
 from fastops._runtime.threads import WORK_PER_WORKER
 from fastops._simd.lang import target
 from fastops._simd.lang.memory import CACHE_LINE
+from fastops._simd.lang.target import has_32_registers, vector_width
 
 _WINDOW_BYTES = 256 << 10
 _SUMS_BYTES = 512 << 10  # with the staged weights
@@ -203,7 +204,9 @@ def _general(problem: _Problem, box_bytes: int, chunk: int, rows: int, vectors: 
 def _depthwise(problem: _Problem) -> _Method:
     """Groups are staged several at a time if their planes are small or interleaved."""
     width, channels = vector_width(problem.dtype), problem.channels
-    together = -(-_INTERLEAVED_VECTORS * width // channels) if problem.source.channels_last else 1
+    together = (
+        ceil_div(_INTERLEAVED_VECTORS * width, channels) if problem.source.channels_last else 1
+    )
     box_bytes = _BOX_BYTES // 2 if problem.source.channels_last else _THIN_BOX_BYTES
     window = problem.window(box_bytes, ceil_div(problem.groups, together))
     fitting = _THIN_BOX_BYTES // (channels * window.channel_size * problem.dtype.itemsize)

@@ -13,11 +13,11 @@ from fastops._core.intmath import round_up
 from fastops._kernels.common.lookahead import Lookahead, next_block
 from fastops._kernels.common.staging import Matrix, clear, copy_matrix
 from fastops._kernels.conv.block import Block, Piece, Source
-from fastops._kernels.gemm.tile import vector_width
 from fastops._simd.lang.flow import Variable, choose, repeat_while, select, steps, when
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.target import vector_width
 
 MAX_DEPTH = 320
 

@@ -10,7 +10,8 @@ from numpy import ndarray
 from fastops._core.dtypes import DType
 from fastops._kernels.copy.strided import copy_into, native
 from fastops._plan import grid, operands
-from fastops._plan.storage import address_of
+from fastops._plan.overlap import is_same_view as is_same_view
+from fastops._plan.overlap import may_overlap as may_overlap
 from fastops._plan.strides import Shape, memory_order
 
 MAX_DIMS = 64
@@ -74,17 +75,6 @@ def handed_over(target: ndarray, out: Any, inputs: Sequence[Any]) -> Any:
     return out
 
 
-def may_overlap(target: ndarray, *others: ndarray) -> bool:
-    return any(np.may_share_memory(target, other) for other in others)
-
-
-def is_same_view(a: ndarray, b: ndarray) -> bool:
-    if a is b:
-        return True
-    same_layout = (a.shape, a.strides, a.dtype) == (b.shape, b.strides, b.dtype)
-    return same_layout and address_of(a) == address_of(b)
-
-
 def is_in_place(name: str, array: ndarray, out: Any) -> bool:
     """Whether `out` is exactly the input's memory. If so, it has been checked."""
     if out is None or not is_same_view(operands.as_out(name, out), array):
@@ -104,3 +94,10 @@ def channels_last(array: ndarray) -> list[int] | None:
         return None
     order = [0, *range(2, array.ndim), 1]
     return order if array.transpose(order).flags.c_contiguous else None
+
+
+Allocator = Callable[[], ndarray]  # MIGRATION
+
+
+def allocator(shape: Shape, dtype: DType, order: Sequence[int] = ()) -> Allocator:  # MIGRATION
+    return lambda: allocate("", shape, dtype, list(order) or None)

@@ -1,4 +1,4 @@
-"""Strided copies for packed pixels of a few channels: mirroring them, and splitting them into planes."""
+"""Copies of packed pixels of a few channels: mirroring them, and splitting them into planes."""
 
 import functools
 
@@ -11,7 +11,7 @@ from fastops._simd.lang.flow import steps, when
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, constant, shuffle
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.target import is_zen
+from fastops._simd.tuning import TUNING
 
 _MOST_PLANES = 4
 _VECTOR = 16  # bytes; wider byte shuffles take several instructions on most CPUs
@@ -25,8 +25,7 @@ def pixel_copy_kernel(rows: Axis, cols: Axis, itemsize: int, streams: bool) -> i
         return _mirror(itemsize, size, rows.steps[1] < 0, cols.steps[1] < 0)
     packed = rows.steps[1] == itemsize and cols.steps == (itemsize, rows.extent * itemsize)
     if packed and rows.extent <= _MOST_PLANES and itemsize <= 8 and size >= CACHE_LINE:
-        # Zen streams to several planes at once at a third of the speed.
-        return _splitter(itemsize, rows.extent, streams and not is_zen())
+        return _splitter(itemsize, rows.extent, streams and TUNING.streams_to_planes)
     return None
 
 

@@ -7,7 +7,7 @@ inputs of a join or an image and its margins, are therefore written while their 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from fastops._core.dtypes import INT64, UINT8
 from fastops._core.intmath import ceil_div
@@ -15,14 +15,15 @@ from fastops._kernels.common.axes import Axis, first_long, merged
 from fastops._kernels.common.strided_copy import copy_kernel
 from fastops._kernels.copy.pixels import pixel_copy_kernel
 from fastops._kernels.copy.runs import SHORTEST_STREAMED, fill_kernel, row_copy_kernel
-from fastops._kernels.map.tiles import STREAMED_BYTES
 from fastops._plan import grid
 from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.lang.kernel import call_kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer, finish_streaming
+from fastops._simd.lang.records import Address
+from fastops._simd.tuning import STREAMED_BYTES
 
-MAX_SOURCES = grid.MAX_ARGUMENTS - 1
+MAX_SOURCES = 31
 TILE_BYTES = 32 << 10
 BLOCK_BYTES = 128 << 10
 BYTES_PER_NANOSECOND = 16
@@ -41,6 +42,11 @@ class Region(NamedTuple):
     source: int  # which one
     offsets: tuple[int, int]  # in the target and in the source, in bytes
     axes: Sequence[Axis]
+
+
+class Arguments(NamedTuple):
+    target: Address
+    sources: Annotated[Address, MAX_SOURCES]
 
 
 class _Header(NamedTuple):

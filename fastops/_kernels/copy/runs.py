@@ -68,7 +68,7 @@ def reader(source: Pointer, ahead: Lanes | int = AHEAD) -> Read:
 
 @functools.cache
 def row_copy_kernel(streams: bool) -> int:
-    """Like a `copy_kernel`, for views whose rows are contiguous. Their column step is the item size."""
+    """A `copy_kernel` for views whose rows are contiguous. Their column step is the item size."""
 
     def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
         to, origin, sizes = (Pointer.at(words, INT64) for words in (target, source, extents))

@@ -3,54 +3,77 @@
 import functools
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._core.promotion import Typing
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.copy import regions
-from fastops._kernels.map.pointwise import Pointwise
+from fastops._kernels.map.pointwise import copier
 from fastops._plan import grid
 from fastops._plan.describing import describing
-from fastops._plan.strides import Shape
+from fastops._plan.refs import AnyArray, Ref, SameArray, as_ref, new
+from fastops._plan.steps import Into, step
+from fastops._plan.strides import Shape, memory_order
 
 SMALL = 4096  # elements that NumPy moves in less time than a plan takes to make
 
 
-def copy_into(target: ndarray, source: ndarray) -> None:
-    """Copy between checked, plain arrays that do not overlap. `source` is broadcast and cast."""
-    if describing():
+def copy_into(target: AnyArray, source: AnyArray) -> None:
+    """Copy between checked, plain arrays that do not overlap. `source` is broadcast and cast.
+
+    Here and below, work on `Ref`s is left as a step, and work on ndarrays is done at once.
+    """
+    if describing():  # MIGRATION
         return
     if source.dtype != target.dtype:
-        convert = _converter(dt.canonical("copy", target.dtype))
+        convert = copier(dt.canonical("copy", target.dtype))
         if source.shape != target.shape:
             source = np.broadcast_to(source, target.shape)
         convert.run(source, out=target)
+    elif isinstance(target, Ref):
+        step(_copy, target, as_ref(source), into=Into.ANY_STRIDES)
     elif target.size < SMALL:
         target[...] = source
     else:
-        plan = _plan(target.shape, target.strides, source.shape, source.strides, target.itemsize)
-        plan.run(target, source)
+        _grid_for(target, source).run(regions.Arguments(target, [source]))
 
 
-def copied(source: ndarray, dtype: DType | None = None) -> ndarray:
+def copied(source: SameArray, dtype: DType | None = None) -> SameArray:
     """A new array in C order, of `dtype` or else of the source's in native byte order."""
     dtype = native(source.dtype) if dtype is None else dtype
-    if source.size < SMALL and source.dtype == dtype and not describing():
+    if isinstance(source, Ref):
+        result = new(source.shape, dtype)
+    elif source.size < SMALL and source.dtype == dtype and not describing():  # MIGRATION
         return source.copy()
-    result = grid.empty(source.shape, dtype)
+    else:
+        result = grid.empty(source.shape, dtype)
     copy_into(result, source)
     return result
 
 
+def copied_alike(source: SameArray) -> SameArray:
+    """A copy with its axes in the same order in memory. Those that broadcast still do."""
+    distinct = source[(*(slice(None) if stride else slice(1) for stride in source.strides), ...)]
+    order = memory_order(distinct.shape, distinct.strides)
+    copy = copied(distinct.transpose(order), source.dtype).transpose(np.argsort(order).tolist())
+    return copy if copy.shape == source.shape else np.broadcast_to(copy, source.shape)
+
+
+def contiguous(array: SameArray, dtype: DType) -> SameArray:
+    """The array in C order and in this dtype; itself if it is."""
+    return array if array.dtype == dtype and array.flags.c_contiguous else copied(array, dtype)
+
+
+def _copy(target: Ref, source: Ref) -> None:
+    _grid_for(target, source).launch(regions.Arguments(target, [source]))
+
+
+def _grid_for(target: AnyArray, source: AnyArray) -> grid.Grid:
+    return _plan(target.shape, target.strides, source.shape, source.strides, target.itemsize)
+
+
 def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder()
-
-
-@functools.cache
-def _converter(dtype: DType) -> Pointwise:
-    return Pointwise("copy", lambda x: x, lambda _, kinds: Typing((kinds[0].dtype,), dtype, dtype))
 
 
 @functools.lru_cache(maxsize=512)

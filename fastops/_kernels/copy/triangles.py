@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from fastops._core.dtypes import INT8, UINT8
 from fastops._core.intmath import ceil_div
-from fastops._kernels.copy.regions import BLOCK_BYTES, BYTES_PER_NANOSECOND, STREAMED_BYTES
+from fastops._kernels.copy.regions import BLOCK_BYTES, BYTES_PER_NANOSECOND
 from fastops._kernels.copy.runs import SHORTEST_STREAMED, reader, write_run
 from fastops._kernels.copy.strided import copied, copy_into
 from fastops._plan import grid
@@ -17,6 +17,7 @@ from fastops._simd.lang.flow import Variable, choose, steps
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, clamp, constant, lane_numbers, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer, finish_streaming
+from fastops._simd.tuning import STREAMED_BYTES
 
 
 def keep_triangle(target: ndarray, source: ndarray, diagonal: int, upper: bool) -> None:

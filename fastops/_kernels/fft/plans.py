@@ -12,9 +12,9 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.fft import spread, stages
-from fastops._kernels.gemm.tile import vector_width
 from fastops._plan import grid
 from fastops._simd.lang.memory import CACHE_LINE
+from fastops._simd.lang.target import vector_width
 
 MOST_POINTS = 8192  # of signals in lanes, whose buffer should stay in L2
 _ODD_RADICES = (3, 5, 7, 11, 13, 17, 19, 23)

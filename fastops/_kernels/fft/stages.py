@@ -20,7 +20,7 @@ from fastops._simd.lang.flow import steps, when
 from fastops._simd.lang.kernel import call_kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.records import Word, read
+from fastops._simd.lang.records import Int, read
 
 STAGE_WORDS = 9  # a stage's address, where in the buffer its cells start, and its settings
 _GROUP_WORDS = 5
@@ -174,8 +174,8 @@ def _fetch(group: Group, radix: int, butterflies: Lanes, shares: tuple[Lanes, ..
 
     `shares` has, for each of the two, the offset of this stage's part and the bytes per butterfly.
     """
-    for start, offset, stride_of in ((group.source, *shares[:2]), (group.target, *shares[2:])):
-        ahead = Pointer.at(start + offset + butterflies * stride_of, group.dtype)
+    for start, offset, stride in ((group.source, *shares[:2]), (group.target, *shares[2:])):
+        ahead = Pointer.at(start + offset + butterflies * stride, group.dtype)
         for line in range(0, radix * group.width * group.dtype.itemsize, CACHE_LINE):
             prefetch_far(ahead.plus_bytes(line))
 
@@ -233,16 +233,16 @@ def tangle(group: Group, points: Lanes, twiddles: Lanes) -> None:
 class Walk(NamedTuple):
     """The start of a plan, before its stages. Signals are numbered by slab, then within a slab."""
 
-    width: Word
-    signals: Word  # in a slab
-    groups: Word  # in all slabs
-    groups_per_block: Word
-    source_slab: Word  # this and the next three are steps in bytes
-    source_signal: Word
-    target_slab: Word
-    target_signal: Word
-    buffer_bytes: Word
-    stages: Word
+    width: Int
+    signals: Int  # in a slab
+    groups: Int  # in all slabs
+    groups_per_block: Int
+    source_slab: Int  # this and the next three are steps in bytes
+    source_signal: Int
+    target_slab: Int
+    target_signal: Int
+    buffer_bytes: Int
+    stages: Int
 
 
 @functools.cache

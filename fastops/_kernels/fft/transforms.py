@@ -8,8 +8,7 @@ import numpy as np
 
 from fastops._core.dtypes import COMPLEX, FLOAT64, DType, complex_dtype, real_dtype
 from fastops._core.promotion import FLOATS_AND_COMPLEX, Promote
-from fastops._kernels.common.delivery import contiguous
-from fastops._kernels.copy.strided import copied
+from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.fft import plans
 from fastops._kernels.fft.plans import MOST_POINTS, Kind, Layout, Transform
 from fastops._kernels.map.pointwise import Pointwise

@@ -3,47 +3,63 @@
 Outputs are taken a group at a time. A group's elements come in pieces, and if groups are too few to
 share out, the pieces are divided into splits whose states a second task merges.
 
-The call's arguments are the settings, the memory for splits, the inputs and the outputs. Offsets
-are kept for the same operands, then for the index and for the position along the tile's own axis.
+Offsets are kept for the inputs and the outputs, then for the index and for the position along the
+tile's own axis.
 """
 
-from typing import Any
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, words_at
+from fastops._jit.pointers import WORD_BYTES, call, on_stack, view_as, words_at
 from fastops._kernels.common.axes import add_offsets
 from fastops._kernels.common.tile_moves import stage
 from fastops._kernels.fold.loops import MAX_SETTINGS, TILE
-from fastops._plan.grid import ARGUMENTS_OFFSET, arguments_of, plan_of
+from fastops._plan.grid import arguments_at, plan_of
+from fastops._simd.lang import records
+from fastops._simd.lang.records import Address, Float, Int, Table
 
 MAX_OPERANDS = 16
 MAX_COMPONENTS = 8
 MAX_GROUP = 2048
 SCRATCH_BYTES = 32768
 _RESULT_BYTES = MAX_GROUP * 16  # for one of the two results of a group, in the widest dtype
-_FIRST_OPERAND = MAX_SETTINGS + 1
-_EACH_OPERAND = (np.intp, MAX_OPERANDS + 2)
+_EachOperand: TypeAlias = Annotated[Int, MAX_OPERANDS + 2]
 
-# The plan. Two `axes.table`s follow it: the groups' and the pieces'.
-PLAN = struct(
-    **dict.fromkeys(
-        (
-            *("fold", "finish", "along", "inputs", "operands", "count"),
-            *("kept_extent", "group", "groups", "groups_per_block"),
-            *("reduced_extent", "run", "pieces", "splits"),
-            *("spacing", "state_bytes", "pieces_table"),
-        ),
-        np.intp,
-    ),
-    itemsizes=_EACH_OPERAND,
-    copy_kernels=_EACH_OPERAND,  # null for an operand that is not staged
-    kept_steps=_EACH_OPERAND,
-    reduced_steps=_EACH_OPERAND,
-)
-_PLAN_BYTES = PLAN.itemsize
-_plan_at, _tile_at = view_as(PLAN), view_as(TILE)
+
+class Plan(NamedTuple):
+    fold: Int  # the loop's address, or null for the task that merges splits
+    finish: Int
+    along: Int
+    inputs: Int
+    operands: Int
+    count: Int  # of the elements that make one output
+    kept_extent: Int
+    group: Int
+    groups: Int
+    groups_per_block: Int
+    reduced_extent: Int
+    run: Int
+    pieces: Int
+    splits: Int
+    spacing: Int
+    state_bytes: Int
+    group_axes: Table  # each an `axes.table`
+    piece_axes: Table
+    itemsizes: _EachOperand
+    copy_kernels: _EachOperand  # null for an operand that is not staged
+    kept_steps: _EachOperand
+    reduced_steps: _EachOperand
+
+
+class Arguments(NamedTuple):
+    settings: Annotated[Float, MAX_SETTINGS]
+    split_states: Address
+    operands: Annotated[Address, MAX_OPERANDS]
+
+
+_plan_at, _arguments_at, _tile_at = records.view(Plan), records.view(Arguments), view_as(TILE)
 _tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(SCRATCH_BYTES)
 _slots_on_stack = on_stack(MAX_COMPONENTS * (MAX_GROUP * WORD_BYTES + 64))
 _results_on_stack = on_stack(2 * _RESULT_BYTES)
@@ -52,14 +68,14 @@ _operand_words = on_stack((MAX_OPERANDS + 2) * WORD_BYTES)
 
 @helper
 def _locate_group(work: int, group: int, corners: Any, tile: Any) -> None:
-    plan, arguments = _plan_at(plan_of(work)), arguments_of(work)
+    plan, arguments = _plan_at(plan_of(work)), _arguments_at(arguments_at(work))
     for operand in range(plan.operands):
-        corners[operand] = arguments[_FIRST_OPERAND + operand]
+        corners[operand] = arguments.operands[operand]
     corners[plan.operands] = corners[plan.operands + 1] = 0
-    add_offsets(plan_of(work) + _PLAN_BYTES, plan.operands + 2, group, corners)
+    add_offsets(plan.group_axes, plan.operands + 2, group, corners)
     tile.outputs = min(plan.group, plan.kept_extent - corners[plan.operands + 1])
     tile.spacing, tile.split_bytes = plan.spacing, plan.state_bytes
-    tile.settings = work + ARGUMENTS_OFFSET
+    tile.settings = arguments.settings.ctypes.data
 
 
 @helper
@@ -70,7 +86,7 @@ def _fold_piece(work: int, piece: int, group_corners: Any, address: int) -> None
     for operand in range(plan.operands + 1):
         offsets[operand] = group_corners[operand]
     offsets[plan.operands + 1] = 0
-    add_offsets(plan_of(work) + plan.pieces_table, plan.operands + 2, piece, offsets)
+    add_offsets(plan.piece_axes, plan.operands + 2, piece, offsets)
     tile.length = min(plan.run, plan.reduced_extent - offsets[plan.operands + 1])
     tile.first_index, tile.index_step = offsets[plan.operands], plan.reduced_steps[plan.operands]
     rows, cols = (tile.outputs, tile.length) if plan.along else (tile.length, tile.outputs)
@@ -107,7 +123,7 @@ def _finish_group(work: int, corners: Any, address: int) -> None:
 def run_block(work: int, block: int, worker: int) -> int:
     """In a plan without a fold loop, each block merges the splits of one group."""
     plan, address, corners = _plan_at(plan_of(work)), _tile_on_stack(), words_at(_operand_words())
-    tile, split_states = _tile_at(address), arguments_of(work)[MAX_SETTINGS]
+    tile, split_states = _tile_at(address), _arguments_at(arguments_at(work)).split_states
     if not plan.fold:
         _locate_group(work, block, corners, tile)
         tile.slots = split_states + block * plan.splits * plan.state_bytes

@@ -3,7 +3,7 @@
 import math
 
 from fastops._core.dtypes import FLOATING
-from fastops._core.intmath import ceil_div
+from fastops._core.intmath import ceil_div, round_up
 from fastops._jit import native
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
@@ -71,7 +71,7 @@ def bundle_size(recipe: Recipe, itemsizes: list[int], kept: list[Axis], reduced:
 
 def grids(
     recipe: Recipe, finish: FinishLoop, itemsizes: list[int], kept: list[Axis], reduced: list[Axis]
-) -> tuple[grid.Grid, grid.Grid | None, int]:
+) -> tuple[list[grid.Grid], int]:
     """The grid that folds, the one that merges splits if there are any, and the splits' bytes."""
     inputs, bundle = len(recipe.inputs), recipe.bundle
     has_floats = recipe.inputs[0].rounded in FLOATING  # whose lanes take longer to merge
@@ -97,30 +97,39 @@ def grids(
     shortest_split = max(SHORTEST_SPLIT, _DATA_PER_STATE * 8 * finish.components // itemsizes[0])
     splits = max(min(blocks // max(groups, 1), pieces, count // shortest_split), 1)
     groups_per_block = max(groups // blocks, 1)
-    slots = (group * bundle + _PADDING - 1) // _PADDING * _PADDING
+    slots = round_up(group * bundle, _PADDING)
     spacing = slots * 8 + 64  # apart in the cache's sets, and room for a bundle's spare lanes
 
-    loop, groups_table = fold_loop(recipe, along), axes.table(group_axes)
-    state_bytes = spacing * finish.components
-
-    def words(fold: int) -> list[int]:
-        header = [fold, finish.address, along, inputs, len(itemsizes), count]
-        header += [across.extent, group, groups, groups_per_block, down.extent, run, pieces, splits]
-        header += [spacing, state_bytes, tasks.PLAN.itemsize + 8 * len(groups_table)]
-        copy_kernels = [
-            copy_kernel(size) if moves else 0 for size, moves in zip(itemsizes, staged, strict=True)
-        ]
-        for column in (itemsizes, copy_kernels, across.steps, down.steps):
-            header += [*column, *[0] * (tasks.MAX_OPERANDS + 2 - len(column))]
-        return header + groups_table + axes.table(piece_axes)
-
-    task = native.address_of(tasks.run_block)
+    loop, task = fold_loop(recipe, along), native.address_of(tasks.run_block)
+    plan = tasks.Plan(
+        fold=loop.address,
+        finish=finish.address,
+        along=along,
+        inputs=inputs,
+        operands=len(itemsizes),
+        count=count,
+        kept_extent=across.extent,
+        group=group,
+        groups=groups,
+        groups_per_block=groups_per_block,
+        reduced_extent=down.extent,
+        run=run,
+        pieces=pieces,
+        splits=splits,
+        spacing=spacing,
+        state_bytes=spacing * finish.components,
+        group_axes=axes.table(group_axes),
+        piece_axes=axes.table(piece_axes),
+        itemsizes=itemsizes,
+        copy_kernels=[moves and copy_kernel(n) for n, moves in zip(itemsizes, staged, strict=True)],
+        kept_steps=across.steps,
+        reduced_steps=down.steps,
+    )
     nanoseconds = outputs * (
         count * (loop.nanoseconds + 0.15 * bool(staged_bytes)) + (8 / bundle if along else 0.3)
     )
-    fold = grid.Grid(
-        task, ceil_div(groups, groups_per_block) * splits, nanoseconds, words(loop.address)
-    )
+    fold = grid.Grid(task, ceil_div(groups, groups_per_block) * splits, nanoseconds, plan)
     if splits == 1:
-        return fold, None, 0
-    return fold, grid.Grid(task, groups, outputs * splits, words(0)), groups * splits * state_bytes
+        return [fold], 0
+    merge = grid.Grid(task, groups, outputs * splits, plan._replace(fold=0))
+    return [fold, merge], groups * splits * plan.state_bytes

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from fastops._core.dtypes import DType
 from fastops._kernels.gemm.jobs import Job, load, working_dtype
-from fastops._kernels.gemm.tile import add_product, vector_width
+from fastops._kernels.gemm.tile import add_product
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import select, steps
 from fastops._simd.lang.lanes import Lanes, at_least
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import compile_for
+from fastops._simd.lang.target import vector_width
 from fastops._simd.math import erf
 
 ACTIVATIONS: dict[str | None, Callable[[Number], Number]] = {

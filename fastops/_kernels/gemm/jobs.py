@@ -10,7 +10,7 @@ from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import map_lanes
 from fastops._simd.lang.lanes import Lanes, at_most, concatenate, lane_numbers, where
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Word
+from fastops._simd.lang.records import Int
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -21,17 +21,17 @@ def working_dtype(dtype: DType) -> DType:
 class Matrix(NamedTuple):
     """Steps are in bytes. The address of a missing matrix is 0."""
 
-    address: Word
-    row_step: Word
-    col_step: Word
+    address: Int
+    row_step: Int
+    col_step: Int
 
-    def moved(self, row: Word, col: Word) -> Matrix:
+    def moved(self, row: Int, col: Int) -> Matrix:
         return self._replace(address=self.address + self.row_step * row + self.col_step * col)
 
     def transposed(self) -> Matrix:
         return Matrix(self.address, self.col_step, self.row_step)
 
-    def row(self, row: Word, dtype: DType) -> Pointer:
+    def row(self, row: Int, dtype: DType) -> Pointer:
         return Pointer.at(self.address, dtype).plus_bytes(self.row_step * row)
 
 
@@ -42,12 +42,12 @@ class Job(NamedTuple):
     b: Matrix
     target: Matrix
     prior: Matrix
-    rows: Word
-    cols: Word
-    depth: Word
-    alpha: Word  # the addresses of three values in the working dtype
-    beta: Word
-    one: Word
+    rows: Int
+    cols: Int
+    depth: Int
+    alpha: Int  # the addresses of three values in the working dtype
+    beta: Int
+    one: Int
 
 
 def load(

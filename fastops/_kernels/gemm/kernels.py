@@ -8,13 +8,14 @@ from fastops._core.dtypes import DType
 from fastops._kernels.gemm.epilogue import combined, factors
 from fastops._kernels.gemm.jobs import Job, Matrix, load, working_dtype
 from fastops._kernels.gemm.packing import load_planar
-from fastops._kernels.gemm.tile import accumulate, add_product, has_32_registers, vector_width
+from fastops._kernels.gemm.tile import accumulate, add_product
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import choose, map_lanes, select, steps, when
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, concatenate, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.lang.records import compile_for
-from fastops._simd.lang.target import has_avx512, is_zen
+from fastops._simd.lang.target import has_32_registers, vector_width
+from fastops._simd.tuning import TUNING
 
 THIN_ROWS = 4  # that `dots` and `sweeps` take at once
 _PANEL_BYTES_AHEAD = 1024
@@ -71,7 +72,7 @@ def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes, rows: int, vector
     def b(k: Lanes, vector: int) -> Number:
         first = panel + (k * span + vector * width)
         # With AVX-512 this takes a prefetch for each load, which costs more than it saves.
-        if vector * width * dtype.itemsize % CACHE_LINE == 0 and not has_avx512():
+        if vector * width * dtype.itemsize % CACHE_LINE == 0 and TUNING.prefetches_panels:
             first.plus_bytes(_PANEL_BYTES_AHEAD).prefetch(width)
         return load_planar(first)
 
@@ -152,7 +153,7 @@ def dots(dtype: DType, rows: int, cols: int, dense: bool) -> int:
 
         def b(k: Lanes, index: int, count: Lanes | None = None) -> Number:
             first = right[index] + k if dense else right[index].plus_bytes(k * job.b.row_step)
-            if count is None and dense and not is_zen():  # which follows these streams by itself
+            if count is None and dense and TUNING.prefetches_rows:
                 first.plus_bytes(_STREAM_BYTES_AHEAD).prefetch(width)
             return load(first, width, step, count)
 

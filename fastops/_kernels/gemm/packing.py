@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple, TypeAlias
 from fastops._core.dtypes import COMPLEX, DType, real_dtype
 from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.gemm.jobs import Matrix, load, working_dtype
-from fastops._kernels.gemm.tile import vector_width
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import choose, steps, when
 from fastops._simd.lang.lanes import Lanes, at_most
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Word, compile_for
+from fastops._simd.lang.records import Int, compile_for
+from fastops._simd.lang.target import vector_width
 
 Order: TypeAlias = Literal["rows", "columns", "scattered"]  # what is dense in the source
 _Store: TypeAlias = Callable[[Pointer, Lanes | int, Number], None]
@@ -28,10 +28,10 @@ class Packing(NamedTuple):
     """
 
     source: Matrix
-    target: Word
-    rows: Word
-    cols: Word
-    panel: Word
+    target: Int
+    rows: Int
+    cols: Int
+    panel: Int
 
 
 def order_of(matrix: Matrix, itemsize: int) -> Order:

@@ -13,7 +13,6 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
-from fastops._dispatch.call_cache import Launch
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.gemm import kernels, tasks
@@ -21,12 +20,13 @@ from fastops._kernels.gemm.epilogue import Epilogue, finisher
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
 from fastops._kernels.gemm.packing import order_of, packer
 from fastops._kernels.gemm.tasks import Extents, Header, Operands, Staging, Steps
-from fastops._kernels.gemm.tile import tile_shape_for, vector_width
+from fastops._kernels.gemm.tile import tile_shape_for
 from fastops._plan import grid
 from fastops._runtime.threads import workers_wanted
-from fastops._simd.lang import target
 from fastops._simd.lang.memory import CACHE_LINE
 from fastops._simd.lang.records import flattened
+from fastops._simd.lang.target import vector_width
+from fastops._simd.tuning import TUNING
 
 _TINY = 16  # the longest row and depth of the tiny path
 _TINY_ROWS = 128  # fewer in all do not repay a kernel for their shape
@@ -61,7 +61,7 @@ class Problem(NamedTuple):
     def nanoseconds(self) -> float:
         """For one item: arithmetic, memory and the calls between kernels."""
         working = working_dtype(self.dtype)
-        vectors = -(-self.cols * self.depth // vector_width(working))
+        vectors = ceil_div(self.cols * self.depth, vector_width(working))
         each = 0.2 if working in dt.FLOATING else 0.8
         elements = (self.rows + self.cols) * self.depth + self.rows * self.cols
         return self.rows * vectors * each + elements * self.dtype.itemsize * 0.03
@@ -95,13 +95,6 @@ class Plan(NamedTuple):
     swapped: bool  # whether the grid computes the transpose, from b and a
     scratch_bytes: int
     merge: "Merge | None" = None
-
-    def as_launch(self, shape: tuple[int, ...], dtype: DType, *arguments: Any) -> Launch | None:
-        """`run` with these arguments into a new array, if that is no more than one grid."""
-        if self.scratch_bytes or self.merge:
-            return None
-        a, b, *rest = arguments
-        return Launch(self.grid, shape, dtype, (*((b, a) if self.swapped else (a, b)), *rest, None))
 
     def run(self, a: Any, b: Any, out: Any, addend: Any, factors: np.ndarray) -> None:
         """`factors` holds alpha, beta and 1 in the working dtype."""
@@ -276,7 +269,7 @@ def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
     dtype, (a, b, _, _) = problem.dtype, problem.operands
     working = working_dtype(dtype)
     together = _even_share(problem.rows, ceil_div(problem.rows, kernels.THIN_ROWS))
-    rows = _rounded_up(problem.rows, together)
+    rows = round_up(problem.rows, together)
     packs_a = dtype != working or problem.conjugate
     if by_dots:
         across = 1 if problem.cols == 1 else kernels.dot_columns(dtype, together)
@@ -284,7 +277,7 @@ def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
         multiply = kernels.dots(dtype, together, across, b.row_step == dtype.itemsize)
         packs_a |= a.col_step != dtype.itemsize or (rows > 1 and problem.cols >= 64)  # aligns it
         chunk = min(depth, _DOT_CHUNK)
-        cols = min(_rounded_up(max((128 << 10) // depth, 1), 16), 256)
+        cols = min(round_up(max((128 << 10) // depth, 1), 16), 256)
     else:
         multiply, chunk = kernels.sweeps(dtype, together), min(depth, _SWEEP_CHUNK)
         most = _SWEEP_BYTES // (max(rows, 4) * working.itemsize)
@@ -301,8 +294,7 @@ def _tiled(problem: Problem, depth: int, count: int, workers: int) -> Path:
     working, epilogue = working_dtype(dtype), problem.epilogue
     tile_rows, vectors = tile_shape_for(working, problem.cols)
     panel = vectors * vector_width(working)
-    # A packed block of `b` takes about half of the L2 cache that such CPUs have.
-    longest, block_bytes = (1024, 512 << 10) if target.has_avx512() else (384, 192 << 10)
+    longest, block_bytes = TUNING.block_depth, TUNING.block_bytes
     longest = longest * 4 // min(max(working.itemsize, 4), 8)
     chunk = max(_even_share(depth, ceil_div(depth, longest) or 1), 1)
     direct = epilogue == Epilogue(working, None, problem.adds, True, True)
@@ -317,7 +309,7 @@ def _tiled(problem: Problem, depth: int, count: int, workers: int) -> Path:
         chunk=chunk,
         group=min(8 * tile_rows, rows),
         b_panel=panel,
-        scratch_bytes=_rounded_up(chunk * _rounded_up(cols, panel) * working.itemsize, CACHE_LINE),
+        scratch_bytes=round_up(chunk * round_up(cols, panel) * working.itemsize, CACHE_LINE),
     )
     if dtype != working or (a.col_step != dtype.itemsize and depth > 1):
         staging = _with_packed_a(staging, problem)
@@ -371,12 +363,8 @@ def _with_sums(staging: Staging, rows: int, cols: int, working: DType) -> Stagin
 
 def _row_bytes(length: int, itemsize: int) -> int:
     """Room for whole vectors, complex ones too, and a line to keep rows apart in the cache."""
-    return _rounded_up(length * itemsize, 2 * CACHE_LINE) + CACHE_LINE
-
-
-def _rounded_up(value: int, unit: int) -> int:
-    return round_up(value, unit)
+    return round_up(length * itemsize, 2 * CACHE_LINE) + CACHE_LINE
 
 
 def _even_share(total: int, parts: int, unit: int = 1) -> int:
-    return _rounded_up(ceil_div(total, parts), unit)
+    return round_up(ceil_div(total, parts), unit)

@@ -19,7 +19,7 @@ from fastops._simd.lang.flow import Variable, map_lanes, select, steps, when
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.records import Word, call, flattened, read
+from fastops._simd.lang.records import Int, call, layout_of, read
 
 STACK_BYTES = 80 << 10
 _TINY_BYTES_AHEAD = 1024
@@ -33,33 +33,33 @@ class Operands(NamedTuple):
 
 
 class Steps(NamedTuple):
-    a: Word
-    b: Word
-    out: Word
-    addend: Word
+    a: Int
+    b: Int
+    out: Int
+    addend: Int
 
 
 class Extents(NamedTuple):
-    rows: Word
-    cols: Word
-    depth: Word
-    items: Word  # along the innermost axis of the batch
+    rows: Int
+    cols: Int
+    depth: Int
+    items: Int  # along the innermost axis of the batch
 
 
 class Staging(NamedTuple):
     """Which kernels a piece passes through, and where in the scratch. 0 skips a kernel."""
 
-    multiply: Word = 0
-    pack_a: Word = 0
-    pack_b: Word = 0
-    finish: Word = 0
-    chunk: Word = 0  # of the depth
-    group: Word = 0  # of rows
-    b_panel: Word = 0
+    multiply: Int = 0
+    pack_a: Int = 0
+    pack_b: Int = 0
+    finish: Int = 0
+    chunk: Int = 0  # of the depth
+    group: Int = 0  # of rows
+    b_panel: Int = 0
     packed_a: Matrix = Matrix(0, 0, 0)  # with an offset for an address; packed `b` is at 0
     sums: Matrix = Matrix(0, 0, 0)
-    scratch_bytes: Word = 0
-    itemsize: Word = 0  # of the working dtype
+    scratch_bytes: Int = 0
+    itemsize: Int = 0  # of the working dtype
 
 
 class Header(NamedTuple):
@@ -69,8 +69,8 @@ class Header(NamedTuple):
     item_steps: Steps
     whole: Extents
     piece: Extents
-    pieces: Word
-    pieces_per_block: Word
+    pieces: Int
+    pieces_per_block: Int
     staging: Staging
 
 
@@ -78,7 +78,10 @@ def _pieces(work: Lanes, block: Lanes) -> Iterator[tuple[Header, Job, Lanes]]:
     """A loop over the block's pieces, each as a job with its number of items."""
     words, arguments = grid.traced_plan_and_arguments(work)
     plan = read(Header, words)
-    table, columns = words + len(flattened(plan)), len(Steps._fields + Extents._fields)
+    table, columns = (
+        words + (layout_of(type(plan)).itemsize // 8),
+        len(Steps._fields + Extents._fields),
+    )
     first = block * plan.pieces_per_block
     for piece in steps(first, at_most(first + plan.pieces_per_block, plan.pieces)):
         rest, offsets = Variable(piece), Variable((constant(0, INT64),) * columns)

@@ -1,7 +1,5 @@
 """The register tile: a small block of a matrix product, summed without touching memory."""
 
-import functools
-import platform
 from collections.abc import Callable, Sequence
 
 from fastops._core import dtypes as dt
@@ -12,27 +10,9 @@ from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import Variable, steps
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, constant
+from fastops._simd.lang.target import has_32_registers, vector_width
 
 Reader = Callable[[Lanes, int], Number]
-
-
-def _has_neon() -> bool:
-    return platform.machine().lower() in ("aarch64", "arm64")
-
-
-def has_32_registers() -> bool:
-    return target.has_avx512() or _has_neon()
-
-
-def vector_width(dtype: DType) -> int:
-    """The lanes of one register. A complex vector takes one register for each part."""
-    return target.register_bytes() // dt.real_dtype(dt.compute_dtype(dtype)).itemsize
-
-
-@functools.cache
-def pair_width(dtype: DType) -> int:
-    """The elements in two registers."""
-    return 2 * target.register_bytes() // dtype.itemsize
 
 
 def tile_shape(dtype: DType) -> tuple[int, int]:

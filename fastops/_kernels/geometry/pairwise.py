@@ -16,10 +16,9 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
-from fastops._kernels.common.delivery import contiguous
-from fastops._kernels.copy.strided import copy_into
+from fastops._kernels.copy.strided import contiguous, copy_into
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._kernels.gemm.tile import add_product, has_32_registers, pair_width
+from fastops._kernels.gemm.tile import add_product
 from fastops._plan import grid
 from fastops._simd.folds import norms as norm_folds
 from fastops._simd.folds.basic import Sum
@@ -38,7 +37,8 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Word, read
+from fastops._simd.lang.records import Int, read
+from fastops._simd.lang.target import has_32_registers, pair_width
 
 _MOST_BLOCK_ROWS, _FEWEST_BLOCK_ROWS = 96, 24
 _BLOCK_BYTES = 128 * 1024  # of packed points, to stay in the second-level cache
@@ -111,15 +111,15 @@ _sum_of_squares = Reduction(
 
 
 class _Plan(NamedTuple):
-    rows: Word
-    columns: Word
-    depth: Word  # coordinates
-    run: Word  # coordinates that are added up on their own
-    block_rows: Word
-    block_columns: Word
-    row_blocks: Word
-    column_blocks: Word
-    padded_columns: Word
+    rows: Int
+    columns: Int
+    depth: Int  # coordinates
+    run: Int  # coordinates that are added up on their own
+    block_rows: Int
+    block_columns: Int
+    row_blocks: Int
+    column_blocks: Int
+    padded_columns: Int
 
 
 class _Tile:

@@ -5,7 +5,6 @@ from operator import itemgetter
 
 from fastops._core.dtypes import DType, compute_dtype
 from fastops._core.intmath import ceil_div
-from fastops._kernels.map.tiles import STREAMED_BYTES
 from fastops._plan import grid
 from fastops._simd.lang import target
 from fastops._simd.lang.complex import Number
@@ -13,6 +12,7 @@ from fastops._simd.lang.flow import map_lanes, steps, when
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, concatenate, shuffle
 from fastops._simd.lang.memory import Pointer, finish_streaming
+from fastops._simd.tuning import STREAMED_BYTES
 
 CYCLE = ((1, 2), (2, 0), (0, 1))  # the components that make each one of a cross product
 _BLOCK = 8192  # vectors

@@ -13,7 +13,7 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
-from fastops._kernels.common.delivery import contiguous
+from fastops._kernels.copy.strided import contiguous
 from fastops._plan import grid
 from fastops._plan.describing import describing
 from fastops._simd.lang import target

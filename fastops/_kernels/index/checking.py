@@ -9,6 +9,8 @@ from fastops._core.dtypes import Kind
 from fastops._core.promotion import Typing
 from fastops._kernels.map.pointwise import Search
 from fastops._plan.describing import describing
+from fastops._plan.refs import AnyArray, Ref
+from fastops._plan.steps import Host
 
 
 def _in_int64(name: str, kinds: Sequence[Kind]) -> Typing:
@@ -18,15 +20,25 @@ def _in_int64(name: str, kinds: Sequence[Kind]) -> Typing:
 _any_outside = Search("index", lambda index, low, end: (index < low) | (index >= end), _in_int64)
 
 
-def check_indices(name: str, indices: ndarray, bound: int, *, negative: bool) -> None:
-    """Raise unless each integer is in [0, bound), or in [-bound, bound) if `negative`."""
-    if describing() or not indices.size:
+def check_indices(name: str, indices: AnyArray, bound: int, *, negative: bool) -> None:
+    """Raise unless each integer is in [0, bound), or in [-bound, bound) if `negative`.
+
+    For a `Ref`, that is left for run time.
+    """
+    if describing() or not indices.size:  # MIGRATION
         return
     if 0 in indices.strides:
         indices = indices[tuple(slice(None if stride else 1) for stride in indices.strides)]
     low = -bound if negative and indices.dtype.kind == "i" else 0  # a huge uint64 reads as negative
-    if _any_outside.run(indices, low, bound):
-        smallest = int(indices.min())
-        value = smallest if smallest < low else int(indices.max())
-        hint = "; negative indices are not allowed" if value < 0 and not negative else ""
-        raise IndexError(f"{name}: index {value} is out of range for size {bound}{hint}")
+    if isinstance(indices, Ref):
+        refusal = Host(_refuse, name, indices, low, bound, negative)
+        _any_outside.if_found(refusal, indices, low, bound)
+    elif _any_outside.run(indices, low, bound):
+        _refuse(name, indices, low, bound, negative)
+
+
+def _refuse(name: str, indices: ndarray, low: int, bound: int, negative: bool) -> None:
+    smallest = int(indices.min())
+    value = smallest if smallest < low else int(indices.max())
+    hint = "; negative indices are not allowed" if value < 0 and not negative else ""
+    raise IndexError(f"{name}: index {value} is out of range for size {bound}{hint}")

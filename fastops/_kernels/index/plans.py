@@ -18,10 +18,10 @@ from fastops._kernels.copy.regions import even_share
 from fastops._kernels.copy.runs import moved_as
 from fastops._kernels.index import loops
 from fastops._kernels.index.loops import ARRAY, FIRST_INDEX, VALUES, Combine, Header, Recipe, Row
-from fastops._kernels.map.tiles import STREAMED_BYTES
 from fastops._plan.grid import Grid
 from fastops._plan.strides import Layout
 from fastops._simd.lang.memory import CACHE_LINE
+from fastops._simd.tuning import STREAMED_BYTES
 
 _BLOCK_NANOSECONDS = 8000
 _LONG = 16  # an axis of this extent is worth a loop

@@ -16,7 +16,8 @@ from fastops._kernels.index.sites import ASSIGN, Sites, Update
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan import grid, operands
 from fastops._plan.describing import describing
-from fastops._simd.lang.complex import Complex, Number, multiply_add
+from fastops._simd.lang.complex import Complex, Number
+from fastops._simd.lang.fused_multiply import multiply_add
 from fastops._simd.lang.lanes import Lanes, at_least, maximum, minimum
 
 

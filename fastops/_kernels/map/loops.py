@@ -19,6 +19,7 @@ from fastops._simd.lang.flow import Variable, steps, when
 from fastops._simd.lang.kernel import trace_kernel
 from fastops._simd.lang.lanes import Lanes, any_lane, constant
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.tuning import TUNING
 
 REGISTERS_PER_TRIP = 2  # independent work, to hide the latency of a polynomial
 _LOOP_INSTRUCTIONS = 24
@@ -136,7 +137,7 @@ def _loop(
 
     for index in steps(start, stop, width):
         left = stop - index
-        sources = [p + index * stride_of for p, stride_of in zip(pointers, strides, strict=True)]
+        sources = [p + index * stride for p, stride in zip(pointers, strides, strict=True)]
         values = [
             source.load_some(left, width) if uniform is None else uniform
             for source, uniform in zip(sources, uniforms, strict=True)
@@ -166,8 +167,7 @@ def _loop(
 
 
 def _prefetch(place: Pointer, width: int) -> None:
-    """Intel's own prefetcher stops at each page and fills only L2. Zen's does better unaided."""
-    if not target.is_zen():
+    if TUNING.prefetches_rows:
         place.plus_bytes(_PREFETCH_BYTES).prefetch(width)
 
 

@@ -12,16 +12,13 @@ from fastops._jit.pointers import WORD_BYTES, call, fence, on_stack, words_at
 from fastops._kernels.common.tile_moves import stage
 from fastops._kernels.map.job import MAX_OPERANDS, job_at
 from fastops._kernels.map.layout import swap_axes
-from fastops._simd.lang.target import is_zen
+from fastops._simd.tuning import STREAMED_BYTES
 
 WIDEST_VECTOR = 64  # elements
 SHORT_ROW = WIDEST_VECTOR  # below this, rows are packed together so that vectors are full
 SCRATCH_BYTES = 32768
 STAGED_TILE = 2048  # elements
 CROSSED_ROWS = 32  # of a tile, when an operand runs across the others
-# An output this large would only push the inputs out of the cache. Zen's third cache is much faster
-# than memory, so there it pays for longer.
-STREAMED_BYTES = (16 if is_zen() else 8) << 20
 _LINE = 64
 _STAGING_COST = 0.15
 WORTH_ALIGNING = 512  # elements, if they are streamed or a vector is a whole line
@@ -31,7 +28,8 @@ _operand_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES)
 
 
 @helper
-def _ceil_div(a: int, b: int) -> int:
+def _parts(a: int, b: int) -> int:
+    """`ceil_div`, but at least 1, and without a division in the usual small case."""
     return 1 if a <= b else (a + b - 1) // b
 
 
@@ -90,12 +88,12 @@ def plan_tiles(job: Any, block_elements: int) -> None:
     widest = max(capacity // min(rows, CROSSED_ROWS), SHORT_ROW) if crossed else capacity
     job.cols = min(cols, widest)
     job.rows = 1 if rows == 1 else min(rows, capacity // job.cols)
-    job.col_tiles, job.row_tiles = _ceil_div(cols, job.cols), _ceil_div(rows, job.rows)
+    job.col_tiles, job.row_tiles = _parts(cols, job.cols), _parts(rows, job.rows)
     job.tiles = job.col_tiles * job.row_tiles
     for axis in range(2, job.rank):
         job.tiles *= job.extents[axis]
-    job.tiles_per_block = _ceil_div(block_elements - _LINE, job.cols * job.rows)
-    job.work.blocks = _ceil_div(job.tiles, job.tiles_per_block)
+    job.tiles_per_block = _parts(block_elements - _LINE, job.cols * job.rows)
+    job.work.blocks = _parts(job.tiles, job.tiles_per_block)
     job.streams = job.tiles * job.rows * job.cols * job.plan.itemsizes[0] >= STREAMED_BYTES
     job.streams &= not (job.staged | job.plan.uniform) & 1
     for operand in range(1, job.count):  # in place, the lines are in the cache already
@@ -180,7 +178,7 @@ def run_block(address: int, block: int, worker: int) -> int:
                     _move(job, operand, corners[operand], free, rows, staged_cols)
                     in_scratch[operand] = corners[operand]
                 room = job.rows * (WIDEST_VECTOR if job.repeated >> operand & 1 else job.cols)
-                free += _ceil_div(room, _LINE) * _LINE * itemsize
+                free += _parts(room, _LINE) * _LINE * itemsize
         last_rows, last_cols = rows, cols
 
         for _ in range(rows if job.by_row else 1):

@@ -25,7 +25,6 @@ _LOOP_ORDER = (
     dt.COMPLEX64,
     dt.COMPLEX128,
 )
-_CLEAR_FLAGS = 27  # PyUFunc_clearfperr's slot
 
 
 def _signatures(kernel: Pointwise) -> Iterator[Any]:
@@ -59,6 +58,6 @@ def _run_and_clear_flags(state: int, arguments: int, _: int) -> int:
 
 def _silence(ufunc: np.ufunc, loop: str) -> None:
     """A formula computes both sides of a choice, so the flags that it leaves mean nothing."""
-    state = internals.immortal(np.array([0, capi.numpy_api(_CLEAR_FLAGS, ufuncs=True)], np.intp))
+    state = internals.immortal(np.array([0, capi.numpy_api(capi.UfuncApi.CLEAR_FLAGS)], np.intp))
     wrapper = internals.bind(native.address_of(_run_and_clear_flags), state.ctypes.data, arity=4)
     capi.replace_loop(ufunc, loop, wrapper, previous=state.ctypes.data)

@@ -104,8 +104,8 @@ def _view(corner: Pointer, position_step: Lanes, plane_step: Lanes) -> tuple[Lan
 def transposing_task(summary: Summary, width: int) -> int:
     """An item is `width` planes, and a block's outputs are adjacent within each.
 
-    The extra words are the planes and the scratch bytes of a worker, then a strided copy and an offset into
-    that scratch for the input and for each result.
+    The extra words are the planes and the scratch bytes of a worker, then a strided copy and an
+    offset into that scratch for the input and for each result.
     """
 
     def task(work: Lanes, number: Lanes, worker: Lanes) -> None:

@@ -13,9 +13,9 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._core.intmath import ceil_div
-from fastops._kernels.common.delivery import contiguous
+from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.common.strided_copy import copy_kernel
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.pooling.across_channels import channels_last_task, transposing_task
 from fastops._kernels.pooling.along_rows import Shape, rows_task
 from fastops._kernels.pooling.summaries import Average, LargestAndWhere, Summary
@@ -228,7 +228,7 @@ def _transposing_grid(pooling: Pooling, summary: Summary, planes: int) -> tuple[
     buffers, worker_bytes = [], 0
     for count, dtype in zip(positions, (summary.dtype, *summary.results), strict=True):
         buffers += [copy_kernel(dtype.itemsize), worker_bytes]
-        worker_bytes += -(-count * width * dtype.itemsize // CACHE_LINE) * CACHE_LINE
+        worker_bytes += round_up(count * width * dtype.itemsize, CACHE_LINE)
     workers = min(_blocks(extents, box), max(_SCRATCH_BYTES // worker_bytes, 1), _MOST_WORKERS)
     task, extras = transposing_task(summary, width), [planes, worker_bytes, *buffers]
     work = _grid(task, pooling, extents[0], box, 1 + 0.25 * width, extras, most_workers=workers)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
+from fastops._core.intmath import ceil_div
 from fastops._plan import grid
 from fastops._simd.lang.flow import choose
 from fastops._simd.lang.lanes import Lanes, at_least, at_most
@@ -35,7 +36,7 @@ class Axis(NamedTuple):
     def reach(self, windows: int) -> int:
         """A bound on the elements from the start to the end of so many adjacent windows."""
         if not self.taps:
-            return min(-(-windows * self.size // self.outputs) + 1, self.size)
+            return min(ceil_div(windows * self.size, self.outputs) + 1, self.size)
         return min((windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1, self.size)
 
 

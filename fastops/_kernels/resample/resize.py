@@ -15,8 +15,7 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
-from fastops._kernels.common.delivery import contiguous
-from fastops._kernels.copy.strided import copy_into
+from fastops._kernels.copy.strided import contiguous, copy_into
 from fastops._kernels.resample import passes
 from fastops._kernels.resample.passes import Buffers, Form, Pass
 from fastops._kernels.resample.taps import Filter, Scaling, Taps, changes_nothing, taps_for

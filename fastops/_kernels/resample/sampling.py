@@ -21,8 +21,7 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
-from fastops._kernels.common.delivery import contiguous
-from fastops._kernels.copy.strided import copied
+from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.resample.taps import SHARP_CUBIC, cubic_beyond_one, cubic_within_one
 from fastops._kernels.resample.vectors import Square, add_product, read, widest
 from fastops._plan import grid

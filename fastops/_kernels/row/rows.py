@@ -14,16 +14,16 @@ from fastops._core.dtypes import DType
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.delivery import deliver_all
+from fastops._kernels.copy.destination import Allocator, allocator
 from fastops._kernels.map.loops import Input
+from fastops._kernels.map.pointwise import _apart_from
 from fastops._kernels.row import tiles
 from fastops._kernels.row.loops import MAX_SETTINGS, Output, Program, Recipe
 from fastops._plan import grid, operands
 from fastops._plan.describing import describing, noted, placeholder
 from fastops._plan.strides import (
-    Allocator,
     Layout,
     Shape,
-    allocator,
     broadcast_strides,
     dense_strides,
     layout_of,
@@ -132,7 +132,7 @@ class RowOp:
             raise ValueError(f"{name}: the outputs overlap each other")
         if describing():
             return tuple(out) if others else out
-        arrays = [operands.apart_from(result, array) for array in arrays]
+        arrays = [_apart_from(result, array) for array in arrays]
         each, written = map(layout_of, arrays), layout_of(result)
         plan = self._plan(tuple(layout and next(each) for layout in layouts), written, arguments)
         deliver_all(name, _execute(plan, settings, arrays, result), others, ())

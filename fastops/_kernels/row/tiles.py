@@ -12,12 +12,12 @@ from fastops._jit.pointers import WORD_BYTES
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.strided_copy import copy_kernel
-from fastops._kernels.map.tiles import STREAMED_BYTES
 from fastops._kernels.row import tasks
 from fastops._kernels.row.loops import Recipe, RowLoop, phase_loops, row_loop
 from fastops._plan import grid
 from fastops._runtime import scheduler
 from fastops._simd.lang.memory import CACHE_LINE
+from fastops._simd.tuning import STREAMED_BYTES
 
 # In elements.
 SHORT_ROW = 64  # a shorter contiguous row is transposed
@@ -115,16 +115,16 @@ def _pieces(recipe: Recipe, across: Axis, down: Axis, staged: list[bool]) -> _Ti
     return _Tiling(phase_loops(recipe), group, run, staged)
 
 
-def _padded(size: int, unit: int = CACHE_LINE) -> int:
-    return round_up(size, unit)
+def _padded(size: int) -> int:
+    return round_up(size, CACHE_LINE)
 
 
 def _spacing(recipe: Recipe, tiling: _Tiling) -> int:
-    return _padded(_padded(tiling.group, 1 if recipe.along else recipe.width) * WORD_BYTES)
+    return _padded(round_up(tiling.group, 1 if recipe.along else recipe.width) * WORD_BYTES)
 
 
 def _scratch(recipe: Recipe, tiling: _Tiling) -> list[int]:
-    """Where each buffer starts in a worker's scratch, after states or kept elements, and the end."""
+    """Where each buffer starts in a worker's scratch, after its states, and then the end."""
     loop, run = tiling.loops[-1], tiling.run
     kept = run + recipe.width if recipe.along else run * recipe.width
     offsets = [_padded(loop.components * _spacing(recipe, tiling) + loop.kept_bytes * kept)]

@@ -16,7 +16,9 @@ from fastops._jit import native
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.strided_copy import copy_kernel
+from fastops._kernels.copy.destination import Allocator, allocator
 from fastops._kernels.map.loops import Input
+from fastops._kernels.map.pointwise import _apart_from
 from fastops._kernels.scan import tasks
 from fastops._kernels.scan.loops import (
     BAND,
@@ -29,14 +31,7 @@ from fastops._kernels.scan.loops import (
 )
 from fastops._plan import dims, grid, operands
 from fastops._plan.describing import describing, placeholder
-from fastops._plan.strides import (
-    Allocator,
-    Layout,
-    allocator,
-    dense_strides,
-    layout_of,
-    memory_order,
-)
+from fastops._plan.strides import Layout, dense_strides, layout_of, memory_order
 from fastops._runtime.threads import get_num_threads
 from fastops._simd.folds.scans import Scan
 
@@ -113,7 +108,7 @@ class Scanning:
         if describing():
             return tuple(outs)
         for each in outs:
-            array = operands.apart_from(each, array)
+            array = _apart_from(each, array)
         _execute(self._plan(array, dim, dtype, tuple(map(layout_of, outs))), array, outs)
         return tuple(out) if len(outs) > 1 else (out,)
 
@@ -191,7 +186,7 @@ def _tile(across: Axis, line: Axis, along: bool, staged_bytes: int) -> tuple[int
         return min(group, max(BLOCK // line.extent, 1)), line.extent
     if not staged_bytes:
         groups = max(ceil_div(across.extent, group), min(across.extent // _NARROWEST_GROUP, 4))
-        return min(_round_up(ceil_div(across.extent, groups), WIDEST), group), line.extent
+        return min(round_up(ceil_div(across.extent, groups), WIDEST), group), line.extent
     area = tasks.SCRATCH_BYTES // staged_bytes
     if not along:
         group = min(group, area // min(line.extent, WIDEST) & -_LINES_AT_ONCE)
@@ -218,10 +213,6 @@ def _aheads(
     return aheads
 
 
-def _round_up(count: int, multiple: int) -> int:
-    return round_up(count, multiple)
-
-
 def _grid(
     recipe: Recipe, itemsizes: list[int], others: list[Axis], line: Axis, threads: int
 ) -> tuple[grid.Grid, int, int]:
@@ -238,17 +229,17 @@ def _grid(
     lines = math.prod(axis.extent for axis in others)
     whole_lines = recipe.scan.in_order or lines >= ENOUGH_LINES[along]
     if whole_lines and not along:  # each line has a lane, so its bits do not depend on the group
-        group = min(group, _round_up(ceil_div(lines, threads), WIDEST))
+        group = min(group, round_up(ceil_div(lines, threads), WIDEST))
     walk = axes.tiled(others, chosen, group)
     groups = math.prod(axis.extent for axis in walk)
 
     loop = scan_loop(recipe, along)
-    spacing = _round_up(group, _LINES_AT_ONCE) * 8 + 64  # apart in the cache's sets
+    spacing = round_up(group, _LINES_AT_ONCE) * 8 + 64  # apart in the cache's sets
     state_bytes = spacing * loop.components
     splits = min(group * line.extent // BLOCK, _MOST_RECORD_BYTES // (2 * state_bytes * groups))
     if whole_lines:
         splits = 1
-    split_length = _round_up(ceil_div(line.extent, max(splits, 1)), WIDEST)
+    split_length = round_up(ceil_div(line.extent, max(splits, 1)), WIDEST)
     splits = ceil_div(line.extent, split_length)
     groups_per_block = 1 if splits > 1 else max(BLOCK // (group * line.extent), 1)
 

@@ -17,7 +17,7 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
-from fastops._kernels.common.delivery import contiguous
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.sort.partition import count_of, mask_bits
 from fastops._plan import grid
 from fastops._plan.describing import describing

@@ -1,29 +1,35 @@
 """Rows of zeros with a single one."""
 
-import functools
-
-from numpy import ndarray
+from typing import Annotated, NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.intmath import ceil_div
-from fastops._kernels.common.delivery import contiguous
+from fastops._kernels.copy.strided import contiguous
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref
 from fastops._simd.lang import target
 from fastops._simd.lang.flow import steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant
-from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 BLOCK = 4096  # elements of the result, which stay in the first cache until their ones are set
 
 
-def _encode(work: Lanes, block: Lanes, _: Lanes) -> None:
-    plan, arguments = grid.traced_plan_and_arguments(work)
-    labels, result = (Pointer.at(arguments[k], dt.INT64) for k in range(2))
-    classes, width = plan[1], target.register_bytes() // 8
-    start = block * BLOCK
-    stop = at_most(start + BLOCK, plan[0])
+class _Plan(NamedTuple):
+    size: Int
+    classes: Int
+
+
+class _Arguments(NamedTuple):
+    labels: Annotated[Address, dt.INT64]
+    result: Annotated[Address, dt.INT64]
+
+
+@grid.task
+def _encode(plan: _Plan, arguments: _Arguments, block: Lanes, worker: Lanes) -> None:
+    (size, classes), (labels, result) = plan, arguments
+    start, width = block * BLOCK, target.register_bytes() // 8
+    stop = at_most(start + BLOCK, size)
     for at in steps(start, stop, width):
         (result + at).store_some(stop - at, constant(0, dt.INT64, width))
     for row in steps(start // classes, (stop - 1) // classes + 1):
@@ -32,17 +38,8 @@ def _encode(work: Lanes, block: Lanes, _: Lanes) -> None:
             result[hot] = constant(1, dt.INT64)
 
 
-@functools.cache
-def _task() -> int:
-    return compile_kernel(_encode).address
-
-
-@functools.lru_cache(maxsize=1024)
-def _grid(size: int, classes: int) -> grid.Grid:
-    return grid.Grid(_task(), ceil_div(size, BLOCK), 0.4 * size, (size, classes))
-
-
-def encode_one_hot(result: ndarray, labels: ndarray) -> None:
-    """`result` is contiguous int64, with one more dim than the labels."""
-    if result.size and not describing():
-        _grid(result.size, result.shape[-1]).run(contiguous(labels, dt.INT64), result)
+def encode_one_hot(result: Ref, labels: Ref) -> None:
+    """A step's plan function. `result` is contiguous int64, with one more dim than the labels."""
+    plan = _Plan(size=result.size, classes=result.shape[-1])
+    blocks = grid.Grid(_encode().address, ceil_div(result.size, BLOCK), 0.4 * result.size, plan)
+    blocks.launch(_Arguments(labels=contiguous(labels, dt.INT64), result=result))

@@ -9,11 +9,11 @@ from fastops._core.dtypes import COMPLEX, DType
 from fastops._core.intmath import ceil_div
 from fastops._core.promotion import Promote
 from fastops._kernels.gemm.product import product
-from fastops._kernels.gemm.tile import pair_width
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._kernels.solvers import strips
 from fastops._plan import grid
 from fastops._simd.lang.memory import CACHE_LINE
+from fastops._simd.lang.target import pair_width
 
 LARGEST_WHOLE = 256  # rows of a matrix that the strip kernels take in one piece
 _PANEL = 64  # columns; whole strips in every dtype

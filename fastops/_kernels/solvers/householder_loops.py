@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fastops._core.dtypes import FLOAT64, DType, real_dtype
 from fastops._kernels.common.staging import zero
-from fastops._kernels.gemm.tile import add_product, vector_width
+from fastops._kernels.gemm.tile import add_product
 from fastops._kernels.solvers.formulas import conjugate, largest_bits, reflector, unit_near
 from fastops._plan.grid import MAX_ARGUMENTS, traced_plan_and_arguments
 from fastops._simd.lang.complex import Complex, Number
@@ -19,6 +19,7 @@ from fastops._simd.lang.flow import Variable, leaves, map_lanes, select, steps, 
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, sqrt, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.target import vector_width
 
 TOGETHER = 4  # columns that share each load of a reflector
 COLUMNS_PER_BLOCK = 16

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._kernels.common.delivery import contiguous
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.solvers import groups, lapack, tiny_orthogonal
 from fastops._plan import grid
 

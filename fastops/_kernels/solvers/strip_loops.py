@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastops._core.dtypes import BOOL, COMPLEX, DType, real_dtype
-from fastops._kernels.gemm.tile import accumulate, has_32_registers, pair_width
+from fastops._kernels.gemm.tile import accumulate
 from fastops._kernels.solvers import formulas
 from fastops._kernels.solvers.formulas import (
     Determinant,
@@ -33,6 +33,7 @@ from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, patch, select, steps, when
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, lane_numbers, sqrt, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.target import has_32_registers, pair_width
 from fastops._simd.math.division import divide
 
 BLOCK_NANOSECONDS = 4000

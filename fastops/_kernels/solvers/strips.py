@@ -8,7 +8,6 @@ import numpy as np
 from fastops._core.dtypes import INT64, DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.staging import new_scratch, scratch_of
-from fastops._kernels.gemm.tile import pair_width
 from fastops._kernels.solvers import strip_loops
 from fastops._kernels.solvers.panel import scratch_bytes
 from fastops._kernels.solvers.strip_loops import View
@@ -18,6 +17,7 @@ from fastops._simd.lang.flow import steps
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.target import pair_width
 
 _SHARED_ROWS = 192  # of a triangle that is worth a second thread for one strip
 

@@ -13,7 +13,6 @@ import numpy as np
 from fastops._core.dtypes import COMPLEX, INT64, DType
 from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.common.staging import Matrix, copy_matrix, new_scratch, scratch_of, zero
-from fastops._kernels.gemm.tile import pair_width, vector_width
 from fastops._kernels.solvers import panel, strip_loops
 from fastops._kernels.solvers.blocked import padded, pitch_for
 from fastops._kernels.solvers.formulas import NEEDS_SCALING, real_part
@@ -26,32 +25,33 @@ from fastops._simd.lang.flow import Variable, select, steps, when
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.records import Word, flattened, read
+from fastops._simd.lang.records import Int, flattened, read
+from fastops._simd.lang.target import pair_width, vector_width
 
 
 class _Steps(NamedTuple):
-    matrix: Word
-    row: Word
-    col: Word
+    matrix: Int
+    row: Int
+    col: Int
 
 
 class _Plan(NamedTuple):
     """A unit is one share of one matrix. Steps and places are in bytes."""
 
-    units: Word
-    units_per_block: Word
-    shares: Word
-    n: Word
-    k: Word  # columns of the result
-    upper: Word
-    unit_diagonal: Word
+    units: Int
+    units_per_block: Int
+    shares: Int
+    n: Int
+    k: Int  # columns of the result
+    upper: Int
+    unit_diagonal: Int
     a: _Steps
     b: _Steps
-    worker_bytes: Word
+    worker_bytes: Int
     # The scratch memory starts with a strip or a `Panel`.
-    pivots_at: Word
-    square_at: Word
-    square_step: Word
+    pivots_at: Int
+    square_at: Int
+    square_step: Int
 
 
 class _Unit:

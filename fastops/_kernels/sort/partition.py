@@ -23,8 +23,6 @@ _VECTORS_PER_TRIP = 4
 _TRIPS_AHEAD = 6
 _MOST_ROUNDS = 48  # of partitioning, before selection gives up on its pivots and sorts
 _SAMPLES = (16, 256)
-_GET_ARRAY_FUNCTIONS = 365  # the slot of PyDataType_GetArrFuncs in NumPy's C API
-_SORT = 33  # the word of PyArray_ArrFuncs that holds `sort(start, count, unused)`
 
 SORTER = struct(key_bytes=np.intp, sort=np.intp, sort_tiny=np.intp, partition=np.intp)
 int32_at = view_as(struct(key=np.int32))
@@ -35,7 +33,7 @@ _sample_on_stack = on_stack(_SAMPLES[1] * WORD_BYTES)
 def sorter_for(keys: DType) -> tuple[int, ...]:
     """The words of a `SORTER`."""
     getter = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_ssize_t), ctypes.py_object)
-    numpy_sort = getter(capi.numpy_api(_GET_ARRAY_FUNCTIONS))(keys)[_SORT]
+    numpy_sort = getter(capi.numpy_api(capi.ArrayApi.GET_ARRAY_FUNCTIONS))(keys)[capi.SORT_FUNCTION]
     if not numpy_sort:
         raise RuntimeError(f"sort: NumPy {np.__version__} has no C function that sorts {keys}")
     ours = (compile_kernel(functools.partial(body, keys)) for body in (_sort_tiny, _partition))

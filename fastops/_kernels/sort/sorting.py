@@ -16,12 +16,13 @@ from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.delivery import deliver
 from fastops._kernels.common.strided_copy import copy_kernel
+from fastops._kernels.copy.destination import Allocator, allocator
 from fastops._kernels.sort import key_loops, tasks
 from fastops._kernels.sort.jobs import Description, Job, Operand, plan_header, plan_words
 from fastops._kernels.sort.long_rows import counting, one_by_one, partitioning
 from fastops._plan import grid, operands
 from fastops._plan.describing import describing, placeholder
-from fastops._plan.strides import Allocator, allocator, dense_strides
+from fastops._plan.strides import dense_strides
 from fastops._runtime.threads import get_num_threads
 
 LONG_ROW = 32768  # elements, from which threads can share a row

@@ -11,9 +11,9 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind
 from fastops._core.intmath import ceil_div
 from fastops._core.promotion import Typing
-from fastops._kernels.common.delivery import contiguous, deliver
+from fastops._kernels.common.delivery import deliver
 from fastops._kernels.copy.destination import allocate, checked_out
-from fastops._kernels.copy.strided import copied, copy_into
+from fastops._kernels.copy.strided import contiguous, copied, copy_into
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._kernels.search.marks import mark
 from fastops._kernels.search.masked import replace_marked, select_marked

@@ -96,7 +96,7 @@ def _as_sorter(name: str, sorter: Any, shape: tuple[int, ...]) -> ndarray:
     return array
 
 
-@operator()
+@operator(takes_self=True)
 def searchsorted(
     sorted_sequence: ArrayLike,
     input: ArrayLike,

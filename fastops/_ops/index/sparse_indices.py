@@ -13,11 +13,14 @@ from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.index.checking import check_indices
 from fastops._kernels.search.one_hot import encode_one_hot
 from fastops._kernels.search.runs import number_runs
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.define import ArrayLike, OpKind, Out, Ref, Tensor, operator, planned
 from fastops._ops.reduce.extremes import amax
+from fastops._ops.samples import call
 from fastops._ops.settings import check_flags
 from fastops._plan import operands
-from fastops._plan.describing import describing, needs_data
+from fastops._plan.describing import describing
+from fastops._plan.refs import new
+from fastops._plan.steps import step
 
 
 def as_integers(name: str, label: str, value: Any) -> ndarray:
@@ -106,23 +109,26 @@ def convert_indices_from_csr_to_coo(
     return deliver(name, result, out, (crow_indices, col_indices))
 
 
-@operator()
-def one_hot(input: ArrayLike, num_classes: int = -1) -> Tensor:
+@operator(
+    kind=OpKind.DATA_DEPENDENT,
+    samples=lambda d: [call(d.labels(d.size // 16), classes) for classes in (16, -1)],
+)
+def one_hot(input: Tensor, num_classes: int = -1, *, out: Out = None) -> Tensor:
     """A new last dim that is 1 at each int64 label and 0 elsewhere.
 
     By default there is one more class than the largest label.
     """
-    name = "one_hot"
-    labels = operands.as_array(name, input)
-    classes = operands.as_int(name, "num_classes", num_classes)
-    if dt.canonical(name, labels.dtype) != dt.INT64:
-        raise TypeError(f"{name}: labels must be int64, got {labels.dtype}")
-    if classes == -1 and labels.size:
-        needs_data(name)
-        classes = max(int(amax(labels)), 0) + 1
+    classes = operands.as_int("one_hot", "num_classes", num_classes)
+    if dt.canonical("one_hot", input.dtype) != dt.INT64:
+        raise TypeError(f"one_hot: labels must be int64, got {input.dtype}")
+    if classes == -1 and input.size:
+        classes = max(int(amax(input)), 0) + 1
+    return _one_hot(input, classes, out=out)
+
+
+@planned("one_hot")
+def _one_hot(labels: Ref, classes: int) -> Ref:
     if classes < 1:
-        raise ValueError(f"{name}: num_classes={classes} is not positive, nor can it be inferred")
-    check_indices(name, labels, classes, negative=False)
-    result = allocate(name, (*labels.shape, classes), dt.INT64)
-    encode_one_hot(result, labels)
-    return operands.like_inputs(result, [input])
+        raise ValueError(f"one_hot: num_classes={classes} is not positive, nor can it be inferred")
+    check_indices("one_hot", labels, classes, negative=False)
+    return step(encode_one_hot, new((*labels.shape, classes), dt.INT64), labels)

@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import contiguous, deliver
+from fastops._kernels.common.delivery import deliver
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.gemm import contraction
 from fastops._kernels.gemm.contraction import Arrangement, Labels, Opening, Pairing

@@ -7,7 +7,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._kernels.common.delivery import contiguous, deliver
+from fastops._kernels.common.delivery import deliver
+from fastops._kernels.copy.strided import contiguous
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.linalg import products, solvers
 from fastops._ops.linalg.norms import matrix_norms, matrix_order

@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import contiguous, deliver
+from fastops._kernels.common.delivery import deliver
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.linalg.spectral import as_matrices, singular_values

@@ -14,7 +14,8 @@ from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, opera
 from fastops._ops.pointwise.arithmetic import MODULAR
 from fastops._ops.settings import dtype_of
 from fastops._plan import grid, operands
-from fastops._simd.lang.complex import Number, multiply_add
+from fastops._simd.lang.complex import Number
+from fastops._simd.lang.fused_multiply import multiply_add
 
 
 def _times(a: Number, b: Number) -> Number:

@@ -11,8 +11,6 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._dispatch import call_cache
-from fastops._dispatch.call_cache import RESULT, Part
 from fastops._kernels.common.delivery import deliver
 from fastops._kernels.gemm.plans import Plan
 from fastops._kernels.gemm.product import Strides, factors, native, plan_for
@@ -141,13 +139,9 @@ def _multiply(
     form: _Form, left: Any, right: Any, out: Any, added: Any = None, scaling: Any = None
 ) -> Tensor:
     """left @ right + added. With `scaling`, which is (alpha, beta), there must be an addend."""
-    thread_count, known = threads.get_num_threads(), None
+    thread_count = threads.get_num_threads()
     if scaling and type(scaling[0]) is type(scaling[1]) is int and scaling == (1, 1):
         scaling = scaling if added is None else None
-    if out is scaling is None and not describing():
-        known = call_cache.recall(left, right, added, form, thread_count)
-        if type(known) is ndarray:
-            return known
 
     name = form.name
     a, b = _plain(name, left), _plain(name, right)
@@ -185,10 +179,6 @@ def _multiply(
         return out if strides is not None else converter(name, None).run(result, out=out)
     if a is not left or b is not right or addend is not added:
         return operands.like_inputs(result, (left, right, added))
-    if type(known) is bytes and plan:
-        arguments = Part(0), Part(1), RESULT, None if addend is None else Part(2), ones
-        launch = plan.as_launch(shape, dtype, *arguments)
-        call_cache.remember(known, (left, right, added, form, thread_count), launch)
     return result
 
 

@@ -2,18 +2,19 @@
 
 import functools
 import math
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import contiguous, deliver, deliver_all
-from fastops._kernels.copy.strided import copied
+from fastops._kernels.common.delivery import deliver, deliver_all
+from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.solvers import groups, householder, tiny_orthogonal
 from fastops._kernels.solvers.blocked import conjugated
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.pointwise.casting import converter
+from fastops._ops.results import QR
 from fastops._ops.settings import check_flags
 from fastops._plan import grid, operands
 from fastops._plan.describing import describing, placeholder
@@ -21,11 +22,6 @@ from fastops._plan.describing import describing, placeholder
 Shape = tuple[int, ...]
 
 _NO_Q = (0,)
-
-
-class QR(NamedTuple):
-    Q: Tensor
-    R: Tensor
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastops._kernels.solvers import batches
 from fastops._kernels.solvers.blocked import adjoint
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.pointwise.casting import converter
+from fastops._ops.results import SignAndLogabsdet
 from fastops._ops.settings import check_flags
 from fastops._plan import grid, operands
 from fastops._plan.describing import describing, placeholder
@@ -24,11 +25,6 @@ _DTYPES = frozenset({dt.FLOAT32, dt.FLOAT64, dt.COMPLEX64, dt.COMPLEX128})
 _SINGULAR = "is singular: diagonal element {index} of its triangular factor is zero"
 _SINGULAR_TRIANGLE = "is singular: diagonal element {index} is zero"
 _INDEFINITE = "is not positive-definite: its leading minor of order {order} is not positive"
-
-
-class SignAndLogabsdet(NamedTuple):
-    sign: Tensor
-    logabsdet: Tensor
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ LAPACK may loop for ever or print on input that is not finite, so it never sees 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy import ndarray
@@ -15,22 +15,12 @@ from fastops._kernels.common.delivery import deliver, deliver_all
 from fastops._kernels.gemm.product import native
 from fastops._kernels.solvers import spectra
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.results import EigResult, SVDResult
 from fastops._ops.settings import check_flags
 from fastops._plan import operands
 from fastops._plan.describing import describing, placeholder
 
 LAPACK_DTYPES = dt.INEXACT - dt.HALF
-
-
-class EigResult(NamedTuple):
-    eigenvalues: Tensor
-    eigenvectors: Tensor
-
-
-class SVDResult(NamedTuple):
-    U: Tensor
-    S: Tensor
-    Vh: Tensor
 
 
 def as_matrices(

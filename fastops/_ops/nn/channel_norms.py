@@ -10,13 +10,15 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._kernels.copy.destination import allocator
+from fastops._kernels.map.pointwise import _apart_from
 from fastops._kernels.nn import channel_loops, channel_tables
 from fastops._kernels.nn.channel_loops import Recipe, Sets
 from fastops._ops.define import ArrayLike, Tensor, operator
 from fastops._ops.settings import as_double
 from fastops._plan import grid, operands
 from fastops._plan.describing import describing, is_placeholder
-from fastops._plan.strides import allocator, memory_order
+from fastops._plan.strides import memory_order
 
 # The fused kernel gives a whole set to one thread, so a few large sets are better served by tables.
 LARGE_SET = 1 << 18  # elements
@@ -226,7 +228,7 @@ def native_batch_norm_legit_no_training(
         results = [operands.as_out(name, each) for each in out]
         for result, shape in zip(results, (x.shape, (0,), (0,)), strict=True):
             operands.check_out(name, result, shape, dt.canonical(name, x.dtype))
-        x = operands.apart_from(results[0], x)
+        x = _apart_from(results[0], x)
         channels = [_apart(each, results[:1]) for each in channels]
     if fused and out is None:
         fused.run(x, results[0], *channels, eps)

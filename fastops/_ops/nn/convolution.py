@@ -9,11 +9,11 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import contiguous
 from fastops._kernels.conv.forward import convolve
 from fastops._kernels.conv.transposed import convolve_transposed
 from fastops._kernels.conv.window import Axis
 from fastops._kernels.copy.destination import destination, handed_over
+from fastops._kernels.copy.strided import contiguous
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.settings import check_flags
 from fastops._ops.sizes import per_axis

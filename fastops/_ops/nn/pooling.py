@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastops._core import dtypes as dt
-from fastops._kernels.common.delivery import contiguous, deliver
+from fastops._kernels.common.delivery import deliver
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.index.checking import check_indices
 from fastops._kernels.pooling.backward import route_gradients
 from fastops._kernels.pooling.forward import Pooling, pool, suits_a_reduction

@@ -13,9 +13,10 @@ from fastops._core.promotion import REAL_TO_FLOAT, Misfit, Promote, Typing, requ
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
 from fastops._plan.operands import as_array
-from fastops._simd.lang.complex import Complex, Number, multiply_add
+from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import patch, select
+from fastops._simd.lang.fused_multiply import multiply_add
 from fastops._simd.lang.lanes import Lanes, clamp, isinf
 from fastops._simd.math import division
 

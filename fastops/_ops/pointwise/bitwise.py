@@ -22,6 +22,7 @@ def bitwise_not(input: Lanes) -> Lanes:
     aten="__and__.Scalar __and__.Tensor __iand__.Scalar __iand__.Tensor bitwise_and.Scalar "
     "bitwise_and.Scalar_out bitwise_and.Tensor bitwise_and.Tensor_out bitwise_and_.Scalar"
     " bitwise_and_.Tensor",
+    takes_self=True,
 )
 def bitwise_and(input: Lanes, other: Lanes) -> Lanes:
     """input & other."""
@@ -34,6 +35,7 @@ def bitwise_and(input: Lanes, other: Lanes) -> Lanes:
     aten="__ior__.Scalar __ior__.Tensor __or__.Scalar __or__.Tensor bitwise_or.Scalar "
     "bitwise_or.Scalar_out bitwise_or.Tensor bitwise_or.Tensor_out bitwise_or_.Scalar "
     "bitwise_or_.Tensor",
+    takes_self=True,
 )
 def bitwise_or(input: Lanes, other: Lanes) -> Lanes:
     """input | other."""
@@ -46,6 +48,7 @@ def bitwise_or(input: Lanes, other: Lanes) -> Lanes:
     aten="__ixor__.Scalar __ixor__.Tensor __xor__.Scalar __xor__.Tensor bitwise_xor.Scalar "
     "bitwise_xor.Scalar_out bitwise_xor.Tensor bitwise_xor.Tensor_out bitwise_xor_.Scalar"
     " bitwise_xor_.Tensor",
+    takes_self=True,
 )
 def bitwise_xor(input: Lanes, other: Lanes) -> Lanes:
     """input ^ other."""
@@ -61,6 +64,7 @@ def _within_width(count: Lanes) -> Lanes:
     in_place=True,
     aten="__ilshift__.Scalar __ilshift__.Tensor __lshift__.Scalar __lshift__.Tensor "
     "bitwise_left_shift.Tensor",
+    takes_self=True,
 )
 def bitwise_left_shift(input: Lanes, other: Lanes) -> Lanes:
     """input << other. A count that is negative or at least the width gives 0."""
@@ -72,6 +76,7 @@ def bitwise_left_shift(input: Lanes, other: Lanes) -> Lanes:
     in_place=True,
     aten="__irshift__.Scalar __irshift__.Tensor __rshift__.Scalar __rshift__.Tensor "
     "bitwise_right_shift.Tensor",
+    takes_self=True,
 )
 def bitwise_right_shift(input: Lanes, other: Lanes) -> Lanes:
     """input >> other. A count that is negative or at least the width leaves the sign: -1 or 0."""

@@ -83,6 +83,7 @@ def floor_divide(input: Lanes, other: Lanes) -> Lanes:
     in_place=True,
     aten="remainder.Scalar remainder.Scalar_out remainder.Tensor remainder.Tensor_out "
     "remainder_.Scalar remainder_.Tensor",
+    takes_self=True,
 )
 def remainder(input: Lanes, other: Lanes) -> Lanes:
     """The remainder with the sign of `other`, as Python's `%`."""

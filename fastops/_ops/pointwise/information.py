@@ -44,13 +44,16 @@ def entr(input: Lanes) -> Lanes:
     in_place=True,
     max_ulp=3.5,
     aten="special_xlogy xlogy.Tensor",
+    takes_self=True,
 )
 def xlogy(input: Lanes, other: Lanes) -> Lanes:
     """input log(other). Where `input` is 0 it is 0, unless `other` is NaN."""
     return where((input == 0) & ~isnan(other), 0, input * log(other))
 
 
-@pointwise(REAL_TO_FLOAT, name="special.xlog1py", max_ulp=3.5, aten="special_xlog1py")
+@pointwise(
+    REAL_TO_FLOAT, name="special.xlog1py", max_ulp=3.5, aten="special_xlog1py", takes_self=True
+)
 def xlog1py(input: Lanes, other: Lanes) -> Lanes:
     """input log1p(other). Where `input` is 0 it is 0, unless `other` is NaN."""
     return where((input == 0) & ~isnan(other), 0, input * log1p(other))

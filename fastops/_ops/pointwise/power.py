@@ -106,7 +106,11 @@ power_by_value = Pointwise("pow", by_value(tuple(SHORTCUTS)), _promote_power)
 
 
 @operator(
-    general_power, in_place=True, max_ulp=3.5, aten="pow.Tensor_Scalar_out pow.Tensor_Tensor_out"
+    general_power,
+    in_place=True,
+    max_ulp=3.5,
+    aten="pow.Tensor_Scalar_out pow.Tensor_Tensor_out",
+    takes_self=True,
 )
 def pow(input: ArrayLike, exponent: ArrayLike, *, out: Out = None) -> Tensor:
     """input**exponent, with C's results for zeros, infinities and NaN.

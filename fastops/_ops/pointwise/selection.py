@@ -109,7 +109,7 @@ def _choosing(name: str, kinds: Sequence[Kind]) -> Typing:
 _where = Pointwise("where", select, _choosing)
 
 
-@operator(_where, aten="where.self_out")
+@operator(_where, aten="where.self_out", takes_self=True)
 def where(
     condition: ArrayLike,
     input: ArrayLike | None = None,

@@ -17,7 +17,7 @@ from fastops._simd.math.gamma import digamma
 _HIGHEST_ORDER = 2**53  # the kernels hold n in a float64
 
 
-@pointwise(REAL_TO_FLOAT, name="special.zeta", max_ulp=4096, aten="special_zeta")
+@pointwise(REAL_TO_FLOAT, name="special.zeta", max_ulp=4096, aten="special_zeta", takes_self=True)
 def zeta(input: Lanes, other: Lanes) -> Lanes:
     """The Hurwitz zeta function: the sum of (other + k)**-input over k = 0, 1, 2, ...
 

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
@@ -12,8 +11,9 @@ from fastops._core.dtypes import DType, Kind
 from fastops._core.promotion import Typing
 from fastops._kernels.fold.reduction import Dtypes, Reduction, Rule
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._plan.operands import as_int, as_tensor
+from fastops._ops.define import Dims, OpKind, Ref, operator
+from fastops._ops.samples import reductions, reductions_over_many
+from fastops._plan.operands import as_int
 from fastops._simd.folds import basic as folds
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
@@ -27,13 +27,11 @@ def total_dtype(given: DType, dtype: DType | None) -> DType:
     return dt.INT64 if given in dt.INTEGRAL and given != dt.UINT64 else given
 
 
-def dtype_for(name: str, input: Any, dtype: Any, out: Any) -> Any:
+def dtype_for(name: str, input: Ref, dtype: Any, out: Any) -> Any:
     """Without a `dtype`, an `out` that is wider than the result gets all of its precision."""
-    if dtype is not None or not isinstance(out, np.ndarray):
+    if dtype is not None or not isinstance(out, Ref):
         return dtype
-    if type(input) is np.ndarray and input.dtype == out.dtype:
-        return None
-    given, stored = (dt.canonical(name, x.dtype) for x in (as_tensor(name, input), out))
+    given, stored = (dt.canonical(name, x.dtype) for x in (input, out))
     widens = stored in dt.INEXACT and dt.promote(name, given, stored) != given
     return dt.promote(name, given, stored) if widens else None
 
@@ -67,86 +65,83 @@ def _integral_nansum(dtype: DType) -> Reduction:
     return Reduction("nansum", folds.Sum, lambda name, given, _: Dtypes(given, (dtype,)), formula)
 
 
-@operator(aten="sum.IntList_out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="sum.IntList_out")
 def sum(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
-    dtype = dtype if out is None else dtype_for("sum", input, dtype, out)
-    return _sum.run(input, dim, keepdim, dtype, out)
+    return _sum(input, dim, keepdim, dtype_for("sum", input, dtype, out))
 
 
-@operator()
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
 def nansum(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """`sum`, with NaN counting as zero."""
     if dtype is not None and (integral := dt.canonical("nansum", dtype)) in dt.INTEGRAL:
-        return _integral_nansum(integral).run(input, dim, keepdim, None, out)
-    dtype = dtype if out is None else dtype_for("nansum", input, dtype, out)
-    return _nansum.run(input, dim, keepdim, dtype, out)
+        return _integral_nansum(integral)(input, dim, keepdim)
+    return _nansum(input, dim, keepdim, dtype_for("nansum", input, dtype, out))
 
 
-@operator(aten="mean.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="mean.out")
 def mean(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
-    dtype = dtype if out is None else dtype_for("mean", input, dtype, out)
-    return _mean.run(input, dim, keepdim, dtype, out)
+    return _mean(input, dim, keepdim, dtype_for("mean", input, dtype, out))
 
 
-@operator()
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
 def nanmean(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """The mean of the elements that are not NaN, or NaN if there are none."""
-    dtype = dtype if out is None else dtype_for("nanmean", input, dtype, out)
-    return _nanmean.run(input, dim, keepdim, dtype, out)
+    return _nanmean(input, dim, keepdim, dtype_for("nanmean", input, dtype, out))
 
 
-@operator(aten="prod prod.dim_int")
+@operator(
+    kind=OpKind.REDUCTION, samples=reductions, domain=(0.999, 1.001), aten="prod prod.dim_int"
+)
 def prod(
-    input: ArrayLike,
+    input: Ref,
     dim: int | None = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """The product along `dim`, or of everything."""
     dim = dim if dim is None else as_int("prod", "dim", dim)
-    dtype = dtype if out is None else dtype_for("prod", input, dtype, out)
-    return _prod.run(input, dim, keepdim, dtype, out)
+    return _prod(input, dim, keepdim, dtype_for("prod", input, dtype, out))
 
 
 _count_nonzero = Reduction("count_nonzero", folds.Count, lambda *_: Dtypes((dt.BOOL,), (dt.INT64,)))
 
 
-@operator()
-def count_nonzero(input: ArrayLike, dim: Dims = None, *, out: Out = None) -> Tensor:
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+def count_nonzero(input: Ref, dim: Dims = None) -> Ref:
     """How many elements are not zero, over `dim` or over everything."""
-    return _count_nonzero.run(input, dim, out=out)
+    return _count_nonzero(input, dim)
 
 
 def _truth(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
@@ -164,19 +159,19 @@ def _truth_of_each(name: str) -> Pointwise:
     return Pointwise(name, lambda x: x, rule)
 
 
-def _run_logical(reduction: Reduction, input: Any, dim: Dims, keepdim: bool, out: Out) -> Tensor:
+def _run_logical(reduction: Reduction, input: Ref, dim: Dims, keepdim: bool) -> Ref:
     if isinstance(dim, list | tuple) and not dim:  # for these two, no dims are not all dims
-        return _truth_of_each(reduction.name).run(input, out=out)
-    return reduction.run(input, dim, keepdim, None, out)
+        return _truth_of_each(reduction.name).run(input)
+    return reduction(input, dim, keepdim)
 
 
-@operator()
-def all(input: ArrayLike, dim: Dims = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+def all(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     """Whether no element is zero. The result is bool, or uint8 for uint8."""
-    return _run_logical(_all, input, dim, keepdim, out)
+    return _run_logical(_all, input, dim, keepdim)
 
 
-@operator(aten="any.all_out")
-def any(input: ArrayLike, dim: Dims = None, keepdim: bool = False, *, out: Out = None) -> Tensor:
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="any.all_out")
+def any(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     """Whether some element is not zero. The result is bool, or uint8 for uint8."""
-    return _run_logical(_any, input, dim, keepdim, out)
+    return _run_logical(_any, input, dim, keepdim)

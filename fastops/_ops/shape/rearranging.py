@@ -9,12 +9,11 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import contiguous
 from fastops._kernels.copy import ramp
 from fastops._kernels.copy.destination import allocate, destination, handed_over, order_of
 from fastops._kernels.copy.pieces import Piece, Span, assemble, whole
 from fastops._kernels.copy.repeats import repeat_slices, running_totals
-from fastops._kernels.copy.strided import copied, copy_into, native
+from fastops._kernels.copy.strided import contiguous, copied, copy_into, native
 from fastops._kernels.index.sites import Sites
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.index.index_patterns import of_slices

@@ -8,11 +8,10 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._simd.lang import target
-from fastops._simd.lang.complex import Complex, Number, multiply_add
+from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.convert import convert
-from fastops._simd.lang.floats import two_sum
 from fastops._simd.lang.flow import map_lanes, select
-from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.fused_multiply import fma, multiply_add, two_sum
 from fastops._simd.lang.lanes import (
     Lanes,
     at_least,
@@ -25,6 +24,7 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.math import cmath, exponential, logarithm, trigonometric
+from fastops._simd.tuning import TUNING
 
 State: TypeAlias = Any  # lanes, or tuples and complex numbers of them
 
@@ -113,8 +113,8 @@ class Sum(Fold):
         return total, state[1] + lost
 
     def _plus(self, a: Lanes, b: Lanes, sign: int = 1) -> Lanes:
-        """a + sign * b. Zen's adders also convert, so there the idle multipliers take a share."""
-        if self.is_all_the_work and a.is_float and target.is_zen() and target.has_fma():
+        """a + sign * b. On some CPUs the idle multipliers take a share."""
+        if self.is_all_the_work and a.is_float and TUNING.adds_by_fma and target.has_fma():
             return fma(b, opaque(b.like(sign)), a)
         return a + b if sign > 0 else a - b
 

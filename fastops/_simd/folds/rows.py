@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fastops._simd.folds.basic import Fold, LogSumExp, Max, State, Sum, widened
-from fastops._simd.lang.complex import Complex, Number, multiply_add
+from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import select
-from fastops._simd.lang.fused_multiply import fma, fma_if_cheap
+from fastops._simd.lang.fused_multiply import fma, fma_if_cheap, multiply_add
 from fastops._simd.lang.lanes import Lanes, at_least, by_precision, isfinite, where
 from fastops._simd.math.coefficients import exponential as fits
 from fastops._simd.math.polynomial import horner

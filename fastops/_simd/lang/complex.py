@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from fastops._core.dtypes import DType, complex_dtype
-from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, Operand
 
 # What a formula that serves real and complex dtypes alike takes and returns: Lanes or Complex.
@@ -73,8 +72,3 @@ class Complex:
 
     __radd__ = __add__
     __rmul__ = __mul__
-
-
-def multiply_add(a: Number, b: Number, c: Number) -> Number:
-    """a * b + c in any dtype, with one rounding for real floats."""
-    return fma(a, b, c) if isinstance(a, Lanes) and a.is_float else a * b + c

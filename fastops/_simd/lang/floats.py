@@ -16,13 +16,6 @@ _CURRENT_ROUNDING = 4
 _AROUND_ONE = 0b1111  # vgetmant's mode for a significand in [3/4, 3/2), or NaN below zero
 
 
-def two_sum(a: Lanes, b: Operand) -> tuple[Lanes, Lanes]:
-    """a + b, and exactly what its rounding lost."""
-    total = a + b
-    b_share = total - a
-    return total, (a - (total - b_share)) + (b - b_share)
-
-
 def fast_two_sum(large: Operand, small: Lanes) -> tuple[Lanes, Lanes]:
     """`two_sum` where `large` is zero or at least the size of `small`."""
     total = large + small

@@ -1,19 +1,46 @@
-"""Fused multiply-add for CPUs without it, where LLVM would call libm for each lane.
-
-The result is exact whenever the float can hold it, which is what compensated arithmetic needs.
-Otherwise it is first rounded to far more bits, so near a tie it can differ from the hardware's.
-"""
+"""Fused multiply-add and the exact sum, on which compensated arithmetic stands."""
 
 from fastops._core.dtypes import FLOAT32, FLOAT64
-from fastops._simd.lang.floats import two_sum
+from fastops._simd.lang import target
+from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import patch
-from fastops._simd.lang.lanes import Lanes, intrinsic, isfinite
+from fastops._simd.lang.lanes import Lanes, Operand, intrinsic, isfinite, matched
 
 _LOW_BITS = 27
 _SMALLEST_PRODUCT = 2.0**-960  # whose rounding error cannot underflow
 
 
-def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+def fma(a: Operand, b: Operand, c: Operand) -> Lanes:
+    """a * b + c with one rounding."""
+    if target.has_fma():
+        return intrinsic("fma", a, b, c)
+    return _emulated_fma(*matched(a, b, c))
+
+
+def fma_if_cheap(a: Operand, b: Operand, c: Operand) -> Lanes:
+    """a * b + c, for a product whose own rounding would do no harm."""
+    a, b, c = matched(a, b, c)
+    return fma(a, b, c) if target.has_fma() else a * b + c
+
+
+def multiply_add(a: Number, b: Number, c: Number) -> Number:
+    """a * b + c in any dtype, with one rounding for real floats."""
+    return fma(a, b, c) if isinstance(a, Lanes) and a.is_float else a * b + c
+
+
+def two_sum(a: Lanes, b: Operand) -> tuple[Lanes, Lanes]:
+    """a + b, and exactly what its rounding lost."""
+    total = a + b
+    b_share = total - a
+    return total, (a - (total - b_share)) + (b - b_share)
+
+
+def _emulated_fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """For CPUs without the instruction, where LLVM would call libm for each lane.
+
+    The result is exact whenever the float can hold it, which is what compensated arithmetic needs.
+    Otherwise it is first rounded to far more bits, so near a tie it can differ from the hardware's.
+    """
     if a.dtype == FLOAT32:
         return (a.to(FLOAT64) * b.to(FLOAT64) + c.to(FLOAT64)).to(FLOAT32)
     product = a * b

@@ -10,7 +10,6 @@ import numpy as np
 from llvmlite import ir
 
 from fastops._core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
-from fastops._core.imports import import_lock
 from fastops._simd.lang import target, trace
 
 Operand: TypeAlias = "Lanes | float"
@@ -296,22 +295,6 @@ def where(mask: Lanes, yes: Operand, no: Operand) -> Lanes:
         mask = signbit(_as_words(mask, a.dtype.itemsize))
     chosen = trace.emit().select(*(x.spread(width).ir for x in (mask, a, b)))
     return Lanes(chosen, a.dtype).drawn_from(a, b)
-
-
-def fma(a: Operand, b: Operand, c: Operand) -> Lanes:
-    """a * b + c with one rounding."""
-    if target.has_fma():
-        return intrinsic("fma", a, b, c)
-    with import_lock:
-        from fastops._simd.lang import fused_multiply  # which is itself written in lanes
-
-    return fused_multiply.fma(*matched(a, b, c))
-
-
-def fma_if_cheap(a: Operand, b: Operand, c: Operand) -> Lanes:
-    """a * b + c, for a product whose own rounding would do no harm."""
-    a, b, c = matched(a, b, c)
-    return fma(a, b, c) if target.has_fma() else a * b + c
 
 
 def sqrt(x: Lanes) -> Lanes:

@@ -1,7 +1,10 @@
 """What the CPU that we compile for can do."""
 
+import functools
 import platform
 
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
 from fastops._jit.internals import cpu_features
 
 
@@ -39,3 +42,22 @@ def has_float16_conversion() -> bool:
 
 def register_bytes() -> int:
     return 64 if has_avx512() else 32 if "avx" in cpu_features() else 16
+
+
+def _has_neon() -> bool:
+    return platform.machine().lower() in ("aarch64", "arm64")
+
+
+def has_32_registers() -> bool:
+    return has_avx512() or _has_neon()
+
+
+def vector_width(dtype: DType) -> int:
+    """The lanes of one register. A complex vector takes one register for each part."""
+    return register_bytes() // dt.real_dtype(dt.compute_dtype(dtype)).itemsize
+
+
+@functools.cache
+def pair_width(dtype: DType) -> int:
+    """The elements in two registers."""
+    return 2 * register_bytes() // dtype.itemsize

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from fastops._core.dtypes import FLOAT32, FLOAT64, INT32, INT64
-from fastops._simd.lang.floats import shifter_for, two_product, two_sum
+from fastops._simd.lang.floats import shifter_for, two_product
 from fastops._simd.lang.flow import patch, select
-from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.fused_multiply import fma, two_sum
 from fastops._simd.lang.lanes import Lanes, at_least, by_precision, rint
 from fastops._simd.lang.memory import gather, table
 from fastops._simd.math.coefficients import trigonometric as fits

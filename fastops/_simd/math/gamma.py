@@ -5,9 +5,8 @@ Each has one straight path for x > 0, and reflects only in vectors that hold a n
 
 import numpy as np
 
-from fastops._simd.lang.floats import two_sum
 from fastops._simd.lang.flow import Variable, patch, repeat_while, select
-from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.fused_multiply import fma, two_sum
 from fastops._simd.lang.lanes import (
     Lanes,
     any_lane,

@@ -5,8 +5,8 @@ The fits are in ci/fits/logarithm.py.
 """
 
 from fastops._core.dtypes import FLOAT32
-from fastops._simd.lang.floats import decompose, fast_two_sum, two_product, two_sum
-from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.floats import decompose, fast_two_sum, two_product
+from fastops._simd.lang.fused_multiply import fma, two_sum
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, by_precision, where
 from fastops._simd.math.coefficients import logarithm as fits
 from fastops._simd.math.coefficients.exponential import LN2_F32, LN2_F64, LOG2_E

@@ -25,7 +25,7 @@ def split_horner(x: Lanes, coefficients: Sequence[float]) -> Lanes:
 
 
 def padded_square(x: Lanes) -> Lanes:
-    """x**2 plus a tiny term that is lost beside 1. A subnormal square costs Intel CPUs 100 cycles."""
+    """x**2 plus a term that is lost beside 1. A subnormal square costs Intel CPUs 100 cycles."""
     return fma_if_cheap(x, x, float(np.finfo(x.dtype).eps) / 2048)
 
 

@@ -25,8 +25,8 @@ from support import (
 import fastops as fo
 from fastops._core import dtypes as dt
 from fastops._kernels.gemm.product import product
-from fastops._kernels.gemm.tile import tile_shape, vector_width
-from fastops._simd.lang.target import has_avx2
+from fastops._kernels.gemm.tile import tile_shape
+from fastops._simd.lang.target import has_avx2, vector_width
 
 NAMES = [
     "mm",

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from fastops._simd.lang.complex import Complex
-from fastops._simd.lang.floats import two_product, two_sum
+from fastops._simd.lang.floats import two_product
 from fastops._simd.lang.flow import select
-from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.fused_multiply import fma, two_sum
 from fastops._simd.lang.lanes import Lanes, isnan, where
 from fastops._simd.math import logarithm
 from fastops._simd.math.cmath.exponentials import exp

@@ -47,10 +47,42 @@ def test_a_list_is_read_anew_each_time():
         assert fo.sum(rows) == SQUARE.sum() + step
 
 
-def test_keys_are_bounded_in_number_and_length():
-    for _ in range(3000):
-        assert fo.sum(pickle.loads(pickle.dumps(SQUARE))) == 630  # each has a new dtype object
-    assert len(call_cache._known) <= call_cache._MOST_CALLS
-    assert call_cache.recall(tuple(range(999))) is None
+@pytest.fixture
+def plans_made(monkeypatch):
+    made, keep = [], call_cache.keep
+    monkeypatch.setattr(call_cache, "keep", lambda *given: made.append(keep(*given)))
+    return made
+
+
+def test_a_repeated_call_is_planned_once(plans_made):
+    for _ in range(3):
+        x = pickle.loads(pickle.dumps(np.ones((7, 3, 5))))  # each has a new dtype object
+        assert fo.sum(x, [0, 2]).tolist() == [35] * 3
+        assert fo.sum(x, np.int64(1)).shape == fo.sum(fo.asarray(x), np.array(1)).shape == (7, 5)
+    assert len(plans_made) == 3
+
+
+def test_thousands_of_shapes_stay_cached_and_more_are_bounded(plans_made, monkeypatch):
+    def cycle():
+        plans_made.clear()
+        for n in range(3000):
+            assert fo.sum(x[:n]) == n
+        return len(plans_made)
+
+    x = np.ones(3000, np.int16)
+    cycle()
+    assert cycle() < 300  # a full cache drops a few
+    monkeypatch.setattr(call_cache, "MOST_PLANS", 2500)
+    fo.sum(x[::-1])
+    cycle()
+    assert len(call_cache._entries) <= 2500
+    assert cycle() < 2000
+
+
+def test_calls_past_the_size_of_a_key():
     deep = np.ones((1,) * 64)
     assert [fo.linear(deep, np.ones((1, 1)), deep).item() for _ in range(2)] == [2, 2]
+    for count in (95, 97, 130, 2000):
+        parts = [np.full(2, k) for k in range(count)]
+        for _ in range(2):
+            assert fo.cat(parts).tolist() == np.concatenate(parts).tolist()

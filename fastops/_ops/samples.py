@@ -1,4 +1,4 @@
-"""The arrays that sample calls are made of."""
+"""What the ops' sample calls are made of. Tests, benchmarks and `precompile` run those."""
 
 import math
 from functools import cached_property
@@ -87,3 +87,19 @@ class Data:
     def batched_products(self) -> list[tuple[ndarray, ndarray]]:
         shapes = [(max(self.size // k**2, 2), k, k) for k in (min(self.n, 64), 2, 3, 4, 8)]
         return [(self(*shape), self(*shape)) for shape in shapes]
+
+
+def along_axes(d: Data, *args: Any, **kwargs: Any) -> list[Call]:
+    """Inner, outer and middle axes, short rows, few columns and one long line."""
+    short = [(d.rows(length), dim) for length in (2, 3, 4, 8, 16, 40) for dim in (-1, 0)]
+    cases = [(d.x, -1), (d.x, 0), (d.x.reshape(4, -1, d.n), 1), *short, (d.flat, 0)]
+    return [call(x, *args, dim=dim, **kwargs) for x, dim in cases]
+
+
+def reductions(d: Data, *args: Any) -> list[Call]:
+    return [*along_axes(d, *args), call(d.x, *args)]
+
+
+def reductions_over_many(d: Data) -> list[Call]:
+    image = d.image(2)
+    return [*reductions(d), call(image, dim=(0, 2, 3)), call(image, dim=(2, 3))]
