@@ -43,7 +43,7 @@ def runtime() -> list[Callable[[], object]]:
             entry._launch,
             grid._launch_grid,
             grid._call_with_recycler,
-            call_cache._recall,
+            call_cache._call,
             pool.run_on_pool,
             pool.serve_forever,
         ),

@@ -59,7 +59,7 @@ class Dispatcher:
         return operand._replace(is_list=True) if operand and is_variadic else operand
 
     def _call_function(self, values: _Values) -> Any:
-        args, kwargs = [], {}
+        args, kwargs = list[Any](), {}
         for parameter, value in zip(self._own, values, strict=False):
             if parameter.kind == parameter.KEYWORD_ONLY:
                 kwargs[parameter.name] = value

@@ -7,8 +7,9 @@ from typing import Any
 
 from numpy import ndarray
 
-from fastops._kernels.copy.destination import MAX_DIMS, impossible_shape
+from fastops._kernels.copy.destination import impossible_shape
 from fastops._plan.operands import ResultSubclass, as_int
+from fastops._plan.refs import MAX_DIMS
 from fastops._plan.strides import Shape
 
 

@@ -53,3 +53,16 @@ def reshaped_strides(layout: Layout, shape: Sequence[int]) -> Shape:
         strides.append(stride)
         left, stride = left // extent, stride * extent
     return tuple(reversed(strides))
+
+
+def order_of(array: Any) -> list[int] | None:
+    """The order in which a copy keeps this array's layout, or None for C order."""
+    return None if array.flags.c_contiguous else memory_order(array.shape, array.strides)
+
+
+def channels_last(array: Any) -> list[int] | None:
+    """The order of a batch of images or volumes whose channels are innermost, which torch keeps."""
+    if array.ndim not in (4, 5) or array.flags.c_contiguous:
+        return None
+    order = [0, *range(2, array.ndim), 1]
+    return order if array.transpose(order).flags.c_contiguous else None

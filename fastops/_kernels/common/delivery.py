@@ -7,9 +7,10 @@ import numpy as np
 from numpy import ndarray
 from numpy.lib.array_utils import byte_bounds
 
-from fastops._kernels.copy.destination import checked_out, is_same_view
+from fastops._kernels.copy.destination import checked_out
 from fastops._kernels.copy.strided import copied, copy_into, native
 from fastops._plan import operands
+from fastops._plan.overlap import is_same_view
 
 
 def deliver(name: str, result: ndarray, out: Any, inputs: Sequence[Any]) -> Any:

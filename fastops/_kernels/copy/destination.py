@@ -12,7 +12,7 @@ from fastops._kernels.copy.strided import copy_into, native
 from fastops._plan import grid, operands
 from fastops._plan.overlap import is_same_view as is_same_view
 from fastops._plan.overlap import may_overlap as may_overlap
-from fastops._plan.strides import Shape, memory_order
+from fastops._plan.strides import Shape
 
 MAX_DIMS = 64
 
@@ -81,19 +81,6 @@ def is_in_place(name: str, array: ndarray, out: Any) -> bool:
         return False
     checked_out(name, out, array.shape, native(array.dtype))
     return True
-
-
-def order_of(array: ndarray) -> list[int] | None:
-    """The order in which a copy keeps this array's layout, or None for C order."""
-    return None if array.flags.c_contiguous else memory_order(array.shape, array.strides)
-
-
-def channels_last(array: ndarray) -> list[int] | None:
-    """The order of a batch of images or volumes whose channels are innermost, which torch keeps."""
-    if array.ndim not in (4, 5) or array.flags.c_contiguous:
-        return None
-    order = [0, *range(2, array.ndim), 1]
-    return order if array.transpose(order).flags.c_contiguous else None
 
 
 Allocator = Callable[[], ndarray]  # MIGRATION

@@ -1,6 +1,7 @@
 """Copies between arrays of any strides."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,7 @@ def copy_into(target: AnyArray, source: AnyArray) -> None:
 def copied(source: SameArray, dtype: DType | None = None) -> SameArray:
     """A new array in C order, of `dtype` or else of the source's in native byte order."""
     dtype = native(source.dtype) if dtype is None else dtype
+    result: Any
     if isinstance(source, Ref):
         result = new(source.shape, dtype)
     elif source.size < SMALL and source.dtype == dtype and not describing():  # MIGRATION

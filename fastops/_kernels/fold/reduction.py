@@ -74,7 +74,8 @@ class Reduction:
         return results if results[1:] else results[0]
 
 
-class Folding(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Folding:
     """The plan function of a reduction's step, whose arguments are the inputs."""
 
     reduction: Reduction

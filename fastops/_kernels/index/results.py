@@ -10,12 +10,13 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind
 from fastops._core.promotion import Typing
-from fastops._kernels.copy.destination import allocate, checked_out, is_same_view, may_overlap
+from fastops._kernels.copy.destination import allocate, checked_out
 from fastops._kernels.copy.strided import copied, copy_into, native
 from fastops._kernels.index.sites import ASSIGN, Sites, Update
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan import grid, operands
 from fastops._plan.describing import describing
+from fastops._plan.overlap import is_same_view, may_overlap
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.fused_multiply import multiply_add
 from fastops._simd.lang.lanes import Lanes, at_least, maximum, minimum

@@ -1,6 +1,7 @@
 """A pointwise kernel: a formula with a promotion rule, run over any arrays."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import weakref
@@ -211,7 +212,8 @@ class Pointwise:
         return result
 
 
-class Mapping(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Mapping:
     """The plan function of a pointwise step, whose arguments are the kernel's."""
 
     kernel: Pointwise

@@ -13,8 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastops._core import dtypes as dt
-from fastops._kernels.copy.strided import contiguous
-from fastops._kernels.copy.strided import copy_into
+from fastops._kernels.copy.strided import contiguous, copy_into
 from fastops._kernels.solvers import blocked, groups, scaling, strips, tiny, whole
 from fastops._kernels.solvers.formulas import NEEDS_SCALING
 from fastops._plan import grid

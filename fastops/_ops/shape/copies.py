@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastops._kernels.copy.destination import destination, handed_over, is_in_place, order_of
+from fastops._kernels.copy.destination import destination, handed_over, is_in_place
 from fastops._kernels.copy.strided import copied, copy_into, native
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.shape.factories import chosen_order
 from fastops._ops.shape.splitting import selected, sliced
 from fastops._plan import operands
 from fastops._plan.operands import as_tensor
+from fastops._plan.strides import order_of
 
 
 @operator(aten="clone.out")

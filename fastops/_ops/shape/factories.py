@@ -7,8 +7,8 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.copy.destination import order_of
 from fastops._plan.operands import as_out
+from fastops._plan.strides import order_of
 
 _CHANNELS_LAST = {"channels_last": (0, 2, 3, 1), "channels_last_3d": (0, 2, 3, 4, 1)}
 

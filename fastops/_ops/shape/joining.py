@@ -9,7 +9,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.copy.destination import channels_last, destination, handed_over
+from fastops._kernels.copy.destination import destination, handed_over
 from fastops._kernels.copy.pieces import Piece, Span, assemble, whole
 from fastops._kernels.copy.regions import MAX_SOURCES
 from fastops._kernels.copy.strided import SMALL, copy_into
@@ -17,7 +17,7 @@ from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._plan.describing import describing
 from fastops._plan.dims import one_dim
 from fastops._plan.operands import as_int, as_tensor
-from fastops._plan.strides import Shape
+from fastops._plan.strides import Shape, channels_last
 
 _SHAPE, _DTYPE = attrgetter("shape"), attrgetter("dtype")
 _FEW = 512  # elements in an input that NumPy joins in less time than we take to look at it

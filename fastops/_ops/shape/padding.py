@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
-from fastops._kernels.copy.destination import allocate, channels_last, destination, handed_over
+from fastops._kernels.copy.destination import allocate, destination, handed_over
 from fastops._kernels.copy.pieces import Piece, Span, assemble, whole
 from fastops._kernels.copy.strided import copied, native
 from fastops._ops.define import ArrayLike, Out, Tensor, operator
 from fastops._ops.elements import as_element, number
 from fastops._ops.sizes import integers
 from fastops._plan.operands import as_tensor
-from fastops._plan.strides import Shape
+from fastops._plan.strides import Shape, channels_last
 
 Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
 

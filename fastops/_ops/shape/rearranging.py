@@ -10,7 +10,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.copy import ramp
-from fastops._kernels.copy.destination import allocate, destination, handed_over, order_of
+from fastops._kernels.copy.destination import allocate, destination, handed_over
 from fastops._kernels.copy.pieces import Piece, Span, assemble, whole
 from fastops._kernels.copy.repeats import repeat_slices, running_totals
 from fastops._kernels.copy.strided import contiguous, copied, copy_into, native
@@ -22,7 +22,7 @@ from fastops._plan import grid
 from fastops._plan.describing import describing, needs_data
 from fastops._plan.dims import many_dims, one_dim
 from fastops._plan.operands import as_int, as_tensor, like_inputs
-from fastops._plan.strides import Shape
+from fastops._plan.strides import Shape, order_of
 
 Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
 

@@ -7,12 +7,12 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from fastops._kernels.common.delivery import checked_outs, deliver
-from fastops._kernels.copy.destination import may_overlap
 from fastops._kernels.copy.strided import copied, copy_into
 from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
 from fastops._ops.shape import reshaping, restriding, splitting, views
 from fastops._ops.sizes import like
 from fastops._plan.operands import as_tensor
+from fastops._plan.overlap import may_overlap
 
 
 def _new(name: str, view: ndarray) -> ndarray:

@@ -66,7 +66,8 @@ class _Field(NamedTuple):
 def _fields(kind: type) -> tuple[_Field, ...]:
     found = []
     for name, hint in get_type_hints(kind, include_extras=True).items():
-        check, detail, *_ = *getattr(hint, "__metadata__", [hint]), None
+        marks: list[Any] = [*getattr(hint, "__metadata__", [hint]), None]
+        check, detail = marks[:2]
         if type(detail) is int:
             found.append(_Field(name, check, capacity=detail))
         else:
