@@ -61,7 +61,7 @@ def move_results(
 ) -> dict[Buffer, Buffer]:
     """Have results computed in their targets, where that is safe. Returns `Plan`'s `moved`."""
     moved: dict[Buffer, Buffer] = {}
-    last = items[-1] if items and isinstance(items[-1], Step) else None
+    last = items[-1] if len(items) and isinstance(items[-1], Step) else None
     of_last = {id(x) for x in refs_in([last.results])} if last else set()
     by_buffer = {x.buffer: x for x in arguments}
     counts = collections.Counter(result.buffer for result, _ in pairs)
