@@ -44,6 +44,8 @@ class Op:
     # Whether a Python float argument reaches a kernel unread, so that one kernel serves any value.
     passes_floats: bool = False
     may_return_input: bool = False  # though it is no view: when it has nothing to do
+    sees_whole_buffer: bool = False  # a view that can reach past its input's own elements
+    summary: str | None = None  # how blocks of a reduction merge: a key of `merging.MERGES`
     alias_of: str | None = None
     in_place_of: str | None = None
 

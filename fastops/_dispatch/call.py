@@ -94,7 +94,7 @@ class Dispatcher:
         if not self.is_planned:
             result = self._call_function(values)
             if has_out and not self._sees_out:
-                result = _deliver(self.name, result, values[-1])
+                result = deliver(self.name, result, values[-1])
         elif steps.is_deferred(values):
             return self._inline(self._with_arrays(values, refs.as_ref))
         elif all(map(is_, values, given)):
@@ -235,7 +235,7 @@ def _raises_late(actions: Sequence[Action], targets: set[Buffer]) -> bool:
     return False
 
 
-def _deliver(name: str, result: Any, out: Any) -> Any:
+def deliver(name: str, result: Any, out: Any) -> Any:
     """`out=` for a direct function: a plan that only copies."""
     leaves = [
         x for x in (result if isinstance(result, tuple | list) else [result]) if x is not None

@@ -9,7 +9,7 @@ alone, so that results do not depend on the number of threads.
 import functools
 import math
 import struct as packing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -123,8 +123,10 @@ def traced_plan_and_arguments(work: Lanes) -> tuple[Pointer, Pointer]:  # MIGRAT
     return Pointer.at(arguments[-1], INT64), arguments
 
 
-def empty(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+def empty(shape: tuple[int, ...], dtype: DType, order: Sequence[int] = ()) -> np.ndarray:
     """`np.empty`, on recycled memory if it is large. A meta or a step uses `refs.new` instead."""
+    if order:
+        return empty(tuple(shape[k] for k in order), dtype).transpose(np.argsort(order))
     if describing():  # MIGRATION
         return placeholder(shape, dtype)
     if math.prod(shape) * dtype.itemsize < recycler.SMALLEST:

@@ -18,7 +18,7 @@ from fastops._kernels.common.tile_moves import stage
 from fastops._kernels.fold.loops import MAX_SETTINGS, TILE
 from fastops._plan.grid import arguments_at, plan_of
 from fastops._simd.lang import records
-from fastops._simd.lang.records import Address, Float, Int, Table
+from fastops._simd.lang.records import Address, Int, Setting, Table
 
 MAX_OPERANDS = 16
 MAX_COMPONENTS = 8
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
 
 class Arguments(NamedTuple):
-    settings: Annotated[Float, MAX_SETTINGS]
+    settings: Annotated[Setting, MAX_SETTINGS]
     split_states: Address
     operands: Annotated[Address, MAX_OPERANDS]
 

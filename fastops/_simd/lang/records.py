@@ -39,6 +39,10 @@ def _int(value: Any) -> int:
     return int(value) if type(value) is np.bool_ else operator.index(value)
 
 
+def _setting(value: Any) -> Any:
+    return value if np.ndim(value) else float(value)
+
+
 def _table(values: Any) -> np.ndarray:
     return np.array(values, np.intp)
 
@@ -48,6 +52,7 @@ Int: TypeAlias = Annotated[Any, _int]
 Float: TypeAlias = Annotated[Any, float]
 Address: TypeAlias = Annotated[Any, _address]
 Table: TypeAlias = Annotated[Any, _table]
+Setting: TypeAlias = Annotated[Any, _setting]  # a `Float`, or an array whose address has its bits
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
@@ -59,7 +64,7 @@ class _Field(NamedTuple):
 
     @property
     def stored(self) -> DType:
-        return FLOAT64 if self.check is float else INT64
+        return FLOAT64 if self.check in (float, _setting) else INT64
 
 
 @functools.cache
