@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastops._core.imports import import_lock
-from fastops._core.registry import OPS
+from fastops._core.registry import OPS, OpKind
 from fastops._dispatch import wrappers
 from fastops._interop.labels import values_of
-from fastops._ops.define import PointwiseOp
 from fastops._plan.operands import container_library
-
-_ALSO_POINTWISE = ("add_n", "autocast_to_full_precision", "autocast_to_reduced_precision")
 
 
 def apply_to(
@@ -31,7 +28,7 @@ def _call(name: str, arguments: dict[str, Any]) -> Any:
     for each in written if isinstance(written, list | tuple) else [written]:
         if container_library(each):
             raise TypeError(f"{name}: can only write to an ndarray, got {type(each).__name__}")
-    is_pointwise = isinstance(OPS[name].function, PointwiseOp) or name in _ALSO_POINTWISE
+    is_pointwise = OPS[name].kind is OpKind.POINTWISE
     if is_pointwise and not (name == "where" and arguments["input"] is None):
         return _pointwise(name, arguments)
     return _other_op(name, arguments)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastops._dispatch.call import deliver
 from fastops._interop.labels import errors_named, unshared, values_of, with_gaps_as_nan
-from fastops._kernels.common.delivery import deliver
 from fastops._plan.operands import as_array, as_out, broadcast
 
 _Labelled = pd.DataFrame | pd.Series | pd.Index
@@ -43,7 +43,7 @@ def pointwise(name: str, op: Callable[..., Any], operands: list[Any], out: Any) 
         columns = zip(*(_columns(name, x, shape) for x in operands), strict=True)
         results = [run(*values) for values in columns]
         if out is not None:
-            return deliver(name, _as_one_array(name, results, out), out, ())
+            return deliver(name, _as_one_array(name, results, out), out)
         result = model._constructor(dict(enumerate(results)), index=axes[0], copy=False)
         result.columns = axes[1]
     elif out is not None:
@@ -112,7 +112,7 @@ def _as_one_array(name: str, columns: list[np.ndarray], out: Any) -> np.ndarray:
     """Each column is converted straight to the dtype of `out`, which may refuse it."""
     stacked = np.empty((len(columns[0]), len(columns)), as_out(name, out).dtype, "F")
     for column, target in zip(columns, stacked.T, strict=True):
-        deliver(name, column, target, ())
+        deliver(name, column, target)
     return stacked
 
 

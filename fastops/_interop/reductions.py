@@ -21,6 +21,7 @@ from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.map.pointwise import Parameter, Search
 from fastops._kernels.scan.scanning import Recurrence, Scanning
+from fastops._ops.define import Ref, planned
 from fastops._plan import dims
 from fastops._simd.folds import basic as folds
 from fastops._simd.folds import scans
@@ -181,6 +182,11 @@ def _harmless_size(dtype: DType, count: int, power: int) -> float:
     return (dt.largest(dtype) / count) ** (1 / power) / 4
 
 
+@planned("reduce")
+def run_reduction(reduction: Reduction, x: Ref, axes: Any, keepdim: Any, settings: Any = ()) -> Any:
+    return reduction(x, axes, keepdim, settings=settings)
+
+
 def try_reduce(
     reducer: Reducer,
     a: Any,
@@ -204,7 +210,7 @@ def try_reduce(
 
     watched = reducer.power and element in dt.FLOATING
     settings = (float(ddof), _harmless_size(element, count, reducer.power)) if watched else ()
-    result = reducer.engine(element).run(a, reduced, keepdims, settings=settings)
+    result = run_reduction(reducer.engine(element), a, reduced, keepdims, settings)
     values, result = result if reducer.gives_index else (result, result)
     # For the nanarg functions, an infinite extreme may stand for a slice of NaNs.
     doubtful = watched or (reducer.nan_becomes is not None and element in dt.FLOATING)

@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
+from fastops._interop.reductions import run_reduction
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._simd.folds import basic as folds
 from fastops._simd.lang.complex import Complex
@@ -67,7 +68,8 @@ def _by_part(fold: Reduction, x: ndarray, dims: Dims) -> list[ndarray]:
     """The fold's results, with a last axis for the real part and any imaginary one."""
     parts = (x.real, x.imag) if x.dtype in dt.COMPLEX else (x,)
     return [
-        np.stack(each, -1) for each in zip(*(fold.run(y, dims, True) for y in parts), strict=True)
+        np.stack(each, -1)
+        for each in zip(*(run_reduction(fold, y, dims, True) for y in parts), strict=True)
     ]
 
 
@@ -147,7 +149,7 @@ class Total(Merge):
         return {"total": total, "lost": _finite(lost), "count": count}
 
     def merge(self, s: Summary, dims: Dims) -> Summary:
-        total, lost = _SUM.run(s["total"], dims, True)
+        total, lost = run_reduction(_SUM, s["total"], dims, True)
         lost = _finite(lost) + _sum(s["lost"], dims)
         return {"total": total, "lost": lost, "count": _sum(s["count"], dims)}
 
@@ -191,7 +193,7 @@ class LogSumExp(Merge):
     """The peak, and the sum of exp(x - peak)."""
 
     def summarise(self, x: ndarray, dims: Dims) -> Summary:
-        return dict(zip(("peak", "total"), _LOGSUMEXP.run(x, dims, True), strict=True))
+        return dict(zip(("peak", "total"), run_reduction(_LOGSUMEXP, x, dims, True), strict=True))
 
     def merge(self, s: Summary, dims: Dims) -> Summary:
         peak = run("amax", s["peak"], dims, True)

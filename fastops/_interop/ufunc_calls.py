@@ -19,6 +19,7 @@ from fastops._core.promotion import Typing
 from fastops._interop.routes import COMPUTE_BOUND, EXACT_EXPONENTS, Route, route_of
 from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
 from fastops._kernels.map.pointwise import Pointwise
+from fastops._plan.refs import Ref
 from fastops._runtime import capi
 
 _KEYWORDS = frozenset({"out", "dtype", "casting"})
@@ -112,7 +113,7 @@ def try_call(ufunc: np.ufunc, inputs: Sequence[Any], keywords: dict[str, Any]) -
 
 
 def dtype_or_weak_type(value: Any) -> Any:
-    if type(value) is ndarray or isinstance(value, np.generic):
+    if type(value) is ndarray or isinstance(value, np.generic | Ref):
         return value.dtype
     return dt.BOOL if type(value) is bool else type(value) if type(value) in _WEAK else None
 

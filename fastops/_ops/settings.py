@@ -8,7 +8,6 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._plan import operands
-from fastops._plan.describing import is_placeholder, needs_data
 
 _FITS_EVERY_FLOAT = dt.largest(dt.FLOAT16)
 
@@ -18,10 +17,8 @@ def real_number(name: str, label: str, value: Any) -> float:
     if type(value) is float or type(value) is int:
         return value
     number = operands.as_operand(name, value)
-    if np.ndim(number) or np.iscomplexobj(number):
+    if np.ndim(number) or operands.stored_dtype(number).kind == "c":
         raise TypeError(f"{name}: {label} must be a real number, got {value!r}")
-    if is_placeholder(number):
-        needs_data(name)
     return np.asarray(number).item()
 
 

@@ -11,6 +11,7 @@ from fastops._ops.define import (
     pointwise,
     target,
 )
+from fastops._ops.samples import call
 from fastops._ops.settings import is_tanh_form, real_number
 from fastops._plan import operands
 from fastops._plan.dims import one_dim
@@ -64,7 +65,7 @@ def _gelu_tanh(input: Lanes) -> Lanes:
     return logistic.gelu_tanh(input)
 
 
-@operator(_gelu, max_ulp=8, aten="gelu gelu.out")
+@operator(_gelu, max_ulp=8, aten="gelu gelu.out", samples=lambda d: [call(d.x, approximate="tanh")])
 def gelu(input: ArrayLike, approximate: str = "none", *, out: Out = None) -> Tensor:
     """input * Phi(input), where Phi is the standard normal distribution function.
 
@@ -127,7 +128,7 @@ def _glu(value: Lanes, gate: Lanes) -> Lanes:
     return logistic.gate(value, gate)
 
 
-@operator(max_ulp=8, aten="glu glu.out")
+@operator(max_ulp=8, aten="glu glu.out", samples=lambda d: [call(d.x), call(d.x, 0)])
 def glu(input: ArrayLike, dim: int = -1, *, out: Out = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
     array = input if isinstance(input, operands.ResultSubclass) else operands.as_array("glu", input)

@@ -6,7 +6,16 @@
 import math
 
 from fastops._core.promotion import FLOATS, FLOATS_AND_COMPLEX
-from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
+from fastops._ops.define import (
+    ArrayLike,
+    Out,
+    Parameter,
+    Tensor,
+    kernel,
+    operator,
+    pointwise,
+)
+from fastops._ops.samples import call
 from fastops._ops.settings import is_tanh_form, real_number
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.fused_multiply import fma
@@ -49,7 +58,9 @@ def _gelu_tanh_backward(grad_output: Lanes, self: Lanes) -> Lanes:
     return grad_output * logistic.gelu_tanh_slope(self)
 
 
-@operator(_gelu_backward, aten="gelu_backward")
+@operator(
+    _gelu_backward, aten="gelu_backward", samples=lambda d: [call(d.x, d.y, approximate="tanh")]
+)
 def gelu_backward(
     grad_output: ArrayLike, self: ArrayLike, *, approximate: str = "none", out: Out = None
 ) -> Tensor:
@@ -115,7 +126,7 @@ def _logit_backward(
     return where((self < eps) | (self > 1 - eps), outside, gradient)
 
 
-@operator(_logit_backward, aten="logit_backward logit_backward.grad_input")
+@operator(_logit_backward, aten="logit_backward logit_backward.grad_input", domain=(0.05, 0.95))
 def logit_backward(
     grad_output: ArrayLike, self: ArrayLike, eps: float | None = None, *, out: Out = None
 ) -> Tensor:

@@ -11,7 +11,17 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind, Tier
 from fastops._core.promotion import REAL_TO_FLOAT, Misfit, Promote, Typing, require_one_dtype
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
+from fastops._ops.define import (
+    ArrayLike,
+    OpKind,
+    Out,
+    Parameter,
+    Tensor,
+    kernel,
+    operator,
+    pointwise,
+)
+from fastops._ops.samples import call
 from fastops._plan.operands import as_array
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.convert import convert
@@ -57,7 +67,11 @@ _rsub, _rsub_scaled = _with_alpha(
 
 
 @operator(
-    _add, in_place=True, aten="add.Scalar add.Scalar_out add.Tensor add.out add_.Scalar add_.Tensor"
+    _add,
+    in_place=True,
+    aten="add.Scalar add.Scalar_out add.Tensor add.out add_.Scalar add_.Tensor",
+    samples=lambda d: [call(d.x, d.y, alpha=2)],
+    passes_floats=True,
 )
 def add(input: ArrayLike, other: ArrayLike, *, alpha: complex = 1, out: Out = None) -> Tensor:
     """input + alpha * other."""
@@ -71,6 +85,8 @@ def add(input: ArrayLike, other: ArrayLike, *, alpha: complex = 1, out: Out = No
     aliases=["subtract"],
     in_place=True,
     aten="sub.Scalar sub.Scalar_out sub.Tensor sub.out sub_.Scalar sub_.Tensor subtract.Tensor",
+    samples=lambda d: [call(d.x, d.y, alpha=2)],
+    passes_floats=True,
 )
 def sub(input: ArrayLike, other: ArrayLike, *, alpha: complex = 1, out: Out = None) -> Tensor:
     """input - alpha * other."""
@@ -79,7 +95,12 @@ def sub(input: ArrayLike, other: ArrayLike, *, alpha: complex = 1, out: Out = No
     return _sub_scaled.run(input, other, alpha, out=out)
 
 
-@operator(_rsub, aten="rsub.Scalar rsub.Scalar_out rsub.Tensor")
+@operator(
+    _rsub,
+    aten="rsub.Scalar rsub.Scalar_out rsub.Tensor",
+    samples=lambda d: [call(d.x, d.y, alpha=2)],
+    passes_floats=True,
+)
 def rsub(input: ArrayLike, other: ArrayLike, alpha: complex = 1, *, out: Out = None) -> Tensor:
     """other - alpha * input."""
     if alpha is _ONE:
@@ -109,7 +130,12 @@ def square(input: Number) -> Number:
     return input * input
 
 
-@pointwise(_MODULAR_NUMERIC, in_place=True, aten="addcmul")
+@pointwise(
+    _MODULAR_NUMERIC,
+    in_place=True,
+    aten="addcmul",
+    samples=lambda d: [call(d.x, d.y, d.y, value=2)],
+)
 def addcmul(input: Number, tensor1: Number, tensor2: Number, *, value: Parameter = 1) -> Number:
     """input + value * tensor1 * tensor2."""
     return multiply_add(value * tensor1, tensor2, input)
@@ -120,7 +146,14 @@ def _refuse_integer_division(name: str, kinds: Sequence[Kind], typing: Typing) -
         raise TypeError(f"{name}: not defined for {kinds[1].dtype} divided by {kinds[2].dtype}")
 
 
-@pointwise(Promote(dt.INEXACT), check=_refuse_integer_division, in_place=True, aten="addcdiv")
+@pointwise(
+    Promote(dt.INEXACT),
+    check=_refuse_integer_division,
+    in_place=True,
+    aten="addcdiv",
+    domain=(0.25, 4),
+    samples=lambda d: [call(d.x, d.y, d.y, value=2)],
+)
 def addcdiv(input: Number, tensor1: Number, tensor2: Number, *, value: Parameter = 1) -> Number:
     """input + value * tensor1 / tensor2."""
     return input + division.divide(value * tensor1, tensor2)
@@ -204,7 +237,7 @@ _scale_then_bias = _scale_kernel(lambda x, scale, bias: scale * x + bias)
 _bias_then_scale = _scale_kernel(lambda x, scale, bias: scale * (x + bias))
 
 
-@operator(_scale_then_bias)
+@operator(_scale_then_bias, passes_floats=True)
 def scale(
     x: ArrayLike,
     scale: float = 1.0,
@@ -228,7 +261,10 @@ def _sum_kernel(result: Callable[[DType], DType]) -> Pointwise:
 _running_total, _total = _sum_kernel(dt.compute_dtype), _sum_kernel(lambda dtype: dtype)
 
 
-@operator()
+@operator(
+    samples=lambda d: [call([d.x, d.y, d.x, d.y][:count]) for count in (3, 2, 4)],
+    kind=OpKind.POINTWISE,
+)
 def add_n(xs: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
     """xs[0] + xs[1] + ..., for arrays of one shape and dtype."""
     if not np.iterable(xs):

@@ -9,9 +9,10 @@ from numpy.typing import DTypeLike
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind, Tier
 from fastops._core.promotion import Promote, Typing
+from fastops._kernels.copy.strided import copied
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._ops.define import ArrayLike, Out, Tensor, operator, pointwise
-from fastops._plan import grid
+from fastops._ops.define import ArrayLike, OpKind, Out, Ref, Tensor, operator, planned, pointwise
+from fastops._ops.samples import call
 from fastops._plan.operands import as_array, as_operand, hand_back, kind_of
 from fastops._simd.lang.complex import Number
 
@@ -67,9 +68,13 @@ def to_copy(
     if order not in ("None", "preserve_format", "contiguous_format"):
         raise ValueError(f"to_copy: unsupported memory_format {memory_format!r}")
     if order == "contiguous_format" and out is None:
-        source = hand_back("to_copy", self)
-        out = grid.empty(source.shape, copy.describe([np.asarray(source)]).dtype).view(type(source))
+        return _in_c_order(self, None if dtype is None else dt.canonical("to_copy", dtype))
     return copy.run(self, out=out)
+
+
+@planned("to_copy")
+def _in_c_order(x: Ref, dtype: DType | None) -> Ref:
+    return copied(x, dtype)
 
 
 def _autocast(name: str, value: ArrayLike, sources: Any, dtype: DTypeLike, out: Out) -> Tensor:
@@ -78,7 +83,12 @@ def _autocast(name: str, value: ArrayLike, sources: Any, dtype: DTypeLike, out: 
     return hand_back(name, value) if out is None else converter(name, None).run(value, out=out)
 
 
-@operator(aten="_autocast_to_full_precision")
+@operator(
+    aten="_autocast_to_full_precision",
+    samples=lambda d: [call(d.x, False, True)],
+    kind=OpKind.POINTWISE,
+    may_return_input=True,
+)
 def autocast_to_full_precision(
     self: ArrayLike, cuda_enabled: bool, cpu_enabled: bool, *, out: Out = None
 ) -> Tensor:
@@ -87,7 +97,12 @@ def autocast_to_full_precision(
     return _autocast("autocast_to_full_precision", self, sources, dt.FLOAT32, out)
 
 
-@operator(aten="_autocast_to_reduced_precision")
+@operator(
+    aten="_autocast_to_reduced_precision",
+    samples=lambda d: [call(d.x, False, True, *[np.dtype("f2")] * 2)],
+    kind=OpKind.POINTWISE,
+    may_return_input=True,
+)
 def autocast_to_reduced_precision(
     self: ArrayLike,
     cuda_enabled: bool,
@@ -117,20 +132,20 @@ def _result_type(a: DType | Kind, b: DType | Kind, default: DType) -> DType:
     return dt.common_dtype(name, kinds)
 
 
-@operator()
+@operator(samples=lambda d: [call(d.x, d.y)], takes_out=False)
 def result_type(tensor: ArrayLike, other: ArrayLike) -> DType:
     """The dtype that arithmetic on two arrays or numbers gives."""
     return _result_type(_kind(tensor), _kind(other), dt.get_default_dtype())
 
 
-@operator()
+@operator(samples=lambda d: [call(d.dtype, np.dtype("f4"))], takes_out=False)
 def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
     """The smallest dtype of the higher category that holds both: int64 and float16 give float16."""
     name = "promote_types"
     return dt.promote(name, _dtype(name, type1), _dtype(name, type2))
 
 
-@operator()
+@operator(samples=lambda d: [call(d.dtype, np.dtype("f4"))], takes_out=False)
 def can_cast(from_: DTypeLike, to: DTypeLike) -> bool:
     """Whether `out=` allows the conversion: bool, integer, float and complex never step down."""
     return dt.castable(_dtype("can_cast", from_), _dtype("can_cast", to))

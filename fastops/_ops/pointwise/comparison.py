@@ -10,6 +10,7 @@ from fastops._core.dtypes import DType, Kind
 from fastops._core.promotion import Misfit, Promote, Rule, Typing, to_bool
 from fastops._kernels.map.pointwise import Pointwise, Search
 from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, operator, pointwise
+from fastops._ops.samples import call
 from fastops._ops.settings import real_number
 from fastops._plan.operands import as_array
 from fastops._simd.lang import bits, lanes
@@ -113,7 +114,7 @@ def ge(input: Lanes, other: Lanes) -> Lanes:
 _any_differs = Search("equal", lambda a, b: compare(python.ne, a, b), _EQUALITY)
 
 
-@operator()
+@operator(samples=lambda d: [call(d.x, d.x.copy())], takes_out=False)
 def equal(input: ArrayLike, other: ArrayLike) -> bool:
     """Whether the shapes and all the elements are equal. NaN equals nothing."""
     a, b = as_array("equal", input), as_array("equal", other)
@@ -249,7 +250,7 @@ def isclose(
     return _isclose.run(input, other, rtol, atol, bool(equal_nan), out=out)
 
 
-@operator()
+@operator(samples=lambda d: [call(d.x, d.x.copy())], takes_out=False)
 def allclose(
     input: ArrayLike,
     other: ArrayLike,

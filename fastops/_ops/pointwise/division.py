@@ -6,6 +6,7 @@ from fastops._core import dtypes as dt
 from fastops._core.promotion import TO_FLOAT, Promote
 from fastops._kernels.map.pointwise import Pointwise, Search
 from fastops._ops.define import ArrayLike, Out, Tensor, operator, pointwise
+from fastops._ops.samples import call
 from fastops._simd.lang import bits
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.lanes import Lanes
@@ -37,6 +38,9 @@ _DIVISIONS = {
     aten="div.Scalar div.Scalar_out div.Tensor div.out div_.Scalar div_.Tensor divide.Tensor "
     "true_divide.Scalar true_divide.Tensor true_divide.out true_divide_.Scalar "
     "true_divide_.Tensor",
+    domain=(0.25, 4),
+    samples=lambda d: [call(d.x, d.y, rounding_mode=mode) for mode in ("floor", "trunc")],
+    passes_floats=True,
 )
 def div(
     input: ArrayLike,
@@ -53,13 +57,13 @@ def div(
     return _DIVISIONS[rounding_mode].run(input, other, out=out)
 
 
-@pointwise(TO_FLOAT, in_place=True)
+@pointwise(TO_FLOAT, in_place=True, domain=(0.25, 4))
 def true_divide(input: Number, other: Number) -> Number:
     """input / other."""
     return division.divide(input, other)
 
 
-@pointwise(TO_FLOAT, in_place=True, aten="reciprocal reciprocal.out")
+@pointwise(TO_FLOAT, in_place=True, aten="reciprocal reciprocal.out", domain=(0.25, 4))
 def reciprocal(input: Number) -> Number:
     """1 / input."""
     return division.divide(input.like(1), input)
@@ -71,6 +75,7 @@ def reciprocal(input: Number) -> Number:
     in_place=True,
     aten="floor_divide floor_divide.Scalar floor_divide.out floor_divide_.Scalar "
     "floor_divide_.Tensor",
+    domain=(0.25, 4),
 )
 def floor_divide(input: Lanes, other: Lanes) -> Lanes:
     """input / other, rounded toward minus infinity."""
@@ -84,6 +89,7 @@ def floor_divide(input: Lanes, other: Lanes) -> Lanes:
     aten="remainder.Scalar remainder.Scalar_out remainder.Tensor remainder.Tensor_out "
     "remainder_.Scalar remainder_.Tensor",
     takes_self=True,
+    domain=(0.25, 4),
 )
 def remainder(input: Lanes, other: Lanes) -> Lanes:
     """The remainder with the sign of `other`, as Python's `%`."""
@@ -95,6 +101,7 @@ def remainder(input: Lanes, other: Lanes) -> Lanes:
     guard=_refuse_zero,
     in_place=True,
     aten="fmod.Scalar fmod.Scalar_out fmod.Tensor fmod.Tensor_out fmod_.Scalar fmod_.Tensor",
+    domain=(0.25, 4),
 )
 def fmod(input: Lanes, other: Lanes) -> Lanes:
     """The exact remainder with the sign of `input`, as C's `fmod`."""

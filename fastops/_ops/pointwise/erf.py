@@ -41,6 +41,7 @@ def erfcx(input: Lanes) -> Lanes:
     max_ulp=5,
     long_chain=True,
     aten="erfinv special_erfinv",
+    domain=(-0.95, 0.95),
 )
 def erfinv(input: Lanes) -> Lanes:
     """The inverse of `erf`: infinite at -1 and 1, and NaN beyond them."""
@@ -63,7 +64,9 @@ def log_ndtr(input: Lanes) -> Lanes:
     return normal.log_ndtr(input)
 
 
-@pointwise(REAL_TO_FLOAT, name="special.ndtri", max_ulp=6, aten="special_ndtri")
+@pointwise(
+    REAL_TO_FLOAT, name="special.ndtri", max_ulp=6, aten="special_ndtri", domain=(0.05, 0.95)
+)
 def ndtri(input: Lanes) -> Lanes:
     """The inverse of `ndtr`: -inf at 0, inf at 1, and NaN outside them."""
     return quantile.ndtri(input)

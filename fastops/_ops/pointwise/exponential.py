@@ -39,19 +39,19 @@ def expm1(input: Number) -> Number:
     return cmath.expm1(input) if isinstance(input, Complex) else exponential.expm1(input)
 
 
-@pointwise(TO_FLOAT, in_place=True, max_ulp=1.5, long_chain=True, aten="log.out")
+@pointwise(TO_FLOAT, in_place=True, max_ulp=1.5, long_chain=True, aten="log.out", domain=(0.25, 4))
 def log(input: Number) -> Number:
     """The natural logarithm."""
     return cmath.log(input) if isinstance(input, Complex) else logarithm.log(input)
 
 
-@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="log2")
+@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="log2", domain=(0.25, 4))
 def log2(input: Number) -> Number:
     """The logarithm to base 2."""
     return cmath.log2(input) if isinstance(input, Complex) else logarithm.log2(input)
 
 
-@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="log10")
+@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="log10", domain=(0.25, 4))
 def log10(input: Number) -> Number:
     """The logarithm to base 10."""
     return cmath.log10(input) if isinstance(input, Complex) else logarithm.log10(input)
@@ -64,6 +64,7 @@ def log10(input: Number) -> Number:
     max_ulp=3.5,
     long_chain=True,
     aten="log1p special_log1p",
+    domain=(0.25, 4),
 )
 def log1p(input: Number) -> Number:
     """log(1 + input), accurate next to zero."""

@@ -14,6 +14,7 @@ from fastops._simd.math import gamma as simd
     in_place=True,
     max_ulp=5,
     aten="lgamma special_gammaln",
+    domain=(0.25, 4),
 )
 def lgamma(input: Lanes) -> Lanes:
     """log|gamma(input)|, which is inf at zero, the negative integers and both infinities.
@@ -30,6 +31,7 @@ def lgamma(input: Lanes) -> Lanes:
     in_place=True,
     max_ulp=5,
     aten="digamma special_digamma special_psi",
+    domain=(0.25, 4),
 )
 def digamma(input: Lanes) -> Lanes:
     """The derivative of `lgamma`: -inf at 0, inf at -0, and NaN at the negative integers and -inf.
@@ -51,6 +53,7 @@ def _mvlgamma(input: Lanes, p: Parameter) -> Lanes:
     in_place=True,
     max_ulp=5,
     aten="mvlgamma special_multigammaln",
+    domain=(1.5, 6),
 )
 def mvlgamma(input: ArrayLike, p: int, *, out: Out = None) -> Tensor:
     """The logarithm of the multivariate gamma function in `p` dimensions, from 1 to 2**20.

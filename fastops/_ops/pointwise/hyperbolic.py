@@ -37,14 +37,26 @@ def asinh(input: Number) -> Number:
     return cmath.asinh(input) if isinstance(input, Complex) else hyperbolic.asinh(input)
 
 
-@pointwise(TO_FLOAT, aliases=["arccosh"], in_place=True, max_ulp=3.5, aten="acosh acosh.out")
+@pointwise(
+    TO_FLOAT,
+    aliases=["arccosh"],
+    in_place=True,
+    max_ulp=3.5,
+    aten="acosh acosh.out",
+    domain=(1.5, 6),
+)
 def acosh(input: Number) -> Number:
     """The inverse hyperbolic cosine. Real input below 1 gives NaN."""
     return cmath.acosh(input) if isinstance(input, Complex) else hyperbolic.acosh(input)
 
 
 @pointwise(
-    TO_FLOAT, aliases=["arctanh"], in_place=True, max_ulp=3.5, aten="arctanh atanh atanh.out"
+    TO_FLOAT,
+    aliases=["arctanh"],
+    in_place=True,
+    max_ulp=3.5,
+    aten="arctanh atanh atanh.out",
+    domain=(-0.95, 0.95),
 )
 def atanh(input: Number) -> Number:
     """The inverse hyperbolic tangent. Real input outside [-1, 1] gives NaN."""

@@ -12,6 +12,7 @@ from fastops._simd.math import incomplete_gamma as simd
     in_place=True,
     max_ulp=4096,
     aten="igamma special_gammainc",
+    domain=(0.25, 4),
 )
 def igamma(input: Lanes, other: Lanes) -> Lanes:
     """The integral of t**(input - 1) exp(-t) / Gamma(input) from 0 to `other`.
@@ -27,6 +28,7 @@ def igamma(input: Lanes, other: Lanes) -> Lanes:
     in_place=True,
     max_ulp=4096,
     aten="igammac special_gammaincc",
+    domain=(0.25, 4),
 )
 def igammac(input: Lanes, other: Lanes) -> Lanes:
     """1 - igamma(input, other), accurate also where `igamma` rounds to 1."""

@@ -3,7 +3,16 @@
 import math
 
 from fastops._core.promotion import REAL_TO_FLOAT
-from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
+from fastops._ops.define import (
+    ArrayLike,
+    Out,
+    Parameter,
+    Tensor,
+    kernel,
+    operator,
+    pointwise,
+)
+from fastops._ops.samples import call
 from fastops._ops.settings import real_number
 from fastops._simd.lang.lanes import Lanes, at_most, isnan, where
 from fastops._simd.math import logit as simd
@@ -20,7 +29,15 @@ def _clamped_logit(input: Lanes, eps: Parameter) -> Lanes:
     return simd.logit(where(input < eps, eps, at_most(input, 1 - eps)))
 
 
-@operator(_logit, aliases=["special.logit"], in_place=True, max_ulp=3.5, aten="logit.out")
+@operator(
+    _logit,
+    aliases=["special.logit"],
+    in_place=True,
+    max_ulp=3.5,
+    aten="logit.out",
+    domain=(0.05, 0.95),
+    samples=lambda d: [call(d.x, 1e-6)],
+)
 def logit(input: ArrayLike, eps: float | None = None, *, out: Out = None) -> Tensor:
     """log(input / (1 - input)), or NaN outside [0, 1]. It keeps its relative accuracy near 0.5.
 
@@ -32,7 +49,7 @@ def logit(input: ArrayLike, eps: float | None = None, *, out: Out = None) -> Ten
     return _clamped_logit.run(input, eps, out=out)
 
 
-@pointwise(REAL_TO_FLOAT, name="special.entr", max_ulp=3.5, aten="special_entr")
+@pointwise(REAL_TO_FLOAT, name="special.entr", max_ulp=3.5, aten="special_entr", domain=(0.25, 4))
 def entr(input: Lanes) -> Lanes:
     """-input log(input). It is 0 at 0, and -inf for negative input."""
     return where(input < 0, -math.inf, where(input == 0, 0, -input * log(abs(input))))
@@ -45,6 +62,7 @@ def entr(input: Lanes) -> Lanes:
     max_ulp=3.5,
     aten="special_xlogy xlogy.Tensor",
     takes_self=True,
+    domain=(0.25, 4),
 )
 def xlogy(input: Lanes, other: Lanes) -> Lanes:
     """input log(other). Where `input` is 0 it is 0, unless `other` is NaN."""
@@ -52,7 +70,12 @@ def xlogy(input: Lanes, other: Lanes) -> Lanes:
 
 
 @pointwise(
-    REAL_TO_FLOAT, name="special.xlog1py", max_ulp=3.5, aten="special_xlog1py", takes_self=True
+    REAL_TO_FLOAT,
+    name="special.xlog1py",
+    max_ulp=3.5,
+    aten="special_xlog1py",
+    takes_self=True,
+    domain=(0.25, 4),
 )
 def xlog1py(input: Lanes, other: Lanes) -> Lanes:
     """input log1p(other). Where `input` is 0 it is 0, unless `other` is NaN."""

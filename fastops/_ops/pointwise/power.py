@@ -10,6 +10,7 @@ from fastops._core.dtypes import Kind, Tier
 from fastops._core.promotion import REAL_TO_FLOAT, TO_FLOAT, Promote, Typing
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
+from fastops._ops.samples import call
 from fastops._plan import operands
 from fastops._simd.lang import lanes
 from fastops._simd.lang.complex import Complex, Number
@@ -35,13 +36,13 @@ def _square(x: Number) -> Number:
     return x * x
 
 
-@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="sqrt sqrt.out")
+@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="sqrt sqrt.out", domain=(0.25, 4))
 def sqrt(input: Number) -> Number:
     """The square root, correctly rounded for real numbers."""
     return _sqrt(input)
 
 
-@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="rsqrt rsqrt.out")
+@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="rsqrt rsqrt.out", domain=(0.25, 4))
 def rsqrt(input: Number) -> Number:
     """1 / sqrt(input)."""
     return _rsqrt(input)
@@ -111,6 +112,8 @@ power_by_value = Pointwise("pow", by_value(tuple(SHORTCUTS)), _promote_power)
     max_ulp=3.5,
     aten="pow.Tensor_Scalar_out pow.Tensor_Tensor_out",
     takes_self=True,
+    domain=(0.25, 4),
+    samples=lambda d: [call(d.x, power) for power in (2, 3, 4, -1, -2, 2.0, 3.0, 0.5, -0.5)],
 )
 def pow(input: ArrayLike, exponent: ArrayLike, *, out: Out = None) -> Tensor:
     """input**exponent, with C's results for zeros, infinities and NaN.

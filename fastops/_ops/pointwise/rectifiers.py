@@ -122,7 +122,7 @@ def _prelu(input: Lanes, weight: Lanes) -> Lanes:
     return where(input > 0, input, input * weight)
 
 
-@operator(_prelu)
+@operator(_prelu, whole_axes=lambda arguments, ndim: range(1, min(ndim, 2)))
 def prelu(input: ArrayLike, weight: ArrayLike, *, out: Out = None) -> Tensor:
     """`leaky_relu` with one slope, or with a slope for each channel (dimension 1 of `input`)."""
     shape, slopes = operands.as_array("prelu", input).shape, operands.as_array("prelu", weight)

@@ -9,6 +9,7 @@ from fastops._core.dtypes import DType
 from fastops._core.promotion import FLOATS, Promote
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
+from fastops._ops.samples import call
 from fastops._plan.operands import as_int
 from fastops._simd.lang import lanes
 from fastops._simd.lang.convert import from_half_bits, to_half_bits
@@ -67,6 +68,7 @@ def _round_to(decimals: int) -> Pointwise:
     aliases=["special.round"],
     in_place=True,
     aten="round round.decimals round.out special_round",
+    samples=lambda d: [call(d.x, decimals=decimals) for decimals in (2, -1)],
 )
 def round(input: ArrayLike, *, decimals: int = 0, out: Out = None) -> Tensor:
     """The nearest multiple of 10**-decimals, ties to even."""

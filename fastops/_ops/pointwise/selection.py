@@ -10,8 +10,17 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind
 from fastops._core.promotion import Misfit, Promote, Rule, ScalarRangeError, Typing
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._ops.define import ArrayLike, Out, Parameter, Tensor, kernel, operator, pointwise
+from fastops._ops.define import (
+    ArrayLike,
+    Out,
+    Parameter,
+    Tensor,
+    kernel,
+    operator,
+    pointwise,
+)
 from fastops._ops.index.masks import indices_by_dim
+from fastops._ops.samples import call
 from fastops._simd.lang import lanes
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import select
@@ -80,7 +89,14 @@ _clamp_below = Pointwise("clamp", lanes.maximum, _LARGER)
 _clamp_above = Pointwise("clamp", lanes.minimum, _SMALLER)
 
 
-@operator(_clamp, aliases=["clip"], in_place=True, aten="clamp.out clip")
+@operator(
+    _clamp,
+    aliases=["clip"],
+    in_place=True,
+    aten="clamp.out clip",
+    samples=lambda d: [call(d.x, **{side: at}) for side in ("min", "max") for at in (1, 1.0, d.y)],
+    passes_floats=True,
+)
 def clamp(
     input: ArrayLike,
     min: ArrayLike | None = None,
@@ -109,7 +125,7 @@ def _choosing(name: str, kinds: Sequence[Kind]) -> Typing:
 _where = Pointwise("where", select, _choosing)
 
 
-@operator(_where, aten="where.self_out", takes_self=True)
+@operator(_where, aten="where.self_out", takes_self=True, passes_floats=True)
 def where(
     condition: ArrayLike,
     input: ArrayLike | None = None,

@@ -34,7 +34,7 @@ def neg_view(self: Number) -> Number:
 _positive = Pointwise("positive", lambda input: input, _NUMERIC)
 
 
-@operator(_positive, aten="positive")
+@operator(_positive, aten="positive", may_return_input=True)
 def positive(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The input itself, which must not be bool."""
     if out is None and isinstance(input, np.ndarray) and input.dtype.kind != "b":
@@ -92,7 +92,7 @@ def _conj(input: Number) -> Number:
     return input.conjugate() if isinstance(input, Complex) else input
 
 
-@operator(_conj, aten="_conj conj")
+@operator(_conj, aten="_conj conj", may_return_input=True)
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
     if out is None and isinstance(input, np.ndarray) and input.dtype.kind != "c":
@@ -110,7 +110,7 @@ def complex(real: Lanes, imag: Lanes) -> Complex:
     return Complex(real, imag)
 
 
-@pointwise(_from_parts(dt.FLOAT32, dt.FLOAT64), aten="polar")
+@pointwise(_from_parts(dt.FLOAT32, dt.FLOAT64), aten="polar", domain=(0.25, 4))
 def polar(abs: Lanes, angle: Lanes) -> Complex:
     """The complex number with this magnitude and argument."""
     sine, cosine = trigonometric.sincos(angle)

@@ -26,13 +26,27 @@ def tan(input: Number) -> Number:
     return cmath.tan(input) if isinstance(input, Complex) else trigonometric.tan(input)
 
 
-@pointwise(TO_FLOAT, aliases=["arcsin"], in_place=True, max_ulp=3.5, aten="arcsin asin asin.out")
+@pointwise(
+    TO_FLOAT,
+    aliases=["arcsin"],
+    in_place=True,
+    max_ulp=3.5,
+    aten="arcsin asin asin.out",
+    domain=(-0.95, 0.95),
+)
 def asin(input: Number) -> Number:
     """The inverse sine, in [-pi / 2, pi / 2]. Real input outside [-1, 1] gives NaN."""
     return cmath.asin(input) if isinstance(input, Complex) else inverse_trigonometric.asin(input)
 
 
-@pointwise(TO_FLOAT, aliases=["arccos"], in_place=True, max_ulp=3.5, aten="acos acos.out arccos")
+@pointwise(
+    TO_FLOAT,
+    aliases=["arccos"],
+    in_place=True,
+    max_ulp=3.5,
+    aten="acos acos.out arccos",
+    domain=(-0.95, 0.95),
+)
 def acos(input: Number) -> Number:
     """The inverse cosine, in [0, pi]. Real input outside [-1, 1] gives NaN."""
     return cmath.acos(input) if isinstance(input, Complex) else inverse_trigonometric.acos(input)

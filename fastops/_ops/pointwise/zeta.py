@@ -17,7 +17,14 @@ from fastops._simd.math.gamma import digamma
 _HIGHEST_ORDER = 2**53  # the kernels hold n in a float64
 
 
-@pointwise(REAL_TO_FLOAT, name="special.zeta", max_ulp=4096, aten="special_zeta", takes_self=True)
+@pointwise(
+    REAL_TO_FLOAT,
+    name="special.zeta",
+    max_ulp=4096,
+    aten="special_zeta",
+    takes_self=True,
+    domain=(1.5, 6),
+)
 def zeta(input: Lanes, other: Lanes) -> Lanes:
     """The Hurwitz zeta function: the sum of (other + k)**-input over k = 0, 1, 2, ...
 
@@ -55,6 +62,7 @@ def _any_order(n: Lanes, input: Lanes) -> Lanes:
     in_place=True,
     max_ulp=4096,
     aten="polygamma special_polygamma",
+    domain=(0.25, 4),
 )
 def polygamma(n: int, input: ArrayLike, *, out: Out = None) -> Tensor:
     """The n-th derivative of `digamma`, for 0 <= n <= 2**53.
