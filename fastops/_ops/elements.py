@@ -9,8 +9,9 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._ops.pointwise.casting import converter
-from fastops._plan.describing import is_placeholder, needs_data, placeholder
 from fastops._plan.operands import as_operand
+from fastops._plan.refs import Ref, new
+from fastops._plan.steps import host_step
 
 _NUMBERS = frozenset({bool, int, float, complex})
 _INTEGER_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dt.INTEGER}
@@ -24,9 +25,7 @@ def number(name: str, label: str, value: Any) -> Any:
         return value
     if value.ndim:
         raise ValueError(f"{name}: {label} must be a number or 0-d, got shape {value.shape}")
-    if is_placeholder(value):
-        needs_data(name)
-    return value.astype(dt.canonical(name, value.dtype)).item()
+    return np.asarray(value, dt.canonical(name, value.dtype)).item()
 
 
 def fitted(name: str, label: str, value: Any, dtype: DType) -> Any:
@@ -63,11 +62,14 @@ def _fits_float(value: float, dtype: DType) -> bool:
     return not _FITS_EVERY_FLOAT < size < math.inf or size <= dt.largest(dt.real_dtype(dtype))
 
 
-def as_element(name: str, label: str, value: Any, dtype: DType) -> ndarray:
-    """A number or a 0-d array, `fitted` to a native dtype and rounded once, as a 0-d array."""
+def as_element(name: str, label: str, value: Any, dtype: DType) -> Any:
+    """A number or a 0-d array, `fitted` to a native dtype and rounded once, as a 0-d array.
+
+    A `Ref` gives a `Ref`, and its value is checked at run time.
+    """
     if type(value) not in _NUMBERS:
-        if is_placeholder(value) and not value.ndim:
-            return placeholder((), dtype)
+        if type(value) is Ref and not value.ndim:
+            return host_step(_store_element, new((), dtype), name, label, value)
         value = number(name, label, value)
     value = fitted(name, label, value, dtype)
     if dtype.kind in "biu":
@@ -77,3 +79,7 @@ def as_element(name: str, label: str, value: Any, dtype: DType) -> ndarray:
     if is_tiny or dtype.kind == "V" or type(value) is int:
         return converter(name, dtype).run(np.array(value))
     return np.array(value, dtype)
+
+
+def _store_element(result: ndarray, name: str, label: str, value: ndarray) -> None:
+    result[...] = as_element(name, label, value, result.dtype)

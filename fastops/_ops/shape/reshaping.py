@@ -17,6 +17,7 @@ from fastops._ops.sizes import check_ndim, check_shape, integers, like, unpacked
 from fastops._plan.describing import describing, placeholder
 from fastops._plan.dims import one_dim
 from fastops._plan.operands import as_tensor
+from fastops._plan.refs import SameArray
 from fastops._plan.strides import Shape
 
 
@@ -39,7 +40,7 @@ def _fitted_shape(name: str, old: Shape, itemsize: int, asked: Shape) -> Shape:
     return shape
 
 
-def reshaped(array: ndarray, shape: Shape) -> ndarray:
+def reshaped(array: SameArray, shape: Shape) -> SameArray:
     """A view if the strides allow one, else a copy."""
     if array.flags.c_contiguous:
         return array.reshape(shape)
