@@ -7,9 +7,10 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.define import ArrayLike, Dims, OpKind, Ref, operator, planned
 from fastops._ops.pointwise import selection
 from fastops._ops.results import ValuesAndIndices
+from fastops._ops.samples import Call, Data, call, reductions, reductions_over_many
 from fastops._plan.operands import as_int, require_index_out
 from fastops._simd.folds import basic as folds
 
@@ -28,55 +29,62 @@ _argmax = _extreme("argmax", folds.ArgMax, values=False, indices=True)
 _argmin = _extreme("argmin", folds.ArgMin, values=False, indices=True)
 
 
-def _locate(reduction: Reduction, input: Any, dim: Any, keepdim: bool, out: Any) -> Any:
+def _locate(reduction: Reduction, input: Ref, dim: Any, keepdim: bool, out: Any) -> Any:
     if out is not None:
         indices = out[-1] if isinstance(out, tuple | list) and out else out
         require_index_out(reduction.name, indices)
     dim = dim if dim is None else as_int(reduction.name, "dim", dim)
-    return reduction.run(input, dim, keepdim, None, out)
+    return reduction(input, dim, keepdim)
 
 
-@operator(aten="amax.out")
-def amax(input: ArrayLike, dim: Dims = (), keepdim: bool = False, *, out: Out = None) -> Tensor:
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amax.out")
+def amax(input: Ref, dim: Dims = (), keepdim: bool = False) -> Ref:
     """The largest element over `dim`, or over everything."""
-    return _amax.run(input, dim, keepdim, None, out)
+    return _amax(input, dim, keepdim)
 
 
-@operator(aten="amin.out")
-def amin(input: ArrayLike, dim: Dims = (), keepdim: bool = False, *, out: Out = None) -> Tensor:
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amin.out")
+def amin(input: Ref, dim: Dims = (), keepdim: bool = False) -> Ref:
     """The smallest element over `dim`, or over everything."""
-    return _amin.run(input, dim, keepdim, None, out)
+    return _amin(input, dim, keepdim)
 
 
-@operator(aten="argmax argmax.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmax argmax.out")
 def argmax(
-    input: ArrayLike, dim: int | None = None, keepdim: bool = False, *, out: Out = None
-) -> Tensor:
+    input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Ref | None = None
+) -> Ref:
     """The index of the first largest element along `dim`, or in the flattened input."""
     return _locate(_argmax, input, dim, keepdim, out)
 
 
-@operator(aten="argmin.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmin.out")
 def argmin(
-    input: ArrayLike, dim: int | None = None, keepdim: bool = False, *, out: Out = None
-) -> Tensor:
+    input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Ref | None = None
+) -> Ref:
     """The index of the first smallest element along `dim`, or in the flattened input."""
     return _locate(_argmin, input, dim, keepdim, out)
 
 
 class _ThreeForms:
+    """`max` and `min` are direct ops, because their second argument is a dim or an operand."""
+
     def __init__(
         self, name: str, fold: type[folds.Fold], located: type[folds.Fold], pairwise: Any
     ) -> None:
-        self.name, self.pairwise = name, pairwise
-        self.whole = _extreme(name, fold, values=True, indices=False)
-        self.along = _extreme(name, located, values=True, indices=True)
+        whole = _extreme(name, fold, values=True, indices=False)
+        along = _extreme(name, located, values=True, indices=True)
+
+        @planned(name)
+        def reduce(input: Ref, dim: Any, keepdim: bool, *, out: Any = None) -> Any:
+            if dim is None:
+                return whole(input, None, keepdim)
+            return ValuesAndIndices(*_locate(along, input, dim, keepdim, out))
+
+        self.name, self.reduce, self.pairwise = name, reduce, pairwise
 
     def run(self, input: Any, dim: Any, keepdim: bool, other: Any, out: Any) -> Any:
-        if other is None and isinstance(dim, int | np.integer):
-            return ValuesAndIndices(*_locate(self.along, input, dim, keepdim, out))
-        if other is None and dim is None:
-            return self.whole.run(input, None, keepdim, None, out)
+        if other is None and (dim is None or isinstance(dim, int | np.integer)):
+            return self.reduce(input, dim, keepdim, out=out)
         if (other is None) == (dim is None) or keepdim or isinstance(dim, tuple):
             raise TypeError(f"{self.name}: expected one integer dim, or else another array")
         return self.pairwise(input, dim if other is None else other, out=out)
@@ -86,7 +94,13 @@ _max = _ThreeForms("max", folds.Max, folds.ArgMax, selection.maximum)
 _min = _ThreeForms("min", folds.Min, folds.ArgMin, selection.minimum)
 
 
-@operator(aten="max.dim_max max.other max.out")
+def _samples_of_each_form(d: Data) -> list[Call]:
+    return [*reductions(d), call(d.x, d.y)]
+
+
+@operator(
+    kind=OpKind.REDUCTION, samples=_samples_of_each_form, aten="max.dim_max max.other max.out"
+)
 def max(
     input: ArrayLike,
     dim: ArrayLike | None = None,
@@ -99,7 +113,9 @@ def max(
     return _max.run(input, dim, keepdim, other, out)
 
 
-@operator(aten="min.dim_min min.other min.out")
+@operator(
+    kind=OpKind.REDUCTION, samples=_samples_of_each_form, aten="min.dim_min min.other min.out"
+)
 def min(
     input: ArrayLike,
     dim: ArrayLike | None = None,

@@ -7,7 +7,8 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.define import Dims, OpKind, Ref, operator
+from fastops._ops.samples import along_axes, reductions_over_many
 from fastops._ops.settings import as_double
 from fastops._simd.folds import basic as folds
 
@@ -25,9 +26,7 @@ class _Spread:
 
         self.name, self.reduction = name, Reduction(name, fold, rule)
 
-    def run(
-        self, input: Any, dim: Any, unbiased: Any, keepdim: bool, correction: Any, out: Any
-    ) -> Any:
+    def __call__(self, input: Ref, dim: Any, unbiased: Any, keepdim: bool, correction: Any) -> Any:
         if type(dim) is bool and unbiased is None:  # torch's `var(input, unbiased)`
             dim, unbiased = None, dim
         if unbiased is not None and (correction is not None or not _is_flag(unbiased)):
@@ -35,67 +34,63 @@ class _Spread:
         if correction is None:
             correction = 1 if unbiased is None else int(unbiased)
         settings = (as_double(self.name, "correction", correction),)
-        return self.reduction.run(input, dim, keepdim, None, out, settings)
+        return self.reduction(input, dim, keepdim, settings=settings)
 
 
 _var, _var_mean = _Spread("var", folds.Variance, False), _Spread("var_mean", folds.Variance, True)
 _std, _std_mean = _Spread("std", folds.Deviation, False), _Spread("std_mean", folds.Deviation, True)
 
 
-@operator(aten="var.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="var.out")
 def var(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    out: Out = None,
-) -> Tensor:
+) -> Ref:
     """The sum of squares about the mean, over n - correction. The correction defaults to 1."""
-    return _var.run(input, dim, unbiased, keepdim, correction, out)
+    return _var(input, dim, unbiased, keepdim, correction)
 
 
-@operator()
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
 def std(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    out: Out = None,
-) -> Tensor:
+) -> Ref:
     """The square root of `var`."""
-    return _std.run(input, dim, unbiased, keepdim, correction, out)
+    return _std(input, dim, unbiased, keepdim, correction)
 
 
-@operator()
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
 def var_mean(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    out: tuple[Tensor, Tensor] | None = None,
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Ref, Ref]:
     """`var` and `mean`, in one pass."""
-    return _var_mean.run(input, dim, unbiased, keepdim, correction, out)
+    return _var_mean(input, dim, unbiased, keepdim, correction)
 
 
-@operator()
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
 def std_mean(
-    input: ArrayLike,
+    input: Ref,
     dim: Dims = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    out: tuple[Tensor, Tensor] | None = None,
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Ref, Ref]:
     """`std` and `mean`, in one pass."""
-    return _std_mean.run(input, dim, unbiased, keepdim, correction, out)
+    return _std_mean(input, dim, unbiased, keepdim, correction)
 
 
 def _to_float(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
@@ -106,7 +101,7 @@ def _to_float(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtype
 _logsumexp = Reduction("logsumexp", folds.LogSumExp, _to_float)
 
 
-@operator()
-def logsumexp(input: ArrayLike, dim: Dims, keepdim: bool = False, *, out: Out = None) -> Tensor:
+@operator(kind=OpKind.REDUCTION, samples=along_axes)
+def logsumexp(input: Ref, dim: Dims, keepdim: bool = False) -> Ref:
     """log(sum(exp(input))) over `dim`, without overflow."""
-    return _logsumexp.run(input, dim, keepdim, None, out)
+    return _logsumexp(input, dim, keepdim)
