@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import round_up
 from fastops._kernels.common.strided_copy import transposed
-from fastops._plan import grid
+from fastops._plan.refs import Ref, new
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, steps, when
@@ -59,9 +57,9 @@ def clear(start: Pointer, count: Lanes) -> None:
         (start + index).store(zero(start.dtype, width))
 
 
-def new_scratch(workers: int, worker_bytes: int) -> np.ndarray:
-    """Memory for `scratch_of`. `worker_bytes` is a multiple of the cache line."""
-    return grid.empty((workers * worker_bytes + CACHE_LINE,), dt.UINT8)
+def new_scratch(workers: int, worker_bytes: int) -> Ref:
+    """In a step: memory for `scratch_of`. `worker_bytes` is a multiple of the cache line."""
+    return new((workers * worker_bytes + CACHE_LINE,), dt.UINT8)
 
 
 def scratch_of(worker: Lanes, address: Lanes, worker_bytes: Lanes, dtype: DType) -> Pointer:

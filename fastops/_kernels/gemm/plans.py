@@ -6,7 +6,7 @@ suit the threads, which changes no bit: the order of an element's sum does not d
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from fastops._kernels.gemm import kernels, tasks
 from fastops._kernels.gemm.epilogue import Epilogue, finisher
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
 from fastops._kernels.gemm.packing import order_of, packer
-from fastops._kernels.gemm.tasks import Extents, Header, Operands, Staging, Steps
+from fastops._kernels.gemm.tasks import Arguments, Extents, Header, Operands, Staging, Steps
 from fastops._kernels.gemm.tile import tile_shape_for
 from fastops._plan import grid
+from fastops._plan.refs import AnyArray, Ref, new
 from fastops._runtime.threads import workers_wanted
+from fastops._simd.lang.kernel import Kernel
 from fastops._simd.lang.memory import CACHE_LINE
-from fastops._simd.lang.records import flattened
 from fastops._simd.lang.target import vector_width
 from fastops._simd.tuning import TUNING
 
@@ -85,7 +86,7 @@ class Problem(NamedTuple):
 
 
 class Path(NamedTuple):
-    task: int
+    task: Kernel
     piece: Extents
     staging: Staging
 
@@ -96,18 +97,22 @@ class Plan(NamedTuple):
     scratch_bytes: int
     merge: "Merge | None" = None
 
-    def run(self, a: Any, b: Any, out: Any, addend: Any, factors: np.ndarray) -> None:
-        """`factors` holds alpha, beta and 1 in the working dtype."""
-        launch, swapped, scratch_bytes, merge = self
-        scratch = grid.empty((scratch_bytes,), dt.UINT8) if scratch_bytes else None
-        if swapped:
+    def apply(
+        self, a: AnyArray, b: AnyArray, out: AnyArray, addend: AnyArray | None, factors: AnyArray
+    ) -> None:
+        """Record the launches if `out` is a `Ref`, and else run them."""
+        is_planned, merge = isinstance(out, Ref), self.merge
+        allocate = new if is_planned else grid.empty
+        start = self.grid.launch if is_planned else self.grid.run
+        scratch = allocate((self.scratch_bytes,), dt.UINT8) if self.scratch_bytes else None
+        if self.swapped:
             a, b = b, a
         if merge is None:
-            launch.run(a, b, out, addend, factors, scratch)
+            start(Arguments(a=a, b=b, out=out, addend=addend, factors=factors, scratch=scratch))
         else:
-            parts = grid.empty((merge.size,), merge.ones.dtype)
-            launch.run(a, b, parts, None, merge.ones, scratch)
-            merge.plan.run(merge.ones, parts, out, addend, factors)
+            parts = allocate((merge.size,), merge.ones.dtype)
+            start(Arguments(a=a, b=b, out=parts, addend=None, factors=merge.ones, scratch=scratch))
+            merge.plan.apply(merge.ones, parts, out, addend, factors)
 
 
 class Merge(NamedTuple):
@@ -246,12 +251,17 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
 
     staging = path.staging._replace(itemsize=working_dtype(problem.dtype).itemsize)
     header = Header(
-        problem.operands, Steps(*inner.steps), whole, path.piece, pieces, per_block, staging
+        operands=problem.operands,
+        item_steps=Steps(*inner.steps),
+        whole=whole,
+        piece=path.piece,
+        pieces=pieces,
+        pieces_per_block=per_block,
+        staging=staging,
+        walk=axes.table(walk),
     )
     workers = min(threads, blocks)
-    launch = grid.Grid(
-        path.task, blocks, nanoseconds, flattened(header) + axes.table(walk), workers
-    )
+    launch = grid.Grid(path.task.address, blocks, nanoseconds, header, workers)
     on_stack = staging.scratch_bytes <= tasks.STACK_BYTES
     scratch_bytes = 0 if on_stack else workers * staging.scratch_bytes + CACHE_LINE
     return Plan(launch, False, scratch_bytes)

@@ -1,8 +1,7 @@
 """out = activation(alpha * a @ b + beta * addend), for batches of matrices with any strides."""
 
 import functools
-from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,42 +13,62 @@ from fastops._kernels.gemm import plans
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
 from fastops._kernels.gemm.tasks import Operands
 from fastops._plan import grid
-from fastops._plan.describing import describing
-from fastops._plan.strides import Layout, broadcast_strides, layout_of
+from fastops._plan.refs import AnyArray, Ref, new
+from fastops._plan.steps import Into, step
+from fastops._plan.strides import broadcast_strides, layout_of
 from fastops._runtime import threads
-
-Strides: TypeAlias = tuple[int, ...]
 
 
 def product(
     name: str,
-    a: np.ndarray,
-    b: np.ndarray,
-    out: np.ndarray,
+    a: AnyArray,
+    b: AnyArray,
+    out: AnyArray,
     *,
     alpha: complex = 1,
     beta: complex = 0,
-    addend: np.ndarray | None = None,
-    activation: str | None = None,
+    addend: AnyArray | None = None,
 ) -> None:
     """Multiply checked arrays of one dtype: (..., m, k) and (..., k, n) into (..., m, n).
 
     Batches and the addend broadcast. The addend may be `out` itself, and is not read if `beta` is
-    0; no other element of `out` may be one of an input. `activation` is "relu" or "gelu".
+    0; no other element of `out` may be one of an input.
+
+    In a meta or a plan function, call this on `Ref`s: it leaves a step, with `alpha` and `beta`
+    as constants. In a host function, call it on ndarrays: it runs at once. For a new result, code
+    in `_ops` can call `matmul` and its kin on either.
     """
-    if not out.size or describing():
-        return
-    addend = native(addend) if addend is not None and beta != 0 else None
-    a, b = native(a), native(b)
-    result = out if out.dtype.isnative else grid.empty(out.shape, a.dtype)
-    layouts = [None if x is None else layout_of(x) for x in (a, b, result, addend)]
-    plan = _cached_plan(*layouts, activation, threads.get_num_threads())
-    plan.run(a, b, result, addend, factors(name, a.dtype, alpha, beta))
+    arguments = a, b, addend if beta != 0 else None, factors(name, a.dtype, alpha, beta)
+    if isinstance(out, Ref):
+        step(multiply, out, *arguments, into=Into.ANY_STRIDES)
+    elif out.size:
+        multiply(out, *arguments)
+
+
+def multiply(
+    out: AnyArray,
+    a: AnyArray,
+    b: AnyArray,
+    addend: AnyArray | None,
+    scales: AnyArray,
+    activation: str | None = None,
+    conjugate: bool = False,
+) -> None:
+    """The plan function of `product`, for an `out` that is not empty. `scales` are `factors`.
+
+    `activation` is "relu" or "gelu". `conjugate` applies to `a`, in a single dot product.
+    """
+    a, b, addend = native(a), native(b), None if addend is None else native(addend)
+    allocate = new if isinstance(out, Ref) else grid.empty
+    result = out if out.dtype.isnative else allocate(out.shape, a.dtype)
+    layouts = tuple([None if x is None else layout_of(x) for x in (a, b, result, addend)])
+    plan = _plan_for(layouts, activation, conjugate, threads.get_num_threads())
+    plan.apply(a, b, result, addend, scales)
     if result is not out:
         copy_into(out, result)
 
 
-def native(array: np.ndarray) -> np.ndarray:
+def native(array: Any) -> Any:
     """The array, copied if its bytes are swapped."""
     return array if array.dtype.isnative else copied(array)
 
@@ -64,6 +83,7 @@ def factors(name: str, dtype: DType, alpha: complex, beta: complex) -> np.ndarra
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _factors(dtype: DType, *given: complex) -> np.ndarray:
+    dtype = dtype.newbyteorder("=") if not dtype.isnative else dtype
     working = working_dtype(_computed_as(dtype))
     if dtype in dt.INTEGER:
         info, values = np.iinfo(dtype), [int(x.real) for x in given]
@@ -79,21 +99,14 @@ def _computed_as(dtype: DType) -> DType:
     return np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" else dtype
 
 
-def plan_for(
-    dtype: DType,
-    shape: Sequence[int],
-    depth: int,
-    strides: Sequence[Strides | None],
-    activation: str | None,
-    thread_count: int,
-    conjugate: bool = False,
+@functools.lru_cache(maxsize=1024)  # host functions have no call cache to keep their plans
+def _plan_for(
+    layouts: tuple[Any, ...], activation: str | None, conjugate: bool, thread_count: int
 ) -> plans.Plan:
-    """The plan for a result of shape (..., m, n) that is not empty.
-
-    `strides` are those of a, b, out and the addend, each broadcast to that many dimensions.
-    """
+    """`layouts` are those of a, b, out and the addend, which may be None."""
+    (dtype, (*_, depth), _), _, (_, shape, _), addend = layouts
     *batch, rows, cols = shape
-    steps = [each or (0,) * len(shape) for each in strides]
+    steps = [broadcast_strides(x, len(shape)) if x else (0,) * len(shape) for x in layouts]
     stored = _computed_as(dtype)
     problem = plans.Problem(
         stored,
@@ -103,21 +116,8 @@ def plan_for(
         depth,
         tuple(map(Axis, batch, zip(*steps, strict=True))),
         Operands(*(Matrix(0, *each[-2:]) for each in steps)),
-        adds=strides[3] is not None,
+        adds=addend is not None,
         activation=None if dtype.kind == "u" else activation,
         conjugate=conjugate and dtype in dt.COMPLEX,
     )
     return plans.plan(problem, thread_count)
-
-
-@functools.lru_cache(maxsize=1024)
-def _cached_plan(
-    a: Layout,
-    b: Layout,
-    out: Layout,
-    addend: Layout | None,
-    activation: str | None,
-    thread_count: int,
-) -> plans.Plan:
-    strides = [layout and broadcast_strides(layout, len(out[1])) for layout in (a, b, out, addend)]
-    return plan_for(a[0], out[1], a[1][-1], strides, activation, thread_count)

@@ -1,9 +1,5 @@
-"""The tasks that threads run: each finds its pieces of the product and has them multiplied.
+"""The tasks that threads run: each finds its pieces of the product and has them multiplied."""
 
-Their arguments are a, b, out, the addend, the factors (alpha, beta, 1) and the workers' scratch.
-"""
-
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,10 +12,9 @@ from fastops._kernels.gemm.tile import accumulate
 from fastops._plan import grid
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, map_lanes, select, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.records import Int, call, layout_of, read
+from fastops._simd.lang.records import Address, Int, Table, call
 
 STACK_BYTES = 80 << 10
 _TINY_BYTES_AHEAD = 1024
@@ -63,8 +58,6 @@ class Staging(NamedTuple):
 
 
 class Header(NamedTuple):
-    """A plan's first words. An `axes.table` follows, with columns for `Steps` and `Extents`."""
-
     operands: Operands
     item_steps: Steps
     whole: Extents
@@ -72,16 +65,21 @@ class Header(NamedTuple):
     pieces: Int
     pieces_per_block: Int
     staging: Staging
+    walk: Table  # an `axes.table` of the pieces, with columns for `Steps` and then `Extents`
 
 
-def _pieces(work: Lanes, block: Lanes) -> Iterator[tuple[Header, Job, Lanes]]:
+class Arguments(NamedTuple):
+    a: Address
+    b: Address
+    out: Address
+    addend: Address
+    factors: Address  # alpha, beta and 1, in the working dtype
+    scratch: Address  # for all workers, or None if each has room on its stack
+
+
+def _pieces(plan: Header, arguments: Arguments, block: Lanes) -> Iterator[tuple[Job, Lanes]]:
     """A loop over the block's pieces, each as a job with its number of items."""
-    words, arguments = grid.traced_plan_and_arguments(work)
-    plan = read(Header, words)
-    table, columns = (
-        words + (layout_of(type(plan)).itemsize // 8),
-        len(Steps._fields + Extents._fields),
-    )
+    table, columns = plan.walk, len(Steps._fields + Extents._fields)
     first = block * plan.pieces_per_block
     for piece in steps(first, at_most(first + plan.pieces_per_block, plan.pieces)):
         rest, offsets = Variable(piece), Variable((constant(0, INT64),) * columns)
@@ -89,31 +87,26 @@ def _pieces(work: Lanes, block: Lanes) -> Iterator[tuple[Header, Job, Lanes]]:
             entry = table + (1 + axis * (1 + columns))
             index, rest.value = rest.value % entry[0], rest.value // entry[0]
             offsets.value = tuple(x + index * entry[1 + k] for k, x in enumerate(offsets.value))
-        found = offsets.value
-        a, b, out, addend = (
-            matrix._replace(address=arguments[k] + found[k])
-            for k, matrix in enumerate(plan.operands)
-        )
+        moves, starts = Steps(*offsets.value[:4]), Extents(*offsets.value[4:])
+        a = plan.operands.a._replace(address=arguments.a + moves.a)
+        b = plan.operands.b._replace(address=arguments.b + moves.b)
+        out = plan.operands.out._replace(address=arguments.out + moves.out)
+        addend = plan.operands.addend._replace(address=arguments.addend + moves.addend)
         rows, cols, depth, items = (
             at_most(whole - start, most)
-            for whole, start, most in zip(plan.whole, found[4:], plan.piece, strict=True)
+            for whole, start, most in zip(plan.whole, starts, plan.piece, strict=True)
         )
-        alpha, beta, one = (arguments[4] + k * plan.staging.itemsize for k in range(3))
-        yield plan, Job(a, b, out, addend, rows, cols, depth, alpha, beta, one), items
+        alpha, beta, one = (arguments.factors + k * plan.staging.itemsize for k in range(3))
+        yield Job(a, b, out, addend, rows, cols, depth, alpha, beta, one), items
 
 
-@functools.cache
-def staged_task() -> int:
+@grid.task
+def staged_task(plan: Header, arguments: Arguments, block: Lanes, worker: Lanes) -> None:
     """The task for every dtype and every kernel in `kernels`."""
-
-    def task(work: Lanes, block: Lanes, worker: Lanes) -> None:
-        heap = grid.traced_plan_and_arguments(work)[1][5]
-        stack = Pointer.on_stack(UINT8, STACK_BYTES).address
-        for plan, job, _ in _pieces(work, block):
-            own = ((heap + (CACHE_LINE - 1)) & -CACHE_LINE) + worker * plan.staging.scratch_bytes
-            _run_stages(job, plan.staging, where(heap == 0, stack, own))
-
-    return compile_kernel(task).address
+    heap, stack = arguments.scratch, Pointer.on_stack(UINT8, STACK_BYTES).address
+    for job, _ in _pieces(plan, arguments, block):
+        own = ((heap + (CACHE_LINE - 1)) & -CACHE_LINE) + worker * plan.staging.scratch_bytes
+        _run_stages(job, plan.staging, where(heap == 0, stack, own))
 
 
 def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
@@ -151,10 +144,19 @@ def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
                 call(plan.finish, job._replace(a=part, target=out, prior=addend, rows=rows))
 
 
-@functools.cache
+@grid.task
 def tiny_task(
-    dtype: DType, rows: int, cols: int, depth: int | None, dense: bool, epilogue: Epilogue
-) -> int:
+    plan: Header,
+    arguments: Arguments,
+    block: Lanes,
+    worker: Lanes,
+    dtype: DType,
+    rows: int,
+    cols: int,
+    depth: int | None,
+    dense: bool,
+    epilogue: Epilogue,
+) -> None:
     """The task for many short rows: each is one vector, `rows` go together, and nothing is packed.
 
     A `depth` that is given is unrolled. `dense` is about the rows of `b`.
@@ -188,19 +190,16 @@ def tiny_task(
                 for col in range(cols):
                     out.plus_bytes(job.target.col_step * col).store(_lane(value, col))
 
-    def task(work: Lanes, block: Lanes, _: Lanes) -> None:
-        for plan, job, items in _pieces(work, block):
-            alpha, beta = factors(job, working_dtype(dtype))
-            for item in steps(0, items):
-                a, b, out, addend = (
-                    matrix._replace(address=matrix.address + item * step)
-                    for matrix, step in zip(job[:4], plan.item_steps, strict=True)
-                )
-                one = job._replace(a=a, b=b, target=out, prior=addend)
-                for row in steps(0, job.rows, rows):
-                    multiply(one, row, alpha, beta)
-
-    return compile_kernel(task).address
+    for job, items in _pieces(plan, arguments, block):
+        alpha, beta = factors(job, working_dtype(dtype))
+        for item in steps(0, items):
+            a, b, out, addend = (
+                matrix._replace(address=matrix.address + item * step)
+                for matrix, step in zip(job[:4], plan.item_steps, strict=True)
+            )
+            one = job._replace(a=a, b=b, target=out, prior=addend)
+            for row in steps(0, job.rows, rows):
+                multiply(one, row, alpha, beta)
 
 
 def _lane(value: Number, lane: int) -> Number:

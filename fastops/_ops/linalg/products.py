@@ -2,28 +2,23 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import deliver
-from fastops._kernels.gemm.plans import Plan
-from fastops._kernels.gemm.product import Strides, factors, native, plan_for
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._ops.pointwise.casting import converter
+from fastops._dispatch.out import copy_to_out
+from fastops._kernels.gemm.product import factors, multiply
+from fastops._ops.define import ArrayLike, Out, Ref, Tensor, operator, planned
+from fastops._ops.samples import Call, Data, call
 from fastops._ops.settings import check_flags
 from fastops._ops.shape.reshaping import reshaped
-from fastops._plan import grid, operands
-from fastops._plan.describing import describing, placeholder
-from fastops._plan.strides import Layout, broadcast_strides, dense_strides, layout_of
-from fastops._runtime import recycler, threads
-
-Shape: TypeAlias = tuple[int, ...]
+from fastops._plan import operands
+from fastops._plan.refs import new
+from fastops._plan.steps import Into, host_step, step
+from fastops._plan.strides import Shape
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,11 +30,12 @@ class _Form:
     activation: str | None = None
     conjugate: bool = False
     dtypes: dt.DTypes = dt.NUMERIC
+    sums_batch: bool = False
 
-    def describe(self, *layouts: Layout) -> tuple[Shape, DType]:
+    def describe(self, *arrays: Ref) -> tuple[Shape, DType]:
         """Check the two factors and any addend. Gives the result's shape and dtype."""
-        name, (a, b, *addends) = self.name, (layout[1] for layout in layouts)
-        dtype, *others = (dt.canonical(name, layout[0]) for layout in layouts)
+        name, (a, b, *addends) = self.name, (x.shape for x in arrays)
+        dtype, *others = (dt.canonical(name, x.dtype) for x in arrays)
         for other in others:
             if other != dtype:
                 raise TypeError(
@@ -54,11 +50,39 @@ class _Form:
             raise ValueError(f"{name}: both factors need a dimension, got shapes {a} and {b}")
         if a[-1] != b[-min(len(b), 2)] or (self.ndims and a[:-2] != b[:-2]):
             raise ValueError(f"{name}: shapes {a} and {b} cannot be multiplied")
-        batch = operands.broadcast(name, [a[:-2], b[:-2]])
+        batch = () if self.sums_batch else operands.broadcast(name, [a[:-2], b[:-2]])
         shape = operands.broadcast(name, [(*batch, *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))])
         for addend in addends:
             _require_broadcast(name, addend, shape)
         return shape, dtype
+
+    def __call__(
+        self, a: Ref, b: Ref, *addends: Ref, scales: Ref | None = None, adds: bool = True
+    ) -> Ref:
+        """The meta of a @ b, plus any addend if it `adds`. `scales` are `factors` other than 1."""
+        result = new(*self.describe(a, b, *addends))
+        arguments = a, b, scales, *(addends if adds else ())
+        return step(self._plan, result, *arguments, into=Into.ANY_STRIDES, over=addends)
+
+    def _plan(self, out: Ref, a: Ref, b: Ref, scales: Any, addend: Any = None) -> None:
+        if self.sums_batch:  # side by side, the batch is one long depth
+            (rows, cols), depth = out.shape, len(a) * a.shape[2]
+            a, b = reshaped(a.swapaxes(0, 1), (rows, depth)), reshaped(b, (depth, cols))
+        # A vector becomes a row on the left, and a column on the right.
+        row, column = (None if x.ndim == 1 else slice(None) for x in (a, b))
+        if addend is not None:
+            addend = np.broadcast_to(addend, out.shape)[..., row, column]
+        scales = factors(self.name, out.dtype, 1, 1) if scales is None else scales
+        matrices = out[..., row, column], a[..., row, :], b[..., column], addend
+        multiply(*matrices, scales, self.activation, self.conjugate)
+
+    @functools.cached_property
+    def with_addend(self) -> Callable[..., Any]:
+        @planned(self.name)
+        def meta(input: Ref, a: Ref, b: Ref, scales: Ref | None, adds: bool) -> Ref:
+            return self(a, b, input, scales=scales, adds=adds)
+
+        return meta
 
 
 def _require_broadcast(name: str, addend: Shape, shape: Shape) -> None:
@@ -67,136 +91,46 @@ def _require_broadcast(name: str, addend: Shape, shape: Shape) -> None:
         raise ValueError(f"{name}: cannot add shape {addend} to a product of shape {shape}")
 
 
-class _Call(NamedTuple):
-    shape: Shape
-    dtype: DType
-    allocate: Callable[..., ndarray]
-    plan: Plan | None  # None for an empty result
-    ones: ndarray
-
-
-@functools.lru_cache(maxsize=1024)
-def _prepared(
-    form: _Form,
-    a: Layout,
-    b: Layout,
-    addend: Layout | None,
-    adds: bool,
-    out_strides: Strides | None,
-    thread_count: int,
-) -> _Call:
-    shape, dtype = form.describe(a, b, *([addend] if addend else []))
-    ones = factors(form.name, dtype, 1, 1)
-    if 0 in shape:
-        return _Call(shape, dtype, np.empty, None, ones)
-
-    def as_matrices(values: Shape, filler: int, lacks_rows: bool, lacks_cols: bool) -> Shape:
-        values = (*values, filler) if lacks_cols else values
-        return (*values[:-1], filler, values[-1]) if lacks_rows else values
-
-    no_rows, no_cols = len(a[1]) == 1, len(b[1]) == 1
-    full = as_matrices(shape, 1, no_rows, no_cols)
-
-    def strides(own: Shape, steps: Strides, lacks_rows: bool, lacks_cols: bool) -> Strides:
-        steps = broadcast_strides((dtype, own, steps), len(full) - lacks_rows - lacks_cols)
-        return as_matrices(steps, 0, lacks_rows, lacks_cols)
-
-    all_strides = [
-        strides(a[1], a[2], no_rows, False),
-        strides(b[1], b[2], False, no_cols),
-        strides(shape, out_strides or dense_strides(shape, dtype.itemsize), no_rows, no_cols),
-        strides(addend[1], addend[2], no_rows, no_cols) if addend and adds else None,
-    ]
-    plan = plan_for(
-        dtype, full, a[1][-1], all_strides, form.activation, thread_count, form.conjugate
-    )
-    is_large = math.prod(shape) * dtype.itemsize >= recycler.SMALLEST
-    return _Call(shape, dtype, grid.empty if is_large else np.empty, plan, ones)
-
-
-def _plain(name: str, value: Any) -> ndarray:
-    if type(value) is ndarray and value.dtype.isnative:
-        return value
-    return native(operands.as_tensor(name, value))
-
-
-def _factor(name: str, label: str, value: Any, dtype: DType) -> complex:
+def _factor(name: str, label: str, value: Any, dtype: DType) -> Any:
     number = operands.as_operand(name, value)
-    if type(number) is ndarray:
+    if isinstance(number, np.ndarray | Ref):
         if number.ndim:
             raise TypeError(
                 f"{name}: {label} must be a number, got an array of shape {number.shape}"
             )
-        number = number.item()
-    if dtype in dt.COMPLEX:
+        number = number if isinstance(number, Ref) else number.item()
+    if dtype in dt.COMPLEX or isinstance(number, Ref):
         return number
     if number.imag:
         raise TypeError(f"{name}: {label}={number} is complex, but the operands are {dtype}")
     return number.real
 
 
-def _multiply(
-    form: _Form, left: Any, right: Any, out: Any, added: Any = None, scaling: Any = None
-) -> Tensor:
-    """left @ right + added. With `scaling`, which is (alpha, beta), there must be an addend."""
-    thread_count = threads.get_num_threads()
-    if scaling and type(scaling[0]) is type(scaling[1]) is int and scaling == (1, 1):
-        scaling = scaling if added is None else None
-
+def _add_product(out: Any, form: _Form, input: Any, a: Any, b: Any, alpha: Any, beta: Any) -> Any:
+    """beta * input + alpha * (a @ b). The factors go as an array, so one plan serves any values."""
+    if type(alpha) is type(beta) is int and alpha == beta == 1:
+        return form.with_addend(input, a, b, None, True, out=out)
     name = form.name
-    a, b = _plain(name, left), _plain(name, right)
-    addend = None if added is None and scaling is None else _plain(name, added)
-    layouts = (
-        (a.dtype, a.shape, a.strides),
-        (b.dtype, b.shape, b.strides),
-        None if addend is None else (addend.dtype, addend.shape, addend.strides),
-    )
-    scales = None
-    if scaling:
-        dtype = _checked(form, *layouts)[1]
-        alpha, beta = (
-            _factor(name, "alpha", scaling[0], dtype),
-            _factor(name, "beta", scaling[1], dtype),
-        )
-        scales, addend = factors(name, dtype, alpha, beta), addend if beta else None
-
-    if describing():
-        return deliver(name, placeholder(*_checked(form, *layouts)), out, ())
-    result = strides = None
-    if out is not None:
-        shape, dtype = _checked(form, *layouts)
-        (written,) = operands.as_outs(name, out, shape, [dtype])
-        if written.dtype == dtype and _can_write_directly(written, a, b, addend):
-            result, strides = written, written.strides
-    shape, dtype, allocate, plan, ones = _prepared(
-        form, *layouts, addend is not None, strides, thread_count
-    )
-    if result is None:
-        result = allocate(shape, dtype)
-    if plan:
-        plan.run(a, b, result, addend, ones if scales is None else scales)
-    if out is not None:
-        return out if strides is not None else converter(name, None).run(result, out=out)
-    if a is not left or b is not right or addend is not added:
-        return operands.like_inputs(result, (left, right, added))
-    return result
+    dtype = dt.canonical(name, operands.as_tensor(name, a).dtype)
+    alpha, beta = _factor(name, "alpha", alpha, dtype), _factor(name, "beta", beta, dtype)
+    if type(alpha) is Ref or type(beta) is Ref:  # only its value can say whether `input` counts
+        result = new(*form.describe(*(operands.as_tensor(name, x) for x in (a, b, input))))
+        host_step(_add_product, result, form, input, a, b, alpha, beta)
+        return result if out is None else copy_to_out(name, result, out)
+    return form.with_addend(input, a, b, factors(name, dtype, alpha, beta), beta != 0, out=out)
 
 
-@functools.lru_cache(maxsize=1024)
-def _checked(form: _Form, *layouts: Layout | None) -> tuple[Shape, DType]:
-    return form.describe(*filter(None, layouts))
+def _matmul_samples(d: Data) -> list[Call]:
+    vectors = (d.x, d.row), (d.row, d.x), (d.flat, d.flat)
+    return [call(*pair) for pair in (*d.products(), *d.batched_products(), *vectors)]
 
 
-def _can_write_directly(out: ndarray, a: ndarray, b: ndarray, addend: ndarray | None) -> bool:
-    if np.may_share_memory(out, a) or np.may_share_memory(out, b):
-        return False
-    if addend is None or addend is out or not np.may_share_memory(out, addend):
-        return True
-    return (out.ctypes.data, out.shape, out.strides) == (
-        addend.ctypes.data,
-        addend.shape,
-        addend.strides,
-    )
+def _addmm_samples(d: Data) -> list[Call]:
+    return [call(b[0], a, b) for a, b in d.products()]
+
+
+def _linear_samples(d: Data) -> list[Call]:
+    return [call(a, b.T.copy(), bias) for a, b in d.products() for bias in (b[0], None)]
 
 
 _MM, _BMM, _MV = _Form("mm", (2, 2)), _Form("bmm", (3, 3)), _Form("mv", (2, 1))
@@ -204,62 +138,59 @@ _DOT, _VDOT = _Form("dot", (1, 1)), _Form("vdot", (1, 1), conjugate=True)
 _MATMUL, _LINEAR = _Form("matmul"), _Form("linear")
 _ADDMM, _ADDMV = _Form("addmm", (2, 2)), _Form("addmv", (2, 1))
 _BADDBMM = _Form("baddbmm", (3, 3))
-_ADDBMM_BATCHES, _ADDBMM = _Form("addbmm", (3, 3)), _Form("addbmm", (2, 2))
+_ADDBMM = _Form("addbmm", (3, 3), sums_batch=True)
 _ADDMM_RELU = _Form("addmm_activation", (2, 2), "relu", dtypes=dt.REAL)
 _ADDMM_GELU = _Form("addmm_activation", (2, 2), "gelu", dtypes=dt.FLOATING)
 
 
-@operator(aten="mm mm.out")
-def mm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="mm mm.out", samples=lambda d: [call(*pair) for pair in d.products()])
+def mm(input: Ref, mat2: Ref) -> Ref:
     """The product of two matrices."""
-    return _multiply(_MM, input, mat2, out)
+    return _MM(input, mat2)
 
 
-@operator(aten="bmm.out")
-def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="bmm.out", samples=lambda d: [call(*pair) for pair in d.batched_products()])
+def bmm(input: Ref, mat2: Ref) -> Ref:
     """The products of two stacks of as many matrices."""
-    return _multiply(_BMM, input, mat2, out)
+    return _BMM(input, mat2)
 
 
-@operator(aten="mv")
-def mv(input: ArrayLike, vec: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="mv", samples=lambda d: [call(d.x, d.row)])
+def mv(input: Ref, vec: Ref) -> Ref:
     """The product of a matrix and a vector."""
-    return _multiply(_MV, input, vec, out)
+    return _MV(input, vec)
 
 
-@operator(aten="dot")
-def dot(input: ArrayLike, tensor: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="dot", samples=lambda d: [call(d.flat, d(d.size))])
+def dot(input: Ref, tensor: Ref) -> Ref:
     """The sum of the products of two vectors' elements."""
-    return _multiply(_DOT, input, tensor, out)
+    return _DOT(input, tensor)
 
 
-@operator(aten="vdot")
-def vdot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="vdot", samples=lambda d: [call(d.flat, d(d.size))])
+def vdot(input: Ref, other: Ref) -> Ref:
     """`dot` with the complex conjugate of `input`."""
-    return _multiply(_VDOT, input, other, out)
+    return _VDOT(input, other)
 
 
-@operator(aliases=["linalg.matmul"], aten="linalg_matmul")
-def matmul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aliases=["linalg.matmul"], aten="linalg_matmul", samples=_matmul_samples)
+def matmul(input: Ref, other: Ref) -> Ref:
     """input @ other: matrix products over the last two dimensions, while the others broadcast.
 
     A vector counts as a row on the left and a column on the right, and that dimension is dropped.
     """
-    return _multiply(_MATMUL, input, other, out)
+    return _MATMUL(input, other)
 
 
-@operator(aten="linear.out")
-def linear(
-    input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, out: Out = None
-) -> Tensor:
+@operator(aten="linear.out", samples=_linear_samples)
+def linear(input: Ref, weight: Ref, bias: Ref | None = None) -> Ref:
     """input @ weight.T + bias."""
-    matrix = weight if isinstance(weight, operands.ResultSubclass) else _plain("linear", weight)
-    if not 1 <= matrix.ndim <= 2:
-        raise ValueError(f"linear: weight must have 1 or 2 dimensions, got shape {matrix.shape}")
-    return _multiply(_LINEAR, input, matrix.T, out, bias)
+    if not 1 <= weight.ndim <= 2:
+        raise ValueError(f"linear: weight must have 1 or 2 dimensions, got shape {weight.shape}")
+    return _LINEAR(input, weight.T) if bias is None else _LINEAR(input, weight.T, bias)
 
 
-@operator(in_place=True, aten="addmm.out")
+@operator(in_place=True, aten="addmm.out", samples=_addmm_samples)
 def addmm(
     input: ArrayLike,
     mat1: ArrayLike,
@@ -270,10 +201,10 @@ def addmm(
     out: Out = None,
 ) -> Tensor:
     """beta * input + alpha * (mat1 @ mat2). If `beta` is 0, NaNs in `input` do not count."""
-    return _multiply(_ADDMM, mat1, mat2, out, input, (alpha, beta))
+    return _add_product(out, _ADDMM, input, mat1, mat2, alpha, beta)
 
 
-@operator(aten="_addmm_activation")
+@operator(aten="_addmm_activation", samples=_addmm_samples)
 def addmm_activation(
     self: ArrayLike,
     mat1: ArrayLike,
@@ -286,10 +217,11 @@ def addmm_activation(
 ) -> Tensor:
     """`relu`, or the exact `gelu`, of `addmm`, in one pass and with one rounding."""
     check_flags("addmm_activation", use_gelu=use_gelu)
-    return _multiply(_ADDMM_GELU if use_gelu else _ADDMM_RELU, mat1, mat2, out, self, (alpha, beta))
+    form = _ADDMM_GELU if use_gelu else _ADDMM_RELU
+    return _add_product(out, form, self, mat1, mat2, alpha, beta)
 
 
-@operator(in_place=True, aten="addmv")
+@operator(in_place=True, aten="addmv", samples=lambda d: [call(d.row, d.x, d.row)])
 def addmv(
     input: ArrayLike,
     mat: ArrayLike,
@@ -300,10 +232,14 @@ def addmv(
     out: Out = None,
 ) -> Tensor:
     """beta * input + alpha * (mat @ vec). If `beta` is 0, NaNs in `input` do not count."""
-    return _multiply(_ADDMV, mat, vec, out, input, (alpha, beta))
+    return _add_product(out, _ADDMV, input, mat, vec, alpha, beta)
 
 
-@operator(in_place=True, aten="baddbmm")
+@operator(
+    in_place=True,
+    aten="baddbmm",
+    samples=lambda d: [call(a, a, b) for a, b in d.batched_products()],
+)
 def baddbmm(
     input: ArrayLike,
     batch1: ArrayLike,
@@ -314,10 +250,14 @@ def baddbmm(
     out: Out = None,
 ) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2). If `beta` is 0, NaNs in `input` do not count."""
-    return _multiply(_BADDBMM, batch1, batch2, out, input, (alpha, beta))
+    return _add_product(out, _BADDBMM, input, batch1, batch2, alpha, beta)
 
 
-@operator(in_place=True, aten="addbmm")
+@operator(
+    in_place=True,
+    aten="addbmm",
+    samples=lambda d: [call(a[0], a, b) for a, b in d.batched_products()],
+)
 def addbmm(
     input: ArrayLike,
     batch1: ArrayLike,
@@ -328,9 +268,4 @@ def addbmm(
     out: Out = None,
 ) -> Tensor:
     """`baddbmm` with the batch's products summed into one matrix before `input` is added."""
-    a, b = _plain("addbmm", batch1), _plain("addbmm", batch2)
-    (count, rows, cols), _ = _checked(_ADDBMM_BATCHES, layout_of(a), layout_of(b))
-    depth = count * a.shape[2]  # side by side, the batch is one long depth
-    a, b = reshaped(a.swapaxes(0, 1), (rows, depth)), reshaped(b, (depth, cols))
-    result = _multiply(_ADDBMM, a, b, out, input, (alpha, beta))
-    return result if out is not None else operands.like_inputs(result, (batch1, batch2))
+    return _add_product(out, _ADDBMM, input, batch1, batch2, alpha, beta)
