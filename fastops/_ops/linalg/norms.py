@@ -13,8 +13,9 @@ from fastops._core.dtypes import DType
 from fastops._kernels.common.delivery import deliver
 from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
+from fastops._ops.define import ArrayLike, Dims, OpKind, Out, Ref, Tensor, operator
 from fastops._ops.linalg.spectral import as_matrices, singular_values
+from fastops._ops.samples import reductions
 from fastops._ops.settings import as_double, check_flags, dtype_of, real_number
 from fastops._plan import dims, operands
 from fastops._plan.describing import describing
@@ -90,21 +91,26 @@ def _matrix_norm(
     return deliver(name, np.expand_dims(result, axes) if keepdim else result, out, (input,))
 
 
-@operator(name="linalg.vector_norm")
+@operator(
+    name="linalg.vector_norm",
+    kind=OpKind.REDUCTION,
+    samples=lambda d: [each for p in (2, 1, math.inf, 3) for each in reductions(d, p)],
+)
 def vector_norm(
-    x: ArrayLike,
+    x: Ref,
     ord: float = 2,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    out: Out = None,
-) -> Tensor:
+) -> Ref:
     """sum(abs(x)**ord) ** (1 / ord) over `dim`, or over everything, without early overflow.
 
     Order 0 counts the elements that are not zero; inf and -inf give the largest and smallest size.
     """
-    return _vector_norm("linalg.vector_norm", x, ord, dim, keepdim, dtype, out)
+    name = "linalg.vector_norm"
+    p = as_double(name, "ord", ord)
+    return _of_order(name, p)(x, dim, keepdim, dtype, () if p == 2 else (p,))
 
 
 @operator(name="linalg.norm")
