@@ -4,47 +4,61 @@ Rows are taken a group at a time, and a group goes through each of the plan's lo
 by piece. If groups are too few to share out, their pieces are divided into splits, and each phase
 is a launch of its own.
 
-The call's arguments are the settings, the working memory, the inputs and the outputs. Offsets are
-kept for the same operands, then for the position along the tile's own axis.
+Offsets are kept for the inputs and the outputs, then for the position along the tile's own axis.
 """
 
-from typing import Any
-
-import numpy as np
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, words_at
+from fastops._jit.pointers import WORD_BYTES, call, on_stack, view_as, words_at
 from fastops._kernels.common.axes import add_offsets
 from fastops._kernels.common.tile_moves import stage
 from fastops._kernels.row.loops import MAX_OPERANDS, MAX_SETTINGS, TILE
-from fastops._plan.grid import ARGUMENTS_OFFSET, arguments_of, plan_of
-from fastops._simd.lang.memory import CACHE_LINE
+from fastops._plan.grid import arguments_at, plan_of
+from fastops._simd.lang import records
+from fastops._simd.lang.records import Address, Int, Setting, Table
 
 MAX_PHASES = 8
-STACK_BYTES = 65536  # a worker's scratch is in the working memory only if it is larger
-_FIRST_OPERAND = MAX_SETTINGS + 1
-_EACH_OPERAND = (np.intp, MAX_OPERANDS)
+STACK_BYTES = 65536  # a worker's scratch is on its stack, unless it is larger
+_EachOperand: TypeAlias = Annotated[Int, MAX_OPERANDS]
 
-# The plan. Two `axes.table`s follow it: the groups' and the pieces'.
-PLAN = struct(
-    **dict.fromkeys(
-        (
-            *("phases", "writes", "along", "inputs", "operands", "row_length"),
-            *("kept_extent", "group", "groups", "groups_per_block"),
-            *("row_extent", "run", "pieces", "splits"),
-            *("spacing", "state_bytes", "shared_bytes", "worker_bytes", "pieces_table"),
-        ),
-        np.intp,
-    ),
-    loops=(np.intp, MAX_PHASES),
-    itemsizes=_EACH_OPERAND,
-    copy_kernels=_EACH_OPERAND,  # null for an operand that is not staged
-    buffers=_EACH_OPERAND,  # offsets in the worker's scratch
-    kept_steps=_EACH_OPERAND,
-    row_steps=_EACH_OPERAND,
-)
-_PLAN_BYTES = PLAN.itemsize
-_plan_at, _tile_at = view_as(PLAN), view_as(TILE)
+
+class Plan(NamedTuple):
+    phases: Int
+    writes: Int  # whether the last of them writes the output
+    along: Int
+    inputs: Int
+    operands: Int
+    row_length: Int
+    kept_extent: Int
+    group: Int
+    groups: Int
+    groups_per_block: Int
+    row_extent: Int
+    run: Int
+    pieces: Int
+    splits: Int
+    spacing: Int
+    state_bytes: Int
+    shared_bytes: Int
+    worker_bytes: Int
+    group_axes: Table  # each an `axes.table`
+    piece_axes: Table
+    loops: Annotated[Int, MAX_PHASES]
+    itemsizes: _EachOperand
+    copy_kernels: _EachOperand  # null for an operand that is not staged
+    buffers: _EachOperand  # offsets in the worker's scratch
+    kept_steps: _EachOperand
+    row_steps: _EachOperand
+
+
+class Arguments(NamedTuple):
+    settings: Annotated[Setting, MAX_SETTINGS]
+    scratch: Address  # the splits' states, then each worker's scratch if the stack is too small
+    operands: Annotated[Address, MAX_OPERANDS]
+
+
+_plan_at, _arguments_at, _tile_at = records.view(Plan), records.view(Arguments), view_as(TILE)
 _tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(STACK_BYTES)
 _operand_words = on_stack(2 * MAX_OPERANDS * WORD_BYTES)
 
@@ -75,7 +89,7 @@ def _run_piece(work: int, phase: int, piece: int, group: Any, scratch: int, addr
         offsets[operand] = group[operand]
     offsets[plan.operands] = 0
     if piece:
-        add_offsets(plan_of(work) + plan.pieces_table, plan.operands + 1, piece, offsets)
+        add_offsets(plan.piece_axes, plan.operands + 1, piece, offsets)
     tile.length = min(plan.run, plan.row_extent - offsets[plan.operands])
     destination = offsets[output]
     for operand in range(plan.operands):
@@ -97,14 +111,13 @@ def _run_piece(work: int, phase: int, piece: int, group: Any, scratch: int, addr
 
 
 def run_block(work: int, block: int, worker: int) -> int:
-    plan, arguments, address = _plan_at(plan_of(work)), arguments_of(work), _tile_on_stack()
-    tile, corners = _tile_at(address), words_at(_operand_words())
-    shared = (arguments[MAX_SETTINGS] + CACHE_LINE - 1) & -CACHE_LINE
-    scratch = _scratch_on_stack()
+    plan, arguments = _plan_at(plan_of(work)), _arguments_at(arguments_at(work))
+    address, corners = _tile_on_stack(), words_at(_operand_words())
+    tile, shared, scratch = _tile_at(address), arguments.scratch, _scratch_on_stack()
     if plan.worker_bytes > STACK_BYTES:
         scratch = shared + plan.shared_bytes + worker * plan.worker_bytes
     first, split = divmod(block, plan.splits)
-    tile.row_length, tile.settings = plan.row_length, work + ARGUMENTS_OFFSET
+    tile.row_length, tile.settings = plan.row_length, arguments.settings.ctypes.data
     tile.slots = tile.kept = scratch  # a loop needs one or the other
     tile.partial = shared + block * plan.state_bytes if plan.splits > 1 else scratch
     tile.splits, tile.split_states = plan.splits, shared + (block - split) * plan.state_bytes
@@ -113,9 +126,9 @@ def run_block(work: int, block: int, worker: int) -> int:
     first *= plan.groups_per_block
     for group in range(first, min(first + plan.groups_per_block, plan.groups)):
         for operand in range(plan.operands):
-            corners[operand] = arguments[_FIRST_OPERAND + operand]
+            corners[operand] = arguments.operands[operand]
         corners[plan.operands] = 0
-        add_offsets(plan_of(work) + _PLAN_BYTES, plan.operands + 1, group, corners)
+        add_offsets(plan.group_axes, plan.operands + 1, group, corners)
         tile.rows = min(plan.group, plan.kept_extent - corners[plan.operands])
         for phase in range(plan.phases):
             for piece in range(start, stop):

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from fastops._core.intmath import ceil_div, round_up
 from fastops._jit import native
 from fastops._jit.pointers import WORD_BYTES
@@ -38,8 +36,8 @@ _STAGING_COST = 0.15  # nanoseconds per element
 
 
 class Schedule(NamedTuple):
-    launches: tuple[grid.Grid, ...]
-    memory: int  # bytes of working memory
+    grids: Sequence[grid.Grid]
+    scratch_bytes: int
 
 
 class _Tiling(NamedTuple):
@@ -158,30 +156,41 @@ def _launches(
         )
         memory += workers * worker_bytes
 
-    groups_table = axes.table(group_axes)
-    plan = np.zeros((), tasks.PLAN)
-    plan["along"], plan["row_length"] = recipe.along, length
-    plan["inputs"], plan["operands"] = len(itemsizes) - 1, len(row[r].steps)
-    plan["kept_extent"], plan["group"], plan["groups"] = kept[k].extent, group, groups
-    plan["row_extent"], plan["run"], plan["pieces"] = row[r].extent, run, pieces
-    plan["groups_per_block"], plan["splits"] = groups_per_block, splits
-    plan["spacing"], plan["state_bytes"] = spacing, state_bytes
-    plan["shared_bytes"], plan["worker_bytes"] = shared_bytes, worker_bytes
-    plan["pieces_table"] = plan.itemsize + WORD_BYTES * len(groups_table)
     copy_kernels = [
         copy_kernel(size) if moves else 0 for size, moves in zip(itemsizes, staged, strict=True)
     ]
-    columns = {"itemsizes": itemsizes, "copy_kernels": copy_kernels, "buffers": buffers}
-    for name, column in {**columns, "kept_steps": kept[k].steps, "row_steps": row[r].steps}.items():
-        plan[name][: len(column)] = column
 
-    def launch(chosen: Sequence[RowLoop]) -> grid.Grid:
-        plan["phases"], plan["writes"] = len(chosen), chosen[-1].writes
-        plan["loops"][: len(chosen)] = [loop.address for loop in chosen]
-        words = [*np.frombuffer(plan.tobytes(), np.intp), *groups_table, *axes.table(piece_axes)]
+    def grid_of(chosen: Sequence[RowLoop]) -> grid.Grid:
+        plan = tasks.Plan(
+            phases=len(chosen),
+            writes=chosen[-1].writes,
+            along=recipe.along,
+            inputs=len(itemsizes) - 1,
+            operands=len(row[r].steps),
+            row_length=length,
+            kept_extent=kept[k].extent,
+            group=group,
+            groups=groups,
+            groups_per_block=groups_per_block,
+            row_extent=row[r].extent,
+            run=run,
+            pieces=pieces,
+            splits=splits,
+            spacing=spacing,
+            state_bytes=state_bytes,
+            shared_bytes=shared_bytes,
+            worker_bytes=worker_bytes,
+            group_axes=axes.table(group_axes),
+            piece_axes=axes.table(piece_axes),
+            loops=[loop.address for loop in chosen],
+            itemsizes=itemsizes,
+            copy_kernels=copy_kernels,
+            buffers=buffers,
+            kept_steps=kept[k].steps,
+            row_steps=row[r].steps,
+        )
         each = sum(loop.nanoseconds + _STAGING_COST * sum(staged) for loop in chosen)
         task = native.address_of(tasks.run_block)
-        return grid.Grid(task, blocks, rows * length * each, words, workers)
+        return grid.Grid(task, blocks, rows * length * each, plan, workers)
 
-    launches = [launch([loop]) for loop in loops] if splits > 1 else [launch(loops)]
-    return Schedule(tuple(launches), memory and memory + CACHE_LINE)
+    return Schedule([grid_of([x]) for x in loops] if splits > 1 else [grid_of(loops)], memory)

@@ -1,16 +1,20 @@
 """Rescaling each row by its own statistics: layer_norm, rms_norm, normalize and renorm."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+import numpy as np
 
 from fastops._core import dtypes as dt
+from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.row.loops import Element, Position, Program, Row
-from fastops._kernels.row.rows import Description, RowOp, Spec
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.settings import as_double, dtype_of
+from fastops._kernels.row.rows import Description, over_rows
+from fastops._ops.define import Dims, OpKind, Ref, operator
+from fastops._ops.nn.softmax import axes_in_dim
+from fastops._ops.samples import Call, Data, along_axes, call
+from fastops._ops.settings import as_double
 from fastops._plan import dims, operands
-from fastops._plan.strides import Shape
 from fastops._simd.folds.basic import widened
 from fastops._simd.folds.norms import Norm, norm_of_order
 from fastops._simd.folds.rows import LongMean, Moments, SumOfSquares
@@ -87,142 +91,127 @@ def _with_norm(program: Program, norm: Norm) -> Program:
     return functools.partial(program, norm)
 
 
-def _check_dtype(name: str, x: Spec, takes: frozenset[dt.DType]) -> None:
-    if x.dtype not in takes:
-        raise TypeError(f"{name}: not defined for {x.dtype}")
+def _checked_dtype(name: str, x: Ref, takes: frozenset[dt.DType]) -> dt.DType:
+    if (dtype := dt.canonical(name, x.dtype)) not in takes:
+        raise TypeError(f"{name}: not defined for {dtype}")
+    return dtype
 
 
-def _extents(name: str, normalized_shape: Any) -> Shape:
+def _last_axes(name: str, x: Ref, normalized_shape: Any, *affine: Ref | None) -> tuple[int, ...]:
     listed = normalized_shape if isinstance(normalized_shape, tuple | list) else (normalized_shape,)
-    for extent in listed:
-        if type(extent) is not int:
-            return tuple(operands.as_int(name, "normalized_shape", each) for each in listed)
-    return tuple(listed)
+    extents = tuple(operands.as_int(name, "normalized_shape", each) for each in listed)
+    if not extents or x.shape[-len(extents) :] != extents:
+        raise ValueError(f"{name}: normalized_shape {extents} must be the end of shape {x.shape}")
+    for label, each in zip(("weight", "bias"), affine, strict=False):
+        if each is not None and each.shape != extents:
+            raise ValueError(f"{name}: {label} must have shape {extents}, got {each.shape}")
+    return tuple(range(x.ndim - len(extents), x.ndim))
 
 
-def _last_axes(name: str, specs: Sequence[Any], extents: Shape) -> tuple[int, ...]:
-    shape = specs[0].shape
-    if not extents or shape[-len(extents) :] != extents:
-        raise ValueError(f"{name}: normalized_shape {extents} must be the end of shape {shape}")
-    for label, spec in zip(("weight", "bias"), specs[1:], strict=False):
-        if spec and spec.shape != extents:
-            raise ValueError(f"{name}: {label} must have shape {extents}, got {spec.shape}")
-    return tuple(range(len(shape) - len(extents), len(shape)))
-
-
-def _describe_layer_norm(
-    name: str, specs: Sequence[Any], extents: Shape, with_statistics: bool
-) -> Description:
-    x, *affine = specs
-    _check_dtype(name, x, dt.FLOATING)
-    given = [spec.dtype for spec in affine if spec] or [x.dtype]
-    if given[0] != given[-1] or given[0] not in (x.dtype, dt.compute_dtype(x.dtype)):
+def _layer_norm(
+    name: str, x: Ref, extents: Any, affine: list[Ref | None], eps: Any, with_statistics: bool
+) -> Any:
+    eps, dtype = as_double(name, "eps", eps), _checked_dtype(name, x, dt.FLOATING)
+    given = [dt.canonical(name, each.dtype) for each in affine if each is not None] or [dtype]
+    if given[0] != given[-1] or given[0] not in (dtype, dt.compute_dtype(dtype)):
         listed = " and ".join(map(str, given))
-        raise TypeError(f"{name}: a {x.dtype} input cannot take parameters of {listed}")
-    dtypes, axes = (x.dtype, given[0], given[0]), _last_axes(name, specs, extents)
+        raise TypeError(f"{name}: a {dtype} input cannot take parameters of {listed}")
+    dtypes, axes = (dtype, given[0], given[0]), _last_axes(name, x, extents, *affine)
     statistics = dtypes[1:] if with_statistics else ()
-    return Description(_layer_norm_row, x.shape, axes, dtypes, x.dtype, statistics)
+    description = Description(_layer_norm_row, x.shape, axes, dtypes, dtype, statistics)
+    return over_rows(description, [x, *affine], (eps,))
 
 
-def _describe_rms_norm(name: str, specs: Sequence[Any], extents: Shape) -> Description:
-    x, weight = specs
-    _check_dtype(name, x, dt.INEXACT)
-    if weight and not dt.castable(weight.dtype, x.dtype):
-        raise TypeError(f"{name}: a {x.dtype} input cannot take a weight of {weight.dtype}")
-    dtypes = x.dtype, dt.compute_dtype(x.dtype)
-    return Description(_rms_norm_row, x.shape, _last_axes(name, specs, extents), dtypes, x.dtype)
+def _by_norm(
+    program: Program, x: Ref, dtype: dt.DType, axes: tuple[int, ...], p: float, bound: float
+) -> Any:
+    description = Description(_with_norm(program, norm_of_order(p)), x.shape, axes, (dtype,), dtype)
+    return over_rows(description, [x], (p, bound))
 
 
-def _describe_normalize(name: str, specs: Sequence[Spec], norm: Norm, *dim: Any) -> Description:
-    (x,) = specs
-    _check_dtype(name, x, dt.INEXACT)
-    axes = dims.many_dims(name, dim, len(x.shape))
-    return Description(_with_norm(_normalize_row, norm), x.shape, axes, (x.dtype,), x.dtype)
+def _normalized_axes(arguments: dict[str, Any], ndim: int) -> Iterable[int]:
+    return range(max(ndim - np.size(arguments["normalized_shape"]), 0), ndim)
 
 
-def _describe_renorm(name: str, specs: Sequence[Spec], norm: Norm, dim: Any) -> Description:
-    (x,) = specs
-    _check_dtype(name, x, dt.INEXACT)
-    if len(x.shape) < 2:
-        raise ValueError(f"{name}: the input needs at least 2 dimensions, got shape {x.shape}")
-    kept = dims.one_dim(name, dim, len(x.shape))
-    axes = tuple(axis for axis in range(len(x.shape)) if axis != kept)
-    return Description(_with_norm(_renorm_row, norm), x.shape, axes, (x.dtype,), x.dtype)
+def _samples(d: Data, *given: int) -> list[Call]:
+    """With each of these counts of parameters."""
+    inputs = d.x, d.rows(4), d.rows(16), d.rows(d.size)
+    return [call(x, x.shape[1:], *d(count, x.shape[1])) for x in inputs for count in given]
 
 
-_layer_norm = RowOp("layer_norm", _describe_layer_norm)
-_native_layer_norm = RowOp("native_layer_norm", _describe_layer_norm)
-_rms_norm = RowOp("rms_norm", _describe_rms_norm)
-_normalize = RowOp("normalize", _describe_normalize)
-_renorm = RowOp("renorm", _describe_renorm)
-
-
-@operator()
+@operator(kind=OpKind.ROW, whole_axes=_normalized_axes, samples=lambda d: _samples(d, 2, 1, 0))
 def layer_norm(
-    input: ArrayLike,
+    input: Ref,
     normalized_shape: Sequence[int],
-    weight: ArrayLike | None = None,
-    bias: ArrayLike | None = None,
+    weight: Ref | None = None,
+    bias: Ref | None = None,
     eps: float = 1e-5,
-) -> Tensor:
+) -> Ref:
     """(input - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
-    arguments = _extents("layer_norm", normalized_shape), False
-    return _layer_norm.run((input, weight, bias), arguments, (as_double("layer_norm", "eps", eps),))
+    return _layer_norm("layer_norm", input, normalized_shape, [weight, bias], eps, False)
 
 
-@operator(aten="native_layer_norm.out")
+@operator(
+    samples=lambda d: [call(*args, 1e-5) for args, _ in _samples(d, 2)],
+    aten="native_layer_norm.out",
+)
 def native_layer_norm(
-    input: ArrayLike,
-    normalized_shape: Sequence[int],
-    weight: ArrayLike | None,
-    bias: ArrayLike | None,
-    eps: float,
-    *,
-    out: tuple[Tensor, Tensor, Tensor] | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
+    input: Ref, normalized_shape: Sequence[int], weight: Ref | None, bias: Ref | None, eps: float
+) -> tuple[Ref, Ref, Ref]:
     """`layer_norm`, with each row's mean and 1 / sqrt(variance + eps)."""
     name = "native_layer_norm"
-    arguments, settings = (_extents(name, normalized_shape), True), (as_double(name, "eps", eps),)
-    results = _native_layer_norm.run((input, weight, bias), arguments, settings, out)
-    if not results[0].size:
-        results[1].fill(0)  # torch's mean of nothing
-    return results
+    result, mean, rstd = _layer_norm(name, input, normalized_shape, [weight, bias], eps, True)
+    if not input.size:
+        copy_into(mean, np.zeros((), mean.dtype))  # torch's mean of nothing
+    return result, mean, rstd
 
 
-@operator()
+@operator(kind=OpKind.ROW, whole_axes=_normalized_axes, samples=lambda d: _samples(d, 1, 0))
 def rms_norm(
-    input: ArrayLike,
-    normalized_shape: Sequence[int],
-    weight: ArrayLike | None = None,
-    eps: float | None = None,
-) -> Tensor:
+    input: Ref, normalized_shape: Sequence[int], weight: Ref | None = None, eps: float | None = None
+) -> Ref:
     """input / sqrt(mean(input**2) + eps) * weight, over the last dimensions.
 
     `eps` defaults to the machine epsilon of the dtype that the input computes in.
     """
+    name, dtype = "rms_norm", _checked_dtype("rms_norm", input, dt.INEXACT)
     if eps is None:
-        eps = 2.0**-52 if dtype_of("rms_norm", input) in _DOUBLE else 2.0**-23
-    arguments = (_extents("rms_norm", normalized_shape),)
-    return _rms_norm.run((input, weight), arguments, (as_double("rms_norm", "eps", eps),))
+        eps = 2.0**-52 if dtype in _DOUBLE else 2.0**-23
+    if weight is not None and not dt.castable(given := dt.canonical(name, weight.dtype), dtype):
+        raise TypeError(f"{name}: a {dtype} input cannot take a weight of {given}")
+    axes = _last_axes(name, input, normalized_shape, weight)
+    rows = Description(_rms_norm_row, input.shape, axes, (dtype, dt.compute_dtype(dtype)), dtype)
+    return cast(Ref, over_rows(rows, [input, weight], (as_double(name, "eps", eps),)))
 
 
-@operator()
+@operator(kind=OpKind.ROW, whole_axes=axes_in_dim, samples=along_axes)
 def normalize(
-    input: ArrayLike, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Out = None
-) -> Tensor:
+    input: Ref, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Ref | None = None
+) -> Ref:
     """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
-    p = 2.0 if type(p) is str and p == "fro" else as_double("normalize", "p", p)
-    listed = () if dim is None else dim if isinstance(dim, tuple | list) else (dim,)
-    settings = p, as_double("normalize", "eps", eps)
-    return _normalize.run((input,), (norm_of_order(p), *listed), settings, out)
+    name = "normalize"
+    p = 2.0 if type(p) is str and p == "fro" else as_double(name, "p", p)
+    eps, dtype = as_double(name, "eps", eps), _checked_dtype(name, input, dt.INEXACT)
+    return _by_norm(_normalize_row, input, dtype, dims.many_dims(name, dim, input.ndim), p, eps)
 
 
-@operator(in_place=True, aten="renorm")
-def renorm(input: ArrayLike, p: float, dim: int, maxnorm: float, *, out: Out = None) -> Tensor:
+@operator(
+    kind=OpKind.ROW,
+    in_place=True,
+    whole_axes=lambda arguments, ndim: set(range(ndim)) - set(axes_in_dim(arguments, ndim)),
+    samples=lambda d: [call(d.x, 2, dim, 1.0) for dim in (0, 1)],
+    aten="renorm",
+)
+def renorm(input: Ref, p: float, dim: int, maxnorm: float) -> Ref:
     """Scale down each slice along `dim` whose `p`-norm exceeds `maxnorm`, to that norm."""
     p, maxnorm = as_double("renorm", "p", p), as_double("renorm", "maxnorm", maxnorm)
     if not p > 0:
         raise ValueError(f"renorm: p must be positive, got {p}")
     if not maxnorm >= 0:
         raise ValueError(f"renorm: maxnorm must not be negative, got {maxnorm}")
-    return _renorm.run((input,), (norm_of_order(p), dim), (p, maxnorm), out)
+    dtype = _checked_dtype("renorm", input, dt.INEXACT)
+    if input.ndim < 2:
+        raise ValueError(f"renorm: the input needs at least 2 dimensions, got shape {input.shape}")
+    kept = dims.one_dim("renorm", dim, input.ndim)
+    axes = tuple(axis for axis in range(input.ndim) if axis != kept)
+    return _by_norm(_renorm_row, input, dtype, axes, p, maxnorm)

@@ -1,6 +1,6 @@
 """softmax, log_softmax and their gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -8,9 +8,10 @@ from numpy.typing import DTypeLike
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.row.loops import Element, Program, Row
-from fastops._kernels.row.rows import Description, RowOp, Spec
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._plan.dims import one_dim
+from fastops._kernels.row.rows import Description, over_rows
+from fastops._ops.define import OpKind, Ref, operator
+from fastops._ops.samples import Call, Data, along_axes, call
+from fastops._plan.dims import many_dims, one_dim
 from fastops._simd.folds.basic import Sum
 from fastops._simd.folds.rows import Peak, PeakAndTotal, decay
 from fastops._simd.lang.fused_multiply import fma
@@ -50,71 +51,66 @@ def _log_softmax_gradient_row(row: Row, grad: Element, output: Element) -> None:
     row.write(lambda i: fma(exp(output(i)), -total, grad(i)))
 
 
-def _along(name: str, program: Program, specs: Sequence[Spec], dim: Any, dtype: DType) -> Any:
+def _along(name: str, program: Program, inputs: list[Ref], dim: Any, dtype: DType) -> Description:
     if dtype not in dt.FLOATING:
         raise TypeError(f"{name}: not defined for {dtype}; it needs a floating-point dtype")
-    shape = specs[0].shape
+    shape = inputs[0].shape
     axis = one_dim(name, dim, len(shape))
-    return Description(program, shape, (axis,) if shape else (), (dtype,) * len(specs), dtype)
+    return Description(program, shape, (axis,) if shape else (), (dtype,) * len(inputs), dtype)
 
 
-def _forward(name: str, program: Program) -> RowOp:
-    def describe(name: str, specs: Sequence[Spec], dim: Any, dtype: Any) -> Description:
-        dtype = specs[0].dtype if dtype is None else dt.canonical(name, dtype)
-        return _along(name, program, specs, dim, dtype)
-
-    return RowOp(name, describe)
+def _forward(name: str, program: Program, input: Ref, dim: Any, dtype: Any) -> Any:
+    dtype = dt.canonical(name, input.dtype if dtype is None else dtype)
+    return over_rows(_along(name, program, [input], dim, dtype), [input])
 
 
-def _backward(name: str, program: Program) -> RowOp:
-    def describe(name: str, specs: Sequence[Spec], dim: Any, input_dtype: Any) -> Description:
-        grad, output = specs
-        if output is None:
-            raise TypeError(f"{name}: expected an array for output, got None")
-        if grad.dtype != output.dtype:
-            raise TypeError(f"{name}: grad_output is {grad.dtype}, but output is {output.dtype}")
-        if grad.shape != output.shape:
-            raise ValueError(f"{name}: grad_output has shape {grad.shape}, output {output.shape}")
-        description = _along(name, program, specs, dim, grad.dtype)
-        narrows = (dt.canonical(name, input_dtype), grad.dtype) == (dt.FLOAT16, dt.FLOAT32)
-        return description._replace(result=dt.FLOAT16) if narrows else description
-
-    return RowOp(name, describe)
+def _backward(name: str, program: Program, grad: Ref, output: Ref, dim: Any, wanted: Any) -> Any:
+    dtype, output_dtype = (dt.canonical(name, x.dtype) for x in (grad, output))
+    if dtype != output_dtype:
+        raise TypeError(f"{name}: grad_output is {dtype}, but output is {output_dtype}")
+    if grad.shape != output.shape:
+        raise ValueError(f"{name}: grad_output has shape {grad.shape}, output {output.shape}")
+    description = _along(name, program, [grad, output], dim, dtype)
+    if (dt.canonical(name, wanted), dtype) == (dt.FLOAT16, dt.FLOAT32):
+        description = description._replace(result=dt.FLOAT16)
+    return over_rows(description, [grad, output])
 
 
-_softmax = _forward("softmax", _softmax_row)
-_log_softmax = _forward("log_softmax", _log_softmax_row)
-_softmax_gradient = _backward("softmax_backward_data", _softmax_gradient_row)
-_log_softmax_gradient = _backward("log_softmax_backward_data", _log_softmax_gradient_row)
+def axes_in_dim(arguments: dict[str, Any], ndim: int) -> Iterable[int]:
+    """The `whole_axes` of an op whose rows lie along `dim`."""
+    return many_dims("", arguments["dim"], ndim)
 
 
-@operator(aten="_softmax _softmax.out")
-def softmax(
-    input: ArrayLike, dim: int, dtype: DTypeLike | None = None, *, out: Out = None
-) -> Tensor:
+def _gradients(d: Data) -> list[Call]:
+    return [call(d.x, d.y, dim, d.dtype) for dim in (1, 0)]
+
+
+_ALONG_DIM: dict[str, Any] = {"kind": OpKind.ROW, "whole_axes": axes_in_dim}
+
+
+@operator(**_ALONG_DIM, samples=along_axes, aten="_softmax _softmax.out")
+def softmax(input: Ref, dim: int, dtype: DTypeLike | None = None) -> Ref:
     """exp(input) over its sum along `dim`. The input is first converted to `dtype`, if given."""
-    return _softmax.run((input,), (dim, dtype), (), out)
+    return _forward("softmax", _softmax_row, input, dim, dtype)
 
 
-@operator(aten="_log_softmax _log_softmax.out")
-def log_softmax(
-    input: ArrayLike, dim: int, dtype: DTypeLike | None = None, *, out: Out = None
-) -> Tensor:
+@operator(**_ALONG_DIM, samples=along_axes, aten="_log_softmax _log_softmax.out")
+def log_softmax(input: Ref, dim: int, dtype: DTypeLike | None = None) -> Ref:
     """The logarithm of `softmax`, which stays finite where that underflows."""
-    return _log_softmax.run((input,), (dim, dtype), (), out)
+    return _forward("log_softmax", _log_softmax_row, input, dim, dtype)
 
 
-@operator(aten="_softmax_backward_data")
-def softmax_backward_data(
-    grad_output: ArrayLike, output: ArrayLike, dim: int, input_dtype: DTypeLike, *, out: Out = None
-) -> Tensor:
+@operator(**_ALONG_DIM, samples=_gradients, aten="_softmax_backward_data")
+def softmax_backward_data(grad_output: Ref, output: Ref, dim: int, input_dtype: DTypeLike) -> Ref:
     """The gradient of `softmax`, from its output. float32 narrows to a float16 `input_dtype`."""
-    return _softmax_gradient.run((grad_output, output), (dim, input_dtype), (), out)
+    name = "softmax_backward_data"
+    return _backward(name, _softmax_gradient_row, grad_output, output, dim, input_dtype)
 
 
-@operator(aten="_log_softmax_backward_data")
+@operator(**_ALONG_DIM, samples=_gradients, aten="_log_softmax_backward_data")
 def log_softmax_backward_data(
-    grad_output: ArrayLike, output: ArrayLike, dim: int, input_dtype: DTypeLike, *, out: Out = None
-) -> Tensor:
+    grad_output: Ref, output: Ref, dim: int, input_dtype: DTypeLike
+) -> Ref:
     """The gradient of `log_softmax`, from its output. The dtypes are `softmax_backward_data`'s."""
-    return _log_softmax_gradient.run((grad_output, output), (dim, input_dtype), (), out)
+    name = "log_softmax_backward_data"
+    return _backward(name, _log_softmax_gradient_row, grad_output, output, dim, input_dtype)
