@@ -4,23 +4,21 @@ A bag's running totals stay in registers, a strip of columns at a time. Long bag
 chunks, which keeps the rounding error small.
 """
 
-import functools
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.copy.strided import contiguous
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref
 from fastops._simd.lang import target
-from fastops._simd.lang.flow import Variable, steps, when
-from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.flow import Variable, choose, steps, when
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, maximum, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.lang.records import Address, Int
 
 CHUNK = 256  # rows
 _MOST_VECTORS = 8
@@ -37,19 +35,37 @@ class _Kind(NamedTuple):
     vectors: int  # in a strip
 
 
-def _reduce(kind: _Kind, work: Lanes, block: Lanes, _: Lanes) -> None:
-    plan, arguments = grid.traced_plan_and_arguments(work)
-    bags, per_block, cols, row_step, col_step = (plan[k] for k in range(5))
-    dtypes = kind.table, dt.INT64, dt.INT64, kind.result, kind.result
-    table, indices, offsets, weights, result = (
-        Pointer.at(arguments[k], dtype) for k, dtype in enumerate(dtypes)
-    )
-    total, padding = arguments[5], arguments[6]
+class _Plan(NamedTuple):
+    bags: Int
+    bags_per_block: Int
+    indices: Int
+    has_end: Int  # whether one more offset says where the last bag ends
+    cols: Int
+    row_step: Int
+    col_step: Int
+    padding: Int
+
+
+class _Arguments(NamedTuple):
+    table: Address
+    indices: Annotated[Address, dt.INT64]
+    offsets: Annotated[Address, dt.INT64]
+    weights: Address
+    result: Address
+
+
+@grid.task
+def _reduce(plan: _Plan, arguments: _Arguments, block: Lanes, worker: Lanes, kind: _Kind) -> None:
+    bags, per_block, cols, row_step = plan.bags, plan.bags_per_block, plan.cols, plan.row_step
+    table = Pointer.at(arguments.table, kind.table)
+    indices, offsets = arguments.indices, arguments.offsets
+    weights, result = (Pointer.at(x, kind.result) for x in (arguments.weights, arguments.result))
+    total = choose(plan.has_end != 0, lambda: offsets[bags], lambda: plan.indices)
     bag_length = total // bags  # if there are no offsets
     width, is_max = kind.width, kind.mode == "max"
     neutral = constant(-np.inf if is_max else 0, dt.compute_dtype(kind.result), width)
     merge = maximum if is_max else Lanes.__add__
-    step = col_step if width == 1 else kind.table.itemsize
+    step = plan.col_step if width == 1 else kind.table.itemsize
     vectors_per_line = max(CACHE_LINE // (width * kind.table.itemsize), 1)
 
     def start_of(bag: Lanes) -> Lanes:
@@ -66,7 +82,7 @@ def _reduce(kind: _Kind, work: Lanes, block: Lanes, _: Lanes) -> None:
                 later = table.plus_bytes(indices[at_most(at + _AHEAD, total - 1)] * row_step)
                 for col in columns[::vectors_per_line]:
                     later.plus_bytes(col * step).prefetch()
-                with when(indices[at] != padding, likely=True):
+                with when(indices[at] != plan.padding, likely=True):
                     row = table.plus_bytes(indices[at] * row_step)
                     for part, col in zip(parts, columns, strict=True):
                         x = row.plus_bytes(col * step).load(width)
@@ -87,47 +103,41 @@ def _reduce(kind: _Kind, work: Lanes, block: Lanes, _: Lanes) -> None:
                 (result + bag * cols + col).store(value)
 
 
-@functools.cache
-def _task(kind: _Kind) -> int:
-    return compile_kernel(functools.partial(_reduce, kind)).address
-
-
-@functools.lru_cache(maxsize=1024)
-def _grid(
-    table: DType,
-    strides: tuple[int, int],
-    shape: tuple[int, int],
-    rows: int,
-    mode: str,
-    weighted: bool,
-) -> grid.Grid:
-    (bags, cols), result = shape, dt.canonical("embedding_bag", table)
-    widest = target.register_bytes() // dt.compute_dtype(result).itemsize
-    width = min(widest, 1 << cols.bit_length() - 1) if strides[1] == table.itemsize else 1
-    strips = ceil_div(cols, width * _MOST_VECTORS)
-    kind = _Kind(table, result, mode, weighted, width, ceil_div(cols, width * strips))
-    elements = (rows + bags) * (cols + 16)
-    per_block = max(_ELEMENTS_PER_BLOCK * bags // elements, 1)
-    plan = bags, per_block, cols, *strides
-    return grid.Grid(_task(kind), ceil_div(bags, per_block), 0.2 * elements, plan)
-
-
 def reduce_bags(
-    result: ndarray,
-    table: ndarray,
-    indices: ndarray,
-    starts: ndarray | None,
+    result: Ref,
+    table: Ref,
+    indices: Ref,
+    offsets: Ref | None,
     mode: str,
-    weights: ndarray | None,
+    weights: Ref | None,
     padding: int,
 ) -> None:
-    """Fill a row of `result` for each bag. Without `starts`, the bags are of one length.
+    """A step's plan function: a row of `result` for each bag. Without `offsets`, bags are rows.
 
-    Indices and starts have been checked. The row numbered `padding` is left out.
+    Indices and offsets have been checked. The table's row numbered `padding` is left out.
     """
-    if describing() or not result.size:
-        return
-    task = _grid(table.dtype, table.strides, result.shape, indices.size, mode, weights is not None)
-    starts = None if starts is None else contiguous(starts, dt.INT64)
-    weights = None if weights is None else contiguous(weights, result.dtype)
-    task.run(table, contiguous(indices, dt.INT64), starts, weights, result, indices.size, padding)
+    (bags, cols), (row_step, col_step) = result.shape, table.strides
+    widest = target.register_bytes() // dt.compute_dtype(result.dtype).itemsize
+    width = min(widest, 1 << cols.bit_length() - 1) if col_step == table.itemsize else 1
+    vectors = ceil_div(cols, width * ceil_div(cols, width * _MOST_VECTORS))
+    kind = _Kind(table.dtype, result.dtype, mode, weights is not None, width, vectors)
+    elements = (indices.size + bags) * (cols + 16)
+    plan = _Plan(
+        bags=bags,
+        bags_per_block=max(_ELEMENTS_PER_BLOCK * bags // elements, 1),
+        indices=indices.size,
+        has_end=offsets is not None and len(offsets) > bags,
+        cols=cols,
+        row_step=row_step,
+        col_step=col_step,
+        padding=padding,
+    )
+    arguments = _Arguments(
+        table=table,
+        indices=contiguous(indices, dt.INT64),
+        offsets=None if offsets is None else contiguous(offsets, dt.INT64),
+        weights=None if weights is None else contiguous(weights, result.dtype),
+        result=result,
+    )
+    blocks = ceil_div(bags, plan.bags_per_block)
+    grid.Grid(_reduce(kind).address, blocks, 0.2 * elements, plan).launch(arguments)

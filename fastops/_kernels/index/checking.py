@@ -8,7 +8,6 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import Kind
 from fastops._core.promotion import Typing
 from fastops._kernels.map.pointwise import Search
-from fastops._plan.describing import describing
 from fastops._plan.refs import AnyArray, Ref
 from fastops._plan.steps import Host
 
@@ -17,7 +16,7 @@ def _in_int64(name: str, kinds: Sequence[Kind]) -> Typing:
     return Typing((dt.INT64,) * len(kinds), dt.BOOL, dt.INT64)
 
 
-_any_outside = Search("index", lambda index, low, end: (index < low) | (index >= end), _in_int64)
+any_outside = Search("index", lambda index, low, end: (index < low) | (index >= end), _in_int64)
 
 
 def check_indices(name: str, indices: AnyArray, bound: int, *, negative: bool) -> None:
@@ -25,15 +24,15 @@ def check_indices(name: str, indices: AnyArray, bound: int, *, negative: bool) -
 
     For a `Ref`, that is left for run time.
     """
-    if describing() or not indices.size:  # MIGRATION
+    if not indices.size:
         return
     if 0 in indices.strides:
         indices = indices[tuple(slice(None if stride else 1) for stride in indices.strides)]
     low = -bound if negative and indices.dtype.kind == "i" else 0  # a huge uint64 reads as negative
     if isinstance(indices, Ref):
         refusal = Host(_refuse, name, indices, low, bound, negative)
-        _any_outside.if_found(refusal, indices, low, bound)
-    elif _any_outside.run(indices, low, bound):
+        any_outside.if_found(refusal, indices, low, bound)
+    elif any_outside.run(indices, low, bound):
         _refuse(name, indices, low, bound, negative)
 
 

@@ -5,26 +5,25 @@ checks each index as it uses it, and stops with a status of 1 at one that is out
 """
 
 import enum
-import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._plan import grid
+from fastops._plan.refs import MAX_DIMS
 from fastops._simd.lang import target, trace
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer, finish_streaming
+from fastops._simd.lang.records import Address, Int, Table
 
 # `combine(element, value, scale)` gives the element's new value.
 Combine: TypeAlias = Callable[[Number, Number, Number], Number]
 
-ARRAY, VALUES, FIRST_INDEX = range(3)  # the operands, which are also the first arguments
-_MORE_INDICES, _SCALE = 3, 4  # an array of the other indices' addresses; a 0-d array
+ARRAY, VALUES, FIRST_INDEX = range(3)  # the operands
 _BATCH = 256  # slices or elements that are found, and prefetched, before any is moved
 _UNROLL = 4
 
@@ -55,53 +54,48 @@ class Recipe(NamedTuple):
     streams: bool  # whether slices that are read go past the cache
 
 
-class Header(NamedTuple):
-    """The start of a plan.
-
-    Then come each operand's row and column steps, each index's pitch in the array and its bound,
-    and an `axes.table` of the tiles: each operand's offset, the first row and column, and the start
-    of the owned range.
-    """
-
-    tiles: Number
-    tiles_per_block: Number
-    rows: Number
-    cols: Number
-    all_rows: Number
-    all_cols: Number
-    owned: Number  # the length of a block's range of the first index
-    rows_ahead: Number  # how far to prefetch
-    cols_ahead: Number
-    sweep: Number  # bytes of the array's next line to prefetch for each element
-
-
-@functools.cache
-def task(recipe: Recipe) -> int:
-    return compile_kernel(functools.partial(_run_block, recipe)).address
+class Plan(NamedTuple):
+    tiles: Int
+    tiles_per_block: Int
+    # An `axes.table` that gives a tile's offset in each operand, its first row and column, and the
+    # start of the range that it owns.
+    tile_starts: Table
+    rows: Int  # of a tile, like `cols`
+    cols: Int
+    all_rows: Int
+    all_cols: Int
+    row_steps: Table  # for each operand, like `col_steps`
+    col_steps: Table
+    pitches: Table  # for each index, the stride of the axis that it selects along
+    bounds: Table  # and that axis's extent
+    owned: Int  # the length of a block's range of the first index
+    rows_ahead: Int  # how far to prefetch
+    cols_ahead: Int
+    sweep: Int  # bytes of the array's next line to prefetch for each element
 
 
-def _run_block(recipe: Recipe, work: Lanes, block: Lanes, worker: Lanes) -> None:
-    plan, arguments = grid.traced_plan_and_arguments(work)
-    operands, fields = len(recipe.dtypes), len(Header._fields)
-    header = Header(*(plan[k] for k in range(fields)))
-    pairs = [(plan[fields + 2 * k], plan[fields + 2 * k + 1]) for k in range(2 * operands - 2)]
-    more = Pointer.at(arguments[_MORE_INDICES], dt.INT64)
-    bases = [
-        arguments[k] if k < _MORE_INDICES else more[k - _MORE_INDICES] for k in range(operands)
-    ]
+class Arguments(NamedTuple):
+    scale: Address  # 0-d
+    operands: Annotated[Address, FIRST_INDEX + MAX_DIMS]
+
+
+@grid.task
+def task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, recipe: Recipe) -> None:
+    operands = range(len(recipe.dtypes))
+    bases = [arguments.operands[k] for k in operands]
+    pairs = [(plan.row_steps[k], plan.col_steps[k]) for k in operands]
+    pairs += [(plan.pitches[k], plan.bounds[k]) for k in operands[:-FIRST_INDEX]]
     scale = None
     if recipe.combine:
-        scale = Pointer.at(arguments[_SCALE], dt.canonical("index", recipe.dtypes[ARRAY])).load()
+        scale = Pointer.at(arguments.scale, dt.canonical("index", recipe.dtypes[ARRAY])).load()
 
-    first = block * header.tiles_per_block
-    for number in steps(first, at_most(first + header.tiles_per_block, header.tiles)):
+    first = block * plan.tiles_per_block
+    for number in steps(first, at_most(first + plan.tiles_per_block, plan.tiles)):
         starts = [*bases, *[constant(0, dt.INT64)] * 3]
-        *corners, row, col, owned_from = _add_offsets(
-            plan + fields + 2 * len(pairs), number, starts
-        )
-        tile = _Tile(recipe, header, corners, pairs, owned_from, scale)
-        rows = at_most(header.all_rows - row, header.rows)
-        cols = at_most(header.all_cols - col, header.cols)
+        *corners, row, col, owned_from = _add_offsets(plan.tile_starts, number, starts)
+        tile = _Tile(recipe, plan, corners, pairs, owned_from, scale)
+        rows = at_most(plan.all_rows - row, plan.rows)
+        cols = at_most(plan.all_cols - col, plan.cols)
         if recipe.row.is_slice:
             tile.move_slices(rows, cols)
         elif recipe.distant:
@@ -126,13 +120,13 @@ class _Tile:
     def __init__(
         self,
         recipe: Recipe,
-        header: Header,
+        plan: Plan,
         corners: Sequence[Lanes],
         pairs: Sequence[tuple[Lanes, Lanes]],
         owned_from: Lanes,
         scale: Number,
     ) -> None:
-        self._recipe, self._header = recipe, header
+        self._recipe, self._plan = recipe, plan
         self._owned_from, self._scale = owned_from, scale
         self._corners = [Pointer.at(*each) for each in zip(corners, recipe.dtypes, strict=True)]
         self._steps: list[tuple[Lanes, Lanes | int]] = list(pairs[: len(corners)])
@@ -157,7 +151,7 @@ class _Tile:
                 trace.emit().ret(constant(1, dt.INT64).ir)
             element = element.plus_bytes(index * pitch)
             if self._recipe.shared and k == 0:
-                is_ours = _within(index - self._owned_from, self._header.owned)
+                is_ours = _within(index - self._owned_from, self._plan.owned)
         return element, is_ours
 
     def _move(self, element: Pointer, values: Pointer, width: int) -> None:
@@ -171,14 +165,14 @@ class _Tile:
 
     def _prefetch_inputs(self, row: Lanes, col: Lanes) -> None:
         for operand in range(VALUES, len(self._corners)):
-            later = self._at(operand, row + self._header.rows_ahead, col + self._header.cols_ahead)
+            later = self._at(operand, row + self._plan.rows_ahead, col + self._plan.cols_ahead)
             later.prefetch()
 
     def _columns(self, row: Lanes, first: Lanes, end: Lanes) -> Iterator[Lanes]:
         """`steps`, unrolled and with prefetching."""
         next_line, whole = self._at(ARRAY, row + 1, row.like(0)), end - (end - first & _UNROLL - 1)
         for col in steps(first, whole, _UNROLL):
-            next_line.plus_bytes(col * self._header.sweep).prefetch()
+            next_line.plus_bytes(col * self._plan.sweep).prefetch()
             self._prefetch_inputs(row, col)
             yield from (col + offset for offset in range(_UNROLL))
         yield from steps(whole, end)
@@ -208,7 +202,7 @@ class _Tile:
                 element, is_ours = self._locate(row, zero)
                 batch.add_if(is_ours, element, self._at(VALUES, row, zero))
             for at in steps(0, batch.count.value):
-                later = batch[at_most(at + self._header.rows_ahead, batch.count.value - 1)]
+                later = batch[at_most(at + self._plan.rows_ahead, batch.count.value - 1)]
                 if self._recipe.streams:
                     self._stream_slice(*batch[at], later[ARRAY], cols)
                 else:

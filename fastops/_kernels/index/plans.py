@@ -17,7 +17,7 @@ from fastops._kernels.common.axes import Axis
 from fastops._kernels.copy.regions import even_share
 from fastops._kernels.copy.runs import moved_as
 from fastops._kernels.index import loops
-from fastops._kernels.index.loops import ARRAY, FIRST_INDEX, VALUES, Combine, Header, Recipe, Row
+from fastops._kernels.index.loops import ARRAY, FIRST_INDEX, VALUES, Combine, Plan, Recipe, Row
 from fastops._plan.grid import Grid
 from fastops._plan.strides import Layout
 from fastops._simd.lang.memory import CACHE_LINE
@@ -167,7 +167,7 @@ class _Tiling(NamedTuple):
     across: Axis
     rows: int
     cols: int
-    tiles: list[Axis]  # with the columns that `loops.Header` describes, from the innermost
+    tiles: list[Axis]  # with the columns that `Plan.tile_starts` has, from the innermost
     per_block: int
 
 
@@ -227,11 +227,24 @@ def _grid(
     owned = ceil_div(walk.indexed[0][1], owners) if owners > 1 else 0
     tiles = [*tiles, Axis(owners, (*[0] * len(walk.dtypes), 0, 0, owned))]
     count, kind = math.prod(axis.extent for axis in tiles), _row_kind(walk, across, writes)
-    ahead = _prefetching(walk, tiling, kind)
-    words = [*Header(count, per_block, rows, cols, down.extent, across.extent, owned, *ahead)]
-    for pair in (*zip(down.steps, across.steps, strict=True), *walk.indexed):
-        words += pair
-    words += axes.table([axis for axis in tiles if axis.extent > 1])
+    rows_ahead, cols_ahead, sweep = _prefetching(walk, tiling, kind)
+    plan = Plan(
+        tiles=count,
+        tiles_per_block=per_block,
+        tile_starts=axes.table([axis for axis in tiles if axis.extent > 1]),
+        rows=rows,
+        cols=cols,
+        all_rows=down.extent,
+        all_cols=across.extent,
+        row_steps=down.steps,
+        col_steps=across.steps,
+        pitches=[pitch for pitch, _ in walk.indexed],
+        bounds=[bound for _, bound in walk.indexed],
+        owned=owned,
+        rows_ahead=rows_ahead,
+        cols_ahead=cols_ahead,
+        sweep=sweep,
+    )
 
     elements, itemsize = math.prod(x.extent for x in walk.axes), walk.dtypes[ARRAY].itemsize
     streams = (
@@ -243,15 +256,13 @@ def _grid(
     )
     distant = not kind.is_slice and _span(walk) >= _CACHED
     dtypes = walk.dtypes if combine else _as_moved(walk.dtypes)
-    task = loops.task(
-        Recipe(dtypes, kind, walk.wraps, writes, combine, owners > 1, distant, streams)
-    )
+    recipe = Recipe(dtypes, kind, walk.wraps, writes, combine, owners > 1, distant, streams)
     nanoseconds = elements * _nanoseconds_each(walk, across, writes)
-    return Grid(task, ceil_div(count, per_block), nanoseconds, words)
+    return Grid(loops.task(recipe).address, ceil_div(count, per_block), nanoseconds, plan)
 
 
 def _prefetching(walk: Walk, tiling: _Tiling, kind: Row) -> tuple[int, int, int]:
-    """The last three words of the header."""
+    """The plan's `rows_ahead`, `cols_ahead` and `sweep`."""
     down, across, _, cols, *_ = tiling
     if kind.is_slice:
         return min(max(_AHEAD // (cols * walk.dtypes[ARRAY].itemsize), 1), 16), 0, 0

@@ -1,22 +1,20 @@
-"""Whole gathers and scatters: their `out`, their working precision, and their means."""
+"""Whole gathers and scatters: their results, their working precision, and their means."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind
 from fastops._core.promotion import Typing
-from fastops._kernels.copy.destination import allocate, checked_out
 from fastops._kernels.copy.strided import copied, copy_into, native
-from fastops._kernels.index.sites import ASSIGN, Sites, Update
+from fastops._kernels.index.sites import ASSIGN, Sites, Update, scratch_for
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._plan import grid, operands
-from fastops._plan.describing import describing
-from fastops._plan.overlap import is_same_view, may_overlap
+from fastops._plan.overlap import is_same_view
+from fastops._plan.refs import AnyArray, Ref, new
+from fastops._plan.steps import Into, step
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.fused_multiply import multiply_add
 from fastops._simd.lang.lanes import Lanes, at_least, maximum, minimum
@@ -69,74 +67,50 @@ def _mean(total: Number, count: Lanes, extra: Lanes) -> Number:
 _divide = Pointwise("mean", _mean, _with_counts)
 
 
-def gathered(sites: Sites, array: ndarray, out: Any, inputs: Sequence[Any]) -> Any:
-    """The elements at the sites: in `out`, or in a new array of the inputs' type."""
-    name, shape, dtype = sites.name, sites.pattern.shape, native(array.dtype)
-    if out is None:
-        return operands.like_inputs(sites.read(array, allocate(name, shape, dtype)), inputs)
-    target = checked_out(name, out, shape, dtype)
-    if target.dtype != dtype or may_overlap(target, array, *sites.indices):
-        copy_into(target, sites.read(array, grid.empty(shape, dtype)))
-    else:
-        sites.check(array)
-        sites.read(array, target)
-    return out
+def gathered(sites: Sites, array: Ref) -> Ref:
+    """The elements at the sites."""
+    return sites.read(array, new(sites.pattern.shape, native(array.dtype)))
 
 
 def scattered(
     sites: Sites,
-    array: ndarray,
-    values: ndarray,
-    out: Any,
-    inputs: Sequence[Any],
+    array: Ref,
+    values: AnyArray,
     update: Update = ASSIGN,
-    scale: ndarray | None = None,
+    scale: AnyArray | None = None,
     include_self: bool = True,
-) -> Any:
-    """The array with its sites updated: in `out`, or in a new array of the inputs' type."""
-    name, dtype = sites.name, native(array.dtype)
-    if out is None:
-        result = allocate(name, array.shape, dtype)
-        if not describing():
-            _update_copy(sites, array, result, values, update, scale, include_self)
-        return operands.like_inputs(result, inputs)
-
-    target = checked_out(name, out, array.shape, dtype)
-    if describing():
-        return out
-    sites.check(array)
-    if may_overlap(target, values):
-        values = copied(values)
-    if may_overlap(target, *sites.indices):
-        sites = Sites(name, sites.pattern, [copied(index) for index in sites.indices])
-    if is_same_view(target, array):
-        result = array = target
-    elif target.dtype == dtype and not may_overlap(target, array):
-        result = target
-    else:
-        result = grid.empty(array.shape, dtype)
-    _update_copy(sites, array, result, values, update, scale, include_self)
-    if result is not target:
-        copy_into(target, result)
-    return out
+) -> Ref:
+    """The array with its sites updated. In place, only they are touched."""
+    result = new(array.shape, native(array.dtype))
+    arguments = sites, array, values, update, scale, include_self
+    return step(_plan, result, *arguments, into=Into.ANY_DTYPE, over=[array], even_if_empty=True)
 
 
-def _update_copy(
-    sites: Sites, array: ndarray, result: ndarray, values: ndarray, update: Update, *settings: Any
+def _plan(result: Ref, sites: Sites, *arguments: Any) -> None:
+    sites = sites.checked(result.shape) if result.buffer.is_argument else sites
+    update_copy(result, sites, *arguments)
+
+
+def update_copy(
+    result: Any, sites: Sites, array: Any, values: AnyArray, update: Update, *settings: Any
 ) -> None:
     """Make `result`, which is the array itself or apart from it, the updated array."""
-    dtype = native(array.dtype)
+    dtype, in_place = native(array.dtype), is_same_view(result, array)
+    if result.dtype != dtype and not in_place:
+        own = scratch_for(result, array.shape, dtype)
+        update_copy(own, sites, array, values, update, *settings)
+        return copy_into(result, own)
     working = _working_dtype(dtype, update)
     if working is not dtype and _SPARSE * math.prod(sites.pattern.shape) >= array.size:
         wide = copied(array, working)
         _update(sites, wide, values, update, *settings)
         return copy_into(result, wide)
-    if result is not array:
+    if not in_place:
         copy_into(result, array)
     if working is dtype:
         return _update(sites, result, values, update, *settings)
     # Only the sites of `wide` are ever set, or used.
-    wide, moved = grid.empty(array.shape, working), grid.empty(sites.pattern.shape, working)
+    wide, moved = (scratch_for(result, x, working) for x in (array.shape, sites.pattern.shape))
     sites.write(wide, sites.read(array, moved))
     _update(sites, wide, values, update, *settings)
     sites.write(result, sites.read(wide, moved))
@@ -144,18 +118,20 @@ def _update_copy(
 
 def _update(
     sites: Sites,
-    array: ndarray,
-    values: ndarray,
+    array: Any,
+    values: AnyArray,
     update: Update,
-    scale: ndarray | None,
-    include_self: bool,
+    scale: AnyArray | None = None,
+    include_self: bool = True,
 ) -> None:
     if not include_self:
         sites.write(array, update.start(native(array.dtype)))
     sites.write(array, values, update, scale)
     if update is MEAN:
-        counts = np.zeros(array.shape, dt.INT32 if sites.indices[0].size < 2**31 else dt.INT64)
-        sites.write(counts, np.ones((), counts.dtype), SUM)
+        dtype = dt.INT32 if sites.indices[0].size < 2**31 else dt.INT64
+        counts = scratch_for(array, array.shape, dtype)
+        copy_into(counts, np.zeros((), dtype))
+        sites.write(counts, np.ones((), dtype), SUM)
         _divide.run(array, counts, int(include_self), out=array)
 
 

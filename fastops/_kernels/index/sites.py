@@ -3,8 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy import ndarray
@@ -14,7 +13,7 @@ from fastops._core.dtypes import DType
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.copy.strided import copy_into, native
 from fastops._kernels.index.checking import check_indices
-from fastops._kernels.index.loops import Combine
+from fastops._kernels.index.loops import Arguments, Combine
 from fastops._kernels.index.plans import (
     Pattern,
     Walk,
@@ -24,10 +23,10 @@ from fastops._kernels.index.plans import (
     walk_of,
 )
 from fastops._plan import grid
-from fastops._plan.describing import describing
 from fastops._plan.grid import Grid
-from fastops._plan.storage import address_of
-from fastops._plan.strides import Layout, dense_strides
+from fastops._plan.refs import AnyArray, Ref, SameArray, new
+from fastops._plan.steps import Host, Into, step
+from fastops._plan.strides import Layout, Shape, dense_strides, layout_of
 from fastops._runtime import threads
 
 # Float sums depend on these, and on nothing about the machine's threads.
@@ -54,70 +53,100 @@ class Update(NamedTuple):
 
 
 ASSIGN = Update(None)
-_LAYOUT = attrgetter("dtype", "shape", "strides")
 _UNUSED_SCALE = np.zeros((), dt.COMPLEX128)
 
 
-class Sites:
+class Sites(NamedTuple):
     """Indices with their pattern, for op `name`.
 
-    Reading and writing raise at a bad index, but may have written by then. `check` first where
-    the user could see that.
+    Work on `Ref`s is left as a step, and work on ndarrays is done at once. Reading and writing
+    raise at a bad index, but may have written by then. Where the user could see that, write through
+    `checked` sites. A read into the user's `out` checks by itself.
     """
 
-    __slots__ = ("_first", "_more", "indices", "name", "pattern")
+    name: str
+    pattern: Pattern
+    indices: Sequence[AnyArray]
+    is_checked: bool = False
 
-    def __init__(self, name: str, pattern: Pattern, indices: Sequence[ndarray]) -> None:
-        self.name, self.pattern, self.indices = name, pattern, indices
-        # A task gets the first index, and the addresses of the others.
-        self._first = indices[0] if indices else None
-        self._more = np.array([*map(address_of, indices[1:])]) if len(indices) > 1 else None
-
-    def check(self, array: ndarray) -> None:
-        if all(index.size for index in self.indices):
+    def checked(self, shape: Shape) -> "Sites":
+        """Raise unless the indices are in range for an array of this shape."""
+        if not self.is_checked and all(index.size for index in self.indices):
             for index, axis in zip(self.indices, self.pattern.indexed, strict=True):
-                bound = array.shape[axis] if array.ndim else 1
+                bound = shape[axis] if shape else 1
                 check_indices(self.name, index, bound, negative=self.pattern.wraps)
+        return self._replace(is_checked=True)
 
-    def read(self, array: ndarray, values: ndarray) -> ndarray:
+    def read(self, array: AnyArray, values: SameArray) -> SameArray:
         """Fill and return `values`."""
-        if describing():
-            return values
-        if not (array.size and values.size):
-            self.check(array)
-            return values
-        gather = _reader(self.pattern, *map(_LAYOUT, (array, values, *self.indices)))
-        if gather.run(array, values, self._first, self._more):
-            self._fail(array)
+        if isinstance(values, Ref):
+            return step(_read, values, self, array, into=Into.ANY_STRIDES, even_if_empty=True)
+        _read(values, self, array)
         return values
 
     def write(
-        self, array: ndarray, values: ndarray, update: Update = ASSIGN, scale: ndarray | None = None
+        self,
+        array: AnyArray,
+        values: AnyArray,
+        update: Update = ASSIGN,
+        scale: AnyArray | None = None,
     ) -> None:
         """`scale`, for an update that uses one, is 0-d and has the array's dtype."""
-        if describing():
-            return
-        if not array.size or 0 in self.pattern.shape:
-            return self.check(array)
-        layouts = map(_LAYOUT, (array, values, *self.indices))
-        scatter, tables, merge = _writer(self.pattern, update, threads.get_num_threads(), *layouts)
-        into, scale = array, _UNUSED_SCALE if scale is None else scale
-        if merge:
-            into = grid.empty(tables, native(array.dtype))
-            neutral = update.start(into.dtype)
-            if not update.neutral and into.dtype in dt.INEXACT:
-                np.negative(neutral, out=neutral)  # adding 0 would turn -0 into 0
-            copy_into(into, neutral)
-        if scatter.run(into, values, self._first, self._more, scale):
-            self._fail(array)
-        if merge:
-            merge.run(array, into, None, None, scale)
-
-    def _fail(self, array: ndarray) -> NoReturn:
-        self.check(array)
-        raise IndexError(f"{self.name}: the indices changed while they were being used")
+        arguments = array, self, values, update, _UNUSED_SCALE if scale is None else scale
+        if isinstance(array, Ref):
+            step(_write, *arguments, even_if_empty=True)
+        else:
+            _write(*arguments)
 
 
+def scratch_for(array: SameArray, shape: Shape, dtype: DType) -> SameArray:
+    """A new `Ref` if the array is one, and else a new ndarray."""
+    return new(shape, dtype) if isinstance(array, Ref) else grid.empty(shape, dtype)
+
+
+def _read(values: AnyArray, sites: Sites, array: AnyArray) -> None:
+    is_empty = not (array.size and values.size)
+    if is_empty or (isinstance(values, Ref) and values.buffer.is_argument):
+        sites = sites.checked(array.shape)
+    if not is_empty:
+        operands = array, values, *sites.indices
+        gather = _reader(sites.pattern, *map(layout_of, operands))
+        _start(gather, Arguments(scale=None, operands=operands), sites, array.shape)
+
+
+def _write(array: Any, sites: Sites, values: AnyArray, update: Update, scale: AnyArray) -> None:
+    if not array.size or 0 in sites.pattern.shape:
+        sites.checked(array.shape)
+        return
+    layouts = map(layout_of, (array, values, *sites.indices))
+    scatter, tables, merge = _writer(sites.pattern, update, threads.get_num_threads(), *layouts)
+    into = array
+    if merge:
+        into = scratch_for(array, tables, native(array.dtype))
+        neutral = update.start(into.dtype)
+        if not update.neutral and into.dtype in dt.INEXACT:
+            np.negative(neutral, out=neutral)  # adding 0 would turn -0 into 0
+        copy_into(into, neutral)
+    operands = into, values, *sites.indices
+    _start(scatter, Arguments(scale=scale, operands=operands), sites, array.shape)
+    if merge:
+        arguments = Arguments(scale=scale, operands=(array, into))
+        merge.launch(arguments) if isinstance(array, Ref) else merge.run(arguments)
+
+
+def _start(blocks: Grid, arguments: Arguments, sites: Sites, shape: Shape) -> None:
+    if Ref in map(type, arguments.operands):
+        blocks.launch(arguments, Host(_fail, sites, shape, raises=not sites.is_checked))
+    elif blocks.run(arguments):
+        _fail(sites, shape)
+
+
+def _fail(sites: Sites, shape: Shape) -> NoReturn:
+    sites._replace(is_checked=False).checked(shape)
+    raise IndexError(f"{sites.name}: the indices changed while they were being used")
+
+
+# The two caches serve calls on ndarrays, which have no plan to keep their grids.
 @functools.lru_cache(maxsize=1024)
 def _reader(pattern: Pattern, array: Layout, values: Layout, *indices: Layout) -> Grid:
     return gather_grid(walk_of(pattern, array, values, indices))

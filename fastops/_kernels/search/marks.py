@@ -7,7 +7,7 @@ positions. It reads our bits and not the mask, so it stays in bounds even if the
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from numpy import ndarray
 
@@ -18,11 +18,13 @@ from fastops._core.promotion import Promote, to_bool
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._kernels.sort.partition import count_of, mask_bits
 from fastops._plan import grid
+from fastops._plan.refs import DependsOnData
+from fastops._plan.steps import is_deferred
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import Pointer, table
+from fastops._simd.lang.records import Address, Int, Table
 
 WORD = 64  # elements, like the next two
 PIECE = 2048
@@ -46,22 +48,35 @@ def _blocks(size: int) -> tuple[int, int]:
     return ceil_div(size, length), length
 
 
-def grid_over(task: int, size: int, nanoseconds_each: float, plan: Sequence[int] = ()) -> grid.Grid:
-    """A task over the blocks of a mask, whose first argument is `Marks.words`."""
+class Plan(NamedTuple):
+    """Of any task over the blocks of a mask."""
+
+    size: Int
+    blocks: Int
+    length: Int  # of a block
+    extents: Table  # of the array that the task visits, like `strides`
+    strides: Table
+
+
+def grid_over(
+    task: int,
+    size: int,
+    nanoseconds_each: float,
+    extents: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> grid.Grid:
     blocks, length = _blocks(size)
-    return grid.Grid(task, blocks, nanoseconds_each * size, [size, blocks, length, *plan])
+    plan = Plan(size=size, blocks=blocks, length=length, extents=extents, strides=strides)
+    return grid.Grid(task, blocks, nanoseconds_each * size, plan)
 
 
 class Block:
-    """What a task of `grid_over` knows. `plan` and `arguments` hold the task's own words."""
+    """In a task of `grid_over`: its part of `Marks.words`."""
 
-    def __init__(self, work: Lanes, number: Lanes) -> None:
-        plan, arguments = grid.traced_plan_and_arguments(work)
-        self.number, self.plan, self.arguments = number, plan + 3, arguments + 1
-        self.start = number * plan[2]
-        self.stop = at_most(self.start + plan[2], plan[0])
-        self.counts = Pointer.at(arguments[0], dt.INT64)
-        self.bits = self.counts + plan[1]
+    def __init__(self, plan: Plan, words: Pointer, number: Lanes) -> None:
+        self.number, self.start = number, number * plan.length
+        self.stop = at_most(self.start + plan.length, plan.size)
+        self.counts, self.bits = words, words + plan.blocks
 
     def pieces(self) -> Iterator[tuple[Lanes, Pointer, Lanes, Lanes]]:
         """Each piece's start, its marks' offsets from there, their count, and the count before."""
@@ -110,9 +125,15 @@ def unraveller(extents: Sequence[Lanes]) -> Callable[[Lanes, Lanes], list[Lanes]
     return unravel
 
 
-def _mark(dtype: DType, work: Lanes, number: Lanes, _: Lanes) -> None:
-    block, count = Block(work, number), Variable(constant(0, dt.INT64))
-    source, width = Pointer.at(block.arguments[0], dtype), WORD // min(dtype.itemsize, 8)
+class _Arguments(NamedTuple):
+    marks: Annotated[Address, dt.INT64]
+    mask: Address
+
+
+@grid.task
+def _mark(plan: Plan, arguments: _Arguments, number: Lanes, worker: Lanes, dtype: DType) -> None:
+    block, count = Block(plan, arguments.marks, number), Variable(constant(0, dt.INT64))
+    source, width = Pointer.at(arguments.mask, dtype), WORD // min(dtype.itemsize, 8)
 
     def record(at: Lanes, word: Lanes) -> None:
         block.bits[at >> 6] = word
@@ -134,23 +155,20 @@ def _mark(dtype: DType, work: Lanes, number: Lanes, _: Lanes) -> None:
     block.counts[number] = count.value
 
 
-@functools.cache
-def _task(dtype: DType) -> int:
-    return compile_kernel(functools.partial(_mark, dtype)).address
-
-
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1024)  # as with all grids over a mask, no plan keeps it
 def _plan(dtype: DType, size: int) -> tuple[grid.Grid, int]:
-    return grid_over(_task(dtype), size, 0.04 * dtype.itemsize), _blocks(size)[0]
+    return grid_over(_mark(dtype).address, size, 0.04 * dtype.itemsize), _blocks(size)[0]
 
 
-def mark(mask: ndarray) -> Marks:
+def mark(name: str, mask: ndarray) -> Marks:
     """The nonzero elements of an array of any dtype and layout, in C order."""
+    if is_deferred([mask]):
+        raise DependsOnData(f"{name}: the result's shape depends on the data")
     if not mask.size:
         return Marks(grid.empty((0,), dt.INT64), 0)
     if not mask.flags.c_contiguous:
         mask = _truth.run(mask, out=grid.empty(mask.shape, dt.BOOL))
     task, blocks = _plan(mask.dtype, mask.size)
     words = grid.empty((blocks + ceil_div(mask.size, WORD),), dt.INT64)
-    task.run(words, mask)
+    task.run(_Arguments(marks=words, mask=mask))
     return Marks(words, sum(words[:blocks].tolist()))

@@ -2,31 +2,46 @@
 
 import functools
 import math
+from typing import Annotated, NamedTuple
 
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._kernels.search.marks import PIECE, WORD, Block, Marks, grid_over, unraveller
+from fastops._kernels.search.marks import PIECE, WORD, Block, Marks, Plan, grid_over, unraveller
 from fastops._plan import grid
 from fastops._simd.lang import target
 from fastops._simd.lang.flow import steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address
 
 _UNROLLED = 8
 
 
-def _move(itemsize: int, ndim: int, spreading: bool, work: Lanes, number: Lanes, _: Lanes) -> None:
-    """The plan has `ndim` extents and then as many steps. With no dims, the array is contiguous."""
-    block = Block(work, number)
-    array, dense = (Pointer.at(block.arguments[k], dt.UINT8) for k in range(2))
-    unravel = unraveller([block.plan[axis] for axis in range(1, ndim)])
-    strides = [block.plan[ndim + axis] for axis in range(ndim)]
+class _Arguments(NamedTuple):
+    marks: Annotated[Address, dt.INT64]
+    array: Annotated[Address, dt.UINT8]
+    dense: Annotated[Address, dt.UINT8]
+
+
+@grid.task
+def _move(
+    plan: Plan,
+    arguments: _Arguments,
+    number: Lanes,
+    worker: Lanes,
+    itemsize: int,
+    ndim: int,
+    spreading: bool,
+) -> None:
+    """With no dims, the array is contiguous."""
+    block = Block(plan, arguments.marks, number)
+    unravel = unraveller([plan.extents[axis] for axis in range(1, ndim)])
+    strides = [plan.strides[axis] for axis in range(ndim)]
     places, width = Pointer.on_stack(dt.INT64, PIECE + WORD), target.register_bytes() // 8
 
     def move(place: Lanes, rank: Lanes, elements: int = 1) -> None:
-        pair = array + place, dense + rank * itemsize
+        pair = arguments.array + place, arguments.dense + rank * itemsize
         source, destination = pair[::-1] if spreading else pair
         destination.store_raw(source.load_raw(elements * itemsize))
 
@@ -48,11 +63,6 @@ def _move(itemsize: int, ndim: int, spreading: bool, work: Lanes, number: Lanes,
                     move(place, before + at)
 
 
-@functools.cache
-def _task(itemsize: int, ndim: int, spreading: bool) -> int:
-    return compile_kernel(functools.partial(_move, itemsize, ndim, spreading)).address
-
-
 @functools.lru_cache(maxsize=1024)
 def _grid(
     itemsize: int, shape: tuple[int, ...], strides: tuple[int, ...], spreading: bool
@@ -65,20 +75,21 @@ def _grid(
             walk.append((extent, stride))
     if [stride for _, stride in walk] == [itemsize]:
         walk = []
-    plan = [word for column in zip(*walk, strict=True) for word in column]
-    task = _task(itemsize, len(walk), spreading)
-    return grid_over(task, math.prod(shape), 0.4 + 0.3 * len(walk), plan)
+    task = _move(itemsize, len(walk), spreading).address
+    return grid_over(task, math.prod(shape), 0.4 + 0.3 * len(walk), *zip(*walk, strict=True))
 
 
 def select_marked(array: ndarray, marks: Marks) -> ndarray:
     """The marked elements in C order, in the array's own byte order."""
     result = grid.empty((marks.total,), array.dtype)
     if marks.total:
-        _grid(array.itemsize, array.shape, array.strides, False).run(marks.words, array, result)
+        arguments = _Arguments(marks=marks.words, array=array, dense=result)
+        _grid(array.itemsize, array.shape, array.strides, False).run(arguments)
     return result
 
 
 def replace_marked(array: ndarray, marks: Marks, source: ndarray) -> None:
     """`source` is contiguous, long enough, of the array's dtype and apart from it."""
     if marks.total:
-        _grid(array.itemsize, array.shape, array.strides, True).run(marks.words, array, source)
+        arguments = _Arguments(marks=marks.words, array=array, dense=source)
+        _grid(array.itemsize, array.shape, array.strides, True).run(arguments)

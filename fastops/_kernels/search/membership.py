@@ -9,7 +9,7 @@ collides by design or by pattern; the answers do not depend on the seed.
 import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy import ndarray
@@ -20,14 +20,15 @@ from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.sort.partition import count_of, mask_bits
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import AnyArray, Ref, new
+from fastops._plan.steps import on_host
 from fastops._simd.lang import target
 from fastops._simd.lang.bits import unsigned
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, repeat_while, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, any_lane, at_least, at_most, constant, isnan, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.lang.records import Address, Int
 
 FEW = 16  # members
 BLOCK = 8192  # elements, like the next two
@@ -39,17 +40,34 @@ _SEED = int.from_bytes(os.urandom(7), "little")
 _MULTIPLIERS = 0x9E3779B97F4A7C15, 0x6A09E667F3BCC909  # odd, from the golden ratio and sqrt(2)
 
 
-class _Call:
-    """The arguments that all tasks share. `dtype` is the one that values are compared in."""
+class _Table(NamedTuple):
+    memory: Address = None
+    size: Int = 0  # buckets or flags
+    setting: Int = 0  # the hash's seed, or the key of the first flag
 
-    def __init__(self, stored: DType, dtype: DType, work: Lanes, block: Lanes) -> None:
-        words = grid.traced_plan_and_arguments(work)[1]
+
+class _Arguments(NamedTuple):
+    members: Address
+    member_count: Int
+    table: _Table
+    ends: Address = None  # for the least and the greatest member
+    elements: Address = None
+    element_count: Int = 0
+    result: Annotated[Address, dt.BOOL] = None
+    invert: Int = False
+
+
+class _Call:
+    """What all tasks know. `dtype` is the one that values are compared in."""
+
+    def __init__(self, stored: DType, dtype: DType, arguments: _Arguments, block: Lanes) -> None:
         self.dtype, self.key_dtype = dtype, _key_dtype(dtype)
         self.width = target.register_bytes() // 4
-        self.members, self.member_count = Pointer.at(words[0], dtype), words[1]
-        self.table = Pointer.at(round_up(words[2], CACHE_LINE), dt.UINT8)
-        self.size, self.setting = words[3], words[4]  # buckets and seed, or flags and lowest key
-        self._words, self._stored, self._block = words, stored, block
+        self.members = Pointer.at(arguments.members, dtype)
+        self.member_count = arguments.member_count
+        self.table = Pointer.at(round_up(arguments.table.memory, CACHE_LINE), dt.UINT8)
+        self.size, self.setting = arguments.table.size, arguments.table.setting
+        self.arguments, self._stored, self._block = arguments, stored, block
 
     def _keys(self, x: Any, nan: int) -> Lanes:
         """Zeros share a key. A NaN member and a NaN element do not."""
@@ -62,11 +80,11 @@ class _Call:
 
     def answer(self, look_up: Callable[[Pointer, Lanes, Pointer], None]) -> None:
         """`look_up(keys, count, found)` sets a bool for each key of a batch. Both have padding."""
-        words, width = self._words, self.width
-        elements, result = Pointer.at(words[5], self._stored), Pointer.at(words[7], dt.BOOL)
+        given, width = self.arguments, self.width
+        elements, result = Pointer.at(given.elements, self._stored), given.result
         keys = Pointer.on_stack(self.key_dtype, _BATCH)
         found = Pointer.on_stack(dt.BOOL, _BATCH)
-        stop, invert = at_most((self._block + 1) * BLOCK, words[6]), words[8] != 0
+        stop, invert = at_most((self._block + 1) * BLOCK, given.element_count), given.invert != 0
         for first in steps(self._block * BLOCK, stop, _BATCH):
             count = at_most(stop - first, _BATCH)
             for at in steps(0, count, width):
@@ -98,12 +116,11 @@ def _compare_each(call: _Call) -> None:
 
 
 def _find_range(call: _Call) -> None:
-    """The least and the greatest member, at the address in `setting`."""
     low, high = (Variable(call.members[0].spread(call.width)) for _ in range(2))
     for at in steps(0, call.member_count, call.width):
         x = (call.members + at).load_some(call.member_count - at, call.width)
         low.value, high.value = at_most(low.value, x), at_least(high.value, x)
-    ends = Pointer.at(call.setting, call.dtype)
+    ends = Pointer.at(call.arguments.ends, call.dtype)
     for end, (lanes, extreme) in enumerate([(low.value, at_most), (high.value, at_least)]):
         ends[end] = functools.reduce(extreme, (lanes[k] for k in range(call.width)))
 
@@ -199,49 +216,64 @@ def _search_buckets(call: _Call) -> None:
     call.answer(look_up)
 
 
-@functools.cache
-def _task(body: Callable[[_Call], None], stored: DType, dtype: DType) -> int:
-    return compile_kernel(lambda work, block, _: body(_Call(stored, dtype, work, block))).address
+_Body: TypeAlias = Callable[[_Call], None]
 
 
-@functools.lru_cache(maxsize=1024)
-def _grid(
-    body: Callable[[_Call], None], stored: DType, dtype: DType, blocks: int, size: int
-) -> grid.Grid:
-    return grid.Grid(_task(body, stored, dtype), blocks, 1.5 * size)
+@grid.task
+def _task(
+    plan: None,
+    arguments: _Arguments,
+    block: Lanes,
+    worker: Lanes,
+    body: _Body,
+    stored: DType,
+    dtype: DType,
+) -> None:
+    body(_Call(stored, dtype, arguments, block))
 
 
-def _prepare(body: Callable[[_Call], None], members: ndarray, *words: Any) -> None:
-    _grid(body, members.dtype, members.dtype, 1, members.size).run(members, members.size, *words)
+def _start(body: _Body, members: AnyArray, table: _Table, **more: Any) -> None:
+    """Launch on `Ref`s, or run on ndarrays. A task that looks no elements up is one block."""
+    arguments = _Arguments(members=members, member_count=members.size, table=table, **more)
+    walked = members if arguments.elements is None else arguments.elements
+    task = _task(body, walked.dtype, members.dtype).address
+    blocks = grid.Grid(task, max(ceil_div(arguments.element_count, BLOCK), 1), 1.5 * walked.size)
+    blocks.launch(arguments) if isinstance(members, Ref) else blocks.run(arguments)
 
 
-def _table_of(members: ndarray, look_ups: int) -> tuple[Callable[[_Call], None], Any, int, int]:
-    """The task that looks keys up, and its table, size and setting."""
+def _table_of(members: Any, look_ups: int) -> tuple[_Body, _Table]:
+    """The task that looks keys up, and its table."""
     if members.size <= FEW:
-        return _compare_each, None, 0, 0
+        return _compare_each, _Table()
     least = 2 * members.size * _key_dtype(members.dtype).itemsize
     nbytes = 1 << (max(least, min(4 * least, _CACHED_BYTES)) - 1).bit_length()
     if members.dtype in dt.INTEGER:
-        ends = np.empty(2, members.dtype)
-        _prepare(_find_range, members, None, 0, ends)
+        ends: ndarray = np.empty(2, members.dtype)
+        _start(_find_range, members, _Table(), ends=ends)
         low, high = ends.tolist()
         if high - low < min(max(nbytes, min(8 * look_ups, _CACHED_BYTES)), 2**31):
             flags = grid.empty((high - low + 1 + 2 * CACHE_LINE,), dt.UINT8)
-            words = flags, high - low + 1, low if low < 2**63 else low - 2**64
-            _prepare(_set_flags, members, *words)
-            return _read_flags, *words
-    words = grid.empty((nbytes + CACHE_LINE,), dt.UINT8), nbytes // _BUCKET_BYTES, _SEED
-    _prepare(_fill_buckets, members, *words)
-    return _search_buckets, *words
+            table = _Table(flags, size=high - low + 1, setting=low if low < 2**63 else low - 2**64)
+            _start(_set_flags, members, table)
+            return _read_flags, table
+    buckets = (new if isinstance(members, Ref) else grid.empty)((nbytes + CACHE_LINE,), dt.UINT8)
+    table = _Table(buckets, size=nbytes // _BUCKET_BYTES, setting=_SEED)
+    _start(_fill_buckets, members, table)
+    return _search_buckets, table
 
 
-def find_members(elements: ndarray, members: ndarray, dtype: DType, invert: bool) -> ndarray:
-    """Whether each element equals some member, once both are converted to `dtype`."""
-    result = grid.empty(elements.shape, dt.BOOL)
-    if describing() or not result.size:
-        return result
-    elements, members = contiguous(elements, elements.dtype), contiguous(members, dtype)
-    body, *table = _table_of(members, elements.size)
-    task = _grid(body, elements.dtype, dtype, ceil_div(elements.size, BLOCK), elements.size)
-    task.run(members, members.size, *table, elements, elements.size, result, int(invert))
-    return result
+def _look_up(result: AnyArray, elements: AnyArray, members: AnyArray, invert: bool) -> None:
+    body, table = _table_of(members, elements.size)
+    count = elements.size
+    _start(
+        body, members, table, elements=elements, element_count=count, result=result, invert=invert
+    )
+
+
+def find_members(result: Ref, elements: Ref, members: Ref, dtype: DType, invert: bool) -> None:
+    """A step's plan function: whether each element equals some member, both as `dtype`."""
+    arguments = result, contiguous(elements, elements.dtype), contiguous(members, dtype), invert
+    if members.size > FEW and dtype in dt.INTEGER:  # their range decides the kind of table
+        on_host(_look_up, *arguments, raises=False)
+    else:
+        _look_up(*arguments)

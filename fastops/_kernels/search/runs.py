@@ -1,18 +1,18 @@
 """Numbering consecutive runs from their ends, which turns sparse indices either way."""
 
 import functools
-
-from numpy import ndarray
+from typing import NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.copy.strided import contiguous
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref
+from fastops._plan.steps import Host
 from fastops._simd.lang.flow import Variable, choose, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, any_lane, at_most, clamp, constant, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 BLOCK = 4096  # runs, at most
 _ELEMENTS_PER_BLOCK = 32768  # on average, where runs are long
@@ -21,12 +21,28 @@ _GROUP = 32  # runs that are passed over together if all are empty
 _FALSE = constant(False, dt.BOOL)
 
 
-def _number(stored: DType, index: DType, work: Lanes, block: Lanes, _: Lanes) -> Lanes:
-    plan, arguments = grid.traced_plan_and_arguments(work)
-    count, length, shift, per_block, blocks_per_row = (plan[k] for k in range(5))
-    row, first = block // blocks_per_row, block % blocks_per_row * per_block
-    ends = Pointer.at(arguments[0], stored) + row * count
-    result, width = Pointer.at(arguments[1], index) + row * length, _VECTOR_BYTES // index.itemsize
+class _Plan(NamedTuple):
+    ends: Int  # in a row
+    length: Int  # of a row of the result
+    shift: Int
+    per_block: Int
+    blocks_per_row: Int
+
+
+class _Arguments(NamedTuple):
+    ends: Address
+    result: Address
+
+
+@grid.task
+def _number(
+    plan: _Plan, arguments: _Arguments, block: Lanes, worker: Lanes, stored: DType, index: DType
+) -> Lanes:
+    count, length, shift = plan.ends, plan.length, plan.shift
+    row, first = block // plan.blocks_per_row, block % plan.blocks_per_row * plan.per_block
+    ends = Pointer.at(arguments.ends, stored) + row * count
+    result = Pointer.at(arguments.result, index) + row * length
+    width = _VECTOR_BYTES // index.itemsize
 
     def start_of(run: Lanes) -> Lanes:
         inner = (run > 0) & (run <= count)
@@ -34,7 +50,7 @@ def _number(stored: DType, index: DType, work: Lanes, block: Lanes, _: Lanes) ->
             inner, lambda: ends[run - 1].to(dt.INT64) + shift, lambda: where(run > 0, length, 0)
         )
 
-    stop = at_most(first + per_block, count + 1)
+    stop = at_most(first + plan.per_block, count + 1)
     low, high = clamp(start_of(first), 0, length), clamp(start_of(stop), 0, length)
     start, faulty = Variable(low), Variable(_FALSE)
 
@@ -65,26 +81,16 @@ def _number(stored: DType, index: DType, work: Lanes, block: Lanes, _: Lanes) ->
     return faulty.value.to(dt.INT64)
 
 
-@functools.cache
-def _task(stored: DType, index: DType) -> int:
-    return compile_kernel(functools.partial(_number, stored, index)).address
+def number_runs(result: Ref, ends: Ref, shift: int, on_fault: Host) -> None:
+    """In a step: fill each contiguous row of `result` with a run of 0, a run of 1, and so on.
 
-
-@functools.lru_cache(maxsize=1024)
-def _grid(stored: DType, index: DType, rows: int, count: int, length: int, shift: int) -> grid.Grid:
+    Run i stops before `ends[row, i] + shift`, and one more run takes the rest. If the ends are out
+    of order or out of range, the result is unfinished and `on_fault` is called.
+    """
+    (rows, count), length = ends.shape, result.shape[1]
     per_block = max(min(BLOCK, _ELEMENTS_PER_BLOCK * count // (length + 1)), 1)
     blocks = count // per_block + 1
-    plan = count, length, shift, per_block, blocks
-    return grid.Grid(_task(stored, index), rows * blocks, rows * (count + 0.3 * length), plan)
-
-
-def number_runs(result: ndarray, ends: ndarray, shift: int) -> bool:
-    """Fill each row of `result` with a run of 0, a run of 1, and so on.
-
-    Run i stops before `ends[row, i] + shift`, and one more run takes the rest. Returns whether the
-    ends were in order and in range; if not, the result is unfinished.
-    """
-    if describing():
-        return True
-    task = _grid(ends.dtype, result.dtype, *ends.shape, result.shape[1], shift)
-    return not task.run(contiguous(ends, ends.dtype), result)
+    plan = _Plan(ends=count, length=length, shift=shift, per_block=per_block, blocks_per_row=blocks)
+    task = _number(ends.dtype, result.dtype).address
+    arguments = _Arguments(ends=contiguous(ends, ends.dtype), result=result)
+    grid.Grid(task, rows * blocks, rows * (count + 0.3 * length), plan).launch(arguments, on_fault)

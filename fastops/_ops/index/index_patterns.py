@@ -1,24 +1,19 @@
 """torch's rules for the shapes and dtypes of indices, shared by the gathers and the scatters."""
 
-import functools
-from typing import Any
-
 from fastops._kernels.index.plans import Pattern
-from fastops._ops.define import Tensor
-from fastops._plan.operands import as_tensor
+from fastops._plan.refs import SameArray
 
 
-def as_indices(name: str, value: Any, *, int32: bool = True) -> Tensor:
+def as_indices(name: str, index: SameArray, *, int32: bool = True) -> SameArray:
     """An empty array may have any dtype, as `[]` does."""
-    index = as_tensor(name, value)
     if index.size and (index.dtype.kind != "i" or index.itemsize < (4 if int32 else 8)):
         wanted = "int32 or int64" if int32 else "int64"
         raise TypeError(f"{name}: indices must be {wanted}, got {index.dtype}")
     return index
 
 
-def as_index_vector(name: str, value: Any, *, int32: bool = True) -> Tensor:
-    index = as_indices(name, value, int32=int32)
+def as_index_vector(name: str, index: SameArray, *, int32: bool = True) -> SameArray:
+    as_indices(name, index, int32=int32)
     if index.ndim > 1:
         raise ValueError(f"{name}: the index must be 0-d or 1-d, got shape {index.shape}")
     return index
@@ -30,7 +25,6 @@ def along(shape: tuple[int, ...], axis: int, wraps: bool = False) -> Pattern:
     return Pattern(shape, kept, (axis,), wraps=wraps)
 
 
-@functools.lru_cache(maxsize=1024)
 def of_elements(name: str, shape: tuple[int, ...], axis: int, index: tuple[int, ...]) -> Pattern:
     """The pattern of `gather` and `scatter`."""
     if 0 not in index:
@@ -43,7 +37,6 @@ def of_elements(name: str, shape: tuple[int, ...], axis: int, index: tuple[int, 
     return along(index, axis)
 
 
-@functools.lru_cache(maxsize=1024)
 def of_slices(shape: tuple[int, ...], axis: int, index: tuple[int, ...]) -> Pattern:
     """The axes of the index take the place of `axis`."""
     kept = *range(axis), *[None] * len(index), *range(axis + 1, len(shape))

@@ -8,13 +8,15 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind, Tier
-from fastops._kernels.common.delivery import deliver
 from fastops._kernels.index.checking import check_indices
-from fastops._kernels.search.bisection import insertion_points
+from fastops._kernels.search.bisection import find_insertion_points
 from fastops._kernels.search.membership import find_members
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.define import Out, Ref, Tensor, operator, planned
+from fastops._ops.samples import call
 from fastops._ops.settings import check_flags
 from fastops._plan import operands
+from fastops._plan.refs import AnyArray, new
+from fastops._plan.steps import step
 
 _PLAIN = frozenset(dt.ORDERED - dt.HALF)  # dtypes that need no promotion, in a set that is quick
 
@@ -39,25 +41,30 @@ def _spelled(kind: Kind) -> str:
     return "a negative integer" if kind.bounds[0] < 0 else f"{kind.bounds[1].bit_length()} bits"
 
 
-def _comparable(name: str, first: Any, second: Any) -> tuple[ndarray, ndarray, DType]:
+def _comparable(name: str, first: Any, second: Any) -> tuple[AnyArray, AnyArray, DType]:
     """Two operands as arrays, and the dtype to compare them in."""
     are_arrays = type(first) is type(second) is ndarray
     if are_arrays and first.dtype == second.dtype and first.dtype in _PLAIN:
         return first, second, first.dtype
-    pair = operands.as_operand(name, first), operands.as_operand(name, second)
+    pair = first, second
     kinds = [operands.kind_of(name, x) for x in pair]
     for k, kind in enumerate(kinds):
         if kind.tier == Tier.ZERO_DIM and kind.dtype in dt.INTEGER:
-            kinds[k] = kind._replace(bounds=operands.bounds_of(int(pair[k])))
+            value = 0 if isinstance(pair[k], Ref) else int(pair[k])  # 0 fits every dtype
+            kinds[k] = kind._replace(bounds=operands.bounds_of(value))
     dtype = _compared_in(name, *kinds, dt.get_default_dtype())
-    a, b = (np.asarray(operands.storable(name, x, dtype)) for x in pair)
+    a, b = (operands.as_array(name, operands.storable(name, x, dtype)) for x in pair)
     return a, b, dtype
 
 
-@operator(aten="isin.Scalar_Tensor isin.Tensor_Scalar isin.Tensor_Tensor")
+@operator(
+    aten="isin.Scalar_Tensor isin.Tensor_Scalar isin.Tensor_Tensor",
+    samples=lambda d: [call(d.x, d.row), call(d.x, d(3)), call(d.x, d.y)],
+    domain=(-100, 100),
+)
 def isin(
-    elements: ArrayLike,
-    test_elements: ArrayLike,
+    elements: Tensor | complex,
+    test_elements: Tensor | complex,
     *,
     assume_unique: bool = False,
     invert: bool = False,
@@ -67,13 +74,15 @@ def isin(
 
     The time is linear in the two sizes whatever the values, so `assume_unique` changes nothing.
     """
-    name = "isin"
-    array, members, dtype = _comparable(name, elements, test_elements)
-    if array.dtype == dt.BOOL or members.dtype == dt.BOOL:
-        raise TypeError(f"{name}: not defined for bool")
-    check_flags(name, assume_unique=assume_unique, invert=invert)
-    result = find_members(array, members, dtype, invert)
-    return deliver(name, result, out, (elements, test_elements))
+    return _isin(*_comparable("isin", elements, test_elements), assume_unique, invert, out=out)
+
+
+@planned("isin")
+def _isin(elements: Ref, members: Ref, dtype: DType, assume_unique: bool, invert: bool) -> Ref:
+    if elements.dtype == dt.BOOL or members.dtype == dt.BOOL:
+        raise TypeError("isin: not defined for bool")
+    check_flags("isin", assume_unique=assume_unique, invert=invert)
+    return step(find_members, new(elements.shape, dt.BOOL), elements, members, dtype, invert)
 
 
 def _is_right(name: str, right: Any, side: Any) -> bool:
@@ -86,26 +95,28 @@ def _is_right(name: str, right: Any, side: Any) -> bool:
     return side == "right"
 
 
-def _as_sorter(name: str, sorter: Any, shape: tuple[int, ...]) -> ndarray:
-    array = operands.as_array(name, sorter)
-    if dt.canonical(name, array.dtype) != dt.INT64:
-        raise TypeError(f"{name}: the sorter must be int64, got {array.dtype}")
-    if array.shape != shape:
-        raise ValueError(f"{name}: the sorter has shape {array.shape}, but the sequence {shape}")
-    check_indices(name, array, shape[-1], negative=False)
-    return array
+def _check_sorter(name: str, sorter: Ref, shape: tuple[int, ...]) -> None:
+    if dt.canonical(name, sorter.dtype) != dt.INT64:
+        raise TypeError(f"{name}: the sorter must be int64, got {sorter.dtype}")
+    if sorter.shape != shape:
+        raise ValueError(f"{name}: the sorter has shape {sorter.shape}, but the sequence {shape}")
+    check_indices(name, sorter, shape[-1], negative=False)
 
 
-@operator(takes_self=True)
+@operator(
+    takes_self=True,
+    samples=lambda d: [call(np.sort(d.row), d.x, right=right) for right in (False, True)],
+    domain=(-100, 100),
+)
 def searchsorted(
-    sorted_sequence: ArrayLike,
-    input: ArrayLike,
+    sorted_sequence: Tensor | complex,
+    input: Tensor | complex,
     *,
     out_int32: bool = False,
     right: bool = False,
     side: Literal["left", "right"] | None = None,
+    sorter: Tensor | None = None,
     out: Out = None,
-    sorter: ArrayLike | None = None,
 ) -> Tensor:
     """Where each value would go in the sequence's last dim: before its equals, or after if `right`.
 
@@ -113,8 +124,22 @@ def searchsorted(
     sort it. NaN is greater than every number, as for `sort`; torch loses its way in a sequence that
     ends in NaNs.
     """
+    compared = _comparable("searchsorted", sorted_sequence, input)
+    return _searchsorted(*compared, out_int32, right, side, sorter, out=out)
+
+
+@planned("searchsorted")
+def _searchsorted(
+    sequence: Ref,
+    values: Ref,
+    dtype: DType,
+    out_int32: bool,
+    right: bool,
+    side: str | None,
+    sorter: Ref | None,
+    out: Ref | None = None,
+) -> Ref:
     name = "searchsorted"
-    sequence, values, dtype = _comparable(name, sorted_sequence, input)
     check_flags(name, out_int32=out_int32, right=right)
     right, index = _is_right(name, right, side), dt.INT32 if out_int32 else dt.INT64
     if not sequence.ndim:
@@ -125,8 +150,9 @@ def searchsorted(
         )
     if out_int32 and sequence.shape[-1] >= 2**31:
         raise ValueError(f"{name}: int32 cannot index {sequence.shape[-1]} elements")
-    if isinstance(out, ndarray) and dt.canonical(name, out.dtype) != index:
+    if isinstance(out, Ref) and dt.canonical(name, out.dtype) != index:
         raise TypeError(f"{name}: expected an output of {index}, got {out.dtype}")
-    order = None if sorter is None else _as_sorter(name, sorter, sequence.shape)
-    result = insertion_points(sequence, values, order, dtype, index, right)
-    return deliver(name, result, out, (sorted_sequence, input, sorter))
+    if sorter is not None:
+        _check_sorter(name, sorter, sequence.shape)
+    result = new(values.shape, index)
+    return step(find_insertion_points, result, sequence, values, sorter, dtype, right)

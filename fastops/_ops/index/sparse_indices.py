@@ -1,30 +1,28 @@
 """Other spellings of indices: the COO and CSR forms of sparse matrices, and one-hot rows."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import deliver
-from fastops._kernels.copy.destination import allocate
-from fastops._kernels.copy.strided import copy_into
-from fastops._kernels.index.checking import check_indices
+from fastops._kernels.copy.strided import contiguous, copy_into
+from fastops._kernels.index.checking import any_outside, check_indices
 from fastops._kernels.search.one_hot import encode_one_hot
 from fastops._kernels.search.runs import number_runs
-from fastops._ops.define import ArrayLike, OpKind, Out, Ref, Tensor, operator, planned
+from fastops._ops.define import OpKind, Out, Ref, Tensor, operator, planned
 from fastops._ops.reduce.extremes import amax
 from fastops._ops.samples import call
 from fastops._ops.settings import check_flags
 from fastops._plan import operands
-from fastops._plan.describing import describing
 from fastops._plan.refs import new
-from fastops._plan.steps import step
+from fastops._plan.steps import Host, step
+
+_TO_CSR, _TO_COO = "convert_indices_from_coo_to_csr", "convert_indices_from_csr_to_coo"
 
 
-def as_integers(name: str, label: str, value: Any) -> ndarray:
-    array = operands.as_array(name, value)
+def as_integers(name: str, label: str, array: Ref) -> Ref:
     if dt.canonical(name, array.dtype) not in dt.INTEGER:
         raise TypeError(f"{name}: {label} must be integers, got {array.dtype}")
     return array
@@ -35,57 +33,60 @@ def _index_dtype(name: str, out_int32: Any, largest: int, out: Any) -> DType:
     if out_int32 and largest >= 2**31:
         raise ValueError(f"{name}: {largest} does not fit int32")
     dtype = dt.INT32 if out_int32 else dt.INT64
-    if isinstance(out, ndarray) and dt.canonical(name, out.dtype) != dtype:
+    if isinstance(out, Ref) and dt.canonical(name, out.dtype) != dtype:
         raise TypeError(f"{name}: expected an output of {dtype}, got {out.dtype}")
     return dtype
 
 
-@operator(aten="_convert_indices_from_coo_to_csr")
+@operator(
+    aten="_convert_indices_from_coo_to_csr",
+    samples=lambda d: [call(np.sort(d.labels(d.size)), 16)],
+)
 def convert_indices_from_coo_to_csr(
-    input: ArrayLike, size: int, *, out_int32: bool = False, out: Out = None
-) -> Tensor:
+    input: Ref, size: int, *, out_int32: bool = False, out: Ref | None = None
+) -> Ref:
     """Where each of `size` rows starts among sorted row indices, and then their number.
 
     Unlike torch, this refuses indices that are out of order or out of range.
     """
-    name = "convert_indices_from_coo_to_csr"
+    name = _TO_CSR
     rows, size = as_integers(name, "indices", input), operands.as_int(name, "size", size)
     if rows.ndim > 1:
         raise ValueError(f"{name}: expected a vector, got shape {rows.shape}")
     if size < 0:
         raise ValueError(f"{name}: size={size} is negative")
-    result = allocate(name, (size + 1,), _index_dtype(name, out_int32, rows.size, out))
-    rows = rows.reshape(-1)
-    in_order = number_runs(result[None], rows[None], shift=1)
-    check_indices(name, rows[-1:] if in_order else rows, size, negative=False)
-    if not in_order:
-        at = int(np.argmax(rows[1:] < rows[:-1]))
-        raise ValueError(f"{name}: indices must be sorted, got {rows[at]} before {rows[at + 1]}")
-    return deliver(name, result, out, [input])
+    result = new((size + 1,), _index_dtype(name, out_int32, rows.size, out))
+    return step(_compress_rows, result, rows.reshape(-1), size)
 
 
-def _expand_rows(name: str, rows: ndarray, starts: ndarray) -> None:
-    """A row of each argument is one matrix."""
-    count = rows.shape[1]
-    spans_all = not starts[:, 0].any() and (starts[:, -1] == count).all()
-    if not (spans_all and number_runs(rows, starts[:, 1:-1], shift=0)):
-        raise ValueError(f"{name}: crow_indices must rise from 0 to {count}, got {starts}")
+def _compress_rows(result: Ref, rows: Ref, size: int) -> None:
+    number_runs(result[None], rows[None], shift=1, on_fault=Host(_refuse_rows, rows, size))
+    check_indices(_TO_CSR, rows[-1:], size, negative=False)
 
 
-@operator(aten="_convert_indices_from_csr_to_coo")
+def _refuse_rows(rows: ndarray, size: int) -> NoReturn:
+    check_indices(_TO_CSR, rows, size, negative=False)
+    at = int(np.argmax(rows[1:] < rows[:-1]))
+    raise ValueError(f"{_TO_CSR}: indices must be sorted, got {rows[at]} before {rows[at + 1]}")
+
+
+@operator(
+    aten="_convert_indices_from_csr_to_coo",
+    samples=lambda d: [call(np.arange(0, d.size + 1, d.n).astype(d.dtype), d.labels(d.size))],
+)
 def convert_indices_from_csr_to_coo(
-    crow_indices: ArrayLike,
-    col_indices: ArrayLike,
+    crow_indices: Ref,
+    col_indices: Ref,
     *,
     out_int32: bool = False,
     transpose: bool = False,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """A row of row indices above one of column indices; any batch dims' indices come first.
 
     Unlike torch, this refuses `crow_indices` that do not rise from 0 to the number of entries.
     """
-    name = "convert_indices_from_csr_to_coo"
+    name = _TO_COO
     starts = as_integers(name, "crow_indices", crow_indices)
     cols = as_integers(name, "col_indices", col_indices)
     check_flags(name, transpose=transpose)
@@ -93,20 +94,29 @@ def convert_indices_from_csr_to_coo(
     if not (starts.ndim and cols.ndim and starts.shape[-1]) or starts.shape[:-1] != batch:
         raise ValueError(f"{name}: shapes {starts.shape} and {cols.shape} are not those of CSR")
     dtype = _index_dtype(name, out_int32, max(starts.shape) - 1, out)
-    result = allocate(name, (len(batch) + 2, cols.size), dtype)
-    if cols.size and not describing():
-        if out_int32:
-            check_indices(name, cols, 2**31, negative=True)
-        *batch_parts, row_part, col_part = (part.reshape(cols.shape) for part in result)
-        if transpose:
-            row_part, col_part = col_part, row_part
-        _expand_rows(
-            name, row_part.reshape(-1, cols.shape[-1]), starts.reshape(-1, starts.shape[-1])
-        )
-        copy_into(col_part, cols)
-        for dim, part in enumerate(batch_parts):
-            copy_into(part, np.arange(batch[dim]).reshape(-1, *[1] * (len(batch) - dim)))
-    return deliver(name, result, out, (crow_indices, col_indices))
+    if out_int32:
+        check_indices(name, cols, 2**31, negative=True)
+    return step(_expand_rows, new((len(batch) + 2, cols.size), dtype), starts, cols, transpose)
+
+
+def _expand_rows(result: Ref, starts: Ref, cols: Ref, transpose: bool) -> None:
+    *batch, count = cols.shape
+    *batch_parts, row_part, col_part = (result[k].reshape(cols.shape) for k in range(len(result)))
+    if transpose:
+        row_part, col_part = col_part, row_part
+    starts = contiguous(starts, starts.dtype).reshape(-1, starts.shape[-1])  # a row for each matrix
+    refusal = Host(_refuse_starts, starts, count)
+    any_outside.if_found(refusal, starts[:, 0], 0, 1)
+    any_outside.if_found(refusal, starts[:, -1], count, count + 1)
+    number_runs(row_part.reshape(-1, count), starts[:, 1:-1], shift=0, on_fault=refusal)
+    copy_into(col_part, cols)
+    for dim, part in enumerate(batch_parts):
+        positions = np.arange(batch[dim], dtype=result.dtype)
+        copy_into(part, positions.reshape(-1, *[1] * (len(batch) - dim)))
+
+
+def _refuse_starts(starts: ndarray, count: int) -> NoReturn:
+    raise ValueError(f"{_TO_COO}: crow_indices must rise from 0 to {count}, got {starts}")
 
 
 @operator(
