@@ -78,6 +78,7 @@ def _call_of(dispatcher: Dispatcher) -> str:
         if operand:
             test = "(type({0}) is _ndarray and {0}.dtype in _CANONICAL)"
             test = f"({{0}} is None or {test})" if operand.takes_none else test
+            test = f"({test} or type({{0}}) in _NUMBERS)" if operand.takes_numbers else test
             if operand.is_list:
                 test = (
                     f"type({{0}}) in (list, tuple) and all([{test.format('_x')} for _x in {{0}}])"
@@ -200,6 +201,7 @@ def _missed(name: str, argument: str) -> None:
 _HELPERS = {
     "_CANONICAL": CANONICAL,
     "_MISSING": _MISSING,
+    "_NUMBERS": frozenset({bool, int, float, complex}),
     "_cache": call_cache,
     "_ndarray": ndarray,
     "_recording": active_recording,
