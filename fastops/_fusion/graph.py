@@ -14,6 +14,10 @@ class Call(NamedTuple):
     outline: Outline  # of (args, kwargs)
     arguments: tuple[int | Static, ...]
     results: tuple[int, ...]  # for the leaves of what it returns
+    # What describes the results from `Ref`s. Without one, the function itself takes placeholders.
+    meta: Callable[..., Any] | None = None
+    is_view: bool = False
+    is_pure: bool = True  # else it is never dropped, nor shared with an equal call
     takes_out: bool = False
     may_fuse: bool = False
     needs_data: bool = False  # for its results' shapes
@@ -38,7 +42,7 @@ class Graph:
         """Without the calls that no output depends on."""
         live, kept = set(self.outputs), []
         for call in reversed(self.calls):
-            if not live.isdisjoint(call.results):
+            if not (call.is_pure and live.isdisjoint(call.results)):
                 kept.append(call)
                 live.update(call.operands)
         return Graph(self.inputs, tuple(reversed(kept)), self.outputs)

@@ -15,16 +15,17 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._fusion.expressions import Array, Expression
 from fastops._fusion.nodes import Folding, Map, Rowwise
-from fastops._kernels.copy.destination import allocator
 from fastops._kernels.fold import loops as fold_loops
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.map import entry, job
 from fastops._kernels.map.loops import ADDRESS, REGISTERS_PER_TRIP, Input, make_plan
 from fastops._kernels.row import loops as row_loops
 from fastops._kernels.row.loops import Element, Position, Row
-from fastops._kernels.row.rows import Description, RowOp
+from fastops._kernels.row.rows import Description, over_rows
 from fastops._kernels.row.tasks import MAX_PHASES
-from fastops._plan import operands, strides
+from fastops._ops.define import planned
+from fastops._plan import grid, operands, strides
+from fastops._plan.refs import Ref
 from fastops._simd.folds import basic as folds
 from fastops._simd.folds import norms as norm_folds
 from fastops._simd.folds.rows import SumOfSquares
@@ -54,7 +55,7 @@ def _given(expression: Expression, values: Sequence[Number]) -> dict[int, Callab
     return {index: lambda x=x: x for index, x in zip(_arrays(expression), values, strict=True)}  # type: ignore[misc]
 
 
-def _with_table(settings: Sequence[float], table: np.ndarray, room: int) -> tuple[Any, ...]:
+def _with_table(settings: Sequence[float], table: Ref, room: int) -> tuple[Any, ...]:
     """The table's address travels as the last setting."""
     return *settings, *(0.0,) * (room - 1 - len(settings)), table
 
@@ -86,7 +87,7 @@ def pointwise(expression: Expression, stored: tuple[DType, ...]) -> Kernel:
         is_plain = model.shape != shape or model.flags.c_contiguous
         order = () if is_plain else strides.memory_order(shape, model.strides)
         pairs = zip(out or [None] * len(results), results, strict=True)
-        outs = [allocator(shape, dtype, order)() if x is None else x for x, dtype in pairs]
+        outs = [grid.empty(shape, dtype, order) if x is None else x for x, dtype in pairs]
         run(table, (*arrays, *outs[1:]), outs[0])
         return outs
 
@@ -140,9 +141,10 @@ def reduction(expression: Expression) -> Kernel:
     inputs = tuple(expression.terms[index].dtype for index in _arrays(expression))
     engine = Reduction("fuse", work.fold, lambda *_: Dtypes(inputs, work.results), formula)
 
-    def run(table: np.ndarray, arrays: tuple[np.ndarray, ...], out: Any) -> Any:
+    @planned("fuse")
+    def run(table: Ref, arrays: Sequence[Ref], out: Ref | None) -> Ref:
         settings = _with_table(work.settings, table, fold_loops.MAX_SETTINGS)
-        return engine.run_unchecked(arrays, work.axes, work.keepdim, settings, out)
+        return engine(arrays[0], work.axes, work.keepdim, None, settings, arrays[1:])
 
     return run
 
@@ -157,15 +159,11 @@ def rows(expression: Expression, axes: tuple[int, ...]) -> Kernel:
     def program(row: Row, *elements: Element) -> None:
         _RowProgram(expression, row, elements).run()
 
-    def describe(name: str, specs: Sequence[Any]) -> Description:
-        shape = operands.broadcast(name, [spec.shape for spec in specs])
-        return Description(program, shape, axes, inputs, root.dtype)
-
-    engine = RowOp("fuse", describe)
-
-    def run(table: np.ndarray, arrays: tuple[np.ndarray, ...], out: Any) -> Any:
+    @planned("fuse")
+    def run(table: Ref, arrays: Sequence[Ref], out: Ref | None) -> Any:
+        shape = operands.broadcast("fuse", [x.shape for x in arrays])
         settings = _with_table(own_settings, table, row_loops.MAX_SETTINGS)
-        return engine.run(arrays, (), settings, out)
+        return over_rows(Description(program, shape, axes, inputs, root.dtype), arrays, settings)
 
     return run
 

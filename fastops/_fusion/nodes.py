@@ -9,11 +9,14 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._fusion import trees
+from fastops._fusion.examples import Described, describe, may_be_view, placeholder
 from fastops._fusion.graph import Call, Graph
 from fastops._fusion.trees import Static
-from fastops._kernels.fold.reduction import Reduction
-from fastops._kernels.map.pointwise import Pointwise
-from fastops._plan.describing import Note, descriptions_only, may_be_view, placeholder
+from fastops._kernels.fold import reduction
+from fastops._kernels.map.pointwise import Mapping
+from fastops._kernels.row.rows import RowPass
+from fastops._plan import steps
+from fastops._plan.refs import Ref
 from fastops._simd.folds.basic import Fold
 
 Layout = tuple[tuple[int, ...], DType] | None  # of an input; None for a float
@@ -90,10 +93,10 @@ def lower(graph: Graph, layouts: Sequence[Layout]) -> Lowered:
     for number, layout in zip(graph.inputs, layouts, strict=True):
         lowering.values[number] = Node("input", *layout) if layout else _float("input")
     inputs = list(lowering.values.values())
-    described = [(call, *lowering.describe(call)) for call in graph.calls]
-    escaping = _escaping(graph, described, lowering)
-    for call, result, notes in described:
-        lowering.add(call, result, notes, escapes=not escaping.isdisjoint(call.results))
+    described = [lowering.describe(call) for call in graph.calls]
+    escaping = _escaping(graph, lowering)
+    for call, each in zip(graph.calls, described, strict=True):
+        lowering.add(call, each, escapes=not escaping.isdisjoint(call.results))
     return Lowered(inputs, lowering.nodes, [lowering.values[number] for number in graph.outputs])
 
 
@@ -101,13 +104,30 @@ def _float(name: str) -> Node:
     return Node(name, (), dt.FLOAT64, is_float=True)
 
 
-def _escaping(graph: Graph, described: Sequence[Any], lowering: "_Lowering") -> set[int]:
+def _escaping(graph: Graph, lowering: "_Lowering") -> set[int]:
     """The values whose memory the caller gets. Two of them must not become one array."""
     escaping = set(graph.outputs)
-    for call, _, _ in reversed(described):
+    for call in reversed(graph.calls):
         for number in escaping.intersection(call.results):
             escaping.update(lowering.viewed(call, number))
     return escaping
+
+
+def _work_of(step: steps.Step) -> tuple[Map | Folding | Rowwise, tuple[int, ...]] | None:
+    """The step as something that can be fused, and the shape that its operands broadcast to."""
+    plan = step.plan
+    if isinstance(plan, Mapping) and not plan.needs_python:
+        shape, dtype, inputs, _ = plan.description
+        return Map(plan.kernel.formula_for(dtype), inputs), shape
+    if isinstance(plan, reduction.Folding):
+        fold, formula = plan.reduction.fold, plan.reduction.formula
+        work = Folding(fold, formula, *plan.dtypes, plan.reduced, plan.keepdim, plan.settings)
+        return work, plan.shape
+    if isinstance(plan, RowPass):
+        rows, present = plan.description, tuple(x is not None for x in step.arguments)
+        dtypes = tuple(x for x, there in zip(rows.inputs, present, strict=True) if there)
+        return Rowwise(rows.program, dtypes, present, rows.row_axes, plan.settings), rows.shape
+    return None
 
 
 class _Lowering:
@@ -127,19 +147,18 @@ class _Lowering:
             self._examples[number] = example
         return self._examples[number]
 
-    def describe(self, call: Call) -> tuple[Any, list[Note]]:
+    def describe(self, call: Call) -> Described:
         examples = [self._example(number) for number in call.operands]
         if call.needs_data:
-            return None, []  # it ends the stage, so nothing asks for its results' shapes
-        if all(type(example) is float for example in examples):
+            return Described(None)  # it ends the stage, so nothing asks for its results' shapes
+        if call.meta is None and all(type(example) is float for example in examples):
             self._examples[call.results[0]] = float(repr(_EXAMPLE))
-            return None, []
-        with descriptions_only() as notes:
-            result = call.on(self._examples.__getitem__)
-        for number, leaf in zip(call.results, trees.flatten(result)[0], strict=True):
+            return Described(None)
+        described = describe(call, self._examples.__getitem__)
+        for number, leaf in zip(call.results, trees.flatten(described.result)[0], strict=True):
             is_array = isinstance(leaf, np.ndarray) and not any(leaf is x for x in examples)
             self._examples[number] = leaf if is_array else np.asarray(leaf).view()
-        return result, notes
+        return described
 
     def viewed(self, call: Call, result: int) -> list[int]:
         arrays = [x for x in call.operands if type(self._examples[x]) is not float]
@@ -147,12 +166,12 @@ class _Lowering:
             return arrays
         return [x for x in arrays if may_be_view(self._examples[x], self._examples[result])]
 
-    def add(self, call: Call, result: Any, notes: Sequence[Note], escapes: bool) -> None:
+    def add(self, call: Call, described: Described, escapes: bool) -> None:
         arguments = tuple(self.values[x] if isinstance(x, int) else x for x in call.arguments)
         key = call.function, call.outline, arguments
-        if key not in self._known or (escapes and key in self._escaped):
-            fused = self._fused(call, result, notes) if call.may_fuse and len(notes) == 1 else None
-            self._known[key] = made = [fused] if fused else self._step(call, result)
+        if not call.is_pure or key not in self._known or (escapes and key in self._escaped):
+            fused = self._fused(call, described) if call.may_fuse else None
+            self._known[key] = made = [fused] if fused else self._step(call, described.result)
             self.nodes += made
         if escapes:
             self._escaped.add(key)
@@ -172,35 +191,22 @@ class _Lowering:
             step.results.append(node)
         return step.results
 
-    def _fused(self, call: Call, result: Any, notes: Sequence[Note]) -> Node | None:
+    def _fused(self, call: Call, described: Described) -> Node | None:
         """The node for a call that did nothing but hand its very operands to one kernel."""
-        ((kernel, arguments, description, details, returned),) = notes
-        numbers = {id(self._examples[number]): number for number in call.operands}
-        if returned is not result or not numbers.keys() <= set(map(id, arguments)):
+        result, step, numbers = described
+        if not (step and numbers and numbers.keys() <= set(map(id, step.arguments))):
             return None
-        given = [x for x in arguments if x is not None]
-        if any(id(x) not in numbers and np.ndim(x) for x in given):
+        given = [x for x in step.arguments if x is not None]
+        if any(id(x) not in numbers and (type(x) is Ref or np.ndim(x)) for x in given):
+            return None
+        if not (lowered := _work_of(step)):
             return None
         literals = {id(x.value) for x in call.arguments if isinstance(x, Static) and x.is_literal}
         operands = [
             self.values[numbers[id(x)]] if id(x) in numbers else self._static(x, id(x) in literals)
             for x in given
         ]
-        work: Map | Folding | Rowwise
-        if isinstance(kernel, Pointwise):
-            may_raise = kernel.guard and result.dtype in dt.INTEGRAL
-            if description.by_value or (may_raise and not isinstance(operands[-1].work, Static)):
-                return None
-            work = Map(kernel.formula_for(result.dtype), description.inputs)
-            return Node(call.name, result.shape, result.dtype, work, operands, result.shape)
-        if isinstance(kernel, Reduction):
-            _, (inputs, results), domain, axes = description
-            work = Folding(kernel.fold, kernel.formula, inputs, results, axes, *details)
-        else:
-            domain, present = description.shape, tuple(x is not None for x in arguments)
-            dtypes = tuple(x for x, there in zip(description.inputs, present, strict=True) if there)
-            work = Rowwise(description.program, dtypes, present, description.row_axes, *details)
-        return Node(call.name, result.shape, result.dtype, work, operands, domain)
+        return Node(call.name, result.shape, result.dtype, lowered[0], operands, lowered[1])
 
     def _static(self, value: Any, is_literal: bool) -> Node:
         array = np.asarray(value)

@@ -9,19 +9,17 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
 from fastops._fusion import numpy_kernels, trees
+from fastops._fusion.examples import placeholder
+from fastops._fusion.recorder import Recorder
 from fastops._interop.functions import without_defaults
 from fastops._interop.reductions import REDUCERS, UFUNC_REDUCERS
-from fastops._plan.describing import placeholder
-
-if TYPE_CHECKING:
-    from fastops._fusion.tracer import Tracer
 
 # These cost nothing on a placeholder, so NumPy describes them itself.
 _VIEW_NAMES = (
@@ -45,11 +43,11 @@ _REDUCING_KEYWORDS = frozenset({"a", "axis", "dtype", "keepdims", "ddof"})
 _signature = functools.cache(inspect.signature)
 
 
-def _has_arrays(tracer: Tracer, tree: Any) -> bool:
+def _has_arrays(tracer: Recorder, tree: Any) -> bool:
     return any(map(tracer.is_array, trees.flatten(tree)[0]))
 
 
-def _has_one_array(tracer: Tracer, args: Any, kwargs: Any) -> bool:
+def _has_one_array(tracer: Recorder, args: Any, kwargs: Any) -> bool:
     """Whether the first argument is the only array. A description cannot read the others."""
     settings, _ = trees.flatten((args[1:], kwargs))
     return not any(tracer.is_array(x) or isinstance(x, np.ndarray) for x in settings)
@@ -59,18 +57,18 @@ def _operands(values: Sequence[Any]) -> list[Any]:
     return [np.asarray(x) if isinstance(x, Sequence) else x for x in values]
 
 
-def _scalar_if_0d(tracer: Tracer, results: Any) -> Any:
+def _scalar_if_0d(tracer: Recorder, results: Any) -> Any:
     for result in results if type(results) is tuple else [results]:
         if not tracer.examples[result._number].ndim:
             result._returned_as = np.generic
     return results
 
 
-def _step(tracer: Tracer, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _step(tracer: Recorder, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return tracer.record(name, function, args, kwargs, needs_data=True)
 
 
-def _into(tracer: Tracer, out: Any, result: Any, casting: Any = "same_kind") -> Any:
+def _into(tracer: Recorder, out: Any, result: Any, casting: Any = "same_kind") -> Any:
     if out is None:
         return result
     if not np.can_cast(result.dtype, out.dtype, casting):
@@ -79,7 +77,7 @@ def _into(tracer: Tracer, out: Any, result: Any, casting: Any = "same_kind") -> 
 
 
 def trace_ufunc(
-    tracer: Tracer, ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]
+    tracer: Recorder, ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]
 ) -> Any:
     name = f"np.{ufunc.__name__}"
     if not _has_arrays(tracer, (inputs, keywords)):
@@ -106,13 +104,13 @@ def trace_ufunc(
     return tuple(map(into, outs, result)) if ufunc.nout > 1 else into(outs[0], result)
 
 
-def _reduce(tracer: Tracer, name: str, args: Any, keywords: dict[str, Any]) -> Any:
+def _reduce(tracer: Recorder, name: str, args: Any, keywords: dict[str, Any]) -> Any:
     return _scalar_if_0d(
         tracer, tracer.record(name, numpy_kernels.reduced, args, keywords, may_fuse=True)
     )
 
 
-def _matmul(tracer: Tracer, a: Any, b: Any) -> Any:
+def _matmul(tracer: Recorder, a: Any, b: Any) -> Any:
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         raise ValueError("matmul: a scalar has no dimensions; use * instead")
     *_, dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None))
@@ -124,7 +122,7 @@ def _matmul(tracer: Tracer, a: Any, b: Any) -> Any:
     )
 
 
-def _as_dtype(tracer: Tracer, x: Any, dtype: Any, copy: bool = True) -> Any:
+def _as_dtype(tracer: Recorder, x: Any, dtype: Any, copy: bool = True) -> Any:
     if x.dtype == dtype and not copy:
         return x
     result = tracer.record(
@@ -133,7 +131,7 @@ def _as_dtype(tracer: Tracer, x: Any, dtype: Any, copy: bool = True) -> Any:
     return _scalar_if_0d(tracer, result) if isinstance(x, np.generic) else result
 
 
-def trace_function(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def trace_function(tracer: Recorder, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f"np.{function.__name__}"
     if not _has_arrays(tracer, (args, kwargs)):
         args, kwargs = tracer.with_floats_read((args, kwargs))
@@ -156,7 +154,7 @@ def trace_function(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, A
     return _into(tracer, out, result)
 
 
-def _known_function(tracer: Tracer, name: str, function: Any, args: Any, kwargs: Any) -> Any:
+def _known_function(tracer: Recorder, name: str, function: Any, args: Any, kwargs: Any) -> Any:
     """The traced result, or None where the arguments are not the usual ones."""
     if function in REDUCERS:
         given = without_defaults(_signature(function).bind(*args, **kwargs).arguments)
@@ -174,19 +172,19 @@ def _known_function(tracer: Tracer, name: str, function: Any, args: Any, kwargs:
     return None
 
 
-def _where(tracer: Tracer, condition: Any, x: Any, y: Any, /) -> Any:
+def _where(tracer: Recorder, condition: Any, x: Any, y: Any, /) -> Any:
     operands = _operands([condition, x, y])
     return tracer.record("np.where", numpy_kernels.where, operands, {}, True, may_fuse=True)
 
 
-def _full_like(tracer: Tracer, a: Any, fill_value: Any, dtype: Any = None) -> Any:
+def _full_like(tracer: Recorder, a: Any, fill_value: Any, dtype: Any = None) -> Any:
     filling = _operands([a, fill_value, np.dtype(a.dtype if dtype is None else dtype)])
     return tracer.record(
         "np.full_like", numpy_kernels.overwritten, filling, {}, True, may_fuse=True
     )
 
 
-def _round(tracer: Tracer, a: Any, decimals: int = 0) -> Any:
+def _round(tracer: Recorder, a: Any, decimals: int = 0) -> Any:
     """By NumPy's own steps."""
     if a.dtype not in (dt.FLOAT32, dt.FLOAT64) or type(decimals) is not int or abs(decimals) > 22:
         return None
@@ -196,7 +194,7 @@ def _round(tracer: Tracer, a: Any, decimals: int = 0) -> Any:
     return np.rint(a * scale) / scale if decimals else np.rint(a)
 
 
-def _clip(tracer: Tracer, a: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
+def _clip(tracer: Recorder, a: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
     low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)
     if (
         bounds
@@ -208,12 +206,12 @@ def _clip(tracer: Tracer, a: Any, a_min: Any = None, a_max: Any = None, **bounds
     return raised if high is None else np.minimum(raised, high)
 
 
-def _dot(tracer: Tracer, a: Any, b: Any) -> Any:
+def _dot(tracer: Recorder, a: Any, b: Any) -> Any:
     is_matmul = all(1 <= np.ndim(x) <= 2 for x in (a, b))
     return _matmul(tracer, *_operands([a, b])) if is_matmul else None
 
 
-def _joined(op: str, tracer: Tracer, arrays: Any, axis: int | None = 0) -> Any:
+def _joined(op: str, tracer: Recorder, arrays: Any, axis: int | None = 0) -> Any:
     arrays = list(arrays)
     if axis is None or not all(isinstance(x, np.ndarray) and x.ndim for x in arrays):
         return None
@@ -240,12 +238,12 @@ _HANDLERS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def trace_indexing(tracer: Tracer, array: Any, key: Any) -> Any:
+def trace_indexing(tracer: Recorder, array: Any, key: Any) -> Any:
     needs_data = not numpy_kernels.is_basic(key)
     return tracer.record("index", operator.getitem, (array, key), {}, needs_data=needs_data)
 
 
-def trace_assignment(tracer: Tracer, array: Any, key: Any, value: Any) -> None:
+def trace_assignment(tracer: Recorder, array: Any, key: Any, value: Any) -> None:
     is_mask = isinstance(key, np.ndarray) and key.dtype == bool and key.ndim == array.ndim
     if is_mask and type(value) in (bool, int, float):
         element = np.empty((), array.dtype)

@@ -1,6 +1,6 @@
-"""NumPy's calls as functions that can be described, and then show which kernel stands for them.
+"""NumPy's calls as functions with a meta, whose step shows which kernel stands for them.
 
-Where none does, they are run for real as a step, and NumPy does the work. NumPy itself gives the
+Where none does, they are run for real, and NumPy does the work. NumPy itself gives the
 dtypes and the errors, on arrays of one element or none.
 """
 
@@ -16,6 +16,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.registry import OPS
 from fastops._fusion import trees
+from fastops._fusion.examples import placeholder
 from fastops._interop.reductions import Reducer
 from fastops._interop.routes import EXACT_EXPONENTS, Route, route_of
 from fastops._interop.ufunc_calls import dtype_or_weak_type, loop_dtypes, typed_kernel
@@ -23,7 +24,7 @@ from fastops._interop.ufunc_formulas import plain_formula
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._ops.pointwise import power
 from fastops._plan import dims, operands
-from fastops._plan.describing import describing, placeholder
+from fastops._plan.refs import Ref, as_ref, new
 from fastops._simd.lang.flow import select
 
 _POWER_SHORTCUTS = (*EXACT_EXPONENTS, 3, 4)
@@ -35,8 +36,25 @@ def as_plain(name: str, array: Any) -> np.ndarray:
     return operands.as_array(name, array)
 
 
+def _meta_of(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """For a meta: give `function`, with that as its `meta`."""
+
+    def attach(meta: Callable[..., Any]) -> Any:
+        wrapper: Any = functools.partial(function)
+        wrapper.meta = meta
+        return wrapper
+
+    return attach
+
+
+def _own_meta(function: Any) -> Any:
+    """For a function of ops and kernels, which take `Ref`s as they take arrays."""
+    function.meta = function
+    return function
+
+
 def _emptied(values: Sequence[Any]) -> list[Any]:
-    return [np.empty(0, x.dtype) if isinstance(x, np.ndarray) else x for x in values]
+    return [np.empty(0, x.dtype) if isinstance(x, np.ndarray | Ref) else x for x in values]
 
 
 def _shape(name: str, values: Sequence[Any]) -> tuple[int, ...]:
@@ -50,24 +68,23 @@ def holds(dtype: DType, value: Any) -> bool:
     return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
+@_meta_of(lambda ufunc, *inputs, exponent_varies=False, **keywords: ufunc(*inputs, **keywords))
 def elementwise(
     ufunc: np.ufunc, *inputs: Any, exponent_varies: bool = False, **keywords: Any
 ) -> Any:
-    if not describing():
-        return ufunc(*inputs, **keywords)
     with np.errstate(all="ignore"):
         results = ufunc(*_emptied(inputs), **keywords)
     name, route = ufunc.__name__, route_of(ufunc)
     shape = _shape(name, inputs)
     if ufunc.nout > 1:
-        return tuple(placeholder(shape, result.dtype) for result in results)
+        return tuple(new(shape, result.dtype) for result in results)
     given = tuple(map(dtype_or_weak_type, inputs))
     if route and all(x is not None for x in given):  # to NumPy, None equals float64
         dtypes = loop_dtypes(ufunc, given, None, keywords.get("dtype"), "unsafe")
         formula = _formula(ufunc, route, dtypes, inputs, exponent_varies)
         if formula and all(map(holds, dtypes, inputs)):
             return typed_kernel(name, formula, dtypes).run(*inputs)
-    return placeholder(shape, results.dtype)
+    return new(shape, results.dtype)
 
 
 def _formula(
@@ -77,30 +94,30 @@ def _formula(
         return None
     if ufunc is np.power:
         exponent = inputs[1]
-        if dtypes[-1] in dt.INTEGER and (isinstance(exponent, np.ndarray) or exponent < 0):
+        if dtypes[-1] in dt.INTEGER and (isinstance(exponent, np.ndarray | Ref) or exponent < 0):
             return None  # NumPy may have to raise
-        if exponent_varies or (isinstance(exponent, np.ndarray) and not exponent.ndim):
+        if exponent_varies or (isinstance(exponent, np.ndarray | Ref) and not exponent.ndim):
             return power.by_value(_POWER_SHORTCUTS)
-        if not isinstance(exponent, np.ndarray) and exponent in _POWER_SHORTCUTS:
+        if not isinstance(exponent, np.ndarray | Ref) and exponent in _POWER_SHORTCUTS:
             return power.SHORTCUTS[exponent].formula
     return plain_formula(route, dt.canonical("", dtypes[-1]))
 
 
+@_meta_of(np.where)
 def where(condition: Any, x: Any, y: Any) -> Any:
-    if not describing():
-        return np.where(condition, x, y)
     with np.errstate(all="ignore"):
         dtype = np.where(*_emptied([condition, x, y])).dtype
     if holds(dtype, x) and holds(dtype, y):
         return typed_kernel("where", select, (dt.BOOL, dtype, dtype, dtype)).run(condition, x, y)
-    return placeholder(_shape("where", [condition, x, y]), dtype)
+    return new(_shape("where", [condition, x, y]), dtype)
 
 
-def masked(mask: np.ndarray, element: np.generic, target: np.ndarray) -> np.ndarray:
+@_meta_of(np.where)
+def masked(mask: Ref, element: np.generic, target: Ref) -> Ref:
     """A copy of `target` after `target[mask] = element`."""
     if mask.shape != target.shape:
         raise IndexError(f"a mask of shape {mask.shape} cannot index an array of {target.shape}")
-    return where(mask, element, target)
+    return where.meta(mask, element, target)
 
 
 def _first(x: Any, *_: Any) -> Any:
@@ -111,15 +128,15 @@ def _second(_: Any, x: Any) -> Any:
     return x
 
 
-def converted(x: np.ndarray, dtype: DType) -> np.ndarray:
-    if not describing():
-        return x.astype(dtype)
+@_meta_of(lambda x, dtype: x.astype(dtype))
+def converted(x: Ref, dtype: DType) -> Ref:
     if not dtype.isnative:
-        return placeholder(x.shape, dtype)
+        return new(x.shape, dtype)
     return typed_kernel("astype", _first, (x.dtype, dtype)).run(x)
 
 
-def overwritten(target: np.ndarray, value: Any, dtype: DType | None = None) -> np.ndarray:
+@_own_meta
+def overwritten(target: Any, value: Any, dtype: DType | None = None) -> Any:
     """A new array like `target`, filled with `value`."""
     dtype = target.dtype if dtype is None else dtype
     if _shape("copy", [target, value]) != target.shape:
@@ -137,15 +154,20 @@ def is_basic(key: Any) -> bool:
     return fixed and not any(type(part) in (list, tuple) for part in parts)
 
 
-def assigned(target: np.ndarray, key: Any, value: Any) -> np.ndarray:
-    """A copy of `target` after `target[key] = value`."""
-    if describing():
-        if is_basic(key) and np.ndim(value) <= np.ndim(part := target[key]):
-            np.broadcast_to(value, np.shape(part))
-        return placeholder(target.shape, target.dtype)
+def _assign(target: np.ndarray, key: Any, value: Any) -> np.ndarray:
     result = target.copy("K")
     result[key] = value
     return result
+
+
+@_meta_of(_assign)
+def assigned(target: Ref, key: Any, value: Any) -> Ref:
+    """A copy of `target` after `target[key] = value`."""
+    if is_basic(key) and np.ndim(value) <= np.ndim(
+        part := placeholder(target.shape, target.dtype)[key]
+    ):
+        np.broadcast_to(placeholder(np.shape(value), target.dtype), np.shape(part))
+    return new(target.shape, target.dtype)
 
 
 @functools.cache
@@ -157,10 +179,9 @@ def _reduction(reducer: Reducer, element: DType, result: DType) -> Reduction:
     )
 
 
-def reduced(function: Any, reducer: Reducer, a: np.ndarray, **keywords: Any) -> Any:
+@_meta_of(lambda function, reducer, a, **keywords: function(a, **keywords))
+def reduced(function: Any, reducer: Reducer, a: Ref, **keywords: Any) -> Any:
     """`keywords` may have `axis`, `dtype`, `keepdims` and `ddof`."""
-    if not describing():
-        return function(a, **keywords)
     with warnings.catch_warnings(action="ignore"):
         sample = np.asarray(function(np.ones([min(n, 1) for n in a.shape], a.dtype), **keywords))
     axis, keeps = keywords.get("axis"), bool(keywords.get("keepdims"))
@@ -175,22 +196,22 @@ def reduced(function: Any, reducer: Reducer, a: np.ndarray, **keywords: Any) -> 
         is_ours = False
     if is_ours and axes and a.size:
         kernel = _reduction(reducer, element, sample.dtype)
-        return kernel.run(a, axes, keeps, settings=(float(ddof),))
+        return kernel(as_ref(a), axes, keeps, settings=(float(ddof),))
     kept = (1 if k in axes else n for k, n in enumerate(a.shape) if keeps or k not in axes)
-    return placeholder(tuple(kept), sample.dtype)
+    return new(tuple(kept), sample.dtype)
 
 
-def keeping_sizes(function: Any, a: np.ndarray, *args: Any, **kwargs: Any) -> Any:
+@_meta_of(lambda function, *args, **kwargs: function(*args, **kwargs))
+def keeping_sizes(function: Any, a: Ref, *args: Any, **kwargs: Any) -> Any:
     """For a function that keeps, drops or flattens axes: a small array shows which it does."""
-    if not describing():
-        return function(a, *args, **kwargs)
     small = tuple(n if n < 2 else 2 + axis for axis, n in enumerate(a.shape))
     sizes = {1: 1, math.prod(small): a.size, **dict(zip(small, a.shape, strict=True))}
     with warnings.catch_warnings(action="ignore"):
         sample = np.asarray(function(np.ones(small, a.dtype), *args, **kwargs))
-    return placeholder(tuple(sizes[n] for n in sample.shape), sample.dtype)
+    return new(tuple(sizes[n] for n in sample.shape), sample.dtype)
 
 
+@_own_meta
 def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """On our threads, since a BLAS's own would spin against the next kernel."""
     return OPS["matmul"].function(a, b, out=out)

@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fastops._core.registry import OPS
+from fastops._core.registry import OPS, OpKind
 from fastops._dispatch import wrappers
 from fastops._fusion import trees
-from fastops._ops.define import PointwiseOp
+from fastops._fusion.recorder import Recorder
 from fastops._ops.pointwise import power
+from fastops._plan.refs import DependsOnData
 
-if TYPE_CHECKING:
-    from fastops._fusion.tracer import Tracer
-
-# Besides the pointwise ops: those whose result is all the work of one kernel.
-_FOLDING = frozenset(
-    "all amax amin any argmax argmin count_nonzero layer_norm linalg.vector_norm log_softmax "
-    "logsumexp max mean min nanmean nansum prod rms_norm softmax std sum var".split()
-)
-# Besides the ops that are a bare formula: those that hand a float on without a look at it.
-_BLIND_TO_FLOATS = frozenset("add clamp div masked_fill rsub scale sub where".split())
+_FUSIBLE = OpKind.POINTWISE, OpKind.REDUCTION, OpKind.ROW
 
 
-def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
-    function = OPS[name].function
+def trace_op(tracer: Recorder, name: str, arguments: dict[str, Any]) -> Any:
+    op = OPS[name]
+    function, answers = op.function, _answers_yes_or_no(op.function)
     has_arrays = any(map(tracer.is_array, trees.flatten(arguments)[0]))
-    if (tracer.has_data and not has_arrays) or name == "can_cast":
+    if (tracer.has_data or answers) and not (has_arrays or op.is_random):
         with wrappers.intercepted(None):
             return _call(function, tracer.with_floats_read(arguments))
 
@@ -37,19 +32,21 @@ def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
     if out is not None:
         tracer.check_with_out(name, function, args, kwargs, out)
 
-    is_pointwise = isinstance(function, PointwiseOp)
-    is_formula = is_pointwise and not hasattr(_front(function), "__wrapped__")
-    if name == "pow" and tracer.varies(arguments["exponent"]):
-        function, is_formula = power.power_by_value.run, True
+    takes_floats = op.passes_floats
+    if function is power.pow and tracer.varies(arguments["exponent"]):
+        function, takes_floats = power.power_by_value.run, True
     result = tracer.record(
         name,
         function,
         args,
         kwargs,
-        takes_floats=is_formula or name in _BLIND_TO_FLOATS,
+        takes_floats,
+        meta=_answer_of(function) if answers else function,
+        is_view=op.kind is OpKind.VIEW,
+        is_pure=not op.is_random,  # one that writes to an argument is refused
         takes_out=takes_out,
-        needs_data=tracer.has_data and name.startswith("as_strided"),  # it sees a whole buffer
-        may_fuse=is_pointwise or name in _FOLDING,
+        needs_data=tracer.has_data and op.sees_whole_buffer,
+        may_fuse=op.kind in _FUSIBLE,
     )
     if out is None:
         return result
@@ -57,12 +54,28 @@ def trace_op(tracer: Tracer, name: str, arguments: dict[str, Any]) -> Any:
     return trees.rebuild(outline, map(tracer.write, targets, values))
 
 
+def _answers_yes_or_no(function: Any) -> bool:
+    return inspect.unwrap(_wrapper(function)).__annotations__.get("return") is bool
+
+
+@functools.cache
+def _answer_of(function: Any) -> Any:
+    """The meta of such an op: the data decides the answer, but not its type."""
+
+    def meta(*args: Any, **kwargs: Any) -> bool:
+        with contextlib.suppress(DependsOnData):
+            function(*args, **kwargs)
+        return False
+
+    return meta
+
+
 def _by_position(function: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    bound = inspect.BoundArguments(_front(function).__signature__, arguments)
+    bound = inspect.BoundArguments(_wrapper(function).__signature__, arguments)
     return bound.args, bound.kwargs
 
 
-def _front(function: Any) -> Any:
+def _wrapper(function: Any) -> Any:
     return getattr(function, "__func__", function)
 
 

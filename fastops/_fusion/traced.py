@@ -6,7 +6,7 @@ import math
 import operator
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -14,9 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from fastops._core.dtypes import DType
 from fastops._core.registry import OPS
 from fastops._fusion import numpy_calls
-
-if TYPE_CHECKING:
-    from fastops._fusion.tracer import Tracer
+from fastops._fusion.recorder import Recorder
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -24,7 +22,7 @@ class Traced(NDArrayOperatorsMixin):
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, tracer: Tracer, number: int, returned_as: type = np.ndarray) -> None:
+    def __init__(self, tracer: Recorder, number: int, returned_as: type = np.ndarray) -> None:
         self._tracer, self._number = tracer, number
         self._returned_as = returned_as  # or np.generic, or the type of a Python number
         self._owns_memory = True
@@ -171,7 +169,7 @@ for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor 
 class TracedFloat:
     """A float argument. Arithmetic on it is recorded; any other use ties the trace to its value."""
 
-    def __init__(self, tracer: Tracer, number: int) -> None:
+    def __init__(self, tracer: Recorder, number: int) -> None:
         self._tracer, self._number = tracer, number
 
     __class__ = property(lambda self: float)

@@ -13,11 +13,12 @@ from fastops._core import dtypes as dt
 from fastops._dispatch import wrappers
 from fastops._fusion import errors, numpy_kernels, op_calls, trees
 from fastops._fusion.constants import Constants
+from fastops._fusion.examples import describe, may_be_view, placeholder
 from fastops._fusion.graph import Call
 from fastops._fusion.traced import Traced, TracedFloat
 from fastops._fusion.trees import Static
-from fastops._plan.describing import DependsOnData, descriptions_only, may_be_view, placeholder
 from fastops._plan.operands import container_library
+from fastops._plan.refs import DependsOnData
 
 MAX_CALLS = 4096
 _PYTHON_NUMBERS = (bool, int, float, complex)
@@ -185,6 +186,7 @@ class Tracer:
 
         With `takes_floats`, the function has no use for a float's value but to compute with it.
         """
+        traits.setdefault("meta", getattr(function, "meta", None))
         call = self._call(name, function, (tuple(args), kwargs), takes_floats)._replace(**traits)
         try:
             if call.needs_data:
@@ -209,12 +211,12 @@ class Tracer:
     def check_with_out(self, name: str, function: Any, args: Any, kwargs: Any, out: Any) -> None:
         """Raise what the call would for this `out`."""
         call = self._call(name, function, (tuple(args), {**kwargs, "out": out}), takes_floats=True)
-        with contextlib.suppress(DependsOnData), wrappers.intercepted(None), descriptions_only():
-            call.on(self.examples.__getitem__)
+        with contextlib.suppress(DependsOnData):
+            describe(call._replace(meta=function), self.examples.__getitem__)
 
     def _described(self, call: Call) -> Any:
-        with wrappers.intercepted(None), descriptions_only(), self._writes_refused(call):
-            return call.on(lambda number: self._guarded(self.examples[number]))
+        with self._writes_refused(call):
+            return describe(call, lambda number: self._guarded(self.examples[number])).result
 
     def _guarded(self, value: Any) -> Any:
         if self.has_data and isinstance(value, np.ndarray):

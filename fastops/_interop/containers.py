@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops._core.imports import import_lock
+from fastops._core.imports import import_lock, import_module
 from fastops._core.registry import OPS, OpKind
 from fastops._dispatch import wrappers
 from fastops._interop.labels import values_of
@@ -52,6 +52,8 @@ def _pointwise(name: str, arguments: dict[str, Any]) -> Any:
     op = functools.partial(apply_to, name, given, keys)
 
     libraries = [container_library(x) for x in operands]
+    if libraries.count("pandas") > 1 and {"xarray", "dask"} & set(libraries):
+        operands = import_module("fastops._interop.pandas_labels").aligned(name, operands)
     if "xarray" in libraries:
         with import_lock:
             from fastops._interop import xarray_labels

@@ -15,24 +15,6 @@ from fastops._plan import dims
 from fastops._plan.operands import as_array, broadcast, container_library, refuse_mask
 
 
-def _trailing(arguments: dict[str, Any], ndim: int) -> Iterable[int]:
-    return range(max(ndim - np.size(arguments["normalized_shape"]), 0), ndim)
-
-
-def _along_dim(arguments: dict[str, Any], ndim: int) -> Iterable[int]:
-    dim = arguments["dim"]
-    return range(ndim) if dim is None else dims.many_dims("", dim, ndim)
-
-
-# For each row-wise op: the axes that a block must hold whole.
-_WHOLE_AXES: dict[str, Callable[[dict[str, Any], int], Iterable[int]]] = {
-    **dict.fromkeys(("softmax", "log_softmax", "normalize"), _along_dim),
-    **dict.fromkeys(("softmax_backward_data", "log_softmax_backward_data"), _along_dim),
-    **dict.fromkeys(("layer_norm", "rms_norm"), _trailing),
-    **dict.fromkeys(("batch_norm", "prelu"), lambda arguments, ndim: range(1, min(ndim, 2))),
-    "group_norm": lambda arguments, ndim: range(1, ndim),
-    "renorm": lambda arguments, ndim: set(range(ndim)) - set(_along_dim(arguments, ndim)),
-}
 _ROW_OPERANDS = ("input", "grad_output", "output")
 
 
@@ -110,7 +92,7 @@ def other_op(name: str, arguments: dict[str, Any]) -> Any:
     if name == "result_type":
         return function(*map(_stand_in, arguments.values()))
     _refuse_out(name, arguments.get("out"))
-    if name in _WHOLE_AXES and not arguments.get("training"):
+    if OPS[name].whole_axes and not arguments.get("training"):
         return _row_wise(name, arguments)
     key, x = next(iter(arguments.items()))
     others = (value for each, value in arguments.items() if each != key)
@@ -128,7 +110,7 @@ def _row_wise(name: str, arguments: dict[str, Any]) -> Any:
     if first.ndim != last.ndim or (abs(np.subtract(first.shape, last.shape)) > 0).any():
         raise ValueError(f"{name}: expected one shape, got {first.shape} and {last.shape}")
     try:
-        whole = set(_WHOLE_AXES[name](arguments, first.ndim))
+        whole = set(OPS[name].whole_axes(arguments, first.ndim))  # type: ignore[misc]
     except (TypeError, ValueError, IndexError) as error:
         raise type(error)(f"{name}{error}") from None
     fixed = {key: value for key, value in arguments.items() if key not in keys}

@@ -20,12 +20,11 @@ def pointwise(name: str, op: Callable[..., Any], operands: list[Any], out: Any) 
     labelled = [x for x in operands if isinstance(x, _Labelled)]
     if not labelled:
         return op(*operands, out=out)
+    operands = aligned(name, operands)
     with errors_named(name):
-        aligned = _aligned(operands)
         model = functools.reduce(
             operator.add, map(_emptied, labelled) if labelled[1:] else labelled
         )
-    operands = [_refilled(name, *pair) for pair in zip(operands, aligned, strict=True)]
 
     axes = []
     if not isinstance(model, pd.Index):
@@ -52,6 +51,13 @@ def pointwise(name: str, op: Callable[..., Any], operands: list[Any], out: Any) 
         result = _labelled(name, run(*(values_of(name, x) for x in operands)), model, axes)
     with errors_named(name):
         return result.__finalize__(model) if axes else result
+
+
+def aligned(name: str, operands: list[Any]) -> list[Any]:
+    """With the same labels on every Series and DataFrame. Other operands stay as they are."""
+    with errors_named(name):
+        joined = _aligned(operands)
+    return [_refilled(name, *pair) for pair in zip(operands, joined, strict=True)]
 
 
 def _plain(name: str, operand: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
+import math
 import tracemalloc
 
 import numpy as np
@@ -14,10 +15,13 @@ from support import CONTRACT_ERRORS, assert_close
 
 import fastops as fo
 from fastops import Spec
+from fastops._core.registry import OPS, OpKind
 from fastops._fusion import trees
+from fastops._fusion.examples import describe, placeholder
+from fastops._fusion.graph import Call
 from fastops._jit import native
 from fastops._plan import grid
-from fastops._plan.describing import DependsOnData, descriptions_only, placeholder
+from fastops._plan.refs import DependsOnData
 
 # For some arguments at least.
 SHAPED_BY_DATA = set(
@@ -84,13 +88,15 @@ def test_descriptions_show_which_results_are_views(name):
     for args, kwargs in calls_of(name)[:8]:
         given = [x for x in trees.flatten((args, kwargs))[0] if isinstance(x, np.ndarray)]
         stand_ins = {id(x): placeholder(x.shape, x.dtype) for x in given}
-        specs, named = mapped(lambda x, by=stand_ins: by.get(id(x), x), (args, kwargs))
+        leaves, outline = trees.flatten((args, kwargs))
+        listed = tuple(id(x) if id(x) in stand_ins else trees.Static(x) for x in leaves)
+        call = Call(name, None, outline, listed, (), ROWS[name].ours, OPS[name].kind is OpKind.VIEW)
         real = outcome(ROWS[name].ours, *args, **kwargs)
         if isinstance(real, Exception):
             continue
         succeeded += 1
-        with descriptions_only(), unless_shaped_by_data(name, "narrow"):  # by a 0-d start
-            described = ROWS[name].ours(*specs, **named)
+        with unless_shaped_by_data(name, "narrow"):  # by a 0-d start
+            described = describe(call, stand_ins.__getitem__).result
             pairs = zip(*(trees.flatten(x)[0] for x in (real, described)), strict=True)
             for (result, description), x in itertools.product(pairs, given):
                 shows = np.may_share_memory(description, stand_ins[id(x)])
@@ -154,7 +160,7 @@ def test_every_op_runs_in_a_fused_function(name):
     op = ROWS[name].ours
     fused = fo.fuse(lambda args, kwargs: op(*args, **kwargs))
     calls, succeeded = calls_of(name), 0
-    for args, kwargs in calls[:: -(-len(calls) // 3)]:
+    for args, kwargs in calls[:: math.ceil(len(calls) / 3)]:
         args, kwargs = copy.deepcopy((args, kwargs))
         got, want = outcome(fused, args, kwargs), outcome(op, *args, **kwargs)
         succeeded += not isinstance(want, Exception)

@@ -327,3 +327,14 @@ def test_other_ops_take_lists_of_labelled_objects():
     assert fo.cat([series([0, 1]), A]).tolist() == [1, 2, 1, 2, 3]
     with pytest.raises(TypeError, match="stack: would have to load"):
         fo.stack([A.chunk(2), A])
+
+
+@pytest.mark.parametrize("wrap", [da.from_array, xr.DataArray])
+def test_series_align_with_each_other_beside_another_librarys_array(wrap):
+    s = pd.Series([1.0, 2, 3], list("abc"))
+    assert np.asarray(fo.addcmul(wrap(np.ones(3)), s, s[::-1])).tolist() == [2, 5, 10]
+
+
+def test_masked_fill_aligns_its_mask():
+    s = pd.Series([1.0, 2, 3], list("abc"))
+    pd.testing.assert_series_equal(fo.masked_fill(s, (s > 2)[::-1], 0.0), s.mask(s > 2, 0.0))

@@ -1,24 +1,21 @@
 """ATen's names for the ops."""
 
-import operator
-
 import pytest
 import torch
-from catalogue import ROWS
 
 import fastops as fo
+from fastops._core.registry import OPS
 
 
-def test_every_overload_gives_its_op_or_the_twin_if_it_writes_its_input():
-    for row in ROWS.values():
-        for overload in row.aten.strip("-").replace(",", " ").split():
-            packet, _, variant = overload.partition(".")
-            op = getattr(getattr(torch.ops.aten, packet), variant or "default")
-            alias = op._schema.arguments[0].alias_info
-            in_place = alias is not None and alias.is_write and not op._schema.arguments[0].is_out
-            expected = operator.attrgetter(row.name + "_" * in_place)(fo)
-            assert fo.lookup(f"aten::{overload}") is expected, overload
-            assert fo.lookup(str(op)) is expected, overload
+@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.aten])
+def test_each_overload_exists_and_writes_its_input_if_the_op_does(name):
+    for overload in OPS[name].aten:
+        packet, _, variant = overload.partition(".")
+        op = getattr(getattr(torch.ops.aten, packet), variant or "default")
+        first = op._schema.arguments[0]
+        in_place = bool(first.alias_info and first.alias_info.is_write and not first.is_out)
+        assert in_place == name.endswith("_"), overload
+        assert fo.lookup(f"aten::{overload}") is fo.lookup(str(op)) is OPS[name].function, overload
 
 
 def test_unknown_names_are_refused():

@@ -15,7 +15,6 @@ class Row(NamedTuple):
     family: str
     alias_of: str
     reference: str
-    aten: str
     opinfo: str
 
     @property

@@ -9,8 +9,8 @@ from fastops._core.registry import OPS
 from fastops._samples import calls
 
 
-def test_there_are_443_ops():
-    assert len(ROWS) == 443
+def test_every_op_has_a_row():
+    assert {name for name, op in OPS.items() if not op.in_place_of} <= set(ROWS) <= set(OPS)
 
 
 @pytest.mark.parametrize("name", ROWS)
