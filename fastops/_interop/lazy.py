@@ -11,9 +11,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
 from fastops._interop import blocks, merging
-from fastops._plan import dims
 from fastops._plan.operands import as_array, broadcast, container_library, refuse_mask
-
 
 _ROW_OPERANDS = ("input", "grad_output", "output")
 
