@@ -7,6 +7,8 @@ import functools
 import inspect
 from typing import Any
 
+import numpy as np
+
 from fastops._core.registry import OPS, OpKind
 from fastops._dispatch import wrappers
 from fastops._fusion import trees
@@ -14,14 +16,16 @@ from fastops._fusion.recorder import Recorder
 from fastops._ops.pointwise import power
 from fastops._plan.refs import DependsOnData
 
+_DTYPE_LIKE = np.dtype, type, str
 _FUSIBLE = OpKind.POINTWISE, OpKind.REDUCTION, OpKind.ROW
 
 
 def trace_op(tracer: Recorder, name: str, arguments: dict[str, Any]) -> Any:
     op = OPS[name]
     function, answers = op.function, _answers_yes_or_no(op.function)
-    has_arrays = any(map(tracer.is_array, trees.flatten(arguments)[0]))
-    if (tracer.has_data or answers) and not (has_arrays or op.is_random):
+    leaves, _ = trees.flatten(arguments)
+    is_known = tracer.has_data or (answers and all(isinstance(x, _DTYPE_LIKE) for x in leaves))
+    if is_known and not (op.is_random or any(map(tracer.is_array, leaves))):
         with wrappers.intercepted(None):
             return _call(function, tracer.with_floats_read(arguments))
 

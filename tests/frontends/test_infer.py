@@ -84,6 +84,7 @@ def test_infer_agrees_with_the_real_call(name, monkeypatch):
 @for_each_op
 def test_descriptions_show_which_results_are_views(name):
     """Or a fused function could return memory that it goes on to reuse."""
+    by_data = "narrow", "equal", "allclose"  # by a 0-d start, and answers that are no arrays
     succeeded = 0
     for args, kwargs in calls_of(name)[:8]:
         given = [x for x in trees.flatten((args, kwargs))[0] if isinstance(x, np.ndarray)]
@@ -95,7 +96,7 @@ def test_descriptions_show_which_results_are_views(name):
         if isinstance(real, Exception):
             continue
         succeeded += 1
-        with unless_shaped_by_data(name, "narrow"):  # by a 0-d start
+        with unless_shaped_by_data(name, *by_data):
             described = describe(call, stand_ins.__getitem__).result
             pairs = zip(*(trees.flatten(x)[0] for x in (real, described)), strict=True)
             for (result, description), x in itertools.product(pairs, given):

@@ -7,11 +7,11 @@ import itertools
 import numpy as np
 import torch
 from catalogue import ROWS
-from fastops._samples.data import call
 from opinfo import OPINFOS
 from support import random, to_numpy, torch_dtype
 
 from fastops._core.registry import OPS
+from fastops._ops.samples import call
 from fastops._samples import calls, pointwise_names, sample_arguments
 
 X, M, IMAGE = random("f4", 3, 4), random("f4", 4, 4), random("f4", 2, 4, 6, 5)

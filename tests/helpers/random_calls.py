@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import random_moves as moves
 import random_reductions as reductions
-from fastops._samples.data import call
 from hypothesis import strategies as st
 from support import TORCH_DTYPES, special_values
 
 from fastops._core import dtypes as dt
+from fastops._ops.samples import call
 from fastops._samples import calls, sample_arguments
 from fastops._samples.table import DOMAINS
 

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from fastops._samples.data import call
 
 from fastops._core import dtypes as dt
+from fastops._ops.samples import call
 
 
 def resized(shape, dim, length):

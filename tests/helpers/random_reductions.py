@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from fastops._samples.data import call
 from random_moves import resized
 
 from fastops._core import dtypes as dt
+from fastops._ops.samples import call
 
 
 def over_dims(d):
