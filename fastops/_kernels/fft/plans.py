@@ -13,7 +13,9 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.fft import spread, stages
 from fastops._plan import grid
+from fastops._plan.refs import AnyArray, Ref, new
 from fastops._simd.lang.memory import CACHE_LINE
+from fastops._simd.lang.records import flattened
 from fastops._simd.lang.target import vector_width
 
 MOST_POINTS = 8192  # of signals in lanes, whose buffer should stay in L2
@@ -162,7 +164,7 @@ class Plan:
         self._together = width = 1 if spreads else _width_for(transform, layout)
         self._width = _SPREAD if spreads else width
         self._tables: list[np.ndarray] = []
-        self._words: list[int] = []
+        self._stages: list[stages.Stage] = []
         self._start = 0  # the point of the buffer at which the signals now begin
         self._room = transform.points + 1  # in points
         if spreads:
@@ -177,26 +179,33 @@ class Plan:
         groups = layout.slabs * ceil_div(layout.signals, width)
         # Groups are independent, so blocks may follow the thread count. Runs help prefetching.
         per_block = max(_BLOCK_BYTES // buffer_bytes, min(groups // (4 * threads), 16), 1)
-        strides = []
-        for length, dtype, rows in (
-            (layout.given, transform.source_dtype, layout.from_rows),
-            (transform.target_length, transform.target_dtype, layout.to_rows),
-        ):
-            strides += [
-                n * dtype.itemsize for n in (layout.signals * length, length if rows else 1)
-            ]
-        count = len(self._words) // stages.STAGE_WORDS
-        walk = [width, layout.signals, groups, per_block, *strides, buffer_bytes, count]
-        words = [*stages.Walk._make(walk), *self._words]
+        source_size, target_size = transform.source_dtype.itemsize, transform.target_dtype.itemsize
+        walk = stages.Walk(
+            width=width,
+            signals=layout.signals,
+            groups=groups,
+            groups_per_block=per_block,
+            source_slab=layout.signals * layout.given * source_size,
+            source_signal=(layout.given if layout.from_rows else 1) * source_size,
+            target_slab=layout.signals * transform.target_length * target_size,
+            target_signal=(transform.target_length if layout.to_rows else 1) * target_size,
+            buffer_bytes=buffer_bytes,
+            stage_count=len(self._stages),
+            stages=[word for stage in self._stages for word in flattened(stage)],
+        )
         blocks = ceil_div(groups, per_block)
         vectors = self._room * width / self._width
-        workers, nanoseconds = min(blocks, threads), groups * (50 + 5 * vectors * count)
+        workers, nanoseconds = min(blocks, threads), groups * (50 + 5 * vectors * walk.stage_count)
         self._buffers = (workers * buffer_bytes,)
-        self._grid = grid.Grid(stages.task(), blocks, nanoseconds, words, workers)
+        self._grid = grid.Grid(stages.task().address, blocks, nanoseconds, walk, workers)
+        self._grid.tables += self._tables
 
-    def run(self, source: np.ndarray, result: np.ndarray) -> None:
-        # The tables go along so that they outlive every thread, even after Ctrl-C.
-        self._grid.run(source, result, grid.empty(self._buffers, dt.UINT8), *self._tables)
+    def apply(self, source: AnyArray, result: AnyArray) -> None:
+        """Record the launch if `result` is a `Ref`, and else run it."""
+        is_planned = isinstance(result, Ref)
+        buffers = (new if is_planned else grid.empty)(self._buffers, dt.UINT8)
+        start = self._grid.launch if is_planned else self._grid.run
+        start(stages.Arguments(source=source, target=result, buffers=buffers))
 
     def _add(
         self,
@@ -209,13 +218,13 @@ class Plan:
         stored = {"i": dt.INT32, "f": self._transform.real, "c": self._complex}
         dtype = self._transform.real if dtype is None else dtype
         address = stages.address_of(stage, dtype, self._width, len(settings), *fixed)
-        words = [address, self._start * self._width * self._complex.itemsize]
+        start, words = self._start * self._width * self._complex.itemsize, []
         for setting in settings:
             if isinstance(setting, np.ndarray):
                 self._tables.append(setting.astype(stored[setting.dtype.kind], order="C"))
                 setting = self._tables[-1].ctypes.data
             words.append(setting)
-        self._words += words + [0] * (stages.STAGE_WORDS - len(words))
+        self._stages.append(stages.Stage(kernel=address, start=start, settings=words))
 
     def _spread(self) -> None:
         """All the stages, for one signal at a time."""
@@ -357,4 +366,4 @@ class Plan:
         self._start = to
 
 
-plan = functools.lru_cache(maxsize=64)(Plan)
+plan = functools.lru_cache(maxsize=64)(Plan)  # long signals ask for theirs on every call

@@ -8,22 +8,19 @@ thus make one point with no work.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from fastops._core.dtypes import COMPLEX, INT32, INT64, DType, real_dtype
 from fastops._kernels.common.lookahead import prefetch_far
 from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.fft.butterflies import butterfly, rotated, tangled, untangled
-from fastops._plan.grid import traced_plan_and_arguments
+from fastops._plan import grid
 from fastops._simd.lang.complex import Complex
 from fastops._simd.lang.flow import steps, when
-from fastops._simd.lang.kernel import call_kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.records import Int, read
+from fastops._simd.lang.records import Address, Int, Table, call, compile_for, layout_of, read
 
-STAGE_WORDS = 9  # a stage's address, where in the buffer its cells start, and its settings
-_GROUP_WORDS = 5
 _ROWS_AHEAD = 12  # to prefetch, where the hardware sees no pattern
 
 
@@ -63,21 +60,34 @@ class Group(NamedTuple):
         return [first.plus_bytes(at_most(lane, self.signals - 1) * step) for lane in lanes]
 
 
+class Stage(NamedTuple):
+    kernel: Int  # from `address_of`
+    start: Int  # of its cells in the buffer, in bytes
+    settings: Annotated[Int, 7]  # its function's last arguments
+
+
+class _Job(NamedTuple):
+    """What a stage's kernel is told: a `Group`, and the address of its settings."""
+
+    buffer: Int
+    source: Int
+    target: Int
+    signals: Int
+    number: Int
+    settings: Int
+
+
 @functools.cache
 def address_of(
     stage: Callable[..., None], dtype: DType, width: int, count: int, *fixed: int
 ) -> int:
-    """`stage(group, *fixed, *settings)` as a native function of `count` settings and a group."""
+    """`stage(group, *fixed, *settings)` as a kernel for a `Stage` with `count` settings."""
 
-    def body(settings: Lanes, group: Lanes, _: Lanes) -> None:
-        (buffer, *rest), (start, *values) = _words(group, _GROUP_WORDS), _words(settings, 1 + count)
-        stage(Group(dtype, width, buffer + start, *rest), *fixed, *values)
+    def body(job: _Job) -> None:
+        group = Group(dtype, width, job.buffer, job.source, job.target, job.signals, job.number)
+        stage(group, *fixed, *(Pointer.at(job.settings, INT64)[k] for k in range(count)))
 
-    return compile_kernel(body).address
-
-
-def _words(address: Lanes, count: int) -> list[Lanes]:
-    return [Pointer.at(address, INT64)[index] for index in range(count)]
+    return compile_for(_Job, body)
 
 
 def lookup(table: Lanes, index: Lanes | int) -> Lanes:
@@ -231,7 +241,7 @@ def tangle(group: Group, points: Lanes, twiddles: Lanes) -> None:
 
 
 class Walk(NamedTuple):
-    """The start of a plan, before its stages. Signals are numbered by slab, then within a slab."""
+    """The task's plan. Signals are numbered by slab, then within a slab."""
 
     width: Int
     signals: Int  # in a slab
@@ -242,28 +252,29 @@ class Walk(NamedTuple):
     target_slab: Int
     target_signal: Int
     buffer_bytes: Int
-    stages: Int
+    stage_count: Int
+    stages: Table  # the words of each `Stage`
 
 
-@functools.cache
-def task() -> int:
-    """Runs the stages over a block's groups. Its arguments are source, target and buffers."""
+class Arguments(NamedTuple):
+    source: Address
+    target: Address
+    buffers: Address  # one for each worker
 
-    def body(work: Lanes, block: Lanes, worker: Lanes) -> None:
-        plan, arguments = traced_plan_and_arguments(work)
-        walk = read(Walk, plan)
-        group = Pointer.on_stack(INT64, _GROUP_WORDS)
-        group[0] = (arguments[2] + worker * walk.buffer_bytes + (CACHE_LINE - 1)) & -CACHE_LINE
-        groups_per_slab = (walk.signals + walk.width - 1) // walk.width
-        first = block * walk.groups_per_block
-        for index in steps(first, at_most(first + walk.groups_per_block, walk.groups)):
-            slab, group[4] = index // groups_per_slab, index % groups_per_slab
-            signal = group[4] * walk.width
-            group[1] = arguments[0] + slab * walk.source_slab + signal * walk.source_signal
-            group[2] = arguments[1] + slab * walk.target_slab + signal * walk.target_signal
-            group[3] = at_most(walk.signals - signal, walk.width)
-            for number in steps(0, walk.stages):
-                stage = plan + len(walk) + number * STAGE_WORDS
-                call_kernel(stage[0], (stage + 1).address, group.address)
 
-    return compile_kernel(body).address
+@grid.task
+def task(walk: Walk, arguments: Arguments, block: Lanes, worker: Lanes) -> None:
+    """Runs the stages over a block's groups."""
+    buffer = (arguments.buffers + worker * walk.buffer_bytes + (CACHE_LINE - 1)) & -CACHE_LINE
+    groups_per_slab = (walk.signals + walk.width - 1) // walk.width
+    first = block * walk.groups_per_block
+    for index in steps(first, at_most(first + walk.groups_per_block, walk.groups)):
+        slab, number = index // groups_per_slab, index % groups_per_slab
+        signal = number * walk.width
+        source = arguments.source + slab * walk.source_slab + signal * walk.source_signal
+        target = arguments.target + slab * walk.target_slab + signal * walk.target_signal
+        signals = at_most(walk.signals - signal, walk.width)
+        for position in steps(0, walk.stage_count):
+            stage = read(Stage, walk.stages.plus_bytes(position * layout_of(Stage).itemsize))
+            start, settings = buffer + stage.start, stage.settings.address
+            call(stage.kernel, _Job(start, source, target, signals, number, settings))

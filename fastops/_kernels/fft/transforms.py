@@ -1,18 +1,22 @@
-"""A transform along one axis of any array."""
+"""A transform along one axis of any array.
+
+Signals that fit the cache take one launch. Longer ones take several, from a host function.
+"""
 
 import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fastops._core.dtypes import COMPLEX, FLOAT64, DType, complex_dtype, real_dtype
+from fastops._core.dtypes import COMPLEX, FLOAT64, complex_dtype, real_dtype
 from fastops._core.promotion import FLOATS_AND_COMPLEX, Promote
 from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.fft import plans
 from fastops._kernels.fft.plans import MOST_POINTS, Kind, Layout, Transform
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan import grid
+from fastops._plan.refs import AnyArray, Ref, new
+from fastops._plan.steps import on_host, step
 from fastops._runtime import threads
 
 _MOST_SPREAD_BYTES = 512 << 10  # of a signal's samples; its buffer and twiddles should stay in L2
@@ -24,68 +28,65 @@ _product = Pointwise("fft", lambda a, b: a * b, FLOATS_AND_COMPLEX)
 _real_product = Pointwise("fft", lambda a, b: (a * b).real, Promote(COMPLEX, result=real_dtype))
 
 
-class _Route(NamedTuple):
-    transform: Transform
-    source_dtype: DType
-    shape: tuple[int, ...]  # of the result
-    dtype: DType
-    outer: int
-    inner: int
-    in_lanes: bool  # whether the signals are short enough for a lane each
-    spreads: bool  # whether, if not, they can be spread over the lanes
-
-
-@functools.lru_cache(maxsize=256)
-def _route(shape: tuple[int, ...], is_complex: bool, axis: int, transform: Transform) -> _Route:
-    kind, in_lanes = transform.kind, transform.points <= MOST_POINTS
-    fits = transform.points * 2 * transform.real.itemsize <= _MOST_SPREAD_BYTES
-    if in_lanes and kind is kind.on_complex and not is_complex:
-        transform = transform._replace(kind=Kind.FROM_REAL, mirror=1 if kind.is_forward else -1)
-    before, after = shape[:axis], shape[axis + 1 :]
-    return _Route(
-        transform,
-        transform.source_dtype,
-        (*before, transform.target_length, *after),
-        transform.target_dtype,
-        math.prod(before),
-        math.prod(after),
-        in_lanes,
-        fits and plans.can_spread(transform),
-    )
-
-
-def along(x: np.ndarray, axis: int, wanted: Transform) -> np.ndarray:
-    """The transform of a non-empty array, as a new one."""
-    route = _route(x.shape, x.dtype.kind == "c", axis, wanted)
-    transform, source_dtype, shape, dtype, outer, inner, in_lanes, spreads = route
-    if x.flags.fnc and (outer == 1 or (in_lanes and outer >= _FEWEST_COLUMNS)):
-        return along(x.T, x.ndim - 1 - axis, wanted).T
+def along(x: Ref, axis: int, transform: Transform) -> Ref:
+    """The meta of a transform of a non-empty array. The result is a new one."""
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    outer, inner, kind = math.prod(before), math.prod(after), transform.kind
+    in_lanes = transform.points <= MOST_POINTS  # short enough for each signal to take one lane
+    is_fortran = x.flags.f_contiguous and not x.flags.c_contiguous
+    if is_fortran and (outer == 1 or (in_lanes and outer >= _FEWEST_COLUMNS)):
+        return along(x.T, x.ndim - 1 - axis, transform).T
     if inner > 1 and not (in_lanes and inner >= _FEWEST_COLUMNS):
-        return along(x.swapaxes(axis, -1), x.ndim - 1, wanted).swapaxes(axis, -1)
-    if x.dtype != source_dtype or not x.flags.c_contiguous:
+        return along(x.swapaxes(axis, -1), x.ndim - 1, transform).swapaxes(axis, -1)
+    if in_lanes and kind is kind.on_complex and x.dtype.kind != "c":
+        transform = transform._replace(kind=Kind.FROM_REAL, mirror=1 if kind.is_forward else -1)
+    if x.dtype != transform.source_dtype or not x.flags.c_contiguous:
         x = x[(slice(None),) * axis + (slice(transform.source_length),)]
-        x = contiguous(x, source_dtype)
-    result, given = grid.empty(shape, dtype), x.shape[axis]
-    if in_lanes and inner == 1:
-        _run(transform, Layout(1, outer, given, True, True), x, result)
-    elif in_lanes:
-        _run(transform, Layout(outer, inner, given, False, False), x, result)
-    elif spreads:
-        rows = _resized(x.reshape(outer, given), max(given, transform.source_length))
-        _run(transform, Layout(1, outer, rows.shape[1], True, True), rows, result)
-    elif factors := _factors(transform.length):
-        _in_two_passes(x.reshape(outer, given), result.reshape(outer, -1), transform, *factors)
-    elif 2 * transform.length <= MOST_POINTS**2:
-        _by_chirp(x.reshape(outer, given), result.reshape(outer, -1), transform)
+        x = contiguous(x, transform.source_dtype)
+    result = new((*before, transform.target_length, *after), transform.target_dtype)
+    return step(_plan, result, x.reshape(outer, x.shape[axis], inner), transform, in_lanes)
+
+
+def _plan(result: Ref, x: Ref, transform: Transform, in_lanes: bool) -> None:
+    outer, given, inner = x.shape
+    if inner > 1:
+        _apply(transform, Layout(outer, inner, given, False, False), x, result)
+    elif in_lanes or (_spreads(transform) and given >= transform.source_length):
+        _apply(transform, Layout(1, outer, given, True, True), x, result)
     else:
-        _pocketfft(x.reshape(outer, given), result.reshape(outer, -1), transform)
+        on_host(_long_signals, x[..., 0], result.reshape(outer, -1), transform)
+
+
+def _apply(
+    transform: Transform, layout: Layout, x: AnyArray, result: AnyArray, twist: int = 0
+) -> None:
+    plans.plan(transform, layout, threads.get_num_threads(), twist).apply(x, result)
+
+
+def _long_signals(rows: np.ndarray, result: np.ndarray, transform: Transform) -> None:
+    if _spreads(transform):
+        rows = _resized(rows, max(rows.shape[1], transform.source_length))
+        _apply(transform, Layout(1, len(rows), rows.shape[1], True, True), rows, result)
+    elif factors := _factors(transform.length):
+        _in_two_passes(rows, result, transform, *factors)
+    elif 2 * transform.length <= MOST_POINTS**2:
+        _by_chirp(rows, result, transform)
+    else:
+        _pocketfft(rows, result, transform)
+
+
+def _transformed(rows: np.ndarray, transform: Transform) -> np.ndarray:
+    """`_long_signals` for a complex transform, into a new array."""
+    result = grid.empty(rows.shape, rows.dtype)
+    _long_signals(rows, result, transform)
     return result
 
 
-def _run(
-    transform: Transform, layout: Layout, x: np.ndarray, result: np.ndarray, twist: int = 0
-) -> None:
-    plans.plan(transform, layout, threads.get_num_threads(), twist).run(x, result)
+@functools.lru_cache(maxsize=256)
+def _spreads(transform: Transform) -> bool:
+    """Whether one signal can be spread over the lanes, and stay in the cache."""
+    fits = transform.points * 2 * transform.real.itemsize <= _MOST_SPREAD_BYTES
+    return fits and plans.can_spread(transform)
 
 
 @functools.lru_cache(maxsize=256)
@@ -115,10 +116,10 @@ def _in_two_passes(
         first, across = Transform(kind, short, real), long
         second = Transform(kind.on_complex, long, real, scale)
     middle = grid.empty((count, first.target_length, across), complex_)
-    _run(first, Layout(count, across, first.length, False, False), rows, middle)
+    _apply(first, Layout(count, across, first.length, False, False), rows, middle)
     last = grid.empty((count, long, half), complex_) if kind is Kind.FROM_REAL else result
     layout = Layout(count, first.target_length, across, True, False)
-    _run(second, layout, middle, last, twist=length if kind.is_forward else -length)
+    _apply(second, layout, middle, last, twist=length if kind.is_forward else -length)
     if kind is Kind.FROM_REAL:
         _unfold(last, result, short)
 
@@ -178,9 +179,9 @@ def _by_chirp(rows: np.ndarray, result: np.ndarray, transform: Transform) -> Non
         work = grid.empty((len(rows[part]), padded), response.dtype)
         _product.run(rows[part], before, out=work[:, : len(before)])
         work[:, len(before) :] = 0
-        work = along(work, 1, Transform(Kind.FORWARD, padded, real))
+        work = _transformed(work, Transform(Kind.FORWARD, padded, real))
         _product.run(work, response, out=work)
-        work = along(work, 1, Transform(Kind.BACKWARD, padded, real))
+        work = _transformed(work, Transform(Kind.BACKWARD, padded, real))
         finish.run(work[:, : len(after)], after, out=result[part])
     if kind is Kind.FROM_REAL:
         _make_ends_real(result[:, 0], result[:, -1], length)
@@ -197,7 +198,7 @@ def _chirps(transform: Transform) -> list[np.ndarray]:
     kernel[:outputs], kernel[:-inputs:-1] = chirp[:outputs].conj(), chirp[1:inputs].conj()
     if kind is Kind.TO_REAL:  # each inner bin stands for its mirror image too
         before[1 : (length + 1) // 2] *= 2
-    response = along(kernel, 0, Transform(Kind.FORWARD, padded, FLOAT64, 1 / padded))
+    response = _transformed(kernel[None], Transform(Kind.FORWARD, padded, FLOAT64, 1 / padded))[0]
     return [x.astype(complex_dtype(real)) for x in (before, response, chirp[:outputs] * scale)]
 
 

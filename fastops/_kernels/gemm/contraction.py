@@ -2,7 +2,6 @@
 
 import bisect
 import collections
-import functools
 import heapq
 import itertools
 import math
@@ -47,7 +46,6 @@ class Plan(NamedTuple):
     closing: Arrangement
 
 
-@functools.lru_cache(maxsize=512)
 def plan(terms: tuple[Labels, ...], shapes: tuple[Shape, ...], output: Labels) -> Plan:
     """For operands whose axes of one label have one length, or length 1."""
     extents: dict[int, int] = {}

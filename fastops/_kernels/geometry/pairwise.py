@@ -8,10 +8,9 @@ cancels; near points are subtracted.
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
@@ -20,12 +19,12 @@ from fastops._kernels.copy.strided import contiguous, copy_into
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.gemm.tile import add_product
 from fastops._plan import grid
+from fastops._plan.refs import Ref, new
 from fastops._simd.folds import norms as norm_folds
 from fastops._simd.folds.basic import Sum
 from fastops._simd.folds.norms import Norm
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, patch, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import (
     Lanes,
     any_lane,
@@ -37,7 +36,7 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Int, read
+from fastops._simd.lang.records import Address, Float, Int
 from fastops._simd.lang.target import has_32_registers, pair_width
 
 _MOST_BLOCK_ROWS, _FEWEST_BLOCK_ROWS = 96, 24
@@ -120,6 +119,16 @@ class _Plan(NamedTuple):
     row_blocks: Int
     column_blocks: Int
     padded_columns: Int
+    p: Float
+    sets: Annotated[Address, dt.INT64]  # for each matrix of the result, its set of each input
+
+
+class _Arguments(NamedTuple):
+    points: Address
+    panels: Address  # of the other points
+    out: Address
+    own_squares: Address  # the squared lengths, if distances are expanded
+    other_squares: Address
 
 
 class _Tile:
@@ -201,86 +210,87 @@ def _store_condensed(out: Pointer, row: Lanes, column: Lanes, count: Lanes, valu
         start.store_some(left, (spill + skipped).load(values.width))
 
 
-@functools.cache
-def _task(norm: Norm, result: DType, condensed: bool, expands: bool) -> int:
-    dtype, shortcut = dt.compute_dtype(result), _SHORTCUTS.get(norm)
-    width, height = pair_width(dtype), 8 if has_32_registers() else 6 if expands else 4
-
-    def task(work: Lanes, block: Lanes, _: Lanes) -> None:
-        words, arguments = grid.traced_plan_and_arguments(work)
-        plan = read(_Plan, words)
-        rows, columns, depth = plan[:3]
-        strip = block // plan.column_blocks
-        batch, top = strip // plan.row_blocks, strip % plan.row_blocks * plan.block_rows
-        left = block % plan.column_blocks * plan.block_columns
-        right = at_most(left + plan.block_columns, columns)
-        sets, p = Pointer.at(arguments[3], dt.INT64) + 2 * batch, arguments[4].view(dt.FLOAT64)
-        points = Pointer.at(arguments[0], dtype) + sets[0] * rows * depth
-        panels = Pointer.at(arguments[1], dtype) + sets[1] * plan.padded_columns * depth
-        out = Pointer.at(arguments[2], result) + batch * rows * columns
-        own_squares = Pointer.at(arguments[5], dtype) + sets[0] * rows
-        other_squares = Pointer.at(arguments[6], dtype) + sets[1] * plan.padded_columns
-        all_near = Variable(constant(False, dt.BOOL))
-
-        def tile_at(first: Lanes, column: Lanes, shortcut: _Shortcut) -> Pointer:
-            lines = [at_most(first + k, rows - 1) for k in range(height)]
-            tile = _Tile([points + line * depth for line in lines], panels + column * depth, plan)
-            if expands:
-                others = other_squares + column
-                tile.expand(lambda k: others.load(width) + own_squares[lines[k]], all_near)
-            else:
-                tile.subtract(shortcut)
-            return tile.totals[0]
-
-        for first in steps(top, at_most(top + plan.block_rows, rows), height):
-            start = at_least(left, first & -width) if condensed else left
-            for column in steps(start, right, width):
-                totals = tile_at(first, column, shortcut) if shortcut else None
-                for row in steps(first, at_most(first + height, rows)):
-                    own = _Row(norm, p, points + row * depth, panels + column * depth, depth)
-                    if shortcut and totals:
-                        total = (totals + (row - first) * width).load(width)
-                        values = shortcut.finish(total, own)
-                    else:
-                        values = own.distances()
-                    if condensed:
-                        _store_condensed(out, row, column, columns, values)
-                    else:
-                        (out + (row * columns + column)).store_some(columns - column, values)
-
-    return compile_kernel(task).address
-
-
-@functools.lru_cache(maxsize=256)
-def _grid(
+@grid.task
+def _task(
+    plan: _Plan,
+    arguments: _Arguments,
+    block: Lanes,
+    worker: Lanes,
     norm: Norm,
     result: DType,
     condensed: bool,
     expands: bool,
-    batches: int,
-    rows: int,
-    columns: int,
-    depth: int,
-) -> grid.Grid:
-    dtype = dt.compute_dtype(result)
+) -> None:
+    dtype, shortcut = dt.compute_dtype(result), _SHORTCUTS.get(norm)
+    width, height = pair_width(dtype), 8 if has_32_registers() else 6 if expands else 4
+    rows, columns, depth = plan.rows, plan.columns, plan.depth
+    strip = block // plan.column_blocks
+    batch, top = strip // plan.row_blocks, strip % plan.row_blocks * plan.block_rows
+    left = block % plan.column_blocks * plan.block_columns
+    right = at_most(left + plan.block_columns, columns)
+    own_set, other_set = plan.sets[2 * batch], plan.sets[2 * batch + 1]
+    points = Pointer.at(arguments.points, dtype) + own_set * rows * depth
+    panels = Pointer.at(arguments.panels, dtype) + other_set * plan.padded_columns * depth
+    out = Pointer.at(arguments.out, result) + batch * rows * columns
+    own_squares = Pointer.at(arguments.own_squares, dtype) + own_set * rows
+    other_squares = Pointer.at(arguments.other_squares, dtype) + other_set * plan.padded_columns
+    all_near = Variable(constant(False, dt.BOOL))
+
+    def tile_at(first: Lanes, column: Lanes, shortcut: _Shortcut) -> Pointer:
+        lines = [at_most(first + k, rows - 1) for k in range(height)]
+        tile = _Tile([points + line * depth for line in lines], panels + column * depth, plan)
+        if expands:
+            others = other_squares + column
+            tile.expand(lambda k: others.load(width) + own_squares[lines[k]], all_near)
+        else:
+            tile.subtract(shortcut)
+        return tile.totals[0]
+
+    for first in steps(top, at_most(top + plan.block_rows, rows), height):
+        start = at_least(left, first & -width) if condensed else left
+        for column in steps(start, right, width):
+            totals = tile_at(first, column, shortcut) if shortcut else None
+            for row in steps(first, at_most(first + height, rows)):
+                own = _Row(norm, plan.p, points + row * depth, panels + column * depth, depth)
+                if shortcut and totals:
+                    total = (totals + (row - first) * width).load(width)
+                    values = shortcut.finish(total, own)
+                else:
+                    values = own.distances()
+                if condensed:
+                    _store_condensed(out, row, column, columns, values)
+                else:
+                    (out + (row * columns + column)).store_some(columns - column, values)
+
+
+def _plan_for(
+    p: float, sets: np.ndarray, dtype: DType, expands: bool, rows: int, columns: int, depth: int
+) -> _Plan:
     width = pair_width(dtype)
     block_columns = max(min(_BLOCK_BYTES // (depth * dtype.itemsize), 2048) & -width, width)
     block_rows = _MOST_BLOCK_ROWS if expands and rows >= 512 else _FEWEST_BLOCK_ROWS
-    row_blocks, column_blocks = ceil_div(rows, block_rows), ceil_div(columns, block_columns)
-    padded = round_up(columns, width)
-    run = max(math.isqrt(depth), _SHORTEST_RUN)
-    plan = [rows, columns, depth, run, block_rows, block_columns, row_blocks, column_blocks, padded]
-    nanoseconds = batches * rows * padded * (depth + 8) * (1 if norm in _SHORTCUTS else 20) / width
-    blocks = batches * row_blocks * column_blocks
-    return grid.Grid(_task(norm, result, condensed, expands), blocks, nanoseconds, plan)
+    return _Plan(
+        rows=rows,
+        columns=columns,
+        depth=depth,
+        run=max(math.isqrt(depth), _SHORTEST_RUN),
+        block_rows=block_rows,
+        block_columns=block_columns,
+        row_blocks=ceil_div(rows, block_rows),
+        column_blocks=ceil_div(columns, block_columns),
+        padded_columns=round_up(columns, width),
+        p=p,
+        sets=sets,
+    )
 
 
-def _packed(points: ndarray, dtype: DType) -> ndarray:
+def _packed(points: Ref, dtype: DType) -> Ref:
     """(set, panel, coordinate, point). The last point fills up the last panel."""
     count, depth = points.shape[-2:]
+    points = contiguous(points, dtype) if points.ndim > 3 else points  # to merge the batch's axes
     width, sets = pair_width(dtype), points.reshape(-1, count, depth)
     whole, rest = divmod(count, width)
-    packed = grid.empty((len(sets), whole + bool(rest), depth, width), dtype)
+    packed = new((len(sets), whole + bool(rest), depth, width), dtype)
     by_point = packed.swapaxes(2, 3)
     copy_into(by_point[:, :whole], sets[:, : count - rest].reshape(len(sets), whole, width, depth))
     if rest:
@@ -289,25 +299,30 @@ def _packed(points: ndarray, dtype: DType) -> ndarray:
     return packed
 
 
-def write_distances(norm: Norm, p: float, a: ndarray, b: ndarray | None, out: ndarray) -> None:
-    """Fill a new array with the distances from the rows of `a` to those of `b`. Nothing is empty.
+def write_distances(norm: Norm, p: float, a: Ref, b: Ref | None, out: Ref) -> None:
+    """In a step: fill a contiguous array with the distances from the rows of `a` to those of `b`.
 
-    Without `b`, they are those from each row of `a` to the later ones.
+    Without `b`, they are those from each row of `a` to the later ones. Nothing is empty.
     """
     dtype, others = dt.compute_dtype(out.dtype), a if b is None else b
-    sets = np.empty((*out.shape[:-2], 2), np.int64)  # which of each input a matrix is made from
+    sets = np.empty((*out.shape[:-2], 2), np.int64)
     for side, x in enumerate((a, others)):
         sets[..., side] = np.arange(math.prod(x.shape[:-2])).reshape(x.shape[:-2])
     sizes = a.shape[-2], *others.shape[-2:]
     expands = norm is norm_folds.EUCLIDEAN and min(sizes) >= _FEWEST_TO_EXPAND
     a = contiguous(a, dtype)
     others = a if b is None else contiguous(b, dtype) if expands else b
-    squares = []
+    own_squares = other_squares = None
     if expands:
-        own = _sum_of_squares.run(a, -1, True)
-        squares = [
-            own,
-            _packed(own if others is a else _sum_of_squares.run(others, -1, True), dtype),
-        ]
-    work = _grid(norm, out.dtype, b is None, expands, sets.size // 2, *sizes)
-    work.run(a, _packed(others, dtype), out, sets, p, *squares or (None, None))
+        own_squares = _sum_of_squares(a, -1, True)
+        squares = own_squares if others is a else _sum_of_squares(others, -1, True)
+        other_squares = _packed(squares, dtype)
+    plan, batches = _plan_for(p, sets, dtype, expands, *sizes), sets.size // 2
+    vectors = batches * plan.rows * plan.padded_columns / pair_width(dtype)
+    nanoseconds = vectors * (plan.depth + 8) * (1 if norm in _SHORTCUTS else 20)
+    task, panels = _task(norm, out.dtype, b is None, expands).address, _packed(others, dtype)
+    grid.Grid(task, batches * plan.row_blocks * plan.column_blocks, nanoseconds, plan).launch(
+        _Arguments(
+            points=a, panels=panels, out=out, own_squares=own_squares, other_squares=other_squares
+        )
+    )

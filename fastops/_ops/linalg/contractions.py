@@ -1,29 +1,26 @@
 """Sums of products over shared axes, lowered to matrix products and reductions."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray
-from numpy.lib.stride_tricks import as_strided
+import numpy as np
+from numpy.typing import NDArray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import deliver
 from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.gemm import contraction
 from fastops._kernels.gemm.contraction import Arrangement, Labels, Opening, Pairing
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.define import Ref, operator
 from fastops._ops.linalg import products
 from fastops._ops.pointwise.arithmetic import mul
 from fastops._ops.reduce import totals
+from fastops._ops.samples import call
 from fastops._ops.settings import dtype_of
 from fastops._ops.shape.reshaping import reshaped
 from fastops._plan import operands
-from fastops._plan.describing import is_placeholder, needs_data
 from fastops._plan.dims import one_dim
-from fastops._plan.strides import Shape
 from fastops._simd.folds.basic import Sum
 
 _sum_of_products = Reduction(
@@ -31,31 +28,27 @@ _sum_of_products = Reduction(
 )
 
 
-def _opened(x: ndarray, opening: Opening, dtype: DType) -> ndarray:
-    if any(len(axes) > 1 for axes in opening.axes):
-        strides = [sum(x.strides[axis] for axis in axes) for axes in opening.axes]
-        x = as_strided(x, opening.shape, strides)
-    else:
-        x = x.reshape(opening.shape)
+def _opened(x: Ref, opening: Opening, dtype: DType) -> Ref:
+    x = x.restrided(opening.shape, [sum(x.strides[k] for k in axes) for axes in opening.axes])
     if opening.summed:
         return totals.sum(x, opening.summed, dtype=dtype)
     return x if x.dtype == dtype else contiguous(x, dtype)
 
 
-def _arranged(x: ndarray, arrangement: Arrangement) -> ndarray:
+def _arranged(x: Ref, arrangement: Arrangement) -> Ref:
     return reshaped(x.transpose(arrangement.order), arrangement.shape)
 
 
-def _paired(arrays: list[ndarray], pairing: Pairing) -> ndarray:
+def _paired(arrays: list[Ref], pairing: Pairing) -> Ref:
     first, second = pairing.positions
     b, a = arrays.pop(second), arrays.pop(first)
     a, b = map(_arranged, (a, b), pairing.arrangements)
     if pairing.as_matrices:
         return products.matmul(a, b).reshape(pairing.shape)
-    return _sum_of_products.run(a, pairing.summed, others=[b]) if pairing.summed else mul(a, b)
+    return _sum_of_products(a, pairing.summed, others=[b]) if pairing.summed else mul(a, b)
 
 
-def contract(plan: contraction.Plan, inputs: Sequence[ndarray], dtype: DType) -> ndarray:
+def contract(plan: contraction.Plan, inputs: Sequence[Ref], dtype: DType) -> Ref:
     """Carry out a plan. If it has nothing to compute, the result is a view."""
     roundings = len(plan.pairings) + sum(bool(opening.summed) for opening in plan.openings)
     working = dt.compute_dtype(dtype) if roundings > 1 else dtype
@@ -75,24 +68,17 @@ def product_dtype(name: str, dtypes: Sequence[DType]) -> DType:
     return dtypes[0]
 
 
-def _over_axes(name: str, a: ndarray, b: ndarray, left: Labels, right: Labels) -> ndarray:
+def _over_axes(name: str, a: Ref, b: Ref, left: Labels, right: Labels) -> Ref:
     dtype = product_dtype(name, [dtype_of(name, a), dtype_of(name, b)])
-    return contract(_plan_over_axes(a.shape, b.shape, left, right), (a, b), dtype)
-
-
-@functools.lru_cache(maxsize=256)
-def _plan_over_axes(a: Shape, b: Shape, left: Labels, right: Labels) -> contraction.Plan:
     partners = dict(zip(right, left, strict=True))
-    terms = tuple(range(len(a))), tuple(partners.get(x, len(a) + x) for x in range(len(b)))
+    terms = tuple(range(a.ndim)), tuple(partners.get(x, a.ndim + x) for x in range(b.ndim))
     output = tuple(label for term in terms for label in term if label not in left)
-    return contraction.plan(terms, (a, b), output)
+    return contract(contraction.plan(terms, (a.shape, b.shape), output), (a, b), dtype)
 
 
 def _paired_axes(dims: Any, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[Labels, Labels]:
     name = "tensordot"
-    if is_placeholder(dims):
-        needs_data(name)
-    if isinstance(dims, ndarray):
+    if isinstance(dims, np.ndarray | Ref):
         dims = dims.item() if dims.size == 1 else dims.tolist()
     if not isinstance(dims, list | tuple):
         count = operands.as_int(name, "dims", dims)
@@ -113,33 +99,28 @@ def _paired_axes(dims: Any, a: tuple[int, ...], b: tuple[int, ...]) -> tuple[Lab
     return left, right
 
 
-@operator()
+@operator(samples=lambda d: [call(a, b, 1) for a, b in d.products()])
 def tensordot(
-    a: ArrayLike,
-    b: ArrayLike,
-    dims: int | Sequence[Sequence[int]] | Tensor = 2,
-    out: Out = None,
-) -> Tensor:
+    a: Ref,
+    b: Ref,
+    dims: int | Sequence[Sequence[int]] | NDArray[np.integer] = 2,
+    out: Ref | None = None,
+) -> Ref:
     """The sum of products over the last `dims` axes of `a` and the first of `b`.
 
     `dims` may also be a list of axes for each array.
     """
-    x, y = operands.as_tensor("tensordot", a), operands.as_tensor("tensordot", b)
-    result = _over_axes("tensordot", x, y, *_paired_axes(dims, x.shape, y.shape))
-    return deliver("tensordot", result, out, (a, b))
+    return _over_axes("tensordot", a, b, *_paired_axes(dims, a.shape, b.shape))
 
 
-@operator(aten="inner")
-def inner(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="inner", samples=lambda d: [call(d.x, d.y), call(d.flat, d.flat)])
+def inner(input: Ref, other: Ref) -> Ref:
     """The sum of products over the last axis of both arrays. A 0-d array just multiplies."""
-    a, b = operands.as_tensor("inner", input), operands.as_tensor("inner", other)
-    if not (a.ndim and b.ndim):
-        result = mul(a, b)
-    elif a.shape[-1] != b.shape[-1]:
-        raise ValueError(f"inner: the last dims of shapes {a.shape} and {b.shape} differ")
-    elif b.ndim <= 2:
-        product_dtype("inner", [dtype_of("inner", a), dtype_of("inner", b)])
-        result = products.matmul(a, b.T)
-    else:
-        result = _over_axes("inner", a, b, (a.ndim - 1,), (b.ndim - 1,))
-    return deliver("inner", result, out, (input, other))
+    if not (input.ndim and other.ndim):
+        return mul(input, other)
+    if input.shape[-1] != other.shape[-1]:
+        raise ValueError(f"inner: the last dims of shapes {input.shape} and {other.shape} differ")
+    if other.ndim > 2:
+        return _over_axes("inner", input, other, (input.ndim - 1,), (other.ndim - 1,))
+    product_dtype("inner", [dtype_of("inner", input), dtype_of("inner", other)])
+    return products.matmul(input, other.T)

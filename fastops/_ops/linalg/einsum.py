@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from fastops._core import dtypes as dt
-from fastops._core.dtypes import DType
 from fastops._kernels.gemm import contraction
 from fastops._kernels.gemm.contraction import Labels, Shape
-from fastops._ops.define import Tensor, operator
+from fastops._ops.define import OpKind, Out, Ref, Tensor, operator, planned
 from fastops._ops.linalg.contractions import contract, product_dtype
 from fastops._ops.reduce.totals import total_dtype
-from fastops._plan.operands import as_int, as_tensor, container_library, like_inputs
+from fastops._ops.samples import Call, Data, call
+from fastops._plan.operands import as_int, container_library
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
@@ -92,10 +92,9 @@ def _check_lengths(terms: Sequence[Labels], shapes: Sequence[Shape]) -> None:
                 )
 
 
-@functools.lru_cache(maxsize=512)
-def _describe(
-    equation: str, shapes: tuple[Shape, ...], stored: tuple[DType, ...]
-) -> tuple[contraction.Plan, DType]:
+@planned("einsum")
+def _einsum(equation: str, arrays: Sequence[Ref]) -> Ref:
+    shapes = tuple(x.shape for x in arrays)
     inputs, arrow, result = equation.replace(" ", "").partition("->")
     if (count := inputs.count(",") + 1) != len(shapes):
         raise ValueError(f"einsum: {equation!r} is for {count} operands, got {len(shapes)}")
@@ -106,32 +105,34 @@ def _describe(
     plan = contraction.plan(terms, shapes, output)
 
     # torch's dtypes are those of its steps: `sum` widens integers and `mul` promotes.
-    dtypes = [dt.canonical("einsum", dtype) for dtype in stored]
+    dtypes = [dt.canonical("einsum", x.dtype) for x in arrays]
     dtype = functools.reduce(functools.partial(dt.promote, "einsum"), dtypes)
     if any(x.summed for x in plan.openings) or (count == 1 and len(output) < len(counts)):
         dtype = total_dtype(dtype, None)
     elif any(pairing.summed for pairing in plan.pairings):
         dtype = product_dtype("einsum", dtypes)
-    return plan, dtype
+    return contract(plan, arrays, dtype)
 
 
-def _plain(value: Any) -> Tensor:
+def _unlabelled(value: Any) -> Any:
     if (library := container_library(value)) == "dask":
         raise TypeError("einsum: would have to load the whole Dask array; call compute() first")
     if library == "xarray":
-        return _plain(value.data)
-    return as_tensor("einsum", np.asarray(value) if library else value)
+        return _unlabelled(value.data)
+    return np.asarray(value) if library else value
 
 
-@operator()
-def einsum(*args: Any) -> Tensor:
+def _samples(d: Data) -> list[Call]:
+    return [call(f"ij,{x}", d.x, d.y) for x in ("jk->ik", "kj->ik", "ij->i", "ij->", "ij->ij")]
+
+
+@operator(kind=OpKind.VIEW, samples=_samples)  # of a lone operand, if nothing is summed
+def einsum(*args: Any, out: Out = None) -> Tensor:
     """Sum products over the axes that an equation names: `einsum("ij,jk->ik", a, b)`.
 
     Without "->", the result has the letters that occur once, in order. "..." stands for axes that
     broadcast. Axes may be numbered instead: `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
     """
     equation, values = _equation_and_operands(args)
-    arrays = [x if type(x) is np.ndarray else _plain(x) for x in values]
-    shapes, dtypes = tuple([x.shape for x in arrays]), tuple([x.dtype for x in arrays])
-    plan, dtype = _describe(equation, shapes, dtypes)
-    return like_inputs(contract(plan, arrays, dtype), values)
+    arrays = [x if type(x) is np.ndarray else _unlabelled(x) for x in values]
+    return _einsum(equation, arrays, out=out)

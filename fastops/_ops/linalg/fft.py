@@ -1,45 +1,30 @@
 """Discrete Fourier transforms."""
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._kernels.copy.strided import copied
 from fastops._kernels.fft.plans import Kind, Transform
 from fastops._kernels.fft.transforms import along
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.pointwise.casting import converter
+from fastops._ops.define import Dims, Ref, operator
+from fastops._ops.samples import Call, Data, call
 from fastops._ops.settings import check_flags
-from fastops._plan import dims, grid, operands
-from fastops._plan.describing import describing, placeholder
+from fastops._plan import dims, operands
+from fastops._plan.refs import as_ref
 
 _Ints: TypeAlias = tuple[int, ...] | None
 
 _FORWARD_POWERS = {None: 0, "backward": 0, "ortho": 1, "forward": 2}  # of 1 / sqrt(n)
 
 
-class Description(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: DType
-    steps: tuple[tuple[int, Transform], ...]  # each with its axis
-
-
-@functools.lru_cache(maxsize=256)
-def describe(
-    name: str,
-    kind: Kind,
-    dtype: DType,
-    shape: tuple[int, ...],
-    sizes: _Ints,
-    dim: _Ints,
-    power: int,
-) -> Description:
+def _transform(name: str, kind: Kind, x: Ref, sizes: _Ints, dim: _Ints, power: int) -> Ref:
     """A size of -1 stands for the axis's own. The result is divided by sqrt(n) ** `power`."""
-    dtype, axes = dt.canonical(name, dtype), _axes(name, len(shape), sizes, dim)
+    shape, dtype, axes = x.shape, dt.canonical(name, x.dtype), _axes(name, x.ndim, sizes, dim)
     if kind is Kind.FROM_REAL and dtype in dt.COMPLEX:
         raise TypeError(f"{name}: expected a real input, got {dtype}")
     if kind in (Kind.FROM_REAL, Kind.TO_REAL) and not axes:
@@ -57,12 +42,19 @@ def describe(
         result[axis] = steps[-1][1].target_length
     if math.prod(filter(None, result)) > operands.MAX_ELEMENTS // 4:
         raise ValueError(f"{name}: shape {tuple(result)} has too many elements")
-    if kind is Kind.TO_REAL:
-        return Description(tuple(result), dt.real_dtype(dtype), tuple(steps))
-    return Description(tuple(result), dt.complex_dtype(real), tuple(reversed(steps)))
+    dtype = dt.real_dtype(dtype) if kind is Kind.TO_REAL else dt.complex_dtype(real)
+    if not x.size:
+        return copied(as_ref(np.broadcast_to(np.zeros((), dtype), result)))
+    for axis, transform in steps if kind is Kind.TO_REAL else reversed(steps):
+        x = along(x, axis, transform)
+    return x if steps and x.dtype == dtype else copied(x, dtype)
 
 
-dt.on_default_change.append(describe.cache_clear)
+def _real_result(name: str, result: Ref, out: Any) -> Ref:
+    if isinstance(out, Ref) and out.dtype.kind == "c":
+        operands.check_out(name, out, result.shape, result.dtype)
+        raise TypeError(f"{name}: expected a real output, got {out.dtype}")
+    return result
 
 
 def _axes(name: str, ndim: int, sizes: _Ints, dim: _Ints) -> Sequence[int]:
@@ -98,130 +90,92 @@ def _power(name: str, kind: Kind, norm: Any) -> int:
     return power if kind.is_forward else 2 - power
 
 
-def _run(
-    name: str, kind: Kind, input: Any, sizes: _Ints, axes: _Ints, power: int, out: Out
-) -> Tensor:
-    x = operands.as_tensor(name, input)
-    shape, dtype, steps = describe(name, kind, x.dtype, x.shape, sizes, axes, power)
-    if out is not None:
-        (target,) = operands.as_outs(name, out, shape, [dtype])
-        if kind is Kind.TO_REAL and dt.canonical(name, target.dtype) in dt.COMPLEX:
-            raise TypeError(f"{name}: expected a real output, got {target.dtype}")
-    if describing():
-        x = placeholder(shape, dtype)
-    elif x.size:
-        for axis, transform in steps:
-            x = along(x, axis, transform)
-    else:
-        x = np.zeros(shape, dtype)
-    if out is not None:
-        converter(name, dtype).run(x, out=target)
-        return out
-    if x.dtype != dtype or not steps:
-        x = converter(name, dtype).run(x, out=grid.empty(shape, dtype))
-    return operands.like_inputs(x, (input,))
-
-
-def _along_one(name: str, kind: Kind, input: Any, n: Any, dim: Any, norm: Any, out: Out) -> Tensor:
+def _along_one(name: str, kind: Kind, input: Ref, n: Any, dim: Any, norm: Any) -> Ref:
     sizes = None if n is None else (_check_length(name, operands.as_int(name, "n", n)),)
     axes = (operands.as_int(name, "dim", dim),)
-    return _run(name, kind, input, sizes, axes, _power(name, kind, norm), out)
+    return _transform(name, kind, input, sizes, axes, _power(name, kind, norm))
 
 
-def _along_many(name: str, kind: Kind, input: Any, s: Any, dim: Any, norm: Any, out: Out) -> Tensor:
+def _along_many(name: str, kind: Kind, input: Ref, s: Any, dim: Any, norm: Any) -> Ref:
     sizes, axes = _integers(name, "s", s), _integers(name, "dim", dim)
-    return _run(name, kind, input, sizes, axes, _power(name, kind, norm), out)
+    return _transform(name, kind, input, sizes, axes, _power(name, kind, norm))
 
 
-@operator(name="fft.fft")
-def fft(
-    input: ArrayLike,
-    n: int | None = None,
-    dim: int = -1,
-    norm: str | None = None,
-    *,
-    out: Out = None,
-) -> Tensor:
+def _line_samples(d: Data) -> list[Call]:
+    """Powers of two, each other small factor, and a prime."""
+    power = 1 << d.n.bit_length() - 1
+    lengths = power, power // 2, power // 4, 60, 56, 37
+    return [call(d.rows(n)) for n in lengths] + [call(d.x, dim=0), call(d.flat)]
+
+
+def _volume_samples(d: Data) -> list[Call]:
+    return [call(d.x), call(d.image(1))]
+
+
+@operator(name="fft.fft", samples=_line_samples)
+def fft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = None) -> Ref:
     """The transform along `dim`, of the input cut or padded with zeros to `n` samples."""
-    return _along_one("fft.fft", Kind.FORWARD, input, n, dim, norm, out)
+    return _along_one("fft.fft", Kind.FORWARD, input, n, dim, norm)
 
 
-@operator(name="fft.ifft")
-def ifft(
-    input: ArrayLike,
-    n: int | None = None,
-    dim: int = -1,
-    norm: str | None = None,
-    *,
-    out: Out = None,
-) -> Tensor:
+@operator(name="fft.ifft", samples=_line_samples)
+def ifft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = None) -> Ref:
     """The inverse of `fft`."""
-    return _along_one("fft.ifft", Kind.BACKWARD, input, n, dim, norm, out)
+    return _along_one("fft.ifft", Kind.BACKWARD, input, n, dim, norm)
 
 
-@operator(name="fft.rfft")
-def rfft(
-    input: ArrayLike,
-    n: int | None = None,
-    dim: int = -1,
-    norm: str | None = None,
-    *,
-    out: Out = None,
-) -> Tensor:
+@operator(name="fft.rfft", samples=_line_samples)
+def rfft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = None) -> Ref:
     """The first `n // 2 + 1` bins of a real signal's `fft`. The others are their conjugates."""
-    return _along_one("fft.rfft", Kind.FROM_REAL, input, n, dim, norm, out)
+    return _along_one("fft.rfft", Kind.FROM_REAL, input, n, dim, norm)
 
 
-@operator(name="fft.irfft")
+@operator(name="fft.irfft", samples=_line_samples)
 def irfft(
-    input: ArrayLike,
+    input: Ref,
     n: int | None = None,
     dim: int = -1,
     norm: str | None = None,
     *,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """The inverse of `rfft`. Give `n` for a signal of odd length."""
-    return _along_one("fft.irfft", Kind.TO_REAL, input, n, dim, norm, out)
+    result = _along_one("fft.irfft", Kind.TO_REAL, input, n, dim, norm)
+    return _real_result("fft.irfft", result, out)
 
 
-@operator(name="fft.fftn")
-def fftn(
-    input: ArrayLike, s: Dims = None, dim: Dims = None, norm: str | None = None, *, out: Out = None
-) -> Tensor:
+@operator(name="fft.fftn", samples=_volume_samples)
+def fftn(input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Ref:
     """`fft` along each of `dim`, with the sizes `s`. By default, along the last `len(s)` or all."""
-    return _along_many("fft.fftn", Kind.FORWARD, input, s, dim, norm, out)
+    return _along_many("fft.fftn", Kind.FORWARD, input, s, dim, norm)
 
 
-@operator(name="fft.ifftn")
-def ifftn(
-    input: ArrayLike, s: Dims = None, dim: Dims = None, norm: str | None = None, *, out: Out = None
-) -> Tensor:
+@operator(name="fft.ifftn", samples=_volume_samples)
+def ifftn(input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Ref:
     """The inverse of `fftn`."""
-    return _along_many("fft.ifftn", Kind.BACKWARD, input, s, dim, norm, out)
+    return _along_many("fft.ifftn", Kind.BACKWARD, input, s, dim, norm)
 
 
-@operator(name="fft.rfftn")
-def rfftn(
-    input: ArrayLike, s: Dims = None, dim: Dims = None, norm: str | None = None, *, out: Out = None
-) -> Tensor:
+@operator(name="fft.rfftn", samples=_volume_samples)
+def rfftn(input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Ref:
     """`fftn` of a real signal, with the last of `dim` halved as in `rfft`."""
-    return _along_many("fft.rfftn", Kind.FROM_REAL, input, s, dim, norm, out)
+    return _along_many("fft.rfftn", Kind.FROM_REAL, input, s, dim, norm)
 
 
-@operator(name="fft.irfftn")
+@operator(name="fft.irfftn", samples=_volume_samples)
 def irfftn(
-    input: ArrayLike, s: Dims = None, dim: Dims = None, norm: str | None = None, *, out: Out = None
-) -> Tensor:
+    input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None, *, out: Ref | None = None
+) -> Ref:
     """The inverse of `rfftn`."""
-    return _along_many("fft.irfftn", Kind.TO_REAL, input, s, dim, norm, out)
+    result = _along_many("fft.irfftn", Kind.TO_REAL, input, s, dim, norm)
+    return _real_result("fft.irfftn", result, out)
 
 
 def _checked_for_aten(
-    name: str, input: Any, allowed: frozenset[DType], dim: Any, normalization: Any
+    name: str, input: Ref, allowed: frozenset[DType], dim: Any, normalization: Any
 ) -> tuple[tuple[int, ...], int]:
     """The axes and the power of ATen's transforms, which promote nothing."""
-    dtype = dt.canonical(name, operands.as_tensor(name, input).dtype)
+    dtype = dt.canonical(name, input.dtype)
     if dtype not in allowed:
         raise TypeError(f"{name}: not defined for {dtype}")
     if not (axes := _integers(name, "dim", dim)):
@@ -231,22 +185,24 @@ def _checked_for_aten(
     return axes, power
 
 
-@operator(aten="_fft_r2c.out")
-def fft_r2c(
-    self: ArrayLike, dim: Dims, normalization: int, onesided: bool, *, out: Out = None
-) -> Tensor:
+@operator(aten="_fft_r2c.out", samples=lambda d: [call(d.x, x, 0, True) for x in ([1], [0, 1])])
+def fft_r2c(self: Ref, dim: Dims, normalization: int, onesided: bool) -> Ref:
     """`rfftn` if `onesided`, else `fftn`. `normalization` 0, 1, 2 divides by 1, sqrt(n), n."""
     axes, power = _checked_for_aten("fft_r2c", self, dt.FLOATING, dim, normalization)
     check_flags("fft_r2c", onesided=onesided)
     kind = Kind.FROM_REAL if onesided else Kind.FORWARD
-    return _run("fft_r2c", kind, self, None, axes, power, out)
+    return _transform("fft_r2c", kind, self, None, axes, power)
 
 
-@operator(aten="_fft_c2r.out")
+@operator(
+    aten="_fft_c2r.out", samples=lambda d: [call(d.x, x, 2, 2 * d.n - 2) for x in ([1], [0, 1])]
+)
 def fft_c2r(
-    self: ArrayLike, dim: Dims, normalization: int, last_dim_size: int, *, out: Out = None
-) -> Tensor:
+    self: Ref, dim: Dims, normalization: int, last_dim_size: int, *, out: Ref | None = None
+) -> Ref:
     """`irfftn` with `last_dim_size` samples along the last of `dim`, scaled as in `fft_r2c`."""
     axes, power = _checked_for_aten("fft_c2r", self, dt.COMPLEX, dim, normalization)
     last = _check_length("fft_c2r", operands.as_int("fft_c2r", "last_dim_size", last_dim_size))
-    return _run("fft_c2r", Kind.TO_REAL, self, (-1,) * (len(axes) - 1) + (last,), axes, power, out)
+    sizes = (-1,) * (len(axes) - 1) + (last,)
+    result = _transform("fft_c2r", Kind.TO_REAL, self, sizes, axes, power)
+    return _real_result("fft_c2r", result, out)

@@ -24,8 +24,10 @@ from support import (
 
 import fastops as fo
 from fastops._core import dtypes as dt
+from fastops._dispatch import call_cache
 from fastops._kernels.gemm.product import product
 from fastops._kernels.gemm.tile import tile_shape
+from fastops._ops.define import Ref, planned
 from fastops._simd.lang.target import has_avx2, vector_width
 
 NAMES = [
@@ -252,6 +254,28 @@ def test_out_may_overlap_or_differ_in_dtype():
     check(fo.addmm_(c.copy(), a, b, beta=2), exact(a, b, c, 1, 2))
     check(fo.mm(a, b, out=np.empty((70, 70))), exact(a, b).astype(np.float64))
     check(fo.dot(a[0], b[0], out=np.empty((), F32)), exact(a[0], b[0]))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, by_columns, np.flipud])
+def test_in_place_is_one_launch_for_any_factors(layout, monkeypatch):
+    a, b, c = (small(F32, *shape) for shape in [(11, 13), (13, 41), (11, 41)])
+    plans, keep = [], call_cache.keep
+    monkeypatch.setattr(call_cache, "keep", lambda *x: plans.append(x[1]) or keep(*x))
+    for alpha, beta in [(2, 3), (0.5, -1), (np.float32(4), 1)]:
+        out = layout(c.copy())
+        want = exact(a, b, out, alpha, beta)
+        check(fo.addmm_(out, a, b, alpha=alpha, beta=beta), want)
+    assert [(len(plan.actions), plan.scratch_bytes) for plan in plans] == [(1, 0)]
+
+
+def test_factors_may_be_arrays_within_a_plan():
+    @planned("scaled")
+    def scaled(c: Ref, a: Ref, b: Ref, beta: Ref) -> Ref:
+        return fo.addmm(c, a, b, alpha=2, beta=beta)
+
+    a, b, c = operands("tiles")
+    check(scaled(c, a, b, np.array(3.0)), exact(a, b, c, 2, 3))
+    check(scaled(c * np.nan, a, b, np.array(0.0)), exact(a, b, alpha=2))
 
 
 def test_an_array_gives_an_array():
