@@ -8,7 +8,7 @@ edge's slack is what its cost has over u + v.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -18,11 +18,23 @@ from fastops._jit import native
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, floats_at, words_at
 from fastops._plan import grid
+from fastops._simd.lang import records
+from fastops._simd.lang.records import Address, Int
 
 # Each matrix has lines of n words: four of results, and then scratch memory.
 _U, _V, _REACH, _UNPAIRED, _OWNER, _LINK, _SEEN, _FROM, _TO, _SHIFT = range(10)
 _LINES = 10
 _LARGEST_SHIFT = 400.0
+
+
+class _Arguments(NamedTuple):
+    costs: Address
+    lines: Address
+    n: Int
+    centred: Int
+
+
+_arguments_at = records.view(_Arguments)
 
 
 def solve(costs: ndarray, centred: bool) -> tuple[ndarray, ndarray, ndarray, ndarray]:
@@ -33,17 +45,17 @@ def solve(costs: ndarray, centred: bool) -> tuple[ndarray, ndarray, ndarray, nda
     batch, n, _ = costs.shape
     lines = np.zeros((batch, _LINES, n), INT64)
     blocks = grid.Grid(native.address_of(_task), batch, batch * 20 * n * n)
-    blocks.run(np.ascontiguousarray(costs), lines, n, int(centred))
+    blocks.run(_Arguments(costs=np.ascontiguousarray(costs), lines=lines, n=n, centred=centred))
     floats = lines.view(np.float64)
     return floats[:, _U], floats[:, _V], lines[:, _REACH], lines[:, _UNPAIRED] != 0
 
 
 def _task(work: int, matrix: int, worker: int) -> int:
-    words = grid.arguments_of(work)
-    n = words[2]
-    costs = floats_at(words[0] + matrix * n * n * WORD_BYTES)
-    lines = words[1] + matrix * _LINES * n * WORD_BYTES
-    if _pair_all(n, costs, lines) and words[3]:
+    given = _arguments_at(grid.arguments_at(work))
+    n = given.n
+    costs = floats_at(given.costs + matrix * n * n * WORD_BYTES)
+    lines = given.lines + matrix * _LINES * n * WORD_BYTES
+    if _pair_all(n, costs, lines) and given.centred:
         _centre_blocks(n, costs, lines)
         _separate_blocks(n, costs, lines)
         _limit_shifts(n, lines)

@@ -1,229 +1,168 @@
 """Solving and factoring batches of matrices, by the kernels that suit their size.
 
-Operands are checked (batch, rows, columns) arrays of one native dtype, with any strides. A result
-is new memory, but may be a view with gaps.
+These are parts of metas. Operands are checked (batch, rows, columns) arrays of one native dtype,
+with any strides. A result is new memory, but may be a view with gaps.
 
-The kernels mark the rare matrix whose scales would spoil its factors. It is scaled and done again.
+The kernels mark each matrix that breaks down, and the rare one whose scales would spoil its
+factors. Unless it is None, `then(results, *operands)` deals with those at run time. It may be
+called when there are none.
 """
 
-import math
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._kernels.copy.strided import contiguous, copy_into
-from fastops._kernels.solvers import blocked, groups, scaling, strips, tiny, whole
+from fastops._kernels.solvers import blocked, groups, strips, tiny, whole
+from fastops._kernels.solvers.blocked import fill
 from fastops._kernels.solvers.formulas import NEEDS_SCALING
-from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref, as_ref, new
+from fastops._plan.steps import Host, host_step, on_host, step
 
 _LARGE_RUN = 64  # matrices
-_LARGEST_LOG = 600  # of a determinant that is well within float64's range
 
-# A result and, unless all went well, a number for each matrix: 0, `NEEDS_SCALING`, or its first bad
-# diagonal element, counting from 1.
-_Attempt: TypeAlias = tuple[np.ndarray, np.ndarray | None]
-
-
-class Breakdown(Exception):
-    """The first matrix that failed, and the first bad element of its diagonal."""
-
-    def __init__(self, matrix: int, element: int) -> None:
-        self.matrix, self.element = matrix, element
+# A result and a number for each matrix: 0, `NEEDS_SCALING`, or its first bad diagonal element,
+# counting from 1.
+Attempt: TypeAlias = tuple[Ref, Ref]
+Determinants: TypeAlias = tuple[Ref, Ref | None]  # or signs, if there are logarithms
+_Then: TypeAlias = Callable[..., None] | None
 
 
-def dense(a: np.ndarray) -> np.ndarray:
+def dense(a: Ref) -> Ref:
     return contiguous(a, a.dtype)
 
 
-def solve(name: str, a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
-    """inverse(a) @ b, or the inverse itself."""
-    x, failures = _try_to_solve(name, a, b)
-    if failures is not None:
-        if len(again := np.flatnonzero(failures == NEEDS_SCALING)):
-            sides = (identity(a) if b is None else b)[again]
-            scaled = scaling.Scaled(a[again])
-            x[again], failures[again] = _scaled_solution(_try_to_solve, name, scaled, sides)
-        _raise_first(failures)
-    return x
-
-
-def solve_triangular(
-    name: str, a: np.ndarray, b: np.ndarray, upper: bool, unit: bool = False
-) -> np.ndarray:
-    x, failures = _try_to_substitute(name, a, b, upper, unit)
-    if failures is not None:
-        if len(again := np.flatnonzero(failures == NEEDS_SCALING)):
-            triangles = (np.triu if upper else np.tril)(a[again])
-            scaled = scaling.Scaled(triangles, triangular=True)
-            x[again], _ = _scaled_solution(_try_to_substitute, name, scaled, b[again], upper)
-            failures[again] = _first_zeros(_diagonal(triangles))
-        _raise_first(failures)
-    return x
-
-
-def cholesky(name: str, a: np.ndarray, upper: bool) -> np.ndarray:
-    def by_strips(a: np.ndarray) -> _Attempt:
-        # The lower factor is the transpose of the transpose's upper one, for complex ones too.
-        _, (factor,) = _side_by_side(a if upper else a.swapaxes(1, 2))
-        blocked.cholesky(name, factor)
-        return factor if upper else factor.swapaxes(1, 2), _first_zeros(_diagonal(factor).real > 0)
-
-    if not a.size:
-        return np.empty(a.shape, a.dtype)
-    if a.shape[1] <= groups.LARGEST:
-        factor, failures = _run_tiny(tiny.cholesky_upper if upper else tiny.cholesky_lower, a, None)
-    elif a.shape[1] <= blocked.LARGEST_WHOLE:
-        factor, failures = _run_whole(whole.cholesky, a, a, upper)
-    else:
-        factor, failures = _in_parts(by_strips, a)
-    if failures is not None:
-        _raise_first(failures)
-    return factor
-
-
-def determinant(name: str, a: np.ndarray, logs: np.ndarray | None = None) -> np.ndarray:
-    """The determinants or, if there are `logs` to fill, their signs."""
-    result = grid.empty(a.shape[:1], a.dtype)
-    if describing() or not _try_determinant(name, a, result, logs):
-        return result
-    logs = None if logs is None else logs.reshape(len(a))
-    again = np.flatnonzero(np.isnan(result if logs is None else logs))
-    if len(again := again[np.isfinite(a[again]).all((1, 2))]):
-        with np.errstate(all="ignore"):
-            if logs is None:
-                result[again] = _scaled_determinant(name, a[again])
-            else:
-                result[again], logs[again] = _scaled_sign_and_log(name, a[again])
-    return result
-
-
-def identity(like: np.ndarray) -> np.ndarray:
-    """Identity matrices, as a window that slides over one row."""
-    if describing():
-        return like
-    n, size = like.shape[1], like.itemsize
+def identity(like: Ref) -> Ref:
+    """Identity matrices with any batch dims, as a window that slides over one row."""
+    n, size = like.shape[-1], like.itemsize
     row = np.zeros(2 * n + 1, like.dtype)
     row[n] = 1
-    return np.ndarray(like.shape, like.dtype, row, n * size, (0, -size, size))
+    return as_ref(row).restrided(like.shape, [*[0] * (like.ndim - 2), -size, size], n * size)
 
 
-def _try_to_solve(name: str, a: np.ndarray, b: np.ndarray | None) -> _Attempt:
-    batch, n, k = (a if b is None else b).shape
+def solve(name: str, a: Ref, b: Ref | None, then: _Then) -> Attempt:
+    """inverse(a) @ b, or the inverse itself, for which `then` gets the identity as `b`."""
+    sides = identity(a) if b is None else b
+    _, n, k = sides.shape
     if not a.size:
-        return np.empty((batch, n, k), a.dtype), None
+        return _empty(sides)
     if max(n, k) <= groups.LARGEST:
-        return _run_tiny(tiny.invert if b is None else tiny.solve, a, b)
+        return _by_groups(tiny.invert if b is None else tiny.solve, then, a, sides, b is not None)
     if n <= blocked.LARGEST_WHOLE:
-        return _run_whole(whole.solve, a, identity(a) if b is None else b)
+        return _whole(whole.solve, then, a, sides)
 
-    def by_strips(a: np.ndarray, b: np.ndarray) -> _Attempt:
-        work, (factors, x) = _side_by_side(a, b)
-        unfit = strips.need_scaling(factors)
-        blocked.lu(name, work, np.zeros(len(a), dt.INT64), 0, n)
+    def by_strips(work: Ref, failures: Ref, _: Ref, factors: Ref, x: Ref) -> None:
+        signs = strips.fit_as_they_are(factors)
+        blocked.lu(name, work, signs, 0, n)
         blocked.substitute(name, factors, x, upper=False, unit=True)
         blocked.substitute(name, factors, x, upper=True)
-        return x, np.where(unfit, NEEDS_SCALING, _first_zeros(_diagonal(factors)))
+        on_host(_mark, failures, factors.diagonal(0, 1, 2), signs, raises=False)
 
-    return _in_parts(by_strips, a, identity(a) if b is None else b)
+    return _in_parts(by_strips, then, a, (a, sides))
 
 
-def _try_to_substitute(
-    name: str, a: np.ndarray, b: np.ndarray, upper: bool, unit: bool = False
-) -> _Attempt:
+def solve_triangular(name: str, a: Ref, b: Ref, upper: bool, unit: bool, then: _Then) -> Attempt:
     if not a.size:
-        return np.empty(b.shape, a.dtype), None
+        return _empty(b)
     if max(b.shape[1:]) <= groups.LARGEST:
-        return _run_tiny(tiny.solve_upper if upper else tiny.solve_lower, a, b, unit)
+        return _by_groups(tiny.solve_upper if upper else tiny.solve_lower, then, a, b, True, unit)
     if a.shape[1] <= blocked.LARGEST_WHOLE:
-        return _run_whole(whole.solve_triangular, a, b, upper, unit)
+        return _whole(whole.solve_triangular, then, a, b, upper, unit)
 
-    def by_strips(a: np.ndarray, b: np.ndarray) -> _Attempt:
-        _, (x,) = _side_by_side(b)
+    def by_strips(_: Ref, failures: Ref, a: Ref, x: Ref) -> None:
         blocked.substitute(name, a, x, upper, unit)
         if unit:
-            return x, None
-        unfit = strips.need_scaling(a, triangular=True)
-        return x, np.where(unfit, NEEDS_SCALING, _first_zeros(_diagonal(a)))
+            return fill(failures, 0)
+        are_fit = strips.fit_as_they_are(a, triangular=True)
+        on_host(_mark, failures, a.diagonal(0, 1, 2), are_fit, raises=False)
 
-    return _in_parts(by_strips, a, b)
+    return _in_parts(by_strips, then, a, (b,))
 
 
-def _try_determinant(name: str, a: np.ndarray, result: np.ndarray, logs: np.ndarray | None) -> bool:
-    """Whether some matrix may need scaling. Its logarithm, or else its result, is then NaN."""
-    batch, n, _ = a.shape
+def cholesky(name: str, a: Ref, upper: bool, then: _Then) -> Ref:
     if not a.size:
-        result.fill(1)
+        return new(a.shape, a.dtype)
+    if a.shape[1] <= groups.LARGEST:
+        return _by_groups(tiny.cholesky_upper if upper else tiny.cholesky_lower, then, a, a)[0]
+    if a.shape[1] <= blocked.LARGEST_WHOLE:
+        return _whole(whole.cholesky, then, a, a, upper)[0]
+
+    def by_strips(_: Ref, failures: Ref, a: Ref, factor: Ref) -> None:
+        blocked.cholesky(name, factor)
+        on_host(_mark_indefinite, failures, factor.diagonal(0, 1, 2).real, raises=False)
+
+    if upper:
+        return _in_parts(by_strips, then, a, (a,))[0]
+    # The lower factor is the transpose of the transpose's upper one, for complex ones too.
+    return _in_parts(by_strips, then, a, (a.mT,), order=(0, 2, 1))[0].mT
+
+
+def determinant(name: str, a: Ref, with_logs: bool, then: _Then) -> Determinants:
+    """A matrix that needs scaling has NaN for its logarithm, or else for its determinant."""
+    logs = new(a.shape[:1], dt.real_dtype(a.dtype)) if with_logs else None
+    return step(_determinant, (new(a.shape[:1], a.dtype), logs), name, a, then)
+
+
+def first_zeros(rows: ndarray) -> ndarray:
+    """The place of each row's first zero, counting from 1, or 0 if it has none."""
+    if np.count_nonzero(rows) == rows.size:
+        return np.zeros(len(rows), dt.INT64)
+    return np.where(rows.all(1), 0, np.argmax(rows == 0, 1) + 1)
+
+
+def _determinant(results: Determinants, name: str, a: Ref, then: _Then) -> None:
+    (result, logs), (batch, n, _) = results, a.shape
+    redo = Host(then, results, a, raises=False) if then else None
+    if not n:
+        fill(result, 1)
         if logs is not None:
-            logs.fill(0)
-        return False
-    if n <= groups.LARGEST:
-        return groups.run(tiny.det if logs is None else tiny.slogdet, dense(a), None, result, logs)
-    if n <= blocked.LARGEST_WHOLE:
-        return whole.run(whole.determinant, a, a, result, logs)
-    signs = np.empty(batch, dt.INT64)
-    for part in _parts(batch):
-        work, _ = _side_by_side(a[part])
-        signs[part] = ~strips.need_scaling(work)
-        blocked.lu(name, work, signs[part], 0, n)
-        part_logs = None if logs is None else logs.reshape(batch)[part]
-        strips.determinant(work, signs[part], result[part], part_logs)
-    return not signs.all()
+            fill(logs, 0)
+    elif n <= groups.LARGEST:
+        arrays = groups.Arrays(a=dense(a), result=result, numbers=logs)
+        groups.launch(tiny.det if logs is None else tiny.slogdet, arrays, redo)
+    elif n <= blocked.LARGEST_WHOLE:
+        whole.launch(whole.determinant, whole.Arrays(a=a, b=a, result=result, logs=logs), redo)
+    else:
+        for part in _parts(batch):
+            work, _ = _side_by_side(a[part])
+            step(
+                _large_determinant, (result[part], logs if logs is None else logs[part]), name, work
+            )
+        if then:
+            on_host(then, results, a, raises=False)
 
 
-def _scaled_solution(
-    method: Callable[..., _Attempt], name: str, a: scaling.Scaled, b: np.ndarray, *flags: bool
-) -> tuple[np.ndarray, np.ndarray | int]:
-    sides, shifts = a.right_hand_sides(b)
-    x, failures = method(name, a.matrices, sides, *flags)
-    with np.errstate(all="ignore"):
-        x = a.solution(x, shifts).astype(b.dtype, copy=False)
-    return x, 0 if failures is None else failures
+def _large_determinant(results: Determinants, name: str, work: Ref) -> None:
+    signs = strips.fit_as_they_are(work)
+    blocked.lu(name, work, signs, 0, work.shape[1])
+    strips.determinant(work, signs, *results)
 
 
-def _scaled_sign_and_log(name: str, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scaled = scaling.Scaled(a)
-    signs, logs = np.empty(len(a), scaled.matrices.dtype), np.empty(len(a))
-    _try_determinant(name, scaled.matrices, signs, logs)
-    return signs, logs + scaled.determinant_exponents() * math.log(2)
+def _empty(b: Ref) -> Attempt:
+    return new(b.shape, b.dtype), new([0], dt.INT64)
 
 
-def _scaled_determinant(name: str, a: np.ndarray) -> np.ndarray:
-    scaled = scaling.Scaled(a)
-    values, exponents = np.empty(len(a), scaled.matrices.dtype), scaled.determinant_exponents()
-    _try_determinant(name, scaled.matrices, values, None)
-    # Even with elements near 1, a large matrix's determinant can be out of range.
-    if len(extreme := np.flatnonzero(abs(np.log(abs(values))) > _LARGEST_LOG)):
-        signs, logs = values[extreme], np.empty(len(extreme))
-        _try_determinant(name, scaled.matrices[extreme], signs, logs)
-        shifts = np.where(np.isfinite(logs), np.rint(logs / math.log(2)), 0).astype(dt.INT64)
-        values[extreme] = signs * np.exp(logs - shifts * math.log(2))
-        exponents[extreme] += shifts
-    return scaling.times_power_of_two(values, exponents)
+def _by_groups(
+    method: groups.Method, then: _Then, a: Ref, b: Ref, reads_b: bool = False, flag: bool = False
+) -> Attempt:
+    def plan(results: Attempt, a: Ref, b: Ref) -> None:
+        (x, failures), sides = results, dense(b) if reads_b else None
+        arrays = groups.Arrays(a=dense(a), b=sides, result=x, numbers=failures)
+        groups.launch(method, arrays, Host(then, results, a, b) if then else None, flag)
+
+    return step(plan, (new(b.shape, b.dtype), new(a.shape[:1], dt.real_dtype(a.dtype))), a, b)
 
 
-def _run_tiny(
-    method: groups.Method, a: np.ndarray, b: np.ndarray | None, flag: bool = False
-) -> _Attempt:
-    result = grid.empty((a if b is None else b).shape, a.dtype)
-    failures = grid.empty(a.shape[:1], dt.real_dtype(a.dtype))
-    b = None if b is None else dense(b)
-    return result, failures if groups.run(
-        method, dense(a), b, result, failures, flag=flag
-    ) else None
+def _whole(method: whole.Method, then: _Then, a: Ref, b: Ref, *flags: bool) -> Attempt:
+    def plan(results: Attempt, a: Ref, b: Ref) -> None:
+        x, failures = results
+        arrays = whole.Arrays(a=a, b=b, result=x, failures=failures)
+        whole.launch(method, arrays, Host(then, results, a, b) if then else None, *flags)
 
-
-def _run_whole(method: whole.Method, a: np.ndarray, b: np.ndarray, *flags: bool) -> _Attempt:
-    result, failures = grid.empty(b.shape, a.dtype), np.zeros(len(a), dt.INT64)
-    return result, failures if whole.run(method, a, b, result, failures, *flags) else None
-
-
-def _raise_first(failures: np.ndarray) -> None:
-    if np.count_nonzero(failures):
-        matrix = int(np.argmax(failures != 0))
-        raise Breakdown(matrix, int(failures[matrix]) - 1)
+    return step(plan, (new(b.shape, b.dtype), new(a.shape[:1], dt.INT64)), a, b)
 
 
 def _parts(batch: int) -> list[slice]:
@@ -231,22 +170,33 @@ def _parts(batch: int) -> list[slice]:
     return [slice(first, first + _LARGE_RUN) for first in range(0, batch, _LARGE_RUN)]
 
 
-def _in_parts(method: Callable[..., _Attempt], *operands: np.ndarray) -> _Attempt:
-    """The method's result has the shape of its last operand."""
-    parts = _parts(len(operands[0]))
-    if len(parts) == 1:
-        return method(*operands)
-    result = grid.empty(operands[-1].shape, operands[-1].dtype)
-    failures = np.zeros(len(result), dt.INT64)
-    for part in parts:
-        piece, failed = method(*(x[part] for x in operands))
-        copy_into(result[part], piece)
-        if failed is not None:
-            failures[part] = failed
-    return result, failures
+def _in_parts(
+    method: Callable[..., None], then: _Then, a: Ref, inputs: Sequence[Ref], order: Any = None
+) -> Attempt:
+    """`method(work, failures, a, *copies)` turns the last input's copy into the result.
+
+    If there are several parts, they are gathered in an array with its axes in this `order`.
+    """
+
+    def one_part(failures: Ref, a: Ref, inputs: Sequence[Ref]) -> Ref:
+        work, copies = _side_by_side(*inputs)
+        step(lambda written, *rest: method(*written, *rest), (work, failures), a, *copies)
+        return copies[-1]
+
+    def each_part(results: Attempt, a: Ref, inputs: Sequence[Ref]) -> None:
+        x, failures = results
+        for part in _parts(len(a)):
+            copy_into(x[part], one_part(failures[part], a[part], [each[part] for each in inputs]))
+
+    b, failures = inputs[-1], new(a.shape[:1], dt.INT64)
+    if len(a) <= _LARGE_RUN:
+        results = one_part(failures, a, inputs), failures
+    else:
+        results = step(each_part, (new(b.shape, b.dtype, order), failures), a, inputs)
+    return host_step(then, results, a, b) if then else results
 
 
-def _side_by_side(*operands: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+def _side_by_side(*operands: Ref) -> tuple[Ref, list[Ref]]:
     """A workspace, and the copies in it. Zeros pad each: stale subnormals would be slow."""
     (batch, rows, _), dtype = operands[0].shape, operands[0].dtype
     widths = [blocked.padded(x.shape[2], dtype) for x in operands]
@@ -256,17 +206,13 @@ def _side_by_side(*operands: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         copies.append(work[:, :, start:end])
         copy_into(copies[-1], x)
         start += width
-        if end < start:
-            work[:, :, end:start] = 0
+        fill(work[:, :, end:start], 0)
     return work, copies
 
 
-def _diagonal(a: np.ndarray) -> np.ndarray:
-    return a.diagonal(0, 1, 2)
+def _mark(failures: ndarray, diagonals: ndarray, are_fit: ndarray) -> None:
+    failures[:] = np.where(are_fit, first_zeros(diagonals), NEEDS_SCALING)
 
 
-def _first_zeros(rows: np.ndarray) -> np.ndarray:
-    """The place of each row's first zero, counting from 1, or 0 if it has none."""
-    if np.count_nonzero(rows) == rows.size:
-        return np.zeros(len(rows), dt.INT64)
-    return np.where(rows.all(1), 0, np.argmax(rows == 0, 1) + 1)
+def _mark_indefinite(failures: ndarray, diagonals: ndarray) -> None:
+    failures[:] = first_zeros(diagonals > 0)

@@ -8,10 +8,11 @@ import numpy as np
 from fastops._core.dtypes import COMPLEX, DType
 from fastops._core.intmath import ceil_div
 from fastops._core.promotion import Promote
+from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.gemm.product import product
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._kernels.solvers import strips
-from fastops._plan import grid
+from fastops._plan.refs import Ref, new
 from fastops._simd.lang.memory import CACHE_LINE
 from fastops._simd.lang.target import pair_width
 
@@ -32,20 +33,20 @@ def pitch_for(columns: int, dtype: DType) -> int:
     return columns + (line if columns % (8 * line) == 0 else 0)
 
 
-def workspace(batch: int, rows: int, columns: int, dtype: DType) -> np.ndarray:
-    """Uninitialised rows that start on cache lines."""
-    line, step = CACHE_LINE // dtype.itemsize, pitch_for(columns, dtype)
-    size = batch * rows * step
-    memory = grid.empty((size + line,), dtype)
-    start = -memory.ctypes.data % CACHE_LINE // dtype.itemsize
-    return memory[start : start + size].reshape(batch, rows, step)[:, :, :columns]
+def workspace(batch: int, rows: int, columns: int, dtype: DType) -> Ref:
+    """Uninitialised scratch memory, whose rows start on cache lines."""
+    return new((batch, rows, pitch_for(columns, dtype)), dtype)[:, :, :columns]
 
 
-def conjugated(a: np.ndarray) -> np.ndarray:
+def fill(target: Ref, value: int) -> None:
+    copy_into(target, np.array(value, target.dtype))
+
+
+def conjugated(a: Ref) -> Ref:
     return _conjugate.run(a) if a.dtype.kind == "c" else a
 
 
-def adjoint(a: np.ndarray) -> np.ndarray:
+def adjoint(a: Ref) -> Ref:
     return conjugated(a).swapaxes(-1, -2)
 
 
@@ -53,11 +54,11 @@ def _half(size: int) -> int:
     return ceil_div(size, 2 * _PANEL) * _PANEL
 
 
-def _subtract_product(name: str, x: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+def _subtract_product(name: str, x: Ref, a: Ref, b: Ref) -> None:
     product(name, a, b, x, alpha=-1, beta=1, addend=x)
 
 
-def substitute(name: str, a: np.ndarray, x: np.ndarray, upper: bool, unit: bool = False) -> None:
+def substitute(name: str, a: Ref, x: Ref, upper: bool, unit: bool = False) -> None:
     """x = inverse(triangle of a) @ x."""
     _, n, k = x.shape
     if n <= LARGEST_WHOLE or k <= _FEW_COLUMNS:
@@ -70,7 +71,7 @@ def substitute(name: str, a: np.ndarray, x: np.ndarray, upper: bool, unit: bool 
     substitute(name, a[:, late, late], x[:, late], upper, unit)
 
 
-def lu(name: str, work: np.ndarray, signs: np.ndarray, first: int, last: int) -> None:
+def lu(name: str, work: Ref, signs: Ref, first: int, last: int) -> None:
     """Factor these columns with partial pivoting. Rows are swapped over their whole length."""
     if work.shape[1] - first <= LARGEST_WHOLE or last - first <= _PANEL:
         return strips.lu(work, first, last, signs)
@@ -82,7 +83,7 @@ def lu(name: str, work: np.ndarray, signs: np.ndarray, first: int, last: int) ->
     lu(name, work, signs, middle, last)
 
 
-def cholesky(name: str, a: np.ndarray) -> None:
+def cholesky(name: str, a: Ref) -> None:
     """Replace each matrix by its upper factor. What is below the diagonal has no effect."""
     n = a.shape[1]
     if n <= LARGEST_WHOLE:
@@ -91,11 +92,11 @@ def cholesky(name: str, a: np.ndarray) -> None:
     cholesky(name, a[:, top, top])
     substitute(name, adjoint(a[:, top, top]), a[:, top, bottom], upper=False)
     _subtract_upper(name, a[:, bottom, bottom], adjoint(a[:, top, bottom]), a[:, top, bottom])
-    a[:, bottom, top] = 0
+    fill(a[:, bottom, top], 0)
     cholesky(name, a[:, bottom, bottom])
 
 
-def _subtract_upper(name: str, x: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+def _subtract_upper(name: str, x: Ref, a: Ref, b: Ref) -> None:
     """x -= a @ b, leaving out most of what is below the diagonal."""
     n = x.shape[1]
     if n <= LARGEST_WHOLE:

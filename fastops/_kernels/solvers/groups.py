@@ -8,23 +8,22 @@ for one size, when the matrices live in registers.
 from __future__ import annotations
 
 import dataclasses
-import functools
+import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import Any, NamedTuple, TypeAlias
 
 from fastops._core.dtypes import COMPLEX, INT64, DType, real_dtype
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.solvers.formulas import Extremes, largest_bits
 from fastops._plan import grid
+from fastops._plan.steps import Host
 from fastops._simd.lang import target
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import Variable, steps
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, any_lane, at_most, constant, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 LARGEST = 16  # rows or columns
 LARGEST_UNROLLED = 4
@@ -33,6 +32,23 @@ _BLOCK, _UNROLLED_BLOCK = 64, 512  # matrices
 _AHEAD = 2048  # bytes to prefetch
 
 Index: TypeAlias = Any  # an int in unrolled code, else Lanes
+
+
+class _Plan(NamedTuple):
+    batch: Int
+    n: Int  # rows of A
+    k: Int  # columns of B, or of A if there is no B
+    flag: Int
+
+
+class Arrays(NamedTuple):
+    """Dense, native batches."""
+
+    a: Address
+    b: Address = None
+    result: Address = None
+    second: Address = None  # of two results that are matrices
+    numbers: Address = None  # real: for each matrix, its failure, its logarithm or its n values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,21 +86,17 @@ class Matrix:
 
 
 class Group:
-    """The `width` matrices from `first` on. Lanes past the batch's end repeat its last matrix.
-
-    The arguments are four arrays and a flag. For a solver, they are A, B, the result and one real
-    number for each matrix. The first has `n` rows; the second, or else the first, `k` columns.
-    """
+    """The `width` matrices from `first` on. Lanes past the batch's end repeat its last matrix."""
 
     def __init__(
-        self, dtype: DType, words: Pointer, first: Lanes, sizes: tuple[int, int] | None
+        self, dtype: DType, plan: _Plan, arrays: Arrays, first: Lanes, sizes: tuple[int, int] | None
     ) -> None:
         self.dtype, self.width = dtype, _width(dtype)
         self._real, self._parts = real_dtype(dtype), 1 + (dtype in COMPLEX)
-        self._words, self._first, self._left = words, first, words[5] - first
-        self.flag = words[4] != 0
-        self.n: Index = sizes[0] if sizes else words[6]
-        self.k: Index = sizes[1] if sizes else words[7]
+        self.arrays, self._first, self._left = arrays, first, plan.batch - first
+        self.flag = plan.flag != 0
+        self.n: Index = sizes[0] if sizes else plan.n
+        self.k: Index = sizes[1] if sizes else plan.k
         self.range: Callable[..., Iterable[Index]] = range if sizes else steps
         self.zero = constant(0, self._real, self.width)
         self.failure = Variable(self.zero)  # the first bad diagonal element, counting from 1
@@ -103,9 +115,9 @@ class Group:
                 matrix[row, col] = Complex(value, self.zero) if self._parts == 2 else value
         return matrix
 
-    def load(self, argument: int, cols: Index) -> Matrix:
+    def load(self, address: Lanes, cols: Index) -> Matrix:
         matrix, width = self.matrix(self.n, cols), self.width
-        count, starts = self._starts(argument, matrix)
+        count, starts = self._starts(address, matrix)
         if isinstance(count, int):
             starts[0].plus_bytes(_AHEAD).prefetch(count * width)
         for offset in self.range(0, count, width):
@@ -114,21 +126,21 @@ class Group:
                 (matrix.cells + (offset + line) * width).store(lanes)
         return matrix
 
-    def store(self, argument: int, matrix: Matrix) -> None:
-        count, starts = self._starts(argument, matrix)
+    def store(self, address: Lanes, matrix: Matrix) -> None:
+        count, starts = self._starts(address, matrix)
         for offset in self.range(0, count, self.width):
             cells = matrix.cells + offset * self.width
             lines = [(cells + line * self.width).load(self.width) for line in range(self.width)]
             for start, lanes in zip(starts, transposed(lines), strict=True):
                 (start + offset).store_some(_word(count - offset), lanes)
 
-    def _starts(self, argument: int, matrix: Matrix) -> tuple[Index, list[Pointer]]:
+    def _starts(self, address: Lanes, matrix: Matrix) -> tuple[Index, list[Pointer]]:
         count = matrix.size * self._parts
-        base = Pointer.at(self._words[argument], self._real) + self._first * count
+        base = Pointer.at(address, self._real) + self._first * count
         return count, [base + at_most(self._left - 1, lane) * count for lane in range(self.width)]
 
-    def store_scalars(self, argument: int, values: Number) -> None:
-        start = Pointer.at(self._words[argument], values.dtype) + self._first
+    def store_scalars(self, address: Lanes, values: Number) -> None:
+        start = Pointer.at(address, values.dtype) + self._first
         start.store_some(self._left, values)
 
     def line_sizes(self, a: Matrix) -> tuple[Extremes, Extremes]:
@@ -148,8 +160,8 @@ class Group:
         self.failure.value = where(bad & (earlier == 0), _word(index + 1).to(self._real), earlier)
 
     def finish(self, result: Matrix) -> Lanes:
-        self.store(2, result)
-        self.store_scalars(3, self.failure.value)
+        self.store(self.arrays.result, result)
+        self.store_scalars(self.arrays.numbers, self.failure.value)
         return any_lane(self.failure.value != 0)
 
 
@@ -164,37 +176,38 @@ def _width(dtype: DType) -> int:
 Method: TypeAlias = Callable[[Group], Lanes | None]  # returns whether some matrix failed
 
 
-@functools.cache
-def _task(method: Method, dtype: DType, sizes: tuple[int, int] | None) -> int:
-    def task(work: Lanes, block: Lanes, worker: Lanes) -> Lanes:
-        _, words = grid.traced_plan_and_arguments(work)
-        status = Variable(block.like(0))
-        size = _UNROLLED_BLOCK if sizes else _BLOCK
-        for first in steps(block * size, at_most((block + 1) * size, words[5]), _width(dtype)):
-            if (failed := method(Group(dtype, words, first, sizes))) is not None:
-                status.value |= failed.to(INT64)
-        return status.value
-
-    return compile_kernel(task).address
-
-
-@functools.lru_cache(maxsize=256)
-def _grid(method: Method, dtype: DType, batch: int, n: int, k: int, effort: int) -> grid.Grid:
-    unrolled = max(n, k) <= LARGEST_UNROLLED and batch >= UNROLLED_BATCH and dtype not in COMPLEX
-    task = _task(method, dtype, (n, k) if unrolled else None)
-    blocks = ceil_div(batch, _UNROLLED_BLOCK if unrolled else _BLOCK)
-    return grid.Grid(task, blocks, effort * batch * n * (n + k) * (n + 8) * dtype.itemsize / 200)
-
-
-def run(
+@grid.task
+def _task(
+    plan: _Plan,
+    arrays: Arrays,
+    block: Lanes,
+    worker: Lanes,
     method: Method,
-    a: np.ndarray,
-    b: np.ndarray | None,
-    *outputs: np.ndarray | None,
+    dtype: DType,
+    sizes: tuple[int, int] | None,
+) -> Lanes:
+    status = Variable(block.like(0))
+    size = _UNROLLED_BLOCK if sizes else _BLOCK
+    for first in steps(block * size, at_most((block + 1) * size, plan.batch), _width(dtype)):
+        if (failed := method(Group(dtype, plan, arrays, first, sizes))) is not None:
+            status.value |= failed.to(INT64)
+    return status.value
+
+
+def launch(
+    method: Method,
+    arrays: Arrays,
+    on_failure: Host | None = None,
     flag: bool = False,
     effort: int = 1,
-) -> bool:
-    """Whether some matrix failed. All arrays are dense and native. The `effort` of LU is 1."""
-    (batch, n, _), k = a.shape, (a if b is None else b).shape[2]
-    launch = _grid(method, a.dtype, batch, n, k, effort)
-    return bool(launch.run(a, b, *outputs, int(flag), batch, n, k))
+) -> None:
+    """The `effort` of LU is 1."""
+    a, dtype = arrays.a, arrays.a.dtype
+    n, k = a.shape[-2], (a if arrays.b is None else arrays.b).shape[-1]
+    batch = math.prod(a.shape[:-2])
+    unrolled = max(n, k) <= LARGEST_UNROLLED and batch >= UNROLLED_BATCH and dtype not in COMPLEX
+    task = _task(method, dtype, (n, k) if unrolled else None).address
+    blocks = ceil_div(batch, _UNROLLED_BLOCK if unrolled else _BLOCK)
+    nanoseconds = effort * batch * n * (n + k) * (n + 8) * dtype.itemsize / 200
+    plan = _Plan(batch=batch, n=n, k=k, flag=flag)
+    grid.Grid(task, blocks, nanoseconds, plan).launch(arrays, on_failure)

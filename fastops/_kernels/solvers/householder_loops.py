@@ -4,8 +4,6 @@ A reflector is H = I - tau v v^H. Reflector j's v is zero above row j and 1 on i
 stored below the diagonal of column j. Columns are contiguous.
 """
 
-import functools
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,12 +11,12 @@ from fastops._core.dtypes import FLOAT64, DType, real_dtype
 from fastops._kernels.common.staging import zero
 from fastops._kernels.gemm.tile import add_product
 from fastops._kernels.solvers.formulas import conjugate, largest_bits, reflector, unit_near
-from fastops._plan.grid import MAX_ARGUMENTS, traced_plan_and_arguments
+from fastops._plan import grid
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import Variable, leaves, map_lanes, select, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, sqrt, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 from fastops._simd.lang.target import vector_width
 
 TOGETHER = 4  # columns that share each load of a reflector
@@ -28,9 +26,9 @@ COLUMNS_PER_BLOCK = 16
 class Stack(NamedTuple):
     """Matrices with contiguous columns. Steps are in bytes."""
 
-    start: Pointer
-    matrix_step: Lanes
-    column_step: Lanes
+    start: Address = None  # `task` makes it a `Pointer`
+    matrix_step: Int = 0
+    column_step: Int = 0
 
     def column(self, matrix: Lanes, index: Lanes | int) -> Pointer:
         return self.start.plus_bytes(matrix * self.matrix_step + self.column_step * index)
@@ -40,27 +38,35 @@ class Stack(NamedTuple):
         return [self.column(matrix, at_most(first + i, stop - 1)) for i in range(TOGETHER)]
 
 
-@functools.cache
-def address_of(task: Callable[..., None], dtype: DType) -> int:
-    """Compile `task(block, ...)`. A `Stack` takes three arguments of the call, the others one."""
-
-    def body(work: Lanes, block: Lanes, _: Lanes) -> None:
-        arguments = traced_plan_and_arguments(work)[1]
-        words = (arguments[index] for index in range(MAX_ARGUMENTS))
-        parameters = list(inspect.signature(task).parameters.values())[1:]
-        values = [
-            Stack(Pointer.at(next(words), dtype), next(words), next(words))
-            if parameter.annotation is Stack
-            else next(words)
-            for parameter in parameters
-        ]
-        task(block, *values)
-
-    return compile_kernel(body).address
+class Plan(NamedTuple):
+    rows: Int  # of the target
+    columns: Int
+    reflectors: Int = 0
+    adjoint: Int = 0
+    from_identity: Int = 0
+    upper: Int = 0
+    lower: Int = 0
 
 
-def factor(matrix: Lanes, a: Stack, taus: Stack, rows: Lanes, columns: Lanes) -> None:
+class Stacks(NamedTuple):
+    target: Stack
+    source: Stack
+    taus: Stack
+
+
+Method = Callable[[Lanes, Plan, Stacks], None]
+
+
+@grid.task
+def task(
+    plan: Plan, stacks: Stacks, block: Lanes, worker: Lanes, method: Method, dtype: DType
+) -> None:
+    method(block, plan, Stacks(*(x._replace(start=Pointer.at(x.start, dtype)) for x in stacks)))
+
+
+def factor(matrix: Lanes, plan: Plan, stacks: Stacks) -> None:
     """Overwrite a matrix with R and the reflectors, as geqrf does."""
+    a, taus, rows, columns = stacks.target, stacks.taus, plan.rows, plan.columns
     for j in steps(0, at_most(rows, columns)):
         v = a.column(matrix, j)
         taus.column(matrix, j)[0] = tau = _make_reflector(v, j, rows)
@@ -68,38 +74,27 @@ def factor(matrix: Lanes, a: Stack, taus: Stack, rows: Lanes, columns: Lanes) ->
             _reflect(a.group(matrix, first, columns), v, conjugate(tau), j, rows)
 
 
-def multiply(
-    block: Lanes,
-    c: Stack,
-    reflectors: Stack,
-    taus: Stack,
-    rows: Lanes,
-    columns: Lanes,
-    count: Lanes,
-    adjoint: Lanes,
-    from_identity: Lanes,
-) -> None:
+def multiply(block: Lanes, plan: Plan, stacks: Stacks) -> None:
     """Overwrite some columns with Q or Q^H times them. No later reflector moves a unit column."""
+    columns, count, adjoint = plan.columns, plan.reflectors, plan.adjoint
     blocks = (columns + (COLUMNS_PER_BLOCK - 1)) // COLUMNS_PER_BLOCK
     matrix, start = block // blocks, block % blocks * COLUMNS_PER_BLOCK
     stop = at_most(start + COLUMNS_PER_BLOCK, columns)
     for first in steps(start, stop, TOGETHER):
-        group = c.group(matrix, first, stop)
-        used = where(from_identity != 0, at_most(first + TOGETHER, count), count)
+        group = stacks.target.group(matrix, first, stop)
+        used = where(plan.from_identity != 0, at_most(first + TOGETHER, count), count)
         for turn in steps(0, used):
             j = where(adjoint != 0, turn, used - 1 - turn)
-            tau = taus.column(matrix, j)[0]
+            tau = stacks.taus.column(matrix, j)[0]
             tau = select(adjoint != 0, conjugate(tau), tau)
-            _reflect(group, reflectors.column(matrix, j), tau, j, rows)
+            _reflect(group, stacks.source.column(matrix, j), tau, j, plan.rows)
 
 
-def triangle(
-    matrix: Lanes, to: Stack, a: Stack, rows: Lanes, columns: Lanes, upper: Lanes, lower: Lanes
-) -> None:
+def triangle(matrix: Lanes, plan: Plan, stacks: Stacks) -> None:
     """Copy the parts asked for, and take the rest from the identity. The diagonal is `upper`'s."""
-    dtype = to.start.dtype
-    for j in steps(0, columns):
-        source, column = a.column(matrix, j), to.column(matrix, j)
+    dtype, rows, upper, lower = stacks.target.start.dtype, plan.rows, plan.upper, plan.lower
+    for j in steps(0, plan.columns):
+        source, column = stacks.source.column(matrix, j), stacks.target.column(matrix, j)
         for at, width in _sweep(j.like(0), rows, dtype):
             (column + at).store(zero(dtype, width))
         with when(j < rows):
@@ -109,9 +104,10 @@ def triangle(
             (column + at).store((source + at).load(width))
 
 
-def couple(matrix: Lanes, t: Stack, gram: Stack, taus: Stack, count: Lanes) -> None:
+def couple(matrix: Lanes, plan: Plan, stacks: Stacks) -> None:
     """The upper triangle T for which H_0 H_1 ... is I - V T V^H, from V^H V, over the identity."""
-    dtype = t.start.dtype
+    t, gram, taus = stacks.target, stacks.source, stacks.taus
+    dtype, count = t.start.dtype, plan.columns
     for j in steps(0, count):
         tau, column = taus.column(matrix, j)[0], t.column(matrix, j)
         column[j] = tau

@@ -7,7 +7,7 @@ float64 and so take up to twice as long.
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,41 +21,33 @@ _ELEMENTS_PER_PART = 4096  # some hundreds of microseconds
 _MOST_PARTS = 32  # OpenBLAS has buffers for only so many callers at once
 
 
-def call(gufunc_name: str, public: Callable[[ndarray], Any], matrices: ndarray) -> Sequence[Any]:
-    """The public function serves where the private gufunc is gone, and decides where it fails."""
+def call(
+    gufunc_name: str, public: Callable[[ndarray], Any], matrices: ndarray, *results: ndarray
+) -> None:
+    """Fill dense results. `public` serves where the gufunc is gone, and decides where it fails."""
     gufunc = getattr(getattr(np.linalg, "_umath_linalg", None), gufunc_name, None)
     if gufunc and matrices.size and matrices.dtype.char in (x[0] for x in gufunc.types):
         with contextlib.suppress(FloatingPointError):
-            return _on_best_threads(gufunc, matrices)
-    return _as_tuple(blas_hold.between_forks(public, matrices))
+            return _on_best_threads(gufunc, matrices, *results)
+    found = blas_hold.between_forks(public, matrices)
+    for result, values in zip(results, found if results[1:] else [found], strict=True):
+        result[...] = values
 
 
-def _on_best_threads(gufunc: np.ufunc, matrices: ndarray) -> Sequence[ndarray]:
+def _on_best_threads(gufunc: np.ufunc, matrices: ndarray, *results: ndarray) -> None:
     count, most = math.prod(matrices.shape[:-2]), threads.get_num_threads()
     parts = min(count, most, matrices.size // _ELEMENTS_PER_PART, _MOST_PARTS)
     are_few_and_large = count < most and max(matrices.shape[-2:]) > _LARGEST_SERIAL
     if not parts or are_few_and_large:
-        return _checked(gufunc, matrices)
+        return _checked(gufunc, matrices, *results)
     if parts == 1:
-        return blas_hold.on_one_thread(_checked, gufunc, matrices)
-    return blas_hold.on_one_thread(_in_parts, gufunc, matrices, parts)
+        return blas_hold.on_one_thread(_checked, gufunc, matrices, *results)
+    stacks = [x.reshape(count, *x.shape[matrices.ndim - 2 :]) for x in (matrices, *results)]
+    pieces = zip(*(np.array_split(x, parts) for x in stacks), strict=True)
+    calls = [functools.partial(_checked, gufunc, *arrays) for arrays in pieces]
+    blas_hold.on_one_thread(threads.run_all, calls)
 
 
-def _in_parts(gufunc: np.ufunc, matrices: ndarray, parts: int) -> list[ndarray]:
-    pieces: list[Any] = np.array_split(matrices.reshape(-1, *matrices.shape[-2:]), parts)
-
-    def run(part: int) -> None:
-        pieces[part] = _checked(gufunc, pieces[part])
-
-    threads.run_all([functools.partial(run, part) for part in range(parts)])
-    joined = map(np.concatenate, zip(*pieces, strict=True))
-    return [x.reshape(*matrices.shape[:-2], *x.shape[1:]) for x in joined]
-
-
-def _checked(gufunc: np.ufunc, matrices: ndarray) -> Sequence[ndarray]:
+def _checked(gufunc: np.ufunc, *arrays: ndarray) -> None:
     with np.errstate(all="ignore", invalid="raise"):  # how a gufunc reports no convergence
-        return _as_tuple(blas_hold.between_forks(gufunc, matrices))
-
-
-def _as_tuple(results: Any) -> Sequence[Any]:
-    return results if isinstance(results, tuple) else (results,)
+        blas_hold.between_forks(gufunc, *arrays)

@@ -1,9 +1,13 @@
-"""Eigenvalues and singular values of finite matrices, in the precision that they are given in.
+"""Plan functions for eigenvalues and singular values, in the precision of the matrices.
 
 Many tiny real ones take Jacobi's method. The rest go to LAPACK, and so does each tiny one whose
 small values it may find more precisely, so that a large batch costs no accuracy.
+
+LAPACK may loop for ever or print on input that is not finite, so it never sees any.
 """
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,53 +18,110 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.solvers import groups, lapack, tiny_orthogonal
-from fastops._plan import grid
+from fastops._plan.refs import Ref
+from fastops._plan.steps import Host, on_host
 
 FEWEST_FOR_JACOBI = 64  # matrices; fewer do not repay a kernel
 
 
-def eig(matrices: ndarray) -> Sequence[ndarray]:
-    return _as_complex(lapack.call("eig", np.linalg.eig, matrices), matrices)
+@dataclasses.dataclass(frozen=True)
+class _Routine:
+    """A matrix with a `refused` element is an error. Any other that is not finite gives NaN."""
+
+    name: str  # the op's
+    gufunc: str
+    public: Callable[[ndarray], Any]
+    refused: Callable[[ndarray], ndarray] | None = np.isnan
+    relevant: Callable[[ndarray], ndarray] = np.asarray  # zeroes what LAPACK does not read
+    finish: Callable[[Sequence[ndarray]], None] | None = None
+
+    @np.errstate(all="ignore")
+    def run(self, results: Sequence[ndarray], matrices: ndarray) -> None:
+        spoilt = None
+        if not np.isfinite(matrices).all():
+            self._refuse(matrices := self.relevant(matrices))
+            spoilt = ~np.isfinite(matrices).all((-2, -1))
+            matrices = np.where(spoilt[..., None, None], 0, matrices)
+        try:
+            lapack.call(self.gufunc, self.public, matrices, *results)
+        except np.linalg.LinAlgError as error:
+            raise np.linalg.LinAlgError(f"{self.name}: {error}") from None
+        if spoilt is not None:
+            for result in results:
+                result[spoilt] = complex(np.nan, np.nan) if result.dtype in dt.COMPLEX else np.nan
+        if self.finish:
+            self.finish(results)
+
+    @np.errstate(all="ignore")
+    def redo(self, results: Sequence[ndarray | None], values: ndarray, matrices: ndarray) -> None:
+        """For the square matrices whose values Jacobi's method left NaN. None drops a result."""
+        left = np.nonzero(np.isnan(values[..., 0]))
+        if not np.isfinite(chosen := matrices[left]).all():
+            self._refuse(self.relevant(matrices))  # so that the error has the index in the batch
+        are_values = [x is not None and x.ndim == values.ndim for x in results]
+        redone = [np.empty(chosen.shape[: 3 - each], chosen.dtype) for each in are_values]
+        self.run(redone, chosen)
+        for result, part in zip(results, redone, strict=True):
+            if result is not None:
+                result[left] = part
+
+    def _refuse(self, matrices: ndarray) -> None:
+        if self.refused and len(places := np.argwhere(self.refused(matrices))):
+            *batch, row, column = place = tuple(places[0].tolist())
+            which = f"matrix {tuple(batch)} of the batch" if batch else "the matrix"
+            raise np.linalg.LinAlgError(
+                f"{self.name}: {which} has {matrices[place]} at ({row}, {column})"
+            )
 
 
-def eigvals(matrices: ndarray) -> Sequence[ndarray]:
-    return _as_complex(lapack.call("eigvals", np.linalg.eigvals, matrices), matrices)
+def eig(results: Sequence[Ref], name: str, matrices: Ref) -> None:
+    on_host(_Routine(name, "eig", np.linalg.eig, lambda x: ~np.isfinite(x)).run, results, matrices)
 
 
-def eigh(matrices: ndarray, upper: bool) -> Sequence[ndarray]:
-    def by_lapack(a: ndarray) -> Sequence[ndarray]:
-        gufunc = "eigh_up" if upper else "eigh_lo"
-        return lapack.call(gufunc, lambda x: np.linalg.eigh(x, "U" if upper else "L"), a)
+def eigvals(values: Ref, name: str, matrices: Ref) -> None:
+    on_host(_Routine(name, "eigvals", np.linalg.eigvals, refused=None).run, [values], matrices)
+
+
+def eigh(results: Sequence[Ref], name: str, matrices: Ref, upper: bool) -> None:
+    gufunc, half, triangle = ("eigh_up", "U", np.triu) if upper else ("eigh_lo", "L", np.tril)
+    routine = _Routine(
+        name, gufunc, functools.partial(np.linalg.eigh, UPLO=half), relevant=triangle
+    )
+    if not _suits_jacobi(matrices):
+        return on_host(routine.run, results, matrices)
+    values, vectors = results
+    arrays = groups.Arrays(a=matrices, result=vectors, numbers=values)
+    _jacobi(tiny_orthogonal.eigh, arrays, routine, results, flag=upper)
+
+
+def svd(results: Sequence[Ref], name: str, matrices: Ref, full: bool) -> None:
+    if not _suits_jacobi(matrices):
+        public = functools.partial(np.linalg.svd, full_matrices=full)
+        return on_host(_Routine(name, "svd_f" if full else "svd_s", public).run, results, matrices)
+    u, values, vh = results
+    arrays = groups.Arrays(a=matrices, result=u, second=vh, numbers=values)
+    _jacobi(tiny_orthogonal.svd, arrays, _Routine(name, "svd_f", np.linalg.svd), results)
+
+
+def singular_values(values: Ref, name: str, matrices: Ref, unknown: float) -> None:
+    """The largest is at least any element's size, so is infinite if one is: the rest `unknown`."""
+
+    def mend(found: ndarray) -> None:
+        if (are_unknown := np.isnan(found)).any():  # a NaN in the input was refused
+            found[are_unknown] = unknown
+            found[..., :1][are_unknown[..., :1]] = np.inf
 
     if not _suits_jacobi(matrices):
-        return by_lapack(matrices)
-    return _jacobi(tiny_orthogonal.eigh, lambda a: by_lapack(a)[::-1], matrices, 1, upper)[::-1]
+        public = functools.partial(np.linalg.svd, compute_uv=False)
+        routine = _Routine(name, "svd", public, finish=lambda results: mend(*results))
+        return on_host(routine.run, [values], matrices)
+    # With the vectors, LAPACK gives the same bits as it does for `svd`.
+    routine = _Routine(name, "svd_f", np.linalg.svd, finish=lambda results: mend(results[1]))
+    arrays = groups.Arrays(a=matrices, numbers=values)
+    _jacobi(tiny_orthogonal.singular_values, arrays, routine, (None, values, None))
 
 
-def svd(matrices: ndarray, full: bool) -> Sequence[ndarray]:
-    if _suits_jacobi(matrices):
-        u, vh, values = _jacobi(tiny_orthogonal.svd, _svd_with_values_last, matrices, 2)
-        return u, values, vh
-    return _svd_by_lapack(matrices, full)
-
-
-def singular_values(matrices: ndarray) -> Sequence[ndarray]:
-    if _suits_jacobi(matrices):  # with the same bits as `svd` gives
-        method = tiny_orthogonal.singular_values
-        return _jacobi(method, lambda a: _svd_with_values_last(a)[2:], matrices, 0)
-    return lapack.call("svd", lambda x: np.linalg.svd(x, compute_uv=False), matrices)
-
-
-def _svd_by_lapack(matrices: ndarray, full: bool) -> Sequence[ndarray]:
-    return lapack.call("svd_f" if full else "svd_s", lambda x: np.linalg.svd(x, full), matrices)
-
-
-def _svd_with_values_last(squares: ndarray) -> Sequence[ndarray]:
-    u, values, vh = _svd_by_lapack(squares, True)
-    return u, vh, values
-
-
-def _suits_jacobi(matrices: ndarray) -> bool:
+def _suits_jacobi(matrices: Ref) -> bool:
     *batch, rows, columns = matrices.shape
     is_tiny = 0 < rows == columns <= groups.LARGEST and matrices.dtype in dt.FLOATING
     return is_tiny and math.prod(batch) >= FEWEST_FOR_JACOBI
@@ -68,23 +129,12 @@ def _suits_jacobi(matrices: ndarray) -> bool:
 
 def _jacobi(
     method: groups.Method,
-    by_lapack: Callable[[ndarray], Sequence[ndarray]],
-    matrices: ndarray,
-    squares: int,
+    arrays: groups.Arrays,
+    routine: _Routine,
+    results: Sequence[Ref | None],
     flag: bool = False,
-) -> list[ndarray]:
-    """So many square results, and then the values. `by_lapack` gives them in that order too."""
-    shape, dtype = matrices.shape, matrices.dtype
-    results = [grid.empty(each, dtype) for each in (*[shape] * squares, shape[:-1])]
-    stacks = [x.reshape(-1, *shape[-2:]) for x in (contiguous(matrices, dtype), *results[:-1])]
-    outputs: list[Any] = [*[None] * (2 - squares), *stacks[1:], results[-1]]
-    if groups.run(method, stacks[0], *outputs, flag=flag, effort=tiny_orthogonal.JACOBI_EFFORT):
-        left = np.nonzero(np.isnan(results[-1][..., 0]))
-        for result, redone in zip(results, by_lapack(matrices[left]), strict=True):
-            result[left] = redone
-    return results
-
-
-def _as_complex(results: Sequence[ndarray], matrices: ndarray) -> list[ndarray]:
-    """NumPy's public functions drop imaginary parts that are all zero."""
-    return [x.astype(dt.complex_dtype(matrices.dtype), copy=False) for x in results]
+) -> None:
+    """`results` are in the routine's order."""
+    arrays = arrays._replace(a=contiguous(arrays.a, arrays.a.dtype))
+    redo = Host(routine.redo, results, arrays.numbers, arrays.a)
+    groups.launch(method, arrays, redo, flag, tiny_orthogonal.JACOBI_EFFORT)

@@ -33,6 +33,7 @@ from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, patch, select, steps, when
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, lane_numbers, sqrt, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Int
 from fastops._simd.lang.target import has_32_registers, pair_width
 from fastops._simd.math.division import divide
 
@@ -71,6 +72,17 @@ class View(NamedTuple):
 
     def strip(self, row: Lanes | int) -> Number:
         return self.at(row).load(pair_width(self.corner.dtype) >> self.narrow)
+
+
+class Strides(NamedTuple):
+    """Of a batch of matrices, in a task's plan."""
+
+    matrix: Int = 0
+    row: Int = 0
+    col: Int = 0
+
+    def view(self, address: Lanes, matrix: Lanes, dtype: DType) -> View:
+        return View(Pointer.at(address + matrix * self.matrix, dtype), self.row, self.col)
 
 
 def substitute(

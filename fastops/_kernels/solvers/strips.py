@@ -1,167 +1,172 @@
 """The `strip_loops` as kernels of their own, for the parts of large matrices in a workspace."""
 
 import functools
-from collections.abc import Callable, Iterator
-
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
 
 from fastops._core.dtypes import INT64, DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.staging import new_scratch, scratch_of
 from fastops._kernels.solvers import strip_loops
 from fastops._kernels.solvers.panel import scratch_bytes
-from fastops._kernels.solvers.strip_loops import View
+from fastops._kernels.solvers.strip_loops import Strides, View
 from fastops._plan import grid
+from fastops._plan.refs import Ref, new
 from fastops._runtime import scheduler, threads
 from fastops._simd.lang.flow import steps
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 from fastops._simd.lang.target import pair_width
 
 _SHARED_ROWS = 192  # of a triangle that is worth a second thread for one strip
 
 
-class _Call:
-    """A task's arguments: see `_run`."""
-
-    def __init__(self, work: Lanes, block: Lanes, worker: Lanes, dtype: DType) -> None:
-        _, self._words = grid.traced_plan_and_arguments(work)
-        self._block, self.worker, self.dtype = block, worker, dtype
-
-    def units(self) -> Iterator[Lanes]:
-        count, each = self._words[0], self._words[1]
-        return steps(self._block * each, at_most((self._block + 1) * each, count))
-
-    def view(self, operand: int, matrix: Lanes, dense: bool = True) -> View:
-        address, batch_step, row_step, col_step = (
-            self._words[2 + 4 * operand + i] for i in range(4)
-        )
-        corner = Pointer.at(address + matrix * batch_step, self.dtype)
-        return View(corner, row_step, self.dtype.itemsize if dense else col_step)
-
-    def words(self, operands: int, count: int) -> list[Lanes]:
-        return [self._words[2 + 4 * operands + i] for i in range(count)]
+class _Plan(NamedTuple):
+    n: Int
+    a: Strides
+    x: Strides = Strides()
+    strips: Int = 0  # of each matrix in X
+    unit_diagonal: Int = 0
+    length: Int = 0  # of the rows that LU swaps
+    first: Int = 0  # of the columns that LU factors
+    last: Int = 0
+    worker_bytes: Int = 0
+    units: Int = 0
+    units_per_block: Int = 0
 
 
-def _substitution_task(call: _Call, narrow: bool = False) -> None:
-    rows, strips, unit = call.words(2, 3)
-    for index in call.units():
-        matrix, col = index // strips, index % strips * (pair_width(call.dtype) >> narrow)
-        strip = call.view(1, matrix).since(0, col)._replace(narrow=narrow)
-        strip_loops.substitute(call.view(0, matrix, dense=False), strip, rows, rows, unit != 0)
+class _Arguments(NamedTuple):
+    a: Address
+    x: Address = None  # right-hand sides, or determinants
+    signs: Address = None
+    logs: Address = None
+    scratch: Address = None
 
 
-def _narrow_substitution_task(call: _Call) -> None:
-    _substitution_task(call, narrow=True)
+class _Call(NamedTuple):
+    plan: _Plan
+    given: _Arguments
+    worker: Lanes
+    dtype: DType
+
+    def triangle(self, matrix: Lanes) -> View:
+        return self.plan.a.view(self.given.a, matrix, self.dtype)
+
+    def square(self, matrix: Lanes) -> View:
+        return self.triangle(matrix)._replace(col_step=self.dtype.itemsize)
+
+    def sign(self, matrix: Lanes) -> Pointer:
+        return Pointer.at(self.given.signs, INT64) + matrix
 
 
-def _scales_task(call: _Call) -> None:
-    n, answers = call.words(1, 2)
-    for matrix in call.units():
-        answer = strip_loops.needs_scaling(call.view(0, matrix), n)
-        Pointer.at(answers, INT64)[matrix] = answer.to(INT64)
+_Method = Callable[[_Call, Lanes], None]  # does one unit of work
 
 
-def _triangle_scales_task(call: _Call) -> None:
-    n, answers = call.words(1, 2)
-    for matrix in call.units():
-        answer = strip_loops.triangle_needs_scaling(call.view(0, matrix, dense=False), n)
-        Pointer.at(answers, INT64)[matrix] = answer.to(INT64)
+def _substitute(call: _Call, index: Lanes, narrow: bool = False) -> None:
+    plan, width = call.plan, pair_width(call.dtype) >> narrow
+    matrix, col = index // plan.strips, index % plan.strips * width
+    x = plan.x.view(call.given.x, matrix, call.dtype)
+    strip = x._replace(col_step=call.dtype.itemsize, narrow=narrow).since(0, col)
+    strip_loops.substitute(call.triangle(matrix), strip, plan.n, plan.n, plan.unit_diagonal != 0)
 
 
-def _lu_task(call: _Call) -> None:
-    rows, length, first, last, signs, scratch, worker_bytes = call.words(1, 7)
-    cells = scratch_of(call.worker, scratch, worker_bytes, call.dtype).address
-    for matrix in call.units():
-        negate = functools.partial(_negate, Pointer.at(signs, INT64) + matrix)
-        strip_loops.lu(call.view(0, matrix), rows, length, (first, last), cells, negate)
+def _substitute_narrow(call: _Call, index: Lanes) -> None:
+    _substitute(call, index, narrow=True)
+
+
+def _check_scales(call: _Call, matrix: Lanes) -> None:
+    is_fit = ~strip_loops.needs_scaling(call.square(matrix), call.plan.n)
+    call.sign(matrix).store(is_fit.to(INT64))
+
+
+def _check_triangle_scales(call: _Call, matrix: Lanes) -> None:
+    is_fit = ~strip_loops.triangle_needs_scaling(call.triangle(matrix), call.plan.n)
+    call.sign(matrix).store(is_fit.to(INT64))
+
+
+def _lu(call: _Call, matrix: Lanes) -> None:
+    plan, negate = call.plan, functools.partial(_negate, call.sign(matrix))
+    cells = scratch_of(call.worker, call.given.scratch, plan.worker_bytes, call.dtype).address
+    strip_loops.lu(call.square(matrix), plan.n, plan.length, (plan.first, plan.last), cells, negate)
 
 
 def _negate(sign: Pointer, *_: Lanes) -> None:
     sign.store(-sign.load())
 
 
-def _cholesky_task(call: _Call) -> None:
-    for matrix in call.units():
-        strip_loops.cholesky(call.view(0, matrix), *call.words(1, 1))
+def _cholesky(call: _Call, matrix: Lanes) -> None:
+    strip_loops.cholesky(call.square(matrix), call.plan.n)
 
 
-def _determinant_task(call: _Call) -> None:
-    n, signs, results, logs = call.words(1, 4)
-    for matrix in call.units():
-        sign, factors = Pointer.at(signs, INT64)[matrix], call.view(0, matrix)
-        strip_loops.store_determinant(factors, n, sign, results, logs, matrix)
+def _determinant(call: _Call, matrix: Lanes) -> None:
+    sign, places = call.sign(matrix).load(), (call.given.x, call.given.logs, matrix)
+    strip_loops.store_determinant(call.square(matrix), call.plan.n, sign, *places)
 
 
-@functools.cache
-def _compiled(task: Callable[[_Call], None], dtype: DType) -> int:
-    return compile_kernel(
-        lambda work, block, worker: task(_Call(work, block, worker, dtype))
-    ).address
+@grid.task
+def _task(
+    plan: _Plan, given: _Arguments, block: Lanes, worker: Lanes, method: _Method, dtype: DType
+) -> None:
+    first = block * plan.units_per_block
+    for index in steps(first, at_most(first + plan.units_per_block, plan.units)):
+        method(_Call(plan, given, worker, dtype), index)
 
 
-def _run(
-    task: Callable[[_Call], None],
+def _launch(
+    method: _Method,
     units: int,
     products: float,
-    views: list[np.ndarray],
-    *words: np.ndarray | int | None,
+    given: _Arguments,
     workers: int = scheduler.MAX_WORKERS,
+    **fields: int | Strides,
 ) -> None:
-    """Share out units of work, each of so many multiply-adds, on (batch, rows, columns) views."""
-    blocks, each = _grid(task, views[0].dtype, units, products, workers)
-    described = [word for view in views for word in (view, *view.strides)]
-    blocks.run(units, each, *described, *words)
-
-
-@functools.lru_cache(maxsize=256)
-def _grid(
-    task: Callable[[_Call], None], dtype: DType, units: int, products: float, workers: int
-) -> tuple[grid.Grid, int]:
-    nanoseconds = strip_loops.nanoseconds_for(products, dtype)
+    """Share out units of work, each of so many multiply-adds. `fields` complete the plan."""
+    a = given.a
+    nanoseconds = strip_loops.nanoseconds_for(products, a.dtype)
     each = 1 + int(strip_loops.BLOCK_NANOSECONDS / nanoseconds)
-    blocks = ceil_div(units, each)
-    return grid.Grid(_compiled(task, dtype), blocks, units * nanoseconds, (), workers), each
+    plan = _Plan(n=a.shape[1], a=Strides(*a.strides), units=units, units_per_block=each)
+    task, plan = _task(method, a.dtype).address, plan._replace(**fields)
+    grid.Grid(task, ceil_div(units, each), units * nanoseconds, plan, workers).launch(given)
 
 
-def substitute(lower: np.ndarray, x: np.ndarray, unit: bool) -> None:
+def substitute(lower: Ref, x: Ref, unit: bool) -> None:
     """x = inverse(lower) @ x. The triangle may have any strides."""
     (batch, n, k), width = x.shape, pair_width(x.dtype)
     leaves_threads_idle = 2 * batch * ceil_div(k, width) <= threads.get_num_threads()
-    task: Callable[[_Call], None] = _substitution_task
+    method: _Method = _substitute
     if 2 * k <= width or (leaves_threads_idle and n >= _SHARED_ROWS):
-        task, width = _narrow_substitution_task, width // 2  # which changes no bit
+        method, width = _substitute_narrow, width // 2  # which changes no bit
     strips = ceil_div(k, width)
-    _run(task, batch * strips, n * n * width / 2, [lower, x], n, strips, int(unit))
+    work = batch * strips, n * n * width / 2, _Arguments(a=lower, x=x)
+    _launch(method, *work, x=Strides(*x.strides), strips=strips, unit_diagonal=unit)
 
 
-def need_scaling(a: np.ndarray, triangular: bool = False) -> np.ndarray:
-    """A bool for each matrix. Triangles may have any strides; the others are in a workspace."""
-    (batch, n, _), answers = a.shape, np.zeros(len(a), INT64)
-    task, reads = (_triangle_scales_task, 20 * n) if triangular else (_scales_task, 2 * n * n)
-    _run(task, batch, reads, [a], n, answers)
-    return answers != 0
+def fit_as_they_are(a: Ref, triangular: bool = False) -> Ref:
+    """For each matrix, 0 if it needs scaling, else 1. Only triangles may be outside a workspace."""
+    (batch, n, _), answers = a.shape, new([len(a)], INT64)
+    method, reads = (_check_triangle_scales, 20 * n) if triangular else (_check_scales, 2 * n * n)
+    _launch(method, batch, reads, _Arguments(a=a, signs=answers))
+    return answers
 
 
-def lu(work: np.ndarray, first: int, last: int, signs: np.ndarray) -> None:
+def lu(work: Ref, first: int, last: int, signs: Ref) -> None:
     """Factor these columns, from the diagonal down. Each swap of whole rows negates a sign."""
     batch, n, length = work.shape
     products = (n - first) * (last - first) * (last - first + 64) / 2
     workers, size = min(batch, threads.get_num_threads()), scratch_bytes(n - first)
-    words = n, length, first, last, signs, new_scratch(workers, size), size
-    _run(_lu_task, batch, products, [work], *words, workers=workers)
+    given = _Arguments(a=work, signs=signs, scratch=new_scratch(workers, size))
+    fields = {"length": length, "first": first, "last": last, "worker_bytes": size}
+    _launch(_lu, batch, products, given, workers, **fields)
 
 
-def cholesky(a: np.ndarray) -> None:
+def cholesky(a: Ref) -> None:
     """Replace each matrix by its upper factor, which has 0 or NaN on the diagonal if it fails."""
     batch, n, _ = a.shape
-    _run(_cholesky_task, batch, n * n * (n + 64) / 6, [a], n)
+    _launch(_cholesky, batch, n * n * (n + 64) / 6, _Arguments(a=a))
 
 
-def determinant(
-    factors: np.ndarray, signs: np.ndarray, result: np.ndarray, logs: np.ndarray | None
-) -> None:
+def determinant(factors: Ref, signs: Ref, result: Ref, logs: Ref | None) -> None:
     """The determinants from `lu`'s results or, if there are `logs`, their signs and logarithms."""
     batch, n, _ = factors.shape
-    _run(_determinant_task, batch, 200 * n, [factors], n, signs, result, logs)
+    _launch(_determinant, batch, 200 * n, _Arguments(a=factors, x=result, signs=signs, logs=logs))

@@ -90,16 +90,18 @@ def _solve_by_lu(group: Group, a: Matrix, b: Matrix) -> Lanes:
 
 
 def solve(group: Group) -> Lanes:
-    return _solve_by_lu(group, group.load(0, group.n), group.load(1, group.k))
+    a, b = group.load(group.arrays.a, group.n), group.load(group.arrays.b, group.k)
+    return _solve_by_lu(group, a, b)
 
 
 def invert(group: Group) -> Lanes:
-    return _solve_by_lu(group, group.load(0, group.n), group.identity(group.n, group.n))
+    a = group.load(group.arrays.a, group.n)
+    return _solve_by_lu(group, a, group.identity(group.n, group.n))
 
 
 def solve_lower(group: Group, upper: bool = False) -> Lanes:
     """The flag stands for a diagonal of ones."""
-    a, b = group.load(0, group.n), group.load(1, group.k)
+    a, b = group.load(group.arrays.a, group.n), group.load(group.arrays.b, group.k)
     diagonal = Variable(Extremes.of_nothing(group.zero))
     for row in group.range(0, group.n):
         a[row, row] = select(group.flag, a[row, row].like(1), a[row, row])
@@ -113,7 +115,7 @@ def solve_upper(group: Group) -> Lanes:
 
 
 def cholesky_lower(group: Group, upper: bool = False) -> Lanes:
-    matrix = group.load(0, group.n)
+    matrix = group.load(group.arrays.a, group.n)
     a = matrix.transposed() if upper else matrix
 
     def remainder(row: Index, col: Index) -> Number:
@@ -183,7 +185,7 @@ def _by_cofactors(group: Group, a: Matrix) -> tuple[Lanes, Lanes]:
 
 def det(group: Group) -> Lanes:
     """A matrix that needs scaling gets NaN. Returns whether some matrix has NaN."""
-    a = group.load(0, group.n)
+    a = group.load(group.arrays.a, group.n)
 
     def by_pivots() -> Number:
         return _product_of_pivots(group, a)
@@ -197,13 +199,14 @@ def det(group: Group) -> Lanes:
         value = choose(is_3x3, by_cofactors, by_pivots)
     else:
         value = by_cofactors() if is_3x3 else by_pivots()
-    group.store_scalars(2, value)
+    group.store_scalars(group.arrays.result, value)
     return any_lane(isnan(real_part(value)))
 
 
 def slogdet(group: Group) -> Lanes:
     """Like `det`, with the NaN in the logarithm."""
-    sign, log = _determinant(group, *_triangulated(group, group.load(0, group.n))).sign_and_log()
-    group.store_scalars(2, sign)
-    group.store_scalars(3, log)
+    a = group.load(group.arrays.a, group.n)
+    sign, log = _determinant(group, *_triangulated(group, a)).sign_and_log()
+    group.store_scalars(group.arrays.result, sign)
+    group.store_scalars(group.arrays.numbers, log)
     return any_lane(isnan(log))

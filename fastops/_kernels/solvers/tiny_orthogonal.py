@@ -22,6 +22,7 @@ from fastops._simd.lang.lanes import (
     at_most,
     by_precision,
     constant,
+    isfinite,
     isnan,
     sqrt,
     where,
@@ -35,10 +36,10 @@ _Rotation = tuple[Lanes, Lanes]  # a cosine and a sine
 
 
 def qr(group: Group) -> None:
-    """The reduced Q and R, each transposed, into the last two arrays."""
+    """The reduced Q and R, each transposed."""
     rows, cols = group.n, group.k
     count = at_most(rows, cols) if isinstance(rows, Lanes) else min(rows, cols)
-    a, taus = group.load(0, cols), group.matrix(1, count)
+    a, taus = group.load(group.arrays.a, cols), group.matrix(1, count)
 
     def reflect(matrix: Matrix, j: Index, tau: Number, start: Index, stop: Index) -> None:
         for col in group.range(start, stop):
@@ -59,8 +60,8 @@ def qr(group: Group) -> None:
             r[col, j] = a[j, col]
         late = count - 1 - j
         reflect(q.transposed(), late, taus[0, late], late, count)
-    group.store(2, q)
-    group.store(3, r)
+    group.store(group.arrays.result, q)
+    group.store(group.arrays.second, r)
 
 
 def _make_reflector(group: Group, a: Matrix, j: Index) -> Number:
@@ -82,34 +83,34 @@ def _make_reflector(group: Group, a: Matrix, j: Index) -> Number:
 
 
 def eigh(group: Group) -> Lanes:
-    """Real vectors and values into the last two arrays. The flag picks the upper triangle."""
-    a, vectors = group.load(0, group.n), group.identity(group.n, group.n)
+    """The vectors and values of real matrices. The flag picks the upper triangle."""
+    a, vectors = group.load(group.arrays.a, group.n), group.identity(group.n, group.n)
     for row in group.range(0, group.n):
         for col in group.range(0, row):
             a[row, col] = a[col, row] = where(group.flag, a[col, row], a[row, col])
     values = _diagonalised(group, a, None, vectors.transposed(), symmetric=True)
     _sort(group, values, [vectors.transposed()], rising=True)
-    group.store(2, vectors)
+    group.store(group.arrays.result, vectors)
     return _store_values(group, values)
 
 
 def svd(group: Group) -> Lanes:
-    """U, Vh and S of real square matrices into the last three arrays."""
+    """U, Vh and S of real square matrices."""
     u, vh = group.identity(group.n, group.n), group.identity(group.n, group.n)
-    values = _diagonalised(group, group.load(0, group.n), u.transposed(), vh)
+    values = _diagonalised(group, group.load(group.arrays.a, group.n), u.transposed(), vh)
     for row in group.range(0, group.n):
         for col in group.range(0, group.n):
             vh[row, col] = where(values[0, row] < 0, -vh[row, col], vh[row, col])
         values[0, row] = abs(values[0, row])
     _sort(group, values, [u.transposed(), vh], rising=False)
-    group.store(1, u)
-    group.store(2, vh)
+    group.store(group.arrays.result, u)
+    group.store(group.arrays.second, vh)
     return _store_values(group, values)
 
 
 def singular_values(group: Group) -> Lanes:
     """`svd`'s S alone."""
-    values = _diagonalised(group, group.load(0, group.n), None, None)
+    values = _diagonalised(group, group.load(group.arrays.a, group.n), None, None)
     for row in group.range(0, group.n):
         values[0, row] = abs(values[0, row])
     _sort(group, values, [], rising=False)
@@ -118,14 +119,14 @@ def singular_values(group: Group) -> Lanes:
 
 def _store_values(group: Group, values: Matrix) -> Lanes:
     """Returns whether some matrix is left to LAPACK."""
-    group.store(3, values)
+    group.store(group.arrays.numbers, values)
     return any_lane(isnan(values[0, 0]))
 
 
 def _diagonalised(
     group: Group, a: Matrix, left: Matrix | None, right: Matrix | None, symmetric: bool = False
 ) -> Matrix:
-    """The diagonal that rotations leave of a finite `a`, as a row; NaN where LAPACK may do better.
+    """The diagonal that rotations leave, as a row; NaN if `a` is not finite or suits LAPACK better.
 
     The rows of `left` turn with its rows, and those of `right` with its columns. A lane that has
     converged turns by no angle, so its values do not depend on how long the others take.
@@ -165,7 +166,8 @@ def _diagonalised(
     values, sizes = group.matrix(1, n), Variable(Extremes.of_nothing(group.zero))
     for row in group.range(0, n):
         sizes.value = sizes.value.including(abs(a[row, row]).bits)
-    unit = where(has_structure & sizes.value.differ_by(spread), np.nan, unit)
+    is_fit = isfinite(elements.value.sizes()[1]) & ~(has_structure & sizes.value.differ_by(spread))
+    unit = where(is_fit, unit, np.nan)
     for row in group.range(0, n):
         values[0, row] = a[row, row] * unit
     return values

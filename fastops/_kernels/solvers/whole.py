@@ -4,11 +4,8 @@ Right-hand sides pass through a strip at a time. If they are many, a matrix's co
 shares, for each of which it is factored again: that takes no longer than waiting for one thread.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
-
-import numpy as np
 
 from fastops._core.dtypes import COMPLEX, INT64, DType
 from fastops._core.intmath import ceil_div, round_up
@@ -16,23 +13,16 @@ from fastops._kernels.common.staging import Matrix, copy_matrix, new_scratch, sc
 from fastops._kernels.solvers import panel, strip_loops
 from fastops._kernels.solvers.blocked import padded, pitch_for
 from fastops._kernels.solvers.formulas import NEEDS_SCALING, real_part
-from fastops._kernels.solvers.strip_loops import BLOCK_NANOSECONDS, View, nanoseconds_for
+from fastops._kernels.solvers.strip_loops import BLOCK_NANOSECONDS, Strides, View, nanoseconds_for
 from fastops._plan import grid
-from fastops._plan.strides import Shape
+from fastops._plan.steps import Host
 from fastops._runtime import threads
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, select, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.records import Int, flattened, read
+from fastops._simd.lang.records import Address, Int
 from fastops._simd.lang.target import pair_width, vector_width
-
-
-class _Steps(NamedTuple):
-    matrix: Int
-    row: Int
-    col: Int
 
 
 class _Plan(NamedTuple):
@@ -45,8 +35,8 @@ class _Plan(NamedTuple):
     k: Int  # columns of the result
     upper: Int
     unit_diagonal: Int
-    a: _Steps
-    b: _Steps
+    a: Strides
+    b: Strides
     worker_bytes: Int
     # The scratch memory starts with a strip or a `Panel`.
     pivots_at: Int
@@ -54,21 +44,36 @@ class _Plan(NamedTuple):
     square_step: Int
 
 
-class _Unit:
-    """The arguments are the scratch memory, A, B, the result and one number for each matrix."""
+class Arrays(NamedTuple):
+    a: Address
+    b: Address  # A again, for a method that takes no B
+    result: Address  # dense
+    failures: Address = None  # int64: 0, `NEEDS_SCALING`, or the first bad diagonal element
+    logs: Address = None
 
+
+class _Arguments(NamedTuple):
+    arrays: Arrays
+    scratch: Address
+
+
+class _Unit:
     def __init__(
-        self, dtype: DType, narrow: bool, words: Pointer, worker: Lanes, plan: _Plan, index: Lanes
+        self,
+        dtype: DType,
+        narrow: bool,
+        given: _Arguments,
+        worker: Lanes,
+        plan: _Plan,
+        index: Lanes,
     ) -> None:
         self.dtype, self.plan, self.n = dtype, plan, plan.n
         self.matrix, self.share = index // plan.shares, index % plan.shares
-        scratch = scratch_of(worker, words[0], plan.worker_bytes, dtype)
-        self.results, self.numbers, size = words[3], words[4], dtype.itemsize
-        self.a, self.b = (
-            View(Pointer.at(address + self.matrix * by.matrix, dtype), by.row, by.col)
-            for address, by in ((words[1], plan.a), (words[2], plan.b))
-        )
-        first = Pointer.at(self.results, dtype) + self.matrix * plan.n * plan.k
+        scratch = scratch_of(worker, given.scratch, plan.worker_bytes, dtype)
+        self.arrays, size = given.arrays, dtype.itemsize
+        self.a = plan.a.view(self.arrays.a, self.matrix, dtype)
+        self.b = plan.b.view(self.arrays.b, self.matrix, dtype)
+        first = Pointer.at(self.arrays.result, dtype) + self.matrix * plan.n * plan.k
         self.result = View(first, plan.k * size, size)
         self.width = pair_width(dtype) >> narrow
         self.strip = View(scratch, self.width * size, size, narrow)
@@ -166,7 +171,7 @@ def cholesky(unit: _Unit) -> None:
 
 
 def determinant(unit: _Unit) -> None:
-    """The numbers, if there are any, get the logarithms and the result the signs."""
+    """If there are `logs`, the result gets the signs. A matrix that needs scaling gets NaN."""
     sign = Variable(unit.n.like(1))
 
     def negate(*_: Lanes) -> None:
@@ -174,7 +179,7 @@ def determinant(unit: _Unit) -> None:
 
     unit.factor(negate)
     sign.value = where(unit.needs_scaling.value, 0, sign.value)
-    places = unit.results, unit.numbers, unit.matrix
+    places = unit.arrays.result, unit.arrays.logs, unit.matrix
     strip_loops.store_determinant(unit.square, unit.n, sign.value, *places)
 
 
@@ -189,20 +194,23 @@ _EFFORT: dict[Method, tuple[float, int]] = {
 }
 
 
-@functools.cache
-def _task(method: Method, dtype: DType, narrow: bool) -> int:
-    def task(work: Lanes, block: Lanes, worker: Lanes) -> Lanes:
-        words, arguments = grid.traced_plan_and_arguments(work)
-        plan, status = read(_Plan, words), Variable(block.like(0))
-        first = block * plan.units_per_block
-        for index in steps(first, at_most(first + plan.units_per_block, plan.units)):
-            method(unit := _Unit(dtype, narrow, arguments, worker, plan, index))
-            with when(unit.failure.value != 0, likely=False):
-                Pointer.at(unit.numbers, INT64)[unit.matrix] = unit.failure.value
-            status.value |= ((unit.failure.value != 0) | unit.needs_scaling.value).to(INT64)
-        return status.value
-
-    return compile_kernel(task).address
+@grid.task
+def _task(
+    plan: _Plan,
+    given: _Arguments,
+    block: Lanes,
+    worker: Lanes,
+    method: Method,
+    dtype: DType,
+    narrow: bool,
+) -> Lanes:
+    status, first = Variable(block.like(0)), block * plan.units_per_block
+    for index in steps(first, at_most(first + plan.units_per_block, plan.units)):
+        method(unit := _Unit(dtype, narrow, given, worker, plan, index))
+        with when((unit.share == 0) & (given.arrays.failures != 0)):
+            Pointer.at(given.arrays.failures, INT64)[unit.matrix] = unit.failure.value
+        status.value |= ((unit.failure.value != 0) | unit.needs_scaling.value).to(INT64)
+    return status.value
 
 
 def _shares(once: float, solving: float, strips: int, threads_each: int) -> int:
@@ -212,17 +220,16 @@ def _shares(once: float, solving: float, strips: int, threads_each: int) -> int:
     return max(min(int(max(for_idle_threads, almost_free)), strips), 1)
 
 
-@functools.lru_cache(maxsize=256)
-def _planned(
+def launch(
     method: Method,
-    dtype: DType,
-    shape: Shape,
-    strides: tuple[Shape, Shape],
-    flags: tuple[bool, bool],
-    thread_count: int,
-) -> tuple[grid.Grid, int, int]:
-    """The grid, its workers, and the bytes of scratch memory for each. `shape` is that of B."""
-    (batch, n, k), (factoring, triangles) = shape, _EFFORT[method]
+    arrays: Arrays,
+    on_failure: Host | None,
+    upper: bool = False,
+    unit_diagonal: bool = False,
+) -> None:
+    """`on_failure` is called if some matrix failed or needs scaling."""
+    (batch, n, k), (factoring, triangles) = arrays.b.shape, _EFFORT[method]
+    dtype, thread_count = arrays.a.dtype, threads.get_num_threads()
     narrow = triangles > 0 and 2 * k <= pair_width(dtype)
     width = pair_width(dtype) >> narrow
     strips = ceil_div(k, width)
@@ -235,27 +242,22 @@ def _planned(
     pivots_at, step = panel.scratch_bytes(n), pitch_for(padded(n, dtype), dtype) * dtype.itemsize
     square_at = pivots_at + round_up(n * INT64.itemsize, CACHE_LINE)
     size = round_up(square_at + (n * step if factoring else 0), CACHE_LINE)
-    a, b = (_Steps(*given) for given in strides)
-    plan = _Plan(units, each, shares, n, k, *flags, a, b, size, pivots_at, square_at, step)
-    blocks, task = ceil_div(units, each), _task(method, dtype, narrow)
+    plan = _Plan(
+        units=units,
+        units_per_block=each,
+        shares=shares,
+        n=n,
+        k=k,
+        upper=upper,
+        unit_diagonal=unit_diagonal,
+        a=Strides(*arrays.a.strides),
+        b=Strides(*arrays.b.strides),
+        worker_bytes=size,
+        pivots_at=pivots_at,
+        square_at=square_at,
+        square_step=step,
+    )
+    blocks, task = ceil_div(units, each), _task(method, dtype, narrow).address
     workers = min(blocks, thread_count, threads.workers_wanted(nanoseconds))
-    return grid.Grid(task, blocks, nanoseconds, flattened(plan), workers), workers, size
-
-
-def run(
-    method: Method,
-    a: np.ndarray,
-    b: np.ndarray,
-    result: np.ndarray,
-    numbers: np.ndarray | None,
-    upper: bool = False,
-    unit_diagonal: bool = False,
-) -> bool:
-    """Whether some matrix failed or needs scaling.
-
-    Its place in `numbers` then has its first bad diagonal element or `NEEDS_SCALING`, except that
-    a determinant is NaN. A method that takes no B is given A again. The result is dense.
-    """
-    strides, flags = (a.strides, b.strides), (upper, unit_diagonal)
-    launch, *room = _planned(method, a.dtype, b.shape, strides, flags, threads.get_num_threads())
-    return bool(launch.run(new_scratch(*room), a, b, result, numbers))
+    arguments = _Arguments(arrays=arrays, scratch=new_scratch(workers, size))
+    grid.Grid(task, blocks, nanoseconds, plan, workers).launch(arguments, on_failure)

@@ -7,23 +7,23 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._kernels.common.delivery import deliver
-from fastops._kernels.copy.strided import contiguous
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._core.promotion import Promote
+from fastops._kernels.copy.strided import contiguous, copied
+from fastops._kernels.solvers.batches import identity
+from fastops._kernels.solvers.blocked import fill
+from fastops._ops.define import Parameter, Ref, kernel, operator, planned
 from fastops._ops.linalg import products, solvers
 from fastops._ops.linalg.norms import matrix_norms, matrix_order
 from fastops._ops.linalg.spectral import LAPACK_DTYPES, as_matrices, singular_values
 from fastops._ops.pointwise.arithmetic import mul
-from fastops._ops.pointwise.division import div
+from fastops._ops.samples import call
 from fastops._plan import operands
-from fastops._plan.describing import describing, placeholder
+from fastops._plan.refs import new
+from fastops._plan.steps import host_step
+from fastops._simd.lang.lanes import Lanes, where
 
 
-def _identities(like: ndarray) -> ndarray:
-    return np.broadcast_to(np.eye(like.shape[-1], dtype=like.dtype), like.shape)
-
-
-def _power(matrices: ndarray, n: int) -> ndarray:
+def _power(matrices: Ref, n: int) -> Ref:
     """By squaring, along the bits of n >= 1 from the highest."""
     result = matrices
     for bit in f"{n:b}"[1:]:
@@ -34,61 +34,69 @@ def _power(matrices: ndarray, n: int) -> ndarray:
 
 
 @operator(
-    name="linalg.matrix_power", aliases=["matrix_power"], aten="linalg_matrix_power matrix_power"
+    name="linalg.matrix_power",
+    aliases=["matrix_power"],
+    aten="linalg_matrix_power matrix_power",
+    samples=lambda d: [call(a, n) for n in (3, -1) for a in d.systems()],
 )
-def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
+def matrix_power(input: Ref, n: int) -> Ref:
     """The product of `n` copies of each square matrix, or of its inverse if `n` is negative."""
     name = "linalg.matrix_power"
     n = operands.as_int(name, "n", n)
     takes = LAPACK_DTYPES if n < 0 else dt.NUMERIC if n > 1 else dt.ALL
     matrices = as_matrices(name, input, square=True, takes=takes)
-    dtype = matrices.dtype
-    if describing():
-        result = placeholder(matrices.shape, dtype)
-    elif n < 0:
-        result = _power(solvers.invert(name, matrices), -n)
-    elif n < 2:
-        result = (matrices if n else _identities(matrices)).copy()
-    elif n > 2 and dtype in dt.HALF:
-        result = contiguous(_power(contiguous(matrices, dt.FLOAT32), n), dtype)
-    else:
-        result = _power(matrices, n)
-    return deliver(name, result, out, (input,))
+    if n < 0:
+        return _power(solvers.invert(name, matrices), -n)
+    if n < 2:
+        return copied(matrices if n else identity(matrices))
+    if n > 2 and matrices.dtype in dt.HALF:
+        return contiguous(_power(contiguous(matrices, dt.FLOAT32), n), matrices.dtype)
+    return _power(matrices, n)
 
 
-def _condition_by_inverse(name: str, matrices: ndarray, order: Any) -> ndarray:
-    if describing():
-        return matrix_norms(name, matrices, order)
+@kernel("linalg.cond", Promote(dt.FLOATING))
+def _ratio(top: Lanes, bottom: Lanes, largest: Lanes, if_singular: Parameter) -> Lanes:
+    """Of two singular values. A zero matrix is singular like any other."""
+    return where((largest == 0) | (largest == math.inf), if_singular, top / bottom)
+
+
+@planned("linalg.cond")
+def _norms(matrices: Ref, order: Any) -> Ref:
+    return matrix_norms("linalg.cond", matrices, order)
+
+
+def _condition_by_inverse(result: ndarray, matrices: ndarray, order: Any) -> None:
     hopeless = ~np.isfinite(matrices).all((-2, -1))
     try:
         inverses = solvers.inv(matrices)
     except np.linalg.LinAlgError:
         hopeless |= solvers.slogdet(matrices).sign == 0
-        inverses = solvers.inv(np.where(hopeless[..., None, None], _identities(matrices), matrices))
+        stand_in = np.eye(matrices.shape[-1], dtype=matrices.dtype)
+        inverses = solvers.inv(np.where(hopeless[..., None, None], stand_in, matrices))
     if order == "nuc":  # which refuses NaN
         hopeless |= ~np.isfinite(inverses).all((-2, -1))
         inverses = np.where(hopeless[..., None, None], 0, inverses)
-    result = mul(matrix_norms(name, matrices, order), matrix_norms(name, inverses, order))
+    mul(_norms(matrices, order), _norms(inverses, order), out=result)
     result[hopeless | np.isnan(result)] = math.inf
-    return result
 
 
-@operator(name="linalg.cond", aten="linalg_cond")
-def cond(input: ArrayLike, p: float | str | None = None, *, out: Out = None) -> Tensor:
+@operator(name="linalg.cond", aten="linalg_cond", samples=solvers.each_size)
+def cond(input: Ref, p: float | str | None = None) -> Ref:
     """norm(input, p) * norm(inv(input), p), with the orders of `linalg.norm`.
 
     Orders 2 (the default) and -2 are ratios of singular values, and take matrices of any shape.
     """
     name = "linalg.cond"
     order, matrices = matrix_order(name, 2 if p is None else p), as_matrices(name, input)
+    result = new(matrices.shape[:-2], dt.real_dtype(matrices.dtype))
     if not matrices.size:
-        result = np.zeros(matrices.shape[:-2], dt.real_dtype(matrices.dtype))
-    elif order in (2, -2):
-        values = singular_values(name, matrices)
-        largest, smallest = values[..., 0], values[..., -1]
-        result = div(largest, smallest) if order == 2 else div(smallest, largest)
-        if not describing():  # a zero matrix is singular like any other
-            result[(largest == 0) | (largest == math.inf)] = math.inf if order == 2 else 0
-    else:
-        result = _condition_by_inverse(name, as_matrices(name, matrices, square=True), order)
-    return deliver(name, result, out, (input,))
+        fill(result, 0)
+        return result
+    if order not in (2, -2):
+        squares = as_matrices(name, matrices, square=True)
+        return host_step(_condition_by_inverse, result, squares, order)
+    values = singular_values(name, matrices)
+    largest, smallest = values[..., 0], values[..., -1]
+    if order == 2:
+        return _ratio.run(largest, smallest, largest, math.inf)
+    return _ratio.run(smallest, largest, largest, 0.0)

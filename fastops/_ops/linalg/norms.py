@@ -5,20 +5,17 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import deliver
 from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._ops.define import ArrayLike, Dims, OpKind, Out, Ref, Tensor, operator
+from fastops._ops.define import Dims, OpKind, Ref, operator
 from fastops._ops.linalg.spectral import as_matrices, singular_values
-from fastops._ops.samples import reductions
-from fastops._ops.settings import as_double, check_flags, dtype_of, real_number
-from fastops._plan import dims, operands
-from fastops._plan.describing import describing
+from fastops._ops.samples import call, reductions
+from fastops._ops.settings import as_double, check_flags, real_number
+from fastops._plan import dims
 from fastops._simd.folds.norms import Norm, norm_of_order
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
@@ -39,16 +36,12 @@ def _reduction(name: str, norm: Norm, needs_elements: bool) -> Reduction:
     return Reduction(name, norm.fold, _dtypes, norm.term, needs_elements)
 
 
-@functools.lru_cache(maxsize=256)
-def _of_order(name: str, p: float) -> Reduction:
-    return _reduction(name, norm_of_order(p), p < 0 or p == math.inf)
-
-
 def _vector_norm(
-    name: str, x: Any, p: Any, dim: Any, keepdim: bool = False, dtype: Any = None, out: Out = None
-) -> Tensor:
+    name: str, x: Ref, p: Any, dim: Any, keepdim: bool = False, dtype: Any = None
+) -> Ref:
     p = as_double(name, "ord", p)
-    return _of_order(name, p).run(x, dim, keepdim, dtype, out, () if p == 2 else (p,))
+    reduction = _reduction(name, norm_of_order(p), p < 0 or p == math.inf)
+    return reduction(x, dim, keepdim, dtype, () if p == 2 else (p,))
 
 
 def matrix_order(name: str, ord: Any) -> Any:
@@ -58,17 +51,17 @@ def matrix_order(name: str, ord: Any) -> Any:
     return order
 
 
-def matrix_norms(name: str, matrices: ndarray, order: Any, dtype: Any = None) -> ndarray:
+def matrix_norms(name: str, matrices: Ref, order: Any, dtype: Any = None) -> Ref:
     """Over the last two axes. All but two orders take the extreme of some sizes."""
     if order == "fro":
         return _vector_norm(name, matrices, 2, (-2, -1), dtype=dtype)
     if order in ("nuc", 2, -2):
         if dtype is not None:
-            dtypes = _dtypes(name, (dtype_of(name, matrices),), dt.canonical(name, dtype))
+            given = dt.canonical(name, matrices.dtype)
+            dtypes = _dtypes(name, (given,), dt.canonical(name, dtype))
             matrices = contiguous(matrices, dtypes.inputs[0])
-        sizes = singular_values(name, as_matrices(name, matrices))
-        if order != -2 and not describing():  # beside an infinite value, the unknown ones are moot
-            sizes[np.isnan(sizes)] = 0
+        # Beside an infinite value, the unknown ones matter only for the smallest.
+        sizes = singular_values(name, as_matrices(name, matrices), math.nan if order == -2 else 0)
     else:
         sizes = _vector_norm(name, matrices, 1, -2 if abs(order) == 1 else -1, dtype=dtype)
     if order == "nuc" or (order > 0 and not sizes.shape[-1]):  # the largest of no sizes is zero
@@ -76,10 +69,8 @@ def matrix_norms(name: str, matrices: ndarray, order: Any, dtype: Any = None) ->
     return _vector_norm(name, sizes, math.copysign(math.inf, order), -1)
 
 
-def _matrix_norm(
-    name: str, input: Any, ord: Any, dim: Any, keepdim: bool, dtype: Any, out: Out
-) -> Tensor:
-    x, order = operands.as_tensor(name, input), matrix_order(name, ord)
+def _matrix_norm(name: str, x: Ref, ord: Any, dim: Any, keepdim: bool, dtype: Any = None) -> Ref:
+    order = matrix_order(name, ord)
     if x.ndim < 2:
         raise ValueError(f"{name}: the {ord!r} norm is for matrices, got shape {x.shape}")
     dim = (-2, -1) if dim is None else dim
@@ -88,7 +79,8 @@ def _matrix_norm(
     check_flags(name, keepdim=keepdim)
     axes = dims.many_dims(name, dim, x.ndim)
     result = matrix_norms(name, np.moveaxis(x, dim, (-2, -1)), order, dtype)
-    return deliver(name, np.expand_dims(result, axes) if keepdim else result, out, (input,))
+    kept = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
+    return result.reshape(kept) if keepdim else result
 
 
 @operator(
@@ -108,21 +100,22 @@ def vector_norm(
 
     Order 0 counts the elements that are not zero; inf and -inf give the largest and smallest size.
     """
-    name = "linalg.vector_norm"
-    p = as_double(name, "ord", ord)
-    return _of_order(name, p)(x, dim, keepdim, dtype, () if p == 2 else (p,))
+    return _vector_norm("linalg.vector_norm", x, ord, dim, keepdim, dtype)
 
 
-@operator(name="linalg.norm")
+@operator(
+    name="linalg.norm",
+    kind=OpKind.REDUCTION,
+    samples=lambda d: [*reductions(d), call(d.x, 1), call(d.x, math.inf)],
+)
 def norm(
-    input: ArrayLike,
+    input: Ref,
     ord: float | str | None = None,
     dim: Dims = None,
     keepdim: bool = False,
     *,
-    out: Out = None,
     dtype: DTypeLike | None = None,
-) -> Tensor:
+) -> Ref:
     """A vector norm over one dim, or a matrix norm over two. By default, the 2-norm of everything.
 
     A matrix has the orders "fro", "nuc", 2 and -2 (singular values), 1 and -1 (column sums), and
@@ -133,20 +126,18 @@ def norm(
         count = len(dim) if isinstance(dim, list | tuple) else 1
         if count not in (1, 2):
             raise ValueError(f"{name}: dim must name one or two axes, got {dim!r}")
-    elif ord is not None and (count := operands.as_tensor(name, input).ndim) not in (1, 2):
+    elif ord is not None and (count := input.ndim) not in (1, 2):
         raise ValueError(
             f"{name}: with an ord and no dim, the input must be 1-d or 2-d, not {count}-d"
         )
     if ord is None or (count == 1 and not isinstance(ord, str)):
-        return _vector_norm(name, input, 2 if ord is None else ord, dim, keepdim, dtype, out)
-    return _matrix_norm(name, input, ord, dim, keepdim, dtype, out)
+        return _vector_norm(name, input, 2 if ord is None else ord, dim, keepdim, dtype)
+    return _matrix_norm(name, input, ord, dim, keepdim, dtype)
 
 
-@operator(aten="nuclear_norm")
-def nuclear_norm(
-    input: ArrayLike, dim: Dims = None, keepdim: bool = False, *, out: Out = None
-) -> Tensor:
+@operator(aten="nuclear_norm", samples=lambda d: [call(d.matrices()[0])])
+def nuclear_norm(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
     if isinstance(dim, bool):  # torch also has the form (input, keepdim)
-        return _matrix_norm("nuclear_norm", input, "nuc", None, dim, None, out)
-    return _matrix_norm("nuclear_norm", input, "nuc", dim, keepdim, None, out)
+        return _matrix_norm("nuclear_norm", input, "nuc", None, dim)
+    return _matrix_norm("nuclear_norm", input, "nuc", dim, keepdim)
