@@ -5,7 +5,6 @@ of contiguous lines. With channels first, a line is one channel of one sample an
 moments. With channels last, a line is the channels of a few groups at one position.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +16,6 @@ from fastops._simd.folds import basic as folds
 from fastops._simd.lang import target
 from fastops._simd.lang.flow import Variable, steps
 from fastops._simd.lang.fused_multiply import fma
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import (
     Lanes,
     at_least,
@@ -29,9 +27,8 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Float, Int
 
-# A call's arguments: these arrays, then eps.
-INPUT, OUTPUT, WEIGHT, BIAS, MEAN, SPREAD = range(_EPS := 6)
 BLOCK = 16384  # elements
 RUN = 1024  # elements that are summed before they join the total
 SPANS = (16, 128, 1024)  # with channels last, a line's least, preferred and greatest length
@@ -40,27 +37,51 @@ _MOST_BLOCKS = 1024
 _AHEAD = 1024  # bytes to prefetch
 
 
-class Recipe(NamedTuple):
-    """What is compiled. MEAN and SPREAD are read, or if `measures`, written where they exist."""
+class Arrays(NamedTuple):
+    """`mean` and `spread` are read, or if the kernel `measures`, written where they are given."""
 
-    stored: tuple[DType | None, ...]  # for each array
+    input: Address
+    output: Address
+    weight: Address
+    bias: Address
+    mean: Address = None
+    spread: Address = None
+
+
+class _Recipe(NamedTuple):
+    """What is compiled."""
+
+    stored: tuple[DType | None, ...]  # for each of the `Arrays`
     measures: bool
-    channels_last: bool = False
-    inverts: bool = False  # whether SPREAD takes 1 / sqrt(variance + eps) rather than the variance
+    inverts: bool  # whether `spread` takes 1 / sqrt(variance + eps) rather than the variance
 
 
 class Sets(NamedTuple):
     """Where the elements are. Steps count elements, or channels."""
 
-    number: Any
-    step: Any
-    lines: Any
-    line_step: Any
-    length: Any  # of a line
-    channels: Any
-    channels_per_set: Any
-    channels_per_line: Any
-    group: Any = 0  # with channels last, the channels in one
+    number: Int
+    step: Int
+    lines: Int
+    line_step: Int
+    length: Int  # of a line
+    channels: Int
+    channels_per_set: Int
+    channels_per_line: Int
+    group: Int = 0  # with channels last, the channels in one
+
+
+class _Plan(NamedTuple):
+    sets: Sets
+    per_block: Int
+    weight_step: Int  # in bytes, from one channel to the next
+    bias_step: Int
+    mean_step: Int
+    spread_step: Int
+
+
+class _Arguments(NamedTuple):
+    arrays: Arrays
+    eps: Float
 
 
 class _Moments(NamedTuple):
@@ -80,40 +101,36 @@ def _with_gap(sums: tuple[Lanes, Lanes], gap: Lanes) -> tuple[Lanes, Lanes]:
     return sums[0] + gap, fma(gap, gap, sums[1])
 
 
+def _of_channel(array: Any, step: Lanes, channel: Lanes, absent: float = 0) -> Lanes:
+    if array is None:
+        return constant(absent, FLOAT64)
+    return array.plus_bytes(channel * step).load().to(FLOAT64)
+
+
 class _Task:
-    def __init__(self, recipe: Recipe, work: Lanes) -> None:
-        plan: Any
-        arguments: Any
-        plan, arguments = grid.traced_plan_and_arguments(work)
-        words = (plan[k] for k in range(len(Sets._fields) + 1 + _EPS))
-        self.recipe, self.sets = recipe, Sets(*(next(words) for _ in Sets._fields))
-        self.per_block, *self.strides = words
-        self.arrays: Any = [x and Pointer.at(arguments[k], x) for k, x in enumerate(recipe.stored)]
-        self.eps: Any = Pointer(arguments.ir, FLOAT64)[_EPS]
-        self.dtype = compute_dtype(self.arrays[OUTPUT].dtype)
+    def __init__(self, recipe: _Recipe, plan: _Plan, arguments: _Arguments) -> None:
+        self.recipe, self.plan, self.sets, self.eps = recipe, plan, plan.sets, arguments.eps
+        given = zip(arguments.arrays, recipe.stored, strict=True)
+        self.arrays = Arrays._make(dtype and Pointer.at(address, dtype) for address, dtype in given)
+        self.dtype = compute_dtype(self.arrays.output.dtype)
         self.width = target.register_bytes() // self.dtype.itemsize
         self.adjacent = self.sets.line_step == self.sets.length
-        lines_ahead = 4 * self.sets.line_step * self.arrays[INPUT].dtype.itemsize
+        lines_ahead = 4 * self.sets.line_step * self.arrays.input.dtype.itemsize
         self.ahead = where(self.adjacent | (self.sets.length >= RUN), _AHEAD, lines_ahead)
-
-    def of_channel(self, array: int, channel: Lanes, absent: float = 0) -> Lanes:
-        if self.arrays[array] is None:
-            return constant(absent, FLOAT64)
-        return self.arrays[array].plus_bytes(channel * self.strides[array]).load().to(FLOAT64)
 
     def scaling(self, moments: _Moments, number: Lanes) -> Callable[[Lanes], tuple[Lanes, ...]]:
         """Saves the moments. Gives each channel's terms for (x - centre) * scale + shift."""
         origin, offset, variance = moments
         inverse = 1 / sqrt(variance + self.eps)
-        if self.recipe.measures and self.arrays[MEAN]:
-            self.arrays[MEAN][number] = origin + offset
-            self.arrays[SPREAD][number] = inverse if self.recipe.inverts else variance
+        if self.recipe.measures and self.arrays.mean:
+            self.arrays.mean[number] = origin + offset
+            self.arrays.spread[number] = inverse if self.recipe.inverts else variance
         centre = (origin + offset).to(self.dtype)
         lost = (centre.to(FLOAT64) - origin) - offset
 
         def terms(channel: Lanes) -> tuple[Lanes, ...]:
-            scale = self.of_channel(WEIGHT, channel, 1) * inverse
-            shift = self.of_channel(BIAS, channel, -0.0)
+            scale = _of_channel(self.arrays.weight, self.plan.weight_step, channel, 1) * inverse
+            shift = _of_channel(self.arrays.bias, self.plan.bias_step, channel, -0.0)
             shift = fma(lost, scale, shift) if self.recipe.measures else shift
             return centre, scale.to(self.dtype), shift.to(self.dtype)
 
@@ -122,7 +139,7 @@ class _Task:
     def scale_line(self, first: Lanes, reach: Lanes, terms: Callable[[Lanes], Any]) -> None:
         """A short line's vector may spill over `reach` elements, which later lines put right."""
         sets, width = self.sets, self.width
-        source, result = self.arrays[INPUT] + first, self.arrays[OUTPUT] + first
+        source, result = self.arrays.input + first, self.arrays.output + first
 
         def scale(index: Lanes, x: Lanes) -> Lanes:
             for pointer in (source, result):
@@ -148,7 +165,7 @@ class _ChannelsFirst(_Task):
         zero, lane = constant(0, FLOAT64, width), lane_numbers(INT32, width)
         totals, last = Variable((zero, zero)), at_least(length - width, 0)
         for line in steps(0, lines):
-            start = self.arrays[INPUT] + (first + line * sets.line_step)
+            start = self.arrays.input + (first + line * sets.line_step)
             for run in steps(0, last, RUN):
                 sums = Variable((zero, zero))
                 for index in steps(run, at_most(run + RUN, last), width):
@@ -169,7 +186,7 @@ class _ChannelsFirst(_Task):
         float64 data takes a second round, about the mean from the first.
         """
         zero = constant(0, FLOAT64)
-        state = Variable(_Moments(zero, self.arrays[INPUT][first].to(FLOAT64), zero))
+        state = Variable(_Moments(zero, self.arrays.input[first].to(FLOAT64), zero))
         for _ in steps(0, 1 + (self.dtype == FLOAT64)):
             guess = state.value.origin + state.value.offset
             state.value = self.moments_about(where(isfinite(guess), guess, 0), first)
@@ -181,8 +198,9 @@ class _ChannelsFirst(_Task):
         if self.recipe.measures:
             moments = self.measure(first)
         else:
-            mean = self.of_channel(MEAN, channel)
-            moments = _Moments(mean, mean.like(0), self.of_channel(SPREAD, channel))
+            mean = _of_channel(self.arrays.mean, self.plan.mean_step, channel)
+            variance = _of_channel(self.arrays.spread, self.plan.spread_step, channel)
+            moments = _Moments(mean, mean.like(0), variance)
         terms_of = self.scaling(moments, number)
         for line in steps(0, sets.lines):
             terms = terms_of(channel + line * sets.channels_per_line)
@@ -211,7 +229,7 @@ class _ChannelsLast(_Task):
         sets, passed = self.sets, number * self.sets.length
         channel = passed % sets.channels
         first = (passed - channel) * sets.lines + channel
-        start = self.arrays[INPUT] + first
+        start = self.arrays.input + first
         origins: Any
         origins, *sums = (Pointer.on_stack(FLOAT64, SPANS[2]) for _ in range(3))
         tables = [Pointer.on_stack(self.dtype, SPANS[2]) for _ in range(3)]
@@ -238,27 +256,43 @@ class _ChannelsLast(_Task):
             )
 
 
-@functools.cache
-def _task_address(recipe: Recipe) -> int:
-    def run_block(work: Lanes, block: Lanes, worker: Lanes) -> None:
-        task = (_ChannelsLast if recipe.channels_last else _ChannelsFirst)(recipe, work)
-        first = block * task.per_block
-        for number in steps(first, at_most(first + task.per_block, task.sets.number)):
-            task.normalise(number)
-
-    return compile_kernel(run_block).address
+@grid.task
+def _run_block(
+    plan: _Plan, arguments: _Arguments, block: Lanes, worker: Lanes, kind: Any, recipe: _Recipe
+) -> None:
+    task, first = kind(recipe, plan, arguments), block * plan.per_block
+    for number in steps(first, at_most(first + plan.per_block, plan.sets.number)):
+        task.normalise(number)
 
 
 def groups_of(shape: tuple[int, ...], groups: int) -> Sets:
     """Each sample's groups of channels."""
     length, size = math.prod(shape[2:]), shape[1] // groups
-    return Sets(shape[0] * groups, size * length, size, length, length, shape[1], size, 1)
+    return Sets(
+        number=shape[0] * groups,
+        step=size * length,
+        lines=size,
+        line_step=length,
+        length=length,
+        channels=shape[1],
+        channels_per_set=size,
+        channels_per_line=1,
+    )
 
 
 def channels_of(shape: tuple[int, ...]) -> Sets:
     """Each channel, over all samples."""
     length = math.prod(shape[2:])
-    return Sets(shape[1], length, shape[0], shape[1] * length, length, shape[1], 1, 0)
+    return Sets(
+        number=shape[1],
+        step=length,
+        lines=shape[0],
+        line_step=shape[1] * length,
+        length=length,
+        channels=shape[1],
+        channels_per_set=1,
+        channels_per_line=0,
+    )
 
 
 def spans_of(shape: tuple[int, ...], groups: int) -> Sets | None:
@@ -268,14 +302,33 @@ def spans_of(shape: tuple[int, ...], groups: int) -> Sets | None:
     if not spans:
         return None
     span = min(spans, key=lambda n: (n % least > 0, n < preferred, abs(n - preferred)))
-    number, positions = shape[0] * channels // span, math.prod(shape[2:])
-    return Sets(number, 0, positions, channels, span, channels, span, 0, size)
+    return Sets(
+        number=shape[0] * channels // span,
+        step=0,
+        lines=math.prod(shape[2:]),
+        line_step=channels,
+        length=span,
+        channels=channels,
+        channels_per_set=span,
+        channels_per_line=0,
+        group=size,
+    )
 
 
-def make_grid(recipe: Recipe, sets: Sets, strides: list[int]) -> grid.Grid:
-    """`strides` are the arrays' bytes from one channel to the next."""
+def launch(sets: Sets, arrays: Arrays, eps: float, measures: bool, inverts: bool = False) -> None:
+    """In a step. The output lies like the input."""
+    recipe = _Recipe(tuple(None if x is None else x.dtype for x in arrays), measures, inverts)
+    task = _run_block(_ChannelsLast if sets.group else _ChannelsFirst, recipe)
     size = sets.lines * sets.length
-    per_block = max(BLOCK // size, ceil_div(sets.number, _MOST_BLOCKS))
-    nanoseconds = sets.number * (10 + 2 * sets.lines + 0.15 * (1 + recipe.measures) * size)
-    words = [*sets, per_block, *strides]
-    return grid.Grid(_task_address(recipe), ceil_div(sets.number, per_block), nanoseconds, words)
+    strides = Arrays._make(0 if x is None else x.strides[0] for x in arrays)
+    plan = _Plan(
+        sets=sets,
+        per_block=max(BLOCK // size, ceil_div(sets.number, _MOST_BLOCKS)),
+        weight_step=strides.weight,
+        bias_step=strides.bias,
+        mean_step=strides.mean,
+        spread_step=strides.spread,
+    )
+    nanoseconds = sets.number * (10 + 2 * sets.lines + 0.15 * (1 + measures) * size)
+    blocks = grid.Grid(task.address, ceil_div(sets.number, plan.per_block), nanoseconds, plan)
+    blocks.launch(_Arguments(arrays=arrays, eps=eps))

@@ -11,13 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import FLOAT64, DType, Kind
 from fastops._core.promotion import Typing
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.map.pointwise import Pointwise
+from fastops._plan.refs import Ref
 from fastops._simd.folds import basic as folds
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, isfinite, sqrt, where
@@ -58,7 +59,10 @@ _SINGLE, _DOUBLE = _Tables(dt.FLOAT32), _Tables(FLOAT64)
 _moments = Reduction(_NAME, folds.Variance, lambda _, x, __: Dtypes(x, (FLOAT64, FLOAT64)))
 _mean = Reduction(_NAME, folds.Mean, lambda _, x, __: Dtypes(x, (FLOAT64,)))
 _add = _kernel(lambda a, b: a + b, FLOAT64)
-_blend = _kernel(lambda old, keep, new, take: fma(old, keep, new * take), FLOAT64)
+_blend = _kernel(
+    lambda old, new, momentum, n, divisor: fma(old, 1 - momentum, new * (momentum * n / divisor)),
+    FLOAT64,
+)
 _affine = Pointwise(
     _NAME, lambda x, centre, scale, shift: fma(x - centre, scale, shift), _like_first
 )
@@ -69,7 +73,7 @@ _affine_twice = Pointwise(
 )
 
 
-def _tables(x: ndarray) -> _Tables:
+def _tables(x: Ref) -> _Tables:
     return _DOUBLE if x.itemsize == 8 else _SINGLE
 
 
@@ -79,23 +83,25 @@ def _parts(extent: int, size: int) -> list[slice]:
 
 def _part(array: Any, part: Any) -> Any:
     """A number stands for every channel."""
-    return array[part] if type(array) is ndarray else array
+    return array[part] if type(array) is Ref else array
 
 
 def _shaped(array: Any, shape: tuple[int, ...], absent: float | None = None) -> Any:
-    return absent if array is None else array.reshape(shape)
+    if array is None:
+        return absent
+    return (array if array.ndim == 1 else contiguous(array, array.dtype)).reshape(shape)
 
 
 def move_running(
-    running: Sequence[ndarray], mean: ndarray, variance: ndarray, count: int, momentum: float
+    running: Sequence[Ref], mean: Ref, variance: Ref, count: int, momentum: Ref
 ) -> None:
     """The running variance takes the unbiased estimate."""
-    _blend.run(running[0], 1 - momentum, mean, momentum, out=running[0])
-    _blend.run(running[1], 1 - momentum, variance, momentum * count / (count - 1), out=running[1])
+    _blend.run(running[0], mean, momentum, 1.0, 1.0, out=running[0])
+    _blend.run(running[1], variance, momentum, float(count), count - 1.0, out=running[1])
 
 
 def normalise_batch(
-    x: ndarray, out: ndarray, channels: Sequence[Any], momentum: float | None, eps: float
+    x: Ref, out: Ref, channels: Sequence[Any], momentum: Ref | None, eps: float
 ) -> None:
     """`channels` are the weight, bias, running mean and running variance, or None for each.
 
@@ -108,29 +114,29 @@ def normalise_batch(
         return
     shape = (-1,) + (1,) * (x.ndim - 2)
     weight, bias = _shaped(channels[0], shape, 1.0), _shaped(channels[1], shape, -0.0)
-    running = [each.reshape(shape) for each in channels[2:] if each is not None]
+    running = [_shaped(each, shape) for each in channels[2:] if each is not None]
     if momentum is None:
         _affine.run(x, running[0], _tables(x).scale.run(running[1], eps, weight), bias, out=out)
         return
-    variance, mean = (each.reshape(shape) for each in _moments.run(x, (0, *range(2, x.ndim))))
+    variance, mean = (each.reshape(shape) for each in _moments(x, (0, *range(2, x.ndim))))
     _affine.run(x, *_tables(x).of(mean, variance, eps, weight, bias), out=out)
     if running:
         move_running(running, mean, variance, x.size // x.shape[1], momentum)
 
 
-def _group_moments(x: ndarray, by_channel: bool) -> tuple[ndarray, ndarray]:
+def _group_moments(x: Ref, by_channel: bool) -> tuple[Any, Any]:
     """The variances and means of (samples, groups, channels, ...), ready to broadcast."""
     positions = tuple(range(3, x.ndim))
     if by_channel and x.shape[2] > 1 and abs(x.strides[2]) < min(map(abs, x.strides[3:])):
         # Channels last: vectors run across all the channels, which are pooled afterwards.
-        within, means = _moments.run(x, positions, True)
-        between, mean = _moments.run(means, 2, True)
-        return _add.run(_mean.run(within, 2, True), between), mean
-    return _moments.run(x, (2, *positions), True)
+        within, means = _moments(x, positions, True)
+        between, mean = _moments(means, 2, True)
+        return _add.run(_mean(within, 2, True), between), mean
+    return _moments(x, (2, *positions), True)
 
 
 def _normalise_split(
-    x: ndarray, out: ndarray, weight: Any, bias: Any, eps: float, saved: Sequence[ndarray]
+    x: Ref, out: Ref, weight: Any, bias: Any, eps: float, saved: Sequence[Ref]
 ) -> None:
     """For (samples, groups, channels, ...). `saved` may take the means and 1 / deviations."""
     samples, groups, channels = x.shape[:3]
@@ -156,9 +162,10 @@ def _normalise_split(
 
 
 def normalise_groups(
-    x: ndarray, out: ndarray, weight: Any, bias: Any, groups: int, eps: float, saved: Sequence[Any]
+    results: Sequence[Ref], x: Ref, weight: Any, bias: Any, groups: int, eps: float
 ) -> None:
-    """`saved` is empty, or takes the means and 1 / deviations."""
+    """A plan function. Any results after the first take the means and 1 / deviations."""
+    out, *saved = results
     shape = len(x), groups, x.shape[1] // groups, *(n for n in x.shape[2:] if n != 1)
     units = (1,) * (len(shape) - 3)
     affine = _shaped(weight, shape[1:3] + units, 1.0), _shaped(bias, shape[1:3] + units, -0.0)

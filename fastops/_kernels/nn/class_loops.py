@@ -5,18 +5,16 @@ the classes of one sample or across several samples.
 """
 
 import enum
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from fastops._core.dtypes import BOOL, FLOAT64, INT32, INT64, DType, compute_dtype
-from fastops._plan.grid import traced_plan_and_arguments
+from fastops._plan import grid
 from fastops._simd.folds import basic as folds
 from fastops._simd.lang import target
 from fastops._simd.lang.flow import Variable, choose, repeat_while, select, steps, when
-from fastops._simd.lang.kernel import Kernel, compile_kernel
 from fastops._simd.lang.lanes import (
     Lanes,
     any_lane,
@@ -27,14 +25,37 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Float, Int, Table
 
-# A call's arguments are the operands, the blocks' totals, an integer and a real setting.
 SCORES, TARGET, WEIGHT, LOSSES = range(OPERANDS := 4)
-_TOTALS, _INTEGER_SETTING, _REAL_SETTING = range(OPERANDS, OPERANDS + 3)
-# A plan's words are these, each operand's step between classes, and an `axes.table` of the samples.
-_SAMPLES, _PER_BLOCK, _CLASSES, _CLASS_STEPS = range(4)
-_TABLE = _CLASS_STEPS + OPERANDS
 _AHEAD_ACROSS = 256  # bytes to prefetch
+
+
+class Plan(NamedTuple):
+    samples: Int
+    per_block: Int
+    classes: Int
+    class_steps: Annotated[Int, OPERANDS]
+    line: Int  # the extent of the samples' first axis
+    sample_steps: Annotated[Int, OPERANDS]  # along that axis
+    sample_axes: Table  # an `axes.table`
+
+
+class Arguments(NamedTuple):
+    operands: Annotated[Address, OPERANDS]
+    totals: Annotated[Address, FLOAT64]  # without LOSSES: each block's sums of losses and of shares
+    integer_setting: Int
+    real_setting: Float
+
+
+class TotalPlan(NamedTuple):
+    blocks: Int
+    averages: Int
+
+
+class TotalArguments(NamedTuple):
+    totals: Annotated[Address, FLOAT64]
+    result: Address
 
 
 class Spacing(enum.Enum):
@@ -98,18 +119,19 @@ def _lane_offsets(step: Lanes, left: Lanes | None, width: int) -> list[Lanes]:
 class Samples:
     """`width` samples, of which the first `left` exist."""
 
-    def __init__(self, recipe: Recipe, work: Lanes, corners: Sequence[Lanes], left: Lanes) -> None:
-        plan, arguments = traced_plan_and_arguments(work)
+    def __init__(
+        self, recipe: Recipe, plan: Plan, arguments: Arguments, corners: list[Lanes], left: Lanes
+    ) -> None:
         self.dtype = compute_dtype(recipe.result)
         self.width = 1 if recipe.along else recipe.width
         self.class_dtype = recipe.class_dtype
-        self.classes: Any = plan[_CLASSES]
+        self.classes = plan.classes
         self.weighted = recipe.operands[WEIGHT] is not None
-        self.integer_setting: Any = arguments[_INTEGER_SETTING]
-        self.real_setting: Any = Pointer(arguments.ir, FLOAT64)[_REAL_SETTING]
+        self.integer_setting = arguments.integer_setting
+        self.real_setting = arguments.real_setting
         self._recipe, self._corners, self._left = recipe, corners, left
-        self._class_steps: Any = [plan[_CLASS_STEPS + k] for k in range(OPERANDS)]
-        self._sample_steps: Any = [plan[_TABLE + 2 + k] for k in range(OPERANDS)]
+        self._class_steps = [plan.class_steps[k] for k in range(OPERANDS)]
+        self._sample_steps = [plan.sample_steps[k] for k in range(OPERANDS)]
 
     def _at(self, operand: int, number: Lanes | int) -> Pointer:
         address = self._corners[operand] + self._class_steps[operand] * number
@@ -196,33 +218,33 @@ class Samples:
             start.plus_bytes(step * lane).store(buffer[lane])
 
 
-def _locate(plan: Any, arguments: Any, sample: Lanes) -> list[Lanes]:
+def _locate(table: Any, operands: Any, sample: Lanes) -> list[Lanes]:
     """Each operand's address for the first class of this sample."""
-    corners, rest = Variable(tuple(arguments[k] for k in range(OPERANDS))), Variable(sample)
-    for axis in steps(0, plan[_TABLE]):
-        row = plan + (_TABLE + 1 + axis * (1 + OPERANDS))
+    corners, rest = Variable(tuple(operands[k] for k in range(OPERANDS))), Variable(sample)
+    for axis in steps(0, table[0]):
+        row = table + (1 + axis * (1 + OPERANDS))
         index, rest.value = rest.value % row[0], rest.value // row[0]
         corners.value = tuple(x + index * row[1 + k] for k, x in enumerate(corners.value))
     return corners.value
 
 
-def _run_block(recipe: Recipe, work: Lanes, block: Lanes, worker: Lanes) -> Lanes:
+@grid.task
+def block_task(
+    plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, recipe: Recipe
+) -> Lanes:
     """The status says whether a target was out of range."""
-    plan: Any
-    arguments: Any
-    plan, arguments = traced_plan_and_arguments(work)
     width, adder = 1 if recipe.along else recipe.width, folds.Sum(FLOAT64)
     totals = [Variable(adder.start(constant(0, FLOAT64, width))) for _ in range(2)]
     bad = Variable(constant(False, BOOL, width))
-    line, sample_steps = plan[_TABLE + 1], [plan[_TABLE + 2 + k] for k in range(OPERANDS)]
-    sample = Variable(block * plan[_PER_BLOCK])
-    stop = at_most(sample.value + plan[_PER_BLOCK], plan[_SAMPLES])
+    line, sample_steps = plan.line, [plan.sample_steps[k] for k in range(OPERANDS)]
+    sample = Variable(block * plan.per_block)
+    stop = at_most(sample.value + plan.per_block, plan.samples)
     with repeat_while(lambda: sample.value < stop, trips=1):
-        starts = _locate(plan, arguments, sample.value)
+        starts = _locate(plan.sample_axes, arguments.operands, sample.value)
         length = at_most(line - sample.value % line, stop - sample.value)
         for index in steps(0, length, width):
             corners = [x + index * step for x, step in zip(starts, sample_steps, strict=True)]
-            samples = Samples(recipe, work, corners, length - index)
+            samples = Samples(recipe, plan, arguments, corners, length - index)
             outcome = recipe.loss(samples)
             bad.value |= outcome.bad_target
             if recipe.operands[LOSSES]:
@@ -233,30 +255,20 @@ def _run_block(recipe: Recipe, work: Lanes, block: Lanes, worker: Lanes) -> Lane
                 total.value = adder.step(total.value, where(exists, term.to(FLOAT64), 0), index)
         sample.value += length
     if not recipe.operands[LOSSES]:
-        pair = Pointer.at(arguments[_TOTALS], FLOAT64) + 2 * block
+        pair = arguments.totals + 2 * block
         for k, total in enumerate(totals):
             pair[k] = adder.finish(adder.collapse(total.value), stop)
     return any_lane(bad.value).to(INT64)
 
 
-@functools.cache
-def block_task(recipe: Recipe) -> Kernel:
-    return compile_kernel(functools.partial(_run_block, recipe))
-
-
-@functools.cache
-def total_task(dtype: DType) -> Kernel:
-    """Adds up the blocks. Its plan is their number and whether to take the mean."""
-
-    def add_up(work: Lanes, block: Lanes, worker: Lanes) -> None:
-        plan: Any
-        arguments: Any
-        plan, arguments = traced_plan_and_arguments(work)
-        pairs, adder = Pointer.at(arguments[0], FLOAT64), folds.Sum(FLOAT64)
-        state = Variable(adder.start(constant(0, FLOAT64, 2)))
-        for index in steps(0, plan[0]):
-            state.value = adder.step(state.value, (pairs + 2 * index).load(2), index)
-        sums: Any = adder.finish(state.value, plan[0])
-        Pointer.at(arguments[1], dtype).store(where(plan[1] != 0, sums[0] / sums[1], sums[0]))
-
-    return compile_kernel(add_up)
+@grid.task
+def total_task(
+    plan: TotalPlan, arguments: TotalArguments, block: Lanes, worker: Lanes, dtype: DType
+) -> None:
+    """Adds up the blocks."""
+    adder = folds.Sum(FLOAT64)
+    state = Variable(adder.start(constant(0, FLOAT64, 2)))
+    for index in steps(0, plan.blocks):
+        state.value = adder.step(state.value, (arguments.totals + 2 * index).load(2), index)
+    sums: Any = adder.finish(state.value, plan.blocks)
+    Pointer.at(arguments.result, dtype).store(where(plan.averages != 0, sums[0] / sums[1], sums[0]))

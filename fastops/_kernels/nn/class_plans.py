@@ -1,10 +1,10 @@
-"""Planning and running a loss over classes, for any layout of its operands."""
+"""Planning a loss over classes, for any layout of its operands."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
+from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
@@ -15,16 +15,22 @@ from fastops._kernels.nn.class_loops import (
     OPERANDS,
     SCORES,
     WEIGHT,
+    Arguments,
     Operand,
     Outcome,
+    Plan,
     Recipe,
     Samples,
     Spacing,
+    TotalArguments,
+    TotalPlan,
     block_task,
     total_task,
 )
 from fastops._plan import grid
-from fastops._plan.strides import Layout, dense_strides
+from fastops._plan.refs import Ref, new
+from fastops._plan.steps import Host
+from fastops._plan.strides import dense_strides
 
 FEW_CLASSES = 48  # with fewer, vectors run across samples even if those are not contiguous
 FEW_SAMPLES = 8
@@ -40,36 +46,29 @@ class Loss(NamedTuple):
     one_sample_at_a_time: bool = False
 
 
-class Plan(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: DType
-    blocks: int
-    samples: grid.Grid
-    total: grid.Grid | None
-
-    def run(self, scores: Any, target: Any, weight: Any, integer: int, real: float) -> Any:
-        """The result, or None if a target is out of range."""
-        if self.total is None:
-            result = grid.empty(self.shape, self.dtype)
-            bad = self.samples.run(scores, target, weight, result, None, integer, real)
-        else:
-            result, totals = np.empty((), self.dtype), np.empty(2 * self.blocks)
-            bad = self.samples.run(scores, target, weight, None, totals, integer, real)
-            self.total.run(totals, result)
-        return None if bad else result
+class Settings(NamedTuple):
+    reduction: str
+    spared: int | None = None  # the one target that need not be a class
+    real: float = 0.0  # for the formula
 
 
-def make_plan(
-    loss: Loss, scores: Layout, target: Layout, weight: Layout | None, dtype: DType, reduction: str
-) -> Plan:
+def plan_loss(
+    result: Ref,
+    name: str,
+    loss: Loss,
+    scores: Ref,
+    target: Ref,
+    weight: Ref | None,
+    settings: Settings,
+) -> None:
     """The classes are axis 1 of the scores, or the only one. The target may lack that axis."""
-    shape = scores[1] or (1,)
+    shape, dtype, reduces = scores.shape or (1,), result.dtype, settings.reduction != "none"
     class_axis = min(len(shape) - 1, 1)
     classes, kept = shape[class_axis], shape[:class_axis] + shape[class_axis + 1 :]
 
-    def split(layout: Layout) -> tuple[int, tuple[int, ...]]:
+    def split(x: Ref) -> tuple[int, tuple[int, ...]]:
         """The step between classes, and those between samples."""
-        strides = layout[2]
+        strides = x.strides
         if len(strides) < len(shape):
             return 0, strides or (0,) * len(kept)
         return strides[class_axis], strides[:class_axis] + strides[class_axis + 1 :]
@@ -78,8 +77,8 @@ def make_plan(
     steps = [
         split(scores),
         split(target),
-        (weight[2][0] if weight else 0, nowhere),
-        (0, dense_strides(kept, dtype.itemsize) if reduction == "none" else nowhere),
+        (0 if weight is None else weight.strides[0], nowhere),
+        (0, nowhere if reduces else dense_strides(kept, dtype.itemsize)),
     ]
     class_steps, sample_steps = [x[0] for x in steps], [x[1] for x in steps]
     walk = axes.merged(
@@ -91,15 +90,16 @@ def make_plan(
         and classes >= FEW_CLASSES
         and (line.extent < FEW_SAMPLES or abs(class_steps[0]) <= abs(line.steps[0]))
     )
-    stored = scores[0], target[0], weight and weight[0], dtype if reduction == "none" else None
+    arrays = scores, target, weight, None if reduces else result
+    lane_steps, extent = (class_steps, classes) if along else (line.steps, line.extent)
     operands = [
-        None if x is None else Operand(x, _spacing(step, x, classes if along else line.extent))
-        for x, step in zip(stored, class_steps if along else line.steps, strict=True)
+        None if x is None else Operand(x.dtype, _spacing(step, x.dtype, extent))
+        for x, step in zip(arrays, lane_steps, strict=True)
     ]
-    if not along and weight:
-        operands[WEIGHT] = Operand(weight[0], Spacing.SAME)
+    if not along and weight is not None:
+        operands[WEIGHT] = Operand(weight.dtype, Spacing.SAME)
     if not loss.reads_every_class:  # one kernel then serves any layout of the scores
-        operands[SCORES] = Operand(scores[0], Spacing.STRIDED)
+        operands[SCORES] = Operand(scores.dtype, Spacing.STRIDED)
     narrow = classes < 2**31 and dtype != dt.FLOAT64
     task = block_task(
         Recipe(loss.formula, tuple(operands), dtype, along, dt.INT32 if narrow else dt.INT64)
@@ -109,12 +109,30 @@ def make_plan(
     per_block = max(BLOCK // work, ceil_div(count, _MOST_BLOCKS), 1)
     per_block += 0 if along else -per_block % _WIDEST
     blocks = max(ceil_div(count, per_block), 1)
-    words = [count, per_block, classes, *class_steps, *axes.table(walk)]
-    samples = grid.Grid(task.address, blocks, 0.4 * count * work, words)
-    if reduction == "none":
-        return Plan(kept, dtype, blocks, samples, None)
-    total = grid.Grid(total_task(dtype).address, 1, blocks, [blocks, reduction == "mean"])
-    return Plan((), dtype, blocks, samples, total)
+    plan = Plan(
+        samples=count,
+        per_block=per_block,
+        classes=classes,
+        class_steps=class_steps,
+        line=line.extent,
+        sample_steps=line.steps,
+        sample_axes=axes.table(walk),
+    )
+    totals = new([2 * blocks], dt.FLOAT64) if reduces else None
+    arguments = Arguments(
+        arrays, totals=totals, integer_setting=settings.spared or 0, real_setting=settings.real
+    )
+    refusal = Host(_refuse_stray, name, target, classes, settings.spared)
+    grid.Grid(task.address, blocks, 0.4 * count * work, plan).launch(arguments, refusal)
+    if reduces:
+        total = TotalPlan(blocks=blocks, averages=settings.reduction == "mean")
+        adding = grid.Grid(total_task(dtype).address, 1, blocks, total)
+        adding.launch(TotalArguments(totals=totals, result=result))
+
+
+def _refuse_stray(name: str, target: ndarray, classes: int, spared: int | None) -> None:
+    stray = target[((target < 0) | (target >= classes)) & (target != spared)][0]
+    raise IndexError(f"{name}: target {stray} is out of range for {classes} classes")
 
 
 def _spacing(step: int, dtype: DType, extent: int) -> Spacing:

@@ -11,12 +11,14 @@ from fastops._core.dtypes import DType, Kind, Tier
 from fastops._core.promotion import Typing
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.define import Ref, operator
+from fastops._ops.samples import Call, call
 from fastops._plan import operands
 from fastops._simd.folds import basic as folds
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, where
+from fastops._simd.lang.memory import Pointer
 from fastops._simd.math.hypot import hypot
 from fastops._simd.math.logistic import softplus
 
@@ -35,9 +37,16 @@ def reduction_of(name: str, reduction: Any, size_average: Any, reduce: Any) -> s
     return reduction
 
 
-class _SumOverSetting(folds.Sum):
+def with_each_reduction(*args: Any) -> list[Call]:
+    return [call(*args, reduction=reduction) for reduction in ("mean", "sum", "none")]
+
+
+class _SumOverTotal(folds.Sum):
+    """`settings[0]` has the address of the divisor."""
+
     def finish(self, state: folds.State, count: Lanes) -> Number:
-        return super().finish(state, count).to(dt.FLOAT64) / self.settings[0]
+        total = Pointer.at(self.settings[0].bits, dt.FLOAT64).load()
+        return super().finish(state, count).to(dt.FLOAT64) / total
 
 
 _total_weight = Reduction("sum", folds.Sum, lambda _, given, __: Dtypes(given, (dt.FLOAT64,)))
@@ -75,42 +84,35 @@ class _Elementwise:
 
         self.name, self.each = name, Pointwise(name, formula, each)
         self.folded = {"sum": reduction(folds.Sum), "mean": reduction(folds.Mean)}
-        self.weighted_mean = reduction(_SumOverSetting)
+        self.weighted_mean = reduction(_SumOverTotal)
 
-    def run(self, reduction: str, input: Any, *others: Any) -> Tensor:
-        if reduction != "none":
-            return self.folded[reduction].run_over_all(input, *others)
-        if type(input) is not np.ndarray or any(type(x) is not np.ndarray for x in others):
-            arrays = [operands.as_tensor(self.name, x) for x in (input, *others)]
-            return operands.like_inputs(self.each.run(*arrays), (input, *others))
-        return self.each.run(input, *others)
+    def __call__(self, reduction: str, input: Ref, *others: Ref) -> Ref:
+        if reduction == "none":
+            return self.each.run(input, *others)
+        return self.folded[reduction](input, others=others)
 
-    def run_weighted(self, reduction: str, input: Any, target: Any, weight: Any) -> Tensor:
-        """A mean that is over the sum of the weights."""
-        weights = operands.as_tensor(self.name, weight)
-        _require_shape(self.name, "weight", weights.shape, _shape_of(self.name, input))
-        if weights.dtype.kind == "c":
-            raise TypeError(f"{self.name}: weight must be real, got {weights.dtype}")
+    def weighted(self, reduction: str, input: Ref, target: Ref, weight: Ref | None) -> Ref:
+        """With weights, the mean is over their sum."""
+        if weight is None:
+            return self(reduction, input, target)
+        _require_shape(self.name, "weight", weight, input)
+        if weight.dtype.kind == "c":
+            raise TypeError(f"{self.name}: weight must be real, got {weight.dtype}")
         if reduction != "mean":
-            return self.run(reduction, input, target, weight)
-        settings = (float(_total_weight.run(weights)),)
-        return self.weighted_mean.run_over_all(input, target, weight, settings=settings)
+            return self(reduction, input, target, weight)
+        total = _total_weight(weight).reshape(1)
+        return self.weighted_mean(input, settings=(total,), others=(target, weight))
 
 
-def _shape_of(name: str, value: Any) -> tuple[int, ...]:
-    return (value if type(value) is np.ndarray else operands.as_tensor(name, value)).shape
+def _require_shape(name: str, label: str, x: Ref, input: Ref) -> None:
+    if x.shape != input.shape:
+        raise ValueError(f"{name}: {label} has shape {x.shape}, but the input has {input.shape}")
 
 
-def _require_shape(name: str, label: str, shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
-    if shape != wanted:
-        raise ValueError(f"{name}: {label} has shape {shape}, but the input has {wanted}")
-
-
-def _require_fit(name: str, label: str, value: Any, wanted: tuple[int, ...]) -> None:
-    """The value must broadcast to the input's shape."""
-    shape = _shape_of(name, value)
-    if shape != wanted and operands.broadcast(name, [shape, wanted]) != wanted:
-        _require_shape(name, label, shape, wanted)
+def _require_fit(name: str, label: str, x: Ref, input: Ref) -> None:
+    """It must broadcast to the input's shape."""
+    if operands.broadcast(name, [x.shape, input.shape]) != input.shape:
+        _require_shape(name, label, x, input)
 
 
 def _common(name: str, given: Sequence[DType], takes: frozenset[DType]) -> DType:
@@ -181,72 +183,71 @@ _bce_without_pos_weight = _Elementwise(
 )
 
 
-@operator(aten="mse_loss")
+@operator(samples=lambda d: with_each_reduction(d.x, d.y), aten="mse_loss")
 def mse_loss(
-    input: ArrayLike,
-    target: ArrayLike,
+    input: Ref,
+    target: Ref,
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
-    weight: ArrayLike | None = None,
-) -> Tensor:
+    weight: Ref | None = None,
+) -> Ref:
     """(input - target)**2. With a weight for each element, the mean is over their sum."""
     mode = reduction_of("mse_loss", reduction, size_average, reduce)
-    if weight is None:
-        return _mse.run(mode, input, target)
-    return _mse.run_weighted(mode, input, target, weight)
+    return _mse.weighted(mode, input, target, weight)
 
 
-@operator()
+@operator(samples=lambda d: with_each_reduction(d.x, d.y))
 def l1_loss(
-    input: ArrayLike,
-    target: ArrayLike,
+    input: Ref,
+    target: Ref,
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
-    weight: ArrayLike | None = None,
-) -> Tensor:
+    weight: Ref | None = None,
+) -> Ref:
     """|input - target|. With a weight for each element, the mean is over their sum."""
     mode = reduction_of("l1_loss", reduction, size_average, reduce)
-    if weight is None:
-        return _l1.run(mode, input, target)
-    return _l1.run_weighted(mode, input, target, weight)
+    return _l1.weighted(mode, input, target, weight)
 
 
-@operator(aten="soft_margin_loss")
+@operator(
+    samples=lambda d: with_each_reduction(d.x, np.where(d.mask, 1, -1).astype(d.dtype)),
+    aten="soft_margin_loss",
+)
 def soft_margin_loss(
-    input: ArrayLike,
-    target: ArrayLike,
+    input: Ref,
+    target: Ref,
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
-) -> Tensor:
+) -> Ref:
     """log(1 + exp(-target * input)), for targets of 1 and -1."""
     name = "soft_margin_loss"
-    _require_fit(name, "target", target, _shape_of(name, input))
-    return _soft_margin.run(reduction_of(name, reduction, size_average, reduce), input, target)
+    _require_fit(name, "target", target, input)
+    return _soft_margin(reduction_of(name, reduction, size_average, reduce), input, target)
 
 
-@operator()
+@operator(samples=lambda d: with_each_reduction(d.x, d.y), domain=(0.05, 0.95))
 def binary_cross_entropy_with_logits(
-    input: ArrayLike,
-    target: ArrayLike,
-    weight: ArrayLike | None = None,
+    input: Ref,
+    target: Ref,
+    weight: Ref | None = None,
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
-    pos_weight: ArrayLike | None = None,
-) -> Tensor:
+    pos_weight: Ref | None = None,
+) -> Ref:
     """The cross entropy of sigmoid(input) against probabilities, in the dtype of those.
 
     `weight` scales each loss and `pos_weight` its positive term. Both broadcast to the input.
     """
-    mode, shape = reduction_of(_BCE, reduction, size_average, reduce), _shape_of(_BCE, input)
-    _require_shape(_BCE, "target", _shape_of(_BCE, target), shape)
+    mode = reduction_of(_BCE, reduction, size_average, reduce)
+    _require_shape(_BCE, "target", target, input)
     weights = []
     for label, value in (("pos_weight", pos_weight), ("weight", weight)):
         if value is not None:
-            _require_fit(_BCE, label, value, shape)
+            _require_fit(_BCE, label, value, input)
             weights.append(value)
     loss = _bce_without_pos_weight if weights and pos_weight is None else _bce
-    return loss.run(mode, input, target, *weights)
+    return loss(mode, input, target, *weights)

@@ -204,3 +204,18 @@ def test_a_refused_training_step_writes_nothing(error, changes):
 def test_groups_must_divide_the_channels(groups):
     with pytest.raises(ValueError, match=f"4 channels into {groups} groups"):
         fo.group_norm(np.ones((2, 4, 3), np.float32), groups)
+
+
+def test_running_statistics_may_be_interleaved_but_not_shared():
+    x = random(np.float32, 3, 4, 40)
+    apart, together = np.ones((2, 4), np.float32), np.ones((4, 2), np.float32)
+    for momentum in (1, 1 / 2, 1 / 3):
+        fo.batch_norm(x * momentum, *apart, training=True, momentum=momentum)
+        fo.batch_norm(x * momentum, *together.T, training=True, momentum=momentum)
+        assert_same_bits(together.T.copy(), apart)
+    assert_close(apart[0], x.mean((0, 2)) * np.float32(11 / 18), floor=1)
+    with pytest.raises(ValueError, match="overlap each other"):
+        fo.batch_norm(x, together[:, 0], together[::-1, 0], training=True)
+    with pytest.raises(TypeError, match="must be an ndarray"):
+        fo.batch_norm(x.astype(float), np.ones(4), [1.0] * 4, training=True)
+    assert_same_bits(together.T.copy(), apart)

@@ -185,6 +185,15 @@ def test_a_class_out_of_range(name, classes, stray):
         ROWS[name].ours(x, target)
 
 
+@pytest.mark.parametrize(("reduction", "shape"), [("none", (3,)), ("mean", ())])
+def test_a_class_out_of_range_leaves_out_unwritten(reduction, shape):
+    x, out = random(np.float32, 3, 10), np.full(shape, 7, np.float32)
+    for _ in range(2):
+        with pytest.raises(IndexError, match="target 10"):
+            fo.cross_entropy(x, np.array([0, 1, 10]), reduction=reduction, out=out)
+        assert (out == 7).all()
+
+
 def test_nothing_to_average():
     x, ignored = random(np.float32, 3, 4), np.full(3, -100)
     for loss in (fo.nll_loss, fo.cross_entropy):
