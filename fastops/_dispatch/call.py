@@ -4,6 +4,9 @@ A function that has `Ref` in its annotations is *planned*. It is the op's meta, 
 the call cache has no plan for a call's layouts and settings. Any other function is *direct*: it
 runs on every call, on the arrays themselves. That suits views, pointwise ops, and ops whose shapes
 depend on the data. A direct function leaves its computing to planned ones and to `Pointwise`.
+
+Making a plan takes as long as some 30 small copies. So a planned function that also works on
+ndarrays can be *direct at first*: it gets a plan only for a call that keeps coming back.
 """
 
 import contextlib
@@ -16,6 +19,7 @@ from typing import Any, get_type_hints
 
 from numpy import ndarray
 
+from fastops._core.dtypes import CANONICAL
 from fastops._dispatch import call_cache, coercion
 from fastops._dispatch import out as outs
 from fastops._kernels.copy.strided import copied, copied_alike
@@ -26,6 +30,9 @@ from fastops._plan.refs import Buffer, Ref
 from fastops._plan.steps import Action, Host, refs_in, refs_of, replaced
 
 _Values = Sequence[Any]
+CALLS_BEFORE_PLANNING = 32
+_MOST_COUNTED = 4096  # distinct calls
+_direct_calls: dict[int, int] = {}  # how often each has come, by the hash of its key
 
 
 class Dispatcher:
@@ -36,7 +43,12 @@ class Dispatcher:
     """
 
     def __init__(
-        self, name: str, function: Callable[..., Any], adds_out: bool, writes: Sequence[str] = ()
+        self,
+        name: str,
+        function: Callable[..., Any],
+        adds_out: bool,
+        writes: Sequence[str] = (),
+        direct_at_first: bool = False,
     ) -> None:
         self.name, self.function = name, function
         self._own = list(inspect.signature(function).parameters.values())
@@ -51,7 +63,8 @@ class Dispatcher:
         self.is_planned = any(map(coercion.mentions_ref, hints.values()))
         self.operands = [None if x == "out" else self._operand(x, hints) for x in names]
         self.written = sum(1 << at for at, x in enumerate(names) if x in writes or x == "out")
-        self.on_miss = self._call_slowly  # one object, since keys have its address
+        # One object, since keys have its address.
+        self.on_miss = self._call_directly_at_first if direct_at_first else self._call_slowly
 
     def _operand(self, name: str, hints: dict[str, Any]) -> coercion.Operand | None:
         operand = coercion.operand_for(hints.get(name))
@@ -88,6 +101,31 @@ class Dispatcher:
 
     def _out_of(self, values: _Values) -> Any:
         return values[-1] if self.has_out else None
+
+    def _call_directly_at_first(self, *given: Any) -> Any:
+        if steps.active_recording() or not self._is_plain(given) or self._keeps_coming(given):
+            return self._call_slowly(*given)
+        result, out = self._call_function(given), self._out_of(given)
+        return result if out is None or result is out else deliver(self.name, result, out)
+
+    def _is_plain(self, given: _Values) -> bool:
+        """Whether the function can take these as they are."""
+        for at, operand in enumerate(self.operands):
+            if operand and not operand.is_plain(given[at]):
+                return False
+        out = self._out_of(given)
+        return out is None or (self._sees_out and type(out) is ndarray and out.dtype in CANONICAL)
+
+    def _keeps_coming(self, given: _Values) -> bool:
+        """The count then starts again, since the plan's key may hold more than this one does."""
+        if (key := call_cache.key_of(self.on_miss, self.written, *given)) is None:
+            return False
+        if (count := _direct_calls.pop(hash(key), 0)) >= CALLS_BEFORE_PLANNING:
+            return True
+        if len(_direct_calls) >= _MOST_COUNTED:
+            _direct_calls.clear()
+        _direct_calls[hash(key)] = count + 1
+        return False
 
     def _call_slowly(self, *given: Any) -> Any:
         values, has_out = self._coerced(given), self._out_of(given) is not None
@@ -237,11 +275,9 @@ def _raises_late(actions: Sequence[Action], targets: set[Buffer]) -> bool:
 
 def deliver(name: str, result: Any, out: Any) -> Any:
     """`out=` for a direct function: a plan that only copies."""
-    leaves = [
-        x for x in (result if isinstance(result, tuple | list) else [result]) if x is not None
-    ]
-    delivered = _delivery(name, isinstance(result, tuple | list))(leaves, out)
-    each = iter(delivered if isinstance(result, tuple | list) else [delivered])
+    if not isinstance(result, tuple | list):
+        return _delivery(name, False)([result], out)
+    each = iter(_delivery(name, True)([x for x in result if x is not None], out))
     return replaced(result, lambda leaf: leaf if leaf is None else next(each))
 
 
@@ -250,4 +286,10 @@ def _delivery(name: str, are_several: bool) -> Callable[..., Any]:
     def as_they_are(results: Sequence[Ref]) -> Any:
         return tuple(results) if are_several else results[0]
 
-    return Dispatcher(name, as_they_are, adds_out=True).on_miss
+    def call(results: Sequence[Any], out: Any) -> Any:
+        if steps.active_recording():
+            return dispatcher.on_miss(results, out)
+        return call_cache.call(dispatcher.on_miss, dispatcher.written, results, out)
+
+    dispatcher = Dispatcher(name, as_they_are, adds_out=True)
+    return call

@@ -18,12 +18,14 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import NDArray
 
+from fastops._core.dtypes import CANONICAL
 from fastops._plan import operands
 from fastops._plan.operands import ResultSubclass
 from fastops._plan.refs import Ref
 from fastops._plan.steps import replaced
 
 Tensor: TypeAlias = NDArray[Any]
+NUMBERS = frozenset({bool, int, float, complex})
 _LARGEST_SETTING = 256  # elements of an array that a key can hold by value
 _SPELLED = object()
 
@@ -32,6 +34,15 @@ class Operand(NamedTuple):
     is_list: bool
     takes_none: bool
     takes_numbers: bool
+
+    def is_plain(self, value: Any) -> bool:
+        """Whether `coerce` has nothing to do. A quick test, which may miss some such values."""
+        if self.is_list and type(value) not in (list, tuple):
+            return False
+        for each in value if self.is_list else [value]:
+            if type(each) is not ndarray or each.dtype not in CANONICAL:
+                return self.takes_numbers and not self.is_list and type(each) in NUMBERS
+        return True
 
     def coerce(self, name: str, value: Any) -> Any:
         """`value` itself, if it is as it should be."""

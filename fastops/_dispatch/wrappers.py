@@ -19,6 +19,7 @@ from numpy import ndarray
 from fastops._core.dtypes import CANONICAL
 from fastops._dispatch import call_cache
 from fastops._dispatch.call import Dispatcher
+from fastops._dispatch.coercion import NUMBERS
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan.operands import ContainerFound
 from fastops._plan.steps import active_recording
@@ -201,7 +202,7 @@ def _missed(name: str, argument: str) -> None:
 _HELPERS = {
     "_CANONICAL": CANONICAL,
     "_MISSING": _MISSING,
-    "_NUMBERS": frozenset({bool, int, float, complex}),
+    "_NUMBERS": NUMBERS,
     "_cache": call_cache,
     "_ndarray": ndarray,
     "_recording": active_recording,

@@ -90,9 +90,10 @@ def operator(
     in_place: bool = False,
     takes_self: bool = False,
     takes_out: bool = True,
+    direct_at_first: bool = False,
     **facts: Any,
 ) -> Callable[[Callable[..., Any]], Any]:
-    """Publish a function, planned or direct as `_dispatch/call.py` explains.
+    """Publish a function, planned, direct or `direct_at_first` as `_dispatch/call.py` explains.
 
     `kernel` gives its `ufunc`, and makes it pointwise. `in_place` adds the variant `name_`.
     `takes_self` accepts torch's other name for `input`. It gains `out=` unless it is a view, ends
@@ -103,7 +104,7 @@ def operator(
     def publish(function: Callable[..., Any]) -> Any:
         op = _record(name or function.__name__, function, kernel, facts)
         adds_out = takes_out and op.kind != OpKind.VIEW and not op.name.endswith("_")
-        dispatcher = Dispatcher(op.name, function, adds_out, op.writes)
+        dispatcher = Dispatcher(op.name, function, adds_out, op.writes, direct_at_first)
         return _register(
             op, wrappers.of_function(dispatcher, takes_self), kernel, aliases, in_place
         )
@@ -139,13 +140,15 @@ def pointwise(
     return publish
 
 
-def planned(name: str, *, writes: str = "") -> Callable[[Callable[..., Any]], Any]:
+def planned(
+    name: str, *, writes: str = "", direct_at_first: bool = False
+) -> Callable[[Callable[..., Any]], Any]:
     """Dispatch a private function of `Ref`s as an op's, for direct functions to call on arrays.
 
     It gains `out=`, and errors carry `name`.
     """
     return lambda function: wrappers.of_private_function(
-        Dispatcher(name, function, True, writes.split())
+        Dispatcher(name, function, True, writes.split(), direct_at_first)
     )
 
 
