@@ -8,12 +8,12 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._dispatch.coercion import NUMBERS
 from fastops._ops.pointwise.casting import converter
 from fastops._plan.operands import as_operand
 from fastops._plan.refs import Ref, new
 from fastops._plan.steps import host_step
 
-_NUMBERS = frozenset({bool, int, float, complex})
 _INTEGER_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dt.INTEGER}
 _FITS_EVERY_FLOAT = dt.largest(dt.FLOAT16)
 _ALWAYS_NORMAL = 2.0**-14
@@ -21,7 +21,7 @@ _ALWAYS_NORMAL = 2.0**-14
 
 def number(name: str, label: str, value: Any) -> Any:
     """A number or a 0-d array as a Python number."""
-    if type(value) in _NUMBERS or type(value := as_operand(name, value)) in _NUMBERS:
+    if type(value) in NUMBERS or type(value := as_operand(name, value)) in NUMBERS:
         return value
     if value.ndim:
         raise ValueError(f"{name}: {label} must be a number or 0-d, got shape {value.shape}")
@@ -67,7 +67,7 @@ def as_element(name: str, label: str, value: Any, dtype: DType) -> Any:
 
     A `Ref` gives a `Ref`, and its value is checked at run time.
     """
-    if type(value) not in _NUMBERS:
+    if type(value) not in NUMBERS:
         if type(value) is Ref and not value.ndim:
             return host_step(_store_element, new((), dtype), name, label, value)
         value = number(name, label, value)

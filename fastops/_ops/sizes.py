@@ -1,21 +1,11 @@
 """Checking the arguments of ops that do so little that the checks are most of their time."""
 
-import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray
-
-from fastops._kernels.copy.destination import impossible_shape
-from fastops._plan.operands import ResultSubclass, as_int
-from fastops._plan.refs import MAX_DIMS
+from fastops._plan.operands import as_int
+from fastops._plan.refs import MAX_DIMS, ImpossibleShape, check_size
 from fastops._plan.strides import Shape
-
-
-def like(input: Any, result: ndarray) -> ndarray:
-    """`like_inputs` for one input."""
-    return result.view(type(input)) if isinstance(input, ResultSubclass) else result
 
 
 def integers(name: str, label: str, values: Any) -> tuple[int, ...]:
@@ -49,9 +39,9 @@ def check_ndim(name: str, ndim: int) -> None:
         raise ValueError(f"{name}: the result would have {ndim} dims, but the most is {MAX_DIMS}")
 
 
-@functools.lru_cache(maxsize=512)
 def check_shape(name: str, shape: Shape, itemsize: int) -> None:
-    """Refuse a shape that no array can have. NumPy counts an empty array's other axes too."""
-    size = math.prod(filter(None, shape)) * itemsize
-    if len(shape) > MAX_DIMS or min(shape, default=0) < 0 or size >= 2**63:
-        raise impossible_shape(name, shape)
+    """Refuse a shape that no array can have."""
+    try:
+        check_size(shape, itemsize)
+    except ImpossibleShape as error:
+        raise ValueError(f"{name}: {error}") from None

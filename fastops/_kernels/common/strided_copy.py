@@ -8,19 +8,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastops._core.dtypes import COMPLEX128, INT64
+from fastops._core.dtypes import COMPLEX128, INT64, DType
 from fastops._jit.internals import immortal
-from fastops._simd.lang import target
+from fastops._simd.lang import records, target
 from fastops._simd.lang.flow import Variable, steps, when
-from fastops._simd.lang.kernel import compile_kernel
+from fastops._simd.lang.kernel import call_kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, concatenate, constant, shuffle, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Int
 
 _SHUFFLED_STEPS = (1, 0, -1, 2, 3, 4)  # source steps, in elements, that whole vectors can serve
 _INTERLEAVED = (2, 3, 4)  # row lengths that are built by one shuffle
 _AHEAD = 2048  # bytes to prefetch
 # The kernels compiled so far, by element size, for native code. Many programs never need one.
 TABLE = immortal(np.zeros(17, np.intp))
+
+
+class Tile(NamedTuple):
+    """One side of a copy. Steps are in bytes."""
+
+    address: Int
+    row_step: Int
+    col_step: Int
+
+
+class Extents(NamedTuple):
+    rows: Int
+    cols: Int
+
+
+def compile_copy(body: Callable[[Tile, Tile, Extents], None]) -> int:
+    """The address of a kernel that takes those of its records: target, source and extents."""
+
+    def kernel(target: Lanes, source: Lanes, extents: Lanes) -> None:
+        to, origin = (records.read(Tile, Pointer.at(x, INT64)) for x in (target, source))
+        body(to, origin, records.read(Extents, Pointer.at(extents, INT64)))
+
+    return compile_kernel(kernel).address
+
+
+def call_copy(kernel: Lanes, target: Tile, source: Tile, extents: Extents) -> None:
+    """In traced code: call such a kernel."""
+    call_kernel(kernel, *map(_on_stack, (target, source, extents)))
+
+
+def _on_stack(record: Tile | Extents) -> Lanes:
+    words = Pointer.on_stack(INT64, len(record))
+    for index, value in enumerate(record):
+        words[index] = value
+    return words.address
 
 
 class _View(NamedTuple):
@@ -41,23 +77,16 @@ def _swapped(swap: Lanes, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
 
 @functools.cache
 def copy_kernel(itemsize: int) -> int:
-    """The address of `move(target, source, extents)`.
-
-    A view is three words: its address and the byte steps between rows and between columns. The
-    extents are two: rows and columns.
-    """
+    """A `compile_copy` kernel for tiles of any strides."""
     dtype = COMPLEX128 if itemsize == 16 else np.dtype(f"u{itemsize}")
-
-    def view(address: Lanes) -> _View:
-        words = Pointer.at(address, INT64)
-        return _View(Pointer.at(words[0], dtype), words[1], words[2])
-
-    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
-        words = Pointer.at(extents, INT64)
-        _copy(view(target), view(source), words[0], words[1])
-
-    TABLE[itemsize] = address = compile_kernel(move).address
+    TABLE[itemsize] = address = compile_copy(
+        lambda to, source, extents: _copy(_view(to, dtype), _view(source, dtype), *extents)
+    )
     return address
+
+
+def _view(tile: Tile, dtype: DType) -> _View:
+    return _View(Pointer.at(tile.address, dtype), tile.row_step, tile.col_step)
 
 
 def _copy(to: _View, source: _View, rows: Lanes, cols: Lanes) -> None:

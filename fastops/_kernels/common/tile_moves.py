@@ -3,21 +3,26 @@
 from typing import TypeAlias
 
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, on_stack, words_at
+from fastops._jit.pointers import call, on_stack
+from fastops._kernels.common.strided_copy import Extents, Tile
+from fastops._simd.lang import records
 
-View: TypeAlias = tuple[int, int, int]  # an address, and the steps between rows and between columns
+View: TypeAlias = tuple[int, int, int]  # the fields of a `Tile`
 
-_words_on_stack = on_stack(8 * WORD_BYTES)
+_tile_at, _extents_at = records.view(Tile), records.view(Extents)
+_TILE_BYTES = records.layout_of(Tile).itemsize
+_records_on_stack = on_stack(2 * _TILE_BYTES + records.layout_of(Extents).itemsize)
 
 
 @helper
 def move(copy_kernel: int, target: View, source: View, rows: int, cols: int) -> None:
-    address = _words_on_stack()
-    words = words_at(address)
-    words[0], words[1], words[2] = target
-    words[3], words[4], words[5] = source
-    words[6], words[7] = rows, cols
-    call(copy_kernel, address, address + 3 * WORD_BYTES, address + 6 * WORD_BYTES)
+    first = _records_on_stack()
+    second, third = first + _TILE_BYTES, first + 2 * _TILE_BYTES
+    to, origin, extents = _tile_at(first), _tile_at(second), _extents_at(third)
+    to.address, to.row_step, to.col_step = target
+    origin.address, origin.row_step, origin.col_step = source
+    extents.rows, extents.cols = rows, cols
+    call(copy_kernel, first, second, third)
 
 
 @helper

@@ -3,14 +3,12 @@
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
-
-from numpy import ndarray
+from typing import Any, NamedTuple
 
 from fastops._kernels.common.axes import Axis
-from fastops._kernels.copy import regions
+from fastops._kernels.copy import eager, regions
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import AnyArray
 from fastops._plan.strides import Shape
 
 _LAYOUT = attrgetter("shape", "strides")
@@ -31,18 +29,21 @@ Piece = tuple[int, Sequence[Span]]
 Cut = Callable[..., Iterable[Piece]]
 
 
-def assemble(target: ndarray, sources: Sequence[ndarray], cut: Cut, *settings: Hashable) -> None:
+def assemble(target: AnyArray, sources: Sequence[AnyArray], cut: Cut, *settings: Hashable) -> Any:
     """Copy the pieces that `cut` gives from up to `MAX_SOURCES` arrays of the target's dtype."""
-    if target.size and not describing():
-        layouts = tuple(map(_LAYOUT, sources))
-        _plan(cut, settings, target.strides, layouts, target.itemsize).run(target, *sources)
+    return eager.write(_assemble, target, sources, cut, settings)
+
+
+def _assemble(target: AnyArray, sources: Sequence[AnyArray], cut: Cut, settings: Any) -> None:
+    blocks = _plan(cut, settings, target.strides, tuple(map(_LAYOUT, sources)), target.itemsize)
+    eager.start(blocks, regions.Arguments(target=target, sources=sources))
 
 
 def whole(shape: Shape) -> list[Span]:
     return [Span(0, extent) for extent in shape]
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=512)  # for the calls that have no plan
 def _plan(
     cut: Cut,
     settings: tuple[Hashable, ...],

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastops._core.dtypes import INT64, UINT8
 from fastops._kernels.common.axes import Axis
+from fastops._kernels.common.strided_copy import Extents, Tile, compile_copy
 from fastops._kernels.copy.runs import AHEAD
 from fastops._simd.lang.flow import steps, when
-from fastops._simd.lang.kernel import compile_kernel
-from fastops._simd.lang.lanes import Lanes, at_least, constant, shuffle
+from fastops._simd.lang.lanes import at_least, constant, shuffle
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.tuning import TUNING
 
@@ -34,9 +34,9 @@ def _splitter(itemsize: int, planes: int, streams: bool) -> int:
     """Reads each pixel once. A tile has a row for every plane."""
     dtype, width = np.dtype(f"u{itemsize}"), CACHE_LINE // itemsize
 
-    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
-        view, pixels = Pointer.at(target, INT64), Pointer.at(Pointer.at(source, INT64)[0], dtype)
-        corner, step, cols = Pointer.at(view[0], dtype), view[1], Pointer.at(extents, INT64)[1]
+    def move(target: Tile, source: Tile, extents: Extents) -> None:
+        corner, pixels = Pointer.at(target.address, dtype), Pointer.at(source.address, dtype)
+        step, cols = target.row_step, extents.cols
         aligned = ((corner.address | step) & (CACHE_LINE - 1) == 0) & streams
         whole = cols & -width
         for col in steps(0, whole, width):
@@ -52,7 +52,7 @@ def _splitter(itemsize: int, planes: int, streams: bool) -> int:
             for plane in range(planes):
                 corner.plus_bytes(step * plane)[col] = pixels[col * planes + plane]
 
-    return compile_kernel(move).address
+    return compile_copy(move)
 
 
 @functools.cache
@@ -66,14 +66,14 @@ def _mirror(itemsize: int, size: int, mirrors_pixels: bool, mirrors_channels: bo
         window = (pixel + (size - width if mirrors_pixels else 0)).load_raw(width)
         to.store_raw(shuffle(order + [0] * (width - len(order)), window))
 
-    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
-        to, origin = (Pointer.at(Pointer.at(view, INT64)[0], UINT8) for view in (target, source))
+    def move(target: Tile, source: Tile, extents: Extents) -> None:
+        to, origin = Pointer.at(target.address, UINT8), Pointer.at(source.address, UINT8)
         origin += itemsize - size if mirrors_channels else 0
-        total, stride = Pointer.at(extents, INT64)[0] * size, _VECTOR // size * size
+        total, stride = extents.rows * size, _VECTOR // size * size
         by_vectors = at_least(total - _VECTOR + stride, 0) // stride * stride
         for at in steps(0, by_vectors, stride):
             rearrange(to + at, origin + (-at if mirrors_pixels else at), _VECTOR)
         for at in steps(by_vectors, total, size):
             rearrange(to + at, origin + (-at if mirrors_pixels else at), size)
 
-    return compile_kernel(move).address
+    return compile_copy(move)

@@ -4,23 +4,22 @@ Every block takes the same share of each region's tiles. Regions that lie side b
 inputs of a join or an image and its margins, are therefore written while their lines are in cache.
 """
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from fastops._core.dtypes import INT64, UINT8
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.axes import Axis, first_long, merged
-from fastops._kernels.common.strided_copy import copy_kernel
+from fastops._kernels.common.strided_copy import Extents, Tile, call_copy, copy_kernel
 from fastops._kernels.copy.pixels import pixel_copy_kernel
 from fastops._kernels.copy.runs import SHORTEST_STREAMED, fill_kernel, row_copy_kernel
 from fastops._plan import grid
+from fastops._simd.lang import records
 from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
-from fastops._simd.lang.kernel import call_kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer, finish_streaming
-from fastops._simd.lang.records import Address
+from fastops._simd.lang.records import Address, Int, Table
 from fastops._simd.tuning import STREAMED_BYTES
 
 MAX_SOURCES = 31
@@ -35,7 +34,6 @@ _SHORTEST_FILLED = 2048  # bytes in a row that are worth setting up a pattern fo
 _FEW_ELEMENTS = 128  # in a tile, beside the cost of starting one
 _FEW_ROWS = 8  # that the hardware can prefetch at once
 _MAX_AXES = 66
-_POSITIONS = 4  # that an axis of tiles advances: in the target, in the source, the row, the column
 
 
 class Region(NamedTuple):
@@ -49,40 +47,64 @@ class Arguments(NamedTuple):
     sources: Annotated[Address, MAX_SOURCES]
 
 
-class _Header(NamedTuple):
-    """The words of a region. Its axes of tiles follow, innermost first."""
+class _Plan(NamedTuple):
+    blocks: Int
+    regions: Int
+    tilings: Table  # each region's `_Header` and axes
 
-    source: int
-    target_offset: int
-    source_offset: int
-    move: int
-    stream: int  # if not zero, `move` fills scratch memory and this strided copy empties it
-    itemsize: int
-    rows: int
-    cols: int
-    tile_rows: int
-    tile_cols: int
-    target_row_step: int
-    target_col_step: int
-    source_row_step: int
-    source_col_step: int
-    tiles: int
-    axes: int
+
+class _Header(NamedTuple):
+    """How a region is copied. Its `_TileAxis` records follow it, innermost first."""
+
+    source: Int
+    target_offset: Int
+    source_offset: Int
+    move: Int
+    stream: Int  # if not zero, `move` fills scratch memory and this strided copy empties it
+    itemsize: Int
+    rows: Int
+    cols: Int
+    tile_rows: Int
+    tile_cols: Int
+    target_row_step: Int
+    target_col_step: Int
+    source_row_step: Int
+    source_col_step: Int
+    tiles: Int
+    axes: Int
+
+
+class _Position(NamedTuple):
+    """Of a tile: its addresses, and its first row and column."""
+
+    target: Int
+    source: Int
+    row: Int
+    col: Int
+
+
+class _TileAxis(NamedTuple):
+    extent: Int
+    step: _Position
+
+
+_AXIS_WORDS = records.layout_of(_TileAxis).itemsize // INT64.itemsize
 
 
 def plan(regions: Sequence[Region], itemsize: int) -> grid.Grid:
-    """The grid that copies these non-empty regions. It runs on the target, then the sources."""
+    """The grid that copies these non-empty regions. It takes `Arguments`."""
     sizes = [itemsize * math.prod(axis.extent for axis in each.axes) for each in regions]
     total = sum(sizes)
     blocks = min(max(total // BLOCK_BYTES, 1), _MAX_BLOCKS)
-    words, nanoseconds = [blocks, len(regions)], 0.0
+    words, nanoseconds = list[int](), 0.0
     for region, size in zip(regions, sizes, strict=True):
         tile_bytes = TILE_BYTES if blocks == 1 else min(max(size // blocks, 1024), TILE_BYTES)
         header, walk = _tiling(region, itemsize, tile_bytes // itemsize, total)
         words += [*header, *(word for axis in walk for word in (axis.extent, *axis.steps))]
         plain = header.source_col_step == header.target_col_step == itemsize
         nanoseconds += size / BYTES_PER_NANOSECOND * (1 if plain else 2)
-    return grid.Grid(_task(), blocks, nanoseconds, words)
+    whole = _Plan(blocks=blocks, regions=len(regions), tilings=words)
+    return grid.Grid(_copy_regions().address, blocks, nanoseconds, whole)
 
 
 def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Header, list[Axis]]:
@@ -102,7 +124,7 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
         walk.append(
             Axis(ceil_div(axis.extent, size), tuple(size * x for x in (*axis.steps, *moves)))
         )
-    walk = merged(walk, _POSITIONS)
+    walk = merged(walk, len(_Position._fields))
 
     large = total >= (STREAMED_TRANSPOSE_BYTES if crossing else STREAMED_BYTES)
     large &= not crossing or rows.extent > _FEW_ROWS
@@ -117,21 +139,22 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
     )
     staged = streams and not (plain or fills) and tile_rows * tile_cols * itemsize <= 2 * TILE_BYTES
     header = _Header(
-        region.source,
-        *region.offsets,
-        move,
-        row_copy_kernel(True) if staged else 0,
-        itemsize,
-        rows.extent,
-        cols.extent,
-        tile_rows,
-        tile_cols,
-        rows.steps[0],
-        cols.steps[0],
-        rows.steps[1],
-        cols.steps[1],
-        math.prod(axis.extent for axis in walk),
-        len(walk),
+        source=region.source,
+        target_offset=region.offsets[0],
+        source_offset=region.offsets[1],
+        move=move,
+        stream=row_copy_kernel(True) if staged else 0,
+        itemsize=itemsize,
+        rows=rows.extent,
+        cols=cols.extent,
+        tile_rows=tile_rows,
+        tile_cols=tile_cols,
+        target_row_step=rows.steps[0],
+        target_col_step=cols.steps[0],
+        source_row_step=rows.steps[1],
+        source_col_step=cols.steps[1],
+        tiles=math.prod(axis.extent for axis in walk),
+        axes=len(walk),
     )
     return header, walk
 
@@ -142,74 +165,65 @@ def even_share(extent: int, most: int, multiple: int) -> int:
     return min(share + -share % multiple if share >= multiple else share, extent)
 
 
-@functools.cache
-def _task() -> int:
-    def task(work: Lanes, block: Lanes, worker: Lanes) -> None:
-        words, arguments = grid.traced_plan_and_arguments(work)
-        blocks, cursor = words[0], Variable(constant(2, INT64))
-        for _ in steps(0, words[1]):
-            start = words + cursor.value
-            region = _Header(*(start[field] for field in range(len(_Header._fields))))
-            first, end = (region.tiles * each // blocks for each in (block, block + 1))
-            with when(first < end):
-                _copy_tiles(region, start + len(region), arguments, first, end)
-            cursor.value += len(region) + region.axes * (1 + _POSITIONS)
-        finish_streaming()
-
-    return compile_kernel(task).address
+@grid.task
+def _copy_regions(plan: _Plan, arguments: Arguments, block: Lanes, worker: Lanes) -> None:
+    cursor = Variable(constant(0, INT64))
+    for _ in steps(0, plan.regions):
+        start = plan.tilings + cursor.value
+        region = records.read(_Header, start)
+        first, end = (region.tiles * each // plan.blocks for each in (block, block + 1))
+        with when(first < end):
+            _copy_tiles(region, start + len(region), arguments, first, end)
+        cursor.value += len(region) + region.axes * _AXIS_WORDS
+    finish_streaming()
 
 
-def _copy_tiles(region: Any, table: Pointer, arguments: Pointer, first: Lanes, end: Lanes) -> None:
+def _copy_tiles(
+    region: _Header, table: Pointer, arguments: Arguments, first: Lanes, end: Lanes
+) -> None:
     """Find the first tile by division, and the next ones by counting with carries."""
     zero, counters = constant(0, INT64), Pointer.on_stack(INT64, _MAX_AXES)
-    target = arguments[0] + region.target_offset
-    source = arguments[region.source + 1] + region.source_offset
+    target = arguments.target + region.target_offset
+    source = arguments.sources[region.source] + region.source_offset
     position = Variable((target, source, zero, zero))
 
-    def axis_words(axis: Lanes) -> Pointer:
-        return table + axis * (1 + _POSITIONS)
+    def axis_at(number: Lanes) -> _TileAxis:
+        return records.read(_TileAxis, table + number * _AXIS_WORDS)
 
-    def advance(axis: Lanes, count: Lanes) -> None:
-        moves = axis_words(axis) + 1
-        position.value = tuple(x + count * moves[i] for i, x in enumerate(position.value))
+    def advance(axis: _TileAxis, count: Lanes) -> None:
+        pairs = zip(position.value, axis.step, strict=True)
+        position.value = tuple(x + count * step for x, step in pairs)
 
     rest = Variable(first)
-    for axis in steps(0, region.axes):
-        counters[axis] = index = rest.value % axis_words(axis)[0]
-        rest.value //= axis_words(axis)[0]
+    for number in steps(0, region.axes):
+        axis = axis_at(number)
+        counters[number] = index = rest.value % axis.extent
+        rest.value //= axis.extent
         advance(axis, index)
 
     for _ in steps(first, end):
-        _copy_tile(region, *position.value)
+        _copy_tile(region, _Position(*position.value))
         carry = Variable(zero)
         with repeat_while(lambda: carry.value < region.axes):  # noqa: B023
-            axis = carry.value
-            index = counters[axis]
-            wraps = index + 1 == axis_words(axis)[0]
+            number = carry.value
+            axis, index = axis_at(number), counters[number]
+            wraps = index + 1 == axis.extent
             move = where(wraps, -index, 1)
-            counters[axis] = index + move
+            counters[number] = index + move
             advance(axis, move)
-            carry.value = where(wraps, axis + 1, region.axes)
+            carry.value = where(wraps, number + 1, region.axes)
 
 
-def _copy_tile(region: Any, target: Lanes, source: Lanes, row: Lanes, col: Lanes) -> None:
-    def packed(*values: Lanes) -> Lanes:
-        words = Pointer.on_stack(INT64, len(values))
-        for index, value in enumerate(values):
-            words[index] = value
-        return words.address
-
-    cols = at_most(region.cols - col, region.tile_cols)
-    extents = packed(at_most(region.rows - row, region.tile_rows), cols)
-    to = packed(target, region.target_row_step, region.target_col_step)
-    origin = packed(source, region.source_row_step, region.source_col_step)
+def _copy_tile(region: _Header, at: _Position) -> None:
+    cols = at_most(region.cols - at.col, region.tile_cols)
+    extents = Extents(rows=at_most(region.rows - at.row, region.tile_rows), cols=cols)
+    to = Tile(at.target, row_step=region.target_row_step, col_step=region.target_col_step)
+    origin = Tile(at.source, row_step=region.source_row_step, col_step=region.source_col_step)
 
     def through_scratch() -> None:
         scratch = Pointer.on_stack(UINT8, 2 * TILE_BYTES).address
-        dense = packed(scratch, cols * region.itemsize, region.itemsize)
-        call_kernel(region.move, dense, origin, extents)
-        call_kernel(region.stream, to, dense, extents)
+        dense = Tile(scratch, row_step=cols * region.itemsize, col_step=region.itemsize)
+        call_copy(region.move, dense, origin, extents)
+        call_copy(region.stream, to, dense, extents)
 
-    choose(
-        region.stream == 0, lambda: call_kernel(region.move, to, origin, extents), through_scratch
-    )
+    choose(region.stream == 0, lambda: call_copy(region.move, to, origin, extents), through_scratch)

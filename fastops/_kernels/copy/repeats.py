@@ -1,7 +1,7 @@
 """Repeating each slice along an axis its own number of times."""
 
-import functools
 import math
+from typing import Annotated, NamedTuple
 
 from numpy import ndarray
 
@@ -10,13 +10,28 @@ from fastops._core.intmath import ceil_div
 from fastops._kernels.copy.regions import BLOCK_BYTES, BYTES_PER_NANOSECOND
 from fastops._kernels.copy.runs import reader, write_run
 from fastops._plan import grid
-from fastops._plan.describing import describing
 from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, shuffle, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.lang.records import Address, Int
 
 _SPREAD_SIZES = (1, 2, 4, 8, 16)  # bytes in a slice that is repeated inside a vector
+
+
+class _Counts(NamedTuple):
+    counts: Annotated[Address, INT64]
+    ends: Annotated[Address, INT64]
+    length: Int
+
+
+class _Slices(NamedTuple):
+    target: Annotated[Address, UINT8]
+    source: Annotated[Address, UINT8]
+    ends: Annotated[Address, INT64]
+    length: Int  # of `ends`
+    size: Int  # of a slice, in bytes
+    slices: Int  # in the target
+    per_block: Int
 
 
 def running_totals(counts: ndarray) -> ndarray | None:
@@ -25,76 +40,63 @@ def running_totals(counts: ndarray) -> ndarray | None:
     They are in memory of our own, so that what was checked is what `repeat_slices` reads.
     """
     ends = grid.empty(counts.shape, INT64)
-    return None if _totalling(len(counts)).run(ends, counts) else ends
+    whole = grid.Grid(_add_up().address, 1, 0.5 * len(counts))
+    return None if whole.run(_Counts(counts=counts, ends=ends, length=len(counts))) else ends
 
 
-@functools.lru_cache(maxsize=256)
-def _totalling(count: int) -> grid.Grid:
-    return grid.Grid(_totals_task(), 1, 0.5 * count, [count])
-
-
-@functools.cache
-def _totals_task() -> int:
-    def task(work: Lanes, block: Lanes, worker: Lanes) -> Lanes:
-        plan, arguments = grid.traced_plan_and_arguments(work)
-        ends, counts = (Pointer.at(arguments[index], INT64) for index in range(2))
-        total, signs = (Variable(constant(0, INT64)) for _ in range(2))
-        for at in steps(0, plan[0]):
-            count = counts[at]
-            ends[at] = total.value = total.value + count
-            signs.value |= count | total.value
-        return (signs.value < 0).to(INT64)
-
-    return compile_kernel(task).address
+@grid.task
+def _add_up(plan: None, arguments: _Counts, block: Lanes, worker: Lanes) -> Lanes:
+    total, signs = (Variable(constant(0, INT64)) for _ in range(2))
+    for at in steps(0, arguments.length):
+        count = arguments.counts[at]
+        arguments.ends[at] = total.value = total.value + count
+        signs.value |= count | total.value
+    return (signs.value < 0).to(INT64)
 
 
 def repeat_slices(target: ndarray, source: ndarray, ends: ndarray, axis: int) -> None:
     """Both arrays are in C order. `ends` holds the `running_totals` of the repeats."""
-    if target.size and not describing():
+    if target.size:
         size = math.prod(target.shape[axis + 1 :]) * target.itemsize
         slices, per_block = target.nbytes // size, ceil_div(BLOCK_BYTES, size)
         nanoseconds = target.nbytes / BYTES_PER_NANOSECOND + 2 * source.nbytes // size
-        task = _task(size if size in _SPREAD_SIZES else 0)
-        plan = grid.Grid(task, ceil_div(slices, per_block), nanoseconds)
-        plan.run(target, source, ends, len(ends), size, slices, per_block)
+        task = _repeat(size if size in _SPREAD_SIZES else 0).address
+        sizes = {"length": len(ends), "size": size, "slices": slices, "per_block": per_block}
+        arguments = _Slices(target=target, source=source, ends=ends, **sizes)
+        grid.Grid(task, ceil_div(slices, per_block), nanoseconds).run(arguments)
 
 
-@functools.cache
-def _task(spread_size: int) -> int:
-    def task(work: Lanes, block: Lanes, worker: Lanes) -> None:
-        _, arguments = grid.traced_plan_and_arguments(work)
-        target, source = Pointer.at(arguments[0], UINT8), Pointer.at(arguments[1], UINT8)
-        ends = Pointer.at(arguments[2], INT64)
-        count, size, slices, per_block = (arguments[index] for index in range(3, 7))
-        total, first = ends[count - 1], block * per_block
-        last = at_most(first + per_block, slices)
-        at, outer = Variable(first), Variable(first // total)
-        index = Variable(_first_above(ends, count, first % total))
-        with repeat_while(lambda: at.value < last):
-            end = at_most(outer.value * total + ends[index.value], last)
-            origin = source + (outer.value * count + index.value) * size
+@grid.task
+def _repeat(plan: None, arguments: _Slices, block: Lanes, worker: Lanes, spread_size: int) -> None:
+    target, source, ends = arguments.target, arguments.source, arguments.ends
+    count, size = arguments.length, arguments.size
+    total, first = ends[count - 1], block * arguments.per_block
+    last = at_most(first + arguments.per_block, arguments.slices)
+    at, outer = Variable(first), Variable(first // total)
+    index = Variable(_first_above(ends, count, first % total))
+    with repeat_while(lambda: at.value < last):
+        end = at_most(outer.value * total + ends[index.value], last)
+        origin = source + (outer.value * count + index.value) * size
 
-            def one_by_one() -> None:
-                for each in steps(at.value, end):
-                    write_run(target + each * size, size, reader(origin))
+        def one_by_one() -> None:
+            for each in steps(at.value, end):
+                write_run(target + each * size, size, reader(origin))
 
-            def by_vectors() -> None:
-                """Overshoot, to spare a branch on the count. The next slices put that right."""
-                order = list(range(spread_size)) * (CACHE_LINE // spread_size)
-                line = shuffle(order, origin.load_raw(spread_size))
-                (target + at.value * size).store_raw(line)
-                for offset in steps(at.value * size + CACHE_LINE, end * size, CACHE_LINE):
-                    (target + offset).store_raw(line)
+        def by_vectors() -> None:
+            """Overshoot, to spare a branch on the count. The next slices put that right."""
+            order = list(range(spread_size)) * (CACHE_LINE // spread_size)
+            line = shuffle(order, origin.load_raw(spread_size))
+            (target + at.value * size).store_raw(line)
+            for offset in steps(at.value * size + CACHE_LINE, end * size, CACHE_LINE):
+                (target + offset).store_raw(line)
 
-            if spread_size:
-                choose((last - end) * size >= CACHE_LINE, by_vectors, one_by_one)
-            else:
-                one_by_one()
-            at.value, index.value = end, index.value + 1
-            with when(index.value == count, likely=False):
-                outer.value, index.value = outer.value + 1, 0
-
-    return compile_kernel(task).address
+        if spread_size:
+            choose((last - end) * size >= CACHE_LINE, by_vectors, one_by_one)
+        else:
+            one_by_one()
+        at.value, index.value = end, index.value + 1
+        with when(index.value == count, likely=False):
+            outer.value, index.value = outer.value + 1, 0
 
 
 def _first_above(ends: Pointer, count: Lanes, value: Lanes) -> Lanes:

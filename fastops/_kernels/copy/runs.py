@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 
 from fastops._core.dtypes import COMPLEX128, INT64, UINT8, UNSIGNED, DType
+from fastops._kernels.common.strided_copy import Extents, Tile, compile_copy
 from fastops._simd.lang.flow import choose, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, constant, shuffle, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 
@@ -68,13 +68,12 @@ def reader(source: Pointer, ahead: Lanes | int = AHEAD) -> Read:
 
 @functools.cache
 def row_copy_kernel(streams: bool) -> int:
-    """A `copy_kernel` for views whose rows are contiguous. Their column step is the item size."""
+    """A `copy_kernel` for tiles whose rows are contiguous. Their column step is the item size."""
 
-    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
-        to, origin, sizes = (Pointer.at(words, INT64) for words in (target, source, extents))
-        rows, count = sizes[0], sizes[1] * to[2]
-        to_corner, corner = Pointer.at(to[0], UINT8), Pointer.at(origin[0], UINT8)
-        to_step, step = to[1], origin[1]
+    def move(to: Tile, source: Tile, extents: Extents) -> None:
+        rows, count = extents.rows, extents.cols * to.col_step
+        to_corner, corner = Pointer.at(to.address, UINT8), Pointer.at(source.address, UINT8)
+        to_step, step = to.row_step, source.row_step
 
         def short_rows(width: int) -> None:
             for row in steps(0, rows):
@@ -90,25 +89,24 @@ def row_copy_kernel(streams: bool) -> int:
 
         choose(count >= CACHE_LINE, long_rows, lambda: _by_size(count, short_rows))
 
-    return compile_kernel(move).address
+    return compile_copy(move)
 
 
 @functools.cache
 def fill_kernel(itemsize: int, streams: bool) -> int:
     """Like a `copy_kernel`, for long contiguous rows that each repeat one element."""
 
-    def move(target: Lanes, source: Lanes, extents: Lanes) -> None:
-        to, origin, sizes = (Pointer.at(words, INT64) for words in (target, source, extents))
+    def move(to: Tile, source: Tile, extents: Extents) -> None:
         pattern = Pointer.on_stack(UINT8, 2 * CACHE_LINE)
-        for row in steps(0, sizes[0]):
-            element = Pointer.at(origin[0] + row * origin[1], UINT8).load_raw(itemsize)
+        for row in steps(0, extents.rows):
+            element = Pointer.at(source.address + row * source.row_step, UINT8).load_raw(itemsize)
             pattern.store_raw(shuffle([*range(itemsize)] * (2 * CACHE_LINE // itemsize), element))
             # The lines of an unaligned row start inside an element.
             write_run(
-                Pointer.at(to[0] + row * to[1], UINT8),
-                sizes[1] * itemsize,
+                Pointer.at(to.address + row * to.row_step, UINT8),
+                extents.cols * itemsize,
                 lambda at, width: (pattern + (at & itemsize - 1)).load_raw(width),
                 streams,
             )
 
-    return compile_kernel(move).address
+    return compile_copy(move)

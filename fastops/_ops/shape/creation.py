@@ -1,4 +1,7 @@
-"""New arrays of one value, or of given values."""
+"""New arrays of one value, or of given values.
+
+These ops are direct: their sizes and values are as likely to change from call to call as data is.
+"""
 
 import functools
 import math
@@ -11,15 +14,17 @@ from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.copy.destination import allocate, checked_out
 from fastops._kernels.copy.strided import copy_into
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.define import ArrayLike, Out, Ref, Tensor, operator
 from fastops._ops.elements import as_element, number
 from fastops._ops.pointwise.casting import converter
+from fastops._ops.samples import Call, Data, call
+from fastops._ops.shape import samples
+from fastops._ops.shape.allocation import new_result
 from fastops._ops.shape.factories import check_options, chosen_dtype, chosen_order
-from fastops._ops.sizes import integers, like, unpacked
-from fastops._plan.describing import describing
-from fastops._plan.operands import as_int, as_operand, as_tensor, like_inputs
+from fastops._ops.sizes import integers, unpacked
+from fastops._plan import grid
+from fastops._plan.operands import as_int, as_out, as_tensor, check_out
 from fastops._plan.storage import restrided
 from fastops._plan.strides import Shape
 
@@ -35,31 +40,43 @@ def _constant(value: int, dtype: DType) -> ndarray:
 
 
 def _filled(
-    name: str, shape: Shape, element: ndarray, out: Out = None, order: Sequence[int] | None = None
-) -> ndarray:
+    name: str, shape: Shape, element: Tensor, out: Out, order: Any = None, model: Any = None
+) -> Tensor:
     dtype = element.dtype
     if out is not None:
-        copy_into(checked_out(name, out, shape, dtype), element)
+        check_out(name, target := as_out(name, out), shape, dtype)
+        copy_into(target, element)
         return out
-    if describing():
-        return allocate(name, shape, dtype, order)
     size = math.prod(shape)
-    if not SMALL_FILL <= size < LAZY_ZEROS // dtype.itemsize and not any(element.tobytes()):
-        return allocate(name, shape, dtype, order, np.zeros)
-    result = allocate(name, shape, dtype, order)
-    if size < SMALL_FILL:
-        result[...] = element
-    else:
+    is_zero = type(element) is ndarray and not any(element.tobytes())
+    is_zeroed = is_zero and not SMALL_FILL <= size < LAZY_ZEROS // dtype.itemsize
+    make = np.zeros if is_zeroed else grid.empty
+    result = new_result(name, [element, model], shape, dtype, order, make)
+    if type(result) is Ref or (size >= SMALL_FILL and not is_zeroed):
         copy_into(result, element)
+    elif not is_zeroed:
+        result[...] = element
     return result
 
 
-def _filled_like(name: str, model: ndarray, element: ndarray, memory_format: Any) -> ndarray:
-    order = chosen_order(name, memory_format, model.ndim, model)
-    return _filled(name, model.shape, element, None, order)
+def _filled_like(name: str, model: Tensor, element: Tensor, memory_format: Any, out: Out) -> Tensor:
+    order = chosen_order(name, memory_format, model.ndim, model) if out is None else None
+    return _filled(name, model.shape, element, out, order, model)
 
 
-@operator()
+def _shapes(d: Data) -> list[Call]:
+    return [call(d.shape, dtype=d.dtype)]
+
+
+def _shapes_and_values(d: Data) -> list[Call]:
+    return [call(d.shape, value, dtype=d.dtype) for value in (1, 1.0)]
+
+
+def _values(d: Data) -> list[Call]:
+    return [call(d.x, 1), call(d.x, 1.0)]
+
+
+@operator(samples=_shapes)
 def empty(
     *size: int | Sequence[int],
     out: Out = None,
@@ -75,12 +92,12 @@ def empty(
     shape, dtype = integers("empty", "size", unpacked(size)), chosen_dtype("empty", dtype, out)
     order = None if memory_format is None else chosen_order("empty", memory_format, len(shape))
     if out is None:
-        return allocate("empty", shape, dtype, order)
-    checked_out("empty", out, shape, dtype)
+        return new_result("empty", (), shape, dtype, order)
+    check_out("empty", as_out("empty", out), shape, dtype)
     return out
 
 
-@operator(aten="zeros.out")
+@operator(aten="zeros.out", samples=_shapes)
 def zeros(
     *size: int | Sequence[int],
     out: Out = None,
@@ -96,7 +113,7 @@ def zeros(
     return _filled("zeros", integers("zeros", "size", unpacked(size)), zero, out)
 
 
-@operator(aten="ones.out")
+@operator(aten="ones.out", samples=_shapes)
 def ones(
     *size: int | Sequence[int],
     out: Out = None,
@@ -112,7 +129,7 @@ def ones(
     return _filled("ones", integers("ones", "size", unpacked(size)), one, out)
 
 
-@operator(aten="full.out")
+@operator(aten="full.out", samples=_shapes_and_values)
 def full(
     size: Sequence[int],
     fill_value: ArrayLike,
@@ -134,7 +151,7 @@ def full(
     return _filled("full", integers("full", "size", size), element, out)
 
 
-@operator(aten="scalar_tensor.out")
+@operator(aten="scalar_tensor.out", samples=lambda d: [call(1, dtype=d.dtype)])
 def scalar_tensor(
     s: ArrayLike,
     *,
@@ -152,7 +169,7 @@ def scalar_tensor(
     return element if out is None else _filled(name, (), element, out)
 
 
-@operator()
+@operator(samples=lambda d: [call(d.n, dtype=d.dtype)])
 def eye(
     n: int,
     m: int | None = None,
@@ -167,16 +184,16 @@ def eye(
     """An `n` by `m` matrix with ones on its diagonal and zeros elsewhere; square by default."""
     check_options("eye", layout, device, requires_grad)
     shape = as_int("eye", "n", n), as_int("eye", "m", n if m is None else m)
-    result = _filled("eye", shape, _constant(0, chosen_dtype("eye", dtype, out)), out)
-    if not describing():
-        matrix = np.asarray(result)
-        restrided(matrix, (min(shape),), (sum(matrix.strides),))[...] = 1
+    dtype = chosen_dtype("eye", dtype, out)
+    result = _filled("eye", shape, _constant(0, dtype), out)
+    matrix = as_out("eye", result)
+    copy_into(restrided(matrix, (min(shape),), (sum(matrix.strides),)), _constant(1, dtype))
     return result
 
 
-@operator()
+@operator(samples=samples.matrix)
 def zeros_like(
-    input: ArrayLike,
+    input: Tensor,
     *,
     dtype: DTypeLike | None = None,
     layout: Any = None,
@@ -184,17 +201,17 @@ def zeros_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
     memory_format: str | None = None,
+    out: Out = None,
 ) -> Tensor:
     """Zeros with the input's shape, and unless told its dtype and memory order."""
     check_options("zeros_like", layout, device, requires_grad)
-    model = as_tensor("zeros_like", input)
-    zero = _constant(0, chosen_dtype("zeros_like", dtype, None, model.dtype))
-    return like(input, _filled_like("zeros_like", model, zero, memory_format))
+    zero = _constant(0, chosen_dtype("zeros_like", dtype, None, input.dtype))
+    return _filled_like("zeros_like", input, zero, memory_format, out)
 
 
-@operator()
+@operator(samples=samples.matrix)
 def ones_like(
-    input: ArrayLike,
+    input: Tensor,
     *,
     dtype: DTypeLike | None = None,
     layout: Any = None,
@@ -202,17 +219,17 @@ def ones_like(
     requires_grad: bool = False,
     pin_memory: bool = False,
     memory_format: str | None = None,
+    out: Out = None,
 ) -> Tensor:
     """Ones with the input's shape, and unless told its dtype and memory order."""
     check_options("ones_like", layout, device, requires_grad)
-    model = as_tensor("ones_like", input)
-    one = _constant(1, chosen_dtype("ones_like", dtype, None, model.dtype))
-    return like(input, _filled_like("ones_like", model, one, memory_format))
+    one = _constant(1, chosen_dtype("ones_like", dtype, None, input.dtype))
+    return _filled_like("ones_like", input, one, memory_format, out)
 
 
-@operator(aten="full_like.out")
+@operator(aten="full_like.out", samples=_values)
 def full_like(
-    input: ArrayLike,
+    input: Tensor,
     fill_value: ArrayLike,
     *,
     dtype: DTypeLike | None = None,
@@ -226,33 +243,27 @@ def full_like(
     """One value with the input's shape, and unless told its dtype and memory order."""
     name = "full_like"
     check_options(name, layout, device, requires_grad)
-    model = as_tensor(name, input)
-    dtype = chosen_dtype(name, dtype, None, model.dtype)
+    dtype = chosen_dtype(name, dtype, None, input.dtype)
     element = as_element(name, "fill_value", fill_value, dtype)
-    if out is not None:
-        return _filled(name, model.shape, element, out)
-    return like(input, _filled_like(name, model, element, memory_format))
+    return _filled_like(name, input, element, memory_format, out)
 
 
-@operator(in_place=True, aten="fill.Scalar_out fill.Tensor_out")
-def fill(input: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(in_place=True, aten="fill.Scalar_out fill.Tensor_out", samples=_values)
+def fill(input: Tensor, value: Tensor | complex, *, out: Out = None) -> Tensor:
     """`full_like`. A number must fit the input's dtype, but a 0-d array is cast to it."""
-    model, operand = as_tensor("fill", input), as_operand("fill", value)
-    dtype = dt.canonical("fill", model.dtype)
-    if type(operand) is ndarray and not operand.ndim:
-        element = converter("fill", dtype).run(operand)
+    dtype = dt.canonical("fill", input.dtype)
+    if isinstance(value, ndarray | Ref) and not value.ndim:
+        element = converter("fill", dtype).run(value)
     else:
-        element = as_element("fill", "value", operand, dtype)
-    if out is not None:
-        return _filled("fill", model.shape, element, out)
-    return like_inputs(_filled_like("fill", model, element, None), (input, value))
+        element = as_element("fill", "value", value, dtype)
+    return _filled_like("fill", input, element, None, out)
 
 
 def _cast(name: str, values: Any, dtype: Any) -> ndarray:
     """A new array of the values, converted from their full precision."""
     if dtype is None:
         return converter(name, None).run(as_tensor(name, values))
-    return converter(name, dt.canonical(name, dtype)).run(as_operand(name, values))
+    return converter(name, dt.canonical(name, dtype)).run(values)
 
 
 def _cast_number(name: str, value: Any, dtype: Any) -> ndarray:
@@ -260,21 +271,24 @@ def _cast_number(name: str, value: Any, dtype: Any) -> ndarray:
     return _cast(name, value, dtype)
 
 
-@operator()
-def assign_value(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+@operator(samples=lambda d: [call(d.row.tolist(), dtype=d.dtype)])
+def assign_value(values: Tensor | complex, dtype: DTypeLike | None = None) -> Tensor:
     """A new vector of the values, cast to `dtype` if given. One number gives shape (1,)."""
-    return like(values, _cast("assign_value", values, dtype).reshape(-1))
+    return _cast("assign_value", values, dtype).reshape(-1)
 
 
-@operator()
-def const_scalar(value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+@operator(samples=lambda d: [call(1, dtype=d.dtype)])
+def const_scalar(value: Tensor | complex, dtype: DTypeLike | None = None) -> Tensor:
     """A number as an array of shape (1,), cast to `dtype` if given."""
-    return like(value, _cast_number("const_scalar", value, dtype).reshape(1))
+    return _cast_number("const_scalar", value, dtype).reshape(1)
 
 
-@operator()
+@operator(samples=_shapes_and_values)
 def fill_constant(
-    shape: Sequence[int], value: ArrayLike, dtype: DTypeLike | None = None, force_cpu: bool = False
+    shape: Sequence[int],
+    value: Tensor | complex,
+    dtype: DTypeLike | None = None,
+    force_cpu: bool = False,
 ) -> Tensor:
     """An array of at least one axis that holds `value`, cast to `dtype` if given.
 
@@ -283,4 +297,4 @@ def fill_constant(
     name = "fill_constant"
     if not (lengths := integers(name, "shape", shape)):
         raise ValueError(f"{name}: shape must have at least one axis, got {shape}")
-    return like(value, _filled(name, lengths, _cast_number(name, value, dtype)))
+    return _filled(name, lengths, _cast_number(name, value, dtype), None)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray
-
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._plan.operands import as_out
+from fastops._plan.refs import AnyArray
 from fastops._plan.strides import order_of
 
 _CHANNELS_LAST = {"channels_last": (0, 2, 3, 1), "channels_last_3d": (0, 2, 3, 4, 1)}
@@ -33,7 +32,7 @@ def chosen_dtype(name: str, dtype: Any, out: Any, otherwise: DType | None = None
 
 
 def chosen_order(
-    name: str, memory_format: Any, ndim: int, model: ndarray | None = None
+    name: str, memory_format: Any, ndim: int, model: AnyArray | None = None
 ) -> Sequence[int] | None:
     """The axes from the outermost in memory to the innermost, or None for C order."""
     if memory_format is None:

@@ -1,17 +1,16 @@
 """Padding the last axes of an array. A negative width crops."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
-from fastops._kernels.copy.destination import allocate, destination, handed_over
 from fastops._kernels.copy.pieces import Piece, Span, assemble, whole
 from fastops._kernels.copy.strided import copied, native
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.define import Ref, operator
 from fastops._ops.elements import as_element, number
+from fastops._ops.samples import call
+from fastops._ops.shape.allocation import new_result
 from fastops._ops.sizes import integers
-from fastops._plan.operands import as_tensor
 from fastops._plan.strides import Shape, channels_last
 
 Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
@@ -20,11 +19,7 @@ Widths = tuple[tuple[int, int], ...]  # before and after, for every axis
 def _widths(name: str, pad: Any, ndim: int) -> Widths:
     if not isinstance(pad, (list, tuple)):
         raise TypeError(f"{name}: pad must be a sequence of integers, got {pad!r}")
-    return _paired(name, integers(name, "pad", pad), ndim)
-
-
-@functools.lru_cache(maxsize=256)
-def _paired(name: str, pad: tuple[int, ...], ndim: int) -> Widths:
+    pad = integers(name, "pad", pad)
     if len(pad) % 2 or len(pad) > 2 * ndim:
         raise ValueError(f"{name}: pad must hold at most {ndim} pairs of widths, got {pad}")
     return ((0, 0),) * (ndim - len(pad) // 2) + tuple(zip(pad[-2::-2], pad[::-2], strict=True))
@@ -90,25 +85,19 @@ def _extended(shapes: Sequence[Shape], widths: Widths, mode: str) -> Iterator[Pi
     return ((0, spans) for spans in itertools.product(*choices))
 
 
-@functools.lru_cache(maxsize=256)
-def _framed_shape(name: str, shape: Shape, widths: Widths) -> Shape:
-    for extent, pair in zip(shape, widths, strict=True):
-        if _kept(extent, *pair).extent < 0:
-            raise ValueError(f"{name}: widths {pair} crop more than an axis of {extent} has")
-    return _padded_shape(shape, widths)
+def _pad_with_constant(name: str, input: Ref, pad: Any, value: Any) -> Ref:
+    widths, dtype = _widths(name, pad, input.ndim), native(input.dtype)
+    for extent, (before, after) in zip(input.shape, widths, strict=True):
+        if extent + min(before, 0) + min(after, 0) < 0:
+            raise ValueError(
+                f"{name}: widths {before, after} crop more than an axis of {extent} has"
+            )
+    shape, filler = _padded_shape(input.shape, widths), as_element(name, "value", value, dtype)
+    result = new_result(name, [input], shape, dtype, channels_last(input))
+    source = input if input.dtype.isnative else copied(input)
+    return assemble(result, [source, filler], _framed, widths)
 
 
-def _pad_with_constant(name: str, input: ArrayLike, pad: Any, value: Any, out: Out) -> Tensor:
-    array = as_tensor(name, input)
-    widths, dtype = _widths(name, pad, array.ndim), native(array.dtype)
-    shape = _framed_shape(name, array.shape, widths)
-    filler = as_element(name, "value", value, dtype)
-    target = destination(name, shape, dtype, out, [array], channels_last(array))
-    assemble(target, [array if array.dtype.isnative else copied(array), filler], _framed, widths)
-    return handed_over(target, out, [input])
-
-
-@functools.lru_cache(maxsize=256)
 def _extended_shape(shape: Shape, widths: Widths, padded: int, mode: str) -> Shape:
     if padded not in (1, 2, 3) or len(shape) - padded not in (1, 2):
         raise ValueError(
@@ -128,21 +117,26 @@ def _extended_shape(shape: Shape, widths: Widths, padded: int, mode: str) -> Sha
     return _padded_shape(shape, widths)
 
 
-@operator(aten="constant_pad_nd.out")
-def constant_pad_nd(
-    input: ArrayLike, pad: Sequence[int], value: complex = 0, *, out: Out = None
-) -> Tensor:
+@operator(
+    aten="constant_pad_nd.out",
+    direct_at_first=True,
+    samples=lambda d: [call(d.image(2), (1, 1, 2, 2))],
+)
+def constant_pad_nd(input: Ref, pad: Sequence[int], value: complex = 0) -> Ref:
     """`input` with margins of `value`. `pad` holds (before, after) widths from the last axis on."""
-    return _pad_with_constant("constant_pad_nd", input, pad, value, out)
+    return _pad_with_constant("constant_pad_nd", input, pad, value)
 
 
-@operator()
+@operator(
+    direct_at_first=True,
+    samples=lambda d: [call(d.image(2), (1, 1, 2, 2), mode) for mode in ("constant", *_MODES)],
+)
 def pad(
-    input: ArrayLike,
+    input: Ref,
     pad: Sequence[int],
     mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
     value: float | None = None,
-) -> Tensor:
+) -> Ref:
     """`input` with margins. `pad` holds (before, after) widths from the last axis backwards.
 
     The margins hold `value`, the mirror image without the edge, the edge, or the opposite end.
@@ -153,12 +147,11 @@ def pad(
     if mode == "constant":
         if type(value) is int and -(2**53) < value < 0:
             value = float(value)  # as in torch, where this op's value never wraps
-        return _pad_with_constant("pad", input, pad, 0 if value is None else value, None)
-    array = as_tensor("pad", input)
+        return _pad_with_constant("pad", input, pad, 0 if value is None else value)
     if value is not None and number("pad", "value", value):
         raise ValueError(f"pad: mode {mode!r} takes no value, got {value}")
-    widths = _widths("pad", pad, array.ndim)
-    shape, order = _extended_shape(array.shape, widths, len(pad) // 2, mode), channels_last(array)
-    target = allocate("pad", shape, native(array.dtype), order)
-    assemble(target, [array if array.dtype.isnative else copied(array)], _extended, widths, mode)
-    return handed_over(target, None, [input])
+    widths = _widths("pad", pad, input.ndim)
+    shape = _extended_shape(input.shape, widths, len(pad) // 2, mode)
+    result = new_result("pad", [input], shape, native(input.dtype), channels_last(input))
+    source = input if input.dtype.isnative else copied(input)
+    return assemble(result, [source], _extended, widths, mode)

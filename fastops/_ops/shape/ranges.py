@@ -1,4 +1,4 @@
-"""Vectors of evenly spaced numbers."""
+"""Vectors of evenly spaced numbers. The ops are direct, as those in `creation.py` are."""
 
 import cmath
 import math
@@ -10,30 +10,28 @@ from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._dispatch.call import deliver
 from fastops._kernels.copy import ramp
-from fastops._kernels.copy.destination import allocate, checked_out, handed_over
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.define import Out, Ref, Tensor, operator
 from fastops._ops.elements import fitted, number
+from fastops._ops.samples import call
+from fastops._ops.shape.allocation import can_write_now, new_result
 from fastops._ops.shape.factories import check_options, chosen_dtype
-from fastops._plan.describing import describing, needs_data
 from fastops._plan.operands import as_int
+from fastops._plan.steps import host_step
 
 
 def _vector(name: str, length: int, dtype: DType, out: Out) -> ndarray:
     """Contiguous memory for the result: `out` itself if that will do."""
-    if out is not None:
-        target = checked_out(name, out, (length,), dtype)
-        if target.dtype == dtype and target.flags.c_contiguous:
-            return target
-    return allocate(name, (length,), dtype)
+    if out is not None and can_write_now(name, out, (length,), dtype, ()) and out.flags.forc:
+        return out
+    return new_result(name, [out], (length,), dtype)
 
 
 def _finite_real(label: str, value: Any) -> Any:
     if type(value) is int and abs(value) < 2**63:
         return value
     real = number("arange", label, value)
-    if isinstance(value, ndarray):
-        needs_data("arange")
     if type(real) is complex:
         raise TypeError(f"arange: {label} must be real, got {real}")
     if not abs(real) <= sys.float_info.max:
@@ -53,18 +51,21 @@ def _count(start: float, end: float, step: float) -> int:
     return math.ceil(count)
 
 
-@operator(aten="arange.out arange.start_out")
+@operator(
+    aten="arange.out arange.start_out",
+    samples=lambda d: [call(0, d.size, step, dtype=d.dtype) for step in (1, 1.0)],
+)
 def arange(
-    start: ArrayLike | None = None,
-    end: ArrayLike | None = None,
-    step: ArrayLike = 1,
+    start: Tensor | float | None = None,
+    end: Tensor | float | None = None,
+    step: Tensor | float = 1,
     *,
-    out: Out = None,
     dtype: DTypeLike | None = None,
     layout: Any = None,
     device: Any = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
+    out: Out = None,
 ) -> Tensor:
     """`start + i * step`, up to but without `end`. `arange(n)` counts from 0.
 
@@ -93,7 +94,7 @@ def arange(
     else:
         vector = _vector("arange", length, dtype, out)
         ramp.write_floats(vector, first, gap)
-    return handed_over(vector, out, given)
+    return vector if out is None or vector is out else deliver("arange", vector, out)
 
 
 def _toward_zero(value: int) -> float:
@@ -113,21 +114,28 @@ def _interpolate(vector: ndarray, start: Any, end: Any) -> None:
         ramp.write_floats(vector[:half], first, step)
         ramp.write_floats(vector[half:], last, step, half - gaps)
     if length <= 2 or is_integral or not cmath.isfinite(step):
-        vector[-1], vector[0] = end, start
+        if isinstance(vector, Ref):
+            host_step(_set_ends, vector, start, end)
+        else:
+            _set_ends(vector, start, end)
 
 
-@operator()
+def _set_ends(vector: ndarray, start: Any, end: Any) -> None:
+    vector[-1], vector[0] = end, start
+
+
+@operator(samples=lambda d: [call(0, 100, d.size, dtype=d.dtype)])
 def linspace(
-    start: ArrayLike,
-    end: ArrayLike,
+    start: Tensor | complex,
+    end: Tensor | complex,
     steps: int,
     *,
-    out: Out = None,
     dtype: DTypeLike | None = None,
     layout: Any = None,
     device: Any = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
+    out: Out = None,
 ) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included.
 
@@ -149,6 +157,6 @@ def linspace(
     first = fitted(name, "start", first, dtype) if steps else 0
     last = fitted(name, "end", last, dtype) if steps > 1 else first
     vector = _vector(name, steps, dtype, out)
-    if steps and not describing():
+    if steps:
         _interpolate(vector, first, last)
-    return handed_over(vector, out, (start, end))
+    return vector if out is None or vector is out else deliver(name, vector, out)

@@ -1,6 +1,5 @@
 """Reversing, rotating and repeating along axes."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,19 +8,20 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.copy import ramp
-from fastops._kernels.copy.destination import allocate, destination, handed_over
+from fastops._kernels.copy import eager, ramp
 from fastops._kernels.copy.pieces import Piece, Span, assemble, whole
 from fastops._kernels.copy.repeats import repeat_slices, running_totals
 from fastops._kernels.copy.strided import contiguous, copied, copy_into, native
-from fastops._kernels.index.sites import Sites
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.index.index_patterns import of_slices
+from fastops._ops.define import Dims, OpKind, Out, Ref, Tensor, operator, planned
+from fastops._ops.index.gathering import index_select
+from fastops._ops.samples import call
+from fastops._ops.shape.allocation import new_result
 from fastops._ops.sizes import integers, unpacked
 from fastops._plan import grid
-from fastops._plan.describing import describing, needs_data
 from fastops._plan.dims import many_dims, one_dim
-from fastops._plan.operands import as_int, as_tensor, like_inputs
+from fastops._plan.operands import as_int, as_tensor
+from fastops._plan.refs import DependsOnData, SameArray
+from fastops._plan.steps import host_step, is_deferred
 from fastops._plan.strides import Shape, order_of
 
 Moves = tuple[tuple[int, int], ...]  # axes, each with a shift between 0 and its extent
@@ -31,24 +31,20 @@ _MANY_ROWS = 16
 _SHORT_RUN = 4  # repeats, on average
 
 
-def _dense(array: Tensor) -> Tensor:
+def _dense(array: SameArray) -> SameArray:
     return contiguous(array, native(array.dtype))
 
 
-@functools.lru_cache(maxsize=256)
-def _reversal(dims: tuple[int, ...], ndim: int) -> tuple[Any, ...]:
-    axes = many_dims("flip", dims, ndim) if dims else ()
-    return (*(slice(None, None, -1 if axis in axes else 1) for axis in range(ndim)), ...)
-
-
-@operator()
-def flip(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+@operator(
+    direct_at_first=True, samples=lambda d: [call(d.x, [1]), call(d.x, [0]), call(d.rows(3), [1])]
+)
+def flip(input: Ref, dims: Sequence[int]) -> Ref:
     """A copy with the order along each of `dims` reversed."""
-    array = as_tensor("flip", input)
-    key = _reversal(integers("flip", "dims", dims), array.ndim)
-    target = allocate("flip", array.shape, native(array.dtype), order_of(array))
-    copy_into(target, array[key])
-    return like_inputs(target, [input])
+    listed = integers("flip", "dims", dims)
+    axes = many_dims("flip", listed, input.ndim) if listed else ()
+    key = [slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim)]
+    result = new_result("flip", [input], input.shape, native(input.dtype), order_of(input))
+    return eager.write(copy_into, result, input[(*key, ...)])
 
 
 def _rotated(shapes: Sequence[Shape], moves: Moves) -> Iterator[Piece]:
@@ -59,7 +55,6 @@ def _rotated(shapes: Sequence[Shape], moves: Moves) -> Iterator[Piece]:
     return ((0, spans) for spans in itertools.product(*choices))
 
 
-@functools.lru_cache(maxsize=256)
 def _moves(shape: Shape, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Moves:
     if not shape:
         raise IndexError(f"roll: a 0-d array has no dim {dims[0]}")
@@ -70,57 +65,59 @@ def _moves(shape: Shape, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Move
     return tuple((axis, shift) for axis, shift in enumerate(totals) if shift)
 
 
-def _roll(array: Tensor, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Tensor:
+def _roll(array: Ref, shifts: tuple[int, ...], dims: tuple[int, ...]) -> Ref:
     if not (moves := _moves(array.shape, shifts, dims)):
         return copied(array)
     array = array if array.dtype.isnative else copied(array)
     for first in range(0, len(moves), _AXES_PER_PASS):
-        source, array = array, grid.empty(array.shape, array.dtype)
-        assemble(array, [source], _rotated, moves[first : first + _AXES_PER_PASS])
+        result = new_result("roll", [array], array.shape, array.dtype)
+        array = assemble(result, [array], _rotated, moves[first : first + _AXES_PER_PASS])
     return array
 
 
-@operator()
-def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+@operator(direct_at_first=True, samples=lambda d: [call(d.x, 3, 1), call(d.x, 3, 0), call(d.x, 3)])
+def roll(input: Ref, shifts: int | Sequence[int], dims: Dims = None) -> Ref:
     """A copy with elements moved `shifts` places along `dims`, those at the end to the front.
 
     Without `dims`, the array is rolled as if it were flat.
     """
-    array, amounts = as_tensor("roll", input), integers("roll", "shifts", shifts)
+    amounts = integers("roll", "shifts", shifts)
     listed = () if dims is None else integers("roll", "dims", dims)
     if len(amounts) != max(len(listed), 1):
         raise ValueError(f"roll: expected a shift for each of dims {dims}, got {shifts}")
     if not listed:
-        flat = _roll(_dense(array).reshape(-1), amounts, (0,))
-        return like_inputs(flat.reshape(array.shape), [input])
-    return like_inputs(_roll(array, amounts, listed), [input])
+        return _roll(_dense(input).reshape(-1), amounts, (0,)).reshape(input.shape)
+    return _roll(input, amounts, listed)
 
 
-def _spread(target: Tensor, array: Tensor, extents: Sequence[tuple[int, bool]]) -> None:
+def _spread(target: Any, array: Any, extents: Sequence[tuple[int, bool]]) -> None:
     """Split the target's axes into these extents. Those marked True are the array's own."""
-    if target.size and not describing():
-        kept = [(extent, own) for extent, own in extents if extent > 1]  # so at most 63 remain
-        source = array.reshape([extent if own else 1 for extent, own in kept])
-        copy_into(target.reshape([extent for extent, _ in kept]), source)
+    kept = [(extent, own) for extent, own in extents if extent > 1]  # so at most 63 remain
+    source = array.reshape([extent if own else 1 for extent, own in kept])
+    copy_into(target.reshape([extent for extent, _ in kept]), source)
 
 
-@operator(aten="repeat.out")
-def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> Tensor:
+@operator(aten="repeat.out", samples=lambda d: [call(d.x, (2, 2))])
+def repeat(self: Tensor, *repeats: int | Sequence[int], out: Out = None) -> Tensor:
     """The whole array repeated this often along each axis, like `np.tile`.
 
     Extra counts at the front add axes.
     """
-    array = as_tensor("repeat", self)
-    counts = integers("repeat", "repeats", unpacked(repeats))
-    if len(counts) < array.ndim:
-        raise ValueError(f"repeat: a {array.ndim}-d array needs as many repeats, got {counts}")
+    return _repeat(self, unpacked(repeats), out=out)  # a key cannot hold a tuple in a tuple
+
+
+@planned("repeat", direct_at_first=True)
+def _repeat(self: Ref, repeats: Any) -> Ref:
+    counts = integers("repeat", "repeats", repeats)
+    if len(counts) < self.ndim:
+        raise ValueError(f"repeat: a {self.ndim}-d array needs as many repeats, got {counts}")
     if min(counts, default=0) < 0:
         raise ValueError(f"repeat: repeats must not be negative, got {counts}")
-    pairs = list(zip(counts, (1,) * (len(counts) - array.ndim) + array.shape, strict=True))
+    pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self.shape, strict=True))
     shape = tuple([count * extent for count, extent in pairs])
-    target = destination("repeat", shape, native(array.dtype), out, [array])
-    _spread(target, array, [x for count, n in pairs for x in ((count, False), (n, True))])
-    return handed_over(target, out, [self])
+    extents = [x for count, n in pairs for x in ((count, False), (n, True))]
+    result = new_result("repeat", [self], shape, native(self.dtype))
+    return eager.write(_spread, result, self, extents)
 
 
 def _as_counts(repeats: Any) -> Tensor:
@@ -147,8 +144,8 @@ def _running_totals(counts: Tensor) -> Tensor:
     return ends
 
 
-def _positions(count: int, dtype: DType) -> Tensor:
-    result = grid.empty((count,), dtype)
+def _positions(counts: Tensor, dtype: DType) -> Tensor:
+    result = new_result("repeat_interleave", [counts], counts.shape, dtype)
     ramp.write_integers(result, 0, 1)
     return result
 
@@ -160,14 +157,21 @@ def _repeat_by_counts(target: Tensor, array: Tensor, ends: Tensor, axis: int) ->
     if not has_many_rows or total > _SHORT_RUN * len(ends):
         return repeat_slices(target, _dense(array), ends, axis)
     index = grid.empty((total,), dt.INT64)
-    repeat_slices(index, _positions(len(ends), dt.INT64), ends, 0)
-    Sites("repeat_interleave", of_slices(array.shape, axis, (total,)), [index]).read(array, target)
+    repeat_slices(index, _positions(ends, dt.INT64), ends, 0)
+    index_select(array, axis, index, out=target)
 
 
-@operator()
+def _repeat_at_run_time(target: Tensor, array: Tensor, counts: Tensor, axis: int) -> None:
+    copy_into(target, repeat_interleave(array, counts, axis, output_size=target.shape[axis]))
+
+
+@operator(
+    kind=OpKind.DATA_DEPENDENT,
+    samples=lambda d: [call(d.x, by, dim) for by in (2, d.indices(d.n, below=4)) for dim in (0, 1)],
+)
 def repeat_interleave(
-    input: ArrayLike,
-    repeats: ArrayLike | None = None,
+    input: Tensor,
+    repeats: Tensor | int | None = None,
     dim: int | None = None,
     *,
     output_size: int | None = None,
@@ -176,12 +180,12 @@ def repeat_interleave(
 
     Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ...
     """
-    name, array = "repeat_interleave", as_tensor("repeat_interleave", input)
+    name, array = "repeat_interleave", input
     counts = _as_counts(array if repeats is None else repeats)
     if repeats is None:
         if array.ndim != 1:
             raise ValueError(f"{name}: repeats must be 1-d, got shape {array.shape}")
-        array = _positions(len(array), dt.INT32 if native(array.dtype) == dt.INT32 else dt.INT64)
+        array = _positions(array, dt.INT32 if native(array.dtype) == dt.INT32 else dt.INT64)
     if dim is None:
         array, dim = _dense(array).reshape(-1), 0
     elif not array.ndim:
@@ -195,20 +199,17 @@ def repeat_interleave(
     def result(total: int) -> Tensor:
         if expected not in (None, total) or total < 0:
             raise ValueError(f"{name}: output_size is {expected}, but the repeats give {total}")
-        return allocate(name, (*before, total, *after), native(array.dtype))
+        return new_result(name, [array, counts], (*before, total, *after), native(array.dtype))
 
-    if describing() and not isinstance(repeats, int | np.integer):
+    if is_deferred([array, counts]) and (isinstance(counts, Ref) or counts.size > 1):
         if expected is None:
-            needs_data(name)
-        target = result(expected or 0)
-    elif counts.size <= 1:
+            raise DependsOnData(f"{name}: the result's shape depends on the data")
+        return host_step(_repeat_at_run_time, result(expected), array, counts, axis)
+    if counts.size <= 1:
         count = _check_count(counts.item()) if counts.size else 0
-        target = result(count * extent)
         extents = [(n, True) for n in array.shape]
         extents.insert(axis + 1, (count, False))
-        _spread(target, array, extents)
-    else:
-        ends = _running_totals(counts)
-        target = result(int(ends[-1]))
-        _repeat_by_counts(target, array, ends, axis)
-    return like_inputs(target, [input, repeats])
+        return eager.write(_spread, result(count * extent), array, extents)
+    ends = _running_totals(counts)
+    _repeat_by_counts(target := result(int(ends[-1])), array, ends, axis)
+    return target

@@ -6,22 +6,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
 from fastops._kernels.copy.strided import copied
-from fastops._ops.define import ArrayLike, Dims, Tensor, operator
+from fastops._ops.define import Dims, OpKind, Tensor, operator
+from fastops._ops.samples import call
+from fastops._ops.shape import samples
 from fastops._ops.shape.views import distinct_dims
-from fastops._ops.sizes import check_ndim, check_shape, integers, like, unpacked
-from fastops._plan.describing import describing, placeholder
+from fastops._ops.sizes import check_ndim, check_shape, integers, unpacked
 from fastops._plan.dims import one_dim
-from fastops._plan.operands import as_tensor
 from fastops._plan.refs import SameArray
 from fastops._plan.strides import Shape
 
 
-def new_shape(name: str, array: ndarray, size: Any) -> Shape:
+def new_shape(name: str, array: Tensor, size: Any) -> Shape:
     """`size` with any -1 worked out. It must hold exactly the array's elements."""
     return _fitted_shape(name, array.shape, array.itemsize, integers(name, "the shape", size))
 
@@ -50,7 +49,7 @@ def reshaped(array: SameArray, shape: Shape) -> SameArray:
         return copied(array).reshape(shape)
 
 
-def _viewed(name: str, array: ndarray, size: Any) -> ndarray:
+def _viewed(name: str, array: Tensor, size: Any) -> Tensor:
     shape = new_shape(name, array, size)
     try:
         return array.reshape(shape, copy=False)
@@ -65,15 +64,12 @@ def names_a_dtype(size: Any) -> bool:
     return type(size) not in (int, tuple) and isinstance(size, (type, np.dtype, str))
 
 
-def reinterpreted(name: str, array: ndarray, dtype: Any) -> ndarray:
+def reinterpreted(name: str, array: Tensor, dtype: Any) -> Tensor:
     """The same bytes as another dtype. If its size differs, the last axis makes up for it."""
     dtype, shape = dt.canonical(name, dtype), array.shape
-    if dtype.itemsize != array.itemsize:
-        if not shape or shape[-1] * array.itemsize % dtype.itemsize:
-            raise ValueError(f"{name}: shape {shape} of {array.dtype} does not divide into {dtype}")
-        shape = (*shape[:-1], shape[-1] * array.itemsize // dtype.itemsize)
-    if describing():
-        return placeholder(shape, dtype, array)
+    is_resized = dtype.itemsize != array.itemsize
+    if is_resized and (not shape or shape[-1] * array.itemsize % dtype.itemsize):
+        raise ValueError(f"{name}: shape {shape} of {array.dtype} does not divide into {dtype}")
     if not array.dtype.isnative:
         raise TypeError(f"{name}: cannot view the byte-swapped {array.dtype} as {dtype}")
     try:
@@ -84,7 +80,7 @@ def reinterpreted(name: str, array: ndarray, dtype: Any) -> ndarray:
         ) from None
 
 
-def squeezed(name: str, array: ndarray, dim: Dims) -> ndarray:
+def squeezed(name: str, array: Tensor, dim: Dims) -> Tensor:
     shape = array.shape
     if dim is None:
         return array.reshape([length for length in shape if length != 1])
@@ -92,78 +88,73 @@ def squeezed(name: str, array: ndarray, dim: Dims) -> ndarray:
     return array.squeeze(tuple([axis for axis in axes if shape and shape[axis] == 1]))
 
 
-def unsqueezed(name: str, array: ndarray, dim: int) -> ndarray:
+def unsqueezed(name: str, array: Tensor, dim: int) -> Tensor:
     shape = list(array.shape)
     check_ndim(name, len(shape) + 1)
     shape.insert(one_dim(name, dim, len(shape) + 1), 1)
     return array.reshape(shape)
 
 
-@operator()
-def reshape(input: ArrayLike, shape: Sequence[int]) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.reshapes)
+def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     """The elements in C order, in a shape of which one length may be -1. A view if it can be."""
-    array = as_tensor("reshape", input)
-    return like(input, reshaped(array, new_shape("reshape", array, shape)))
+    return reshaped(input, new_shape("reshape", input, shape))
 
 
-@operator()
+@operator(kind=OpKind.VIEW, samples=samples.reshapes)
 def view(
-    self: ArrayLike, *size: int | Sequence[int] | DTypeLike, dtype: DTypeLike | None = None
+    self: Tensor, *size: int | Sequence[int] | DTypeLike, dtype: DTypeLike | None = None
 ) -> Tensor:
     """`reshape` that never copies: `view(x, 2, -1)`. Given a dtype, the same bytes as that type."""
-    array, asked = as_tensor("view", self), unpacked(size)
+    asked = unpacked(size)
     if dtype is not None and size:
         raise TypeError("view: give either a size or a dtype, not both")
     if dtype is not None or names_a_dtype(asked):
-        return like(self, reinterpreted("view", array, asked if size else dtype))
-    return like(self, _viewed("view", array, asked))
+        return reinterpreted("view", self, asked if size else dtype)
+    return _viewed("view", self, asked)
 
 
-@operator(aten="view_as")
-def view_as(self: ArrayLike, other: ArrayLike) -> Tensor:
+@operator(aten="view_as", kind=OpKind.VIEW, samples=lambda d: [call(d.x, d.y)])
+def view_as(self: Tensor, other: Tensor) -> Tensor:
     """`view` in the shape of `other`."""
-    name = "view_as"
-    return like(self, _viewed(name, as_tensor(name, self), as_tensor(name, other).shape))
+    return _viewed("view_as", self, other.shape)
 
 
-@operator()
-def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.matrix)
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The axes from `start_dim` to `end_dim`, inclusive, merged into one. A view if it can be."""
-    array = as_tensor("flatten", input)
-    shape, ndim = array.shape, array.ndim
+    shape, ndim = input.shape, input.ndim
     start, stop = one_dim("flatten", start_dim, ndim), one_dim("flatten", end_dim, ndim) + 1
     if start >= stop:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
     merged = (*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
-    return like(input, reshaped(array, merged))
+    return reshaped(input, merged)
 
 
-@operator(aten="ravel")
-def ravel(input: ArrayLike) -> Tensor:
+@operator(aten="ravel", kind=OpKind.VIEW, samples=samples.matrix)
+def ravel(input: Tensor) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""
-    array = as_tensor("ravel", input)
-    is_dense = array.flags.c_contiguous or describing()
-    return like(input, (array if is_dense else copied(array)).reshape(-1))
+    return (input if input.flags.c_contiguous else copied(input)).reshape(-1)
 
 
-@operator()
-def squeeze(input: ArrayLike, dim: Dims = None) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.squeezes)
+def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """A view without the axes of length 1, or without those among `dim`. Longer ones stay."""
-    return like(input, squeezed("squeeze", as_tensor("squeeze", input), dim))
+    return squeezed("squeeze", input, dim)
 
 
-@operator(aten="unsqueeze")
-def unsqueeze(input: ArrayLike, dim: int) -> Tensor:
+@operator(aten="unsqueeze", kind=OpKind.VIEW, samples=samples.unsqueezes)
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new axis of length 1, which is axis `dim` of the result."""
-    return like(input, unsqueezed("unsqueeze", as_tensor("unsqueeze", input), dim))
+    return unsqueezed("unsqueeze", input, dim)
 
 
-@operator()
-def expand_dims(x: ArrayLike, axes: int | Sequence[int]) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.unsqueezes)
+def expand_dims(x: Tensor, axes: int | Sequence[int]) -> Tensor:
     """A view with new axes of length 1, which are the `axes` of the result."""
-    array, listed = as_tensor("expand_dims", x), integers("expand_dims", "axes", axes)
-    shape, ndim = list(array.shape), array.ndim + len(listed)
+    listed = integers("expand_dims", "axes", axes)
+    shape, ndim = list(x.shape), x.ndim + len(listed)
     check_ndim("expand_dims", ndim)
     for axis in sorted(distinct_dims("expand_dims", "axes", listed, ndim)):
         shape.insert(axis, 1)
-    return like(x, array.reshape(shape))
+    return x.reshape(shape)

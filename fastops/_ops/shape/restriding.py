@@ -6,12 +6,13 @@ from typing import Any
 
 from numpy import ndarray
 
-from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.define import OpKind, Ref, Tensor, operator
+from fastops._ops.samples import call
+from fastops._ops.shape import samples
 from fastops._ops.shape.splitting import SKIP
-from fastops._ops.sizes import check_shape, integers, like, unpacked
-from fastops._plan.describing import describing, placeholder
+from fastops._ops.sizes import check_shape, integers, unpacked
 from fastops._plan.dims import one_dim
-from fastops._plan.operands import as_int, as_tensor
+from fastops._plan.operands import as_int
 from fastops._plan.storage import is_writable, restrided, storage_of
 from fastops._plan.strides import Shape
 
@@ -30,7 +31,7 @@ def _broadcast_layout(
     return shape, (0,) * added + tuple(stride if have == now else 0 for have, now, stride in kept)
 
 
-def expanded(name: str, array: ndarray, size: Any) -> ndarray:
+def expanded(name: str, array: Tensor, size: Any) -> Tensor:
     size = integers(name, "size", size)
     shape, strides = _broadcast_layout(name, array.shape, array.strides, array.itemsize, size)
     return restrided(array, shape, strides)
@@ -49,14 +50,14 @@ def _spelled_layout(name: str, shape: Shape, steps: Shape, itemsize: int) -> tup
     return strides, 0 if 0 in shape else last + itemsize
 
 
-def strided(name: str, array: ndarray, size: Any, stride: Any, offset: int | None) -> ndarray:
+def strided(name: str, array: Tensor, size: Any, stride: Any, offset: int | None) -> Tensor:
     shape, steps = integers(name, "size", size), integers(name, "stride", stride)
     itemsize = array.itemsize
     strides, reach = _spelled_layout(name, shape, steps, itemsize)
     if offset is not None and (offset := as_int(name, "storage_offset", offset)) < 0:
         raise ValueError(f"{name}: storage_offset must not be negative, got {offset}")
-    if describing():
-        return placeholder(shape, array.dtype, array)
+    if isinstance(array, Ref):  # good for its shape alone: a Ref knows nothing of its base buffer
+        return array.restrided(shape, strides)
     storage, start = storage_of(name, array)
     if offset is not None:
         start = start % itemsize + offset * itemsize  # an unaligned array's elements stay whole
@@ -91,7 +92,7 @@ def _window_layout(
     return tuple(shape), tuple(strides)
 
 
-def _diagonal(name: str, array: ndarray, offset: int, dim1: int, dim2: int) -> ndarray:
+def diagonal_of(name: str, array: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
     offset = as_int(name, "offset", offset)
     rows, cols = one_dim(name, dim1, array.ndim), one_dim(name, dim2, array.ndim)
     if rows == cols:
@@ -99,7 +100,7 @@ def _diagonal(name: str, array: ndarray, offset: int, dim1: int, dim2: int) -> n
     if offset:  # NumPy's own is a C int
         array = array[(*SKIP[cols if offset > 0 else rows], slice(abs(offset), None))]
     result = array.diagonal(0, rows, cols)
-    if is_writable(array):
+    if isinstance(result, ndarray) and is_writable(array):  # NumPy makes it read-only
         try:
             result.setflags(write=True)
         except ValueError:  # the buffer's owner has been locked since
@@ -107,57 +108,54 @@ def _diagonal(name: str, array: ndarray, offset: int, dim1: int, dim2: int) -> n
     return result
 
 
-@operator()
-def expand(self: ArrayLike, *size: int | Sequence[int], implicit: bool = False) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.broadcasts)
+def expand(self: Tensor, *size: int | Sequence[int], implicit: bool = False) -> Tensor:
     """A view that repeats axes of length 1 and adds leading ones: `expand(x, 4, -1)`.
 
     -1 keeps a length. The view is writable if the input is, although its elements share memory.
     """
-    return like(self, expanded("expand", as_tensor("expand", self), unpacked(size)))
+    return expanded("expand", self, unpacked(size))
 
 
-@operator()
-def broadcast_to(input: ArrayLike, size: Sequence[int]) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.broadcasts)
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """`expand`, with the size as one sequence."""
-    return like(input, expanded("broadcast_to", as_tensor("broadcast_to", input), size))
+    return expanded("broadcast_to", input, size)
 
 
-@operator()
+@operator(kind=OpKind.VIEW, sees_whole_buffer=True, samples=samples.strides)
 def as_strided(
-    input: ArrayLike, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """A view of the input's base buffer. One that would reach outside it is a ValueError.
 
     `stride` and `storage_offset` count elements. The offset is from the start of the buffer, and
     by default the input's own.
     """
-    array = as_tensor("as_strided", input)
-    return like(input, strided("as_strided", array, size, stride, storage_offset))
+    return strided("as_strided", input, size, stride, storage_offset)
 
 
-@operator(aten="unfold")
-def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
+@operator(aten="unfold", kind=OpKind.VIEW, samples=lambda d: [call(d.x, 1, 4, 2)])
+def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of windows of `size`, one every `step` along `dimension`, each on a new last axis.
 
     This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`.
     """
     name = "unfold"
-    array = as_tensor(name, self)
     if not type(dimension) is type(size) is type(step) is int:
         dimension = as_int(name, "dim", dimension)
         size, step = as_int(name, "size", size), as_int(name, "step", step)
-    layout = _window_layout(array.shape, array.strides, array.itemsize, dimension, size, step)
-    return like(self, restrided(array, *layout))
+    layout = _window_layout(self.shape, self.strides, self.itemsize, dimension, size, step)
+    return restrided(self, *layout)
 
 
-@operator(aten="diagonal")
-def diagonal(input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+@operator(aten="diagonal", kind=OpKind.VIEW, samples=samples.matrix)
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A writable view of the elements `[i, i + offset]` of two axes, on a new last axis."""
-    return like(input, _diagonal("diagonal", as_tensor("diagonal", input), offset, dim1, dim2))
+    return diagonal_of("diagonal", input, offset, dim1, dim2)
 
 
-@operator(name="linalg.diagonal", aten="linalg_diagonal")
-def matrix_diagonal(A: ArrayLike, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+@operator(name="linalg.diagonal", aten="linalg_diagonal", kind=OpKind.VIEW, samples=samples.matrix)
+def matrix_diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """`diagonal`, by default of the last two axes."""
-    name = "linalg.diagonal"
-    return like(A, _diagonal(name, as_tensor(name, A), offset, dim1, dim2))
+    return diagonal_of("linalg.diagonal", A, offset, dim1, dim2)

@@ -4,19 +4,20 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from numpy import ndarray
-
 from fastops._core.intmath import ceil_div
-from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.sizes import MAX_DIMS, integers, like
+from fastops._ops.define import ArrayLike, OpKind, Tensor, operator
+from fastops._ops.samples import call
+from fastops._ops.shape import samples
+from fastops._ops.sizes import integers
 from fastops._plan.dims import one_dim
-from fastops._plan.operands import as_int, as_tensor
+from fastops._plan.operands import as_int
+from fastops._plan.refs import MAX_DIMS
 
 # What goes before an index for it to apply to each axis.
 SKIP: list[Any] = [(slice(None),) * axis for axis in range(MAX_DIMS)]
 
 
-def _axis(name: str, array: ndarray, dim: int) -> int:
+def _axis(name: str, array: Tensor, dim: int) -> int:
     if type(dim) is int and 0 <= dim < array.ndim:
         return dim
     if not array.ndim:
@@ -24,7 +25,7 @@ def _axis(name: str, array: ndarray, dim: int) -> int:
     return one_dim(name, dim, array.ndim)
 
 
-def selected(name: str, array: ndarray, dim: int, index: int) -> ndarray:
+def selected(name: str, array: Tensor, dim: int, index: int) -> Tensor:
     axis, index = _axis(name, array, dim), as_int(name, "index", index)
     length = array.shape[axis]
     if not -length <= index < length:
@@ -33,8 +34,8 @@ def selected(name: str, array: ndarray, dim: int, index: int) -> ndarray:
 
 
 def sliced(
-    name: str, array: ndarray, dim: int, start: int | None, end: int | None, step: int
-) -> ndarray:
+    name: str, array: Tensor, dim: int, start: int | None, end: int | None, step: int
+) -> Tensor:
     axis, step = _axis(name, array, dim), as_int(name, "step", step)
     if step <= 0:
         raise ValueError(f"{name}: step must be positive, got {step}")
@@ -45,16 +46,16 @@ def sliced(
     return array[(*SKIP[axis], slice(start, end, step))]
 
 
-def _between(array: ndarray, axis: int, edges: Iterable[int]) -> list[ndarray]:
+def _between(array: Tensor, axis: int, edges: Iterable[int]) -> list[Tensor]:
     skip = SKIP[axis]
     return [array[(*skip, slice(start, stop))] for start, stop in pairwise(edges)]
 
 
-def _even_pieces(array: ndarray, axis: int, size: int) -> list[ndarray]:
+def _even_pieces(array: Tensor, axis: int, size: int) -> list[Tensor]:
     return _between(array, axis, range(0, array.shape[axis] + size, size))
 
 
-def _listed_pieces(name: str, array: ndarray, sizes: Any, dim: int) -> list[ndarray]:
+def _listed_pieces(name: str, array: Tensor, sizes: Any, dim: int) -> list[Tensor]:
     axis, sizes = _axis(name, array, dim), integers(name, "the sizes", sizes)
     length = array.shape[axis]
     if sum(sizes) != length or (sizes and min(sizes) < 0):
@@ -62,48 +63,43 @@ def _listed_pieces(name: str, array: ndarray, sizes: Any, dim: int) -> list[ndar
     return _between(array, axis, accumulate(sizes, initial=0))
 
 
-def pieces(name: str, array: ndarray, size: int | Sequence[int], dim: int) -> list[ndarray]:
+def pieces(name: str, array: Tensor, size: int | Sequence[int], dim: int) -> list[Tensor]:
     if isinstance(size, (list, tuple)):
         return _listed_pieces(name, array, size, dim)
     axis, size = _axis(name, array, dim), as_int(name, "the size", size)
     length = array.shape[axis]
     if size < 0 or (length and not size):
         raise ValueError(f"{name}: cannot cut dim {dim} of length {length} into pieces of {size}")
-    return _even_pieces(array, axis, size) if length else [array.view()]
+    return _even_pieces(array, axis, size) if length else [array[...]]
 
 
-def unbound(name: str, array: ndarray, dim: int) -> list[ndarray]:
+def unbound(name: str, array: Tensor, dim: int) -> list[Tensor]:
     axis = _axis(name, array, dim)
     if array.ndim == 1:  # iterating would give scalars
         return [array[index, ...] for index in range(len(array))]
     return list(array.transpose(axis, *range(axis), *range(axis + 1, array.ndim)))
 
 
-def each_like(input: Any, parts: list[ndarray]) -> tuple[ndarray, ...]:
-    return tuple(parts if type(input) is ndarray else [like(input, part) for part in parts])
-
-
-@operator()
-def select(input: ArrayLike, dim: int, index: int) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.selections)
+def select(input: Tensor, dim: int, index: int) -> Tensor:
     """A view of position `index` along `dim`, without that axis."""
-    return like(input, selected("select", as_tensor("select", input), dim, index))
+    return selected("select", input, dim, index)
 
 
-@operator(name="slice")
+@operator(name="slice", kind=OpKind.VIEW, samples=samples.slices)
 def slice_along(
-    self: ArrayLike, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+    self: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
     """The view `start:end:step` along `dim`. Bounds are clamped, and `step` is positive."""
-    return like(self, sliced("slice", as_tensor("slice", self), dim, start, end, step))
+    return sliced("slice", self, dim, start, end, step)
 
 
-@operator()
-def narrow(input: ArrayLike, dim: int, start: int | Tensor, length: int) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.slices)
+def narrow(input: Tensor, dim: int, start: int | ArrayLike, length: int) -> Tensor:
     """A view of `length` positions from `start` along `dim`. They must all exist."""
-    array = as_tensor("narrow", input)
-    axis = _axis("narrow", array, dim)
+    axis = _axis("narrow", input, dim)
     start, length = as_int("narrow", "start", start), as_int("narrow", "length", length)
-    whole = array.shape[axis]
+    whole = input.shape[axis]
     if not -whole <= start <= whole:
         raise IndexError(f"narrow: start {start} is out of range for dim {dim} of length {whole}")
     first = start + whole if start < 0 else start
@@ -111,46 +107,41 @@ def narrow(input: ArrayLike, dim: int, start: int | Tensor, length: int) -> Tens
         raise ValueError(
             f"narrow: length {length} from start {start} does not fit dim {dim} of length {whole}"
         )
-    return like(input, array[(*SKIP[axis], slice(first, first + length))])
+    return input[(*SKIP[axis], slice(first, first + length))]
 
 
-@operator()
+@operator(kind=OpKind.VIEW, samples=samples.splits)
 def split(
-    tensor: ArrayLike, split_size_or_sections: int | Sequence[int], dim: int = 0
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
     """Views of one length along `dim`, the last perhaps shorter, or of each of the listed lengths.
 
     NumPy's `split` takes a count or positions instead.
     """
-    array = as_tensor("split", tensor)
-    return each_like(tensor, pieces("split", array, split_size_or_sections, dim))
+    return tuple(pieces("split", tensor, split_size_or_sections, dim))
 
 
-@operator()
-def split_with_sizes(
-    input: ArrayLike, split_sizes: Sequence[int], dim: int = 0
-) -> tuple[Tensor, ...]:
+@operator(kind=OpKind.VIEW, samples=lambda d: [call(d.x, [2, d.n - 2])])
+def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of the listed lengths along `dim`, which must add up to its length."""
-    array = as_tensor("split_with_sizes", input)
-    return each_like(input, _listed_pieces("split_with_sizes", array, split_sizes, dim))
+    return tuple(_listed_pieces("split_with_sizes", input, split_sizes, dim))
 
 
-@operator()
-def chunk(input: ArrayLike, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+@operator(kind=OpKind.VIEW, samples=lambda d: [call(d.x, 4, dim) for dim in (0, 1)])
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views of one length along `dim`, the last perhaps shorter."""
-    array = as_tensor("chunk", input)
-    axis, chunks = _axis("chunk", array, dim), as_int("chunk", "chunks", chunks)
+    axis, chunks = _axis("chunk", input, dim), as_int("chunk", "chunks", chunks)
     if chunks <= 0:
         raise ValueError(f"chunk: chunks must be positive, got {chunks}")
-    if length := array.shape[axis]:
-        return each_like(input, _even_pieces(array, axis, ceil_div(length, chunks)))
+    if length := input.shape[axis]:
+        return tuple(_even_pieces(input, axis, ceil_div(length, chunks)))
     try:
-        return (like(input, array.view()),) * chunks
+        return (input[...],) * chunks
     except (MemoryError, OverflowError):
         raise MemoryError(f"chunk: no memory for {chunks} chunks") from None
 
 
-@operator()
-def unbind(input: ArrayLike, dim: int = 0) -> tuple[Tensor, ...]:
+@operator(kind=OpKind.VIEW, samples=samples.matrix)
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along `dim`, without that axis."""
-    return each_like(input, unbound("unbind", as_tensor("unbind", input), dim))
+    return tuple(unbound("unbind", input, dim))

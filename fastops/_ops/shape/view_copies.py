@@ -3,69 +3,56 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy import ndarray
 from numpy.typing import DTypeLike
 
-from fastops._kernels.common.delivery import checked_outs, deliver
-from fastops._kernels.copy.strided import copied, copy_into
-from fastops._ops.define import ArrayLike, Dims, Out, Tensor, operator
-from fastops._ops.shape import reshaping, restriding, splitting, views
-from fastops._ops.sizes import like
-from fastops._plan.operands import as_tensor
-from fastops._plan.overlap import may_overlap
+from fastops._dispatch.call import deliver
+from fastops._kernels.copy.strided import copied
+from fastops._ops.define import Dims, Out, Tensor, operator
+from fastops._ops.shape import reshaping, restriding, samples, splitting, views
 
 
-def _new(name: str, view: ndarray) -> ndarray:
+def _new(name: str, view: Tensor) -> Tensor:
     try:
         return copied(view)
     except MemoryError:
         raise MemoryError(f"{name}: no memory for shape {view.shape} of {view.dtype}") from None
 
 
-def _copy(name: str, input: Any, out: Out, make_view: Any, *arguments: Any) -> ndarray:
-    """A copy of `make_view(name, array, *arguments)`."""
-    view = make_view(name, as_tensor(name, input), *arguments)
-    return like(input, _new(name, view)) if out is None else deliver(name, view, out, ())
+def _copy(name: str, input: Tensor, out: Out, make_view: Any = None, *arguments: Any) -> Tensor:
+    """A copy of `make_view(name, input, *arguments)`, or of the whole input."""
+    view = make_view(name, input, *arguments) if make_view else input
+    return _new(name, view) if out is None else deliver(name, view, out)
 
 
-def _copies(name: str, input: Any, out: Any, make_views: Any, *arguments: Any) -> Any:
-    array = as_tensor(name, input)
-    parts = make_views(name, array, *arguments)
+def _copies(name: str, input: Tensor, out: Any, make_views: Any, *arguments: Any) -> Any:
+    parts = make_views(name, input, *arguments)
     if out is None:
-        return splitting.each_like(input, [_new(name, part) for part in parts])
-    targets = checked_outs(name, out, parts)
-    if may_overlap(array, *targets):
-        parts = [copied(part) for part in parts]
-    for target, part in zip(targets, parts, strict=True):
-        copy_into(target, part)
+        return tuple([_new(name, part) for part in parts])
+    deliver(name, parts, out)
     return out
 
 
-def _whole(name: str, array: ndarray) -> ndarray:
-    return array
-
-
-@operator(aten="alias_copy.out")
-def alias_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="alias_copy.out", samples=samples.matrix)
+def alias_copy(input: Tensor, *, out: Out = None) -> Tensor:
     """A copy in C order."""
-    return _copy("alias_copy", input, out, _whole)
+    return _copy("alias_copy", input, out)
 
 
-@operator(aten="detach_copy.out")
-def detach_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="detach_copy.out", samples=samples.matrix)
+def detach_copy(input: Tensor, *, out: Out = None) -> Tensor:
     """A copy in C order. NumPy arrays have no gradients to detach from."""
-    return _copy("detach_copy", input, out, _whole)
+    return _copy("detach_copy", input, out)
 
 
-@operator(aten="lift_fresh_copy.out")
-def lift_fresh_copy(self: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="lift_fresh_copy.out", samples=samples.matrix)
+def lift_fresh_copy(self: Tensor, *, out: Out = None) -> Tensor:
     """A copy in C order."""
-    return _copy("lift_fresh_copy", self, out, _whole)
+    return _copy("lift_fresh_copy", self, out)
 
 
-@operator(aten="as_strided_copy.out")
+@operator(aten="as_strided_copy.out", sees_whole_buffer=True, samples=samples.strides)
 def as_strided_copy(
-    input: ArrayLike,
+    input: Tensor,
     size: Sequence[int],
     stride: Sequence[int],
     storage_offset: int | None = None,
@@ -76,41 +63,41 @@ def as_strided_copy(
     return _copy("as_strided_copy", input, out, restriding.strided, size, stride, storage_offset)
 
 
-@operator(aten="expand_copy.out")
+@operator(aten="expand_copy.out", samples=samples.broadcasts)
 def expand_copy(
-    input: ArrayLike, size: Sequence[int], *, implicit: bool = False, out: Out = None
+    input: Tensor, size: Sequence[int], *, implicit: bool = False, out: Out = None
 ) -> Tensor:
     """`expand`, as a new array in C order."""
     return _copy("expand_copy", input, out, restriding.expanded, size)
 
 
-@operator(aten="permute_copy.out")
-def permute_copy(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
+@operator(aten="permute_copy.out", samples=samples.permutations)
+def permute_copy(input: Tensor, dims: Sequence[int], *, out: Out = None) -> Tensor:
     """`permute`, as a new array in C order."""
     return _copy("permute_copy", input, out, views.permuted, dims)
 
 
-@operator(aten="transpose_copy.int_out")
-def transpose_copy(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
+@operator(aten="transpose_copy.int_out", samples=samples.swaps)
+def transpose_copy(input: Tensor, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
     """`transpose`, as a new array in C order."""
     return _copy("transpose_copy", input, out, views.transposed, dim0, dim1)
 
 
-@operator(aten="t_copy.out")
-def t_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(aten="t_copy.out", samples=samples.matrix)
+def t_copy(input: Tensor, *, out: Out = None) -> Tensor:
     """`t`, as a new array in C order."""
     return _copy("t_copy", input, out, views.matrix_transposed)
 
 
-@operator(aten="select_copy.int_out")
-def select_copy(input: ArrayLike, dim: int, index: int, *, out: Out = None) -> Tensor:
+@operator(aten="select_copy.int_out", samples=samples.selections)
+def select_copy(input: Tensor, dim: int, index: int, *, out: Out = None) -> Tensor:
     """`select`, as a new array in C order."""
     return _copy("select_copy", input, out, splitting.selected, dim, index)
 
 
-@operator(aten="slice_copy.Tensor_out")
+@operator(aten="slice_copy.Tensor_out", samples=samples.slices)
 def slice_copy(
-    input: ArrayLike,
+    input: Tensor,
     dim: int = 0,
     start: int | None = None,
     end: int | None = None,
@@ -122,21 +109,21 @@ def slice_copy(
     return _copy("slice_copy", input, out, splitting.sliced, dim, start, end, step)
 
 
-@operator(aten="squeeze_copy.dim_out")
-def squeeze_copy(input: ArrayLike, dim: Dims = None, *, out: Out = None) -> Tensor:
+@operator(aten="squeeze_copy.dim_out", samples=samples.squeezes)
+def squeeze_copy(input: Tensor, dim: Dims = None, *, out: Out = None) -> Tensor:
     """`squeeze`, as a new array in C order."""
     return _copy("squeeze_copy", input, out, reshaping.squeezed, dim)
 
 
-@operator(aten="unsqueeze_copy.out")
-def unsqueeze_copy(input: ArrayLike, dim: int, *, out: Out = None) -> Tensor:
+@operator(aten="unsqueeze_copy.out", samples=samples.unsqueezes)
+def unsqueeze_copy(input: Tensor, dim: int, *, out: Out = None) -> Tensor:
     """`unsqueeze`, as a new array in C order."""
     return _copy("unsqueeze_copy", input, out, reshaping.unsqueezed, dim)
 
 
-@operator(aten="view_copy.out")
+@operator(aten="view_copy.out", samples=samples.reshapes)
 def view_copy(
-    input: ArrayLike,
+    input: Tensor,
     size: Sequence[int] | DTypeLike | None = None,
     *,
     dtype: DTypeLike | None = None,
@@ -144,21 +131,20 @@ def view_copy(
 ) -> Tensor:
     """`view` in a shape or as a dtype, as a new array in C order. Any strides will do."""
     name = "view_copy"
-    array = as_tensor(name, input)
     if (size is None) == (dtype is None):
         raise TypeError(f"{name}: give either a size or a dtype")
-    if out is None or not (array.flags.c_contiguous and array.dtype.isnative):
-        array = _new(name, array)
+    is_viewable = out is not None and input.flags.c_contiguous and input.dtype.isnative
+    array = input if is_viewable else _new(name, input)
     if size is None or reshaping.names_a_dtype(size):
         view = reshaping.reinterpreted(name, array, dtype if size is None else size)
     else:
         view = array.reshape(reshaping.new_shape(name, array, size))
-    return like(input, view) if out is None else deliver(name, view, out, ())
+    return view if out is None else deliver(name, view, out)
 
 
-@operator(aten="split_copy.Tensor_out")
+@operator(aten="split_copy.Tensor_out", samples=samples.splits)
 def split_copy(
-    input: ArrayLike,
+    input: Tensor,
     split_size: int | Sequence[int],
     dim: int = 0,
     *,
@@ -168,9 +154,9 @@ def split_copy(
     return _copies("split_copy", input, out, splitting.pieces, split_size, dim)
 
 
-@operator(aten="unbind_copy.int_out")
+@operator(aten="unbind_copy.int_out", samples=samples.matrix)
 def unbind_copy(
-    input: ArrayLike, dim: int = 0, *, out: Sequence[Tensor] | None = None
+    input: Tensor, dim: int = 0, *, out: Sequence[Tensor] | None = None
 ) -> tuple[Tensor, ...]:
     """`unbind`, as new arrays in C order. `out` has an array for each position."""
     return _copies("unbind_copy", input, out, splitting.unbound, dim)

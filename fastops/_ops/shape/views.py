@@ -4,17 +4,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numpy import ndarray
-
 from fastops._core import dtypes as dt
-from fastops._ops.define import ArrayLike, Tensor, operator
-from fastops._ops.pointwise.casting import converter
+from fastops._kernels.copy.strided import copied
+from fastops._ops.define import OpKind, Tensor, operator
 from fastops._ops.pointwise.sign import conj
-from fastops._ops.sizes import check_ndim, integers, like
-from fastops._plan.describing import describing, placeholder
+from fastops._ops.samples import call
+from fastops._ops.shape import samples
+from fastops._ops.sizes import check_ndim, integers
 from fastops._plan.dims import one_dim
-from fastops._plan.operands import as_tensor, hand_back
+from fastops._plan.operands import as_array
 
 
 def distinct_dims(name: str, label: str, dims: Any, ndim: int) -> list[int]:
@@ -26,13 +24,13 @@ def distinct_dims(name: str, label: str, dims: Any, ndim: int) -> list[int]:
     return axes
 
 
-def transposed(name: str, array: ndarray, dim0: int, dim1: int) -> ndarray:
+def transposed(name: str, array: Tensor, dim0: int, dim1: int) -> Tensor:
     ndim = array.ndim
     first, second = one_dim(name, dim0, ndim), one_dim(name, dim1, ndim)
-    return array.swapaxes(first, second) if ndim else array.view()
+    return array.swapaxes(first, second) if ndim else array[...]
 
 
-def permuted(name: str, array: ndarray, dims: Sequence[int]) -> ndarray:
+def permuted(name: str, array: Tensor, dims: Sequence[int]) -> Tensor:
     axes = distinct_dims(name, "dims", dims, array.ndim)
     if len(axes) != array.ndim:
         raise ValueError(f"{name}: dims {dims} do not name each axis of shape {array.shape}")
@@ -51,151 +49,142 @@ def _order_after_move(ndim: int, source: Sequence[int], destination: Sequence[in
     return order if ndim else []
 
 
-def matrix_transposed(name: str, array: ndarray) -> ndarray:
+def matrix_transposed(name: str, array: Tensor) -> Tensor:
     if array.ndim > 2:
         raise ValueError(f"{name}: expected at most 2 dims, got shape {array.shape}")
     return array.T
 
 
-def _last_two_swapped(name: str, array: ndarray) -> ndarray:
+def _last_two_swapped(name: str, array: Tensor) -> Tensor:
     if array.ndim == 1:
         raise ValueError(f"{name}: expected a matrix or a batch of them, got shape {array.shape}")
-    return array.mT if array.ndim else array.view()
+    return array.mT if array.ndim else array[...]
 
 
-def _conjugated(array: ndarray) -> ndarray:
+def _conjugated(array: Tensor) -> Tensor:
     return conj(array) if array.dtype.kind == "c" else array
 
 
-def _complex(name: str, input: ArrayLike) -> ndarray:
-    array = as_tensor(name, input)
+def _complex(name: str, array: Tensor) -> Tensor:
     if array.dtype.kind != "c":
         raise TypeError(f"{name}: expected a complex dtype, got {array.dtype}")
     return array
 
 
-@operator(aten="alias")
-def alias(self: ArrayLike) -> Tensor:
+@operator(aten="alias", kind=OpKind.VIEW, samples=samples.matrix)
+def alias(self: Tensor) -> Tensor:
     """A new view of the whole array."""
-    return like(self, as_tensor("alias", self).view())
+    return self[...]
 
 
-@operator(aliases=["swapdims"], aten="swapaxes swapdims")
-def transpose(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
+@operator(aliases=["swapdims"], aten="swapaxes swapdims", kind=OpKind.VIEW, samples=samples.swaps)
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped. NumPy's `transpose` is `permute`."""
-    return like(input, transposed("transpose", as_tensor("transpose", input), dim0, dim1))
+    return transposed("transpose", input, dim0, dim1)
 
 
-@operator()
-def swapaxes(input: ArrayLike, axis0: int, axis1: int) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.swaps)
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """`transpose`, with other names for its arguments."""
-    return like(input, transposed("swapaxes", as_tensor("swapaxes", input), axis0, axis1))
+    return transposed("swapaxes", input, axis0, axis1)
 
 
-@operator()
-def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
+@operator(kind=OpKind.VIEW, samples=samples.permutations)
+def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
     """A view whose axis `i` is the input's axis `dims[i]`."""
-    return like(input, permuted("permute", as_tensor("permute", input), dims))
+    return permuted("permute", input, dims)
 
 
-@operator(aliases=["moveaxis"], aten="moveaxis.int movedim.int")
-def movedim(
-    input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
-) -> Tensor:
+@operator(
+    aliases=["moveaxis"], aten="moveaxis.int movedim.int", kind=OpKind.VIEW, samples=samples.swaps
+)
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """A view with the axes `source` at the places `destination`. The others keep their order."""
-    array = as_tensor("movedim", input)
     source = integers("movedim", "source", source)
     destination = integers("movedim", "destination", destination)
-    return like(input, array.transpose(_order_after_move(array.ndim, source, destination)))
+    return input.transpose(_order_after_move(input.ndim, source, destination))
 
 
-@operator(aten="t")
-def t(input: ArrayLike) -> Tensor:
+@operator(aten="t", kind=OpKind.VIEW, samples=samples.matrix)
+def t(input: Tensor) -> Tensor:
     """A matrix's transpose, as a view. Arrays of fewer dims stay as they are."""
-    return like(input, matrix_transposed("t", as_tensor("t", input)))
+    return matrix_transposed("t", input)
 
 
-@operator(aten="numpy_T")
-def numpy_T(self: ArrayLike) -> Tensor:
+@operator(aten="numpy_T", kind=OpKind.VIEW, samples=samples.matrix)
+def numpy_T(self: Tensor) -> Tensor:
     """A view with all axes reversed: `Tensor.T`."""
-    return like(self, as_tensor("numpy_T", self).T)
+    return self.T
 
 
-@operator(aten="mT")
-def mT(self: ArrayLike) -> Tensor:
+@operator(aten="mT", kind=OpKind.VIEW, samples=samples.matrix)
+def mT(self: Tensor) -> Tensor:
     """A view with the last two axes swapped."""
-    return like(self, _last_two_swapped("mT", as_tensor("mT", self)))
+    return _last_two_swapped("mT", self)
 
 
-@operator(aliases=["mH"], aten="adjoint mH")
-def adjoint(input: ArrayLike) -> Tensor:
+@operator(aliases=["mH"], aten="adjoint mH", kind=OpKind.VIEW, samples=samples.matrix)
+def adjoint(input: Tensor) -> Tensor:
     """The conjugate transpose of the last two axes.
 
     Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily.
     """
-    return like(input, _conjugated(_last_two_swapped("adjoint", as_tensor("adjoint", input))))
+    return _conjugated(_last_two_swapped("adjoint", input))
 
 
-@operator(aten="matrix_H")
-def matrix_H(self: ArrayLike) -> Tensor:
+@operator(aten="matrix_H", kind=OpKind.VIEW, samples=samples.matrix)
+def matrix_H(self: Tensor) -> Tensor:
     """`adjoint` of a single matrix: `Tensor.H`."""
-    array = as_tensor("matrix_H", self)
-    if array.ndim not in (0, 2):
-        raise ValueError(f"matrix_H: expected a matrix, got shape {array.shape}")
-    return like(self, _conjugated(array.T))
+    if self.ndim not in (0, 2):
+        raise ValueError(f"matrix_H: expected a matrix, got shape {self.shape}")
+    return _conjugated(self.T)
 
 
-@operator(aten="real")
-def real(input: ArrayLike) -> Tensor:
+@operator(aten="real", kind=OpKind.VIEW, samples=samples.matrix)
+def real(input: Tensor) -> Tensor:
     """A view of the real parts. Real input is handed back."""
-    return like(input, as_tensor("real", input).real)
+    return input.real
 
 
-@operator(aten="imag")
-def imag(input: ArrayLike) -> Tensor:
+@operator(aten="imag", kind=OpKind.VIEW, samples=samples.matrix)
+def imag(input: Tensor) -> Tensor:
     """A view of the imaginary parts. Real input is an error."""
-    return like(input, _complex("imag", input).imag)
+    return _complex("imag", input).imag
 
 
-@operator(aten="view_as_real")
-def view_as_real(input: ArrayLike) -> Tensor:
+@operator(aten="view_as_real", kind=OpKind.VIEW, samples=samples.matrix)
+def view_as_real(input: Tensor) -> Tensor:
     """A view of complex numbers with a new last axis: their real and imaginary parts."""
     array = _complex("view_as_real", input)
     check_ndim("view_as_real", array.ndim + 1)
-    if describing():
-        return like(input, placeholder((*array.shape, 2), array.real.dtype, array))
-    return like(input, array[..., None].view(array.real.dtype))
+    return array[..., None].view(array.real.dtype)
 
 
-@operator(aten="view_as_complex")
-def view_as_complex(input: ArrayLike) -> Tensor:
+@operator(aten="view_as_complex", kind=OpKind.VIEW, samples=lambda d: [call(d.rows(2))])
+def view_as_complex(input: Tensor) -> Tensor:
     """A view of the pairs along a contiguous last axis as complex numbers.
 
     float16 gives a new array of complex64, as NumPy has no complex32.
     """
     name = "view_as_complex"
-    array = as_tensor(name, input)
-    if array.dtype.char not in "efd":
-        raise TypeError(f"{name}: expected float16, float32 or float64, got {array.dtype}")
-    if array.shape[-1:] != (2,):
-        raise ValueError(f"{name}: the last axis must have length 2, got shape {array.shape}")
-    dtype = dt.COMPLEX128 if array.itemsize == 8 else dt.COMPLEX64
-    if describing():
-        return like(input, placeholder(array.shape[:-1], dtype, array))
-    if array.strides[-1] != array.itemsize and array.size:
-        raise ValueError(f"{name}: the last axis must be contiguous, got strides {array.strides}")
-    if array.itemsize == 2:
-        array = converter(name, dt.FLOAT32).run(array, out=np.empty(array.shape, dt.FLOAT32))
-    return like(input, array.view(dtype if array.dtype.isnative else dtype.newbyteorder())[..., 0])
+    if input.dtype.char not in "efd":
+        raise TypeError(f"{name}: expected float16, float32 or float64, got {input.dtype}")
+    if input.shape[-1:] != (2,):
+        raise ValueError(f"{name}: the last axis must have length 2, got shape {input.shape}")
+    dtype = dt.COMPLEX128 if input.itemsize == 8 else dt.COMPLEX64
+    if input.strides[-1] != input.itemsize and input.size:
+        raise ValueError(f"{name}: the last axis must be contiguous, got strides {input.strides}")
+    pairs = copied(input, dt.FLOAT32) if input.itemsize == 2 else input
+    return pairs.view(dtype if pairs.dtype.isnative else dtype.newbyteorder())[..., 0]
 
 
-@operator(aten="resolve_conj")
-def resolve_conj(input: ArrayLike) -> Tensor:
+@operator(aten="resolve_conj", kind=OpKind.VIEW, samples=samples.matrix)
+def resolve_conj(input: Tensor | complex) -> Tensor:
     """The input itself: NumPy arrays are never conjugated lazily."""
-    return hand_back("resolve_conj", input)
+    return as_array("resolve_conj", input)
 
 
-@operator(aten="resolve_neg")
-def resolve_neg(input: ArrayLike) -> Tensor:
+@operator(aten="resolve_neg", kind=OpKind.VIEW, samples=samples.matrix)
+def resolve_neg(input: Tensor | complex) -> Tensor:
     """The input itself: NumPy arrays are never negated lazily."""
-    return hand_back("resolve_neg", input)
+    return as_array("resolve_neg", input)

@@ -9,8 +9,10 @@ import torch
 from support import LAYOUTS, assert_same_bits, random, thread_count, to_numpy, to_torch
 
 import fastops as fo
+from fastops._dispatch import call, call_cache
 from fastops._kernels.copy import pieces, regions, strided, triangles
-from fastops._plan.describing import DependsOnData, descriptions_only, placeholder
+from fastops._ops.define import Ref, planned
+from fastops._plan.refs import DependsOnData
 
 NAMES = """cat stack clone flip roll repeat repeat_interleave tril triu diag select_scatter
 slice_scatter pad constant_pad_nd""".split()
@@ -46,8 +48,8 @@ CALLS = {
 WITH_OUT = list(CALLS)[: list(CALLS).index("flip")]
 
 
-def torchs(call, x):
-    return to_numpy(call(torch, to_torch(x)))
+def torchs(function, x):
+    return to_numpy(function(torch, to_torch(x)))
 
 
 def same(got, want):
@@ -61,6 +63,15 @@ def noise(dtype, *shape):
     return np.frombuffer(np.random.default_rng(0).bytes(size), dtype).reshape(shape)
 
 
+@pytest.fixture(params=["direct", "planned"], autouse=True)
+def route(request, monkeypatch):
+    """These ops run without a plan until a call has come often. Test both ways."""
+    monkeypatch.setattr(call, "CALLS_BEFORE_PLANNING", 0 if request.param == "planned" else 10**9)
+    call_cache._entries.clear()
+    yield request.param
+    call_cache._entries.clear()
+
+
 @pytest.fixture(params=["cached", "streamed"])
 def stores(request, monkeypatch):
     """Run both kinds of store on small arrays."""
@@ -68,7 +79,7 @@ def stores(request, monkeypatch):
         for module in regions, triangles:
             monkeypatch.setattr(module, "STREAMED_BYTES", 0)
         monkeypatch.setattr(regions, "STREAMED_TRANSPOSE_BYTES", 0)
-    plans = strided._plan, pieces._plan, triangles._plan
+    plans = strided._plan, pieces._plan
     for plan in plans:
         plan.cache_clear()
     yield
@@ -130,13 +141,48 @@ def test_every_kind_of_out(name):
 def test_describes_without_data(name):
     x = random("f4", 5, 37, 70)
     want = torchs(CALLS[name], x)
-    with descriptions_only():
-        if name == "by counts":
-            with pytest.raises(DependsOnData):
-                CALLS[name](fo, placeholder(x.shape, x.dtype))
-        else:
-            got = CALLS[name](fo, placeholder(x.shape, x.dtype))
-            assert (got.shape, got.dtype, any(got.strides)) == (want.shape, want.dtype, False)
+    spec = fo.Spec(x.shape, x.dtype)
+    if name == "by counts":
+        with pytest.raises(DependsOnData):
+            fo.infer(lambda x: CALLS[name](fo, x), spec)
+    else:
+        assert fo.infer(lambda x: CALLS[name](fo, x), spec) == fo.Spec(want.shape, want.dtype)
+
+
+@pytest.mark.parametrize("name", [x for x in CALLS if x != "by counts"])
+def test_is_a_part_of_another_ops_plan(name):
+    @planned("negated")
+    def negated(x: Ref) -> Ref:
+        return fo.neg(CALLS[name](fo, x))
+
+    x = random("f4", 5, 37, 70)
+    same(negated(x), -torchs(CALLS[name], x))
+
+
+def test_counts_with_their_total_are_a_part_of_a_plan():
+    @planned("repeated")
+    def repeated(x: Ref, counts: Ref) -> Ref:
+        return fo.repeat_interleave(x, counts, output_size=int(COUNTS.sum()))
+
+    x = random("f4", 37)
+    same(repeated(x, COUNTS), np.repeat(x, COUNTS))
+    with pytest.raises(ValueError, match="output_size is"):
+        repeated(x, COUNTS + 1)
+
+
+def test_only_a_call_that_repeats_gets_a_plan(monkeypatch):
+    monkeypatch.setattr(call, "CALLS_BEFORE_PLANNING", 5)
+    row = random("f4", 1, 3)
+    grown, out = row, np.zeros((200, 3), "f4")
+    for _ in range(20):
+        grown = fo.cat([grown, row])
+        assert fo.cat([row] * 200, out=out) is out
+        same(fo.stack([row[0]] * 200), out)
+    same(grown, out[:21])
+    assert not call_cache._entries
+    for _ in range(20):
+        same(fo.cat([row, row]), out[:2])
+    assert len(call_cache._entries) == 1
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])

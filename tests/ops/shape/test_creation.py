@@ -22,8 +22,9 @@ from support import (
 import fastops as fo
 from fastops._core import dtypes as dt
 from fastops._kernels.copy.ramp import BLOCK
+from fastops._ops.define import Ref, planned
 from fastops._ops.shape.creation import LAZY_ZEROS, SMALL_FILL
-from fastops._plan.describing import DependsOnData, descriptions_only, placeholder
+from fastops._plan.refs import DependsOnData
 
 X = random("f4", 3, 5)
 SAMPLES = {
@@ -160,15 +161,24 @@ def test_writes_to_any_out_and_describes_itself(name):
         np.testing.assert_array_equal(out, want)
     with pytest.raises(ValueError, match=f"^{name}: .*shape"):
         op(*arguments, out=np.zeros(2, "f4"))
-    with descriptions_only():
-        described = op(*arguments)
-    assert (described.shape, described.dtype) == (want.shape, want.dtype)
-    assert not any(described.strides)
+    assert fo.infer(op, *arguments) == fo.Spec(want.shape, want.dtype)
+
+
+@pytest.mark.parametrize("name", WITH_OUT)
+def test_writes_an_array_of_another_ops_plan(name):
+    op, arguments = ROWS[name].ours, WITH_OUT[name]
+
+    @planned("overwritten")
+    def overwritten(x: Ref) -> Ref:
+        return op(*arguments, out=fo.ones_like(x))
+
+    want = op(*arguments)
+    assert_same_bits(overwritten(want), want)
 
 
 def test_the_length_of_a_range_depends_on_data():
-    with descriptions_only(), pytest.raises(DependsOnData):
-        fo.arange(placeholder((), dt.INT64))
+    with pytest.raises(DependsOnData):
+        fo.infer(fo.arange, fo.Spec((), dt.INT64))
 
 
 def test_memory_order():

@@ -21,7 +21,6 @@ from support import (
 )
 
 import fastops as fo
-from fastops._plan.describing import descriptions_only, placeholder
 
 X, MATRIX = random("f4", 4, 1, 6, 2), random("f4", 5, 3)
 Z = random("c8", 3, 4)
@@ -172,9 +171,8 @@ def test_keeps_arrays_and_describes_itself(name):
     (first, *rest), op = CALLS[name], ROWS[name].ours
     want = torchs(name, first, *rest)
     assert {type(y) for y in parts(op(fo.asarray(first), *rest))} == {fo.Array}
-    with descriptions_only():
-        described = parts(op(placeholder(first.shape, first.dtype), *rest))
-    assert [(y.shape, y.dtype) for y in described] == [(y.shape, y.dtype) for y in want]
+    described = fo.infer(lambda x: parts(op(x, *rest)), fo.Spec(first.shape, first.dtype))
+    assert described == [fo.Spec(y.shape, y.dtype) for y in want]
 
 
 @pytest.mark.parametrize("name", CALLS)
