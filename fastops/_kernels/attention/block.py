@@ -7,7 +7,7 @@ highest score so far, and the sums of its weights and of its weighted values rel
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
@@ -15,11 +15,10 @@ from fastops._core.intmath import round_up
 from fastops._kernels.common.lookahead import Lookahead, next_block
 from fastops._kernels.common.staging import Matrix, clear, copy_matrix, scratch_of
 from fastops._kernels.gemm.tile import accumulate, add_product
-from fastops._plan.grid import traced_plan_and_arguments
+from fastops._plan import grid
 from fastops._simd.folds.rows import decay
 from fastops._simd.lang.flow import Variable, choose, steps, when
 from fastops._simd.lang.fused_multiply import fma
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import (
     Lanes,
     any_lane,
@@ -33,20 +32,20 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Int, read
+from fastops._simd.lang.records import Address, Float, Int, Table, layout_of, read
 
 _STRETCH = 128  # keys; their values stay in the first cache
 OPERANDS = 5  # output, query, key, value and mask
 BAND = 24  # queries whose scores are held at once, in the first cache
 
 
+class BatchAxis(NamedTuple):
+    extent: Int
+    sharing: Annotated[Int, OPERANDS]  # how many of its indices share one of each operand's
+    steps: Annotated[Int, OPERANDS]
+
+
 class Plan(NamedTuple):
-    """The plan's first words.
-
-    Each operand's row and column steps follow. Then, for each batch axis from the last: its extent,
-    and for each operand how many indices share one of its own, and its step.
-    """
-
     queries: Int
     keys: Int
     features: Int
@@ -54,7 +53,10 @@ class Plan(NamedTuple):
     value_pitch: Int
     block_queries: Int
     is_causal: Int
+    row_steps: Annotated[Int, OPERANDS]
+    col_steps: Annotated[Int, OPERANDS]
     batch_axes: Int
+    batch: Table  # of `BatchAxis`, from the last
     worker_bytes: Int
     # Where the parts of the scratch memory start, after the queries.
     keys_at: Int
@@ -65,6 +67,12 @@ class Plan(NamedTuple):
     peaks_at: Int
     new_peaks_at: Int
     rescales_at: Int
+
+
+class Arguments(NamedTuple):
+    operands: Annotated[Address, OPERANDS]
+    scale: Float
+    scratch: Address
 
 
 class Tiles(NamedTuple):
@@ -94,9 +102,10 @@ class Tiles(NamedTuple):
         return round_up(_STRETCH, self.panel)
 
 
-@functools.cache
-def task(stored: tuple[DType, ...], tiles: Tiles) -> int:
-    return compile_kernel(lambda *words: _Block(stored, tiles, *words).run()).address
+@grid.task
+def task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *variant: Any) -> None:
+    """It is compiled for each operand's dtype, and for `Tiles`."""
+    _Block(plan, arguments, block, worker, *variant).run()
 
 
 def _across(combine: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
@@ -112,23 +121,28 @@ def _shift(peak: Lanes) -> Lanes:
 
 class _Block:
     def __init__(
-        self, stored: tuple[DType, ...], tiles: Tiles, work: Lanes, block: Lanes, worker: Lanes
+        self,
+        plan: Plan,
+        arguments: Arguments,
+        block: Lanes,
+        worker: Lanes,
+        stored: tuple[DType, ...],
+        tiles: Tiles,
     ) -> None:
         native = dt.canonical("attention", stored[0])
         self.dtype, self.tiles, self.width = dt.compute_dtype(native), tiles, tiles.width
-        words, arguments = traced_plan_and_arguments(work)
-        self.plan = plan = read(Plan, words)
+        self.plan = plan
 
-        self.first_query, operands = self._operands(stored, words + len(plan), arguments + 2, block)
+        self.first_query, operands = self._operands(stored, arguments.operands, block)
         self.output, self.query, self.key, self.value, *self.masks = operands
         self.bool_masks = [mask for mask in self.masks if mask.corner.dtype == dt.BOOL]
         self.count = at_most(plan.queries - self.first_query, plan.block_queries)
-        self.scale = arguments[1].view(dt.FLOAT64).to(self.dtype)
+        self.scale = arguments.scale.to(self.dtype)
 
-        scratch = scratch_of(worker, arguments[0], plan.worker_bytes, self.dtype)
+        scratch = scratch_of(worker, arguments.scratch, plan.worker_bytes, self.dtype)
         self.lookahead = Lookahead()
         following = next_block(block, scratch, plan.worker_bytes)
-        first, operands = self._operands(stored[:4], words + len(plan), arguments + 2, following)
+        first, operands = self._operands(stored[:4], arguments.operands, following)
         _, query, self.next_key, self.next_value = operands
         self.next_query = query.starting(first, 0)
 
@@ -142,19 +156,21 @@ class _Block:
         self.rescales = scratch + plan.rescales_at
 
     def _operands(
-        self, stored: tuple[DType, ...], words: Pointer, addresses: Pointer, block: Lanes
+        self, stored: tuple[DType, ...], addresses: Pointer, block: Lanes
     ) -> tuple[Lanes, list[Matrix]]:
         """A block's first query, and the matrices of its head."""
         parts = (self.plan.queries + self.plan.block_queries - 1) // self.plan.block_queries
         head, first_query = block // parts, block % parts * self.plan.block_queries
         corners, rest = [Variable(addresses[i]) for i in range(len(stored))], Variable(head)
         for axis in steps(0, self.plan.batch_axes):
-            entry = words + 2 * OPERANDS + axis * (1 + 2 * OPERANDS)
-            index, rest.value = rest.value % entry[0], rest.value // entry[0]
+            along = read(
+                BatchAxis, self.plan.batch.plus_bytes(axis * layout_of(BatchAxis).itemsize)
+            )
+            index, rest.value = rest.value % along.extent, rest.value // along.extent
             for i, corner in enumerate(corners):
-                corner.value += index // entry[1 + 2 * i] * entry[2 + 2 * i]
+                corner.value += index // along.sharing[i] * along.steps[i]
         return first_query, [
-            Matrix(Pointer.at(corner.value, dtype), words[2 * i], words[2 * i + 1])
+            Matrix(Pointer.at(corner.value, dtype), self.plan.row_steps[i], self.plan.col_steps[i])
             for i, (corner, dtype) in enumerate(zip(corners, stored, strict=True))
         ]
 

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.common.staging import Matrix, clear, copy_matrix, scratch_of
-from fastops._plan.grid import traced_plan_and_arguments
 from fastops._simd.lang.flow import steps
 from fastops._simd.lang.lanes import Lanes, at_least, at_most
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Int, read
+from fastops._simd.lang.records import Address, Int, Table, read
 from fastops._simd.lang.target import vector_width
 
 AXES = 4  # the batch and three of space
@@ -33,11 +32,6 @@ class AxisPlan(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The plan's first words. An `AxisPlan` for each axis follows.
-
-    Then come the `Window`'s tables: its shifts, vector starts and offsets.
-    """
-
     groups: Int
     groups_per_block: Int
     filters: Int  # in a group
@@ -56,6 +50,20 @@ class Plan(NamedTuple):
     sums_at: Int
     sums_pitch: Int
     panel_at: Int
+    axes: Table  # of `AxisPlan`s
+    # From the `Window`.
+    shifts: Table
+    starts: Table
+    offsets: Table
+
+
+class Arguments(NamedTuple):
+    input: Address
+    weight: Address
+    bias: Address
+    bias_step: Int
+    output: Address
+    scratch: Address
 
 
 class Source(NamedTuple):
@@ -73,23 +81,22 @@ class Piece(NamedTuple):
 
 
 class Block:
-    def __init__(self, source: Source, work: Lanes, block: Lanes, worker: Lanes) -> None:
+    def __init__(
+        self, plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, source: Source
+    ) -> None:
         native = dt.canonical("convolution", source.stored)
         self.channels_last = source.channels_last
         self.dtype, self.width = dt.compute_dtype(native), vector_width(native)
 
-        words, arguments = traced_plan_and_arguments(work)
-        self.plan = plan = read(Plan, words)
-        words, each = words + len(plan), len(AxisPlan._fields)
-        self.axes = [read(AxisPlan, words + axis * each) for axis in range(AXES)]
-        self.shifts = words + AXES * each
-        self.starts = self.shifts + AXES * plan.planes
-        self.offsets = self.starts + plan.vectors
+        self.plan, each = plan, len(AxisPlan._fields)
+        self.axes = [read(AxisPlan, plan.axes + axis * each) for axis in range(AXES)]
 
-        self.input = Pointer.at(arguments[0], source.stored)
-        self.weight, self.bias, self.output = (Pointer.at(arguments[i], native) for i in (1, 2, 3))
-        self.bias_step = arguments[4]
-        self.window = scratch_of(worker, arguments[5], plan.worker_bytes, self.dtype)
+        self.input = Pointer.at(arguments.input, source.stored)
+        self.weight, self.bias, self.output = (
+            Pointer.at(x, native) for x in (arguments.weight, arguments.bias, arguments.output)
+        )
+        self.bias_step = arguments.bias_step
+        self.window = scratch_of(worker, arguments.scratch, plan.worker_bytes, self.dtype)
         clear(self.window, plan.sums_at)  # the padding is in the same places for every channel
 
         self.first_filter, self.origin, self.first_group = self.locate(block)
@@ -140,7 +147,7 @@ class Block:
             source = self.input.plus_bytes(first_channel * plan.input_step)
             loops = [(channels, plan.channel_pitch, plan.input_step)]
             for index, (axis, first) in enumerate(zip(self.axes, origin, strict=True)):
-                start = first * axis.stride + self.shifts[plane * AXES + index]
+                start = first * axis.stride + plan.shifts[plane * AXES + index]
                 low, end = (
                     (at_least(edge - start, 0) + axis.stride - 1) // axis.stride
                     for edge in (0, axis.inputs)

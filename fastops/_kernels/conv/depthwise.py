@@ -4,34 +4,30 @@ With no other filter to share it, a vector of input would serve one product. So 
 column of output rows, which share the input rows between them, and it goes straight to the output.
 """
 
-import functools
-
 from fastops._kernels.common.staging import Matrix, copy_matrix, zero
-from fastops._kernels.conv.block import Block, Source
+from fastops._kernels.conv.block import Arguments, Block, Plan, Source
 from fastops._kernels.gemm.tile import add_product
+from fastops._plan import grid
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, choose, steps
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most
 from fastops._simd.lang.memory import Pointer
 
 ROWS = 8
 MAX_HEIGHT = 7  # of a filter: a column of its weights shares 16 registers with the sums
+_Places = tuple[tuple[int, int], ...]  # `Window.places`, down a column of the filter
 
 
-@functools.cache
-def task(source: Source, places: tuple[tuple[int, int], ...]) -> int:
-    """`places` are the window's, down a column of the filter."""
-    return compile_kernel(lambda *words: _Depthwise(source, places, *words).run()).address
+@grid.task
+def task(
+    plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, source: Source, places: _Places
+) -> None:
+    _Depthwise(plan, arguments, block, worker, source).run(places)
 
 
 class _Depthwise(Block):
-    def __init__(self, source: Source, places: tuple[tuple[int, int], ...], *words: Lanes) -> None:
-        super().__init__(source, *words)
-        self.places = places
-
-    def run(self) -> None:
-        plan = self.plan
+    def run(self, places: _Places) -> None:
+        plan, self.places = self.plan, places
         together = plan.chunk // plan.channels
         for first in steps(self.first_group, self.end_group, together):
             groups = at_most(self.end_group - first, together)
@@ -71,7 +67,7 @@ class _Depthwise(Block):
                 column = [weights[k + tap * across].spread(self.width) for tap in range(height)]
                 for (line, plane), uses in sorted(readers.items()):
                     tap, offset = tops[plane]
-                    place = inputs.at(line - offset, self.offsets[k + tap * across])
+                    place = inputs.at(line - offset, self.plan.offsets[k + tap * across])
                     values = place.load(self.width)
                     for tap, row in uses:
                         sums[row].value = add_product(sums[row].value, column[tap], values)

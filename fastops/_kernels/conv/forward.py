@@ -1,10 +1,9 @@
-"""Planning and running a convolution: the kernel, the blocks and the scratch memory.
+"""Planning a convolution: the kernel, the blocks and the scratch memory.
 
 The shapes alone fix the kernel and its chunk of channels, and with them the order of every sum.
 So boxes and filters can be dealt out to suit the layout and the threads, and no bit changes.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,13 +13,13 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
-from fastops._kernels.common.staging import new_scratch
 from fastops._kernels.conv import depthwise, general
-from fastops._kernels.conv.block import AXES, AxisPlan, Plan, Source
+from fastops._kernels.conv.block import AXES, Arguments, AxisPlan, Plan, Source
 from fastops._kernels.conv.general import MAX_DEPTH
 from fastops._kernels.conv.window import Axis, Window
 from fastops._kernels.gemm.tile import tile_shape
 from fastops._plan.grid import Grid
+from fastops._plan.refs import Ref, new
 from fastops._runtime import threads
 from fastops._runtime.threads import WORK_PER_WORKER
 from fastops._simd.lang import target
@@ -87,34 +86,12 @@ class _Method(NamedTuple):
 
 
 def convolve(
-    input: np.ndarray,
-    weight: np.ndarray,
-    bias: np.ndarray | None,
-    out: np.ndarray,
-    axes: tuple[Axis, ...],
-    groups: int,
+    out: Ref, input: Ref, weight: Ref, bias: Ref | None, space: tuple[Axis, ...], groups: int
 ) -> None:
     """Fill a non-empty `out`. The weight is in C order. Only the input may be byte-swapped."""
-    layout = input.dtype, input.strides, out.strides, weight.shape[:2]
-    grid, *room = _plan(*layout, len(input), axes, groups, threads.get_num_threads())
-    bias, bias_step = (_NO_BIAS, 0) if bias is None else (bias, bias.strides[0])
-    grid.run(input, weight, bias, out, bias_step, new_scratch(*room))
-
-
-@functools.lru_cache(maxsize=512)
-def _plan(
-    stored: DType,
-    input_steps: tuple[int, ...],
-    output_steps: tuple[int, ...],
-    weight_shape: tuple[int, int],
-    batch: int,
-    space: tuple[Axis, ...],
-    groups: int,
-    most_workers: int,
-) -> tuple[Grid, int, int]:
-    """The grid, its workers, and the bytes of scratch memory for each."""
-    dtype = dt.compute_dtype(dt.canonical("convolution", stored))
-    filters, channels = weight_shape[0] // groups, weight_shape[1]
+    stored, batch, input_steps, output_steps = input.dtype, len(input), input.strides, out.strides
+    dtype, most_workers = dt.compute_dtype(out.dtype), threads.get_num_threads()
+    filters, channels = len(weight) // groups, weight.shape[1]
     taps = math.prod(axis.taps for axis in space)
     results = batch * groups * filters * math.prod(axis.outputs for axis in space)
     nanoseconds = results * (0.3 + channels * taps / (4 * vector_width(dtype)))
@@ -158,15 +135,40 @@ def _plan(
         sums_at=sums_at,
         sums_pitch=method.sums_pitch,
         panel_at=panel_at,
+        axes=_axis_plans(strided, window, boxes),
+        shifts=window.shifts(),
+        starts=method.starts,
+        offsets=window.offsets(method.chunk),
     )
-    words = list(plan)
-    shapes = zip(window.box, boxes, window.spans, window.pitches, strict=True)
-    for (axis, *byte_steps), shape in zip(strided, shapes, strict=True):
-        words += AxisPlan(axis.inputs, axis.outputs, axis.taps, axis.stride, *shape, *byte_steps)
-    words += [*window.shifts(), *method.starts, *window.offsets(method.chunk).tolist()]
     blocks = group_blocks * ceil_div(groups, block_groups)
     workers = min(blocks, most_workers)
-    return Grid(method.task, blocks, nanoseconds, words, workers), workers, plan.worker_bytes
+    arguments = Arguments(
+        input=input,
+        weight=weight,
+        bias=_NO_BIAS if bias is None else bias,
+        bias_step=0 if bias is None else bias.strides[0],
+        output=out,
+        scratch=new([workers * plan.worker_bytes], dt.UINT8),
+    )
+    Grid(method.task, blocks, nanoseconds, plan, workers).launch(arguments)
+
+
+def _axis_plans(strided: list[_Strided], window: Window, boxes: list[int]) -> list[AxisPlan]:
+    return [
+        AxisPlan(
+            inputs=axis.inputs,
+            outputs=axis.outputs,
+            taps=axis.taps,
+            stride=axis.stride,
+            box=window.box[k],
+            boxes=boxes[k],
+            span=window.spans[k],
+            pitch=window.pitches[k],
+            input_step=input_step,
+            output_step=output_step,
+        )
+        for k, (axis, input_step, output_step) in enumerate(strided)
+    ]
 
 
 def _method_for(problem: _Problem, unmerged: list[Axis]) -> _Method:
@@ -194,7 +196,7 @@ def _general(problem: _Problem, box_bytes: int, chunk: int, rows: int, vectors: 
     most = max(ceil_div(filters, parts), _FEWEST_FILTERS)
     most = min(most, _SUMS_BYTES // ((sums_pitch + panel_pitch) * dtype.itemsize))
     block_filters = rows * _even_part(ceil_div(filters, rows), ceil_div(most, rows))
-    task, depth = general.task(problem.source, rows, vectors), chunk * problem.taps
+    task, depth = general.task(problem.source, rows, vectors).address, chunk * problem.taps
     depth = _even_part(depth, MAX_DEPTH)
     return _Method(
         task, window, chunk, depth, block_filters, width, starts, sums_pitch, panel_pitch
@@ -211,7 +213,7 @@ def _depthwise(problem: _Problem) -> _Method:
     window = problem.window(box_bytes, ceil_div(problem.groups, together))
     fitting = _THIN_BOX_BYTES // (channels * window.channel_size * problem.dtype.itemsize)
     chunk = channels * min(max(together, fitting), problem.groups)
-    task = depthwise.task(problem.source, window.places(-2))
+    task = depthwise.task(problem.source, window.places(-2)).address
     overhang = round_up(depthwise.ROWS * window.pitches[-2] + width, width)
     return _Method(task, window, chunk, channels * problem.taps, problem.filters, overhang)
 

@@ -4,7 +4,6 @@ A block stages a chunk of input channels at a time, adds their products to sums 
 and copies the finished sums out.
 """
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,9 +11,9 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import round_up
 from fastops._kernels.common.lookahead import Lookahead, next_block
 from fastops._kernels.common.staging import Matrix, clear, copy_matrix
-from fastops._kernels.conv.block import Block, Piece, Source
+from fastops._kernels.conv.block import Arguments, Block, Piece, Plan, Source
+from fastops._plan import grid
 from fastops._simd.lang.flow import Variable, choose, repeat_while, select, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, where
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.target import vector_width
@@ -27,19 +26,29 @@ def panel_pitch(dtype: DType) -> int:
     return MAX_DEPTH + vector_width(dtype)
 
 
-@functools.cache
-def task(source: Source, rows: int, vectors: int) -> int:
-    return compile_kernel(lambda *words: _General(source, rows, vectors, *words).run()).address
+@grid.task
+def task(
+    plan: Plan,
+    arguments: Arguments,
+    block: Lanes,
+    worker: Lanes,
+    source: Source,
+    rows: int,
+    vectors: int,
+) -> None:
+    _General(rows, vectors, plan, arguments, block, worker, source).run()
 
 
 class _General(Block):
-    def __init__(self, source: Source, rows: int, vectors: int, *words: Lanes) -> None:
-        super().__init__(source, *words)
+    def __init__(
+        self, rows: int, vectors: int, plan: Plan, arguments: Arguments, block: Lanes, *others: Any
+    ) -> None:
+        super().__init__(plan, arguments, block, *others)
         self.rows, self.vectors = rows, vectors
         self.weights = Matrix.dense(self.weight, self.plan.channels * self.plan.taps)
         self.sums = Matrix.dense(self.window + self.plan.sums_at, self.plan.sums_pitch)
         self.panel = Matrix.dense(self.window + self.plan.panel_at, panel_pitch(self.dtype))
-        self.lookahead, (_, block, _) = Lookahead(), words
+        self.lookahead = Lookahead()
         following = next_block(block, self.window, self.plan.worker_bytes)
         self.next_filter, self.next_origin, self.next_group = self.locate(following)
         self.box_vectors = self._count_vectors()
@@ -48,7 +57,7 @@ class _General(Block):
         """The plan's, without those beyond the end of a box that the output's edge cuts short."""
         last = sum((n - 1) * axis.pitch for n, axis in zip(self.extents, self.axes, strict=True))
         count = Variable(self.plan.vectors)
-        with repeat_while(lambda: self.starts[count.value - 1] > last):
+        with repeat_while(lambda: self.plan.starts[count.value - 1] > last):
             count.value -= 1
         return count.value
 
@@ -99,9 +108,9 @@ class _General(Block):
         whole = self.box_vectors - self.box_vectors % self.vectors
         for begin, end, vectors in ((0, whole, self.vectors), (whole, self.box_vectors, 1)):
             for index in steps(begin, end, vectors):
-                starts = [self.starts[index + vector] for vector in range(vectors)]
+                starts = [self.plan.starts[index + vector] for vector in range(vectors)]
                 for row in steps(0, self.filters, self.rows):
-                    tile = self._tile(row, starts, self.offsets + first, depth)
+                    tile = self._tile(row, starts, self.plan.offsets + first, depth)
                     self._add(tile, first_filter, row, starts, fresh)
 
     def _tile(self, row: Lanes, starts: list[Lanes], offsets: Pointer, depth: Lanes) -> Any:

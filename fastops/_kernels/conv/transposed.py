@@ -4,7 +4,6 @@ Input i reaches the outputs `i * stride + tap * dilation - padding`. So the outp
 modulo the stride share their taps, and are a convolution of stride 1 with those taps reversed.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import numpy as np
 from fastops._kernels.conv.forward import convolve
 from fastops._kernels.conv.window import Axis
 from fastops._kernels.copy.strided import copied, copy_into
+from fastops._plan.refs import Ref
 
 _CACHED_BYTES = 512 << 10
 
@@ -26,16 +26,15 @@ class _Phase(NamedTuple):
 
 
 def convolve_transposed(
-    input: np.ndarray,
-    weight: np.ndarray,
-    bias: np.ndarray | None,
-    out: np.ndarray,
+    out: Ref,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None,
     axes: tuple[Axis, ...],
     groups: int,
+    finite: bool,
 ) -> None:
-    """Fill `out`, which is not empty."""
-    with np.errstate(invalid="ignore"):
-        finite = bool(np.isfinite(weight).all())
+    """Fill a non-empty `out`. Unless the weights are `finite`, no tap may meet the zero padding."""
     phases = [_phases(axis, finite) for axis in axes]
     if math.prod(sum(x.axis.outputs for x in each) for each in phases) < math.prod(out.shape[2:]):
         unreached = np.zeros(1, out.dtype) if bias is None else bias
@@ -45,17 +44,15 @@ def convolve_transposed(
         # With the channels innermost, each phase reads only its own share of the cache lines.
         weight = np.moveaxis(copied(np.moveaxis(weight, 0, -1)), -1, 0)
     by_group = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-    flipped = np.flip(by_group, tuple(range(-len(axes), 0)))
+    flipped = by_group[(..., *[slice(None, None, -1)] * len(axes))]
     for phase in itertools.product(*phases):
         outputs, taps, forward = zip(*phase, strict=True)
         part = flipped[(..., *taps)]
         filters = copied(part).reshape(-1, *part.shape[2:])
-        convolve(input, filters, bias, out[(..., *outputs)], forward, groups)
+        convolve(out[(..., *outputs)], input, filters, bias, forward, groups)
 
 
-@functools.lru_cache(maxsize=512)
 def _phases(axis: Axis, finite: bool) -> list[_Phase]:
-    """With weights that are not `finite`, no tap may meet the zeros beyond the input's ends."""
     common = math.gcd(axis.stride, axis.dilation)
     period, dilation = axis.stride // common, axis.dilation // common
     phases = []

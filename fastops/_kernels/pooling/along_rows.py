@@ -4,17 +4,17 @@ A tap is one wide load and a shuffle. Lanes that fall outside their row read a n
 are masked; only at the two ends of the array are they gathered one by one instead.
 """
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from fastops._core.dtypes import INT32, UINT32
 from fastops._kernels.pooling.summaries import State, Summary
-from fastops._kernels.pooling.windows import Block, Window, read_block
+from fastops._kernels.pooling.windows import Arguments, Block, Tiling, Window, locate_block
+from fastops._plan import grid
 from fastops._simd.lang.flow import Variable, choose, steps
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, clamp, lane_numbers, where
 from fastops._simd.lang.memory import Pointer, gather
+from fastops._simd.lang.records import Int
 
 _AHEAD = 2048  # bytes to prefetch
 
@@ -27,13 +27,30 @@ class Shape(NamedTuple):
     taps: int
 
 
+class RowsPlan(NamedTuple):
+    tiling: Tiling
+    input_size: Int
+
+
+class _Source(NamedTuple):
+    start: Pointer
+    size: Lanes
+
+
 def _pool_vector(
-    summary: Summary, shape: Shape, block: Block, item: Lanes, slab: Window, band: Window, x: Lanes
+    summary: Summary,
+    shape: Shape,
+    block: Block,
+    source: _Source,
+    item: Lanes,
+    slab: Window,
+    band: Window,
+    x: Lanes,
 ) -> State:
     depth, rows, columns = block.axes
     size, taps, dilation = columns.size, columns.taps, columns.dilation
     origin = item * depth.size * rows.size * size
-    plane = Pointer.at(block.arguments[0], summary.dtype) + origin
+    plane = source.start + origin
     left = x * columns.stride - columns.padding
     starts = left.to(INT32) + lane_numbers(INT32, shape.width) * columns.stride.to(INT32)
     top = (slab.start * rows.size + band.start) * size
@@ -68,7 +85,7 @@ def _pool_vector(
     if loaded := shape.width * shape.stride:
         bottom = ((slab.stop - 1) * rows.size + band.stop - 1) * size
         end = origin + bottom + left + (taps - 1) * dilation + loaded
-        within_array = (origin + top + left >= 0) & (end <= block.extras[0])
+        within_array = (origin + top + left >= 0) & (end <= source.size)
         state = choose(within_array, shuffled, gathered, likely=True)
     else:
         state = gathered()
@@ -78,31 +95,30 @@ def _pool_vector(
     return summary.finish(state, (slab.weight * band.weight, weights), block.divisor)
 
 
-@functools.cache
-def rows_task(summary: Summary, shape: Shape) -> int:
-    """An item is a plane, whose positions fit int32. The extra word is the input's size.
+@grid.task
+def rows_task(
+    plan: RowsPlan, arguments: Arguments, number: Lanes, _: Lanes, summary: Summary, shape: Shape
+) -> None:
+    """An item is a plane, whose positions fit int32.
 
     A block's outputs are adjacent, so a vector may spill into the next row, which comes later.
     """
+    block = locate_block(plan.tiling, number)
+    source = _Source(Pointer.at(arguments.input, summary.dtype), plan.input_size)
+    depth, rows, columns = block.axes
+    results = [Pointer.at(arguments.results[k], x) for k, x in enumerate(summary.results)]
 
-    def task(work: Lanes, number: Lanes, worker: Lanes) -> None:
-        block = read_block(work, number)
-        depth, rows, columns = block.axes
-        results = [Pointer.at(block.arguments[1 + k], x) for k, x in enumerate(summary.results)]
+    def row_offset(item: Lanes, z: Lanes, y: Lanes) -> Lanes:
+        return ((item * depth.outputs + z) * rows.outputs + y) * columns.outputs
 
-        def row_offset(item: Lanes, z: Lanes, y: Lanes) -> Lanes:
-            return ((item * depth.outputs + z) * rows.outputs + y) * columns.outputs
-
-        end = row_offset(block.stop_item - 1, depth.stop - 1, rows.stop - 1) + columns.stop
-        for item in steps(block.first_item, block.stop_item):
-            for z in steps(depth.first, depth.stop):
-                slab = depth.window(z)
-                for y in steps(rows.first, rows.stop):
-                    band = rows.window(y)
-                    for x in steps(columns.first, columns.stop, shape.width):
-                        found = _pool_vector(summary, shape, block, item, slab, band, x)
-                        at = row_offset(item, z, y) + x
-                        for result, values in zip(results, found, strict=True):
-                            (result + at).store_some(end - at, values)
-
-    return compile_kernel(task).address
+    end = row_offset(block.stop_item - 1, depth.stop - 1, rows.stop - 1) + columns.stop
+    for item in steps(block.first_item, block.stop_item):
+        for z in steps(depth.first, depth.stop):
+            slab = depth.window(z)
+            for y in steps(rows.first, rows.stop):
+                band = rows.window(y)
+                for x in steps(columns.first, columns.stop, shape.width):
+                    found = _pool_vector(summary, shape, block, source, item, slab, band, x)
+                    at = row_offset(item, z, y) + x
+                    for result, values in zip(results, found, strict=True):
+                        (result + at).store_some(end - at, values)

@@ -4,26 +4,30 @@ Except in a global pool, every kernel takes a window's taps in row-major order, 
 same bits.
 """
 
-import dataclasses
-import functools
 import math
-from typing import NamedTuple
-
-from numpy import ndarray
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.common.strided_copy import copy_kernel
-from fastops._kernels.copy.strided import contiguous
-from fastops._kernels.pooling.across_channels import channels_last_task, transposing_task
-from fastops._kernels.pooling.along_rows import Shape, rows_task
+from fastops._kernels.copy.strided import contiguous, native
+from fastops._kernels.pooling.across_channels import (
+    ChannelsLastPlan,
+    TransposingPlan,
+    channels_last_task,
+    transposing_task,
+)
+from fastops._kernels.pooling.along_rows import RowsPlan, Shape, rows_task
 from fastops._kernels.pooling.summaries import Average, LargestAndWhere, Summary
 from fastops._kernels.pooling.whole_planes import TOGETHER, whole_planes_task
-from fastops._kernels.pooling.windows import Axis, block_words
+from fastops._kernels.pooling.windows import Arguments, Axis, Tiling
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref, new
+from fastops._plan.steps import step
 from fastops._simd.lang import target
+from fastops._simd.lang.kernel import Kernel
 from fastops._simd.lang.memory import CACHE_LINE
 
 _BLOCK_TAPS = 1 << 15
@@ -37,9 +41,8 @@ _FEWEST_COLUMNS = 6  # that are worth a vector
 _FEWEST_PLANES = 4  # that are worth transposing to avoid a gather
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Pooling:
-    """A checked call, for one shape. The checks cache it, so its identity is a cheap key."""
+class Pooling(NamedTuple):
+    """A checked call, for one shape."""
 
     kind: type[Summary]
     axes: tuple[Axis, ...]
@@ -47,52 +50,20 @@ class Pooling:
     is_global: bool = False  # whether it is a plain mean or maximum of each plane
 
 
-class _Plan(NamedTuple):
-    grid: grid.Grid | None
-    results: tuple[DType, ...]
-    shape: tuple[int, ...]  # of the results in memory
-    order: tuple[int, ...] | None = None  # that brings their channels back from the end
-    scratch: int = 0
-
-
-def pool(pooling: Pooling, x: ndarray) -> list[ndarray]:
+def pool(pooling: Pooling, x: Ref) -> tuple[Ref, ...]:
     """The values, and any indices, for an input of ([batch,] channels, *sizes).
 
     If the input has its channels last in memory, so do the results.
     """
-    if describing():
-        plan = _idle_plan(pooling, x.dtype, x.shape)
-    else:
-        plan = _plan(pooling, x.dtype, x.shape, x.strides)
-    results = [grid.empty(plan.shape, each) for each in plan.results]
-    if plan.order and plan.grid:
-        plan.grid.run(x, results[0], results[-1])
-        return [each.transpose(plan.order) for each in results]
-    if plan.grid:
-        scratch = grid.empty((plan.scratch,), dt.UINT8) if plan.scratch else None
-        plan.grid.run(contiguous(x, plan.results[0]), results[0], results[-1], scratch)
-    return results
+    dtype, channels = native(x.dtype), x.ndim - len(pooling.axes) - 1
+    shape = *x.shape[: channels + 1], *(axis.outputs for axis in pooling.axes)
+    is_last = x.dtype.isnative and x.strides[channels] == x.itemsize and x.shape[channels] > 1
+    order = [*range(channels), *range(channels + 1, x.ndim), channels] if is_last else None
+    results = tuple(new(shape, each, order) for each in pooling.kind(dtype, dtype).results)
+    return step(_pool_channels_last if is_last else _pool_planes, results, x, pooling)
 
 
-def _idle_plan(pooling: Pooling, dtype: DType, shape: tuple[int, ...]) -> _Plan:
-    dtype = dtype if dtype.isnative else dtype.newbyteorder()
-    outputs = shape[: -len(pooling.axes)] + tuple(axis.outputs for axis in pooling.axes)
-    return _Plan(None, pooling.kind(dtype, dtype).results, outputs)
-
-
-@functools.lru_cache(maxsize=1024)
-def _plan(
-    pooling: Pooling, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
-) -> _Plan:
-    idle, channels = _idle_plan(pooling, dtype, shape), -len(pooling.axes) - 1
-    if 0 in idle.shape:
-        return idle
-    if dtype.isnative and strides[channels] == dtype.itemsize and shape[channels] > 1:
-        return _channels_last_plan(pooling, dtype, shape, strides)
-    return _planes_plan(pooling, idle.results[0], shape[: channels + 1])
-
-
-def suits_a_reduction(pooling: Pooling, x: ndarray) -> bool:
+def suits_a_reduction(pooling: Pooling, x: Ref) -> bool:
     """Whether a global pool has planes so large that they should be split and summed in stages."""
     size = math.prod(x.shape[-len(pooling.axes) :])
     return not 0 < size <= _MOST_FLOAT32_TAPS * (8 if x.flags.c_contiguous else 1)
@@ -132,22 +103,21 @@ def _box(extents: list[int], room: int) -> list[int]:
     return box
 
 
-def _grid(
-    task: int,
-    pooling: Pooling,
-    items: int,
-    box: list[int],
-    cost: float,
-    extras: list[int],
-    **limits: int,
-) -> grid.Grid:
-    """`cost` is the nanoseconds for one tap of an item."""
+def _tiling(pooling: Pooling, items: int, box: list[int]) -> Tiling:
     missing = 3 - len(pooling.axes)
-    axes, sides = (Axis(),) * missing + pooling.axes, [box[0], *[1] * missing, *box[1:]]
-    extents = _extents(pooling, items)
+    depth, rows, columns = (Axis(),) * missing + pooling.axes
+    sides = [box[0], *[1] * missing, *box[1:]]
+    return Tiling(
+        items=items, depth=depth, rows=rows, columns=columns, box=sides, divisor=pooling.divisor
+    )
+
+
+def _grid(task: Kernel, pooling: Pooling, plan: Any, cost: float, **limits: int) -> grid.Grid:
+    """`plan` is a `Tiling` or has one. `cost` is the nanoseconds for one tap of an item."""
+    tiling = getattr(plan, "tiling", plan)
+    extents = [tiling.items, tiling.depth.outputs, tiling.rows.outputs, tiling.columns.outputs]
     nanoseconds = cost * math.prod(extents) * (_taps(pooling) + 2)
-    words = block_words(items, axes, sides, pooling.divisor) + extras
-    return grid.Grid(task, _blocks(extents, box), nanoseconds, words, **limits)
+    return grid.Grid(task.address, _blocks(extents, tiling.box), nanoseconds, plan, **limits)
 
 
 def _extents(pooling: Pooling, items: int) -> list[int]:
@@ -158,49 +128,56 @@ def _blocks(extents: list[int], box: list[int]) -> int:
     return math.prod(ceil_div(extent, side) for extent, side in zip(extents, box, strict=True))
 
 
-def _channels_last_plan(
-    pooling: Pooling, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
-) -> _Plan:
-    summary, rank = _summary(pooling, dtype), len(pooling.axes)
-    *batch, channels = shape[:-rank]
+def _pool_channels_last(results: Sequence[Ref], x: Ref, pooling: Pooling) -> None:
+    summary, rank = _summary(pooling, x.dtype), len(pooling.axes)
+    *batch, channels = x.shape[:-rank]
     width = min(_lanes(summary) * 4 // len(summary.results), 1 << channels.bit_length() - 1)
     while width > _lanes(summary) and -channels % width > channels // 3:
         width //= 2  # the last vector would repeat too much of the one before
     extents = _extents(pooling, math.prod(batch))
     box = _box(extents, _BLOCK_TAPS // (_taps(pooling) * channels))
-    extras = [channels, strides[0], *[0] * (3 - rank), *strides[-rank:]]
+    plan = ChannelsLastPlan(
+        tiling=_tiling(pooling, extents[0], box),
+        channels=channels,
+        item_step=x.strides[0],
+        steps=[*[0] * (3 - rank), *x.strides[-rank:]],
+    )
     task, cost = channels_last_task(summary, width), 1 + 0.1 * channels
-    order = *range(len(batch)), len(shape) - 1, *range(len(batch), len(shape) - 1)
-    work = _grid(task, pooling, extents[0], box, cost, extras)
-    return _Plan(work, summary.results, (*batch, *extents[1:], channels), order)
+    _grid(task, pooling, plan, cost).launch(Arguments(input=x, results=results))
 
 
-def _planes_plan(pooling: Pooling, dtype: DType, leading: tuple[int, ...]) -> _Plan:
-    summary, planes, columns = _summary(pooling, dtype), math.prod(leading), pooling.axes[-1]
-    extents = _extents(pooling, planes)
-    shape = *leading, *extents[1:]
+def _pool_planes(results: Sequence[Ref], x: Ref, pooling: Pooling) -> None:
+    dtype, columns = results[0].dtype, pooling.axes[-1]
+    summary, planes = _summary(pooling, dtype), math.prod(x.shape[: -len(pooling.axes)])
+    stride, scratch = columns.stride if columns.stride <= _MOST_SHUFFLED_STRIDE else 0, None
     if pooling.is_global and _taps(pooling) >= TOGETHER:
-        return _Plan(_whole_planes_grid(pooling, dtype, planes), summary.results, shape)
-    stride = columns.stride if columns.stride <= _MOST_SHUFFLED_STRIDE else 0
-    if not (_suits_rows(pooling.axes) and (stride or planes < _FEWEST_PLANES)):
+        work = _whole_planes_grid(pooling, dtype, planes)
+    elif _suits_rows(pooling.axes) and (stride or planes < _FEWEST_PLANES):
+        work = _rows_grid(pooling, summary, planes, stride)
+    else:
         work, scratch = _transposing_grid(pooling, summary, planes)
-        return _Plan(work, summary.results, shape, scratch=scratch)
+    work.launch(Arguments(input=contiguous(x, dtype), results=results, scratch=scratch))
+
+
+def _rows_grid(pooling: Pooling, summary: Summary, planes: int, stride: int) -> grid.Grid:
+    """`stride` is that of the columns, or 0 if they must be gathered."""
+    columns = pooling.axes[-1]
     width = min(_lanes(summary), _power_of_two_from(columns.outputs))
     if stride and columns.outputs >= 6 * width:
         width *= 2  # to spread the cost of finding the windows
     taps = columns.taps if stride and columns.taps <= _MOST_UNROLLED_TAPS else 0
     task = rows_task(summary, Shape(width, stride, taps))
-    box = _box(extents, max(_BLOCK_TAPS // _taps(pooling), width))
+    box = _box(_extents(pooling, planes), max(_BLOCK_TAPS // _taps(pooling), width))
     size = planes * math.prod(axis.size for axis in pooling.axes)
-    work = _grid(task, pooling, planes, box, 0.15 if stride else 0.6, [size])
-    return _Plan(work, summary.results, shape)
+    plan = RowsPlan(tiling=_tiling(pooling, planes, box), input_size=size)
+    return _grid(task, pooling, plan, 0.15 if stride else 0.6)
 
 
 def _whole_planes_grid(pooling: Pooling, dtype: DType, planes: int) -> grid.Grid:
     summary, size = pooling.kind(dtype, dt.compute_dtype(dtype)), _taps(pooling)
     task = whole_planes_task(summary, min(_lanes(summary), 1 << size.bit_length() - 1))
     box = [ceil_div(_BLOCK_TAPS, size * TOGETHER) * TOGETHER, *[1] * len(pooling.axes)]
-    return _grid(task, pooling, planes, box, 0.1, [])
+    return _grid(task, pooling, _tiling(pooling, planes, box), 0.1)
 
 
 def _suits_rows(axes: tuple[Axis, ...]) -> bool:
@@ -214,8 +191,8 @@ def _suits_rows(axes: tuple[Axis, ...]) -> bool:
     )
 
 
-def _transposing_grid(pooling: Pooling, summary: Summary, planes: int) -> tuple[grid.Grid, int]:
-    """The grid and its bytes of scratch. A band is a range of the first pooled axis."""
+def _transposing_grid(pooling: Pooling, summary: Summary, planes: int) -> tuple[grid.Grid, Ref]:
+    """The grid and its scratch memory. A band is a range of the first pooled axis."""
     width = min(2 * _lanes(summary), _power_of_two_from(planes))
     extents = _extents(pooling, ceil_div(planes, width))
     outer, *inner = pooling.axes
@@ -225,11 +202,18 @@ def _transposing_grid(pooling: Pooling, summary: Summary, planes: int) -> tuple[
     box = _box(extents[:2], max(_BAND_BYTES // line, 2 * overlap - 1)) + extents[2:]
 
     positions = [outer.reach(box[1]) * inputs] + [box[1] * outputs] * len(summary.results)
-    buffers, worker_bytes = [], 0
-    for count, dtype in zip(positions, (summary.dtype, *summary.results), strict=True):
-        buffers += [copy_kernel(dtype.itemsize), worker_bytes]
+    dtypes, offsets, worker_bytes = (summary.dtype, *summary.results), [], 0
+    for count, dtype in zip(positions, dtypes, strict=True):
+        offsets.append(worker_bytes)
         worker_bytes += round_up(count * width * dtype.itemsize, CACHE_LINE)
+    plan = TransposingPlan(
+        tiling=_tiling(pooling, extents[0], box),
+        planes=planes,
+        worker_bytes=worker_bytes,
+        copy_kernels=[copy_kernel(dtype.itemsize) for dtype in dtypes],
+        offsets=offsets,
+    )
     workers = min(_blocks(extents, box), max(_SCRATCH_BYTES // worker_bytes, 1), _MOST_WORKERS)
-    task, extras = transposing_task(summary, width), [planes, worker_bytes, *buffers]
-    work = _grid(task, pooling, extents[0], box, 1 + 0.25 * width, extras, most_workers=workers)
-    return work, workers * worker_bytes + CACHE_LINE
+    task, cost = transposing_task(summary, width), 1 + 0.25 * width
+    work = _grid(task, pooling, plan, cost, most_workers=workers)
+    return work, new([workers * worker_bytes], dt.UINT8)

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import itertools
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from fastops._core.intmath import ceil_div
-from fastops._plan import grid
 from fastops._simd.lang.flow import choose
 from fastops._simd.lang.lanes import Lanes, at_least, at_most
-from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 
 class Axis(NamedTuple):
     """One pooled axis. Without `taps`, the windows share the axis out as evenly as they can."""
 
-    size: int = 1
-    outputs: int = 1
-    taps: int = 1
-    stride: int = 1
-    padding: int = 0
-    dilation: int = 1
-    counted_padding: int = 0  # what an average's divisor includes
+    size: Int = 1
+    outputs: Int = 1
+    taps: Int = 1
+    stride: Int = 1
+    padding: Int = 0
+    dilation: Int = 1
+    counted_padding: Int = 0  # what an average's divisor includes
 
     @staticmethod
     def adaptive(size: int, outputs: int) -> Axis:
@@ -87,31 +85,42 @@ class TracedAxis(NamedTuple):
         return Window(inside, at_most(stop, self.size), weight)
 
 
+class Tiling(NamedTuple):
+    """The part of the plan that all the tasks have."""
+
+    items: Int
+    depth: Axis
+    rows: Axis
+    columns: Axis
+    box: Annotated[Int, 4]  # a block's extent along each of those four
+    divisor: Int  # of every average, unless it is 0
+
+
+class Arguments(NamedTuple):
+    input: Address
+    results: Annotated[Address, 2]  # the values, and any indices
+    scratch: Address = None
+
+
 class Block(NamedTuple):
-    """What a task knows: a range of items, a box of their outputs, and the call's arguments."""
+    """A range of items, and a box of their outputs."""
 
     first_item: Lanes
     stop_item: Lanes
-    axes: tuple[TracedAxis, ...]  # depth, height, width
-    divisor: Lanes  # of every average, unless it is 0
-    extras: Pointer  # the words that only this task needs
-    arguments: Pointer
+    axes: tuple[TracedAxis, ...]  # depth, rows, columns
+    divisor: Lanes
 
 
-def block_words(items: int, axes: tuple[Axis, ...], box: list[int], divisor: int) -> list[int]:
-    """The plan that `read_block` reads. `box` counts a block's items and its outputs by axis."""
-    return [*itertools.chain(*axes), *box, items, divisor]
-
-
-def read_block(work: Lanes, number: Lanes) -> Block:
-    plan, arguments = grid.traced_plan_and_arguments(work)
-    words = (plan[k] for k in itertools.count())
-    axes = [list(itertools.islice(words, len(Axis._fields))) for _ in range(3)]
-    *box, items, divisor = itertools.islice(words, 6)
+def locate_block(tiling: Tiling, number: Lanes) -> Block:
+    axes = tiling.depth, tiling.rows, tiling.columns
     ranges: list[tuple[Lanes, Lanes]] = []
-    for extent, side in zip([x[1] for x in axes[::-1]] + [items], box[::-1], strict=True):
+    for k, extent in reversed([*enumerate([tiling.items, *(x.outputs for x in axes)])]):
+        side = tiling.box[k]
         pieces = (extent + side - 1) // side
         first, number = number % pieces * side, number // pieces
         ranges.insert(0, (first, at_most(first + side, extent)))
-    traced = tuple(TracedAxis._make([*x, *span]) for x, span in zip(axes, ranges[1:], strict=True))
-    return Block(*ranges[0], traced, divisor, plan + (3 * len(Axis._fields) + 6), arguments)
+    traced = (
+        TracedAxis(**axis._asdict(), first=first, stop=stop)
+        for axis, (first, stop) in zip(axes, ranges[1:], strict=True)
+    )
+    return Block(*ranges[0], tuple(traced), tiling.divisor)

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.resample.vectors import Square, add_product, read, widest
+from fastops._kernels.resample.vectors import Square, add_product, widest
 from fastops._simd.lang.flow import Variable, repeat_while, steps
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, clamp, constant, shuffle
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int, read
 
 MOST_UNROLLED_TAPS = 4
 _TOGETHER = 4  # sums in flight, to hide the latency of each
@@ -26,28 +27,28 @@ _AHEAD = 256  # bytes to prefetch in each line
 class Pass(NamedTuple):
     """One axis of one block. Origins and steps are in bytes."""
 
-    kernel: Any
-    lines: Any  # in each plane
-    first: Any  # output
-    stop: Any
-    inner: Any
-    source_origin: Any  # where input 0 is, or would be
-    source_step: Any  # between lines
-    target_origin: Any
-    target_step: Any
-    taps: Any
-    offsets: Any  # the address of each tap's offset in a line, or in the ring
-    weights: Any
-    spans: Any
-    fraction_bits: Any
-    ring_mask: Any
+    kernel: Int
+    lines: Int  # in each plane
+    first: Int  # output
+    stop: Int
+    inner: Int
+    source_origin: Int  # where input 0 is, or would be
+    source_step: Int  # between lines
+    target_origin: Int
+    target_step: Int
+    taps: Int
+    offsets: Address  # each tap's offset in a line, or in the ring
+    weights: Address
+    spans: Address
+    fraction_bits: Int
+    ring_mask: Int
 
 
 class Buffers(NamedTuple):
-    source: Any
-    target: Any
-    planes: Any
-    ring: Any
+    source: Int
+    target: Int
+    planes: Int
+    ring: Int
 
 
 class Form(NamedTuple):

@@ -16,14 +16,14 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.conv.window import Axis
 from fastops._kernels.copy.runs import moved_as
-from fastops._kernels.copy.strided import contiguous
-from fastops._kernels.resample.vectors import read, widest
+from fastops._kernels.copy.strided import contiguous, native
+from fastops._kernels.resample.vectors import widest
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref
 from fastops._simd.lang.flow import map_lanes, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, shuffle, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int, Table, read
 
 _BLOCK_BYTES = 128 << 10  # of columns
 _BAND_BYTES = 16 << 10  # of an image, which every tap goes over
@@ -31,28 +31,33 @@ _WIDEST = 16
 
 
 class _Plan(NamedTuple):
-    """`_Range`s follow: for each tap along the width, then each band and tap along the height."""
+    planes: Int
+    block_planes: Int
+    bands: Int
+    band_rows: Int  # of what is written: columns or image
+    height: Int
+    width: Int
+    rows: Int  # of windows
+    cols: Int
+    high_taps: Int
+    wide_taps: Int
+    high_stride: Int
+    wide_stride: Int
+    high_ranges: Table  # a `_Range` for each band and tap
+    wide_ranges: Table  # and for each tap
 
-    planes: Any
-    block_planes: Any
-    bands: Any
-    band_rows: Any  # of what is written: columns or image
-    height: Any
-    width: Any
-    rows: Any  # of windows
-    cols: Any
-    high_taps: Any
-    wide_taps: Any
-    high_stride: Any
-    wide_stride: Any
+
+class _Arguments(NamedTuple):
+    image: Address
+    columns: Address
 
 
 class _Range(NamedTuple):
     """The windows along an axis in which one tap is not padding."""
 
-    first: Any
-    number: Any
-    pixel: Any  # of the first
+    first: Int
+    number: Int
+    pixel: Int  # of the first
 
 
 def _cover(
@@ -79,16 +84,18 @@ class _Block:
     """`stride` is the one along the width, or 0 if vectors do not serve it."""
 
     def __init__(
-        self, image: DType, columns: DType, stride: int, work: Lanes, block: Lanes
+        self,
+        plan: _Plan,
+        arguments: _Arguments,
+        block: Lanes,
+        image: DType,
+        columns: DType,
+        stride: int,
     ) -> None:
-        words, arguments = grid.traced_plan_and_arguments(work)
-        self.plan = plan = read(_Plan, words)
-        self._ranges, self._band = words + len(_Plan._fields), block % plan.bands
+        self.plan, self._band = plan, block % plan.bands
         self._first = block // plan.bands * plan.block_planes
-        self._image, self._columns = (
-            Pointer.at(arguments[0], image),
-            Pointer.at(arguments[1], columns),
-        )
+        self._image = Pointer.at(arguments.image, image)
+        self._columns = Pointer.at(arguments.columns, columns)
         self.top, self.stride = self._band * plan.band_rows, stride or plan.wide_stride
         self.width = widest(image, _WIDEST) if stride else 1
         self.pitch = plan.high_stride * plan.width
@@ -102,12 +109,10 @@ class _Block:
         """Each tap's plane of columns, and its ranges along the height and the width."""
         plan, size = self.plan, len(_Range._fields)
         for i in steps(0, plan.high_taps):
-            high = read(
-                _Range, self._ranges + (plan.wide_taps + self._band * plan.high_taps + i) * size
-            )
+            high = read(_Range, plan.high_ranges + (self._band * plan.high_taps + i) * size)
             for j in steps(0, plan.wide_taps):
                 tap = (plane * plan.high_taps + i) * plan.wide_taps + j
-                wide = read(_Range, self._ranges + j * size)
+                wide = read(_Range, plan.wide_ranges + j * size)
                 yield self._columns + tap * plan.rows * plan.cols, high, wide
 
 
@@ -118,9 +123,11 @@ def _every_other(start: Pointer, width: int) -> Any:
     return map_lanes(functools.partial(shuffle, order), *halves)
 
 
-def _cut_block(dtype: DType, stride: int, work: Lanes, number: Lanes, _: Lanes) -> None:
-    block = _Block(dtype, dtype, stride, work, number)
-    plan = block.plan
+@grid.task
+def _cut_block(
+    plan: _Plan, arguments: _Arguments, number: Lanes, _: Lanes, dtype: DType, stride: int
+) -> None:
+    block = _Block(plan, arguments, number, dtype, dtype, stride)
     begin, end = (
         at_most(x, plan.rows) * plan.cols for x in (block.top, block.top + plan.band_rows)
     )
@@ -142,9 +149,11 @@ def _cut_block(dtype: DType, stride: int, work: Lanes, number: Lanes, _: Lanes) 
             _clear(columns + stop, end - stop)
 
 
-def _add_block(dtype: DType, stride: int, work: Lanes, number: Lanes, _: Lanes) -> None:
-    block = _Block(dt.compute_dtype(dtype), dtype, stride, work, number)
-    plan = block.plan
+@grid.task
+def _add_block(
+    plan: _Plan, arguments: _Arguments, number: Lanes, _: Lanes, dtype: DType, stride: int
+) -> None:
+    block = _Block(plan, arguments, number, dt.compute_dtype(dtype), dtype, stride)
 
     def add(source: Pointer, target: Pointer, row: Lanes, col: Lanes, width: int) -> None:
         values = (source + row * plan.cols + col).load(width)
@@ -168,20 +177,15 @@ def _add_block(dtype: DType, stride: int, work: Lanes, number: Lanes, _: Lanes) 
             _cover(high.number, wide.number, block.width, functools.partial(add, source, target))
 
 
-@functools.cache
-def _task(body: Callable[..., None], dtype: DType, stride: int) -> int:
-    return compile_kernel(functools.partial(body, dtype, stride)).address
-
-
-def _ranges(axis: Axis, pixels: tuple[Any, Any], windows: tuple[Any, Any]) -> list[int]:
+def _ranges(axis: Axis, pixels: tuple[Any, Any], windows: tuple[Any, Any]) -> ndarray:
     """Each tap's `_Range` within these bounds, which may be columns of a bound for each band."""
     origins = np.arange(axis.taps) * axis.dilation - axis.padding
     first, stop = (np.clip(-((origins - bound) // axis.stride), *windows) for bound in pixels)
-    return np.stack([first, stop - first, origins + first * axis.stride], -1).ravel().tolist()
+    return np.stack([first, stop - first, origins + first * axis.stride], -1)
 
 
-@functools.lru_cache(maxsize=256)
-def _grid(adds: bool, dtype: DType, planes: int, high: Axis, wide: Axis) -> grid.Grid:
+def _launch(adds: bool, dtype: DType, image: Ref, columns: Ref, high: Axis, wide: Axis) -> None:
+    planes = image.size // (high.inputs * wide.inputs)
     size = high.taps * wide.taps * high.outputs * wide.outputs
     written = high.inputs if adds else high.outputs
     rows = max(_BAND_BYTES // (wide.inputs * dtype.itemsize * (1 if adds else high.stride)), 4)
@@ -191,30 +195,37 @@ def _grid(adds: bool, dtype: DType, planes: int, high: Axis, wide: Axis) -> grid
         (0, high.inputs),
         (0, high.outputs),
     )
-    ranges = _ranges(wide, (0, wide.inputs), (0, wide.outputs))
-    ranges += _ranges(high, band, windows) if adds else _ranges(high, pixels, band)
     together = max(_BLOCK_BYTES * len(tops) // (size * dtype.itemsize), 1)
-    geometry = high.inputs, wide.inputs, high.outputs, wide.outputs, high.taps, wide.taps
-    plan = _Plan(planes, together, len(tops), rows, *geometry, high.stride, wide.stride)
+    plan = _Plan(
+        planes=planes,
+        block_planes=together,
+        bands=len(tops),
+        band_rows=rows,
+        height=high.inputs,
+        width=wide.inputs,
+        rows=high.outputs,
+        cols=wide.outputs,
+        high_taps=high.taps,
+        wide_taps=wide.taps,
+        high_stride=high.stride,
+        wide_stride=wide.stride,
+        high_ranges=_ranges(high, band, windows) if adds else _ranges(high, pixels, band),
+        wide_ranges=_ranges(wide, (0, wide.inputs), (0, wide.outputs)),
+    )
     stride = wide.stride if wide.stride <= 2 else 0
-    task = _task(_add_block if adds else _cut_block, dtype, stride)
+    task = (_add_block if adds else _cut_block)(dtype, stride).address
     nanoseconds = planes * (size * (0.3 if stride else 0.7) + 0.1 * adds * written * wide.inputs)
-    return grid.Grid(task, ceil_div(planes, together) * len(tops), nanoseconds, [*plan, *ranges])
+    blocks = ceil_div(planes, together) * len(tops)
+    grid.Grid(task, blocks, nanoseconds, plan).launch(_Arguments(image=image, columns=columns))
 
 
-def cut(image: ndarray, columns: ndarray, high: Axis, wide: Axis) -> None:
+def cut(columns: Ref, image: Ref, high: Axis, wide: Axis) -> None:
     """Fill contiguous `columns` with the windows of the image's last two axes."""
-    if columns.size and not describing():
-        moved, planes = moved_as(columns.itemsize), image.size // (high.inputs * wide.inputs)
-        _grid(False, moved, planes, high, wide).run(contiguous(image, columns.dtype), columns)
+    image = contiguous(image, columns.dtype)
+    _launch(False, moved_as(columns.itemsize), image, columns, high, wide)
 
 
-def added_up(
-    columns: ndarray, shape: tuple[int, ...], high: Axis, wide: Axis, dtype: DType
-) -> ndarray:
-    """The image of this shape whose pixels are the sums of their places in the windows."""
-    image = grid.empty(shape, dt.compute_dtype(dtype))
-    if image.size and not describing():
-        planes = image.size // (high.inputs * wide.inputs)
-        _grid(True, dtype, planes, high, wide).run(image, contiguous(columns, dtype))
-    return contiguous(image, dtype)
+def add_up(image: Ref, columns: Ref, high: Axis, wide: Axis) -> None:
+    """Sum each pixel's places in the windows, into a contiguous image of the compute dtype."""
+    dtype = native(columns.dtype)
+    _launch(True, dtype, image, contiguous(columns, dtype), high, wide)

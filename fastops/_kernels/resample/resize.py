@@ -4,13 +4,11 @@ A block is some whole planes, or a band of rows of one, where a row is a slice o
 that changes. Its passes hand on their results through scratch memory.
 """
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
@@ -19,60 +17,62 @@ from fastops._kernels.copy.strided import contiguous, copy_into
 from fastops._kernels.resample import passes
 from fastops._kernels.resample.passes import Buffers, Form, Pass
 from fastops._kernels.resample.taps import Filter, Scaling, Taps, changes_nothing, taps_for
-from fastops._kernels.resample.vectors import read, widest
+from fastops._kernels.resample.vectors import widest
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref, new
+from fastops._plan.steps import step
 from fastops._runtime import threads
 from fastops._simd.lang.flow import Variable, steps
-from fastops._simd.lang.kernel import call_kernel, compile_kernel
+from fastops._simd.lang.kernel import call_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
+from fastops._simd.lang.records import Address, Int, Table, read
 
 _BLOCK_BYTES = 128 << 10
 _ROWS_PER_SHARED_ROW = 6  # at least, since both of two bands resize the rows that they share
 _SHORTEST_RUN = 8  # that is worth vectors of its own, if they are less than a register
 _FEWEST_LINES = 3  # that are worth transposing
 _MOST_INPUTS_PER_TAP = 4  # likewise: skipped inputs are transposed too
-_LONG_AXIS = 1 << 14  # beyond which tables are large, and few plans are kept
-_TO_LAST = {3: (0, 2, 1), 4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}
-_FROM_LAST = {3: (0, 2, 1), 4: (0, 3, 1, 2), 5: (0, 4, 1, 2, 3)}
+_MOST_TABLES = 9  # three for each axis
 
 
-class _Header(NamedTuple):
-    """A `Pass` for each band and axis follows."""
+class _Plan(NamedTuple):
+    planes: Int
+    block_planes: Int
+    bands: Int
+    axes: Int
+    calls: Int  # a kernel may take two axes
+    source_plane_bytes: Int
+    target_plane_bytes: Int
+    stage_bytes: Int  # a worker has a stage for each pass but the last, and then the ring
+    worker_bytes: Int
+    passes: Table  # a `Pass` for each band and axis
+    tables: Annotated[Address, _MOST_TABLES]  # which the passes point to; this keeps them alive
 
-    planes: Any
-    block_planes: Any
-    bands: Any
-    axes: Any
-    calls: Any  # a kernel may take two axes
-    source_plane_bytes: Any
-    target_plane_bytes: Any
-    stage_bytes: Any  # a worker has a stage for each pass but the last, and then the ring
-    worker_bytes: Any
+
+class _Arguments(NamedTuple):
+    input: Address
+    result: Address
+    scratch: Address
 
 
-def _run_block(work: Lanes, block: Lanes, worker: Lanes) -> None:
-    words, arguments = grid.traced_plan_and_arguments(work)
-    plan, buffers = read(_Header, words), Pointer.on_stack(dt.INT64, len(Buffers._fields))
+@grid.task
+def _task(plan: _Plan, arguments: _Arguments, block: Lanes, worker: Lanes) -> None:
+    buffers = Pointer.on_stack(dt.INT64, len(Buffers._fields))
     plane, band = block // plan.bands * plan.block_planes, block % plan.bands
-    scratch = ((arguments[2] + (CACHE_LINE - 1)) & -CACHE_LINE) + worker * plan.worker_bytes
-    source = Variable(arguments[0] + plane * plan.source_plane_bytes)
-    result = arguments[1] + plane * plan.target_plane_bytes
+    scratch = arguments.scratch + worker * plan.worker_bytes
+    source = Variable(arguments.input + plane * plan.source_plane_bytes)
+    result = arguments.result + plane * plan.target_plane_bytes
     planes, last = at_most(plan.planes - plane, plan.block_planes), plan.calls - 1
     for number in steps(0, plan.calls):
         target = where(number == last, result, scratch + number * plan.stage_bytes)
         ring = scratch + last * plan.stage_bytes
-        for k, word in enumerate(Buffers(source.value, target, planes, ring)):
+        given = Buffers(source=source.value, target=target, planes=planes, ring=ring)
+        for k, word in enumerate(given):
             buffers[k] = word
-        this_pass = words + len(_Header._fields) + (band * plan.axes + number) * len(Pass._fields)
-        call_kernel(this_pass[0], this_pass.address, buffers.address)
+        this_pass = plan.passes + (band * plan.axes + number) * len(Pass._fields)
+        call_kernel(read(Pass, this_pass).kernel, this_pass.address, buffers.address)
         source.value = target
-
-
-@functools.cache
-def _task() -> int:
-    return compile_kernel(_run_block).address
 
 
 def _unrolled(taps: Taps) -> int:
@@ -112,8 +112,7 @@ class _Axis:
             offsets = taps.indices * (self.inner * form.source.itemsize)
             slots = self.ring_bytes = 0
         self.tables = [np.ascontiguousarray(x) for x in (offsets, taps.weights, taps.spans)]
-        addresses = (table.ctypes.data for table in self.tables)
-        self._table_words = taps.indices.shape[1], *addresses, taps.fraction_bits, slots - 1
+        self._fraction_bits, self._ring_mask = taps.fraction_bits, slots - 1
         self.source_step = self.inputs * self.inner * form.source.itemsize
         self.target_step = self.outputs * self.inner * form.target.itemsize
 
@@ -134,8 +133,24 @@ class _Axis:
         self, kernel: int, lines: int, first: int, stop: int, origins: tuple[int, int] = (0, 0)
     ) -> Pass:
         each, inner = (self.inner, 1) if self.transposes else (1, self.inner)
-        walk = origins[0], self.source_step, origins[1], self.target_step
-        return Pass(kernel, lines, first * each, stop * each, inner, *walk, *self._table_words)
+        offsets, weights, spans = self.tables
+        return Pass(
+            kernel=kernel,
+            lines=lines,
+            first=first * each,
+            stop=stop * each,
+            inner=inner,
+            source_origin=origins[0],
+            source_step=self.source_step,
+            target_origin=origins[1],
+            target_step=self.target_step,
+            taps=offsets.shape[1],
+            offsets=offsets,
+            weights=weights,
+            spans=spans,
+            fraction_bits=self._fraction_bits,
+            ring_mask=self._ring_mask,
+        )
 
 
 def _in_order(changes: dict[int, Scaling], filter: Filter, dtype: DType) -> dict[int, Taps]:
@@ -276,64 +291,50 @@ def _pass_for_each_axis(problem: _Problem) -> _Schedule:
     return _Schedule(axes, bands, len(axes), block_planes, stage_bytes, nanoseconds)
 
 
-class _Plan(NamedTuple):
-    grid: grid.Grid
-    scratch_bytes: int
-    tables: list[list[ndarray]]  # which the grid points into
-
-
 def _plan(
-    shape: tuple[int, ...],
-    scalings: tuple[Scaling, ...],
-    filter: Filter,
-    dtype: DType,
-    first: int,
-    workers: int,
-) -> _Plan | None:
-    """`scalings` are those of the axes from `first` on. None if they change nothing."""
+    result: Ref, input: Ref, scalings: tuple[Scaling, ...], filter: Filter, order: list[int]
+) -> None:
+    """`order` is that of the result's axes in memory."""
+    dtype, result, input = result.dtype, result.transpose(order), input.transpose(order)
     changes = {
-        axis: x for axis, x in enumerate(scalings, first) if not changes_nothing(x, filter, dtype)
+        axis: x
+        for axis, x in enumerate(scalings, order.index(2))
+        if not changes_nothing(x, filter, dtype)
     }
     if not changes:
-        return None
+        return copy_into(result, input)
     lead, stored = min(changes), np.dtype(f"u{dtype.itemsize}") if filter.picks else dtype
     taps = _in_order({axis - lead: x for axis, x in changes.items()}, filter, dtype)
-    problem = _Problem(math.prod(shape[:lead]), shape[lead:], taps, stored, filter.picks)
+    problem = _Problem(
+        math.prod(input.shape[:lead]), input.shape[lead:], taps, stored, filter.picks
+    )
     method = _one_pass if problem.suits_one_pass else _pass_for_each_axis
     axes, bands, calls, block_planes, stage_bytes, nanoseconds = method(problem)
-    worker_bytes = (calls - 1) * stage_bytes + max(axis.ring_bytes for axis in axes)
-    counts = problem.planes, block_planes, len(bands), len(axes), calls
-    header = _Header(*counts, *problem.plane_bytes, stage_bytes, worker_bytes)
-    words = [*header, *(word for band in bands for each in band for word in each)]
-    blocks = ceil_div(problem.planes, block_planes) * len(bands)
-    return _Plan(
-        grid.Grid(_task(), blocks, nanoseconds, words, workers),
-        min(workers, blocks) * worker_bytes + CACHE_LINE if worker_bytes else 0,
-        [axis.tables for axis in axes],
+    plan = _Plan(
+        planes=problem.planes,
+        block_planes=block_planes,
+        bands=len(bands),
+        axes=len(axes),
+        calls=calls,
+        source_plane_bytes=problem.plane_bytes[0],
+        target_plane_bytes=problem.plane_bytes[1],
+        stage_bytes=stage_bytes,
+        worker_bytes=(calls - 1) * stage_bytes + max(axis.ring_bytes for axis in axes),
+        passes=[grid.word_of(word) for band in bands for each in band for word in each],
+        tables=[table for axis in axes for table in axis.tables],
     )
+    blocks = ceil_div(problem.planes, block_planes) * len(bands)
+    workers = min(blocks, threads.get_num_threads())
+    scratch = new([workers * plan.worker_bytes], dt.UINT8) if plan.worker_bytes else None
+    arguments = _Arguments(input=contiguous(input, dtype), result=result, scratch=scratch)
+    grid.Grid(_task().address, blocks, nanoseconds, plan, workers).launch(arguments)
 
 
-_usual_plan, _long_plan = (functools.lru_cache(maxsize=size)(_plan) for size in (128, 4))
-
-
-def resize(input: ndarray, scalings: tuple[Scaling, ...], filter: Filter, dtype: DType) -> ndarray:
+def resize(input: Ref, scalings: tuple[Scaling, ...], filter: Filter, dtype: DType) -> Ref:
     """Resize the axes after the second. Channels that are last in memory stay so."""
-    sizes, rank = [x.outputs for x in scalings], input.ndim
     batch, channels = input.shape[:2]
     channels_last = channels > 1 and 0 < abs(input.strides[1]) < abs(input.strides[-1])
     channels_last = channels_last and not input.flags.c_contiguous
-    if channels_last:
-        input = input.transpose(_TO_LAST[rank])
-        result = grid.empty((batch, *sizes, channels), dtype)
-    else:
-        result = grid.empty((batch, channels, *sizes), dtype)
-    if batch and not describing():
-        planner = _usual_plan if sum(sizes) + sum(input.shape[1:]) < _LONG_AXIS else _long_plan
-        first = 1 if channels_last else 2
-        plan = planner(input.shape, scalings, filter, dtype, first, threads.get_num_threads())
-        if plan is None:
-            copy_into(result, input)
-        else:
-            scratch = grid.empty((plan.scratch_bytes,), dt.UINT8) if plan.scratch_bytes else None
-            plan.grid.run(contiguous(input, dtype), result, scratch)
-    return result.transpose(_FROM_LAST[rank]) if channels_last else result
+    order = [0, *range(2, input.ndim), 1] if channels_last else [*range(input.ndim)]
+    result = new((batch, channels, *(x.outputs for x in scalings)), dtype, order)
+    return step(_plan, result, input, scalings, filter, order)

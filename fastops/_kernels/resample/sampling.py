@@ -12,24 +12,22 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.resample.taps import SHARP_CUBIC, cubic_beyond_one, cubic_within_one
-from fastops._kernels.resample.vectors import Square, add_product, read, widest
+from fastops._kernels.resample.vectors import Square, add_product, widest
 from fastops._plan import grid
-from fastops._plan.describing import describing
+from fastops._plan.refs import Ref
 from fastops._simd.lang import trace
 from fastops._simd.lang.convert import from_half_bits
 from fastops._simd.lang.flow import steps
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import (
     Lanes,
     at_most,
@@ -44,6 +42,7 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 _POINTS = 256  # in a block
 _CHANNELS = 64  # in a block, and the last may have nearly twice as many
@@ -78,14 +77,22 @@ class _Form(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """Each axis's size and step follow, innermost first. Steps are in bytes."""
+    """Steps are in bytes."""
 
-    points: Any
-    point_blocks: Any
-    channels: Any
-    channel_blocks: Any
-    batch_step: Any
-    channel_step: Any
+    points: Int
+    point_blocks: Int
+    channels: Int
+    channel_blocks: Int
+    batch_step: Int
+    channel_step: Int
+    sizes: Annotated[Int, 3]  # innermost first
+    steps: Annotated[Int, 3]
+
+
+class _Arguments(NamedTuple):
+    input: Address
+    coordinates: Address
+    result: Address
 
 
 def _pixel_coordinate(sampler: Sampler, x: Lanes, size: Lanes) -> Lanes:
@@ -162,7 +169,7 @@ def _axis_taps(form: _Form, x: Lanes, size: Lanes, step: Lanes) -> list[tuple[La
 class _Taps:
     """The offsets and weights of a block's points, on the stack."""
 
-    def __init__(self, form: _Form, coordinates: Pointer, count: Lanes, axes: Pointer) -> None:
+    def __init__(self, form: _Form, coordinates: Pointer, count: Lanes, plan: _Plan) -> None:
         compute, rank = dt.compute_dtype(form.dtype), form.rank
         width, self._form = widest(compute), form
         self._offsets = Pointer.on_stack(form.index_dtype, form.taps * _POINTS)
@@ -171,7 +178,9 @@ class _Taps:
         (padded + count * rank).store(constant(0, compute, rank * width))
         for at in steps(0, count * rank, width):
             (padded + at).store((coordinates + at).load_some(count * rank - at, width))
-        geometry = [[axes[2 * k + j].to(form.index_dtype) for j in range(2)] for k in range(rank)]
+        geometry = [
+            [x[k].to(form.index_dtype) for x in (plan.sizes, plan.steps)] for k in range(rank)
+        ]
         for at in steps(0, count, width):
             points = (padded + at * rank).load(rank * width)
             along = [_axis_taps(form, points[k::rank], *geometry[k]) for k in range(rank)]
@@ -207,17 +216,19 @@ def _gather(base: Pointer, offsets: Lanes) -> Lanes:
     return from_half_bits(values, base.dtype) if base.dtype in dt.HALF else values
 
 
-def _run_block(form: _Form, work: Lanes, block: Lanes, _: Lanes) -> None:
-    words, arguments = grid.traced_plan_and_arguments(work)
-    plan, compute = read(_Plan, words), dt.compute_dtype(form.dtype)
+@grid.task
+def _task(plan: _Plan, arguments: _Arguments, block: Lanes, _: Lanes, form: _Form) -> None:
+    compute = dt.compute_dtype(form.dtype)
     first, rest = block % plan.point_blocks * _POINTS, block // plan.point_blocks
     group, sample = rest % plan.channel_blocks, rest // plan.channel_blocks
     count, lowest = at_most(plan.points - first, _POINTS), group * _CHANNELS
     stop = where(group == plan.channel_blocks - 1, plan.channels, lowest + _CHANNELS)
-    image = Pointer.at(arguments[0] + sample * plan.batch_step, form.dtype)
-    coordinates = Pointer.at(arguments[1], form.dtype) + (sample * plan.points + first) * form.rank
-    result = Pointer.at(arguments[2], form.dtype) + sample * plan.channels * plan.points + first
-    taps = _Taps(form, coordinates, count, words + len(_Plan._fields))
+    image = Pointer.at(arguments.input + sample * plan.batch_step, form.dtype)
+    coordinates = Pointer.at(arguments.coordinates, form.dtype)
+    coordinates += (sample * plan.points + first) * form.rank
+    result = Pointer.at(arguments.result, form.dtype)
+    result += sample * plan.channels * plan.points + first
+    taps = _Taps(form, coordinates, count, plan)
 
     if not form.channel_width:
 
@@ -251,41 +262,32 @@ def _run_block(form: _Form, work: Lanes, block: Lanes, _: Lanes) -> None:
                 (result + (channel + k) * plan.points + at).store_some(count - at, square[k])
 
 
-@functools.cache
-def _task(form: _Form) -> int:
-    return compile_kernel(functools.partial(_run_block, form)).address
-
-
-@functools.lru_cache(maxsize=512)
-def _grid(
-    sampler: Sampler, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], points: int
-) -> grid.Grid:
-    batch, channels, *sizes = shape
-    axes = list(zip(sizes, strides[2:], strict=True))[::-1]
-    reach = sum(size * max(abs(step), 2) for size, step in axes)
-    has_vectors = channels >= _FEWEST_CHANNELS and strides[1] == dtype.itemsize
-    width = widest(dt.compute_dtype(dtype), channels) if has_vectors else 0
-    form = _Form(sampler, len(sizes), dtype, dt.INT32 if reach < 2**31 else dt.INT64, width)
-    plan = _Plan(
-        points, ceil_div(points, _POINTS), channels, max(channels // _CHANNELS, 1), *strides[:2]
-    )
-    nanoseconds = batch * points * form.taps * (1 + channels * (0.15 if width else 0.5))
-    blocks = batch * plan.point_blocks * plan.channel_blocks
-    return grid.Grid(_task(form), blocks, nanoseconds, [*plan, *itertools.chain(*axes)])
-
-
-def sample(input: ndarray, coordinates: ndarray, sampler: Sampler, dtype: DType) -> ndarray:
-    shape, places = input.shape, coordinates.shape[1:-1]
-    result = grid.empty((*shape[:2], *places), dtype)
-    if describing() or not result.size:
-        return result
-    points, rank = math.prod(places), len(places)
-    if shape[1] >= 2 * _FEWEST_CHANNELS and input.strides[1] != dtype.itemsize:
-        reads = points * _TAPS_PER_AXIS[sampler.mode] ** rank
-        if reads >= 2 * math.prod(shape[2:]) and result.size > _POINTS * _CHANNELS:
+def sample(result: Ref, input: Ref, coordinates: Ref, sampler: Sampler) -> None:
+    """Fill a contiguous `result`."""
+    dtype, (batch, channels, *sizes) = result.dtype, input.shape
+    points = math.prod(result.shape[2:])
+    if channels >= 2 * _FEWEST_CHANNELS and input.strides[1] != dtype.itemsize:
+        reads = points * _TAPS_PER_AXIS[sampler.mode] ** len(sizes)
+        if reads >= 2 * math.prod(sizes) and result.size > _POINTS * _CHANNELS:
             input = np.moveaxis(copied(np.moveaxis(input, 1, -1)), -1, 1)
     if input.dtype != dtype:
         input = contiguous(input, dtype)
-    plan = _grid(sampler, dtype, shape, input.strides, points)
-    plan.run(input, contiguous(coordinates, dtype), result)
-    return result
+    batch_step, channel_step, *strides = input.strides
+    reach = sum(size * max(abs(step), 2) for size, step in zip(sizes, strides, strict=True))
+    has_vectors = channels >= _FEWEST_CHANNELS and channel_step == dtype.itemsize
+    width = widest(dt.compute_dtype(dtype), channels) if has_vectors else 0
+    form = _Form(sampler, len(sizes), dtype, dt.INT32 if reach < 2**31 else dt.INT64, width)
+    plan = _Plan(
+        points=points,
+        point_blocks=ceil_div(points, _POINTS),
+        channels=channels,
+        channel_blocks=max(channels // _CHANNELS, 1),
+        batch_step=batch_step,
+        channel_step=channel_step,
+        sizes=sizes[::-1],
+        steps=strides[::-1],
+    )
+    nanoseconds = batch * points * form.taps * (1 + channels * (0.15 if width else 0.5))
+    blocks = batch * plan.point_blocks * plan.channel_blocks
+    arguments = _Arguments(input=input, coordinates=contiguous(coordinates, dtype), result=result)
+    grid.Grid(_task(form).address, blocks, nanoseconds, plan).launch(arguments)

@@ -1,7 +1,6 @@
 """Small pieces of traced code that the resampling kernels share."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from fastops._core.dtypes import DType
 from fastops._kernels.common.strided_copy import transposed
@@ -9,13 +8,6 @@ from fastops._simd.lang import target
 from fastops._simd.lang.flow import steps
 from fastops._simd.lang.lanes import Lanes, constant, intrinsic
 from fastops._simd.lang.memory import Pointer
-
-Record = TypeVar("Record")
-
-
-def read(record: Callable[..., Record], words: Pointer) -> Record:
-    """A named tuple of consecutive words."""
-    return record(*(words[k] for k in range(len(record._fields))))  # type: ignore[attr-defined]
 
 
 def widest(dtype: DType, most: int = 64) -> int:

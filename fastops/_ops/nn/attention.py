@@ -1,18 +1,19 @@
 """Scaled dot-product attention."""
 
-import functools
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.attention.plans import attend
-from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.define import Ref, operator
+from fastops._ops.nn import window_samples as samples
 from fastops._ops.settings import check_flags
-from fastops._plan import grid
-from fastops._plan.describing import describing
-from fastops._plan.operands import as_array, broadcast, like_inputs
+from fastops._plan.operands import broadcast
+from fastops._plan.refs import new
+from fastops._plan.steps import step
 
 _NAME = "scaled_dot_product_attention"
 
@@ -26,8 +27,8 @@ def _as_real(argument: str, value: Any) -> float:
     raise TypeError(f"{_NAME}: {argument} must be a real number, got {value!r}")
 
 
-def _result_dtype(dtypes: tuple[DType, ...]) -> DType:
-    query, key, value, *masks = (dt.canonical(_NAME, each) for each in dtypes)
+def _result_dtype(arrays: Sequence[Ref]) -> DType:
+    query, key, value, *masks = (dt.canonical(_NAME, x.dtype) for x in arrays)
     if query not in dt.FLOATING or not query == key == value:
         raise TypeError(
             f"{_NAME}: query, key and value must share a floating-point dtype, "
@@ -38,12 +39,8 @@ def _result_dtype(dtypes: tuple[DType, ...]) -> DType:
     return query
 
 
-@functools.lru_cache(maxsize=512)
-def _describe(
-    shapes: tuple[tuple[int, ...], ...], dtypes: tuple[DType, ...], enable_gqa: bool
-) -> tuple[tuple[int, ...], DType]:
-    """The result's shape and dtype, from those of the query, key, value and any mask."""
-    dtype, (query, key, value, *masks) = _result_dtype(dtypes), shapes
+def _result_shape(shapes: Sequence[tuple[int, ...]], enable_gqa: bool) -> tuple[int, ...]:
+    query, key, value, *masks = shapes
     listed = f"query {query}, key {key} and value {value}"
     if min(map(len, shapes[:3])) < 2 + enable_gqa:
         raise ValueError(f"{_NAME}: expected at least {2 + enable_gqa} dims, got {listed}")
@@ -62,26 +59,26 @@ def _describe(
     scores = (*broadcast(_NAME, batches[:2]), query[-2], key[-2])
     if masks and broadcast(_NAME, [scores, masks[0]]) != scores:
         raise ValueError(f"{_NAME}: a mask of shape {masks[0]} does not fit scores of {scores}")
-    return broadcast(_NAME, [(*batch, query[-2], value[-1]) for batch in batches]), dtype
+    return broadcast(_NAME, [(*batch, query[-2], value[-1]) for batch in batches])
 
 
-def _interleaves_heads(query: Tensor) -> bool:
+def _interleaves_heads(query: Ref) -> bool:
     """Whether it is a view of (batch, length, heads, features), as the result will be."""
     return query.ndim == 4 and 0 < query.strides[-3] < query.strides[-2]
 
 
-@operator()
+@operator(samples=samples.attention)
 def scaled_dot_product_attention(
-    query: ArrayLike,
-    key: ArrayLike,
-    value: ArrayLike,
-    attn_mask: ArrayLike | None = None,
+    query: Ref,
+    key: Ref,
+    value: Ref,
+    attn_mask: Ref | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> Tensor:
+) -> Ref:
     """softmax(scale * query @ key.mT + attn_mask) @ value, without holding all the scores.
 
     A bool mask is True where a query may see a key; `is_causal` also hides the keys after the
@@ -95,16 +92,8 @@ def scaled_dot_product_attention(
             f"{_NAME}: dropout is not supported, so dropout_p must be 0, got {dropout_p}"
         )
     check_flags(_NAME, is_causal=is_causal, enable_gqa=enable_gqa)
-    given = (query, key, value) if attn_mask is None else (query, key, value, attn_mask)
-    arrays = [as_array(_NAME, each) for each in given]
-    shapes, dtypes = tuple([x.shape for x in arrays]), tuple([x.dtype for x in arrays])
-    shape, dtype = _describe(shapes, dtypes, bool(enable_gqa))
-    factor = 1 / math.sqrt(shapes[0][-1] or 1) if scale is None else _as_real("scale", scale)
-    if len(shape) == 4 and _interleaves_heads(arrays[0]):
-        batch, heads, length, features = shape
-        result = grid.empty((batch, length, heads, features), dtype).swapaxes(-3, -2)
-    else:
-        result = grid.empty(shape, dtype)
-    if result.size and not describing():
-        attend(arrays, result, factor, bool(is_causal))
-    return like_inputs(result, given)
+    arrays = [query, key, value] if attn_mask is None else [query, key, value, attn_mask]
+    dtype, shape = _result_dtype(arrays), _result_shape([x.shape for x in arrays], bool(enable_gqa))
+    factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else _as_real("scale", scale)
+    order = (0, 2, 1, 3) if len(shape) == 4 and _interleaves_heads(query) else None
+    return step(attend, new(shape, dtype, order), arrays, factor, bool(is_causal))

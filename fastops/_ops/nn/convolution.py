@@ -1,53 +1,41 @@
 """Convolutions in one to three dimensions, forward and transposed."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from fastops._core import dtypes as dt
-from fastops._core.dtypes import DType
+from fastops._core.dtypes import Kind
+from fastops._core.promotion import Typing
 from fastops._kernels.conv.forward import convolve
 from fastops._kernels.conv.transposed import convolve_transposed
 from fastops._kernels.conv.window import Axis
-from fastops._kernels.copy.destination import destination, handed_over
 from fastops._kernels.copy.strided import contiguous
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._kernels.map.pointwise import Search
+from fastops._ops.define import Ref, operator, planned
+from fastops._ops.nn import window_samples as samples
 from fastops._ops.settings import check_flags
 from fastops._ops.sizes import per_axis
-from fastops._plan.describing import describing
-from fastops._plan.operands import MAX_ELEMENTS, as_array, as_int
+from fastops._plan.operands import MAX_ELEMENTS, as_int
+from fastops._plan.refs import new
+from fastops._plan.steps import Host, Into, step
 
 _MAX_SETTING = 2**48  # leaves the kernel's index arithmetic far from overflow
 
 
 class _Settings(NamedTuple):
-    stride: tuple[int, ...]
-    padding: tuple[int, ...] | str
-    dilation: tuple[int, ...]
-    groups: int
+    """As the user gave them."""
+
+    stride: Any
+    padding: Any
+    dilation: Any
+    groups: Any
     transposed: bool = False
-    output_padding: tuple[int, ...] = (0,)
+    output_padding: Any = 0
 
 
-def _settings(name: str, stride: Any, padding: Any, dilation: Any, groups: Any) -> _Settings:
-    return _Settings(
-        per_axis(name, "stride", stride),
-        padding if isinstance(padding, str) else per_axis(name, "padding", padding),
-        per_axis(name, "dilation", dilation),
-        as_int(name, "groups", groups),
-    )
-
-
-def _with_output_padding(name: str, settings: _Settings, transposed: bool, extra: Any) -> _Settings:
-    if isinstance(settings.padding, str):
-        raise TypeError(f"{name}: padding must be integers, got {settings.padding!r}")
-    return _Settings(*settings[:4], transposed, per_axis(name, "output_padding", extra))
-
-
-def _per_axis(name: str, argument: str, values: Any, rank: int, least: int) -> tuple[int, ...]:
+def _per_axis(name: str, argument: str, given: Any, rank: int, least: int) -> tuple[int, ...]:
+    values = per_axis(name, argument, given)
     if len(values) not in (1, rank):
         raise ValueError(f"{name}: {argument} must be one integer or {rank}, got {values}")
     if not all(least <= value < _MAX_SETTING for value in values):
@@ -58,11 +46,11 @@ def _per_axis(name: str, argument: str, values: Any, rank: int, least: int) -> t
 def _axes(
     name: str, sizes: tuple[int, ...], kernel: tuple[int, ...], settings: _Settings
 ) -> tuple[Axis, ...]:
-    rank, same = len(kernel), settings.padding == "same"
-    if isinstance(settings.padding, str) and settings.padding not in ("same", "valid"):
+    rank, is_named = len(kernel), isinstance(settings.padding, str)
+    same = is_named and settings.padding == "same"
+    if is_named and settings.padding not in ("same", "valid"):
         raise ValueError(f"{name}: padding must be 'same' or 'valid', got {settings.padding!r}")
-    numbers = (0,) if isinstance(settings.padding, str) else settings.padding
-    paddings = _per_axis(name, "padding", numbers, rank, 0)
+    paddings = _per_axis(name, "padding", 0 if is_named else settings.padding, rank, 0)
     strides = _per_axis(name, "stride", settings.stride, rank, 1)
     dilations = _per_axis(name, "dilation", settings.dilation, rank, 1)
     extras = _per_axis(name, "output_padding", settings.output_padding, rank, 0)
@@ -95,26 +83,24 @@ def _axes(
     return tuple(axes)
 
 
-@functools.lru_cache(maxsize=512)
-def _describe(
-    name: str,
-    rank: int | None,
-    settings: _Settings,
-    shapes: tuple[tuple[int, ...], ...],
-    dtypes: tuple[DType, ...],
-) -> tuple[tuple[int, ...], DType, tuple[Axis, ...]]:
-    """The result's shape and dtype, and its axes, from the input's, weight's and any bias's.
+def _convolve(
+    name: str, rank: int | None, operands: tuple[Ref, Ref, Ref | None], settings: _Settings
+) -> Ref:
+    """The operands are the input, the weight and the bias.
 
     A `rank` fixes the number of axes and lets the input do without a batch.
     """
-    dtype, *others = (dt.canonical(name, each) for each in dtypes)
+    if isinstance(settings.padding, str) and (settings.transposed or not rank):
+        raise TypeError(f"{name}: padding must be integers, got {settings.padding!r}")
+    arrays, groups = [x for x in operands if x is not None], as_int(name, "groups", settings.groups)
+    dtype, *others = (dt.canonical(name, x.dtype) for x in arrays)
     if dtype not in dt.NUMERIC:
         raise TypeError(f"{name}: unsupported dtype {dtype}")
     for role, other in zip(("weight", "bias"), others, strict=False):
         if other != dtype:
             raise TypeError(f"{name}: the input is {dtype}, but the {role} is {other}")
 
-    (input, weight, *bias), groups = shapes, settings.groups
+    input, weight, *bias = (x.shape for x in arrays)
     if len(weight) - 2 not in ((rank,) if rank else (1, 2, 3)) or 0 in (weight[0], *weight[2:]):
         wanted = rank + 2 if rank else "3 to 5"
         raise ValueError(f"{name}: expected a non-empty weight of {wanted} dims, got {weight}")
@@ -135,151 +121,154 @@ def _describe(
     if bias and bias[0] != (filters,):
         raise ValueError(f"{name}: expected a bias of shape ({filters},), got {bias[0]}")
     if not filters or (0 in sizes and 0 not in (*batch, channels)):
-        raise ValueError(f"{name}: only the batch or the channels may be empty, got {shapes[:2]}")
+        raise ValueError(
+            f"{name}: only the batch or the channels may be empty, got {input, weight}"
+        )
 
     axes = _axes(name, sizes, weight[2:], settings)
     shape = (*batch, filters if channels else 0, *(axis.outputs for axis in axes))
     if math.prod(filter(None, shape)) * dtype.itemsize > MAX_ELEMENTS:
         raise ValueError(f"{name}: shape {shape} has too many elements")
-    return shape, dtype, axes
+    plan = _transposed if settings.transposed else _forward
+    return step(plan, new(shape, dtype), *operands, axes, groups, into=Into.ANY_STRIDES)
 
 
-def _convolve(
-    name: str,
-    rank: int | None,
-    operands: tuple[Any, Any, Any],
-    settings: _Settings,
-    out: Out = None,
-) -> Tensor:
-    arrays = [as_array(name, each) for each in operands[: 2 if operands[2] is None else 3]]
-    shapes, dtypes = tuple([x.shape for x in arrays]), tuple([x.dtype for x in arrays])
-    shape, dtype, axes = _describe(name, rank, settings, shapes, dtypes)
-    result = destination(name, shape, dtype, out, arrays)
-    if result.size and not describing():
-        _fill(result, arrays, axes, settings)
-    return handed_over(result, out, operands)
-
-
-def _fill(
-    result: np.ndarray, arrays: list[np.ndarray], axes: tuple[Axis, ...], settings: _Settings
-) -> None:
-    input, weight, *biases = arrays
+def _prepared(result: Ref, input: Ref, weight: Ref, bias: Ref | None) -> tuple[Ref, Ref, Ref, Any]:
+    """As the kernels take them: with a batch axis, and a contiguous bias."""
     if input.ndim < weight.ndim:
         input, result = input[None], result[None]
-    bias = contiguous(biases[0], result.dtype) if biases else None
-    if settings.transposed:
-        convolve_transposed(input, weight, bias, result, axes, settings.groups)
-    else:
-        convolve(input, contiguous(weight, result.dtype), bias, result, axes, settings.groups)
+    return result, input, weight, None if bias is None else contiguous(bias, result.dtype)
 
 
-@operator(aten="convolution.out")
+def _forward(result: Ref, input: Ref, weight: Ref, bias: Ref | None, *window: Any) -> None:
+    convolve(*_prepared(result, input, contiguous(weight, result.dtype), bias), *window)
+
+
+def _in_own_dtype(name: str, kinds: Sequence[Kind]) -> Typing:
+    return Typing((kinds[0].dtype,), dt.BOOL, kinds[0].dtype)
+
+
+_any_not_finite = Search("convolution", lambda x: x - x != 0, _in_own_dtype)
+
+
+def _transposed(
+    result: Ref, input: Ref, weight: Ref, bias: Ref | None, axes: tuple[Axis, ...], groups: int
+) -> None:
+    """It assumes finite weights, and is done again if they are not: padding would give NaN."""
+    operands = _prepared(result, input, weight, bias)
+    convolve_transposed(*operands, axes, groups, finite=True)
+    if result.dtype in dt.INEXACT:
+        redo = Host(_transposed_without_padding, *operands, axes, groups, raises=False)
+        _any_not_finite.if_found(redo, weight)
+
+
+@planned("convolution", writes="result")
+def _transposed_without_padding(
+    result: Ref, input: Ref, weight: Ref, bias: Ref | None, axes: tuple[Axis, ...], groups: int
+) -> Ref:
+    convolve_transposed(result, input, weight, bias, axes, groups, finite=False)
+    return result
+
+
+@operator(samples=samples.general_convolutions, aten="convolution.out")
 def convolution(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike | None,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None,
     stride: Sequence[int],
     padding: Sequence[int],
     dilation: Sequence[int],
     transposed: bool,
     output_padding: Sequence[int],
     groups: int,
-    *,
-    out: Out = None,
-) -> Tensor:
+) -> Ref:
     """The convolution, forward or transposed, of a batch with one to three axes of space."""
-    name = "convolution"
-    check_flags(name, transposed=transposed)
-    settings = _settings(name, stride, padding, dilation, groups)
-    settings = _with_output_padding(name, settings, bool(transposed), output_padding)
-    return _convolve(name, None, (input, weight, bias), settings, out)
+    check_flags("convolution", transposed=transposed)
+    settings = _Settings(stride, padding, dilation, groups, bool(transposed), output_padding)
+    return _convolve("convolution", None, (input, weight, bias), settings)
 
 
-@operator()
+@operator(samples=lambda d: samples.convolutions(d, 1))
 def conv1d(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike | None = None,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None = None,
     stride: int | Sequence[int] = 1,
     padding: int | Sequence[int] | Literal["same", "valid"] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-) -> Tensor:
+) -> Ref:
     """Cross-correlate ([batch,] channels, length) with a bank of filters.
 
     The weight is (filters, channels / groups, length).
     """
-    settings = _settings("conv1d", stride, padding, dilation, groups)
+    settings = _Settings(stride, padding, dilation, groups)
     return _convolve("conv1d", 1, (input, weight, bias), settings)
 
 
-@operator()
+@operator(samples=lambda d: samples.convolutions(d, 2))
 def conv2d(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike | None = None,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None = None,
     stride: int | Sequence[int] = 1,
     padding: int | Sequence[int] | Literal["same", "valid"] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-) -> Tensor:
+) -> Ref:
     """Cross-correlate ([batch,] channels, height, width) with a bank of filters.
 
     The weight is (filters, channels / groups, height, width).
     """
-    settings = _settings("conv2d", stride, padding, dilation, groups)
+    settings = _Settings(stride, padding, dilation, groups)
     return _convolve("conv2d", 2, (input, weight, bias), settings)
 
 
-@operator()
+@operator(samples=lambda d: samples.convolutions(d, 3))
 def conv3d(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike | None = None,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None = None,
     stride: int | Sequence[int] = 1,
     padding: int | Sequence[int] | Literal["same", "valid"] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-) -> Tensor:
+) -> Ref:
     """Cross-correlate ([batch,] channels, depth, height, width) with a bank of filters.
 
     The weight is (filters, channels / groups, depth, height, width).
     """
-    settings = _settings("conv3d", stride, padding, dilation, groups)
+    settings = _Settings(stride, padding, dilation, groups)
     return _convolve("conv3d", 3, (input, weight, bias), settings)
 
 
-@operator()
+@operator(samples=lambda d: samples.convolutions(d, 1, transposed=True))
 def conv_transpose1d(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike | None = None,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None = None,
     stride: int | Sequence[int] = 1,
     padding: int | Sequence[int] = 0,
     output_padding: int | Sequence[int] = 0,
     groups: int = 1,
     dilation: int | Sequence[int] = 1,
-) -> Tensor:
+) -> Ref:
     """The transpose of `conv1d`. The weight is (channels, filters / groups, length)."""
-    name = "conv_transpose1d"
-    settings = _settings(name, stride, padding, dilation, groups)
-    settings = _with_output_padding(name, settings, True, output_padding)
-    return _convolve(name, 1, (input, weight, bias), settings)
+    settings = _Settings(stride, padding, dilation, groups, True, output_padding)
+    return _convolve("conv_transpose1d", 1, (input, weight, bias), settings)
 
 
-@operator()
+@operator(samples=lambda d: samples.convolutions(d, 2, transposed=True))
 def conv_transpose2d(
-    input: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike | None = None,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None = None,
     stride: int | Sequence[int] = 1,
     padding: int | Sequence[int] = 0,
     output_padding: int | Sequence[int] = 0,
     groups: int = 1,
     dilation: int | Sequence[int] = 1,
-) -> Tensor:
+) -> Ref:
     """The transpose of `conv2d`. The weight is (channels, filters / groups, height, width)."""
-    name = "conv_transpose2d"
-    settings = _settings(name, stride, padding, dilation, groups)
-    settings = _with_output_padding(name, settings, True, output_padding)
-    return _convolve(name, 2, (input, weight, bias), settings)
+    settings = _Settings(stride, padding, dilation, groups, True, output_padding)
+    return _convolve("conv_transpose2d", 2, (input, weight, bias), settings)

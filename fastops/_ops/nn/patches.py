@@ -1,6 +1,5 @@
 """An image's sliding windows as the columns of a matrix, and back."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +7,18 @@ from typing import Any
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.conv.window import Axis
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.resample import patches
-from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.define import Ref, operator
+from fastops._ops.samples import call
 from fastops._ops.sizes import per_axis
-from fastops._plan import grid
-from fastops._plan.operands import MAX_ELEMENTS, as_array, like_inputs
+from fastops._plan.operands import MAX_ELEMENTS
+from fastops._plan.refs import new
+from fastops._plan.steps import step
 
 _Pair = tuple[int, int]
 _DTYPES = dt.INEXACT | dt.BOOLEAN
+_LEAST = {"kernel_size": 1, "dilation": 1, "padding": 0, "stride": 1}
 _MAX_SETTING = 2**48  # leaves index arithmetic far from overflow
 
 
@@ -29,17 +32,11 @@ def _pair(name: str, argument: str, value: Any, least: int) -> _Pair:
     return pair
 
 
-def _window(name: str, kernel: Any, dilation: Any, padding: Any, stride: Any) -> tuple[_Pair, ...]:
-    return (
-        _pair(name, "kernel_size", kernel, 1),
-        _pair(name, "dilation", dilation, 1),
-        _pair(name, "padding", padding, 0),
-        _pair(name, "stride", stride, 1),
-    )
-
-
-@functools.lru_cache(maxsize=256)
-def _axes(name: str, sizes: _Pair, window: tuple[_Pair, ...]) -> tuple[Axis, ...]:
+def _axes(name: str, sizes: Sequence[int], *given: Any) -> tuple[Axis, ...]:
+    window = [
+        _pair(name, label, x, least)
+        for (label, least), x in zip(_LEAST.items(), given, strict=True)
+    ]
     axes = []
     for size, taps, dilation, padding, stride in zip(sizes, *window, strict=True):
         outputs = (size + 2 * padding - (taps - 1) * dilation - 1) // stride + 1
@@ -52,7 +49,7 @@ def _axes(name: str, sizes: _Pair, window: tuple[_Pair, ...]) -> tuple[Axis, ...
     return tuple(axes)
 
 
-def _checked_dtype(name: str, x: Tensor, ndim: int) -> DType:
+def _checked_dtype(name: str, x: Ref, ndim: int) -> DType:
     """`x` has `ndim` dimensions after any batch."""
     dtype = dt.canonical(name, x.dtype)
     if dtype not in _DTYPES:
@@ -69,47 +66,43 @@ def _check_size(name: str, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name}: shape {shape} has too many elements")
 
 
-@operator()
+@operator(samples=lambda d: [call(d.image(2), 3, padding=1), call(d.image(2), 2, stride=2)])
 def im2col(
-    input: ArrayLike,
+    input: Ref,
     kernel_size: int | Sequence[int],
     dilation: int | Sequence[int] = 1,
     padding: int | Sequence[int] = 0,
     stride: int | Sequence[int] = 1,
-) -> Tensor:
+) -> Ref:
     """The sliding windows of images ([N,] C, H, W), as columns ([N,] C * taps, windows).
 
     This is `torch.nn.functional.unfold`; our `unfold` is the Tensor method. Padding is zeros.
     """
-    name = "im2col"
-    x = as_array(name, input)
+    name, x = "im2col", input
     dtype = _checked_dtype(name, x, 3)
-    high, wide = _axes(name, x.shape[-2:], _window(name, kernel_size, dilation, padding, stride))
+    high, wide = _axes(name, x.shape[-2:], kernel_size, dilation, padding, stride)
     shape = (*x.shape[:-3], x.shape[-3] * high.taps * wide.taps, high.outputs * wide.outputs)
     _check_size(name, shape)
-    columns = grid.empty(shape, dtype)
-    patches.cut(x, columns, high, wide)
-    return like_inputs(columns, [input])
+    return step(patches.cut, new(shape, dtype), x, high, wide)
 
 
-@operator()
+@operator(samples=lambda d: [call(d(1, 36, d.size // 16), (d.n // 4, d.n // 4), 3, padding=1)])
 def fold(
-    input: ArrayLike,
+    input: Ref,
     output_size: int | Sequence[int],
     kernel_size: int | Sequence[int],
     dilation: int | Sequence[int] = 1,
     padding: int | Sequence[int] = 0,
     stride: int | Sequence[int] = 1,
-) -> Tensor:
+) -> Ref:
     """Add columns ([N,] C * taps, windows) into images ([N,] C, *output_size).
 
     This is the adjoint of `im2col`: where windows overlap, their values are summed. Half types are
     summed in float32, where torch rounds after each term.
     """
-    name = "fold"
-    x = as_array(name, input)
+    name, x = "fold", input
     dtype, sizes = _checked_dtype(name, x, 2), _pair(name, "output_size", output_size, 0)
-    high, wide = _axes(name, sizes, _window(name, kernel_size, dilation, padding, stride))
+    high, wide = _axes(name, sizes, kernel_size, dilation, padding, stride)
     taps, windows = high.taps * wide.taps, high.outputs * wide.outputs
     if x.shape[-2] % taps or x.shape[-1] != windows:
         raise ValueError(
@@ -117,4 +110,5 @@ def fold(
         )
     shape = (*x.shape[:-2], x.shape[-2] // taps, *sizes)
     _check_size(name, shape)
-    return like_inputs(patches.added_up(x, shape, high, wide, dtype), [input])
+    sums = step(patches.add_up, new(shape, dt.compute_dtype(dtype)), x, high, wide)
+    return contiguous(sums, dtype)

@@ -1,6 +1,5 @@
 """Checking a pool's arguments, which gives its windows."""
 
-import functools
 import math
 from typing import Any, TypeAlias
 
@@ -11,17 +10,9 @@ from fastops._ops.sizes import is_listed, per_axis
 from fastops._plan.operands import MAX_ELEMENTS, as_int
 
 Ints: TypeAlias = tuple[int, ...]
+Window: TypeAlias = tuple[Any, Any, Any, Any]  # the settings in `_LEAST`, as the user gave them
 
 _LEAST = {"kernel_size": 1, "stride": 1, "padding": 0, "dilation": 1}
-
-
-def window(
-    name: str, kernel_size: Any, stride: Any, padding: Any, dilation: Any
-) -> tuple[Ints, ...]:
-    """The four settings as plain integers, which are safe as a cache's key."""
-    kernel = per_axis(name, "kernel_size", kernel_size)
-    strides = kernel if stride is None else per_axis(name, "stride", stride) or kernel
-    return kernel, strides, per_axis(name, "padding", padding), per_axis(name, "dilation", dilation)
 
 
 def output_sizes(name: str, rank: int, value: Any) -> tuple[int | None, ...]:
@@ -52,18 +43,20 @@ def _pooling(
     )
 
 
-@functools.lru_cache(maxsize=1024)
 def sliding(
     name: str,
     kind: type[Summary],
     rank: int,
     shape: Ints,
-    settings: tuple[Ints, ...],
+    window: Window,
     ceil_mode: bool,
     count_padding: bool = False,
     divisor: int = 0,
 ) -> Pooling:
-    """`settings` come from `window`."""
+    kernel_size, stride, padding, dilation = window
+    given = kernel_size, () if stride is None else stride, padding, dilation
+    settings = [per_axis(name, label, x) for label, x in zip(_LEAST, given, strict=True)]
+    settings[1] = settings[1] or settings[0]  # the stride defaults to the kernel's size
     _check_input(name, rank, shape, rank + 1)
     for (argument, least), values in zip(_LEAST.items(), settings, strict=True):
         if len(values) not in (1, rank):
@@ -92,7 +85,6 @@ def sliding(
     return _pooling(name, kind, shape, axes, divisor)
 
 
-@functools.lru_cache(maxsize=1024)
 def adaptive(name: str, kind: type[Summary], shape: Ints, sizes: tuple[int | None, ...]) -> Pooling:
     rank = len(sizes)
     is_mean = kind is Average and set(sizes) == {1}  # which is NaN for an empty plane

@@ -1,6 +1,5 @@
 """Resizing images, signals and volumes, and sampling them at given points."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,11 +9,14 @@ from fastops._core.dtypes import DType
 from fastops._kernels.resample.resize import resize
 from fastops._kernels.resample.sampling import Sampler, sample
 from fastops._kernels.resample.taps import Filter, Scaling
-from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.define import Ref, operator
 from fastops._ops.nn import pooling
+from fastops._ops.nn import window_samples as samples
 from fastops._ops.settings import check_flags, real_number
 from fastops._ops.sizes import is_listed
-from fastops._plan.operands import MAX_ELEMENTS, as_array, as_int, like_inputs
+from fastops._plan.operands import MAX_ELEMENTS, as_int
+from fastops._plan.refs import new
+from fastops._plan.steps import step
 
 _ANY_RANK = (3, 4, 5)
 _MODES = {  # each one's filter, and the numbers of dimensions that it takes
@@ -38,7 +40,7 @@ def _check_choice(name: str, argument: str, value: Any, choices: Any) -> None:
 
 
 def _check_optional_flag(name: str, argument: str, value: Any) -> None:
-    if value is not None and type(value) is not bool:
+    if value is not None:
         check_flags(name, **{argument: value})
 
 
@@ -54,7 +56,6 @@ def _each_axis(argument: str, value: Any, rank: int, convert: Any) -> tuple[Any,
     return tuple([convert("interpolate", argument, each) for each in value])
 
 
-@functools.lru_cache(maxsize=256)
 def _filter(
     mode: str, ndim: int, dtype: DType, align_corners: bool | None, antialias: bool
 ) -> Filter:
@@ -74,7 +75,6 @@ def _filter(
     return Filter(kind, bool(align_corners), bool(antialias))
 
 
-@functools.lru_cache(maxsize=512)
 def _scalings(
     shape: tuple[int, ...], sizes: Any, factors: Any, recompute: bool, mode: str
 ) -> tuple[Scaling, ...]:
@@ -101,9 +101,9 @@ def _scalings(
     )
 
 
-@operator()
+@operator(samples=samples.resizes)
 def interpolate(
-    input: ArrayLike,
+    input: Ref,
     size: int | Sequence[int] | None = None,
     scale_factor: float | Sequence[float] | None = None,
     mode: Literal[
@@ -112,7 +112,7 @@ def interpolate(
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
-) -> Tensor:
+) -> Ref:
     """Resize the one to three axes after (batch, channels), to `size` or by `scale_factor`.
 
     `align_corners` pins the centres of the end pixels instead of their outer edges. `antialias`
@@ -124,8 +124,7 @@ def interpolate(
     in the nearest modes), where that would show. The nearest modes pick the same pixels in every
     dtype and layout. A NaN or infinite pixel reaches only the outputs that give it weight.
     """
-    name = "interpolate"
-    x = as_array(name, input)
+    name, x = "interpolate", input
     _check_choice(name, "mode", mode, _MODES)
     _check_optional_flag(name, "align_corners", align_corners)
     _check_optional_flag(name, "recompute_scale_factor", recompute_scale_factor)
@@ -137,18 +136,18 @@ def interpolate(
     scalings = _scalings(x.shape, sizes, factors, bool(recompute_scale_factor), mode)
     if mode == "area":
         pool = getattr(pooling, f"adaptive_avg_pool{rank}d")
-        return like_inputs(pool(x, [each.outputs for each in scalings]), [input])
-    return like_inputs(resize(x, scalings, filter, dtype), [input])
+        return pool(x, [each.outputs for each in scalings])
+    return resize(x, scalings, filter, dtype)
 
 
-@operator()
+@operator(samples=samples.warps)
 def grid_sample(
-    input: ArrayLike,
-    grid: ArrayLike,
+    input: Ref,
+    grid: Ref,
     mode: Literal["bilinear", "nearest", "bicubic"] = "bilinear",
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
     align_corners: bool | None = None,
-) -> Tensor:
+) -> Ref:
     """Sample images (N, C, H, W) at points (N, h, w, 2), or volumes at points (N, d, h, w, 3).
 
     A point is (x, y) or (x, y, z), innermost axis first. -1 and 1 are the outer edges of the end
@@ -160,8 +159,7 @@ def grid_sample(
     of half types are scaled in float32, and a NaN or infinite pixel reaches only the points that
     give it weight.
     """
-    name = "grid_sample"
-    x, points = as_array(name, input), as_array(name, grid)
+    name, x, points = "grid_sample", input, grid
     _check_choice(name, "mode", mode, ("bilinear", "nearest", "bicubic"))
     _check_choice(name, "padding_mode", padding_mode, ("zeros", "border", "reflection"))
     _check_optional_flag(name, "align_corners", align_corners)
@@ -177,4 +175,4 @@ def grid_sample(
     if x.shape[1] * points.size >= MAX_ELEMENTS:
         raise ValueError(f"{name}: input {x.shape} and grid {points.shape} give too many elements")
     sampler = Sampler(mode, padding_mode, bool(align_corners))
-    return like_inputs(sample(x, points, sampler, dtype), [input, grid])
+    return step(sample, new((*x.shape[:2], *points.shape[1:-1]), dtype), x, points, sampler)

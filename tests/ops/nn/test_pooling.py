@@ -16,7 +16,6 @@ from support import (
 )
 
 import fastops as fo
-from fastops._plan.describing import descriptions_only, placeholder
 
 POOLS = [name for name in ROWS if "_pool" in name and "backward" not in name]
 
@@ -222,10 +221,9 @@ def test_results_follow_the_inputs_type():
     assert {type(result) for result in results} == {type(x)}
 
 
-def test_describing():
-    with descriptions_only():
-        x = placeholder((10**4,) * 4, np.dtype("f2"))
-        values, indices = fo.max_pool2d(x, 2, return_indices=True)
-        assert (values.shape, indices.dtype) == ((10**4, 10**4, 5000, 5000), np.int64)
-        back = fo.adaptive_max_pool2d_backward(values, x, indices)
-        assert (back.shape, back.dtype) == (x.shape, x.dtype)
+def test_infer():
+    x = fo.Spec((10**4,) * 4, np.dtype("f2"))
+    values, indices = fo.infer(fo.max_pool2d, x, 2, return_indices=True)
+    assert (values.shape, indices.dtype) == ((10**4, 10**4, 5000, 5000), np.int64)
+    back = fo.infer(fo.adaptive_max_pool2d_backward, values, x, indices)
+    assert (back.shape, back.dtype) == (x.shape, x.dtype)

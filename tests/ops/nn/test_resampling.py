@@ -21,7 +21,6 @@ from support import (
 )
 
 import fastops as fo
-from fastops._plan.describing import descriptions_only, placeholder
 
 TORCHS = {
     "interpolate": F.interpolate,
@@ -318,10 +317,9 @@ def test_half_types_round_once(name, shapes, keywords, dtype):
 
 
 @each_call
-def test_describing(name, shapes, keywords):
+def test_infer(name, shapes, keywords):
     op = getattr(fo, name)
-    with descriptions_only():
-        got = op(*(placeholder(shape, np.dtype("f2")) for shape in shapes), **keywords)
+    got = fo.infer(op, *(fo.Spec(shape, np.dtype("f2")) for shape in shapes), **keywords)
     assert (got.shape, got.dtype) == (op(*arguments(shapes), **keywords).shape, np.float16)
 
 
