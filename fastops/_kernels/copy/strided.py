@@ -66,6 +66,15 @@ def contiguous(array: SameArray, dtype: DType) -> SameArray:
     return array if array.dtype == dtype and array.flags.c_contiguous else copied(array, dtype)
 
 
+def zeroed(fresh: Ref) -> Ref:
+    """In a step: fill a new, unwritten array with zeros. A result gets them from the allocator."""
+    if fresh.buffer.is_result:
+        fresh.buffer.is_zeroed = True
+    else:
+        copy_into(fresh, np.zeros((), fresh.dtype))
+    return fresh
+
+
 def _copy(target: Ref, source: Ref) -> None:
     _grid_for(target, source).launch(regions.Arguments(target, [source]))
 
