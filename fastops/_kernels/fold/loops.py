@@ -7,21 +7,19 @@ bytes after the one before.
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Annotated, NamedTuple
 
 from fastops._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, compute_dtype, real_dtype
-from fastops._jit.pointers import struct
 from fastops._kernels.map.loops import Input, apply
 from fastops._simd.folds.basic import Fold, State, Sum
-from fastops._simd.lang import target
+from fastops._simd.lang import records, target
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, choose, leaves, map_lanes, select, steps, when
 from fastops._simd.lang.kernel import Kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes, constant, lane_numbers, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 MAX_SETTINGS = 4
 _AHEAD = 2048  # bytes to prefetch along a run
@@ -31,18 +29,19 @@ _LONG_RUN = 256  # elements
 _SHORT_ROW = 1024  # bytes
 _SHORT_ROWS_AHEAD = 24
 
-# A loop's first argument. Its second holds the operands' addresses and its third their row steps.
-TILE = struct(
-    slots=np.intp,
-    spacing=np.intp,
-    outputs=np.intp,
-    length=np.intp,  # elements for each output: in this tile, or when finishing, in all
-    earlier=np.intp,  # states that each slot has already: 0 or 1, or when finishing, the splits
-    split_bytes=np.intp,
-    first_index=np.intp,
-    index_step=np.intp,
-    settings=np.intp,  # the address of float64 values
-)
+
+class Tile(NamedTuple):
+    """A loop's first argument. The next two point to the operands' addresses and row steps."""
+
+    slots: Address
+    spacing: Int
+    outputs: Int
+    length: Int  # elements for each output: in this tile, or when finishing, in all
+    earlier: Int  # states that each slot has already: 0 or 1, or when finishing, the splits
+    split_bytes: Int
+    first_index: Int
+    index_step: Int
+    settings: Annotated[Address, FLOAT64]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,14 +56,12 @@ class Recipe:
 
 class _Tracer:
     def __init__(self, recipe: Recipe, tile: Lanes) -> None:
-        words = Pointer.at(tile, INT64)
         self.recipe = recipe
-        self.tile: Any = {name: words[index] for index, name in enumerate(TILE.names or ())}
-        self.outputs = self.tile["outputs"]
+        self.tile = records.read(Tile, Pointer.at(tile, INT64))
+        self.outputs = self.tile.outputs
         if recipe.bundle > 1:
             self.outputs *= recipe.bundle
-        values = Pointer.at(self.tile["settings"], FLOAT64)
-        self.settings = [values[index] for index in range(MAX_SETTINGS)]
+        self.settings = [self.tile.settings[index] for index in range(MAX_SETTINGS)]
         zeros = [convert(constant(0, INT32), x.stored.newbyteorder("=")) for x in recipe.inputs]
         self.sample = self.element(zeros)
         self.fold = recipe.fold(self.sample.dtype, self.settings)
@@ -88,23 +85,23 @@ class _Tracer:
         return self.element([(start + index).load(width) for start in starts])
 
     def sealed(self, state: State) -> State:
-        first, step = self.tile["first_index"], self.tile["index_step"]
+        first, step = self.tile.first_index, self.tile.index_step
         return self.fold.seal(state, lambda position: first + position.to(INT64) * step)
 
     def empty(self, width: int) -> State:
         return self.sealed(self.fold.start(self.sample.spread(width)))
 
     def slots(self, like: State, slot: Lanes, split: Lanes | int = 0) -> Iterator[Pointer]:
-        start = self.tile["slots"] + self.tile["split_bytes"] * split
+        start = self.tile.slots + self.tile.split_bytes * split
         for number, component in enumerate(leaves(like)):
-            yield Pointer.at(start + self.tile["spacing"] * number, component.dtype) + slot
+            yield Pointer.at(start + self.tile.spacing * number, component.dtype) + slot
 
     def load(self, like: State, slot: Lanes, split: Lanes | int = 0) -> State:
         pointers, left = self.slots(like, slot, split), self.outputs - slot
         return map_lanes(lambda x: next(pointers).load_some(left, x.width), like)
 
     def deposit(self, state: State, slot: Lanes) -> None:
-        later = self.tile["earlier"] > 0
+        later = self.tile.earlier > 0
         merged = choose(
             later, lambda: self.fold.merge(self.load(state, slot), state), lambda: state
         )
@@ -126,9 +123,9 @@ def _passes(fold: Fold, state: Variable) -> Iterator[None]:
 def _fold_along(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps: Lanes) -> None:
     """Each row of the tile is a contiguous run for one output."""
     tracer = _Tracer(recipe, tile)
-    fold, row_at, length = tracer.fold, tracer.rows(addresses, gaps), tracer.tile["length"]
+    fold, row_at, length = tracer.fold, tracer.rows(addresses, gaps), tracer.tile.length
     numbers, whole = lane_numbers(INT32, width), length & -width
-    for row in steps(0, tracer.tile["outputs"]):
+    for row in steps(0, tracer.tile.outputs):
         starts = row_at(row)
         first = tracer.element([start.load_some(length, width) for start in starts])
         state = Variable(fold.start(first))
@@ -152,7 +149,7 @@ def _fold_bulk(tracer: _Tracer, state: Variable, starts: list[Pointer], width: i
 
     Its state leaves registers free, and narrow vectors would wait for their own additions.
     """
-    fold, length = tracer.fold, tracer.tile["length"]
+    fold, length = tracer.fold, tracer.tile.length
     if not (isinstance(fold, Sum) and fold.dtype == FLOAT32 and 2 * width <= _WIDEST):
         return length.like(0)
     bulk = where(length >= _LONG_RUN, length & -2 * width, 0)
@@ -168,7 +165,7 @@ def _fold_bulk(tracer: _Tracer, state: Variable, starts: list[Pointer], width: i
 def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps: Lanes) -> None:
     """Each row of the tile has one element for every output."""
     tracer = _Tracer(recipe, tile)
-    fold, row_at, outputs = tracer.fold, tracer.rows(addresses, gaps), tracer.tile["outputs"]
+    fold, row_at, outputs = tracer.fold, tracer.rows(addresses, gaps), tracer.tile.outputs
     row_steps = [Pointer.at(gaps, INT64)[k] for k in range(len(recipe.inputs))]
     ahead = [where(abs(x) <= _SHORT_ROW, x * _SHORT_ROWS_AHEAD, _AHEAD_ACROSS) for x in row_steps]
     for slot in steps(0, outputs, width):
@@ -179,7 +176,7 @@ def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps
                 start.plus_bytes(distance).prefetch(width)
             return tracer.element([start.load_some(outputs - slot, width) for start in starts])
 
-        state = _folded_by_lane(fold, element, tracer.tile["length"], width)
+        state = _folded_by_lane(fold, element, tracer.tile.length, width)
         tracer.deposit(tracer.sealed(state), slot)
 
 
@@ -188,7 +185,7 @@ def _fold_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, gaps: Lanes) ->
     tracer = _Tracer(recipe, tile)
     fold, row_at = tracer.fold, tracer.rows(addresses, gaps)
     count, width = constant(recipe.bundle, INT64), 1 << (recipe.bundle - 1).bit_length()
-    for row in steps(0, tracer.tile["outputs"]):
+    for row in steps(0, tracer.tile.outputs):
 
         def element(index: Lanes | int, row: Lanes = row) -> Number:
             starts = [start + count * index for start in row_at(row)]
@@ -196,7 +193,7 @@ def _fold_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, gaps: Lanes) ->
                 start.plus_bytes(_AHEAD).prefetch(recipe.bundle)
             return tracer.element([start.load_some(count, width) for start in starts])
 
-        state = _folded_by_lane(fold, element, tracer.tile["length"], width)
+        state = _folded_by_lane(fold, element, tracer.tile.length, width)
         tracer.store(tracer.sealed(state), row * count)
 
 
@@ -250,7 +247,7 @@ def finish_loop(recipe: Recipe, results: tuple[tuple[DType, DType] | None, ...])
 
     def finish(tile: Lanes, addresses: Lanes, _: Lanes) -> None:
         tracer = _Tracer(recipe, tile)
-        empty, splits, outputs = tracer.empty(width), tracer.tile["earlier"], tracer.outputs
+        empty, splits, outputs = tracer.empty(width), tracer.tile.earlier, tracer.outputs
         components.extend(leaves(empty))
         for slot in steps(0, outputs, width):
             state = Variable(empty)
@@ -258,7 +255,7 @@ def finish_loop(recipe: Recipe, results: tuple[tuple[DType, DType] | None, ...])
                 state.value = tracer.load(empty, slot)
             for split in steps(1, splits):
                 state.value = tracer.fold.merge(state.value, tracer.load(empty, slot, split))
-            values = tracer.fold.finish(state.value, tracer.tile["length"].to(FLOAT64))
+            values = tracer.fold.finish(state.value, tracer.tile.length.to(FLOAT64))
             values = values if isinstance(values, tuple) else (values,)
             wanted = [
                 (value, dtypes) for value, dtypes in zip(values, results, strict=False) if dtypes

@@ -12,10 +12,10 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, on_stack, view_as, words_at
+from fastops._jit.pointers import WORD_BYTES, call, on_stack, words_at
 from fastops._kernels.common.axes import add_offsets
 from fastops._kernels.common.tile_moves import stage
-from fastops._kernels.fold.loops import MAX_SETTINGS, TILE
+from fastops._kernels.fold.loops import MAX_SETTINGS, Tile
 from fastops._plan.grid import arguments_at, plan_of
 from fastops._simd.lang import records
 from fastops._simd.lang.records import Address, Int, Setting, Table
@@ -59,8 +59,9 @@ class Arguments(NamedTuple):
     operands: Annotated[Address, MAX_OPERANDS]
 
 
-_plan_at, _arguments_at, _tile_at = records.view(Plan), records.view(Arguments), view_as(TILE)
-_tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(SCRATCH_BYTES)
+_plan_at, _arguments_at, _tile_at = map(records.view, (Plan, Arguments, Tile))
+_tile_on_stack = on_stack(records.layout_of(Tile).itemsize)
+_scratch_on_stack = on_stack(SCRATCH_BYTES)
 _slots_on_stack = on_stack(MAX_COMPONENTS * (MAX_GROUP * WORD_BYTES + 64))
 _results_on_stack = on_stack(2 * _RESULT_BYTES)
 _operand_words = on_stack((MAX_OPERANDS + 2) * WORD_BYTES)
