@@ -265,6 +265,11 @@ SCANS: dict[np.ufunc, Scanning] = {
 }
 
 
+@planned("accumulate")
+def run_scan(scanning: Scanning, x: Ref, axis: int, dtype: DType) -> Ref:
+    return scanning(x, axis, dtype)
+
+
 def try_accumulate(
     ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
@@ -281,4 +286,4 @@ def try_accumulate(
         out = np.empty_like(a, element)
     if out is not None and not (type(out) is ndarray and out.dtype == element):
         return None
-    return SCANS[ufunc].run(a, axis, element, out)
+    return run_scan(SCANS[ufunc], a, axis, element, out=out)

@@ -8,8 +8,6 @@ from support import assert_same_bits, random, special_values
 
 import fastops as fo
 from fastops._interop import functions, reductions
-from fastops._kernels.fold.reduction import Reduction
-from fastops._kernels.scan.scanning import Scanning
 
 SHAPE = (40, 9, 190)
 FUNCTIONS = [function for function in functions.FUNCTIONS if function is not np.where]
@@ -23,13 +21,14 @@ ROUNDING = {"ulp": 64, "floor": 100}
 @pytest.fixture
 def kernel_runs(monkeypatch):
     runs = []
-    for engine in (Reduction, Scanning):
+    for name in ("run_reduction", "run_scan"):
+        original = getattr(reductions, name)
 
-        def counted(self, *arguments, run=engine.run, **keywords):
-            runs.append(self)
-            return run(self, *arguments, **keywords)
+        def counted(engine, *arguments, run=original, **keywords):
+            runs.append(engine)
+            return run(engine, *arguments, **keywords)
 
-        monkeypatch.setattr(engine, "run", counted)
+        monkeypatch.setattr(reductions, name, counted)
     return runs
 
 

@@ -7,16 +7,13 @@ an array of slots, `spacing` bytes after the one before and padded to whole vect
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Annotated, Any, NamedTuple
 
 from fastops._core.dtypes import COMPLEX, FLOAT32, FLOAT64, HALF, INT32, INT64, DType
-from fastops._jit.pointers import struct
 from fastops._kernels.map.loops import Input, apply
 from fastops._simd.folds.basic import State
 from fastops._simd.folds.scans import Scan
-from fastops._simd.lang import target
+from fastops._simd.lang import records, target
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, choose, leaves, map_lanes, select, steps
@@ -33,21 +30,23 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 MAX_OPERANDS = 3
 WIDEST = 32  # elements that a loop takes at once, on any CPU
 BAND = 4  # rows
 
-# A loop's first argument. Its second holds the operands' addresses and its third their row steps.
-TILE = struct(
-    before=np.intp,  # the slots that the lines go on from, or null at their start
-    after=np.intp,
-    spacing=np.intp,
-    lines=np.intp,
-    length=np.intp,
-    first_index=np.intp,
-    aheads=(np.intp, MAX_OPERANDS),  # the bytes from what each operand uses to what it prefetches
-)
+
+class Tile(NamedTuple):
+    """A loop's first argument. The next two point to the operands' addresses and row steps."""
+
+    before: Address  # the slots that the lines go on from, or null at their start
+    after: Address
+    spacing: Int
+    lines: Int
+    length: Int
+    first_index: Int
+    aheads: Annotated[Int, MAX_OPERANDS]  # bytes from what each operand uses to what it prefetches
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,10 +61,9 @@ class Recipe:
 
 class _Tracer:
     def __init__(self, recipe: Recipe, tile: Lanes) -> None:
-        words = Pointer.at(tile, INT64)
         self.recipe = recipe
-        self.tile: Any = {name: words[index] for index, name in enumerate(TILE.names or ())}
-        self.aheads = [words[len(self.tile) - 1 + k] for k in range(MAX_OPERANDS)]
+        self.tile = records.read(Tile, Pointer.at(tile, INT64))
+        self.aheads = [self.tile.aheads[k] for k in range(MAX_OPERANDS)]
         self.sample = convert(constant(0, INT32), recipe.input.rounded)
         self.scan = recipe.scan(self.sample.dtype)
         self.register = target.register_bytes() // 8  # in lanes of a state
@@ -91,7 +89,7 @@ class _Tracer:
 
     def _slots(self, address: Lanes, like: State, line: Lanes) -> Iterator[Pointer]:
         for number, component in enumerate(leaves(like)):
-            yield Pointer.at(address + self.tile["spacing"] * number, component.dtype) + line
+            yield Pointer.at(address + self.tile.spacing * number, component.dtype) + line
 
     def load(self, address: Lanes, line: Lanes, width: int) -> State:
         """A null address stands for empty states."""
@@ -102,7 +100,7 @@ class _Tracer:
         )
 
     def load_before(self, line: Lanes) -> State:
-        return self.load(self.tile["before"], line, 1)
+        return self.load(self.tile.before, line, 1)
 
     def spread(self, state: State) -> State:
         return map_lanes(lambda x: x.spread(self.register), state)
@@ -113,7 +111,7 @@ class _Tracer:
             self.needs_order.value |= any_lane(self.scan.needs_order(x)).to(INT64)
 
     def keep(self, state: State, line: Lanes) -> None:
-        slots = self._slots(self.tile["after"], state, line)
+        slots = self._slots(self.tile.after, state, line)
         for slot, component in zip(slots, leaves(self.scan.settle(state)), strict=True):
             slot.store(component)
 
@@ -138,9 +136,9 @@ def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes)
     """Each row of the tile is a contiguous stretch of one line."""
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
-    for line in steps(0, tracer.tile["lines"]):
+    for line in steps(0, tracer.tile.lines):
         row, carry = row_at(line), Variable(tracer.spread(tracer.load_before(line)))
-        for index in steps(0, tracer.tile["length"], tracer.register * tracer.grain):
+        for index in steps(0, tracer.tile.length, tracer.register * tracer.grain):
             carry.value = _take_vector(tracer, row, carry.value, index)
         tracer.keep(_first_lane(carry.value), line)
 
@@ -148,18 +146,18 @@ def _scan_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes)
 def _scan_along_singly(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
-    for line in steps(0, tracer.tile["lines"]):
+    for line in steps(0, tracer.tile.lines):
         state = tracer.load_before(line)
-        tracer.keep(_take_singly(tracer, row_at(line), state, 0, tracer.tile["length"]), line)
+        tracer.keep(_take_singly(tracer, row_at(line), state, 0, tracer.tile.length), line)
 
 
 def _take_vector(tracer: _Tracer, row: list[Pointer], carry: State, index: Lanes) -> State:
     """Write the results of the elements from `index`, and give the next carry."""
-    (source, *outputs), scan, length = row, tracer.scan, tracer.tile["length"]
+    (source, *outputs), scan, length = row, tracer.scan, tracer.tile.length
     width = tracer.register * tracer.grain
     tracer.prefetch([start + index for start in row], width)
     x = tracer.element((source + index).load_some(length - index, width))
-    positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
+    positions = lane_numbers(INT64, width) + (tracer.tile.first_index + index)
     states = _states_after(scan, carry, x, positions, tracer.grain)
 
     def regrouped() -> State:
@@ -187,7 +185,7 @@ def _take_singly(
 ) -> State:
     (source, *outputs), state = row, Variable(before)
     for index in steps(start, stop):
-        x, position = tracer.element(source[index]), tracer.tile["first_index"] + index
+        x, position = tracer.element(source[index]), tracer.tile.first_index + index
         state.value = tracer.scan.settle(tracer.scan.step(state.value, x, position))
         for output, result in zip(outputs, tracer.results(state.value), strict=True):
             output[index] = result
@@ -251,11 +249,11 @@ def _total_along(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
     scan, width = tracer.scan, tracer.register * tracer.grain
-    for line in steps(0, tracer.tile["lines"]):
+    for line in steps(0, tracer.tile.lines):
         source, state = row_at(line)[0], Variable(tracer.empty(width))
-        for index in steps(0, tracer.tile["length"], width):
+        for index in steps(0, tracer.tile.length, width):
             tracer.prefetch([source + index], width)
-            positions = lane_numbers(INT64, width) + (tracer.tile["first_index"] + index)
+            positions = lane_numbers(INT64, width) + (tracer.tile.first_index + index)
             x = tracer.element((source + index).load(width))
             tracer.watch(x)
             state.value = scan.settle(scan.step(state.value, x, positions))
@@ -267,10 +265,10 @@ def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
     """Each row of the tile has one element of every line. States stay in registers for a band."""
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
-    lines, length = tracer.tile["lines"], tracer.tile["length"]
+    lines, length = tracer.tile.lines, tracer.tile.length
     width = tracer.register * min(tracer.grain, 2)
     for top in steps(0, length, BAND):
-        before = where(top == 0, tracer.tile["before"], tracer.tile["after"])
+        before = where(top == 0, tracer.tile.before, tracer.tile.after)
         for line in steps(0, lines, width):
             state = Variable(tracer.load(before, line, width))
             for row in steps(top, at_most(top + BAND, length)):
@@ -278,7 +276,7 @@ def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
                 tracer.prefetch([source, *outputs], width)
                 x = tracer.element(source.load_some(lines - line, width))
                 tracer.watch(x)
-                position = (tracer.tile["first_index"] + row).spread(width)
+                position = (tracer.tile.first_index + row).spread(width)
                 state.value = tracer.scan.step(state.value, x, position)
                 for output, result in zip(outputs, tracer.results(state.value), strict=True):
                     output.store_some(lines - line, result)
@@ -291,9 +289,9 @@ def _scan_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lane
     tracer = _Tracer(recipe, tile)
     row_at = tracer.rows(addresses, row_steps)
     count, width = constant(recipe.bundle, INT64), 1 << (recipe.bundle - 1).bit_length()
-    for bundle in steps(0, tracer.tile["lines"]):
+    for bundle in steps(0, tracer.tile.lines):
         starts, state = row_at(bundle), Variable(tracer.empty(width))
-        for index in steps(0, tracer.tile["length"]):
+        for index in steps(0, tracer.tile.length):
             source, *outputs = (start + index * count for start in starts)
             tracer.prefetch([source, *outputs], recipe.bundle)
             x = tracer.element(source.load_some(count, width))
@@ -304,8 +302,8 @@ def _scan_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lane
 
 def _merge(recipe: Recipe, tile: Lanes, totals: Lanes, _: Lanes) -> None:
     tracer = _Tracer(recipe, tile)
-    for line in steps(0, tracer.tile["lines"], tracer.register):
-        pair = (tracer.load(x, line, tracer.register) for x in (tracer.tile["before"], totals))
+    for line in steps(0, tracer.tile.lines, tracer.register):
+        pair = (tracer.load(x, line, tracer.register) for x in (tracer.tile.before, totals))
         tracer.keep(tracer.scan.merge(*pair), line)
 
 

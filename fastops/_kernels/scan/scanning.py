@@ -1,13 +1,9 @@
-"""Scans: a running fold with its dtype rule, planned for each layout and run over any arrays."""
+"""Scans: a running fold with its dtype rule, described and then planned for any layout."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
-from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
@@ -16,22 +12,14 @@ from fastops._jit import native
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.strided_copy import copy_kernel
-from fastops._kernels.copy.destination import Allocator, allocator
+from fastops._kernels.copy.strided import zeroed
 from fastops._kernels.map.loops import Input
-from fastops._kernels.map.pointwise import _apart_from
 from fastops._kernels.scan import tasks
-from fastops._kernels.scan.loops import (
-    BAND,
-    MAX_OPERANDS,
-    WIDEST,
-    Recipe,
-    SplitLoops,
-    scan_loop,
-    split_loops,
-)
-from fastops._plan import dims, grid, operands
-from fastops._plan.describing import describing, placeholder
-from fastops._plan.strides import Layout, dense_strides, layout_of, memory_order
+from fastops._kernels.scan.loops import BAND, WIDEST, Recipe, SplitLoops, scan_loop, split_loops
+from fastops._plan import dims, grid
+from fastops._plan.refs import Ref, new
+from fastops._plan.steps import Into, step
+from fastops._plan.strides import memory_order
 from fastops._runtime.threads import get_num_threads
 from fastops._simd.folds.scans import Scan
 
@@ -44,7 +32,7 @@ _NARROWEST_GROUP = 256  # of lines across, unless there are no more or threads w
 _LINES_AT_ONCE = 16  # that a vector or a transposition takes, at most
 _SMALLEST_TILE = 64
 _AHEAD = 2048  # bytes to prefetch
-_MOST_RECORD_BYTES = 8 << 20
+_MOST_STATE_BYTES = 8 << 20
 
 
 class Recurrence(NamedTuple):
@@ -56,13 +44,6 @@ class Recurrence(NamedTuple):
 Rule: TypeAlias = Callable[[str, DType, DType | None], Recurrence]
 
 
-class _Plan(NamedTuple):
-    allocators: tuple[Allocator, ...]
-    grid: grid.Grid
-    records: int
-    record_bytes: int
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scanning:
     """`rule(name, input dtype, dtype argument)` says what to run, or raises TypeError."""
@@ -70,83 +51,28 @@ class Scanning:
     name: str
     rule: Rule
 
-    def run(self, input: Any, dim: Any, dtype: Any = None, out: Any = None) -> Any:
-        """The result, or a tuple of several."""
-        usual = type(input) is ndarray and type(dim) is int and dtype is None and out is None
-        if usual and not describing():
-            plan = self._plan(input, dim, None, None)
-            results = tuple([allocate() for allocate in plan.allocators])
-            _execute(plan, input, results)
-        else:
-            results = self._run_generally(input, dim, dtype, out)
-        return results if len(results) > 1 else results[0]
-
-    def describe(self, given: DType, ndim: int, dim: Any, dtype: Any) -> tuple[Recurrence, int]:
-        """Check a call and give its dtypes and axis. Results have the input's shape."""
+    def __call__(self, input: Ref, dim: Any, dtype: Any = None) -> Any:
+        """The meta: the result, or a tuple of several."""
         name = self.name
         asked = None if dtype is None else dt.canonical(name, dtype)
-        return self.rule(name, dt.canonical(name, given), asked), dims.one_dim(name, dim, ndim)
-
-    def _plan(self, input: ndarray, dim: int, dtype: Any, outs: Any) -> _Plan:
-        threads = get_num_threads() if input.size >= BLOCK else 1
-        return _cached_plan(self, layout_of(input), dim, dtype, outs, threads)
-
-    def _run_generally(self, input: Any, dim: Any, dtype: Any, out: Any) -> tuple[Any, ...]:
-        array = operands.as_tensor(self.name, input)
-        recurrence, dim = self.describe(array.dtype, array.ndim, dim, dtype)
-        dtype = None if dtype is None else np.dtype(dtype)
-        if out is None and describing():
-            return tuple(placeholder(array.shape, result) for result in recurrence.results)
-        if out is None:
-            plan = self._plan(array, dim, dtype, None)
-            results = [allocate() for allocate in plan.allocators]
-            _execute(plan, array, results)
-            return tuple(operands.like_inputs(result, [input]) for result in results)
-        outs = operands.as_outs(self.name, out, array.shape, recurrence.results)
-        for indices in outs[1:]:
-            operands.require_room_for_indices(self.name, indices, (array.shape or (1,))[dim])
-        if describing():
-            return tuple(outs)
-        for each in outs:
-            array = _apart_from(each, array)
-        _execute(self._plan(array, dim, dtype, tuple(map(layout_of, outs))), array, outs)
-        return tuple(out) if len(outs) > 1 else (out,)
+        recurrence = self.rule(name, dt.canonical(name, input.dtype), asked)
+        dim = dims.one_dim(name, dim, input.ndim)
+        order = memory_order(input.shape, input.strides)  # kept, to spare a transposition
+        results = tuple(new(input.shape, x, order) for x in recurrence.results)
+        step(_plan, results, input, dim, recurrence, into=Into.ANY_DTYPE, over=(input,))
+        return results if results[1:] else results[0]
 
 
-def _execute(plan: _Plan, input: ndarray, outs: Sequence[ndarray]) -> None:
-    if plan.records:
-        board, records = np.zeros(1 + plan.records, np.intp), np.zeros(plan.record_bytes, np.uint8)
-        plan.grid.run(board, records, input, *outs)
-    else:
-        plan.grid.run(None, None, input, *outs)
-
-
-@functools.lru_cache(maxsize=1024)
-def _cached_plan(
-    op: Scanning,
-    layout: Layout,
-    dim: int,
-    dtype: DType | None,
-    outs: tuple[Layout, ...] | None,
-    threads: int,
-) -> _Plan:
-    stored, shape, strides = layout
-    (scan, element, results), dim = op.describe(stored, len(shape), dim, dtype)
-    order = memory_order(shape, strides)  # results keep it, to spare a transposition
-    allocators = tuple(allocator(shape, x, order) for x in results)
-    if 0 in shape:
-        return _Plan(allocators, grid.Grid(0, 0, 0), 0, 0)
-    outs = outs or tuple((x, shape, dense_strides(shape, x.itemsize, order)) for x in results)
-    outputs = tuple((result, out[0]) for result, out in zip(results, outs, strict=True))
-    layouts = layout, *outs
-    walk = [Axis(n, tuple(x[2][axis] for x in layouts)) for axis, n in enumerate(shape)]
-    line = walk.pop(dim) if walk else Axis(1, (0,) * len(layouts))
-    recipe = Recipe(scan, Input(stored, element, False), outputs)
-    itemsizes = [x[0].itemsize for x in layouts]
-    others = axes.merged(walk, len(layouts))
-    if _is_bundled(scan, itemsizes, others, line):
+def _plan(outs: Sequence[Ref], input: Ref, dim: int, recurrence: Recurrence) -> None:
+    (scan, element, results), operands = recurrence, (input, *outs)
+    walk = [Axis(n, tuple(x.strides[k] for x in operands)) for k, n in enumerate(input.shape)]
+    line = walk.pop(dim) if walk else Axis(1, (0,) * len(operands))
+    outputs = tuple((result, out.dtype) for result, out in zip(results, outs, strict=True))
+    recipe = Recipe(scan, Input(input.dtype, element, False), outputs)
+    others = axes.merged(walk, len(operands))
+    if _is_bundled(scan, [x.itemsize for x in operands], others, line):
         recipe = dataclasses.replace(recipe, bundle=others.pop(0).extent)
-    return _Plan(allocators, *_grid(recipe, itemsizes, others, line, threads))
+    _launch(recipe, operands, others, line)
 
 
 def _is_bundled(scan: type[Scan], itemsizes: list[int], others: list[Axis], line: Axis) -> bool:
@@ -213,17 +139,16 @@ def _aheads(
     return aheads
 
 
-def _grid(
-    recipe: Recipe, itemsizes: list[int], others: list[Axis], line: Axis, threads: int
-) -> tuple[grid.Grid, int, int]:
-    """Also the number of records, and their size in all."""
+def _launch(recipe: Recipe, operands: Sequence[Ref], others: list[Axis], line: Axis) -> None:
+    itemsizes = [x.itemsize for x in operands]
+    threads = get_num_threads() if operands[0].size >= BLOCK else 1
     chosen = _tile_axis(others, line)
     across = others[chosen]
     along = recipe.bundle > 1 or (not recipe.scan.in_order and _runs_along(across, line))
     vector_axis = line if along else across
     staged = [
-        size if vector_axis.extent > 1 and step != size * recipe.bundle else 0
-        for step, size in zip(vector_axis.steps, itemsizes, strict=True)
+        size if vector_axis.extent > 1 and stride != size * recipe.bundle else 0
+        for stride, size in zip(vector_axis.steps, itemsizes, strict=True)
     ]
     group, run = _tile(across, line, along, sum(staged))
     lines = math.prod(axis.extent for axis in others)
@@ -236,7 +161,7 @@ def _grid(
     loop = scan_loop(recipe, along)
     spacing = round_up(group, _LINES_AT_ONCE) * 8 + 64  # apart in the cache's sets
     state_bytes = spacing * loop.components
-    splits = min(group * line.extent // BLOCK, _MOST_RECORD_BYTES // (2 * state_bytes * groups))
+    splits = min(group * line.extent // BLOCK, _MOST_STATE_BYTES // (2 * state_bytes * groups))
     if whole_lines:
         splits = 1
     split_length = round_up(ceil_div(line.extent, max(splits, 1)), WIDEST)
@@ -244,17 +169,33 @@ def _grid(
     groups_per_block = 1 if splits > 1 else max(BLOCK // (group * line.extent), 1)
 
     for_splits = split_loops(recipe, along) if splits > 1 else SplitLoops()
-    words = [loop.address, *for_splits, along, len(itemsizes)]
-    words += [across.extent, group, groups, groups_per_block, line.extent, run]
-    words += [splits, split_length, (splits > 1) * split_length * line.steps[0]]
-    words += [spacing, state_bytes]
-    copy_kernels = [size and copy_kernel(size) for size in staged]
-    aheads = _aheads(itemsizes, staged, Axis(group, across.steps), Axis(run, line.steps), along)
-    for column in (itemsizes, copy_kernels, aheads, across.steps, line.steps):
-        words += [*column, *[0] * (MAX_OPERANDS - len(column))]
-    elements = lines * recipe.bundle * line.extent
-    nanoseconds = elements * (loop.nanoseconds + 0.15 * sum(map(bool, staged)))
-    task, blocks = native.address_of(tasks.run_block), ceil_div(groups, groups_per_block) * splits
-    records = blocks if splits > 1 else 0
-    work = grid.Grid(task, blocks, nanoseconds, words + axes.table(walk))
-    return work, records, records * 2 * state_bytes
+    plan = tasks.Plan(
+        scan=loop.address,
+        **for_splits._asdict(),
+        along=along,
+        operands=len(operands),
+        lines=across.extent,
+        group=group,
+        groups=groups,
+        groups_per_block=groups_per_block,
+        length=line.extent,
+        run=run,
+        splits=splits,
+        split_length=split_length,
+        split_step=(splits > 1) * split_length * line.steps[0],
+        spacing=spacing,
+        state_bytes=state_bytes,
+        group_axes=axes.table(walk),
+        itemsizes=itemsizes,
+        copy_kernels=[size and copy_kernel(size) for size in staged],
+        aheads=_aheads(itemsizes, staged, Axis(group, across.steps), Axis(run, line.steps), along),
+        line_steps=across.steps,
+        element_steps=line.steps,
+    )
+    nanoseconds = operands[0].size * (loop.nanoseconds + 0.15 * sum(map(bool, staged)))
+    blocks, arguments = ceil_div(groups, groups_per_block) * splits, tasks.Arguments(operands)
+    if splits > 1:
+        board = zeroed(new([1 + blocks], dt.INT64))
+        states = zeroed(new([blocks * 2 * state_bytes], dt.UINT8))
+        arguments = arguments._replace(board=board, split_states=states)
+    grid.Grid(native.address_of(tasks.run_block), blocks, nanoseconds, plan).launch(arguments)

@@ -7,49 +7,62 @@ computed again. Totals always merge from left to right, so the bits do not depen
 
 A split with an element that `needs_order` has no total. It is stepped through from its carry, and
 the state at its end is published instead.
-
-The call's arguments are the board, the records, the input and the outputs. The board holds the next
-split to take and the progress of each; a record holds a split's total or end, and its carry.
 """
 
-from typing import Any
-
-import numpy as np
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, atomic_add, call, on_stack, struct, view_as, words_at
+from fastops._jit.pointers import WORD_BYTES, atomic_add, call, on_stack, words_at
 from fastops._kernels.common.axes import add_offsets
 from fastops._kernels.common.tile_moves import View, move
-from fastops._kernels.scan.loops import MAX_OPERANDS, TILE
-from fastops._plan.grid import arguments_of, plan_of
+from fastops._kernels.scan.loops import MAX_OPERANDS, Tile
+from fastops._plan.grid import arguments_at, plan_of
 from fastops._runtime.scheduler import work_at
+from fastops._simd.lang import records
+from fastops._simd.lang.records import Address, Int, Table
 
 MAX_GROUP = 1024
 SCRATCH_BYTES = 16384  # so that the next tile fits the first cache too
 _MAX_COMPONENTS = 4
-_FIRST_OPERAND = 2
 _HAS_TOTAL, _HAS_CARRY, _HAS_END = 1, 2, 3
-_EACH_OPERAND = (np.intp, MAX_OPERANDS)
+_EachOperand: TypeAlias = Annotated[Int, MAX_OPERANDS]
 
-# The plan. The groups' `axes.table` follows it, with a last column for a group's first line.
-PLAN = struct(
-    **dict.fromkeys(
-        (
-            *("scan", "total", "step", "merge", "along", "operands"),
-            *("lines", "group", "groups", "groups_per_block", "length", "run"),
-            *("splits", "split_length", "split_step", "spacing", "state_bytes"),
-        ),
-        np.intp,
-    ),
-    itemsizes=_EACH_OPERAND,
-    copy_kernels=_EACH_OPERAND,  # null for an operand that is not staged
-    aheads=_EACH_OPERAND,  # bytes past the operand's own memory to prefetch, or -1 for none
-    line_steps=_EACH_OPERAND,
-    element_steps=_EACH_OPERAND,
-)
-_PLAN_BYTES = PLAN.itemsize
-_plan_at, _tile_at = view_as(PLAN), view_as(TILE)
-_tile_on_stack, _scratch_on_stack = on_stack(TILE.itemsize), on_stack(SCRATCH_BYTES)
+
+class Plan(NamedTuple):
+    scan: Int  # the address of a `scan_loop`; the next three are the `SplitLoops`
+    total: Int
+    step: Int
+    merge: Int
+    along: Int
+    operands: Int
+    lines: Int
+    group: Int
+    groups: Int
+    groups_per_block: Int
+    length: Int
+    run: Int
+    splits: Int
+    split_length: Int
+    split_step: Int
+    spacing: Int
+    state_bytes: Int
+    group_axes: Table  # an `axes.table`, with a last column for a group's first line
+    itemsizes: _EachOperand
+    copy_kernels: _EachOperand  # null for an operand that is not staged
+    aheads: _EachOperand  # bytes past the operand's own memory to prefetch, or -1 for none
+    line_steps: _EachOperand
+    element_steps: _EachOperand
+
+
+class Arguments(NamedTuple):
+    operands: Annotated[Address, MAX_OPERANDS]  # the input, then the outputs
+    board: Address = None  # the next split to take, then the progress of each; zeros at first
+    split_states: Address = None  # for each split, its total or end, and its carry
+
+
+_plan_at, _arguments_at, _tile_at = map(records.view, (Plan, Arguments, Tile))
+_tile_on_stack = on_stack(records.layout_of(Tile).itemsize)
+_scratch_on_stack = on_stack(SCRATCH_BYTES)
 _slots_on_stack = on_stack(_MAX_COMPONENTS * (MAX_GROUP * WORD_BYTES + 64))
 _few_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES)
 
@@ -58,9 +71,9 @@ _few_words = on_stack((MAX_OPERANDS + 1) * WORD_BYTES)
 def _locate_group(work: int, group: int, corners: Any, tile: Any) -> None:
     plan = _plan_at(plan_of(work))
     for operand in range(plan.operands):
-        corners[operand] = arguments_of(work)[_FIRST_OPERAND + operand]
+        corners[operand] = _arguments_at(arguments_at(work)).operands[operand]
     corners[plan.operands] = 0
-    add_offsets(plan_of(work) + _PLAN_BYTES, plan.operands + 1, group, corners)
+    add_offsets(plan.group_axes, plan.operands + 1, group, corners)
     tile.lines, tile.spacing = min(plan.group, plan.lines - corners[plan.operands]), plan.spacing
 
 
@@ -97,13 +110,8 @@ def _walk(work: int, corners: Any, address: int, split: int, loop: int) -> bool:
             if plan.copy_kernels[operand]:
                 itemsize = plan.itemsizes[operand]
                 dense = words_at(starts)[operand], cols * itemsize, itemsize
-                move(
-                    plan.copy_kernels[operand],
-                    _view(plan, corners, operand, first),
-                    dense,
-                    rows,
-                    cols,
-                )
+                target = _view(plan, corners, operand, first)
+                move(plan.copy_kernels[operand], target, dense, rows, cols)
         tile.before = tile.after
     return needs_order
 
@@ -116,32 +124,33 @@ def _view(plan: Any, corners: Any, operand: int, first: int) -> View:
 
 
 @helper
-def _progress(work: int, record: int, gained: int) -> int:
-    return atomic_add(arguments_of(work)[0] + (1 + record) * WORD_BYTES, gained)
+def _progress(work: int, number: int, gained: int) -> int:
+    return atomic_add(_arguments_at(arguments_at(work)).board + (1 + number) * WORD_BYTES, gained)
 
 
 @helper
-def _record(work: int, record: int) -> int:
-    """The address of its total or end. Its carry follows."""
-    return arguments_of(work)[1] + record * 2 * _plan_at(plan_of(work)).state_bytes
+def _states_of(work: int, number: int) -> int:
+    """The address of a split's total or end. Its carry follows."""
+    states = _arguments_at(arguments_at(work)).split_states
+    return states + number * 2 * _plan_at(plan_of(work)).state_bytes
 
 
 @helper
 def _carry_past(work: int, group: int, split: int, corners: Any, address: int, spare: int) -> None:
     """Move the tile's slots past another thread's split."""
     plan, tile = _plan_at(plan_of(work)), _tile_at(address)
-    record, before, after = group * plan.splits + split, tile.before, tile.after
+    number, before, after = group * plan.splits + split, tile.before, tile.after
     found, is_end = spare, False
-    if not _progress(work, record, 0):
+    if not _progress(work, number, 0):
         tile.before, tile.after = 0, spare
         is_end = _walk(work, corners, address, split, plan.total)
         if is_end:
             tile.before = before
             _walk(work, corners, address, split, plan.step)
     # Ask again: a scan in place may have begun to overwrite what was just read.
-    progress = _progress(work, record, 0)
+    progress = _progress(work, number, 0)
     if progress:
-        found, is_end = _record(work, record), progress == _HAS_END
+        found, is_end = _states_of(work, number), progress == _HAS_END
     tile.before, tile.after = before, after
     if is_end:
         for word in range(plan.state_bytes // WORD_BYTES):
@@ -152,10 +161,10 @@ def _carry_past(work: int, group: int, split: int, corners: Any, address: int, s
 
 @helper
 def _find_carry(work: int, group: int, split: int, corners: Any, address: int, spare: int) -> None:
-    """Point the tile at the merged totals of the earlier splits, and publish this one's record."""
+    """Point the tile at the merged totals of the earlier splits, and publish this one's states."""
     plan, tile = _plan_at(plan_of(work)), _tile_at(address)
     first, needs_order = group * plan.splits, False
-    own = _record(work, first + split)
+    own = _states_of(work, first + split)
     if split < plan.splits - 1:
         tile.before, tile.after = 0, own
         needs_order = _walk(work, corners, address, split, plan.total)
@@ -164,7 +173,7 @@ def _find_carry(work: int, group: int, split: int, corners: Any, address: int, s
     known = max(split - 1, 0)
     while known and _progress(work, first + known, 0) < _HAS_CARRY:
         known -= 1
-    carry = _record(work, first + known) + plan.state_bytes if known else 0
+    carry = _states_of(work, first + known) + plan.state_bytes if known else 0
     for earlier in range(known, split):
         tile.before, tile.after = carry, own + plan.state_bytes
         _carry_past(work, group, earlier, corners, address, spare)
@@ -180,9 +189,9 @@ def _find_carry(work: int, group: int, split: int, corners: Any, address: int, s
 
 def run_block(work: int, block: int, worker: int) -> int:
     plan, address, corners = _plan_at(plan_of(work)), _tile_on_stack(), words_at(_few_words())
-    tile, slots, arguments, split = _tile_at(address), _slots_on_stack(), arguments_of(work), 0
+    tile, slots, split = _tile_at(address), _slots_on_stack(), 0
     if plan.splits > 1:  # splits must start in order, which blocks do not
-        split, block = divmod(atomic_add(arguments[0], 1), plan.groups)
+        split, block = divmod(atomic_add(_arguments_at(arguments_at(work)).board, 1), plan.groups)
     first = block * plan.groups_per_block
     for group in range(first, min(first + plan.groups_per_block, plan.groups)):
         _locate_group(work, group, corners, tile)

@@ -4,22 +4,21 @@ An *exact* key can be decoded: -0.0 comes before 0.0, and NaNs come last in the 
 A *tied* key is the same for both zeros and for all NaNs. A *word* is a tied key, or as many of its
 leading bits as fit, above the element's index, so that sorting words is stable.
 
-A kernel's first argument is the address of a `ROW`. Kernels write keys and words in whole vectors,
+A kernel's first argument is the address of a `Row`. Kernels write keys and words in whole vectors,
 up to `PADDING` bytes past the last one.
 """
 
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
-from fastops._jit.pointers import struct
 from fastops._kernels.sort.partition import count_of, mask_bits
-from fastops._simd.lang import target
+from fastops._simd.lang import records, target
 from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import (
@@ -33,15 +32,43 @@ from fastops._simd.lang.lanes import (
     where,
 )
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Float, Int
 
 PADDING = 128
 SHORT_ROW = 32  # the longest that `sort_across` takes
 HAS_NAN, HAS_NEGATIVE_ZERO = 1, 2
 _PREFETCH_BYTES = 2048
 
-# Tied keys are xored with `flip`. A word holds `(key - base) >> shift` above `index_bits` bits.
-_FIELDS = ("data", "step", "length", "flip", "base", "shift", "index_bits", "first_index")
-ROW = struct(**dict.fromkeys(_FIELDS, np.intp))
+
+class Row(NamedTuple):
+    data: Address
+    step: Int
+    length: Int
+    flip: Int  # what tied keys are xored with
+    base: Int  # a word holds `(key - base) >> shift` above `index_bits` bits
+    shift: Int
+    index_bits: Int
+    first_index: Int
+
+
+class Group(NamedTuple):
+    row_steps: Annotated[Int, 3]  # in bytes, for the input, the values and the indices
+    rows: Int
+    medians: Int  # whether to write only those
+
+
+class Limits(NamedTuple):
+    bound: Int  # a tied key
+    equals: Int  # how many keys that equal it to take
+    capacity: Int  # of the list
+
+
+class Blend(NamedTuple):
+    keys: Annotated[Int, 2]  # exact
+    weight: Float  # of the second
+
+
+ROW_BYTES = records.layout_of(Row).itemsize
 
 
 def key_dtype(dtype: DType) -> DType:
@@ -70,21 +97,19 @@ def kernel(body: Callable[..., Lanes | None], dtype: DType) -> int:
 
 
 class _Row:
-    """A `ROW` in traced code. Its elements are handled as signed integers with their bits."""
+    """A `Row` in traced code. Its elements are handled as signed integers with their bits."""
 
     def __init__(self, address: Lanes, dtype: DType) -> None:
-        self.fields = Pointer.at(address, INT64)
+        self.words = Pointer.at(address, INT64)
+        self.fields = records.read(Row, self.words)
         self.dtype, self.keys = dt.canonical("sort", dtype), key_dtype(dtype)
         self.bits = np.dtype(f"i{dtype.itemsize}")
         self.largest = int(np.iinfo(self.bits).max)
         self.is_float = self.dtype in dt.FLOATING
         self.width = target.register_bytes() // self.keys.itemsize
         stored = self.bits if dtype.isnative else self.bits.newbyteorder()
-        self.start = Pointer.at(self.fields[0], stored)
-        self.step, self.length, self.flip = (self.fields[field] for field in (1, 2, 3))
-        self.base, self.shift, self.index_bits, self.first_index = (
-            self.fields[field] for field in (4, 5, 6, 7)
-        )
+        self.start = Pointer.at(self.fields.data, stored)
+        self.step, self.length = self.fields.step, self.fields.length
 
     def at(self, index: Lanes) -> Pointer:
         return self.start.plus_bytes(index * self.step)
@@ -151,15 +176,15 @@ class _Row:
             key = where(self.is_nan(bits), self.largest, where(bits < 0, -size, size)).to(self.keys)
         else:
             key = self.exact_key(bits)
-        return key ^ self.flip.to(self.keys)
+        return key ^ self.fields.flip.to(self.keys)
 
     def word(self, bits: Lanes, index: Lanes) -> Lanes:
-        offset = (self.tied_key(bits).to(INT64) - self.base).view(UINT64)
-        leading = (offset >> self.shift.view(UINT64)).view(INT64)
-        return ((leading << self.index_bits) | index) ^ -(2**63)
+        offset = (self.tied_key(bits).to(INT64) - self.fields.base).view(UINT64)
+        leading = (offset >> self.fields.shift.view(UINT64)).view(INT64)
+        return ((leading << self.fields.index_bits) | index) ^ -(2**63)
 
     def index_in(self, word: Lanes) -> Lanes:
-        return word & ((1 << self.index_bits) - 1)
+        return word & ((1 << self.fields.index_bits) - 1)
 
     def indices_where(self, mask: Lanes, first: Lanes) -> Iterator[Lanes]:
         """Loop over the elements of a loaded vector for which the mask holds."""
@@ -218,14 +243,14 @@ def measure(row: _Row, _: Lanes, __: Lanes) -> Lanes:
         functools.reduce(pick, (lanes[lane] for lane in range(row.width))).to(INT64)
         for pick, lanes in ((at_most, least.value), (at_least, greatest.value))
     )
-    row.fields[_FIELDS.index("base")] = low
+    row.words[Row._fields.index("base")] = low
     return high - low
 
 
 def pack(row: _Row, words: Lanes, _: Lanes) -> Lanes:
     """Write the words of all elements."""
     for index in steps(0, row.length, row.width):
-        indices = lane_numbers(INT64, row.width) + (row.first_index + index)
+        indices = lane_numbers(INT64, row.width) + (row.fields.first_index + index)
         (Pointer.at(words, INT64) + index).store(row.word(row.load(index), indices))
     return constant(0, INT64)
 
@@ -243,9 +268,9 @@ def repack(row: _Row, address: Lanes, count: Lanes) -> Lanes:
 
 
 def unpack(row: _Row, address: Lanes, results: Lanes) -> None:
-    """Fill two adjacent `ROW`s, of values (unless at null) and of indices, from words."""
-    values, indices = _Row(results, row.dtype), _Row(results + ROW.itemsize, INT64)
-    words, with_values = Pointer.at(address, INT64), values.fields[0] != 0
+    """Fill two adjacent `Row`s, of values (unless at null) and of indices, from words."""
+    values, indices = _Row(results, row.dtype), _Row(results + ROW_BYTES, INT64)
+    words, with_values = Pointer.at(address, INT64), values.fields.data != 0
     for position in steps(0, indices.length):
         index = row.index_in(words[position])
         indices.at(position).store(index)
@@ -256,14 +281,12 @@ def unpack(row: _Row, address: Lanes, results: Lanes) -> None:
 def sort_across(row: _Row, address: Lanes, group: Lanes) -> None:
     """Sort short rows, one in each lane: an element's rank is the count of those before it.
 
-    `address` is that of the results, as for `unpack`. `group` holds the byte steps between rows of
-    the input, the values and the indices, the number of rows, and whether to write only medians.
+    `address` is that of the results, as for `unpack`. `group` is that of a `Group`.
     """
-    values, indices = _Row(address, row.dtype), _Row(address + ROW.itemsize, INT64)
-    row_step, value_step, index_step, rows, medians = (
-        Pointer.at(group, INT64)[at] for at in range(5)
-    )
-    width, with_values, with_indices = row.width, values.fields[0] != 0, indices.fields[0] != 0
+    values, indices = _Row(address, row.dtype), _Row(address + ROW_BYTES, INT64)
+    row_steps, rows, medians = records.read(Group, Pointer.at(group, INT64))
+    row_step, value_step, index_step = (row_steps[operand] for operand in range(3))
+    width, with_values, with_indices = row.width, values.fields.data != 0, indices.fields.data != 0
     keys, order = (Pointer.on_stack(row.keys, SHORT_ROW * width) for _ in range(2))
     elements, starts = (
         Pointer.on_stack(row.bits, SHORT_ROW * width),
@@ -322,10 +345,10 @@ def column_minima(row: _Row, address: Lanes, columns: Lanes) -> Lanes:
 def collect(row: _Row, address: Lanes, limits: Lanes) -> Lanes:
     """List the indices of the tied keys below a bound, and of the first few that equal it.
 
-    `limits` holds the bound, how many equals to take, and the list's capacity. Returns its length.
+    `limits` is the address of its `Limits`. Returns the list's length.
     """
-    found, words = Pointer.at(address, INT64), Pointer.at(limits, INT64)
-    bound, equals, capacity = words[0].to(row.keys), Variable(words[1]), words[2]
+    found, given = Pointer.at(address, INT64), records.read(Limits, Pointer.at(limits, INT64))
+    bound, equals, capacity = given.bound.to(row.keys), Variable(given.equals), given.capacity
     count = Variable(constant(0, INT64))
     for first in steps(0, row.length, row.width):
         keys = row.tied_key(row.load(first))
@@ -354,10 +377,10 @@ def find(row: _Row, key: Lanes, skipped: Lanes) -> Lanes:
 
 
 def interpolate(row: _Row, position: Lanes, blend: Lanes) -> None:
-    """Write one element. `blend` holds two exact keys, and the second's weight as a float64."""
-    low, high = (row.decoded(Pointer.at(blend, INT64)[side]) for side in (0, 1))
+    """Write one element. `blend` is the address of a `Blend`."""
+    keys, weight = records.read(Blend, Pointer.at(blend, INT64))
+    low, high = (row.decoded(keys[side]) for side in (0, 1))
     if row.dtype in (dt.FLOAT32, FLOAT64):
-        weight: Any = Pointer.at(blend, FLOAT64)[2]
         a, b = (bits.view(row.dtype).to(FLOAT64) for bits in (low, high))
         gap, rest = b - a, 1 - weight
         between = where(weight < 0.5, a + weight * gap, b - rest * gap)

@@ -5,26 +5,31 @@ ends of the keys. Each half is split again, in place, until there are parts enou
 The order within a part depends on timing, but equal keys are indistinguishable, so results do not.
 
 Keys of 8 or 16 bits are counted instead, unless indices are wanted.
-
-The plan's table holds the axes of the input, and a `SHARED` follows the arguments of `tasks`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, atomic_add, call, on_stack, struct, view_as, words_at
+from fastops._jit.pointers import (
+    WORD_BYTES,
+    atomic_add,
+    atomic_or,
+    call,
+    on_stack,
+    struct,
+    view_as,
+    words_at,
+)
 from fastops._kernels.common.axes import add_offsets
-from fastops._kernels.sort.key_loops import HAS_NAN, PADDING
+from fastops._kernels.sort import tasks
+from fastops._kernels.sort.key_loops import HAS_NAN, HAS_NEGATIVE_ZERO, PADDING, ROW_BYTES
 from fastops._kernels.sort.partition import int32_at, key_at, partition, scattered, sort
 from fastops._kernels.sort.tasks import (
     INPUT,
-    PLAN_BYTES,
-    QUANTILES,
-    ROW_BYTES,
-    SCRATCH,
     VALUES,
+    blend_at,
     few_words,
     fit_words,
     plan_at,
@@ -34,16 +39,27 @@ from fastops._kernels.sort.tasks import (
     start_rows,
     write_quantiles,
 )
-from fastops._plan.grid import arguments_of, plan_of
+from fastops._plan.grid import arguments_at, plan_of
 from fastops._runtime.capi import copy_bytes
+from fastops._simd.lang import records
+from fastops._simd.lang.records import Address, Int
 
 TILE = 4096
 MOST_PARTS = 256
-SAMPLE, DEAL, SPLIT, SORT, RESTORE_ZEROS, SELECT, COUNT, REPEAT, PICK_MEDIAN = range(9)
+SAMPLE, DEAL, SPLIT, SORT, RESTORE_ZEROS, SELECT = range(6)
+CLEAR, COUNT, ACCUMULATE, REPEAT, PICK_MEDIAN = range(6, 11)
 _SAMPLES = 512
-_SHARED, _PHASE, _SETTING = range(QUANTILES + 1, QUANTILES + 4)
 
-SHARED = struct(
+
+class Arguments(NamedTuple):
+    row: tasks.Arguments  # first, where the helpers in `tasks` look for it
+    shared: Address  # of a `SHARED`
+    phase: Int = 0
+    span: Int = 0  # the pivots that a block covers, or for `ACCUMULATE` the number of tables
+
+
+SHARED = struct(  # what one phase leaves for the next
+    flags=np.intp,  # the `HAS_` flags of all keys
     low=np.intp,  # the ends of the gap that is not yet dealt to
     high=np.intp,
     base=np.intp,
@@ -51,7 +67,8 @@ SHARED = struct(
     pivots=(np.intp, MOST_PARTS),
     edges=(np.intp, MOST_PARTS + 1),  # where the keys from each pivot up begin
 )
-_shared_at = view_as(SHARED)
+_FLAGS, _LOW, _HIGH = (SHARED.fields[x][1] for x in ("flags", "low", "high"))  # type: ignore[index]
+_shared_at, _arguments_at = view_as(SHARED), records.view(Arguments)
 _tile_on_stack = on_stack(TILE * WORD_BYTES + PADDING)
 
 
@@ -59,11 +76,10 @@ _tile_on_stack = on_stack(TILE * WORD_BYTES + PADDING)
 def _encode(work: int, address: int, start: int, stop: int, keys: int) -> int:
     """Encode these elements of the flattened input, a run along its innermost axis at a time."""
     plan, row, corner = plan_at(plan_of(work)), row_at(address), words_at(few_words())
-    axes, flags = plan_of(work) + PLAN_BYTES, 0
-    extent = words_at(axes)[1]
+    extent, flags = words_at(plan.axes)[1], 0
     while start < stop:
-        corner[0] = arguments_of(work)[INPUT]
-        add_offsets(axes, 1, start, corner)
+        corner[0] = _arguments_at(arguments_at(work)).row.operands[INPUT]
+        add_offsets(plan.axes, 1, start, corner)
         row.data, row.first_index = corner[0], start
         row.length = min(stop - start, extent - start % extent)
         flags |= call(plan.encode, address, keys, 0)
@@ -87,21 +103,28 @@ def _choose_pivots(work: int, shared: Any, rows: int, sample: int) -> None:
         if row.shift:  # words that tie in their leading bits must stay together
             pivot &= -1 << row.index_bits
         shared.pivots[part] = min(pivot, plan.infinity) if plan.skips_nan else pivot
-    shared.edges[0], shared.edges[MOST_PARTS] = 0, length
+    shared.edges[0], shared.edges[MOST_PARTS], shared.flags = 0, length, 0
 
 
 @helper
-def _deal(work: int, block: int, rows: int, tile: int) -> int:
-    plan, keys = plan_at(plan_of(work)), arguments_of(work)[SCRATCH]
-    shared, size = arguments_of(work)[_SHARED], plan.keys.key_bytes
-    count = min(TILE, plan.lengths[INPUT] - block * TILE)
+def _encode_tile(work: int, block: int, rows: int, tile: int) -> int:
+    """Returns the number of keys, and adds their flags to the shared ones."""
+    count = min(TILE, plan_at(plan_of(work)).lengths[INPUT] - block * TILE)
     flags = _encode(work, rows, block * TILE, block * TILE + count, tile)
+    shared = _arguments_at(arguments_at(work)).shared
+    if flags & ~_shared_at(shared).flags:
+        atomic_or(shared + _FLAGS, flags)
+    return count
+
+
+@helper
+def _deal(plan: Any, shared: int, keys: int, tile: int, count: int) -> None:
+    size = plan.keys.key_bytes
     lows = partition(plan.keys, tile, 0, count, _shared_at(shared).pivots[MOST_PARTS // 2])
     highs = count - lows
-    low, high = atomic_add(shared, lows), atomic_add(shared + WORD_BYTES, -highs) - highs
+    low, high = atomic_add(shared + _LOW, lows), atomic_add(shared + _HIGH, -highs) - highs
     copy_bytes(keys + low * size, tile, lows * size)
     copy_bytes(keys + high * size, tile + lows * size, highs * size)
-    return flags
 
 
 @helper
@@ -124,15 +147,9 @@ def _sort_part(plan: Any, rows: int, keys: int, start: int, stop: int) -> None:
 
 
 @helper
-def _count(work: int, block: int, rows: int, tile: int, worker: int) -> int:
-    """The scratch has a table for each worker, with a word for each key from the lowest up."""
-    plan = plan_at(plan_of(work))
-    bins, count = 1 << 8 * plan.itemsizes[INPUT], min(TILE, plan.lengths[INPUT] - block * TILE)
-    flags = _encode(work, rows, block * TILE, block * TILE + count, tile)
-    counts = arguments_of(work)[SCRATCH] + (worker * bins + bins // 2) * WORD_BYTES
-    for index in range(count):
-        words_at(counts + int32_at(tile + 4 * index).key * WORD_BYTES)[0] += 1
-    return flags
+def _restore_zeros(plan: Any, shared: Any, rows: int) -> None:
+    if shared.flags & HAS_NEGATIVE_ZERO:
+        call(plan.restore_zeros, rows, rows + ROW_BYTES, 0)
 
 
 @helper
@@ -151,46 +168,60 @@ def _counted_keys(plan: Any, ends: Any, start: int, stop: int, tile: int) -> Non
 
 
 def run_counting_phase(work: int, block: int, worker: int) -> int:
-    plan, arguments, rows = plan_at(plan_of(work)), arguments_of(work), rows_on_stack()
-    ends, tile, length = words_at(arguments[SCRATCH]), _tile_on_stack(), plan.lengths[INPUT]
+    """The scratch has a table for each worker, with a word for each key from the lowest up."""
+    plan, arguments = plan_at(plan_of(work)), _arguments_at(arguments_at(work))
+    shared, rows, tile = _shared_at(arguments.shared), rows_on_stack(), _tile_on_stack()
+    counts, phase = words_at(arguments.row.scratch), arguments.phase
+    bins, length = 1 << 8 * plan.itemsizes[INPUT], plan.lengths[INPUT]
     start_rows(work, rows)
-    if arguments[_PHASE] == COUNT:
-        return _count(work, block, rows, tile, worker)
-    if arguments[_PHASE] == REPEAT:
+    if phase == CLEAR:
+        shared.flags = 0
+        for slot in range(block * bins, (block + 1) * bins):
+            counts[slot] = 0
+    elif phase == COUNT:
+        middle = arguments.row.scratch + (worker * bins + bins // 2) * WORD_BYTES
+        for index in range(_encode_tile(work, block, rows, tile)):
+            words_at(middle + int32_at(tile + 4 * index).key * WORD_BYTES)[0] += 1
+    elif phase == ACCUMULATE:  # the first table becomes the running totals of them all
+        for table in range(1, arguments.span):
+            for slot in range(bins):
+                counts[slot] += counts[table * bins + slot]
+        for slot in range(1, bins):
+            counts[slot] += counts[slot - 1]
+    elif phase == REPEAT:
         values, start = row_at(rows + ROW_BYTES), block * TILE
         values.data, values.length = values.data + start * values.step, min(TILE, length - start)
-        _counted_keys(plan, ends, start, start + values.length, tile)
+        _counted_keys(plan, counts, start, start + values.length, tile)
         call(plan.decode, rows + ROW_BYTES, tile, 0)
-    elif arguments[_PHASE] == PICK_MEDIAN:
-        _counted_keys(plan, ends, (length - 1) // 2, (length + 1) // 2, tile)
-        words_at(tile)[0] = plan.exact_nan if arguments[_SETTING] & HAS_NAN else int32_at(tile).key
+    elif phase == PICK_MEDIAN:
+        _counted_keys(plan, counts, (length - 1) // 2, (length + 1) // 2, tile)
+        blend_at(tile).keys[0] = plan.exact_nan if shared.flags & HAS_NAN else int32_at(tile).key
         call(plan.interpolate, rows + ROW_BYTES, 0, tile)
-    elif plan.restore_zeros:
-        call(plan.restore_zeros, rows, rows + ROW_BYTES, 0)
+    else:
+        _restore_zeros(plan, shared, rows)
     return 0
 
 
 def run_phase(work: int, block: int, worker: int) -> int:
-    """The setting is the number of pivots that a block spans, or for `SELECT` the keys' flags."""
-    plan, arguments, rows = plan_at(plan_of(work)), arguments_of(work), rows_on_stack()
-    shared, keys, tile = _shared_at(arguments[_SHARED]), arguments[SCRATCH], _tile_on_stack()
-    phase, setting = arguments[_PHASE], arguments[_SETTING]
+    """The scratch holds the keys."""
+    plan, arguments = plan_at(plan_of(work)), _arguments_at(arguments_at(work))
+    shared, rows, tile = _shared_at(arguments.shared), rows_on_stack(), _tile_on_stack()
+    keys, phase, span = arguments.row.scratch, arguments.phase, arguments.span
     start_rows(work, rows)
     if phase == SAMPLE:
         _choose_pivots(work, shared, rows, tile)
         return 0
     row_at(rows).base, row_at(rows).shift = shared.base, shared.shift
     if phase == DEAL:
-        return _deal(work, block, rows, tile)
-    if phase == RESTORE_ZEROS:
-        if plan.restore_zeros:
-            call(plan.restore_zeros, rows, rows + ROW_BYTES, 0)
+        _deal(plan, arguments.shared, keys, tile, _encode_tile(work, block, rows, tile))
+    elif phase == RESTORE_ZEROS:
+        _restore_zeros(plan, shared, rows)
     elif phase == SELECT:
-        write_quantiles(work, rows + ROW_BYTES, keys, setting, shared.low)
+        write_quantiles(work, rows + ROW_BYTES, keys, shared.flags, shared.low)
     else:
-        start, stop = _edge(shared, block * setting), _edge(shared, (block + 1) * setting)
+        start, stop = _edge(shared, block * span), _edge(shared, (block + 1) * span)
         if phase == SPLIT:
-            middle = block * setting + setting // 2
+            middle = block * span + span // 2
             shared.edges[middle] = partition(plan.keys, keys, start, stop, shared.pivots[middle])
         else:
             _sort_part(plan, rows, keys, start, stop)

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -16,6 +16,7 @@ from fastops._simd.lang.flow import Variable, choose, repeat_while, steps
 from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, intrinsic, llvm_type
 from fastops._simd.lang.memory import Pointer, table
+from fastops._simd.lang.records import Int
 
 TINY = 5  # keys that are sorted faster without vectors
 LEAF = 128  # keys that are sorted faster than selected from
@@ -24,20 +25,27 @@ _TRIPS_AHEAD = 6
 _MOST_ROUNDS = 48  # of partitioning, before selection gives up on its pivots and sorts
 _SAMPLES = (16, 256)
 
-SORTER = struct(key_bytes=np.intp, sort=np.intp, sort_tiny=np.intp, partition=np.intp)
 int32_at = view_as(struct(key=np.int32))
 _sample_on_stack = on_stack(_SAMPLES[1] * WORD_BYTES)
 
 
+class Sorter(NamedTuple):
+    """The size of a key, and the addresses of the functions for such keys."""
+
+    key_bytes: Int = 0
+    sort: Int = 0
+    sort_tiny: Int = 0
+    partition: Int = 0
+
+
 @functools.cache
-def sorter_for(keys: DType) -> tuple[int, ...]:
-    """The words of a `SORTER`."""
+def sorter_for(keys: DType) -> Sorter:
     getter = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_ssize_t), ctypes.py_object)
     numpy_sort = getter(capi.numpy_api(capi.ArrayApi.GET_ARRAY_FUNCTIONS))(keys)[capi.SORT_FUNCTION]
     if not numpy_sort:
         raise RuntimeError(f"sort: NumPy {np.__version__} has no C function that sorts {keys}")
-    ours = (compile_kernel(functools.partial(body, keys)) for body in (_sort_tiny, _partition))
-    return keys.itemsize, numpy_sort, *(kernel.address for kernel in ours)
+    tiny, split = (compile_kernel(functools.partial(x, keys)) for x in (_sort_tiny, _partition))
+    return Sorter(keys.itemsize, sort=numpy_sort, sort_tiny=tiny.address, partition=split.address)
 
 
 @helper

@@ -1,7 +1,6 @@
 """The runs of equal items in a sorted array. An item is a row of elements; NaN equals nothing."""
 
-import functools
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -10,11 +9,22 @@ from fastops._core.dtypes import BOOL, INT64, DType
 from fastops._core.intmath import ceil_div
 from fastops._plan import grid
 from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
-from fastops._simd.lang.kernel import compile_kernel
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.records import Address, Int
 
 BLOCK = 16384  # items
+
+
+class _Arguments(NamedTuple):
+    items: Address
+    length: Int
+    width: Int  # elements in an item
+    totals: Annotated[Address, INT64]  # of the runs that start in each block, later running totals
+    firsts: Address = None
+    order: Annotated[Address, INT64] = None
+    inverse: Annotated[Address, INT64] = None
+    counts: Annotated[Address, INT64] = None
 
 
 def runs(items: ndarray, order: ndarray | None, with_counts: bool) -> tuple[ndarray, Any, Any]:
@@ -24,30 +34,28 @@ def runs(items: ndarray, order: ndarray | None, with_counts: bool) -> tuple[ndar
     """
     length, width = len(items), items.size // len(items)
     blocks = ceil_div(length, BLOCK)
-    tasks = grid.Grid(_task(items.dtype, width == 1), blocks, items.size)
+    tasks = grid.Grid(_run_block(items.dtype, width == 1).address, blocks, items.size)
     totals = np.empty(blocks, INT64)
-    tasks.run(items, length, width, totals, None, None, None, None)
-    totals = totals.cumsum()
+    arguments = _Arguments(items=items, length=length, width=width, totals=totals)
+    tasks.run(arguments)
+    totals.cumsum(out=totals)
     count = int(totals[-1])
     firsts = grid.empty((count, *items.shape[1:]), items.dtype)
     inverse = None if order is None else grid.empty((length,), INT64)
     counts = grid.empty((count,), INT64) if with_counts else None
-    tasks.run(items, length, width, totals, firsts, order, inverse, counts)
+    tasks.run(arguments._replace(firsts=firsts, order=order, inverse=inverse, counts=counts))
     return firsts, inverse, counts
 
 
-@functools.cache
-def _task(dtype: DType, scalar_items: bool) -> int:
-    return compile_kernel(functools.partial(_run_block, dtype, scalar_items)).address
-
-
-def _run_block(dtype: DType, scalar_items: bool, work: Lanes, block: Lanes, _: Lanes) -> None:
+@grid.task
+def _run_block(
+    plan: None, arguments: _Arguments, block: Lanes, worker: Lanes, dtype: DType, scalar_items: bool
+) -> None:
     """Without results, count the runs that start in the block. With them, write those runs."""
-    arguments = grid.traced_plan_and_arguments(work)[1]
-    items, length = Pointer.at(arguments[0], dtype), arguments[1]
-    width = constant(1, INT64) if scalar_items else arguments[2]
-    totals, order, inverse, counts = (Pointer.at(arguments[at], INT64) for at in (3, 5, 6, 7))
-    with_results, with_inverse, with_counts = (arguments[at] != 0 for at in (4, 6, 7))
+    items, length, totals = Pointer.at(arguments.items, dtype), arguments.length, arguments.totals
+    width = constant(1, INT64) if scalar_items else arguments.width
+    order, inverse, counts = arguments.order, arguments.inverse, arguments.counts
+    with_inverse, with_counts = inverse.address != 0, counts.address != 0
     start, stop = block * BLOCK, at_most((block + 1) * BLOCK, length)
 
     def starts_run(index: Lanes) -> Lanes:
@@ -74,7 +82,7 @@ def _run_block(dtype: DType, scalar_items: bool, work: Lanes, block: Lanes, _: L
     def write() -> None:
         """Backwards, so that the last item written for a run is its first."""
         bits = np.dtype(f"u{dtype.itemsize}")
-        source, firsts = Pointer(items.ir, bits), Pointer.at(arguments[4], bits)
+        source, firsts = Pointer(items.ir, bits), Pointer.at(arguments.firsts, bits)
         first = next_run(start, stop)
         with when(first < stop):
             last = next_run(stop, length) - 1
@@ -91,4 +99,4 @@ def _run_block(dtype: DType, scalar_items: bool, work: Lanes, block: Lanes, _: L
                 run.value -= ends
                 seen.value = (seen.value & (ends - 1)) + 1
 
-    choose(with_results, write, count)
+    choose(arguments.firsts != 0, write, count)

@@ -1,62 +1,99 @@
 """The native tasks that sort, or select from, whole rows.
 
-A block is a group of rows. Each has three `ROW`s side by side, for the input, the values and the
+A block is a group of rows. Each has three `Row`s side by side, for the input, the values and the
 indices, which a *row task* `(work, rows, scratch)` is called with. Where the rows of a group
 interleave in memory, they pass through dense copies in the worker's scratch.
-
-The call's arguments are the input, the values, the indices, the scratch and the quantiles.
 """
 
-from typing import Any
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
+from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, words_at
 from fastops._kernels.common import tile_moves
 from fastops._kernels.common.axes import add_offsets
-from fastops._kernels.sort.key_loops import HAS_NAN, HAS_NEGATIVE_ZERO, ROW
-from fastops._kernels.sort.partition import SORTER, key_at, partition, select, sort
-from fastops._plan.grid import arguments_of, plan_of
+from fastops._kernels.sort.key_loops import (
+    HAS_NAN,
+    HAS_NEGATIVE_ZERO,
+    ROW_BYTES,
+    Blend,
+    Group,
+    Limits,
+    Row,
+)
+from fastops._kernels.sort.partition import Sorter, key_at, partition, select, sort
+from fastops._plan.grid import arguments_at, plan_of
+from fastops._simd.lang import records
+from fastops._simd.lang.records import Address, Int, Table
 
-INPUT, VALUES, INDICES, SCRATCH, QUANTILES = range(5)
+INPUT, VALUES, INDICES = range(3)
 INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 _LINEAR, _LOWER, _HIGHER, _MIDPOINT, _NEAREST = range(5)
 FEW_QUANTILES = 8  # more are read from a sorted row
-_EACH_OPERAND = (np.intp, 3)
+_EachOperand: TypeAlias = Annotated[Int, 3]
 
-# The plan, which an `axes.table` follows. A kernel that the op does not need is null.
-PLAN = struct(
-    keys=SORTER,
-    words=SORTER,
-    **dict.fromkeys(
-        (
-            *("row_task", "encode", "decode", "restore_zeros", "measure", "repack", "unpack"),
-            *("column_minima", "collect", "find", "interpolate", "sort_across", "medians"),
-            *("flip", "index_bits", "infinity", "exact_nan", "tied_nan", "columns", "capacity"),
-            *("interpolation", "skips_nan", "single_ranks"),
-            *("rows_across", "group", "worker_bytes"),
-        ),
-        np.intp,
-    ),
-    lengths=_EACH_OPERAND,
-    steps=_EACH_OPERAND,
-    row_steps=_EACH_OPERAND,
-    itemsizes=_EACH_OPERAND,
-    copy_kernels=_EACH_OPERAND,  # null for an operand that is not staged
-    stages=_EACH_OPERAND,  # offsets in the worker's scratch
-)
-PLAN_BYTES, ROW_BYTES = PLAN.itemsize, ROW.itemsize
-plan_at, row_at = view_as(PLAN), view_as(ROW)
+
+class Plan(NamedTuple):
+    """What a job does not need is left at 0."""
+
+    itemsizes: _EachOperand
+    lengths: _EachOperand
+    steps: _EachOperand
+    keys: Sorter
+    words: Sorter
+    flip: Int
+    index_bits: Int
+    medians: Int
+    interpolation: Int
+    skips_nan: Int
+    single_ranks: Int
+    axes: Table = ()  # an `axes.table` of the groups, or of one long row's elements
+    # The `special_keys` of floats.
+    infinity: Int = 0
+    exact_nan: Int = 0
+    tied_nan: Int = 0
+    # The addresses of kernels in `key_loops`.
+    encode: Int = 0
+    decode: Int = 0
+    restore_zeros: Int = 0
+    measure: Int = 0
+    repack: Int = 0
+    unpack: Int = 0
+    column_minima: Int = 0
+    collect: Int = 0
+    find: Int = 0
+    interpolate: Int = 0
+    sort_across: Int = 0
+    # For groups of whole rows.
+    row_task: Int = 0
+    rows_across: Int = 0
+    group: Int = 0
+    worker_bytes: Int = 0
+    columns: Int = 0
+    capacity: Int = 0
+    row_steps: _EachOperand = ()
+    copy_kernels: _EachOperand = ()  # null for an operand that is not staged
+    stages: _EachOperand = ()  # offsets in the worker's scratch
+
+
+class Arguments(NamedTuple):
+    operands: Annotated[Address, 3]
+    quantiles: Address
+    scratch: Address = None
+
+
+plan_at, row_at, blend_at = map(records.view, (Plan, Row, Blend))
+_arguments_at, _group_at, _limits_at = map(records.view, (Arguments, Group, Limits))
 rows_on_stack, few_words = on_stack(3 * ROW_BYTES), on_stack(8 * WORD_BYTES)
 
 
 @helper
 def start_rows(work: int, rows: int) -> None:
-    plan = plan_at(plan_of(work))
+    plan, arguments = plan_at(plan_of(work)), _arguments_at(arguments_at(work))
     for operand in range(3):
         row = row_at(rows + operand * ROW_BYTES)
-        row.data, row.step = arguments_of(work)[operand], plan.steps[operand]
+        row.data, row.step = arguments.operands[operand], plan.steps[operand]
         row.length, row.flip, row.index_bits = plan.lengths[operand], plan.flip, plan.index_bits
         row.base, row.shift, row.first_index = -(2**31), 0, 0
 
@@ -65,46 +102,36 @@ def start_rows(work: int, rows: int) -> None:
 def _move(plan: Any, operand: int, corner: int, stage: int, count: int) -> None:
     """Copy the input to its stage, or a result from it."""
     view, itemsize = (corner, plan.row_steps[operand], plan.steps[operand]), plan.itemsizes[operand]
-    tile_moves.stage(
-        plan.copy_kernels[operand],
-        view,
-        stage,
-        itemsize,
-        count,
-        plan.lengths[operand],
-        operand == INPUT,
-    )
+    kernel, length = plan.copy_kernels[operand], plan.lengths[operand]
+    tile_moves.stage(kernel, view, stage, itemsize, count, length, operand == INPUT)
 
 
 def run_group(work: int, block: int, worker: int) -> int:
     plan, rows, corners = plan_at(plan_of(work)), rows_on_stack(), words_at(few_words())
-    scratch, group = (
-        (arguments_of(work)[SCRATCH] + worker * plan.worker_bytes + 63) & -64,
-        few_words(),
-    )
-    row_steps = words_at(group)
+    arguments, address = _arguments_at(arguments_at(work)), few_words()
+    scratch, group = (arguments.scratch + worker * plan.worker_bytes + 63) & -64, _group_at(address)
     start_rows(work, rows)
     for operand in range(3):
-        corners[operand] = arguments_of(work)[operand]
+        corners[operand] = arguments.operands[operand]
     corners[3] = 0  # the position along the axis that groups span
-    add_offsets(plan_of(work) + PLAN_BYTES, 4, block, corners)
+    add_offsets(plan.axes, 4, block, corners)
     count = min(plan.group, plan.rows_across - corners[3])
     for operand in range(3):
         row = row_at(rows + operand * ROW_BYTES)
-        row.data, row_steps[operand] = corners[operand], plan.row_steps[operand]
+        row.data, group.row_steps[operand] = corners[operand], plan.row_steps[operand]
         if plan.copy_kernels[operand]:
             row.data, row.step = scratch + plan.stages[operand], plan.itemsizes[operand]
-            row_steps[operand] = row.length * row.step
+            group.row_steps[operand] = row.length * row.step
     if plan.copy_kernels[INPUT]:
         _move(plan, INPUT, corners[INPUT], scratch + plan.stages[INPUT], count)
     if plan.sort_across:
-        row_steps[3], row_steps[4] = count, plan.medians
-        call(plan.sort_across, rows, rows + ROW_BYTES, group)
+        group.rows, group.medians = count, plan.medians
+        call(plan.sort_across, rows, rows + ROW_BYTES, address)
     else:
         for _ in range(count):
             call(plan.row_task, work, rows, scratch)
             for operand in range(3):
-                row_at(rows + operand * ROW_BYTES).data += row_steps[operand]
+                row_at(rows + operand * ROW_BYTES).data += group.row_steps[operand]
     for operand in range(VALUES, 3):
         if plan.copy_kernels[operand]:
             _move(plan, operand, corners[operand], scratch + plan.stages[operand], count)
@@ -158,12 +185,13 @@ def sort_indices(work: int, rows: int, words: int) -> int:
 
 def top(work: int, rows: int, scratch: int) -> int:
     """The kth least of the columns' minima bounds the k least keys, and seldom many more."""
-    plan, limits = plan_at(plan_of(work)), few_words()
-    k, words = plan.lengths[INDICES], words_at(limits)
+    plan, address = plan_at(plan_of(work)), few_words()
+    k, limits = plan.lengths[INDICES], _limits_at(address)
     call(plan.column_minima, rows, scratch, plan.columns)
     select(plan.keys, scratch, 0, plan.columns, k - 1)
-    words[0], words[1], words[2] = key_at(plan.keys, scratch, k - 1), k, plan.capacity
-    count = call(plan.collect, rows, scratch, limits)
+    limits.bound = key_at(plan.keys, scratch, k - 1)
+    limits.equals, limits.capacity = k, plan.capacity
+    count = call(plan.collect, rows, scratch, address)
     for missing in range(count, k):  # only if another thread is writing to the input
         words_at(scratch)[missing] = 0
     if plan.keys.key_bytes == WORD_BYTES:
@@ -207,7 +235,8 @@ def _rank_and_weight(plan: Any, q: float, count: int) -> tuple[int, float]:
 @helper
 def write_quantiles(work: int, values: int, keys: int, flags: int, split: int) -> None:
     """From the row's exact keys. Those before `split` are less than the others, and not NaN."""
-    plan, blend = plan_at(plan_of(work)), few_words()
+    plan, address = plan_at(plan_of(work)), few_words()
+    blend, fractions = blend_at(address), floats_at(_arguments_at(arguments_at(work)).quantiles)
     count, start, stop = plan.lengths[INPUT], split, split  # keys in start:stop are in place
     if flags & HAS_NAN:
         count = partition(plan.keys, keys, split, count, plan.infinity + 1) if plan.skips_nan else 0
@@ -215,17 +244,15 @@ def write_quantiles(work: int, values: int, keys: int, flags: int, split: int) -
         sort(plan.keys, keys, 0, count)
         start, stop = 0, count
     for index in range(plan.lengths[VALUES]):
-        rank, weight = _rank_and_weight(
-            plan, floats_at(arguments_of(work)[QUANTILES])[index], max(count, 1)
-        )
-        words_at(blend)[0] = words_at(blend)[1] = plan.exact_nan
+        rank, weight = _rank_and_weight(plan, fractions[index], max(count, 1))
+        blend.keys[0] = blend.keys[1] = plan.exact_nan
         for side in range(0 if count == 0 else 2 if weight else 1):
             if not start <= rank + side < stop:
                 start, stop = (0, start) if rank + side < start else (stop, count)
                 start, stop = select(plan.keys, keys, start, stop, rank + side)
-            words_at(blend)[side] = key_at(plan.keys, keys, rank + side)
-        floats_at(blend)[2] = weight
-        call(plan.interpolate, values, index, blend)
+            blend.keys[side] = key_at(plan.keys, keys, rank + side)
+        blend.weight = weight
+        call(plan.interpolate, values, index, address)
 
 
 def quantiles(work: int, rows: int, keys: int) -> int:

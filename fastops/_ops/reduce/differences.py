@@ -4,15 +4,16 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-import numpy as np
-
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.promotion import Typing
+from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
-from fastops._plan import dims, grid, operands
-from fastops._plan.describing import describing, placeholder
+from fastops._ops.define import Ref, operator
+from fastops._ops.samples import along_axes
+from fastops._plan import dims, operands
+from fastops._plan.refs import new
+from fastops._plan.steps import Into, step
 from fastops._simd.lang.complex import Number
 
 _FUSED_ORDERS = 4  # that one pass takes
@@ -32,28 +33,23 @@ def _kernel(operand: DType, result: DType) -> Pointwise:
     )
 
 
-def _cut(array: Tensor, dim: int, start: int, stop: int) -> Tensor:
+def _cut(array: Ref, dim: int, start: int, stop: int) -> Ref:
     return array[(slice(None),) * dim + (slice(start, stop),)]
 
 
-@functools.cache
-def _shifts(dim: int, order: int) -> list[tuple[slice, ...]]:
-    return [(slice(None),) * dim + (slice(k, k - order or None),) for k in range(order + 1)]
-
-
-def _differences(array: Tensor, n: int, dim: int, dtype: DType, out: Out) -> Tensor:
+def _differences(array: Ref, n: int, dim: int, dtype: DType, out: Ref | None = None) -> Ref:
     """The array has more than `n` elements along `dim`. Half types round in the last pass only."""
     operand = dtype
     while True:
         order = min(n, _FUSED_ORDERS)
-        shifted = map(array.__getitem__, _shifts(dim, order))
+        shifted = [_cut(array, dim, k, array.shape[dim] - order + k) for k in range(order + 1)]
         if n == order:
             return _kernel(operand, dtype).run(*shifted, out=out)
         array = _kernel(operand, dt.compute_dtype(dtype)).run(*shifted)
         n, operand = n - order, array.dtype
 
 
-def _joined(parts: Sequence[Tensor], dim: int, dtype: DType, start: int, stop: int) -> Tensor:
+def _joined(parts: Sequence[Ref], dim: int, dtype: DType, start: int, stop: int) -> Ref:
     """A stretch of the parts laid end to end. It is a copy only if it spans several."""
     pieces = []
     for part in parts:
@@ -62,11 +58,14 @@ def _joined(parts: Sequence[Tensor], dim: int, dtype: DType, start: int, stop: i
     pieces = [piece for piece in pieces if piece.shape[dim]]
     if len(pieces) == 1:
         return pieces[0]
-    copy = _kernel(dtype, dtype).run
-    return np.concatenate([x if x.dtype == dtype else copy(x) for x in pieces], dim)
+    ends = list(itertools.accumulate(piece.shape[dim] for piece in pieces))
+    joined = new([ends[-1] if k == dim else n for k, n in enumerate(parts[0].shape)], dtype)
+    for piece, end in zip(pieces, ends, strict=True):
+        copy_into(_cut(joined, dim, end - piece.shape[dim], end), piece)
+    return joined
 
 
-def _write_joined(parts: Sequence[Tensor], n: int, dim: int, dtype: DType, out: Tensor) -> None:
+def _write_joined(out: Ref, parts: Sequence[Ref], n: int, dim: int, dtype: DType) -> None:
     """Only the `n` results at each seam need elements of two parts."""
     length = out.shape[dim]
     seams = itertools.accumulate(part.shape[dim] for part in parts)
@@ -76,55 +75,29 @@ def _write_joined(parts: Sequence[Tensor], n: int, dim: int, dtype: DType, out: 
         _differences(stretch, n, dim, dtype, _cut(out, dim, start, stop))
 
 
-@functools.lru_cache(maxsize=1024)
-def _describe(
-    n: int, dim: int, *parts: tuple[DType, tuple[int, ...]]
-) -> tuple[tuple[int, ...], DType, int]:
-    """The result's shape and dtype, and `dim` from the front. The input is the first part."""
-    (dtype, shape), *ends = parts
-    if not shape:
-        raise ValueError("diff: expected at least one dimension, got a 0-d input")
-    if n < 0:
-        raise ValueError(f"diff: n must not be negative, got {n}")
-    dim, dtype = dims.one_dim("diff", dim, len(shape)), dt.canonical("diff", dtype)
-    before, length, after = shape[:dim], shape[dim], shape[dim + 1 :]
-    for given, end in ends:
-        if len(end) != len(shape) or (end[:dim], end[dim + 1 :]) != (before, after):
-            raise ValueError(f"diff: cannot join shape {end} to {shape} along dim {dim}")
-        if n:
-            dtype = dt.promote("diff", dtype, dt.canonical("diff", given))
-            length += end[dim]
-    return (*before, max(length - n, 0), *after), dtype, dim
-
-
-@operator(aten="diff")
+@operator(samples=along_axes, aten="diff")
 def diff(
-    input: ArrayLike,
-    n: int = 1,
-    dim: int = -1,
-    prepend: ArrayLike | None = None,
-    append: ArrayLike | None = None,
-    *,
-    out: Out = None,
-) -> Tensor:
+    input: Ref, n: int = 1, dim: int = -1, prepend: Ref | None = None, append: Ref | None = None
+) -> Ref:
     """Each element minus the one before it along `dim`, `n` times over. Bools use xor.
 
     `prepend` and `append` are first joined to the input, unless `n` is 0.
     """
-    array = operands.as_tensor("diff", input)
-    head = [] if prepend is None else [operands.as_tensor("diff", prepend)]
-    tail = [] if append is None else [operands.as_tensor("diff", append)]
     n, dim = operands.as_int("diff", "n", n), operands.as_int("diff", "dim", dim)
-    shape, dtype, dim = _describe(n, dim, *[(x.dtype, x.shape) for x in (array, *head, *tail)])
-    parts = [*head, array, *tail] if n else [array]
-    result = None if out is None else operands.as_outs("diff", out, shape, [dtype])[0]
-    if describing():
-        return placeholder(shape, dtype) if out is None else out
-    if len(parts) == 1 and shape[dim]:
-        result = _differences(array, n, dim, dtype, result)
-    elif result is None:
-        _write_joined(parts, n, dim, dtype, result := grid.empty(shape, dtype))
-    else:
-        apart = [x.copy() if np.may_share_memory(x, result) else x for x in parts]
-        _write_joined(apart, n, dim, dtype, result)
-    return operands.like_inputs(result, [input, prepend, append]) if out is None else out
+    if not input.ndim:
+        raise ValueError("diff: expected at least one dimension, got a 0-d input")
+    if n < 0:
+        raise ValueError(f"diff: n must not be negative, got {n}")
+    dim, dtype = dims.one_dim("diff", dim, input.ndim), dt.canonical("diff", input.dtype)
+    before, after = input.shape[:dim], input.shape[dim + 1 :]
+    parts = [x for x in (prepend, input, append) if x is not None]
+    for x in parts:
+        if x.ndim != input.ndim or (x.shape[:dim], x.shape[dim + 1 :]) != (before, after):
+            raise ValueError(f"diff: cannot join shape {x.shape} to {input.shape} along dim {dim}")
+        dtype = dt.promote("diff", dtype, dt.canonical("diff", x.dtype)) if n else dtype
+    parts = parts if n else [input]
+    length = max(sum(x.shape[dim] for x in parts) - n, 0)
+    if len(parts) == 1 and length:
+        return _differences(input, n, dim, dtype)
+    result = new((*before, length, *after), dtype)
+    return step(_write_joined, result, parts, n, dim, dtype, into=Into.ANY_DTYPE)

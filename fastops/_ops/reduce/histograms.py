@@ -1,6 +1,5 @@
 """Counting elements in bins."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +8,14 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.common.delivery import deliver
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._kernels.search.histogram import NO_SETTINGS, histogram
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._kernels.search.histogram import SETTINGS, histogram
+from fastops._ops.define import OpKind, Out, Ref, Tensor, operator, planned
+from fastops._ops.samples import call
 from fastops._ops.settings import element, real_number
-from fastops._plan.describing import describing, needs_data, placeholder
-from fastops._plan.operands import as_int, as_outs, as_tensor, like_inputs
+from fastops._plan.operands import as_int
+from fastops._plan.refs import new
+from fastops._plan.steps import host_step
 from fastops._simd.folds import basic as folds
 from fastops._simd.folds.basic import Fold, State
 from fastops._simd.lang.complex import Number
@@ -46,25 +46,15 @@ _largest_index = Reduction(
 
 
 def _equal_bins(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
-    """torch's arithmetic, step for step, since its roundings decide where the edges fall."""
+    """torch's arithmetic, step for step, since its roundings decide where the edges fall.
+
+    A span of 0 says that all elements are equal, and those go in the middle bin.
+    """
     low, high, scale, span = (setting.to(x.dtype) for setting in settings)
     position = (x * scale - low * scale) * bins.to(x.dtype) / span
     signed = np.dtype(f"i{bins.dtype.itemsize}")
-    return where(
-        (x >= low) & (x <= high), at_most(position.to(signed).to(bins.dtype), bins - 1), bins
-    )
-
-
-@functools.lru_cache(maxsize=256)
-def _check_histc(given: DType, bins: int, low: float, high: float) -> DType:
-    dtype = dt.canonical("histc", given)
-    if dtype not in dt.FLOATING:
-        raise TypeError(f"histc: not defined for {dtype}")
-    if bins < 1:
-        raise ValueError(f"histc: bins must be positive, got {bins}")
-    if low != high:
-        _check_range(element("histc", "min", low, dtype), element("histc", "max", high, dtype))
-    return dtype
+    found = at_most(position.to(signed).to(bins.dtype), bins - 1)
+    return where(span == 0, bins >> 1, where((x >= low) & (x <= high), found, bins))
 
 
 def _check_range(low: float, high: float) -> None:
@@ -74,11 +64,10 @@ def _check_range(low: float, high: float) -> None:
         raise ValueError(f"histc: min={low} is above max={high}")
 
 
-@functools.lru_cache(maxsize=256)
 def _bin_settings(dtype: DType, bins: int, low: float, high: float) -> tuple[float, ...]:
     """The outer edges, a power of two that prevents overflow, and their scaled distance."""
     if low == high:
-        return NO_SETTINGS
+        return (0.0,) * SETTINGS
     working = dt.compute_dtype(dtype)
     with np.errstate(under="ignore"):
         first, last = (float(dtype.type(float(edge))) for edge in (low, high))
@@ -87,33 +76,39 @@ def _bin_settings(dtype: DType, bins: int, low: float, high: float) -> tuple[flo
     return first, last, scale, float(working.type(last * scale - first * scale)) or 1.0
 
 
-def _middle_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
-    return (bins >> 1).spread(x.width)
+def _settings_for_range(settings: Tensor, bins: int, smallest: Tensor, largest: Tensor) -> None:
+    low, high = smallest.item(), largest.item()
+    _check_range(low, high)
+    settings[:] = _bin_settings(smallest.dtype, bins, low, high)
 
 
-@operator(aten="histc")
+@planned("histc")
+def _histc(input: Ref, bins: int, settings: Ref | None) -> Ref:
+    """The range is data, so that any range shares one plan. None stands for the input's own."""
+    if settings is None and input.size:
+        settings = host_step(_settings_for_range, new([SETTINGS], dt.FLOAT64), bins, *_range(input))
+    dtype = dt.canonical("histc", input.dtype)
+    return histogram("histc", _equal_bins, [input], bins, dtype, settings)
+
+
+@operator(samples=lambda d: [call(d.x, 100, -4, 4), call(d.x)], aten="histc")
 def histc(
-    input: ArrayLike, bins: int = 100, min: float = 0, max: float = 0, *, out: Out = None
+    input: Tensor, bins: int = 100, min: float = 0, max: float = 0, *, out: Out = None
 ) -> Tensor:
     """How many elements fall in each of `bins` equal bins from `min` to `max`, both included.
 
     If those are equal, the range is that of the input. The counts have the input's dtype.
     """
-    array, bins = as_tensor("histc", input), as_int("histc", "bins", bins)
+    bins, dtype = as_int("histc", "bins", bins), dt.canonical("histc", input.dtype)
     low, high = real_number("histc", "min", min), real_number("histc", "max", max)
-    dtype = _check_histc(array.dtype, bins, low, high)
-    if out is not None:
-        as_outs("histc", out, (bins,), [dtype])
-    if describing():
-        return placeholder((bins,), dtype) if out is None else out
-    if low == high and array.size:
-        low, high = (edge.item() for edge in _range.run(array))
-        _check_range(low, high)
-    binning = _middle_bin if low == high else _equal_bins
-    counts = histogram(
-        "histc", binning, [array], bins, dtype, _bin_settings(dtype, bins, low, high)
-    )
-    return deliver("histc", counts, out, [input])
+    if dtype not in dt.FLOATING:
+        raise TypeError(f"histc: not defined for {dtype}")
+    if bins < 1:
+        raise ValueError(f"histc: bins must be positive, got {bins}")
+    if low == high:
+        return _histc(input, bins, None, out=out)
+    _check_range(element("histc", "min", low, dtype), element("histc", "max", high, dtype))
+    return _histc(input, bins, np.array(_bin_settings(dtype, bins, low, high)), out=out)
 
 
 def _own_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
@@ -143,16 +138,28 @@ def _check_bincount(array: Tensor, weights: Out, minlength: Any) -> tuple[DType,
     return dt.INT64 if weights is None else _check_weights(weights, array.shape), minlength
 
 
-@operator()
-def bincount(input: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
+@planned("bincount")
+def _largest(indices: Ref) -> Ref:
+    return _largest_index(indices)
+
+
+@planned("bincount")
+def _bincount(indices: Ref, weights: Ref | None, bins: int, dtype: DType) -> Ref:
+    inputs = [indices] if weights is None else [indices, weights]
+    return histogram("bincount", _own_bin, inputs, bins, dtype)
+
+
+@operator(
+    kind=OpKind.DATA_DEPENDENT,
+    samples=lambda d: [call(d.labels(d.size)), call(d.labels(d.size), d.rng.random(d.size))],
+)
+def bincount(
+    input: Tensor, weights: Tensor | None = None, minlength: int = 0, *, out: Out = None
+) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a 1-d input, or the sum of its `weights`."""
-    array = as_tensor("bincount", input)
-    amounts = None if weights is None else as_tensor("bincount", weights)
-    dtype, bins = _check_bincount(array, amounts, minlength)
-    needs_data("bincount")
-    if array.size:
-        if (largest := _largest_index.run(array).item()) < 0:
+    dtype, bins = _check_bincount(input, weights, minlength)
+    if input.size:
+        if (largest := _largest(input).item()) < 0:
             raise ValueError(f"bincount: the input must not be negative, got {largest}")
         bins = max(bins, largest + 1)
-    arrays = [array] if amounts is None else [array, amounts]
-    return like_inputs(histogram("bincount", _own_bin, arrays, bins, dtype), (input, weights))
+    return _bincount(input, weights, bins, dtype, out=out)

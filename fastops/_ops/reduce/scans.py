@@ -7,9 +7,11 @@ from numpy.typing import DTypeLike
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.scan.scanning import Recurrence, Rule, Scanning
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._ops.define import Ref, operator
+from fastops._ops.reduce.index_out import check_index_out
 from fastops._ops.reduce.totals import dtype_for, total_dtype
 from fastops._ops.results import ValuesAndIndices
+from fastops._ops.samples import along_axes
 from fastops._simd.folds import scans
 
 
@@ -26,20 +28,16 @@ _cumsum = Scanning("cumsum", _totalling(scans.Sum, scans.Sum))
 _cumprod = Scanning("cumprod", _totalling(scans.IntegerProduct, scans.Product))
 
 
-@operator(in_place=True, aten="cumsum.out")
-def cumsum(
-    input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None, out: Out = None
-) -> Tensor:
+@operator(in_place=True, samples=along_axes, aten="cumsum.out")
+def cumsum(input: Ref, dim: int, *, dtype: DTypeLike | None = None, out: Ref | None = None) -> Ref:
     """The running sum along `dim`. The input is first converted to `dtype`, if given."""
-    return _cumsum.run(input, dim, dtype_for("cumsum", input, dtype, out), out)
+    return _cumsum(input, dim, dtype_for("cumsum", input, dtype, out))
 
 
-@operator(in_place=True, aten="cumprod")
-def cumprod(
-    input: ArrayLike, dim: int, *, dtype: DTypeLike | None = None, out: Out = None
-) -> Tensor:
+@operator(in_place=True, samples=along_axes, domain=(0.999, 1.001), aten="cumprod")
+def cumprod(input: Ref, dim: int, *, dtype: DTypeLike | None = None, out: Ref | None = None) -> Ref:
     """The running product along `dim`. The input is first converted to `dtype`, if given."""
-    return _cumprod.run(input, dim, dtype_for("cumprod", input, dtype, out), out)
+    return _cumprod(input, dim, dtype_for("cumprod", input, dtype, out))
 
 
 def _extreme(scan: type[scans.Scan]) -> Rule:
@@ -54,16 +52,22 @@ def _extreme(scan: type[scans.Scan]) -> Rule:
 _cummax, _cummin = Scanning("cummax", _extreme(scans.Max)), Scanning("cummin", _extreme(scans.Min))
 
 
-@operator()
-def cummax(input: ArrayLike, dim: int, *, out: Any = None) -> ValuesAndIndices:
+def _with_indices(scanning: Scanning, input: Ref, dim: int, out: Any) -> ValuesAndIndices[Ref]:
+    results = ValuesAndIndices(*scanning(input, dim))
+    check_index_out(scanning.name, out, (input.shape or (1,))[dim])
+    return results
+
+
+@operator(samples=along_axes)
+def cummax(input: Ref, dim: int, *, out: tuple[Ref, Ref] | None = None) -> ValuesAndIndices[Ref]:
     """The largest element so far along `dim`, and its index. NaN and later equals win."""
-    return ValuesAndIndices(*_cummax.run(input, dim, None, out))
+    return _with_indices(_cummax, input, dim, out)
 
 
-@operator()
-def cummin(input: ArrayLike, dim: int, *, out: Any = None) -> ValuesAndIndices:
+@operator(samples=along_axes)
+def cummin(input: Ref, dim: int, *, out: tuple[Ref, Ref] | None = None) -> ValuesAndIndices[Ref]:
     """The smallest element so far along `dim`, and its index. NaN and later equals win."""
-    return ValuesAndIndices(*_cummin.run(input, dim, None, out))
+    return _with_indices(_cummin, input, dim, out)
 
 
 def _logarithmic(name: str, given: DType, dtype: DType | None) -> Recurrence:
@@ -77,7 +81,7 @@ def _logarithmic(name: str, given: DType, dtype: DType | None) -> Recurrence:
 _logcumsumexp = Scanning("logcumsumexp", _logarithmic)
 
 
-@operator(aten="_logcumsumexp logcumsumexp")
-def logcumsumexp(input: ArrayLike, dim: int, *, out: Out = None) -> Tensor:
+@operator(samples=along_axes, aten="_logcumsumexp logcumsumexp")
+def logcumsumexp(input: Ref, dim: int) -> Ref:
     """log(cumsum(exp(input))) along `dim`, without overflow."""
-    return _logcumsumexp.run(input, dim, None, out)
+    return _logcumsumexp(input, dim)

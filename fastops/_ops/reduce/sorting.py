@@ -1,17 +1,20 @@
 """Sorting. NaN is greater than every number, and equal elements always keep their order."""
 
-import math
 from typing import Any
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.sort import tasks
-from fastops._kernels.sort.jobs import Description, Job
-from fastops._kernels.sort.sorting import LONGEST_INDEXED, run
-from fastops._ops.define import ArrayLike, Out, Tensor, operator
+from fastops._kernels.sort.jobs import Job
+from fastops._kernels.sort.sorting import LONGEST_INDEXED, sort_rows
+from fastops._ops.define import Ref, operator
+from fastops._ops.reduce.index_out import check_index_out
 from fastops._ops.results import ValuesAndIndices
+from fastops._ops.samples import Call, Data, along_axes, call
 from fastops._ops.settings import check_flags
 from fastops._plan import dims, operands
+
+SAMPLE_DOMAIN = (-100, 100)  # wide enough that integers seldom tie
 
 
 def ordered_dtype(name: str, dtype: DType, allowed: frozenset[DType] = dt.ORDERED) -> DType:
@@ -28,79 +31,83 @@ def indexed_length(name: str, shape: tuple[int, ...], dim: int) -> int:
     return length
 
 
-def describe_values(
-    name: str, dtype: DType, shape: tuple[int, ...], dim: int | None
-) -> Description:
+def sorted_values(name: str, input: Ref, dim: int | None) -> Ref:
     """Sorting without indices, along a valid `dim` or over everything."""
-    shape = (math.prod(shape),) if dim is None else shape
-    return Description(shape, (ordered_dtype(name, dtype),), dim, Job(tasks.sort_values))
+    ordered_dtype(name, input.dtype)
+    shape = (input.size,) if dim is None else input.shape
+    return sort_rows(Job(tasks.sort_values), input, dim, shape)[0]
 
 
-def describe_sort(
-    name: str, dtype: DType, shape: tuple[int, ...], dim: Any, descending: Any, stable: Any
-) -> Description:
-    dtype, dim = ordered_dtype(name, dtype), dims.one_dim(name, dim, len(shape))
+def sorted_with_indices(
+    name: str, input: Ref, dim: Any, descending: Any = False, stable: Any = True, out: Any = None
+) -> ValuesAndIndices[Ref]:
+    """For `argsort`, the values are None."""
+    ordered_dtype(name, input.dtype)
+    dim = dims.one_dim(name, dim, input.ndim)
     check_flags(name, descending=descending, stable=stable is None or stable)
-    indexed_length(name, shape, dim)
-    job = Job(tasks.sort_indices, name != "argsort", True, bool(descending))
-    return Description(shape, (dtype, dt.INT64) if job.values else (dt.INT64,), dim, job)
+    check_index_out(name, out, indexed_length(name, input.shape, dim))
+    job = Job(tasks.sort_indices, name != "argsort", indices=True, descending=bool(descending))
+    return ValuesAndIndices(*sort_rows(job, input, dim, input.shape))
 
 
-def describe_topk(
-    name: str, dtype: DType, shape: tuple[int, ...], k: Any, dim: Any, largest: Any, sorted: Any
-) -> Description:
-    dtype, dim = ordered_dtype(name, dtype, dt.REAL), dims.one_dim(name, dim, len(shape))
-    k, length = operands.as_int(name, "k", k), indexed_length(name, shape, dim)
-    check_flags(name, largest=largest, sorted=sorted)
-    if not 0 <= k <= length:
-        raise ValueError(f"{name}: k={k} is out of range for a dim of {length} elements")
-    if k == length or not shape:
-        return describe_sort(name, dtype, shape, dim, largest, True)
-    job = Job(tasks.top, True, True, bool(largest), k)
-    return Description((*shape[:dim], k, *shape[dim + 1 :]), (dtype, dt.INT64), dim, job)
+def _both_ways(d: Data) -> list[Call]:
+    return along_axes(d) + along_axes(d, descending=True)
 
 
-@operator()
+@operator(samples=_both_ways, domain=SAMPLE_DOMAIN)
 def sort(
-    input: ArrayLike,
+    input: Ref,
     dim: int = -1,
     descending: bool = False,
     *,
     stable: bool | None = False,
-    out: tuple[Tensor, Tensor] | None = None,
-) -> ValuesAndIndices:
+    out: tuple[Ref, Ref] | None = None,
+) -> ValuesAndIndices[Ref]:
     """The elements in order along `dim`, and where they came from. Always stable."""
-    return ValuesAndIndices(*run(describe_sort, "sort", input, (dim, descending, stable), out))
+    return sorted_with_indices("sort", input, dim, descending, stable, out)
 
 
-@operator()
+@operator(samples=_both_ways, domain=SAMPLE_DOMAIN)
 def argsort(
-    input: ArrayLike,
+    input: Ref,
     dim: int = -1,
     descending: bool = False,
     *,
     stable: bool = False,
-    out: Out = None,
-) -> Tensor:
+    out: Ref | None = None,
+) -> Ref:
     """The indices of `sort`."""
-    return run(describe_sort, "argsort", input, (dim, descending, stable), out)[0]
+    return sorted_with_indices("argsort", input, dim, descending, stable, out).indices
 
 
-@operator(aten="msort")
-def msort(input: ArrayLike, *, out: Out = None) -> Tensor:
+@operator(samples=lambda d: [call(d.x)], domain=SAMPLE_DOMAIN, aten="msort")
+def msort(input: Ref) -> Ref:
     """The values of `sort` along the first dim."""
-    return run(describe_values, "msort", input, (0,), out)[0]
+    return sorted_values("msort", input, 0)
 
 
-@operator()
+@operator(
+    samples=lambda d: [call(d.x, 5), call(d.x, d.n // 2), *along_axes(d, 1), call(d.flat, 50)],
+    domain=SAMPLE_DOMAIN,
+)
 def topk(
-    input: ArrayLike,
+    input: Ref,
     k: int,
     dim: int = -1,
     largest: bool = True,
     sorted: bool = True,
     *,
-    out: tuple[Tensor, Tensor] | None = None,
-) -> ValuesAndIndices:
+    out: tuple[Ref, Ref] | None = None,
+) -> ValuesAndIndices[Ref]:
     """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
-    return ValuesAndIndices(*run(describe_topk, "topk", input, (k, dim, largest, sorted), out))
+    ordered_dtype("topk", input.dtype, dt.REAL)
+    shape, dim = input.shape, dims.one_dim("topk", dim, input.ndim)
+    k, length = operands.as_int("topk", "k", k), indexed_length("topk", shape, dim)
+    check_flags("topk", largest=largest, sorted=sorted)
+    if not 0 <= k <= length:
+        raise ValueError(f"topk: k={k} is out of range for a dim of {length} elements")
+    if k == length or not shape:
+        return sorted_with_indices("topk", input, dim, largest, out=out)
+    check_index_out("topk", out, length)
+    job = Job(tasks.top, indices=True, descending=bool(largest), kept=k)
+    return ValuesAndIndices(*sort_rows(job, input, dim, (*shape[:dim], k, *shape[dim + 1 :])))

@@ -14,18 +14,19 @@ from fastops._kernels.index.sites import Sites
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._kernels.search.histogram import histogram
 from fastops._kernels.sort.runs import runs
-from fastops._kernels.sort.sorting import run
-from fastops._ops.define import ArrayLike, Tensor, operator
+from fastops._ops.define import OpKind, Ref, Tensor, operator, planned
 from fastops._ops.index.index_patterns import of_slices
 from fastops._ops.reduce.sorting import (
-    describe_sort,
-    describe_values,
+    SAMPLE_DOMAIN,
     indexed_length,
     ordered_dtype,
+    sorted_values,
+    sorted_with_indices,
 )
+from fastops._ops.samples import call
 from fastops._ops.settings import check_flags
-from fastops._plan import dims, grid, operands
-from fastops._plan.describing import needs_data
+from fastops._plan import dims
+from fastops._plan.refs import new
 from fastops._simd.lang.lanes import Lanes, isnan, where
 
 FEWEST_COUNTED = 4096  # bytes; fewer are sorted
@@ -33,7 +34,7 @@ FEW_COLUMNS = 4
 MOST_COLUMNS = 1 << 27  # NumPy's strings are shorter than 2 GB
 
 
-def _describe(
+def _checked(
     dtype: DType, shape: tuple[int, ...], dim: Any, with_inverse: bool
 ) -> tuple[DType, int | None]:
     """The values' dtype, and the dim from the front. The results' shapes depend on the data."""
@@ -50,28 +51,41 @@ def _describe(
     return dtype, dim
 
 
-def _sorted_elements(array: Tensor, with_order: bool) -> tuple[Tensor, Any]:
-    if not with_order:
-        return run(describe_values, "unique", array, (None,))[0], None
-    values, order = run(describe_sort, "unique", array.reshape(-1), (0, False, True))
-    return values, order
+@planned("unique")
+def _sorted_values(array: Ref) -> Ref:
+    return sorted_values("unique", array, None)
+
+
+@planned("unique")
+def _sorted_with_order(line: Ref) -> tuple[Ref, Ref]:
+    return sorted_with_indices("unique", line, 0)
 
 
 def _bin_of_byte(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
     return _unsigned_key(x).to(bins.dtype)
 
 
+@planned("unique")
+def _count_bytes(array: Ref) -> Ref:
+    return histogram("unique", _bin_of_byte, [array], 256, dt.INT64)
+
+
+@planned("unique")
+def _look_up(table: Ref, array: Ref) -> Ref:
+    pattern = of_slices(table.shape, 0, array.shape)._replace(wraps=True)
+    sites = Sites("unique", pattern, [copied(array, dt.INT32)])
+    return sites.read(table, new(array.shape, dt.INT64))
+
+
 def _counted_bytes(array: Tensor, with_inverse: bool) -> tuple[Tensor, Any, Tensor]:
     """`runs` without a sort, for a dtype of one byte."""
-    totals = histogram("unique", _bin_of_byte, [array], 256, dt.INT64)
+    totals = _count_bytes(array)
     (bins,) = totals.nonzero()
     lowest, inverse = -128 if array.dtype == dt.INT8 else 0, None
     if with_inverse:
         ranks = np.zeros(256, dt.INT64)
         ranks[bins + lowest] = range(len(bins))  # negative values count from the end
-        pattern = of_slices((256,), 0, array.shape)._replace(wraps=True)
-        sites = Sites("unique", pattern, [copied(array, dt.INT32)])
-        inverse = sites.read(ranks, grid.empty(array.shape, dt.INT64))
+        inverse = _look_up(ranks, array)
     return (bins + lowest).astype(array.dtype), inverse, totals[bins]
 
 
@@ -96,7 +110,7 @@ _keys = Pointwise("unique", _unsigned_key, _key_dtypes)
 def _order_of_rows(table: Tensor) -> Tensor:
     """A stable, lexicographic order. Rows of big-endian keys compare as byte strings do."""
     if table.shape[1] == 1:
-        return _sorted_elements(table, True)[1]
+        return _sorted_with_order(table[:, 0])[1]
     size = dt.compute_dtype(dt.canonical("unique", table.dtype)).itemsize
     keys = _keys.run(table, out=np.empty(table.shape, f">u{size}"))
     return keys.view(f"S{keys[0].nbytes}")[:, 0].argsort(kind="stable")
@@ -111,9 +125,13 @@ def _sorted_slices(slices: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
     return np.ascontiguousarray(slices[order], dtype), order
 
 
-@operator()
+@operator(
+    kind=OpKind.DATA_DEPENDENT,
+    samples=lambda d: [call(d.flat), call(d.flat, return_inverse=True, return_counts=True)],
+    domain=SAMPLE_DOMAIN,
+)
 def unique(
-    input: ArrayLike,
+    input: Tensor,
     sorted: bool = True,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -123,22 +141,22 @@ def unique(
 
     On request, a tuple that adds where each input is among them, and how often each occurs.
     """
-    array = operands.as_tensor("unique", input)
     check_flags("unique", sorted=sorted, return_inverse=return_inverse, return_counts=return_counts)
-    dtype, dim = _describe(array.dtype, array.shape, dim, return_inverse)
-    needs_data("unique")
+    dtype, dim = _checked(input.dtype, input.shape, dim, return_inverse)
+    array = np.asarray(input)  # for a Ref, this raises DependsOnData
     inverse: Any
     if not array.size:
         values = np.empty(0 if dim is None else array.shape, dtype)
         inverse, counts = (np.empty(n, dt.INT64) for n in (array.shape if dim is None else 0, 0))
     elif dim is None and dtype.itemsize == 1 and array.size >= FEWEST_COUNTED:
         values, inverse, counts = _counted_bytes(array, return_inverse)
+    elif dim is None and return_inverse:
+        values, inverse, counts = runs(*_sorted_with_order(array.reshape(-1)), return_counts)
+        inverse = inverse.reshape(array.shape)
     elif dim is None:
-        values, inverse, counts = runs(*_sorted_elements(array, return_inverse), return_counts)
-        inverse = inverse.reshape(array.shape) if return_inverse else None
+        values, inverse, counts = runs(_sorted_values(array), None, return_counts)
     else:
         values, inverse, counts = runs(*_sorted_slices(np.moveaxis(array, dim, 0), dtype), True)
         values = np.ascontiguousarray(np.moveaxis(values, 0, dim))
-    wanted = [values, *[inverse] * bool(return_inverse), *[counts] * bool(return_counts)]
-    results = tuple(operands.like_inputs(result, [input]) for result in wanted)
+    results = (values, *[inverse] * bool(return_inverse), *[counts] * bool(return_counts))
     return results if len(results) > 1 else results[0]
