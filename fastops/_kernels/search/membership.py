@@ -60,7 +60,7 @@ class _Arguments(NamedTuple):
 class _Call:
     """What all tasks know. `dtype` is the one that values are compared in."""
 
-    def __init__(self, stored: DType, dtype: DType, arguments: _Arguments, block: Lanes) -> None:
+    def __init__(self, arguments: _Arguments, block: Lanes, stored: DType, dtype: DType) -> None:
         self.dtype, self.key_dtype = dtype, _key_dtype(dtype)
         self.width = target.register_bytes() // 4
         self.members = Pointer.at(arguments.members, dtype)
@@ -221,15 +221,9 @@ _Body: TypeAlias = Callable[[_Call], None]
 
 @grid.task
 def _task(
-    plan: None,
-    arguments: _Arguments,
-    block: Lanes,
-    worker: Lanes,
-    body: _Body,
-    stored: DType,
-    dtype: DType,
+    plan: None, arguments: _Arguments, block: Lanes, _: Lanes, body: _Body, *dtypes: DType
 ) -> None:
-    body(_Call(stored, dtype, arguments, block))
+    body(_Call(arguments, block, *dtypes))
 
 
 def _start(body: _Body, members: AnyArray, table: _Table, **more: Any) -> None:

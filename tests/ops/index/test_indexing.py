@@ -1,5 +1,8 @@
 """Gathers, scatters and advanced indexing."""
 
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -17,7 +20,9 @@ from support import (
 )
 
 import fastops as fo
-from fastops._plan.describing import DependsOnData, descriptions_only, placeholder
+from fastops import Spec
+from fastops._dispatch import call_cache
+from fastops._plan.refs import DependsOnData
 
 GATHERS = ["gather", "take", "take_along_dim", "index_select"]
 SCATTERS = ["scatter", "scatter_add", "scatter_reduce", "index_add", "index_copy", "index_put"]
@@ -157,17 +162,64 @@ def test_bad_index_raises_and_writes_nothing(name):
 def test_describes_its_result(name):
     op, arguments = getattr(fo, name), CALLS[name][0]
     want = op(*arguments)
-    with descriptions_only():
-        got = op(*each_array(lambda x: placeholder(x.shape, x.dtype), arguments))
-    assert (got.shape, got.dtype, any(got.strides)) == (want.shape, want.dtype, False)
+    got = fo.infer(op, *each_array(lambda x: Spec(x.shape, x.dtype), arguments))
+    assert got == Spec(want.shape, want.dtype)
 
 
 def test_only_reading_through_a_mask_needs_data():
-    x, mask = placeholder((4, 5), _X.dtype), placeholder((4,), np.dtype(bool))
-    with descriptions_only():
-        assert fo.index_put(x, [mask], x[:3]).shape == (4, 5)
-        with pytest.raises(DependsOnData):
-            fo.index(x, [mask])
+    x, mask = Spec((4, 5), "f4"), Spec(4, bool)
+    assert fo.infer(fo.index_put, x, [mask], Spec((3, 5), "f4")) == x
+    with pytest.raises(DependsOnData):
+        fo.infer(fo.index, x, [mask])
+
+
+@pytest.mark.parametrize("name", ["gather", "scatter_add"])
+def test_a_repeated_call_runs_no_python_past_its_wrapper(name):
+    op, arguments, entered = getattr(fo, name), CALLS[name][0], []
+    out = op(*arguments)
+    op(*arguments, out=out)
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code))
+    try:
+        op(*arguments)
+        op(*arguments, out=out)
+    finally:
+        sys.setprofile(None)
+    assert entered == [op.__code__] * 2
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f4"])
+def test_a_scatter_in_place_takes_no_copy_of_the_array(dtype):
+    """The array is smaller than recycled memory, which tracemalloc might not see."""
+    x, index, mask = np.zeros((100, 150), dtype), np.array([3, 3]), np.arange(100) == 3
+    rows = np.ones((2, 150), "f4")
+
+    def update():
+        fo.index_add_(x, 0, index, rows)
+        fo.scatter_add_(x, 0, index[:, None], rows)
+        fo.index_put_(x, [mask], rows[0], accumulate=True)
+
+    update()
+    tracemalloc.start()
+    try:
+        update()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < x.nbytes / 2
+    assert (x[3, 0], x[3, 1], x.sum()) == (10, 6, 904)
+
+
+def test_counts_that_the_data_gives_make_few_plans(monkeypatch):
+    x, kept = floats(200, 3), []
+    monkeypatch.setattr(call_cache, "keep", lambda key, *_: kept.append(key))
+    for count in range(129, 161):
+        mask, index = np.arange(200) < count, np.arange(200) % count
+        assert_same_bits(fo.index(x, [mask]), x[:count])
+        assert_same_bits(fo.index_put(x, [mask], 0), np.where(mask[:, None], 0, x))
+        table = x + 9
+        fo.embedding(index, table, max_norm=1)
+        assert (np.linalg.norm(table, axis=1) < 1.001).tolist() == mask.tolist()
+    assert len(set(kept)) < 10
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -7,7 +7,7 @@ from support import DTYPES, LAYOUTS, assert_same_bits, random, special_values, t
 
 import fastops as fo
 from fastops._kernels.search.marks import BLOCK, PIECE, WORD
-from fastops._plan.describing import DependsOnData, descriptions_only, placeholder
+from fastops._plan.refs import DependsOnData
 
 NAMES = ["masked_fill", "masked_scatter", "masked_select", "nonzero", "nonzero_static"]
 SIZES = [0, 1, *(edge + k for edge in (WORD, PIECE, BLOCK) for k in (-1, 0, 1)), 9 * BLOCK + 5]
@@ -125,10 +125,9 @@ def test_bad_calls_write_nothing(call, error):
 
 
 def test_descriptions():
-    x, mask = placeholder((2**20, 2**20), np.dtype("f4")), placeholder((2**20,), np.dtype(bool))
-    with descriptions_only():
-        assert fo.masked_fill(x, mask, 1).shape == fo.masked_scatter(x, mask, x).shape == x.shape
-        assert fo.nonzero_static(x, size=2**40).shape == (2**40, 2)
-        for call in lambda: fo.nonzero(x), lambda: fo.where(x), lambda: fo.masked_select(x, mask):
-            with pytest.raises(DependsOnData):
-                call()
+    x, mask = fo.Spec((2**20, 2**20), "f4"), fo.Spec(2**20, bool)
+    assert fo.infer(fo.masked_fill, x, mask, 1) == fo.infer(fo.masked_scatter, x, mask, x) == x
+    assert fo.infer(fo.nonzero_static, x, size=2**40).shape == (2**40, 2)
+    for call in (fo.nonzero, x), (fo.where, x), (fo.masked_select, x, mask):
+        with pytest.raises(DependsOnData):
+            fo.infer(*call)

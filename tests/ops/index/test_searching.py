@@ -19,7 +19,6 @@ from support import (
 
 import fastops as fo
 from fastops._kernels.search import bisection, membership
-from fastops._plan.describing import descriptions_only, placeholder
 
 _CROW, _COL = np.array([0, 2, 2, 5]), np.array([0, 3, 1, 2, 3])
 SAMPLES = {
@@ -157,9 +156,9 @@ def test_bad_calls(name, values, keywords, error):
 
 
 def test_descriptions():
-    x = placeholder((2**40,), np.dtype(np.int64))
-    with descriptions_only():
-        assert fo.isin(x, x).shape == fo.searchsorted(x, x, sorter=x).shape == x.shape
-        assert fo.one_hot(x, 3).shape == (2**40, 3)
-        assert fo.convert_indices_from_coo_to_csr(x, 2**41).shape == (2**41 + 1,)
-        assert fo.convert_indices_from_csr_to_coo(x, x).shape == (2, 2**40)
+    x = fo.Spec(2**40, np.int64)
+    assert fo.infer(fo.isin, x, x).shape == x.shape
+    assert fo.infer(fo.searchsorted, x, x, sorter=x) == x
+    assert fo.infer(fo.one_hot, x, 3).shape == (2**40, 3)
+    assert fo.infer(fo.convert_indices_from_coo_to_csr, x, 2**41).shape == (2**41 + 1,)
+    assert fo.infer(fo.convert_indices_from_csr_to_coo, x, x).shape == (2, 2**40)

@@ -58,6 +58,13 @@ def test_max_norm_rescales_the_named_rows():
     np.testing.assert_allclose(table, [[0.6, 0.8], [0.3, 0.4], [6, 8]])
 
 
+def test_each_call_reads_its_own_last_offset():
+    table, options = np.ones((1, 2), np.float32), {"mode": "sum", "include_last_offset": True}
+    for end in 5, 2, 3:
+        got = fo.embedding_bag(np.zeros(5, np.int64), table, np.array([0, 2, end]), **options)
+        assert got[:, 0].tolist() == [2, end - 2]
+
+
 def test_a_long_bag_keeps_its_accuracy():
     mean = fo.embedding_bag(np.zeros((1, 10**6), np.int32), np.full((1, 1), 0.1, np.float32))
     np.testing.assert_allclose(mean, 0.1, rtol=1e-4)
