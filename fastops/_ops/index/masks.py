@@ -23,18 +23,18 @@ from fastops._ops.samples import call
 from fastops._ops.settings import check_flags
 from fastops._plan import operands
 from fastops._plan.overlap import is_same_view
-from fastops._plan.refs import SameArray, new
+from fastops._plan.refs import AnyArray, new
 from fastops._plan.steps import Into, on_host, step
 from fastops._simd.lang.flow import select
 
 
-def _as_mask(name: str, mask: SameArray) -> SameArray:
+def _as_mask(name: str, mask: AnyArray) -> AnyArray:
     if mask.dtype != dt.BOOL:
         raise TypeError(f"{name}: the mask must be bool, got {mask.dtype}")
     return mask
 
 
-def _with_mask(name: str, array: SameArray, mask: SameArray) -> tuple[SameArray, SameArray]:
+def _with_mask(name: str, array: AnyArray, mask: AnyArray) -> tuple[Any, Any]:
     """The input and the mask, broadcast to one shape."""
     _as_mask(name, mask)
     if array.shape == mask.shape:
