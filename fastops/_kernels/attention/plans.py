@@ -7,9 +7,10 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.attention.block import BAND, Arguments, BatchAxis, Plan, Tiles, task
+from fastops._kernels.common.staging import new_scratch
 from fastops._kernels.gemm.tile import tile_shape
 from fastops._plan.grid import Grid
-from fastops._plan.refs import Ref, new
+from fastops._plan.refs import Ref
 from fastops._plan.strides import broadcast_strides, layout_of
 from fastops._runtime import threads
 from fastops._simd.lang.memory import CACHE_LINE
@@ -74,7 +75,7 @@ def attend(out: Ref, operands: Sequence[Ref], scale: float, is_causal: bool) -> 
     )
     workers = min(blocks, threads.get_num_threads())
     kernel = task(tuple(x.dtype for x in arrays), tiles)
-    scratch = new([workers * plan.worker_bytes], dt.UINT8)
+    scratch = new_scratch(workers, plan.worker_bytes)
     arguments = Arguments(operands=arrays, scale=scale, scratch=scratch)
     Grid(kernel.address, blocks, nanoseconds, plan, workers).launch(arguments)
 

@@ -13,13 +13,14 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
+from fastops._kernels.common.staging import new_scratch
 from fastops._kernels.conv import depthwise, general
 from fastops._kernels.conv.block import AXES, Arguments, AxisPlan, Plan, Source
 from fastops._kernels.conv.general import MAX_DEPTH
 from fastops._kernels.conv.window import Axis, Window
 from fastops._kernels.gemm.tile import tile_shape
 from fastops._plan.grid import Grid
-from fastops._plan.refs import Ref, new
+from fastops._plan.refs import Ref
 from fastops._runtime import threads
 from fastops._runtime.threads import WORK_PER_WORKER
 from fastops._simd.lang import target
@@ -148,7 +149,7 @@ def convolve(
         bias=_NO_BIAS if bias is None else bias,
         bias_step=0 if bias is None else bias.strides[0],
         output=out,
-        scratch=new([workers * plan.worker_bytes], dt.UINT8),
+        scratch=new_scratch(workers, plan.worker_bytes),
     )
     Grid(method.task, blocks, nanoseconds, plan, workers).launch(arguments)
 

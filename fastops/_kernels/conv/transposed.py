@@ -42,7 +42,7 @@ def convolve_transposed(
 
     if weight.nbytes > _CACHED_BYTES and any(len(each) > 1 for each in phases):
         # With the channels innermost, each phase reads only its own share of the cache lines.
-        weight = np.moveaxis(copied(np.moveaxis(weight, 0, -1)), -1, 0)
+        weight = np.moveaxis(copied(np.moveaxis(weight, 0, -1)), -1, 0)  # type: ignore[type-var]
     by_group = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     flipped = by_group[(..., *[slice(None, None, -1)] * len(axes))]
     for phase in itertools.product(*phases):

@@ -269,7 +269,7 @@ def sample(result: Ref, input: Ref, coordinates: Ref, sampler: Sampler) -> None:
     if channels >= 2 * _FEWEST_CHANNELS and input.strides[1] != dtype.itemsize:
         reads = points * _TAPS_PER_AXIS[sampler.mode] ** len(sizes)
         if reads >= 2 * math.prod(sizes) and result.size > _POINTS * _CHANNELS:
-            input = np.moveaxis(copied(np.moveaxis(input, 1, -1)), -1, 1)
+            input = np.moveaxis(copied(np.moveaxis(input, 1, -1)), -1, 1)  # type: ignore[type-var]
     if input.dtype != dtype:
         input = contiguous(input, dtype)
     batch_step, channel_step, *strides = input.strides
