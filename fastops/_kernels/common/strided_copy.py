@@ -52,7 +52,7 @@ def call_copy(kernel: Lanes, target: Tile, source: Tile, extents: Extents) -> No
     call_kernel(kernel, *map(_on_stack, (target, source, extents)))
 
 
-def _on_stack(record: Tile | Extents) -> Lanes:
+def _on_stack(record: tuple[Lanes, ...]) -> Lanes:
     words = Pointer.on_stack(INT64, len(record))
     for index, value in enumerate(record):
         words[index] = value

@@ -11,7 +11,6 @@ from fastops._kernels.common.axes import Axis
 from fastops._kernels.copy import regions
 from fastops._kernels.map.pointwise import copier
 from fastops._plan import grid
-from fastops._plan.describing import describing
 from fastops._plan.refs import AnyArray, Ref, SameArray, as_ref, new
 from fastops._plan.steps import Into, step
 from fastops._plan.strides import Shape, memory_order
@@ -24,8 +23,6 @@ def copy_into(target: AnyArray, source: AnyArray) -> None:
 
     Here and below, work on `Ref`s is left as a step, and work on ndarrays is done at once.
     """
-    if describing():  # MIGRATION
-        return
     if source.dtype != target.dtype:
         convert = copier(dt.canonical("copy", target.dtype))
         if source.shape != target.shape:
@@ -45,7 +42,7 @@ def copied(source: SameArray, dtype: DType | None = None) -> SameArray:
     result: Any
     if isinstance(source, Ref):
         result = new(source.shape, dtype)
-    elif source.size < SMALL and source.dtype == dtype and not describing():  # MIGRATION
+    elif source.size < SMALL and source.dtype == dtype:
         return source.copy()
     else:
         result = grid.empty(source.shape, dtype)
@@ -57,7 +54,7 @@ def copied_alike(source: SameArray) -> SameArray:
     """A copy with its axes in the same order in memory. Those that broadcast still do."""
     distinct = source[(*(slice(None) if stride else slice(1) for stride in source.strides), ...)]
     order = memory_order(distinct.shape, distinct.strides)
-    copy = copied(distinct.transpose(order), source.dtype).transpose(np.argsort(order).tolist())
+    copy: Any = copied(distinct.transpose(order), source.dtype).transpose(np.argsort(order).tolist())
     return copy if copy.shape == source.shape else np.broadcast_to(copy, source.shape)
 
 
@@ -87,7 +84,7 @@ def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=512)  # for the calls that have no plan
 def _plan(
     shape: Shape, strides: Shape, source_shape: Shape, source_strides: Shape, itemsize: int
 ) -> grid.Grid:

@@ -11,7 +11,7 @@ from fastops._kernels.copy.runs import SHORTEST_STREAMED, reader, write_run
 from fastops._kernels.copy.strided import copied, copy_into
 from fastops._plan import grid
 from fastops._plan.overlap import is_same_view
-from fastops._plan.refs import AnyArray
+from fastops._plan.refs import SameArray
 from fastops._simd.lang.flow import Variable, choose, steps
 from fastops._simd.lang.lanes import Lanes, at_most, clamp, constant, lane_numbers, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer, finish_streaming
@@ -35,7 +35,7 @@ class _Arguments(NamedTuple):
     source: Annotated[Address, UINT8]
 
 
-def keep_triangle(target: AnyArray, source: AnyArray, diagonal: int, upper: bool) -> None:
+def keep_triangle(target: SameArray, source: SameArray, diagonal: int, upper: bool) -> None:
     """Work for `eager.write`. The arrays have one shape, and are the same view or apart."""
     if not target.flags.c_contiguous:
         if target.mT.flags.c_contiguous:
