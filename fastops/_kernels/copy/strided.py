@@ -54,8 +54,9 @@ def copied_alike(source: SameArray) -> SameArray:
     """A copy with its axes in the same order in memory. Those that broadcast still do."""
     distinct = source[(*(slice(None) if stride else slice(1) for stride in source.strides), ...)]
     order = memory_order(distinct.shape, distinct.strides)
-    copy: Any = copied(distinct.transpose(order), source.dtype).transpose(np.argsort(order).tolist())
-    return copy if copy.shape == source.shape else np.broadcast_to(copy, source.shape)
+    copy = copied(distinct.transpose(order), source.dtype).transpose(np.argsort(order).tolist())
+    whole: Any = copy if copy.shape == source.shape else np.broadcast_to(copy, source.shape)
+    return whole
 
 
 def contiguous(array: SameArray, dtype: DType) -> SameArray:
