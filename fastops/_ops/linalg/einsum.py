@@ -15,7 +15,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._kernels.gemm import contraction
 from fastops._kernels.gemm.contraction import Labels, Shape
-from fastops._ops.define import OpKind, Out, Ref, Tensor, operator, planned
+from fastops._ops.define import Out, Ref, Tensor, operator, planned
 from fastops._ops.linalg.contractions import contract, product_dtype
 from fastops._ops.reduce.totals import total_dtype
 from fastops._ops.samples import Call, Data, call
@@ -126,7 +126,7 @@ def _samples(d: Data) -> list[Call]:
     return [call(f"ij,{x}", d.x, d.y) for x in ("jk->ik", "kj->ik", "ij->i", "ij->", "ij->ij")]
 
 
-@operator(kind=OpKind.VIEW, samples=_samples)  # of a lone operand, if nothing is summed
+@operator(may_return_input=True, samples=_samples)  # a view of a lone operand, if nothing is summed
 def einsum(*args: Any, out: Out = None) -> Tensor:
     """Sum products over the axes that an equation names: `einsum("ij,jk->ik", a, b)`.
 
