@@ -26,7 +26,8 @@ from fastops._ops.reduce.sorting import (
 from fastops._ops.samples import call
 from fastops._ops.settings import check_flags
 from fastops._plan import dims
-from fastops._plan.refs import new
+from fastops._plan.refs import DependsOnData, new
+from fastops._plan.steps import is_deferred
 from fastops._simd.lang.lanes import Lanes, isnan, where
 
 FEWEST_COUNTED = 4096  # bytes; fewer are sorted
@@ -143,20 +144,22 @@ def unique(
     """
     check_flags("unique", sorted=sorted, return_inverse=return_inverse, return_counts=return_counts)
     dtype, dim = _checked(input.dtype, input.shape, dim, return_inverse)
-    array = np.asarray(input)  # for a Ref, this raises DependsOnData
+    if is_deferred([input]):
+        raise DependsOnData("unique: the result's shape depends on the data")
     inverse: Any
-    if not array.size:
-        values = np.empty(0 if dim is None else array.shape, dtype)
-        inverse, counts = (np.empty(n, dt.INT64) for n in (array.shape if dim is None else 0, 0))
-    elif dim is None and dtype.itemsize == 1 and array.size >= FEWEST_COUNTED:
-        values, inverse, counts = _counted_bytes(array, return_inverse)
+    if not input.size:
+        values = np.empty(0 if dim is None else input.shape, dtype)
+        inverse, counts = (np.empty(n, dt.INT64) for n in (input.shape if dim is None else 0, 0))
+    elif dim is None and dtype.itemsize == 1 and input.size >= FEWEST_COUNTED:
+        values, inverse, counts = _counted_bytes(input, return_inverse)
     elif dim is None and return_inverse:
-        values, inverse, counts = runs(*_sorted_with_order(array.reshape(-1)), return_counts)
-        inverse = inverse.reshape(array.shape)
+        items, order = _sorted_with_order(input.reshape(-1))
+        values, inverse, counts = runs(items, order, return_counts)
+        inverse = inverse.reshape(input.shape)
     elif dim is None:
-        values, inverse, counts = runs(_sorted_values(array), None, return_counts)
+        values, inverse, counts = runs(_sorted_values(input), None, return_counts)
     else:
-        values, inverse, counts = runs(*_sorted_slices(np.moveaxis(array, dim, 0), dtype), True)
+        values, inverse, counts = runs(*_sorted_slices(np.moveaxis(input, dim, 0), dtype), True)
         values = np.ascontiguousarray(np.moveaxis(values, 0, dim))
     results = (values, *[inverse] * bool(return_inverse), *[counts] * bool(return_counts))
     return results if len(results) > 1 else results[0]
