@@ -119,12 +119,12 @@ def _normalise_batch(
     updated = channels[2:] if training and channels[2] is not None else ()
     sets = _batch_sets(x, channels, training)
 
-    def plan(_: Any, x: Ref, *affine: Ref | None) -> None:
+    def plan(_: Any, x: Ref, weight: Ref | None, bias: Ref | None) -> None:
         if sets is None:
-            channel_tables.normalise_batch(x, result, [*affine, *channels[2:]], momentum, eps)
+            channel_tables.normalise_batch(x, result, [weight, bias, *channels[2:]], momentum, eps)
         elif momentum is not None and updated:
             mean, variance = (new(x.shape[1:2], dt.FLOAT64) for _ in range(2))
-            channel_loops.launch(sets, Arrays(x, result, *affine, mean, variance), eps, True)
+            channel_loops.launch(sets, Arrays(x, result, weight, bias, mean, variance), eps, True)
             channel_tables.move_running(updated, mean, variance, x.size // x.shape[1], momentum)
         else:
             channel_loops.launch(sets, Arrays(x, result, *channels), eps, training)
