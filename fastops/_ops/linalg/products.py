@@ -121,8 +121,8 @@ def _add_product(out: Any, form: _Form, input: Any, a: Any, b: Any, alpha: Any, 
 
 
 def _matmul_samples(d: Data) -> list[Call]:
-    vectors = (d.x, d.row), (d.row, d.x), (d.flat, d.flat)
-    return [call(*pair) for pair in (*d.products(), *d.batched_products(), *vectors)]
+    matrices = *d.products(), *d.batched_products()
+    return [call(*pair) for pair in (*matrices, (d.x, d.row), (d.row, d.x), (d.flat, d.flat))]
 
 
 def _addmm_samples(d: Data) -> list[Call]:
