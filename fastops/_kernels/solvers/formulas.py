@@ -80,11 +80,11 @@ class Extremes(NamedTuple):
     def near_the_ends(self) -> Lanes:
         """Whether a product or quotient of three such sizes may leave the range."""
         least, most = self.sizes()
-        _, limit = _scale_limits(least)
+        _, limit = scale_limits(least)
         return ((most > limit) | ((least < 1 / limit) & (least > 0))) & isfinite(most)
 
 
-def _scale_limits(like: Lanes) -> tuple[float, float]:
+def scale_limits(like: Lanes) -> tuple[float, float]:
     """The largest ratio between rows, and the largest size, that LU takes without scaling."""
     return 2.0 ** (4 * like.dtype.itemsize), 2.0 ** (np.finfo(like.dtype).maxexp // 3)
 
@@ -96,7 +96,7 @@ def largest_size(most: Lanes, x: Number) -> Lanes:
 
 def may_need_scaling(least_on_diagonal: Lanes, most: Lanes) -> Lanes:
     """A quick test that spares most matrices `needs_scaling`: each line meets the diagonal."""
-    ratio, limit = _scale_limits(most)
+    ratio, limit = scale_limits(most)
     return (least_on_diagonal * ratio < at_least(most, ratio / limit)) | (most > limit)
 
 
@@ -108,7 +108,7 @@ def needs_scaling(rows: Extremes, cols: Extremes) -> Lanes:
     row of zeros or is not finite.
     """
     least, most = rows.sizes()
-    uneven = rows.differ_by(_scale_limits(least)[0]) & (least > 0) & isfinite(most)
+    uneven = rows.differ_by(scale_limits(least)[0]) & (least > 0) & isfinite(most)
     return uneven | cols.near_the_ends()
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
 
 from fastops._core.dtypes import FLOATING
+from fastops._kernels.gemm.tile import add_product
 from fastops._kernels.solvers.formulas import (
     NEEDS_SCALING,
     Determinant,
@@ -14,33 +16,41 @@ from fastops._kernels.solvers.formulas import (
     as_number,
     conjugate,
     largest_bits,
-    largest_size,
-    may_need_scaling,
     minus_product,
     needs_scaling,
     nonzero,
     pivot_rank,
     real_part,
+    scale_limits,
 )
 from fastops._kernels.solvers.groups import Group, Index, Matrix
 from fastops._simd.lang.complex import Number
-from fastops._simd.lang.flow import Variable, choose, patch, select
+from fastops._simd.lang.flow import Variable, choose, leaves, patch, select
 from fastops._simd.lang.fused_multiply import fma
-from fastops._simd.lang.lanes import Lanes, any_lane, at_most, isnan, sqrt, where
+from fastops._simd.lang.lanes import Lanes, any_lane, at_least, at_most, isnan, sqrt, where
 from fastops._simd.math.division import divide
 
 _LEAST_REMAINDER = 2.0**-12
 
 
 def _needs_scaling(group: Group, a: Matrix) -> Lanes:
-    least, most = Variable(group.zero.like(np.inf)), Variable(group.zero)
+    """The quick test is `may_need_scaling` in squares, whose sum takes one FMA for each element.
+
+    That sum is at least the largest square, so the test misses no matrix that the other would find.
+    """
+    ratio, limit = scale_limits(group.zero)
+    floor = group.zero.like((ratio / limit) ** 2)  # also keeps the sums clear of slow subnormals
+    least, squares = Variable(group.zero.like(np.inf)), Variable(group.zero)
     for row in group.range(0, group.n):
-        in_row = Variable(largest_size(group.zero, a[row, row]))
-        least.value = at_most(least.value, in_row.value)
+        diagonal = functools.reduce(at_least, map(abs, leaves(a[row, row])))
+        least.value = at_most(least.value, diagonal)
+        in_row = Variable(floor)
         for col in group.range(0, group.n):
-            in_row.value = largest_size(in_row.value, a[row, col])
-        most.value = largest_size(most.value, in_row.value)
-    doubtful = may_need_scaling(least.value, most.value)
+            for part in leaves(a[row, col]):
+                in_row.value = add_product(in_row.value, part, part)
+        squares.value += in_row.value
+    bound = least.value * ratio
+    doubtful = (bound * bound <= squares.value) | (squares.value >= limit**2)
     return patch(doubtful, doubtful, lambda: needs_scaling(*group.line_sizes(a)))
 
 

@@ -9,7 +9,8 @@ from support import LAYOUTS, assert_close, assert_same_bits, random
 
 import fastops as fo
 from fastops import linalg
-from fastops._kernels.solvers import blocked, groups, scaling
+from fastops._kernels.solvers import blocked, formulas, groups, scaling
+from fastops._ops.linalg import factoring
 
 each_dtype = pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
 each_size = pytest.mark.parametrize("n", [2, 3, 4, 9, 17, 40, blocked.LARGEST_WHOLE + 6])
@@ -165,3 +166,19 @@ def test_scaling_leaves_nothing_large_and_a_large_element_in_each_line():
     sizes = scaling.Scaled(a).matrices
     assert sizes.max() <= 2  # the exponents are rounded
     assert (np.linalg.matrix_rank((sizes >= 0.5) * generator.random(a.shape)) == 7).all()
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [3, 5])
+def test_the_quick_test_of_tiny_matrices_misses_none(dtype, n):
+    """Diagonals on each side of each limit, whose marks are those of the exact test."""
+    info = np.finfo(dtype)
+    ratio, limit = 2.0 ** (4 * info.dtype.itemsize), 2.0 ** (info.maxexp // 3)
+    near = np.array([1 - info.eps, 1, 1 + info.eps])
+    sizes = np.outer([1 / limit, 1 / ratio, 1, ratio, limit, info.max / 2], near).ravel()
+    first, rest = (x.ravel() for x in np.meshgrid(sizes, sizes))
+    a = (np.c_[first, np.tile(rest, (n - 1, 1)).T][:, None] * np.eye(n)).astype(dtype)
+    least, most = np.minimum(first, rest), np.maximum(first, rest)
+    want = (least < most / ratio) | (least < 1 / limit) | (most > limit)
+    _, failures = factoring._try_to_solve("solve", a, np.ones_like(a))
+    np.testing.assert_array_equal(failures == formulas.NEEDS_SCALING, want)
