@@ -19,7 +19,7 @@ from fastops._kernels.copy.strided import contiguous, copy_into
 from fastops._kernels.solvers import blocked, groups, strips, tiny, whole
 from fastops._kernels.solvers.blocked import fill
 from fastops._kernels.solvers.formulas import NEEDS_SCALING
-from fastops._plan.refs import Ref, as_ref, new
+from fastops._plan.refs import Ref, new
 from fastops._plan.steps import Host, host_step, on_host, step
 
 _LARGE_RUN = 64  # matrices
@@ -38,9 +38,9 @@ def dense(a: Ref) -> Ref:
 def identity(like: Ref) -> Ref:
     """Identity matrices with any batch dims, as a window that slides over one row."""
     n, size = like.shape[-1], like.itemsize
-    row = np.zeros(2 * n + 1, like.dtype)
-    row[n] = 1
-    return as_ref(row).restrided(like.shape, [*[0] * (like.ndim - 2), -size, size], n * size)
+    row = new([2 * n + 1], like.dtype)
+    step(lambda row: copy_into(row, np.eye(1, len(row), n, row.dtype)[0]), row)
+    return row.restrided(like.shape, [*[0] * (like.ndim - 2), -size, size], n * size)
 
 
 def solve(name: str, a: Ref, b: Ref | None, then: _Then) -> Attempt:
@@ -128,17 +128,11 @@ def _determinant(results: Determinants, name: str, a: Ref, then: _Then) -> None:
     else:
         for part in _parts(batch):
             work, _ = _side_by_side(a[part])
-            step(
-                _large_determinant, (result[part], logs if logs is None else logs[part]), name, work
-            )
+            signs = strips.fit_as_they_are(work)
+            blocked.lu(name, work, signs, 0, n)
+            strips.determinant(work, signs, result[part], None if logs is None else logs[part])
         if then:
             on_host(then, results, a, raises=False)
-
-
-def _large_determinant(results: Determinants, name: str, work: Ref) -> None:
-    signs = strips.fit_as_they_are(work)
-    blocked.lu(name, work, signs, 0, work.shape[1])
-    strips.determinant(work, signs, *results)
 
 
 def _empty(b: Ref) -> Attempt:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastops._core.dtypes import INT64, DType
 from fastops._core.intmath import ceil_div
@@ -119,7 +119,7 @@ def _launch(
     products: float,
     given: _Arguments,
     workers: int = scheduler.MAX_WORKERS,
-    **fields: int | Strides,
+    **fields: Any,
 ) -> None:
     """Share out units of work, each of so many multiply-adds. `fields` complete the plan."""
     a = given.a

@@ -4,7 +4,6 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
@@ -78,7 +77,8 @@ def _matrix_norm(name: str, x: Ref, ord: Any, dim: Any, keepdim: bool, dtype: An
         raise ValueError(f"{name}: a matrix norm needs two dims, got {dim!r}")
     check_flags(name, keepdim=keepdim)
     axes = dims.many_dims(name, dim, x.ndim)
-    result = matrix_norms(name, np.moveaxis(x, dim, (-2, -1)), order, dtype)
+    batch = [axis for axis in range(x.ndim) if axis not in axes]
+    result = matrix_norms(name, x.transpose([*batch, *dim]), order, dtype)
     kept = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     return result.reshape(kept) if keepdim else result
 

@@ -68,7 +68,7 @@ def _solve_system(
     """Right-hand sides that share a matrix become more columns, so that it is factored once."""
     shape = _solution_shape(name, a.shape, b.shape, left)
     if b.shape != shape:
-        b = np.broadcast_to(b, shape)
+        b = np.broadcast_to(b, shape)  # type: ignore[assignment]
     if not left:
         a, b = a.swapaxes(-1, -2), b.swapaxes(-1, -2)
     if a.shape[:-2] == shape[:-2]:
