@@ -14,7 +14,8 @@ import numpy as np
 
 import fastops as fo
 from fastops._core.registry import OPS
-from fastops._samples import Call, calls, original
+from fastops._ops.samples import Call
+from fastops._samples import calls, original
 
 LIKE_NUMPY = {
     **{

@@ -18,13 +18,14 @@ from fastops._jit import internals, native
 from fastops._kernels.common import strided_copy
 from fastops._kernels.copy.runs import row_copy_kernel
 from fastops._kernels.fold import tasks as fold_tasks
-from fastops._kernels.map import entry, tiles, ufuncs
+from fastops._kernels.map import entry, planned, tiles, ufuncs
 from fastops._kernels.row import tasks as row_tasks
 from fastops._kernels.scan import tasks as scan_tasks
 from fastops._ops.define import PointwiseOp
-from fastops._plan import grid
+from fastops._ops.samples import Call
+from fastops._plan import grid, program
 from fastops._runtime import pool, recycler, scheduler, threads
-from fastops._samples import Call, calls
+from fastops._samples import calls
 
 # Elements and threads. Some plans choose their kernels by both.
 _SCALES = ((64, 1), (10_000, 1), (1 << 18, 1), (1 << 18, 16))
@@ -44,6 +45,9 @@ def runtime() -> list[Callable[[], object]]:
             grid._launch_grid,
             grid._call_with_recycler,
             call_cache._call,
+            program._run_entry,
+            planned._lay_out,
+            planned._run_block,
             pool.run_on_pool,
             pool.serve_forever,
         ),

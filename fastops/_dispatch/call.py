@@ -88,11 +88,7 @@ class Dispatcher:
         for at, (operand, value) in enumerate(zip(self.operands, given, strict=True)):
             if operand:
                 values[at] = plain = operand.coerce(self.name, value)
-                if (
-                    self.written >> at & 1
-                    and type(plain) is ndarray
-                    and not isinstance(value, ndarray)
-                ):
+                if self.written >> at & 1 and plain is not value and _is_a_copy(plain):
                     values[at] = plain = plain.view()
                     plain.flags.writeable = False  # a write to a copy would be lost
         if self._out_of(given) is not None:
@@ -256,6 +252,10 @@ class Dispatcher:
 
         is_read = [op and not self.written >> k & 1 for k, op in enumerate(self.operands)]
         return [replaced(x, apart) if read else x for x, read in zip(values, is_read, strict=True)]
+
+
+def _is_a_copy(coerced: Any) -> bool:
+    return type(coerced) is ndarray and coerced.base is None
 
 
 def _itself(value: Any) -> Any:

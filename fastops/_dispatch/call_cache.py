@@ -18,7 +18,7 @@ from fastops._plan.plan import Plan
 from fastops._runtime import capi, launcher
 
 MOST_PLANS = 16384
-MOST_BYTES = 128 << 20  # of their tables. One plan may have more, and is then alone.
+MOST_BYTES = 128 << 20  # that they keep alive. None counts for over a quarter, so a few huge fit.
 _KEY_WORDS, _MOST_ARRAYS = 1024, 96
 _ARRAY, _INT, _FLOAT, _STR, _TUPLE, _LIST, _OVERLAP = range(7)  # in a key, where no address can be
 
@@ -47,7 +47,7 @@ def find(key: bytes) -> Plan | None:
 def keep(key: bytes, plan: Plan, held: Any) -> None:
     """Plans go at random to make room. By age, a cycle of too many shapes would never hit."""
     global _total_bytes
-    entry, size = (*plan.entry, plan, held), plan.nbytes
+    entry, size = (*plan.entry, plan, held), min(plan.nbytes, MOST_BYTES // 4)
     if _changing.locked():  # perhaps by the code that a signal handler has interrupted
         return
     with _changing:

@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 
 from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
 from fastops._interop import summaries
 from fastops._interop.summaries import Dims, Merge, Summary, run
 from fastops._kernels.fold.reduction import EmptyReductionError
@@ -40,13 +41,14 @@ def _norm(name: str, arguments: dict[str, Any], dtype: dt.DType) -> Merge:
     return summaries.Norm(2.0 if order is None or isinstance(order, str) else float(order))
 
 
-# Each takes the op's name, its arguments and the dtype of its result.
+# By an op's `summary`. Each takes the op's name, its arguments and the dtype of its result.
 MERGES: dict[str, Callable[[str, dict[str, Any], dt.DType], Merge]] = {
-    **dict.fromkeys(("sum", "nansum", "mean", "nanmean"), _total),
-    **dict.fromkeys(("var", "std", "var_mean", "std_mean"), _spread),
-    **dict.fromkeys(("amax", "amin", "max", "min", "argmax", "argmin"), _extreme),
-    **dict.fromkeys(("all", "any", "prod"), lambda name, *_: summaries.Twice(name, name)),
-    "count_nonzero": lambda name, *_: summaries.Twice(name, "sum"),
+    "total": _total,
+    "spread": _spread,
+    "extreme": _extreme,
+    "norm": _norm,
+    "itself": lambda name, *_: summaries.Twice(name, name),
+    "count": lambda name, *_: summaries.Twice(name, "sum"),
     "logsumexp": lambda *_: summaries.LogSumExp(),
 }
 
@@ -54,7 +56,7 @@ MERGES: dict[str, Callable[[str, dict[str, Any], dt.DType], Merge]] = {
 def merges(name: str, arguments: dict[str, Any], ndim: int) -> bool:
     """Of the matrix norms, only Frobenius' is a vector norm too."""
     if name != "linalg.norm":
-        return name in MERGES or name == "linalg.vector_norm"
+        return OPS[name].summary is not None
     count = ndim if arguments["dim"] is None else np.size(arguments["dim"])
     return count != 2 or arguments["ord"] in (None, "fro")
 
@@ -98,7 +100,7 @@ def reduce(name: str, x: Any, arguments: dict[str, Any], like: Any) -> Any:
     dim = None if type(arguments["dim"]) is bool else arguments["dim"]
     keepdim = arguments.get("keepdim") and x.ndim
     likes = like if isinstance(like, tuple) else (like,)
-    how = MERGES.get(name, _norm)(name, arguments, likes[0].dtype)
+    how = MERGES[OPS[name].summary or ""](name, arguments, likes[0].dtype)
     if name in ("all", "any") and isinstance(dim, list | tuple) and not dim:  # over no axis at all
         x, dim, keepdim = x[None], 0, False
     x = x if x.ndim else x[None]

@@ -15,7 +15,6 @@ from fastops._dispatch.call import Dispatcher
 from fastops._dispatch.coercion import Tensor
 from fastops._dispatch.wrappers import target
 from fastops._jit import native
-from fastops._kernels.fold.reduction import Reduction
 from fastops._kernels.map.pointwise import Parameter, Pointwise
 from fastops._plan.refs import Ref
 from fastops._simd.lang.complex import Number
@@ -174,29 +173,3 @@ def _register(
             changes |= {"alias_of": original and f"{op.name}_", "in_place_of": name}
             register(dataclasses.replace(spelled, aten=() if original else writing, **changes))
     return function
-
-
-# MIGRATION: the old way to run a reduction on real arrays.
-def _old_run(
-    self: Any,
-    input: Any,
-    dim: Any = None,
-    keepdim: Any = False,
-    dtype: Any = None,
-    out: Any = None,
-    settings: Any = (),
-    others: Any = (),
-) -> Any:
-    if self not in _OLD:
-
-        def meta(
-            input: Ref, others: Sequence[Ref], dim: Any, keepdim: Any, dtype: Any, settings: Any
-        ) -> Any:
-            return self(input, dim, keepdim, dtype, settings, others)
-
-        _OLD[self] = planned(self.name)(meta)
-    return _OLD[self](input, others, dim, keepdim, dtype, settings, out=out)
-
-
-_OLD: dict[Any, Any] = {}
-setattr(Reduction, "run", _old_run)  # noqa: B010

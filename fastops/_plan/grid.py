@@ -18,7 +18,6 @@ from fastops._core.dtypes import INT64, DType
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, floats_at, on_stack, struct, view_as, words_at
 from fastops._plan import steps
-from fastops._plan.describing import describing, placeholder
 from fastops._runtime import capi, launcher, recycler, scheduler, threads
 from fastops._simd.lang import records
 from fastops._simd.lang.kernel import Kernel, compile_kernel
@@ -42,11 +41,11 @@ class Grid:
         task: int,
         blocks: int,
         nanoseconds: float,
-        plan: Any = (),
+        plan: tuple[Any, ...] | None = None,
         most_workers: int = scheduler.MAX_WORKERS,
     ) -> None:
         header = task, blocks, min(blocks, most_workers), int(min(nanoseconds, 2.0**60))
-        words = records.flattened(plan) if hasattr(plan, "_fields") else plan  # MIGRATION
+        words = records.flattened(plan) if plan else []
         self.words = np.array([*header, *map(word_of, words)], np.intp)
         self.tables = [x for x in words if isinstance(x, np.ndarray)]  # which the words point to
 
@@ -54,11 +53,9 @@ class Grid:
         """In a step: add this grid to the plan, with a record that holds `Ref`s."""
         steps.record(steps.Launch(self, _words_of(arguments), on_status))
 
-    def run(self, *arguments: Any) -> int:
+    def run(self, arguments: tuple[Any, ...]) -> int:
         """Run now, on a record that holds ndarrays. Returns the status flags of all blocks."""
-        if len(arguments) == 1 and hasattr(arguments[0], "_fields"):
-            return self.run_on_words(_words_of(arguments[0]))
-        return 0 if describing() else self.run_on_words(arguments)  # MIGRATION
+        return self.run_on_words(_words_of(arguments))
 
     def run_on_words(self, words: Any) -> int:
         status = _launch(self.words, tuple(words))
@@ -113,22 +110,10 @@ def arguments_at(work: int) -> int:
     return work + ARGUMENTS_OFFSET
 
 
-@helper
-def arguments_of(work: int) -> Any:  # MIGRATION
-    return words_at(work + ARGUMENTS_OFFSET)
-
-
-def traced_plan_and_arguments(work: Lanes) -> tuple[Pointer, Pointer]:  # MIGRATION
-    arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)
-    return Pointer.at(arguments[-1], INT64), arguments
-
-
 def empty(shape: tuple[int, ...], dtype: DType, order: Sequence[int] = ()) -> np.ndarray:
     """`np.empty`, on recycled memory if it is large. A meta or a step uses `refs.new` instead."""
     if order:
         return empty(tuple(shape[k] for k in order), dtype).transpose(np.argsort(order))
-    if describing():  # MIGRATION
-        return placeholder(shape, dtype)
     if math.prod(shape) * dtype.itemsize < recycler.SMALLEST:
         return np.empty(shape, dtype)
     return _recycling(np.empty, shape, dtype)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import math
 import operator
 import sys
@@ -13,8 +12,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind, Tier
-from fastops._plan.describing import describing, is_placeholder, needs_data
-from fastops._plan.overlap import overlaps_itself, shares_elements
+from fastops._plan.overlap import overlaps_itself
 from fastops._plan.refs import Ref
 
 _PYTHON_DTYPES = {bool: dt.BOOL, int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
@@ -96,8 +94,6 @@ def as_tensor(name: str, value: Any) -> Any:
 def as_int(name: str, argument: str, value: Any) -> int:
     if type(value) is int:
         return value
-    if is_placeholder(value) and value.size == 1 and value.dtype.kind in "iu":
-        needs_data(name)
     is_wrong_ref = type(value) is Ref and (value.ndim or value.dtype.kind not in "iu")
     if not (isinstance(value, bool | np.bool_) or is_wrong_ref):
         with contextlib.suppress(TypeError):
@@ -183,22 +179,8 @@ def check_out(name: str, out: np.ndarray | Ref, shape: tuple[int, ...], result: 
     if not out.flags.writeable:
         raise ValueError(f"{name}: the output is read-only")
     is_folded = out.buffer.overlaps_itself if isinstance(out, Ref) else overlaps_itself(out)
-    if is_folded and not describing():
+    if is_folded:
         raise ValueError(f"{name}: the output overlaps itself (strides {out.strides})")
-
-
-def as_outs(
-    name: str, out: Any, shape: tuple[int, ...], results: Sequence[DType]
-) -> list[np.ndarray]:
-    """The checked, plain arrays in `out`: one array, or a tuple of one for each result."""
-    if len(results) > 1 and not (isinstance(out, tuple | list) and len(out) == len(results)):
-        raise TypeError(f"{name}: out must be a tuple of {len(results)} arrays")
-    outs = [as_out(name, each) for each in (out if len(results) > 1 else [out])]
-    for each, result in zip(outs, results, strict=True):
-        check_out(name, each, shape, result)
-    if any(shares_elements(a, b) for a, b in itertools.combinations(outs, 2)):
-        raise ValueError(f"{name}: the outputs overlap each other")
-    return outs
 
 
 def require_index_out(name: str, out: Any) -> None:

@@ -20,6 +20,7 @@ from fastops._runtime import recycler
 from fastops._runtime.capi import address_of
 from fastops._simd.lang.memory import CACHE_LINE
 
+_OBJECT_BYTES = 1500  # of the Python objects for a plan, and for each action and memory
 _Memories = Sequence[ndarray]
 
 
@@ -69,12 +70,13 @@ class Plan:
 
     @property
     def nbytes(self) -> int:
-        """Roughly, of the tables that it keeps alive."""
+        """Roughly, of itself and the tables that it keeps alive."""
         tables = [x for each in self.actions if isinstance(each, Launch) for x in each.grid.tables]
         words = [x for each in self.actions if isinstance(each, Launch) for x in each.words]
         constants = (x.data for x in self._places if x.data is not None)
         held = itertools.chain(self._kept, tables, words, constants)
-        return sum(x.nbytes + 128 for x in held if isinstance(x, ndarray))
+        own = _OBJECT_BYTES * (1 + len(self.actions) + len(self._memories))
+        return own + sum(x.nbytes for x in held if isinstance(x, ndarray))
 
     def _place_scratch(self) -> int:
         """Give each remaining buffer the lowest offset that is free while it lives."""

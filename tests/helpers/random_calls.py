@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import random_moves as moves
 import random_reductions as reductions
+from fastops._samples.table import DOMAINS
 from hypothesis import strategies as st
 from support import TORCH_DTYPES, special_values
 
 from fastops._core import dtypes as dt
 from fastops._ops.samples import call
 from fastops._samples import calls, sample_arguments
-from fastops._samples.table import DOMAINS
 
 ANY = TORCH_DTYPES
 REAL = [dtype for dtype in ANY if dtype not in dt.COMPLEX]

@@ -17,7 +17,6 @@ from fastops._core.promotion import Rule, ScalarRangeError, Typing
 from fastops._kernels.map import entry, planned
 from fastops._kernels.map.loops import REGISTERS_PER_TRIP, Flagged, Input, make_plan
 from fastops._plan import operands, overlap, refs, steps
-from fastops._plan.describing import describing, noted, placeholder
 from fastops._plan.refs import DependsOnData, Ref
 from fastops._plan.steps import active_recording
 from fastops._simd.lang.complex import Number
@@ -69,11 +68,7 @@ class Pointwise:
         self.typing = functools.cache(self._find_typing)
 
     def run(self, *arguments: Any, out: Any = None) -> Any:
-        outcome = (
-            None
-            if active_recording() or describing()
-            else entry.launch(self._plans, arguments, out)
-        )
+        outcome = None if active_recording() else entry.launch(self._plans, arguments, out)
         if type(outcome) is ndarray:
             return outcome
         return self._run_with_checks(outcome, arguments, out)
@@ -148,9 +143,6 @@ class Pointwise:
         if self.guard and guarded and 0 not in shape:
             self.guard(name, *arguments)
         arguments = tuple(map(functools.partial(operands.storable, name), arguments, targets))
-        if describing():
-            out = placeholder(shape, result) if out is None else out
-            return self._conclude(noted(self, arguments, description, (), out), 0)
         if out is not None:
             arguments = tuple(_apart_from(out, argument) for argument in arguments)
         plan = self._plan_for(arguments, description, result if out is None else out.dtype)

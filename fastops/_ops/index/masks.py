@@ -64,6 +64,7 @@ def _fill_value(name: str, value: Any, dtype: DType) -> Any:
     aten="masked_fill.Scalar_out",
     samples=lambda d: [call(d.x, d.mask, 1), call(d.x, d.mask, 1.0)],
     passes_floats=True,
+    kind=OpKind.POINTWISE,
 )
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | complex, *, out: Out = None) -> Tensor:
     """The input with `value`, a number that its dtype can hold, wherever the mask is true."""

@@ -87,6 +87,7 @@ def _matrix_norm(name: str, x: Ref, ord: Any, dim: Any, keepdim: bool, dtype: An
     name="linalg.vector_norm",
     kind=OpKind.REDUCTION,
     samples=lambda d: [each for p in (2, 1, math.inf, 3) for each in reductions(d, p)],
+    summary="norm",
 )
 def vector_norm(
     x: Ref,
@@ -107,6 +108,7 @@ def vector_norm(
     name="linalg.norm",
     kind=OpKind.REDUCTION,
     samples=lambda d: [*reductions(d), call(d.x, 1), call(d.x, math.inf)],
+    summary="norm",
 )
 def norm(
     input: Ref,

@@ -37,19 +37,19 @@ def _locate(reduction: Reduction, input: Ref, dim: Any, keepdim: bool, out: Any)
     return reduction(input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amax.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amax.out", summary="extreme")
 def amax(input: Ref, dim: Dims = (), keepdim: bool = False) -> Ref:
     """The largest element over `dim`, or over everything."""
     return _amax(input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amin.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amin.out", summary="extreme")
 def amin(input: Ref, dim: Dims = (), keepdim: bool = False) -> Ref:
     """The smallest element over `dim`, or over everything."""
     return _amin(input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmax argmax.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmax argmax.out", summary="extreme")
 def argmax(
     input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Ref | None = None
 ) -> Ref:
@@ -57,7 +57,7 @@ def argmax(
     return _locate(_argmax, input, dim, keepdim, out)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmin.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmin.out", summary="extreme")
 def argmin(
     input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Ref | None = None
 ) -> Ref:
@@ -99,7 +99,10 @@ def _samples_of_each_form(d: Data) -> list[Call]:
 
 
 @operator(
-    kind=OpKind.REDUCTION, samples=_samples_of_each_form, aten="max.dim_max max.other max.out"
+    kind=OpKind.REDUCTION,
+    samples=_samples_of_each_form,
+    aten="max.dim_max max.other max.out",
+    summary="extreme",
 )
 def max(
     input: ArrayLike,
@@ -114,7 +117,10 @@ def max(
 
 
 @operator(
-    kind=OpKind.REDUCTION, samples=_samples_of_each_form, aten="min.dim_min min.other min.out"
+    kind=OpKind.REDUCTION,
+    samples=_samples_of_each_form,
+    aten="min.dim_min min.other min.out",
+    summary="extreme",
 )
 def min(
     input: ArrayLike,

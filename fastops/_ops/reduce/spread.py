@@ -41,7 +41,7 @@ _var, _var_mean = _Spread("var", folds.Variance, False), _Spread("var_mean", fol
 _std, _std_mean = _Spread("std", folds.Deviation, False), _Spread("std_mean", folds.Deviation, True)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="var.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="var.out", summary="spread")
 def var(
     input: Ref,
     dim: Dims = None,
@@ -54,7 +54,7 @@ def var(
     return _var(input, dim, unbiased, keepdim, correction)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, summary="spread")
 def std(
     input: Ref,
     dim: Dims = None,
@@ -67,7 +67,7 @@ def std(
     return _std(input, dim, unbiased, keepdim, correction)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, summary="spread")
 def var_mean(
     input: Ref,
     dim: Dims = None,
@@ -80,7 +80,7 @@ def var_mean(
     return _var_mean(input, dim, unbiased, keepdim, correction)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, summary="spread")
 def std_mean(
     input: Ref,
     dim: Dims = None,
@@ -101,7 +101,7 @@ def _to_float(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtype
 _logsumexp = Reduction("logsumexp", folds.LogSumExp, _to_float)
 
 
-@operator(kind=OpKind.REDUCTION, samples=along_axes)
+@operator(kind=OpKind.REDUCTION, samples=along_axes, summary="logsumexp")
 def logsumexp(input: Ref, dim: Dims, keepdim: bool = False) -> Ref:
     """log(sum(exp(input))) over `dim`, without overflow."""
     return _logsumexp(input, dim, keepdim)

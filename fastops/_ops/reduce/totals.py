@@ -65,7 +65,9 @@ def _integral_nansum(dtype: DType) -> Reduction:
     return Reduction("nansum", folds.Sum, lambda name, given, _: Dtypes(given, (dtype,)), formula)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="sum.IntList_out")
+@operator(
+    kind=OpKind.REDUCTION, samples=reductions_over_many, aten="sum.IntList_out", summary="total"
+)
 def sum(
     input: Ref,
     dim: Dims = None,
@@ -78,7 +80,7 @@ def sum(
     return _sum(input, dim, keepdim, dtype_for("sum", input, dtype, out))
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, summary="total")
 def nansum(
     input: Ref,
     dim: Dims = None,
@@ -93,7 +95,7 @@ def nansum(
     return _nansum(input, dim, keepdim, dtype_for("nansum", input, dtype, out))
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="mean.out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="mean.out", summary="total")
 def mean(
     input: Ref,
     dim: Dims = None,
@@ -106,7 +108,7 @@ def mean(
     return _mean(input, dim, keepdim, dtype_for("mean", input, dtype, out))
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, summary="total")
 def nanmean(
     input: Ref,
     dim: Dims = None,
@@ -120,7 +122,11 @@ def nanmean(
 
 
 @operator(
-    kind=OpKind.REDUCTION, samples=reductions, domain=(0.999, 1.001), aten="prod prod.dim_int"
+    kind=OpKind.REDUCTION,
+    samples=reductions,
+    domain=(0.999, 1.001),
+    aten="prod prod.dim_int",
+    summary="itself",
 )
 def prod(
     input: Ref,
@@ -138,7 +144,7 @@ def prod(
 _count_nonzero = Reduction("count_nonzero", folds.Count, lambda *_: Dtypes((dt.BOOL,), (dt.INT64,)))
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, summary="count")
 def count_nonzero(input: Ref, dim: Dims = None) -> Ref:
     """How many elements are not zero, over `dim` or over everything."""
     return _count_nonzero(input, dim)
@@ -165,13 +171,13 @@ def _run_logical(reduction: Reduction, input: Ref, dim: Dims, keepdim: bool) -> 
     return reduction(input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many)
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, summary="itself")
 def all(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     """Whether no element is zero. The result is bool, or uint8 for uint8."""
     return _run_logical(_all, input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="any.all_out")
+@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="any.all_out", summary="itself")
 def any(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     """Whether some element is not zero. The result is bool, or uint8 for uint8."""
     return _run_logical(_any, input, dim, keepdim)
