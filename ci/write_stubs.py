@@ -27,7 +27,7 @@ from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastops._core.dtypes import DType
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastops import fft as fft
 from fastops import linalg as linalg
@@ -267,12 +267,12 @@ def addr_(
 ) -> Tensor:
     """`addr`, written over `input`."""
 
-def adjoint(input: ArrayLike, *, out: Out = None) -> Tensor:
+def adjoint(input: ArrayLike) -> Tensor:
     """The conjugate transpose of the last two axes.
 
     Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily."""
 
-def alias(self: ArrayLike, *, out: Out = None) -> Tensor:
+def alias(self: ArrayLike) -> Tensor:
     """A new view of the whole array."""
 
 def alias_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -295,8 +295,6 @@ def allclose(
     rtol: float = 1e-05,
     atol: float = 1e-08,
     equal_nan: builtins.bool = False,
-    *,
-    out: Sequence[Tensor] | Out = None,
 ) -> builtins.bool:
     """Whether `isclose` holds everywhere."""
 
@@ -338,16 +336,16 @@ def any(
     """Whether some element is not zero. The result is bool, or uint8 for uint8."""
 
 def arange(
-    start: ArrayLike | None = None,
-    end: ArrayLike | None = None,
-    step: ArrayLike = 1,
+    start: ArrayLike | float | None = None,
+    end: ArrayLike | float | None = None,
+    step: ArrayLike | float = 1,
     *,
-    out: Out = None,
     dtype: DTypeLike | None = None,
     layout: Any = None,
     device: Any = None,
     requires_grad: builtins.bool = False,
     pin_memory: builtins.bool = False,
+    out: Out = None,
 ) -> Tensor:
     """`start + i * step`, up to but without `end`. `arange(n)` counts from 0.
 
@@ -437,12 +435,7 @@ def argsort(
     """The indices of `sort`."""
 
 def as_strided(
-    input: ArrayLike,
-    size: Sequence[int],
-    stride: Sequence[int],
-    storage_offset: int | None = None,
-    *,
-    out: Out = None,
+    input: ArrayLike, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """A view of the input's base buffer. One that would reach outside it is a ValueError.
 
@@ -473,7 +466,9 @@ def asinh(input: ArrayLike, *, out: Out = None) -> Tensor:
 def asinh_(input: ArrayLike) -> Tensor:
     """`asinh`, written over `input`."""
 
-def assign_value(values: ArrayLike, dtype: DTypeLike | None = None, *, out: Out = None) -> Tensor:
+def assign_value(
+    values: ArrayLike | builtins.complex, dtype: DTypeLike | None = None, *, out: Out = None
+) -> Tensor:
     """A new vector of the values, cast to `dtype` if given. One number gives shape (1,)."""
 
 @with_ufunc
@@ -659,12 +654,10 @@ def bitwise_xor_(input: ArrayLike, other: ArrayLike) -> Tensor:
 def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The products of two stacks of as many matrices."""
 
-def broadcast_to(input: ArrayLike, size: Sequence[int], *, out: Out = None) -> Tensor:
+def broadcast_to(input: ArrayLike, size: Sequence[int]) -> Tensor:
     """`expand`, with the size as one sequence."""
 
-def can_cast(
-    from_: DTypeLike, to: DTypeLike, *, out: Sequence[Tensor] | Out = None
-) -> builtins.bool:
+def can_cast(from_: DTypeLike, to: DTypeLike) -> builtins.bool:
     """Whether `out=` allows the conversion: bool, integer, float and complex never step down."""
 
 @with_ufunc
@@ -712,12 +705,7 @@ def cholesky_solve(
     """X in AX = `input`, where `input2` is the Cholesky factor of A."""
 
 def chunk(
-    input: ArrayLike,
-    chunks: int,
-    dim: int = 0,
-    *,
-    out: Sequence[Tensor] | Out = None,
-    axis: int | None = None,
+    input: ArrayLike, chunks: int, dim: int = 0, *, axis: int | None = None
 ) -> tuple[Tensor, ...]:
     """At most `chunks` views of one length along `dim`, the last perhaps shorter."""
 
@@ -770,7 +758,9 @@ def complex(real: ArrayLike, imag: ArrayLike, *, out: Out = None) -> Tensor:
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
 
-def const_scalar(value: ArrayLike, dtype: DTypeLike | None = None, *, out: Out = None) -> Tensor:
+def const_scalar(
+    value: ArrayLike | builtins.complex, dtype: DTypeLike | None = None, *, out: Out = None
+) -> Tensor:
     """A number as an array of shape (1,), cast to `dtype` if given."""
 
 def constant_pad_nd(
@@ -886,11 +876,17 @@ def convolution(
     """The convolution, forward or transposed, of a batch with one to three axes of space."""
 
 def copy(
-    self: ArrayLike, src: ArrayLike, non_blocking: builtins.bool = False, *, out: Out = None
+    self: ArrayLike,
+    src: ArrayLike | builtins.complex,
+    non_blocking: builtins.bool = False,
+    *,
+    out: Out = None,
 ) -> Tensor:
     """`src`, broadcast to the shape of `self` and cast to its dtype. `np.copy` is `clone`."""
 
-def copy_(self: ArrayLike, src: ArrayLike, non_blocking: builtins.bool = False) -> Tensor:
+def copy_(
+    self: ArrayLike, src: ArrayLike | builtins.complex, non_blocking: builtins.bool = False
+) -> Tensor:
     """`copy`, written over `self`."""
 
 @with_ufunc
@@ -946,13 +942,13 @@ def cross_entropy(
     `label_smoothing` is the share of each target that is spread evenly over the classes."""
 
 def cummax(
-    input: ArrayLike, dim: int, *, out: Any = None, axis: int | None = None
-) -> ValuesAndIndices:
+    input: ArrayLike, dim: int, *, out: tuple[Tensor, Tensor] | None = None, axis: int | None = None
+) -> ValuesAndIndices[Tensor]:
     """The largest element so far along `dim`, and its index. NaN and later equals win."""
 
 def cummin(
-    input: ArrayLike, dim: int, *, out: Any = None, axis: int | None = None
-) -> ValuesAndIndices:
+    input: ArrayLike, dim: int, *, out: tuple[Tensor, Tensor] | None = None, axis: int | None = None
+) -> ValuesAndIndices[Tensor]:
     """The smallest element so far along `dim`, and its index. NaN and later equals win."""
 
 def cumprod(
@@ -998,9 +994,7 @@ def detach_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
 def diag(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
     """A square matrix with a vector on this diagonal, or a copy of this diagonal of a matrix."""
 
-def diagonal(
-    input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1, *, out: Out = None
-) -> Tensor:
+def diagonal(input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A writable view of the elements `[i, i + offset]` of two axes, on a new last axis."""
 
 def diff(
@@ -1098,7 +1092,7 @@ def elu_backward(
 
 def embedding(
     input: ArrayLike,
-    weight: ArrayLike,
+    weight: Tensor,
     padding_idx: int | None = None,
     max_norm: float | None = None,
     norm_type: float = 2.0,
@@ -1114,7 +1108,7 @@ def embedding(
 
 def embedding_bag(
     input: ArrayLike,
-    weight: ArrayLike,
+    weight: Tensor,
     offsets: ArrayLike | None = None,
     max_norm: float | None = None,
     norm_type: float = 2,
@@ -1154,9 +1148,7 @@ def eq(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def eq_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`eq`, written over `input`."""
 
-def equal(
-    input: ArrayLike, other: ArrayLike, *, out: Sequence[Tensor] | Out = None
-) -> builtins.bool:
+def equal(input: ArrayLike, other: ArrayLike) -> builtins.bool:
     """Whether the shapes and all the elements are equal. NaN equals nothing."""
 
 @with_ufunc
@@ -1194,9 +1186,7 @@ def exp2_(input: ArrayLike) -> Tensor:
 def exp_(input: ArrayLike) -> Tensor:
     """`exp`, written over `input`."""
 
-def expand(
-    self: ArrayLike, *size: int | Sequence[int], implicit: builtins.bool = False, out: Out = None
-) -> Tensor:
+def expand(self: ArrayLike, *size: int | Sequence[int], implicit: builtins.bool = False) -> Tensor:
     """A view that repeats axes of length 1 and adds leading ones: `expand(x, 4, -1)`.
 
     -1 keeps a length. The view is writable if the input is, although its elements share memory."""
@@ -1206,7 +1196,7 @@ def expand_copy(
 ) -> Tensor:
     """`expand`, as a new array in C order."""
 
-def expand_dims(x: ArrayLike, axes: int | Sequence[int], *, out: Out = None) -> Tensor:
+def expand_dims(x: ArrayLike, axes: int | Sequence[int]) -> Tensor:
     """A view with new axes of length 1, which are the `axes` of the result."""
 
 @with_ufunc
@@ -1251,15 +1241,15 @@ def fft_r2c(
 ) -> Tensor:
     """`rfftn` if `onesided`, else `fftn`. `normalization` 0, 1, 2 divides by 1, sqrt(n), n."""
 
-def fill(input: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
+def fill(input: ArrayLike, value: ArrayLike | builtins.complex, *, out: Out = None) -> Tensor:
     """`full_like`. A number must fit the input's dtype, but a 0-d array is cast to it."""
 
-def fill_(input: ArrayLike, value: ArrayLike) -> Tensor:
+def fill_(input: ArrayLike, value: ArrayLike | builtins.complex) -> Tensor:
     """`fill`, written over `input`."""
 
 def fill_constant(
     shape: Sequence[int],
-    value: ArrayLike,
+    value: ArrayLike | builtins.complex,
     dtype: DTypeLike | None = None,
     force_cpu: builtins.bool = False,
     *,
@@ -1276,7 +1266,7 @@ def fix(input: ArrayLike, *, out: Out = None) -> Tensor:
 def fix_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
 
-def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1, *, out: Out = None) -> Tensor:
+def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The axes from `start_dim` to `end_dim`, inclusive, merged into one. A view if it can be."""
 
 def flip(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
@@ -1539,7 +1529,7 @@ def im2col(
 
     This is `torch.nn.functional.unfold`; our `unfold` is the Tensor method. Padding is zeros."""
 
-def imag(input: ArrayLike, *, out: Out = None) -> Tensor:
+def imag(input: ArrayLike) -> Tensor:
     """A view of the imaginary parts. Real input is an error."""
 
 def index(input: ArrayLike, indices: Sequence[ArrayLike | None], *, out: Out = None) -> Tensor:
@@ -1551,7 +1541,7 @@ def index_add(
     input: ArrayLike,
     dim: int,
     index: ArrayLike,
-    source: ArrayLike,
+    source: ArrayLike | builtins.complex,
     *,
     alpha: builtins.complex = 1,
     out: Out = None,
@@ -1565,7 +1555,7 @@ def index_add_(
     input: ArrayLike,
     dim: int,
     index: ArrayLike,
-    source: ArrayLike,
+    source: ArrayLike | builtins.complex,
     *,
     alpha: builtins.complex = 1,
     axis: int | None = None,
@@ -1576,7 +1566,7 @@ def index_copy(
     input: ArrayLike,
     dim: int,
     index: ArrayLike,
-    source: ArrayLike,
+    source: ArrayLike | builtins.complex,
     *,
     out: Out = None,
     axis: int | None = None,
@@ -1586,14 +1576,19 @@ def index_copy(
     Where indices repeat, the last one wins. Negative indices are refused."""
 
 def index_copy_(
-    input: ArrayLike, dim: int, index: ArrayLike, source: ArrayLike, *, axis: int | None = None
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike | builtins.complex,
+    *,
+    axis: int | None = None,
 ) -> Tensor:
     """`index_copy`, written over `input`."""
 
 def index_put(
     input: ArrayLike,
     indices: Sequence[ArrayLike | None],
-    values: ArrayLike,
+    values: ArrayLike | builtins.complex,
     accumulate: builtins.bool = False,
     *,
     out: Out = None,
@@ -1605,7 +1600,7 @@ def index_put(
 def index_put_(
     input: ArrayLike,
     indices: Sequence[ArrayLike | None],
-    values: ArrayLike,
+    values: ArrayLike | builtins.complex,
     accumulate: builtins.bool = False,
 ) -> Tensor:
     """`index_put`, written over `input`."""
@@ -1662,8 +1657,8 @@ def isfinite(input: ArrayLike, *, out: Out = None) -> Tensor:
     """Whether the value is neither infinite nor NaN."""
 
 def isin(
-    elements: ArrayLike,
-    test_elements: ArrayLike,
+    elements: ArrayLike | builtins.complex,
+    test_elements: ArrayLike | builtins.complex,
     *,
     assume_unique: builtins.bool = False,
     invert: builtins.bool = False,
@@ -1786,16 +1781,16 @@ def linear(
     """input @ weight.T + bias."""
 
 def linspace(
-    start: ArrayLike,
-    end: ArrayLike,
+    start: ArrayLike | builtins.complex,
+    end: ArrayLike | builtins.complex,
     steps: int,
     *,
-    out: Out = None,
     dtype: DTypeLike | None = None,
     layout: Any = None,
     device: Any = None,
     requires_grad: builtins.bool = False,
     pin_memory: builtins.bool = False,
+    out: Out = None,
 ) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included.
 
@@ -1930,18 +1925,20 @@ def lt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def lt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`lt`, written over `input`."""
 
-def mH(input: ArrayLike, *, out: Out = None) -> Tensor:
+def mH(input: ArrayLike) -> Tensor:
     """The conjugate transpose of the last two axes.
 
     Real input gives a view. Complex input gives a new array, as NumPy cannot conjugate lazily."""
 
-def mT(self: ArrayLike, *, out: Out = None) -> Tensor:
+def mT(self: ArrayLike) -> Tensor:
     """A view with the last two axes swapped."""
 
-def masked_fill(input: ArrayLike, mask: ArrayLike, value: ArrayLike, *, out: Out = None) -> Tensor:
+def masked_fill(
+    input: ArrayLike, mask: ArrayLike, value: ArrayLike | builtins.complex, *, out: Out = None
+) -> Tensor:
     """The input with `value`, a number that its dtype can hold, wherever the mask is true."""
 
-def masked_fill_(input: ArrayLike, mask: ArrayLike, value: ArrayLike) -> Tensor:
+def masked_fill_(input: ArrayLike, mask: ArrayLike, value: ArrayLike | builtins.complex) -> Tensor:
     """`masked_fill`, written over `input`."""
 
 def masked_scatter(
@@ -1960,7 +1957,7 @@ def matmul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
     A vector counts as a row on the left and a column on the right, and that dimension is dropped."""
 
-def matrix_H(self: ArrayLike, *, out: Out = None) -> Tensor:
+def matrix_H(self: ArrayLike) -> Tensor:
     """`adjoint` of a single matrix: `Tensor.H`."""
 
 def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
@@ -2072,20 +2069,12 @@ def mm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The product of two matrices."""
 
 def moveaxis(
-    input: ArrayLike,
-    source: int | Sequence[int],
-    destination: int | Sequence[int],
-    *,
-    out: Out = None,
+    input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> Tensor:
     """A view with the axes `source` at the places `destination`. The others keep their order."""
 
 def movedim(
-    input: ArrayLike,
-    source: int | Sequence[int],
-    destination: int | Sequence[int],
-    *,
-    out: Out = None,
+    input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> Tensor:
     """A view with the axes `source` at the places `destination`. The others keep their order."""
 
@@ -2195,7 +2184,7 @@ def nanmean(
 
 def nanquantile(
     input: ArrayLike,
-    q: ArrayLike,
+    q: ArrayLike | float,
     dim: int | None = None,
     keepdim: builtins.bool = False,
     *,
@@ -2219,13 +2208,7 @@ def nansum(
     """`sum`, with NaN counting as zero."""
 
 def narrow(
-    input: ArrayLike,
-    dim: int,
-    start: int | ArrayLike,
-    length: int,
-    *,
-    out: Out = None,
-    axis: int | None = None,
+    input: ArrayLike, dim: int, start: int | ArrayLike, length: int, *, axis: int | None = None
 ) -> Tensor:
     """A view of `length` positions from `start` along `dim`. They must all exist."""
 
@@ -2238,7 +2221,7 @@ def native_batch_norm_legit_no_training(
     momentum: float,
     eps: float,
     *,
-    out: tuple[Tensor, Tensor, Tensor] | None = None,
+    out: Sequence[Tensor] | Out = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`batch_norm` outside training, with two empty arrays in place of the batch's moments."""
 
@@ -2263,7 +2246,7 @@ def native_layer_norm(
     bias: ArrayLike | None,
     eps: float,
     *,
-    out: tuple[Tensor, Tensor, Tensor] | None = None,
+    out: Sequence[Tensor] | Out = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`layer_norm`, with each row's mean and 1 / sqrt(variance + eps)."""
 
@@ -2314,7 +2297,7 @@ def nll_loss(
 
     `weight` has a factor for each class. The mean is over the weights of the targets that count."""
 
-def nonzero(input: ArrayLike, *, out: Out = None, as_tuple: builtins.bool = False) -> Any:
+def nonzero(input: ArrayLike, *, as_tuple: builtins.bool = False, out: Out = None) -> Any:
     """A row of int64 indices for each nonzero element, in C order; `as_tuple` gives the columns."""
 
 def nonzero_static(input: ArrayLike, *, size: int, fill_value: int = -1, out: Out = None) -> Tensor:
@@ -2342,7 +2325,7 @@ def nuclear_norm(
 ) -> Tensor:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
 
-def numpy_T(self: ArrayLike, *, out: Out = None) -> Tensor:
+def numpy_T(self: ArrayLike) -> Tensor:
     """A view with all axes reversed: `Tensor.T`."""
 
 def one_hot(input: ArrayLike, num_classes: int = -1, *, out: Out = None) -> Tensor:
@@ -2411,7 +2394,7 @@ def pad(
 def pdist(input: ArrayLike, p: float = 2.0, *, out: Out = None) -> Tensor:
     """The p-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
 
-def permute(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
+def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
     """A view whose axis `i` is the input's axis `dims[i]`."""
 
 def permute_copy(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
@@ -2465,14 +2448,12 @@ def prod(
 ) -> Tensor:
     """The product along `dim`, or of everything."""
 
-def promote_types(
-    type1: DTypeLike, type2: DTypeLike, *, out: Sequence[Tensor] | Out = None
-) -> DType:
+def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
     """The smallest dtype of the higher category that holds both: int64 and float16 give float16."""
 
 def quantile(
     input: ArrayLike,
-    q: ArrayLike,
+    q: ArrayLike | float,
     dim: int | None = None,
     keepdim: builtins.bool = False,
     *,
@@ -2490,10 +2471,10 @@ def rad2deg(input: ArrayLike, *, out: Out = None) -> Tensor:
 def rad2deg_(input: ArrayLike) -> Tensor:
     """`rad2deg`, written over `input`."""
 
-def ravel(input: ArrayLike, *, out: Out = None) -> Tensor:
+def ravel(input: ArrayLike) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""
 
-def real(input: ArrayLike, *, out: Out = None) -> Tensor:
+def real(input: ArrayLike) -> Tensor:
     """A view of the real parts. Real input is handed back."""
 
 @with_ufunc
@@ -2544,7 +2525,7 @@ def repeat(self: ArrayLike, *repeats: int | Sequence[int], out: Out = None) -> T
 
 def repeat_interleave(
     input: ArrayLike,
-    repeats: ArrayLike | None = None,
+    repeats: ArrayLike | int | None = None,
     dim: int | None = None,
     *,
     output_size: int | None = None,
@@ -2555,18 +2536,16 @@ def repeat_interleave(
 
     Without `dim` the input is flattened. With one argument, that holds the counts for 0, 1, 2, ..."""
 
-def reshape(input: ArrayLike, shape: Sequence[int], *, out: Out = None) -> Tensor:
+def reshape(input: ArrayLike, shape: Sequence[int]) -> Tensor:
     """The elements in C order, in a shape of which one length may be -1. A view if it can be."""
 
-def resolve_conj(input: ArrayLike, *, out: Out = None) -> Tensor:
+def resolve_conj(input: ArrayLike | builtins.complex) -> Tensor:
     """The input itself: NumPy arrays are never conjugated lazily."""
 
-def resolve_neg(input: ArrayLike, *, out: Out = None) -> Tensor:
+def resolve_neg(input: ArrayLike | builtins.complex) -> Tensor:
     """The input itself: NumPy arrays are never negated lazily."""
 
-def result_type(
-    tensor: ArrayLike, other: ArrayLike, *, out: Sequence[Tensor] | Out = None
-) -> DType:
+def result_type(tensor: ArrayLike, other: ArrayLike) -> DType:
     """The dtype that arithmetic on two arrays or numbers gives."""
 
 def rms_norm(
@@ -2683,7 +2662,7 @@ def scatter_add(
     input: ArrayLike,
     dim: int,
     index: ArrayLike,
-    src: ArrayLike,
+    src: ArrayLike | builtins.complex,
     *,
     out: Out = None,
     axis: int | None = None,
@@ -2693,7 +2672,12 @@ def scatter_add(
     The order of the additions depends on the shapes alone. Negative indices are refused."""
 
 def scatter_add_(
-    input: ArrayLike, dim: int, index: ArrayLike, src: ArrayLike, *, axis: int | None = None
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    src: ArrayLike | builtins.complex,
+    *,
+    axis: int | None = None,
 ) -> Tensor:
     """`scatter_add`, written over `input`."""
 
@@ -2701,7 +2685,7 @@ def scatter_reduce(
     input: ArrayLike,
     dim: int,
     index: ArrayLike,
-    src: ArrayLike,
+    src: ArrayLike | builtins.complex,
     reduce: Literal["sum", "prod", "mean", "amax", "amin"],
     *,
     include_self: builtins.bool = True,
@@ -2717,7 +2701,7 @@ def scatter_reduce_(
     input: ArrayLike,
     dim: int,
     index: ArrayLike,
-    src: ArrayLike,
+    src: ArrayLike | builtins.complex,
     reduce: Literal["sum", "prod", "mean", "amax", "amin"],
     *,
     include_self: builtins.bool = True,
@@ -2726,14 +2710,14 @@ def scatter_reduce_(
     """`scatter_reduce`, written over `input`."""
 
 def searchsorted(
-    sorted_sequence: ArrayLike,
-    input: ArrayLike,
+    sorted_sequence: ArrayLike | builtins.complex,
+    input: ArrayLike | builtins.complex,
     *,
     out_int32: builtins.bool = False,
     right: builtins.bool = False,
     side: Literal["left", "right"] | None = None,
-    out: Out = None,
     sorter: ArrayLike | None = None,
+    out: Out = None,
 ) -> Tensor:
     """Where each value would go in the sequence's last dim: before its equals, or after if `right`.
 
@@ -2741,9 +2725,7 @@ def searchsorted(
     sort it. NaN is greater than every number, as for `sort`; torch loses its way in a sequence that
     ends in NaNs."""
 
-def select(
-    input: ArrayLike, dim: int, index: int, *, out: Out = None, axis: int | None = None
-) -> Tensor:
+def select(input: ArrayLike, dim: int, index: int, *, axis: int | None = None) -> Tensor:
     """A view of position `index` along `dim`, without that axis."""
 
 def select_copy(
@@ -2838,7 +2820,6 @@ def slice(
     end: int | None = None,
     step: int = 1,
     *,
-    out: Out = None,
     axis: int | None = None,
 ) -> Tensor:
     """The view `start:end:step` along `dim`. Bounds are clamped, and `step` is positive."""
@@ -2935,7 +2916,7 @@ def sort(
     stable: builtins.bool | None = False,
     out: tuple[Tensor, Tensor] | None = None,
     axis: int | None = None,
-) -> ValuesAndIndices:
+) -> ValuesAndIndices[Tensor]:
     """The elements in order along `dim`, and where they came from. Always stable."""
 
 def split(
@@ -2943,7 +2924,6 @@ def split(
     split_size_or_sections: int | Sequence[int],
     dim: int = 0,
     *,
-    out: Sequence[Tensor] | Out = None,
     axis: int | None = None,
 ) -> tuple[Tensor, ...]:
     """Views of one length along `dim`, the last perhaps shorter, or of each of the listed lengths.
@@ -2961,12 +2941,7 @@ def split_copy(
     """`split`, as new arrays in C order. `out` has an array for each piece."""
 
 def split_with_sizes(
-    input: ArrayLike,
-    split_sizes: Sequence[int],
-    dim: int = 0,
-    *,
-    out: Sequence[Tensor] | Out = None,
-    axis: int | None = None,
+    input: ArrayLike, split_sizes: Sequence[int], dim: int = 0, *, axis: int | None = None
 ) -> tuple[Tensor, ...]:
     """Views of the listed lengths along `dim`, which must add up to its length."""
 
@@ -2984,9 +2959,7 @@ def square(input: ArrayLike, *, out: Out = None) -> Tensor:
 def square_(input: ArrayLike) -> Tensor:
     """`square`, written over `input`."""
 
-def squeeze(
-    input: ArrayLike, dim: Dims = None, *, out: Out = None, axis: Dims | None = None
-) -> Tensor:
+def squeeze(input: ArrayLike, dim: Dims = None, *, axis: Dims | None = None) -> Tensor:
     """A view without the axes of length 1, or without those among `dim`. Longer ones stay."""
 
 def squeeze_copy(
@@ -3019,7 +2992,7 @@ def std_mean(
     keepdim: builtins.bool = False,
     *,
     correction: float | None = None,
-    out: tuple[Tensor, Tensor] | None = None,
+    out: Sequence[Tensor] | Out = None,
     axis: Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -3055,13 +3028,13 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
 
-def swapaxes(input: ArrayLike, axis0: int, axis1: int, *, out: Out = None) -> Tensor:
+def swapaxes(input: ArrayLike, axis0: int, axis1: int) -> Tensor:
     """`transpose`, with other names for its arguments."""
 
-def swapdims(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
+def swapdims(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped. NumPy's `transpose` is `permute`."""
 
-def t(input: ArrayLike, *, out: Out = None) -> Tensor:
+def t(input: ArrayLike) -> Tensor:
     """A matrix's transpose, as a view. Arrays of fewer dims stay as they are."""
 
 def t_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -3102,7 +3075,10 @@ def tanh_backward(grad_output: ArrayLike, output: ArrayLike, *, out: Out = None)
     """grad_output * conj(1 - output**2)."""
 
 def tensordot(
-    a: ArrayLike, b: ArrayLike, dims: int | Sequence[Sequence[int]] | ArrayLike = 2, out: Out = None
+    a: ArrayLike,
+    b: ArrayLike,
+    dims: int | Sequence[Sequence[int]] | NDArray[np.integer] = 2,
+    out: Out = None,
 ) -> Tensor:
     """The sum of products over the last `dims` axes of `a` and the first of `b`.
 
@@ -3153,10 +3129,10 @@ def topk(
     *,
     out: tuple[Tensor, Tensor] | None = None,
     axis: int | None = None,
-) -> ValuesAndIndices:
+) -> ValuesAndIndices[Tensor]:
     """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
 
-def transpose(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
+def transpose(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped. NumPy's `transpose` is `permute`."""
 
 def transpose_copy(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
@@ -3188,9 +3164,7 @@ def trunc(input: ArrayLike, *, out: Out = None) -> Tensor:
 def trunc_(input: ArrayLike) -> Tensor:
     """`trunc`, written over `input`."""
 
-def unbind(
-    input: ArrayLike, dim: int = 0, *, out: Sequence[Tensor] | Out = None, axis: int | None = None
-) -> tuple[Tensor, ...]:
+def unbind(input: ArrayLike, dim: int = 0, *, axis: int | None = None) -> tuple[Tensor, ...]:
     """A view of each position along `dim`, without that axis."""
 
 def unbind_copy(
@@ -3198,7 +3172,7 @@ def unbind_copy(
 ) -> tuple[Tensor, ...]:
     """`unbind`, as new arrays in C order. `out` has an array for each position."""
 
-def unfold(self: ArrayLike, dimension: int, size: int, step: int, *, out: Out = None) -> Tensor:
+def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
     """A view of windows of `size`, one every `step` along `dimension`, each on a new last axis.
 
     This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`."""
@@ -3217,7 +3191,7 @@ def unique(
 
     On request, a tuple that adds where each input is among them, and how often each occurs."""
 
-def unsqueeze(input: ArrayLike, dim: int, *, out: Out = None, axis: int | None = None) -> Tensor:
+def unsqueeze(input: ArrayLike, dim: int, *, axis: int | None = None) -> Tensor:
     """A view with a new axis of length 1, which is axis `dim` of the result."""
 
 def unsqueeze_copy(
@@ -3245,7 +3219,7 @@ def var_mean(
     keepdim: builtins.bool = False,
     *,
     correction: float | None = None,
-    out: tuple[Tensor, Tensor] | None = None,
+    out: Sequence[Tensor] | Out = None,
     axis: Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -3255,22 +3229,19 @@ def vdot(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """`dot` with the complex conjugate of `input`."""
 
 def view(
-    self: ArrayLike,
-    *size: int | Sequence[int] | DTypeLike,
-    dtype: DTypeLike | None = None,
-    out: Out = None,
+    self: ArrayLike, *size: int | Sequence[int] | DTypeLike, dtype: DTypeLike | None = None
 ) -> Tensor:
     """`reshape` that never copies: `view(x, 2, -1)`. Given a dtype, the same bytes as that type."""
 
-def view_as(self: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+def view_as(self: ArrayLike, other: ArrayLike) -> Tensor:
     """`view` in the shape of `other`."""
 
-def view_as_complex(input: ArrayLike, *, out: Out = None) -> Tensor:
+def view_as_complex(input: ArrayLike) -> Tensor:
     """A view of the pairs along a contiguous last axis as complex numbers.
 
     float16 gives a new array of complex64, as NumPy has no complex32."""
 
-def view_as_real(input: ArrayLike, *, out: Out = None) -> Tensor:
+def view_as_real(input: ArrayLike) -> Tensor:
     """A view of complex numbers with a new last axis: their real and imaginary parts."""
 
 def view_copy(
