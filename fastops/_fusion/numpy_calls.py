@@ -18,8 +18,8 @@ from fastops._core.registry import OPS
 from fastops._fusion import numpy_kernels, trees
 from fastops._fusion.examples import placeholder
 from fastops._fusion.recorder import Recorder
-from fastops._interop.functions import without_defaults
-from fastops._interop.reductions import REDUCERS, UFUNC_REDUCERS
+from fastops._interop.routes.reducers import REDUCERS, UFUNC_REDUCERS
+from fastops._interop.routes.reductions import without_defaults
 
 # These cost nothing on a placeholder, so NumPy describes them itself.
 _VIEW_NAMES = (

@@ -17,10 +17,10 @@ from fastops._core.dtypes import DType
 from fastops._core.registry import OPS
 from fastops._fusion import trees
 from fastops._fusion.examples import placeholder
-from fastops._interop.reductions import Reducer
-from fastops._interop.routes import EXACT_EXPONENTS, Route, route_of
+from fastops._interop.routes.reducers import Reducer
 from fastops._interop.ufunc_calls import dtype_or_weak_type, loop_dtypes, typed_kernel
 from fastops._interop.ufunc_formulas import plain_formula
+from fastops._interop.ufunc_routes import EXACT_EXPONENTS, Route, route_of
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._ops.pointwise import power
 from fastops._plan import dims, operands

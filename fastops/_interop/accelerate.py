@@ -8,7 +8,7 @@ from types import TracebackType
 import numpy as np
 
 from fastops._interop import inner_loops
-from fastops._interop.routes import ROUTES
+from fastops._interop.ufunc_routes import ROUTES
 from fastops._jit import native
 from fastops._runtime import threads
 

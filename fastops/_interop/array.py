@@ -1,6 +1,8 @@
-"""`Array`, the ndarray whose NumPy calls run on our kernels."""
+"""`Array`, the ndarray whose NumPy calls run on our kernels.
 
-import operator
+These methods can serve any call. `array_entry.py` puts native code in front of them.
+"""
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,16 +10,22 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastops._interop import functions
-from fastops._interop.routes import COMPUTE_BOUND
+from fastops._interop import ufunc_calls
+from fastops._interop.routes import table
 from fastops._plan.operands import ResultSubclass, container_library, refuse_mask
 
-_ORDINARY: frozenset[type]
 _as_ndarray = np.asarray  # a view, and quicker than `view`
+
+# These take the arguments of NumPy's function of the same name.
+LIKE_FUNCTIONS = (
+    "all any argmax argmin argpartition argsort cumprod cumsum dot max mean min nonzero prod "
+    "repeat round searchsorted std sum take var"
+).split()
+METHODS = [*LIKE_FUNCTIONS, "astype", "copy", "flatten", "partition", "sort"]
 
 
 class Array(ResultSubclass):
-    """An ndarray whose ufuncs, operators and reductions run on fastops' kernels, by NumPy's rules.
+    """An ndarray whose NumPy calls run on fastops' kernels, by NumPy's rules.
 
     Make one with `asarray`. Results of NumPy and fastops calls on it are `Array`s too.
     """
@@ -25,113 +33,97 @@ class Array(ResultSubclass):
     __module__ = "fastops"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        # Written flat, since every small call pays for each step.
-        plain, shape, bound = [], (), 1  # the bound is on the result's size
-        for x in inputs:
-            if isinstance(x, Array):
-                x = _as_ndarray(x)
-            if type(x) is ndarray and x.shape != shape:
-                shape, bound = x.shape, bound * x.size
-            plain.append(x)
-        outs = keywords.get("out")
-        if outs:
-            keywords["out"] = (
-                (_unwrapped(outs[0]),) if len(outs) == 1 else tuple(map(_unwrapped, outs))
-            )
-        if "where" in keywords:
-            keywords["where"] = _unwrapped(keywords["where"])
-
-        result = None
-        if bound >= COMPUTE_BOUND:
-            result = functions.try_ufunc(ufunc, method, plain, keywords)
+        plain = [_as_ndarray(x) if isinstance(x, Array) else x for x in inputs]
+        named = {key: _unwrapped(x) for key, x in keywords.items()} if keywords else keywords
+        result = _try_ufunc(ufunc, method, plain, named)
         if result is None:
-            result = (ufunc if method == "__call__" else getattr(ufunc, method))(*plain, **keywords)
-
-        if type(result) is ndarray and outs:
-            return outs[0]
-        if keywords and not outs and not keywords.get("subok", True):
-            return result
-        if type(result) is tuple:
-            return tuple(map(_wrapped, result, outs or [None] * len(result)))
-        return result.view(Array) if type(result) is ndarray else result
+            result = (ufunc if method == "__call__" else getattr(ufunc, method))(*plain, **named)
+        return _rewrapped(result, (), keywords, (), named)
 
     def __array_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any, keywords: Any
     ) -> Any:
-        if function in functions.FUNCTIONS and _ORDINARY.issuperset(types):
-            return _call(function, function, arguments, keywords)
-        result = super().__array_function__(function, types, arguments, keywords)
-        keeps_type = function in functions.KEEP_TYPE and type(result) is ndarray
-        given = keeps_type and any(result is x for x in (*arguments, *keywords.values()))
-        return result.view(Array) if keeps_type and not given else result
+        if not _ORDINARY.issuperset(types):
+            return ndarray.__array_function__(self, function, types, arguments, keywords)
+        return call(function, getattr(function, "_implementation", function), arguments, keywords)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(ndarray.__getitem__, ndarray.__getitem__, (self, key), {})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        call(ndarray.__setitem__, ndarray.__setitem__, (self, key, value), {})
 
 
 _ORDINARY = frozenset({Array, ndarray})
 
 
+def _try_ufunc(ufunc: np.ufunc, method: str, inputs: list[Any], keywords: dict[str, Any]) -> Any:
+    if method == "__call__" and not ufunc.signature:
+        return ufunc_calls.try_call(ufunc, inputs, keywords)
+    if (size := table.size_of(inputs)) < table.SMALLEST:
+        return None
+    function, first = (ufunc, ()) if method == "__call__" else (getattr(np.ufunc, method), (ufunc,))
+    found = table.routes().get(function)
+    if found and size >= found.smallest:
+        return table.attempt(found, (*first, *inputs), keywords)
+    return None
+
+
 def _unwrapped(value: Any) -> Any:
+    if type(value) is Array:
+        return _as_ndarray(value)
+    if (type(value) is tuple or type(value) is list) and Array in map(type, value):
+        return type(value)([_as_ndarray(x) if type(x) is Array else x for x in value])
     return _as_ndarray(value) if isinstance(value, Array) else value
 
 
-def _wrapped(result: Any, out: Any) -> Any:
-    if type(result) is not ndarray:
-        return result
-    return result.view(Array) if out is None else out
-
-
-def _call(
-    function: Callable[..., Any],
-    numpys: Callable[..., Any],
-    arguments: Sequence[Any],
-    keywords: Any,
+def _rewrapped(
+    result: Any, arguments: Sequence[Any], keywords: Any, plain: Sequence[Any], named: Any
 ) -> Any:
-    """Our kernel for `function`, or else `numpys`, on plain arrays."""
-    plain = [_as_ndarray(x) if isinstance(x, Array) else x for x in arguments]
-    named = {key: _unwrapped(value) for key, value in keywords.items()} if keywords else keywords
-    result = functions.try_function(function, plain, named)
-    result = numpys(*plain, **named) if result is None else result
-    if type(result) is not ndarray:
-        return result
-    for position, passed in enumerate(plain):
-        if passed is result:  # an `out`
-            return arguments[position]
-    return keywords["out"] if named and named.get("out") is result else result.view(Array)
+    """Each array as an `Array`, or as the caller's own object if it was one of the arguments."""
+    if type(result) is ndarray:
+        for given, passed in zip(
+            (*arguments, *keywords.values()), (*plain, *named.values()), strict=True
+        ):
+            if passed is result:
+                return given
+            if type(passed) is tuple:  # a ufunc's `out`
+                for each, passed_each in zip(given, passed, strict=True):
+                    if passed_each is result:
+                        return each
+        return result.view(Array) if keywords.get("subok", True) else result
+    if isinstance(result, tuple | list) and ndarray in map(type, result):
+        items = [_rewrapped(x, arguments, keywords, plain, named) for x in result]
+        return getattr(type(result), "_make", type(result))(items)
+    return None if result is table.DONE else result
+
+
+def call(routed: Any, numpys: Callable[..., Any], arguments: Sequence[Any], keywords: Any) -> Any:
+    """The route of the function `routed`, or else NumPy's own code."""
+    if (size := table.size_of((*arguments, *keywords.values()))) >= table.SMALLEST:
+        found = table.routes().get(routed)
+        if found and size >= found.smallest:
+            plain = [*map(_unwrapped, arguments)]
+            named = {key: _unwrapped(value) for key, value in keywords.items()}
+            if (result := table.attempt(found, plain, named)) is not None:
+                return _rewrapped(result, arguments, keywords, plain, named)
+    # On the `Array`s themselves, so that the ufuncs inside NumPy's code are ours.
+    return _rewrapped(numpys(*arguments, **keywords), arguments, keywords, arguments, keywords)
 
 
 def _method(name: str) -> Callable[..., Any]:
-    function, numpys = getattr(np, name), getattr(ndarray, name)
+    numpys = getattr(ndarray, name)
+    routed = getattr(np, name) if name in LIKE_FUNCTIONS else numpys
 
     def method(*arguments: Any, **keywords: Any) -> Any:
-        return _call(function, numpys, arguments, keywords)
+        return call(routed, numpys, arguments, keywords)
 
     method.__name__, method.__doc__ = name, numpys.__doc__
     return method
 
 
-def _operator(name: str) -> Callable[..., Any]:
-    """Small operands skip NumPy's search for overrides, which is most of their cost."""
-    numpys, python = getattr(ndarray, name), getattr(operator, name)
-
-    def apply(self: Array, other: Any) -> Any:
-        kind = type(other)
-        if kind is Array or kind is ndarray:
-            if self.size >= COMPUTE_BOUND or other.shape != self.shape:
-                return numpys(self, other)
-            other = _as_ndarray(other)
-        elif isinstance(other, ndarray):  # such as np.matrix, whose operators win over an ndarray's
-            return python(_as_ndarray(self), _unwrapped(other))
-        elif self.size >= COMPUTE_BOUND or not (kind is float or kind is int):
-            return numpys(self, other)
-        result = numpys(_as_ndarray(self), other)
-        return result.view(Array) if type(result) is ndarray else result
-
-    return apply
-
-
-for _name in functions.METHODS:
+for _name in METHODS:
     setattr(Array, _name, _method(_name))
-for _name in "add sub mul truediv floordiv pow eq ne lt le gt ge".split():
-    setattr(Array, f"__{_name}__", _operator(f"__{_name}__"))
 
 
 def asarray(obj: ArrayLike, dtype: DTypeLike | None = None) -> Array:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fastops._core.dtypes import DType
-from fastops._interop.routes import EXACT_EXPONENTS, Route
 from fastops._interop.ufunc_formulas import flagged_formula
+from fastops._interop.ufunc_routes import EXACT_EXPONENTS, Route
 from fastops._jit import internals, native
 from fastops._jit.native import helper
 from fastops._jit.pointers import atomic_add, call, on_stack, struct, view_as, words_at

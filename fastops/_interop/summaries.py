@@ -14,7 +14,7 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
-from fastops._interop.reductions import run_reduction
+from fastops._interop.routes.reducers import run_reduction
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._simd.folds import basic as folds
 from fastops._simd.lang.complex import Complex

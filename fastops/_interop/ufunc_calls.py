@@ -16,8 +16,8 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.promotion import Typing
-from fastops._interop.routes import COMPUTE_BOUND, EXACT_EXPONENTS, Route, route_of
 from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
+from fastops._interop.ufunc_routes import COMPUTE_BOUND, EXACT_EXPONENTS, Route, route_of
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan.refs import Ref
 from fastops._runtime import capi

@@ -12,7 +12,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.registry import OPS
-from fastops._interop.routes import Route
+from fastops._interop.ufunc_routes import Route
 from fastops._kernels.map.loops import Flagged
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.convert import convert

@@ -12,7 +12,7 @@ from support import assert_same_bits, random, run_python
 
 import fastops as fo
 from fastops._interop import inner_loops
-from fastops._interop.routes import ROUTES
+from fastops._interop.ufunc_routes import ROUTES
 from fastops._runtime import capi
 
 X = random("f8", 5000)

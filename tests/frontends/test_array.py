@@ -11,7 +11,9 @@ from numpy_door import NUMPY_DTYPES, NUMPY_UFUNCS, compare, floor_for, operand_s
 from support import assert_same_bits, grid, random, special_values
 
 import fastops as fo
-from fastops._interop import functions, routes, ufunc_calls
+from fastops._interop import ufunc_calls
+from fastops._interop import ufunc_routes as routes
+from fastops._interop.routes import table
 
 SIZE = routes.MEMORY_BOUND
 
@@ -215,13 +217,14 @@ def test_joining_keeps_the_type(join):
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f2", "f4", "f8", "c8"])
 def test_matmul(dtype, monkeypatch):
-    ours, try_matmul = [], functions.GENERALISED_UFUNCS[np.matmul]
+    ours, attempt = [], table.attempt
 
-    def counted(*arguments):
-        ours.append(try_matmul(*arguments))
-        return ours[-1]
+    def counted(found, *arguments):
+        result = attempt(found, *arguments)
+        ours.extend([result] * (found.name == "matmul"))
+        return result
 
-    monkeypatch.setitem(functions.GENERALISED_UFUNCS, np.matmul, counted)
+    monkeypatch.setattr(table, "attempt", counted)
     for left, right in [
         ((100, 90), (90, 70)),
         ((900, 4, 4), (4, 5)),

@@ -7,10 +7,11 @@ from numpy_door import NUMPY_DTYPES, compare
 from support import assert_same_bits, random, special_values
 
 import fastops as fo
-from fastops._interop import functions, reductions
+from fastops._interop.routes import reducers as reductions
+from fastops._interop.routes import table
 
 SHAPE = (40, 9, 190)
-FUNCTIONS = [function for function in functions.FUNCTIONS if function is not np.where]
+FUNCTIONS = [*reductions.REDUCERS, np.cumsum, np.nancumsum, np.cumprod]
 each_function = pytest.mark.parametrize(
     "function", FUNCTIONS, ids=lambda function: function.__name__
 )
@@ -129,4 +130,4 @@ def test_where_and_clip():
     for low, high in [(-1, 1), (None, 1), (x[0], 2.0), (nan, 1), (2, 1), (np.float64(0), None)]:
         compare(np.clip, x, low, high)
     compare(np.clip, abs(x).astype("u1"), -1, 300)
-    assert functions.try_function(np.where, [x > 0, x, 1], {}) is not None
+    assert table.attempt(table.routes()[np.where], [x > 0, x, 1], {}) is not None

@@ -1,23 +1,25 @@
 """`np.matmul` and `@` on our products, where they beat NumPy's."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
+from fastops._interop.routes.table import route
 from fastops._interop.ufunc_calls import underflow_matters
+from fastops._interop.ufunc_routes import COMPUTE_BOUND
+from fastops._ops.samples import call
 
 # NumPy has no BLAS for these. For other floats it calls BLAS once for each matrix of a stack.
 _SLOW_IN_NUMPY = dt.INTEGER | {dt.FLOAT16}
 _SMALL_MATRIX, _MANY_MATRICES = 64 * 64, 16
 
 
-def try_matmul(inputs: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    """The product, or None for a call that is NumPy's to make. May raise if NumPy would."""
-    a, b = inputs
-    if keywords or not (type(a) is type(b) is np.ndarray) or a.dtype != b.dtype:
+@route(np.matmul, smallest=COMPUTE_BOUND, samples=lambda d: [call(*d.batched_products()[-1])])
+def _matmul(a: Any, b: Any) -> Any:
+    inputs = a, b
+    if not (type(a) is type(b) is np.ndarray) or a.dtype != b.dtype:
         return None
     if any(x.ndim > 3 and not x.flags.c_contiguous for x in inputs):
         return None  # NumPy would keep the order of the stack's axes

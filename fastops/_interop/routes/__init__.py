@@ -1,0 +1,1 @@
+"""NumPy's functions on our kernels, a module for each subject. `table.py` lists them."""

@@ -1,0 +1,106 @@
+"""Reductions, running totals and `where`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
+from fastops._interop import ufunc_calls
+from fastops._interop.routes import reducers
+from fastops._interop.routes.reducers import REDUCERS, SCANS, SMALLEST, UFUNC_REDUCERS
+from fastops._interop.routes.table import route
+from fastops._ops.samples import call
+from fastops._simd.lang.flow import select
+
+Handler = Callable[..., Any]
+
+
+def without_defaults(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Without the arguments that only spell out a default."""
+    unset = np._NoValue
+    return {
+        k: x for k, x in keywords.items() if x is not unset and not (k == "where" and x is True)
+    }
+
+
+def _reducing(function: Callable[..., Any]) -> Handler:
+    signature = functools.cache(lambda: inspect.signature(function))
+
+    def handler(*arguments: Any, **keywords: Any) -> Any:
+        given = without_defaults(signature().bind(*arguments, **keywords).arguments)
+        return reducers.try_reduce(REDUCERS[function], **given)
+
+    return handler
+
+
+def _accumulating(ufunc: np.ufunc, nan_becomes: float | None = None) -> Handler:
+    def handler(a: ndarray, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        if type(a) is not ndarray:
+            return None
+        if nan_becomes is not None and a.dtype in dt.FLOATING:
+            a = OPS["nan_to_num"].function(a, nan_becomes, np.inf, -np.inf)
+        a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+        return reducers.try_accumulate(ufunc, a, axis, dtype, out)
+
+    return handler
+
+
+@route(np.where, smallest=SMALLEST, samples=lambda d: [call(d.mask, d.x, 0.0)])
+def _where(condition: ndarray, x: Any, y: Any, /) -> Any:
+    if type(condition) is not ndarray or any(
+        ufunc_calls.dtype_or_weak_type(each) is None for each in (x, y)
+    ):
+        return None
+    dtype = dt.canonical("where", np.result_type(x, y))
+    if dtype != np.result_type(x, y) or dt.is_bfloat16(dtype):
+        return None
+    operands = [condition, ufunc_calls.as_array(x, dtype), ufunc_calls.as_array(y, dtype)]
+    kernel = ufunc_calls.typed_kernel("where", select, (dt.BOOL, dtype, dtype, dtype))
+    return kernel.run(*operands, out=ufunc_calls.numpys_layout(operands, dtype))
+
+
+def _along_axes(d: Any) -> list[Any]:
+    return [call(d.x, axis=axis) for axis in (1, 0, None)]
+
+
+for _function in REDUCERS:
+    _when = "integers" if _function is np.prod else ""
+    route(_function, smallest=SMALLEST, samples=_along_axes, when=_when)(_reducing(_function))
+route(np.cumsum, smallest=SMALLEST, samples=_along_axes)(_accumulating(np.add))
+route(np.nancumsum, smallest=SMALLEST, samples=_along_axes)(_accumulating(np.add, 0.0))
+route(np.cumprod, smallest=SMALLEST, samples=_along_axes, when="integers")(
+    _accumulating(np.multiply)
+)
+
+
+def _ufunc_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {"axis": 0, **without_defaults(keywords), "out": keywords.get("out", (None,))[0]}
+
+
+@route(
+    np.ufunc.reduce,
+    smallest=SMALLEST,
+    samples=lambda d: [call(np.add, d.x)],
+    when="`add`, the extremes, `logical_and`, `logical_or`, and `multiply` on integers",
+)
+def _reduce(ufunc: np.ufunc, a: ndarray, **keywords: Any) -> Any:
+    if ufunc not in UFUNC_REDUCERS:
+        return None
+    return reducers.try_reduce(UFUNC_REDUCERS[ufunc], a, **_ufunc_keywords(keywords))
+
+
+@route(
+    np.ufunc.accumulate,
+    smallest=SMALLEST,
+    samples=lambda d: [call(np.add, d.x)],
+    when="`add`, `maximum`, `minimum`, and `multiply` on integers",
+)
+def _accumulate(ufunc: np.ufunc, a: ndarray, **keywords: Any) -> Any:
+    return (
+        reducers.try_accumulate(ufunc, a, **_ufunc_keywords(keywords)) if ufunc in SCANS else None
+    )
