@@ -41,7 +41,7 @@ def runtime() -> list[Callable[[], object]]:
     functions = (
         *(recycler._malloc, recycler._calloc, recycler._realloc, recycler._free),
         *(
-            entry._launch,
+            entry.launch_natively,
             grid._launch_grid,
             grid._call_with_recycler,
             call_cache._call,

@@ -1,6 +1,6 @@
 """`Array`, the ndarray whose NumPy calls run on our kernels.
 
-These methods can serve any call. `array_entry.py` puts native code in front of them.
+These methods can serve any call. The `entry` package puts native code in front of them.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._interop import ufunc_calls
 from fastops._interop.routes import table
+from fastops._jit import native
 from fastops._plan.operands import ResultSubclass, container_library, refuse_mask
+from fastops._runtime.heap_types import like_its_base
 
 _as_ndarray = np.asarray  # a view, and quicker than `view`
 
@@ -21,9 +23,13 @@ LIKE_FUNCTIONS = (
     "all any argmax argmin argpartition argsort cumprod cumsum dot max mean min nonzero prod "
     "repeat round searchsorted std sum take var"
 ).split()
-METHODS = [*LIKE_FUNCTIONS, "astype", "copy", "flatten", "partition", "sort"]
+# Each method's key among the routes.
+METHODS = {name: getattr(np, name) for name in LIKE_FUNCTIONS}
+METHODS |= {name: getattr(ndarray, name) for name in "astype copy flatten partition sort".split()}
+_has_entry = False
 
 
+@like_its_base
 class Array(ResultSubclass):
     """An ndarray whose NumPy calls run on fastops' kernels, by NumPy's rules.
 
@@ -33,6 +39,7 @@ class Array(ResultSubclass):
     __module__ = "fastops"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        _install_entry()  # an Array can also come from a view or a pickle
         plain = [_as_ndarray(x) if isinstance(x, Array) else x for x in inputs]
         named = {key: _unwrapped(x) for key, x in keywords.items()} if keywords else keywords
         result = _try_ufunc(ufunc, method, plain, named)
@@ -47,11 +54,11 @@ class Array(ResultSubclass):
             return ndarray.__array_function__(self, function, types, arguments, keywords)
         return call(function, getattr(function, "_implementation", function), arguments, keywords)
 
-    def __getitem__(self, key: Any) -> Any:
-        return call(ndarray.__getitem__, ndarray.__getitem__, (self, key), {})
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        call(ndarray.__setitem__, ndarray.__setitem__, (self, key, value), {})
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """NumPy hands over the memory out of band only for its own type."""
+        if protocol < 5 or type(self) is not Array:
+            return ndarray.__reduce_ex__(self, protocol)
+        return ndarray.view, (_as_ndarray(self), Array)
 
 
 _ORDINARY = frozenset({Array, ndarray})
@@ -111,9 +118,16 @@ def call(routed: Any, numpys: Callable[..., Any], arguments: Sequence[Any], keyw
     return _rewrapped(numpys(*arguments, **keywords), arguments, keywords, arguments, keywords)
 
 
+def _get_item(array: Array, key: Any) -> Any:
+    return call(ndarray.__getitem__, ndarray.__getitem__, (array, key), {})
+
+
+def _set_item(array: Array, key: Any, value: Any) -> None:
+    call(ndarray.__setitem__, ndarray.__setitem__, (array, key, value), {})
+
+
 def _method(name: str) -> Callable[..., Any]:
-    numpys = getattr(ndarray, name)
-    routed = getattr(np, name) if name in LIKE_FUNCTIONS else numpys
+    numpys, routed = getattr(ndarray, name), METHODS[name]
 
     def method(*arguments: Any, **keywords: Any) -> Any:
         return call(routed, numpys, arguments, keywords)
@@ -126,8 +140,24 @@ for _name in METHODS:
     setattr(Array, _name, _method(_name))
 
 
+def _install_entry() -> None:
+    global _has_entry
+    if not _has_entry:
+        with native.compiling():
+            if not _has_entry:
+                from fastops._interop.entry.install import install
+
+                _has_entry = True  # first, since installing uses Arrays
+                install(Array, METHODS, (_get_item, _set_item), _wrap_items)
+
+
+def _wrap_items(result: Any) -> Any:
+    return _rewrapped(result, (), {}, (), {})
+
+
 def asarray(obj: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """`obj` as an `Array`. An ndarray that needs no conversion is viewed, not copied."""
+    _install_entry()
     refuse_mask("asarray", obj)
     if container_library(obj) == "dask":
         raise TypeError("asarray: would have to load the whole Dask array; call compute() first")

@@ -17,7 +17,8 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.promotion import Typing
 from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
-from fastops._interop.ufunc_routes import COMPUTE_BOUND, EXACT_EXPONENTS, Route, route_of
+from fastops._interop.ufunc_routes import COMPUTE_BOUND, EXACT_EXPONENTS, ROUTES, Route, route_of
+from fastops._kernels.map import entry
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan.refs import Ref
 from fastops._runtime import capi
@@ -25,6 +26,7 @@ from fastops._runtime import capi
 _KEYWORDS = frozenset({"out", "dtype", "casting"})
 # Not "equiv", with which a Python number crashes NumPy's `resolve_dtypes`.
 _CASTINGS = frozenset({"no", "safe", "same_kind", "unsafe"})
+NATIVE_SMALLEST = 2048  # elements, for a call that comes by `Array`'s native entry
 _WEAK = (int, float, complex)
 
 
@@ -104,7 +106,37 @@ def try_call(ufunc: np.ufunc, inputs: Sequence[Any], keywords: dict[str, Any]) -
         outcome = loop.run(*operands, out=out)
     except (TypeError, ValueError, OverflowError):
         return None
-    result, flags = outcome if type(outcome) is tuple else (outcome, 0)
+    return _concluded(ufunc, *(outcome if type(outcome) is tuple else (outcome, 0)))
+
+
+def plan_for(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> ndarray | None:
+    """The plan that serves every call without keywords that has this one's key in `map.entry`."""
+    given = tuple(map(dtype_or_weak_type, inputs))
+    try:
+        stored = None if out is None else out.dtype
+        loop = _resolve(ufunc, ROUTES[ufunc], given, stored, None, "same_kind")
+        if loop is None or (loop.may_give_up and out is not None):
+            return None
+        for value, dtype in zip(inputs, loop.inputs, strict=True):
+            # Keys tell ints apart by their size, but no other numbers.
+            if type(value) is int and dtype in dt.INTEGER:
+                as_array(value, dtype)
+            elif type(value) is complex or (type(value) in _WEAK and dtype == dt.FLOAT16):
+                return None
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if ufunc is np.power:  # some exponents are NumPy's
+        return None
+    return loop.plan_for(inputs, loop.describe(inputs), loop.result)
+
+
+def settled(ufunc: np.ufunc, outcome: tuple[Any, Any]) -> Any:
+    """The result of such a plan's launch, if that came with flags or still has to run."""
+    result, status = outcome
+    return _concluded(ufunc, result, entry.finish(status) if type(status) is bytes else status)
+
+
+def _concluded(ufunc: np.ufunc, result: ndarray, flags: int) -> Any:
     if flags & ASK_NUMPY:
         return None
     if flags:

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -83,20 +83,28 @@ def link(symbol: str, code: bytes) -> int:
 
 def bind(address: int, state: int, arity: int) -> int:
     """A C closure of `arity` words, which calls `address(state, pointer to those words, 0)`."""
+    return bind_all([(address, state)], arity)[0]
+
+
+def bind_all(pairs: Sequence[tuple[int, int]], arity: int) -> list[int]:
+    """`bind` for each address and state, in one go."""
     words = ", ".join(f"i64 %word{i}" for i in range(arity))
     stores = "".join(
         f"%slot{i} = getelementptr i64, ptr %words, i64 {i}\nstore i64 %word{i}, ptr %slot{i}\n"
         for i in range(arity)
     )
-    engine = _new_engine(f"""
-        define i64 @closure({words}) {{
+    closures = (
+        f"""define i64 @closure{number}({words}) {{
             %words = alloca [{arity} x i64]
             {stores}
             %result = call i64 inttoptr (i64 {address} to ptr)(i64 {state}, ptr %words, i64 0)
             ret i64 %result
-        }}""")
+        }}"""
+        for number, (address, state) in enumerate(pairs)
+    )
+    engine = _new_engine("\n".join(closures))
     engine.finalize_object()
-    return engine.get_function_address("closure")
+    return [engine.get_function_address(f"closure{number}") for number in range(len(pairs))]
 
 
 def _new_engine(assembly: str) -> Any:

@@ -14,12 +14,14 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind, Tier
 from fastops._plan.overlap import overlaps_itself
 from fastops._plan.refs import Ref
+from fastops._runtime.heap_types import like_its_base
 
 _PYTHON_DTYPES = {bool: dt.BOOL, int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
 PLAIN_TYPES = frozenset({np.ndarray, *_PYTHON_DTYPES})
 MAX_ELEMENTS = 2**60
 
 
+@like_its_base
 class ResultSubclass(np.ndarray):
     """The base of array types that a result takes from its inputs."""
 

@@ -20,7 +20,10 @@ from fastops._jit.pointers import WORD_BYTES, c_function, on_stack, struct, view
 _HEAD_BYTES = object.__basicsize__
 _HEAD = (np.uint8, _HEAD_BYTES)
 TUPLE_ITEMS = tuple.__basicsize__
-ALIGNED, WRITEABLE = 0x100, 0x400
+SCALAR_VALUE = _HEAD_BYTES
+C_CONTIGUOUS, OWNS_DATA, ALIGNED, WRITEABLE = 0x1, 0x4, 0x100, 0x400  # an array's flags
+C_ARRAY = C_CONTIGUOUS | ALIGNED | WRITEABLE
+_HEAP_TYPE = 1 << 9
 _NUMPY_ABI = 0x02000000
 SORT_FUNCTION = 33  # the word of PyArray_ArrFuncs that holds `sort(start, count, unused)`
 
@@ -30,7 +33,9 @@ class ArrayApi(enum.IntEnum):
 
     GET_ABI_VERSION = 0
     ARRAY_TYPE = 2
+    FROM_SCALAR = 61
     NEW_FROM_DESCR = 94
+    VIEW = 137
     ZEROS = 183
     SET_MEMORY_HANDLER = 304
     DEFAULT_MEMORY_HANDLER = 306
@@ -66,6 +71,9 @@ _DESCR = struct(
     flag_bits=np.uint64,
     itemsize=np.intp,
 )
+_UFUNC = struct(
+    head=_HEAD, counts=(np.int32, 4), loops=np.intp, loop_data=np.intp, loop_count=np.int32
+)
 array_at, descr_at = view_as(_ARRAY), view_as(_DESCR)
 _word_at = ctypes.c_size_t.from_address
 
@@ -93,7 +101,17 @@ acquire_lock, release_lock = (
     c_function("PyThread_acquire_lock"),
     c_function("PyThread_release_lock"),
 )
-_new_tuple = c_function("PyTuple_New")
+new_tuple = c_function("PyTuple_New")
+dict_size = c_function("PyDict_Size")
+dict_has = c_function("PyDict_Contains", types.int32)
+get_attribute = c_function("PyObject_GetAttr")
+bound_method = c_function("PyMethod_New")
+call_with = c_function("PyObject_CallOneArg")
+call_with_dict = c_function("PyObject_VectorcallDict")
+get_context_value = c_function("PyContextVar_Get", types.int32)
+is_subtype = c_function("PyType_IsSubtype", types.int32)
+_type_flags = c_function("PyType_GetFlags")
+_compare_text = c_function("PyUnicode_Compare", types.int32)
 _get_item = c_function("PyObject_GetItem")
 clear_error = c_function("PyErr_Clear", types.none)
 _word_on_stack = on_stack(WORD_BYTES)
@@ -110,6 +128,46 @@ if sys.version_info >= (3, 13):
 
 else:
     nanoseconds = c_function("_PyTime_GetMonotonicClock")
+
+
+# Whether the caller's reference is the only one; and whether it is also on the interpreter's stack,
+# as far as this Python can tell.
+if sys.version_info >= (3, 14):
+    is_only_reference = c_function("PyUnstable_Object_IsUniquelyReferenced", types.int32)
+    is_temporary = c_function("PyUnstable_Object_IsUniqueReferencedTemporary", types.int32)
+else:
+
+    @helper
+    def is_only_reference(obj: int) -> bool:
+        return words_at(obj)[0] == 1
+
+    is_temporary = is_only_reference
+
+
+@helper
+def is_static_type(kind: int) -> bool:
+    return not _type_flags(kind) & _HEAP_TYPE
+
+
+@helper
+def set_type(obj: int, kind: int) -> None:
+    """Make a new instance of a static type one of a subclass from `heap_types.like_its_base`."""
+    words_at(obj + _HEAD_BYTES - WORD_BYTES)[0] = new_reference(kind)
+
+
+@helper
+def same_text(a: int, b: int) -> bool:
+    if a == b or _compare_text(a, b) == 0:
+        return True
+    clear_error()  # one was no string
+    return False
+
+
+@helper
+def method_call_at(address: int) -> tuple[int, int, int, int]:
+    """A native method's `self`, its arguments, their count, and the names of the keywords."""
+    words = words_at(address)
+    return words[0], words[1], words[2], words[3]
 
 
 @helper
@@ -145,7 +203,7 @@ def tuple_items(obj: int) -> Any:
 @helper
 def new_pair(first: int, second: int) -> int:
     """A tuple that takes over both references, or null if there is no memory for it or `second`."""
-    pair = _new_tuple(2) if second else 0
+    pair = new_tuple(2) if second else 0
     if pair:
         tuple_items(pair)[0], tuple_items(pair)[1] = first, second
     else:
@@ -154,36 +212,36 @@ def new_pair(first: int, second: int) -> int:
     return pair
 
 
-def _python_api(name: str, result: Any, *arguments: Any) -> Any:
+def python_api(name: str, result: Any, *arguments: Any) -> Any:
     """A private prototype, since `ctypes.pythonapi`'s own are shared with other libraries."""
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-_OBJECT, _POINTER = ctypes.py_object, ctypes.c_void_p
-capsule_pointer = _python_api("PyCapsule_GetPointer", _POINTER, _OBJECT, ctypes.c_char_p)
+OBJECT, POINTER = ctypes.py_object, ctypes.c_void_p
+capsule_pointer = python_api("PyCapsule_GetPointer", POINTER, OBJECT, ctypes.c_char_p)
 
 
 def new_capsule(address: int, name: bytes) -> object:
-    create = _python_api("PyCapsule_New", _OBJECT, _POINTER, ctypes.c_char_p, _POINTER)
+    create = python_api("PyCapsule_New", OBJECT, POINTER, ctypes.c_char_p, POINTER)
     return create(address, immortal(name), None)
 
 
 def new_held_lock() -> int:
     """The address of a lock that any thread may release, or null if there is no memory."""
-    lock = _python_api("PyThread_allocate_lock", ctypes.c_size_t)()
+    lock = python_api("PyThread_allocate_lock", ctypes.c_size_t)()
     if lock:
-        _python_api("PyThread_acquire_lock", ctypes.c_int, _POINTER, ctypes.c_int)(lock, 1)
+        python_api("PyThread_acquire_lock", ctypes.c_int, POINTER, ctypes.c_int)(lock, 1)
     return lock
 
 
 def start_thread(function: int, argument: int) -> bool:
     """Run a native function on a thread that the interpreter knows nothing of."""
-    start = _python_api("PyThread_start_new_thread", ctypes.c_long, _POINTER, _POINTER)
+    start = python_api("PyThread_start_new_thread", ctypes.c_long, POINTER, POINTER)
     return start(function, argument) != -1
 
 
 # That of new threads, or 0 for the default. `threading.stack_size()` would also reset it.
-stack_size = _python_api("PyThread_get_stacksize", ctypes.c_size_t)
+stack_size = python_api("PyThread_get_stacksize", ctypes.c_size_t)
 
 
 def numpy_api(slot: ArrayApi | UfuncApi) -> int:
@@ -202,16 +260,24 @@ def is_writable(array: np.ndarray) -> bool:
     return array.flags.num & WRITEABLE != 0
 
 
+def loop_of(ufunc: np.ufunc, loop: str) -> tuple[int, int]:
+    """For one of `ufunc.types`: where its inner loop's address is kept, and that loop's data."""
+    header = np.frombuffer(ctypes.string_at(id(ufunc), _UFUNC.itemsize), _UFUNC)[0]
+    assert (header["counts"][0], header["loop_count"]) == (ufunc.nin, ufunc.ntypes)
+    offset, data = ufunc.types.index(loop) * WORD_BYTES, int(header["loop_data"])
+    return int(header["loops"]) + offset, _word_at(data + offset).value if data else 0
+
+
 def replace_loop(ufunc: np.ufunc, loop: str, address: int | None, previous: int = 0) -> None:
     """Set the inner loop for one of `ufunc.types`. The old one is first stored at `previous`."""
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_int, _OBJECT, _POINTER, _POINTER, _POINTER)
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_int, OBJECT, POINTER, POINTER, POINTER)
     replace = prototype(numpy_api(UfuncApi.REPLACE_LOOP))
     numbers = [np.dtype(letter).num for letter in loop.replace("->", "")]
     if replace(ufunc, address, (ctypes.c_int * len(numbers))(*numbers), previous):
         raise LookupError(f"{ufunc.__name__} has no loop {loop}")
 
 
-class _MethodDef(ctypes.Structure):
+class MethodDef(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("function", ctypes.c_void_p),
@@ -223,8 +289,8 @@ class _MethodDef(ctypes.Structure):
 def builtin(name: str, address: int, state: object) -> Callable[..., Any]:
     """The native function `(state, arguments, count) -> object` as a Python builtin."""
     fastcall = 0x80
-    definition = immortal(_MethodDef(name.encode(), address, fastcall, None))
-    create = _python_api("PyCFunction_NewEx", _OBJECT, _POINTER, _OBJECT, _POINTER)
+    definition = immortal(MethodDef(name.encode(), address, fastcall, None))
+    create = python_api("PyCFunction_NewEx", OBJECT, POINTER, OBJECT, POINTER)
     return create(ctypes.addressof(definition), state, None)
 
 

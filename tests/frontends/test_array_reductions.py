@@ -113,7 +113,7 @@ def test_cumulative_sums_keep_leading_negative_zeros(dtype, kernel_runs):
 def test_nans_are_not_handed_to_numpy():
     x = np.where(data("f8") > 0, nan, 1.5)
     for function in (np.sum, np.var, np.nanmean, np.max, np.cumsum):
-        assert functions.try_function(function, [x, 0], {}) is not None
+        assert table.attempt(table.routes()[function], [x, 0], {}) is not None
 
 
 def test_float16_columns_add_up_without_stalling():

@@ -11,6 +11,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy import ndarray
 
 from fastops._core.imports import import_module
@@ -31,6 +32,8 @@ class FunctionRoute:
 
 
 _routes: dict[Any, FunctionRoute] = {}
+# For native code, once they are loaded. A ufunc's method is there by its name.
+smallest_sizes: dict[Any, int] = {}
 
 
 def route(
@@ -63,6 +66,11 @@ def routes() -> dict[Any, FunctionRoute]:
     package = import_module(__package__)
     for module in pkgutil.iter_modules(package.__path__, f"{__package__}."):
         import_module(module.name)
+    names = {
+        getattr(np.ufunc, name): name
+        for name in ("reduce", "accumulate", "at", "outer", "reduceat")
+    }
+    smallest_sizes.update({names.get(key, key): x.smallest for key, x in _routes.items()})
     return _routes
 
 

@@ -146,7 +146,7 @@ def _run(process: Any, address: int, result: int) -> int:
     return result
 
 
-def _launch(state: int, arguments: int, count: int) -> int:
+def launch_natively(state: int, arguments: int, count: int) -> int:
     process = launcher.process_of(state)
     plan, operands, out = words_at(arguments)[0], words_at(arguments)[1], words_at(arguments)[2]
     checked = capi.type_of(plan) != process.dict
@@ -194,4 +194,4 @@ def finish(pending: bytes) -> int:
     return threads.finish(pending)
 
 
-launch = launcher.lazy_builtin(_launch, globals(), "launch")
+launch = launcher.lazy_builtin(launch_natively, globals(), "launch")

@@ -145,7 +145,7 @@ class Pointwise:
         arguments = tuple(map(functools.partial(operands.storable, name), arguments, targets))
         if out is not None:
             arguments = tuple(_apart_from(out, argument) for argument in arguments)
-        plan = self._plan_for(arguments, description, result if out is None else out.dtype)
+        plan = self.plan_for(arguments, description, result if out is None else out.dtype)
         if key is not None and not (guarded or by_value):
             plans[key] = plan
         outcome = entry.launch(plan, arguments, out)
@@ -181,7 +181,7 @@ class Pointwise:
         arguments = list(
             map(functools.partial(operands.storable, self.name), arguments, description.inputs)
         )
-        plan = self._plan_for(
+        plan = self.plan_for(
             arguments, description, description.dtype if out is None else out.dtype
         )
         arrays = [
@@ -190,7 +190,7 @@ class Pointwise:
         ]
         planned.launch(plan, description.shape, out, arrays, on_status)
 
-    def _plan_for(self, arguments: Sequence[Any], description: Description, stored: DType) -> Any:
+    def plan_for(self, arguments: Sequence[Any], description: Description, stored: DType) -> Any:
         inputs = tuple(
             Input(operands.stored_dtype(argument), target, uniform=not np.ndim(argument))
             for argument, target in zip(arguments, description.inputs, strict=True)

@@ -1,0 +1,1 @@
+"""`Array`'s operators and methods as native code, so that they cost what an ndarray's do."""

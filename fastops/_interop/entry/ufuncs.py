@@ -1,0 +1,421 @@
+"""`Array`'s operators and `__array_ufunc__`, without Python.
+
+A small call of floats goes straight to NumPy's own inner loop. A large one runs our kernel, whose
+plan Python makes once for each kind of operands. The rest is forwarded, or left to Python.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastops._interop.entry import forwarding, temporaries
+from fastops._interop.entry.forwarding import arguments_on_stack, is_array, shared_at
+from fastops._interop.routes.table import SMALLEST
+from fastops._interop.ufunc_routes import COMPUTE_BOUND
+from fastops._jit.native import helper
+from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
+from fastops._runtime import capi
+
+_DECLINED = 1  # in place of a result
+_LARGEST_SINGLE = 3e38  # a Python float past this may overflow, and warn, on its way to float32
+_EXACT_IN_SINGLE = 1 << 24
+
+# What all ufuncs need: Python objects, and functions of NumPy's C API and of ours.
+COMMON = struct(
+    shared=np.intp,
+    **dict.fromkeys(("float", "int", "bool", "complex", "number"), np.intp),
+    descrs=(np.intp, 3),  # float64, float32 and bool
+    scalar_types=(np.intp, 2),
+    records=np.intp,  # a dict of `UFUNC`s
+    errstate=np.intp,  # NumPy's context variable
+    quiet_errstate=np.intp,  # the last of its values that was seen to ignore underflow
+    **dict.fromkeys(("check_errstate", "learn", "settle"), np.intp),  # callables
+    **dict.fromkeys(("new_array", "from_scalar", "take_flags", "give_errors"), np.intp),
+    launch=np.intp,  # the address of the pointer to `map.entry`'s function, null until it is needed
+    process=np.intp,
+    callers=np.intp,
+)
+UFUNC = struct(
+    ufunc=np.intp,
+    name=np.intp,
+    inputs=np.intp,
+    plans=np.intp,  # a dict, by the keys of `map.entry`
+    refused=np.intp,  # a dict of the keys that have none
+    smallest=np.intp,
+    loops=(np.intp, 2),  # where NumPy keeps its loops for float64 and float32, if it has them
+    loop_data=(np.intp, 2),
+    gives_bool=np.intp,
+    keeps=np.intp,  # a bit for each dtype number that is also the result's
+)
+OPERATOR = struct(
+    common=np.intp,
+    numpys=np.intp,  # ndarray's slot
+    python=np.intp,  # from the `operator` module
+    inputs=np.intp,
+    is_in_place=np.intp,
+    records=(np.intp, 6),  # the `UFUNC`, if there is one; for comparisons, one for each
+    compares=np.intp,
+)
+_common_at, _ufunc_at, _operator_at = view_as(COMMON), view_as(UFUNC), view_as(OPERATOR)
+_method_at, _single_at = view_as(forwarding.METHOD), view_as(struct(value=np.float32))
+_words_on_stack = on_stack(8 * WORD_BYTES)
+
+
+@helper
+def _result_size(common: Any, inputs: Any, count: int) -> int:
+    """Or -1 unless all the inputs are plain arrays, `Array`s or numbers."""
+    shared, rank = shared_at(common.shared), 0
+    for index in range(count):
+        kind = capi.type_of(inputs[index])
+        if is_array(shared, inputs[index]):
+            rank = max(rank, capi.array_at(inputs[index]).ndim)
+        elif kind not in (common.float, common.int, common.bool, common.complex) and not (
+            capi.is_subtype(kind, common.number) and capi.is_static_type(kind)
+        ):
+            return -1
+    size = 1.0
+    for back in range(1, rank + 1):
+        extent = 1
+        for index in range(count):
+            array = capi.array_at(inputs[index])
+            if is_array(shared, inputs[index]) and array.ndim >= back:
+                own = words_at(array.shape)[array.ndim - back]
+                extent = extent if own == 1 else own
+        size *= extent
+    return int(min(size, 2.0**60))
+
+
+@helper
+def _has_shape_of(a: Any, b: Any) -> bool:
+    same = a.ndim == b.ndim
+    for axis in range(a.ndim if same else 0):
+        same &= words_at(a.shape)[axis] == words_at(b.shape)[axis]
+    return same
+
+
+@helper
+def _stride_in_line(obj: int, model: Any) -> int:
+    """If the array is like the model and one run of elements, their stride. Else 0."""
+    array = capi.array_at(obj)
+    if array.descr != model.descr or not (
+        array.flag_bits & capi.ALIGNED and _has_shape_of(array, model)
+    ):
+        return 0
+    if array.flag_bits & capi.C_CONTIGUOUS:
+        return capi.descr_at(array.descr).itemsize
+    return words_at(array.strides)[0] if array.ndim == 1 else 0
+
+
+@helper
+def _read_number(common: Any, obj: int, is_single: int, slot: int) -> bool:
+    """Store it in the loop's dtype, if that is exactly what NumPy would do."""
+    kind = capi.type_of(obj)
+    if kind == common.scalar_types[is_single]:
+        capi.copy_bytes(slot, obj + capi.SCALAR_VALUE, 4 if is_single else 8)
+        return True
+    if kind == common.float:
+        value, limit = capi.float_value(obj), _LARGEST_SINGLE
+    elif kind == common.int:
+        words_at(slot)[0] = 0
+        value, limit = float(capi.int_value(obj, slot)), _EXACT_IN_SINGLE
+        limit = 0 if words_at(slot)[0] else limit
+    else:
+        return False
+    if is_single:
+        _single_at(slot).value = value
+    else:
+        floats_at(slot)[0] = value
+    return abs(value) < limit
+
+
+@helper
+def _run_numpys_loop(common: Any, ufunc: Any, inputs: Any, out: int, size: int) -> int:
+    shared, count = shared_at(common.shared), ufunc.inputs
+    first = inputs[0] if is_array(shared, inputs[0]) else inputs[count - 1]
+    if not (size and count < 3 and is_array(shared, first)):
+        return _DECLINED
+    model = capi.array_at(first)
+    is_single = np.intp(model.descr == common.descrs[1])
+    if not (model.ndim and model.descr == common.descrs[is_single] and ufunc.loops[is_single]):
+        return _DECLINED
+    pointers, steps, values = _words_on_stack(), _words_on_stack(), _words_on_stack()
+    data, strides = words_at(pointers), words_at(steps)
+    for index in range(count):
+        if is_array(shared, inputs[index]):
+            data[index] = capi.array_at(inputs[index]).data
+            strides[index] = _stride_in_line(inputs[index], model)
+            if not strides[index]:
+                return _DECLINED
+        else:
+            data[index], strides[index] = values + index * WORD_BYTES, 0
+            if not _read_number(common, inputs[index], is_single, data[index]):
+                return _DECLINED
+
+    if out:
+        data[count], strides[count] = capi.array_at(out).data, _stride_in_line(out, model)
+        if ufunc.gives_bool or strides[count] <= 0 or not _is_plainly_writable(out):
+            return _DECLINED
+        for index in range(count):
+            gap, reach = data[index] - data[count], size * (abs(strides[index]) + strides[count])
+            if abs(gap) < reach and (gap or strides[index] != strides[count]):
+                is_apart = gap >= size * strides[count] or gap + size * strides[index] <= 0
+                if strides[index] <= 0 or not is_apart:
+                    return _DECLINED
+        capi.incref(out)
+    else:
+        descr = capi.new_reference(common.descrs[2] if ufunc.gives_bool else model.descr)
+        out = call(common.new_array, shared.ndarray, descr, model.ndim, model.shape, 0, 0, 0, 0)
+        if not out:
+            return 0
+        capi.set_type(out, shared.Array)
+        data[count], strides[count] = capi.array_at(out).data, capi.descr_at(descr).itemsize
+
+    words_at(values)[count] = size
+    call(common.take_flags)
+    loop = words_at(ufunc.loops[is_single])[0]
+    call(loop, pointers, values + count * WORD_BYTES, steps, ufunc.loop_data[is_single])
+    flags = call(common.take_flags) & 15
+    if capi.error_occurred() or (flags and np.int32(call(common.give_errors, ufunc.name, flags))):
+        capi.decref(out)
+        return 0
+    return out
+
+
+@helper
+def _is_plainly_writable(obj: int) -> bool:
+    """A result of `np.broadcast_arrays` is writable, with a warning."""
+    return capi.array_at(obj).flag_bits & capi.WRITEABLE != 0 and capi.array_at(obj).flag_bits > 0
+
+
+@helper
+def _suits_our_kernel(common: Any, inputs: Any, count: int, out: int) -> bool:
+    """Inputs that agree on C order give it to the result, by NumPy's rule and by ours."""
+    for index in range(count):
+        obj = inputs[index]
+        if capi.type_of(obj) == common.float:
+            if _LARGEST_SINGLE < abs(capi.float_value(obj)) < np.inf:
+                return False
+        elif not out and is_array(shared_at(common.shared), obj):
+            array, outer = capi.array_at(obj), 1 << 62
+            for axis in range(array.ndim):
+                stride = abs(words_at(array.strides)[axis])
+                if stride and words_at(array.shape)[axis] > 1:
+                    if stride >= outer:
+                        return False
+                    outer = stride
+    return not out or _is_plainly_writable(out)
+
+
+@helper
+def _ignores_underflow(common: Any) -> int:
+    """1 or 0, or -1 with a Python error."""
+    slot = _words_on_stack()
+    if capi.get_context_value(common.errstate, 0, slot):
+        return -1
+    value = words_at(slot)[0]
+    answer = 1
+    if value != common.quiet_errstate:
+        reply = capi.call_with(common.check_errstate, value)
+        answer = capi.index_value(reply) if reply else -1
+        capi.decref(reply)
+    capi.decref(value)
+    return answer
+
+
+@helper
+def _launch(common: Any, ufunc: Any, call_words: int) -> int:
+    """The words are the ufunc, a place for the key, the plans, the operands and `out` or None."""
+    shared, words = shared_at(common.shared), words_at(call_words)
+    for _ in range(2):
+        launch = words_at(common.launch)[0]
+        if launch:
+            outcome = call(launch, common.process, call_words + 2 * WORD_BYTES, 3)
+        else:
+            outcome = capi.new_int(0)
+        if not outcome or capi.type_of(outcome) == shared.ndarray:
+            return outcome
+        words[1] = outcome
+        if capi.type_of(outcome) == shared.tuple:  # there are flags, or threads to start
+            reply = capi.call_object(common.settle, call_words, 2, 0)
+        elif outcome == shared.none or capi.dict_has(ufunc.refused, outcome):
+            reply = capi.new_reference(shared.none)
+        else:
+            reply = capi.call_object(common.learn, call_words, 5, 0)
+        capi.decref(outcome)
+        if not reply or capi.type_of(reply) == shared.ndarray:
+            return reply
+        capi.decref(reply)
+        if reply == shared.none:
+            break
+    return _DECLINED
+
+
+@helper
+def _run_our_kernel(common: Any, ufunc: Any, inputs: Any, out: int) -> int:
+    shared, count = shared_at(common.shared), ufunc.inputs
+    if not _suits_our_kernel(common, inputs, count, out):
+        return _DECLINED
+    is_quiet = _ignores_underflow(common)
+    if is_quiet <= 0:
+        return 0 if is_quiet else _DECLINED
+    operands = capi.new_tuple(count)
+    target = forwarding.unwrapped(shared, out or shared.none) if operands else 0
+    is_whole = target != 0
+    for index in range(count if target else 0):
+        obj = inputs[index]
+        if capi.is_subtype(capi.type_of(obj), common.number):
+            obj = call(common.from_scalar, obj, 0)
+        else:
+            obj = forwarding.unwrapped(shared, obj)
+        capi.tuple_items(operands)[index] = obj
+        is_whole &= obj != 0
+    result = 0
+    if is_whole:
+        words = _words_on_stack()
+        words_at(words)[0], words_at(words)[2] = ufunc.ufunc, ufunc.plans
+        words_at(words)[3], words_at(words)[4] = operands, target
+        result = _launch(common, ufunc, words)
+    capi.decref(operands)
+    capi.decref(target)
+    if result > _DECLINED and out:
+        capi.decref(result)
+        return capi.new_reference(out)
+    return forwarding.wrapped(shared, result) if result > _DECLINED else result
+
+
+@helper
+def _run(common: Any, record: int, inputs: Any, out: int, size: int) -> int:
+    """The result, null with a Python error, or `_DECLINED`."""
+    ufunc = _ufunc_at(record)
+    if size < ufunc.smallest:
+        return _run_numpys_loop(common, ufunc, inputs, out, size)
+    return _run_our_kernel(common, ufunc, inputs, out)
+
+
+@helper
+def _spare_operand(common: Any, ufunc: Any, inputs: Any, size: int) -> int:
+    """A temporary that has the result's shape and dtype, or null."""
+    shared, count = shared_at(common.shared), ufunc.inputs
+    for index in range(count):
+        obj, other = inputs[index], inputs[count - 1 - index]
+        if capi.type_of(obj) != shared.Array or forwarding.size_of(obj) != size:
+            continue
+        array, kind = capi.array_at(obj), capi.type_of(other)
+        descr = capi.descr_at(array.descr)
+        if is_array(shared, other):
+            fits = (
+                capi.array_at(other).descr == array.descr
+                and capi.array_at(other).ndim <= array.ndim
+            )
+        elif kind == common.int:
+            fits = descr.number != 0  # not bool
+        else:
+            is_single = np.intp(array.descr == common.descrs[1])
+            fits = array.descr == common.descrs[is_single]
+            fits &= kind == common.float or kind == common.scalar_types[is_single]
+        fits &= descr.number < 32 and ufunc.keeps >> descr.number & 1 != 0
+        if (
+            fits
+            and size * descr.itemsize >= temporaries.SMALLEST
+            and temporaries.is_spare(obj, shared.ndarray)
+        ):
+            return obj
+    return 0
+
+
+def apply_operator(state: int, words: int, _: int) -> int:
+    slot, given = _operator_at(state), words_at(words)
+    common, count = _common_at(slot.common), slot.inputs
+    shared, comparison = shared_at(common.shared), np.int32(given[2]) if slot.compares else 0
+    record, size = slot.records[comparison], _result_size(common, given, count)
+    plain, result = arguments_on_stack(), 0
+    if size < 0:
+        kind = capi.type_of(given[count - 1])
+        if (
+            slot.is_in_place
+            or not capi.is_subtype(kind, shared.ndarray)
+            or capi.is_subtype(kind, shared.Array)
+        ):
+            return call(slot.numpys, given[0], given[1], given[2])
+        # Such as np.matrix, whose operators win over those of the ndarray that it derives from.
+        if forwarding.unwrap_all(shared, given, words_at(plain), count):
+            python = capi.tuple_items(slot.python)[comparison]
+            result = capi.call_object(python, plain, count, 0)
+        return forwarding.conclude(shared, result, given, words_at(plain), count)
+
+    if record:
+        out = given[0] if slot.is_in_place else 0
+        if not out:
+            out = _spare_operand(common, _ufunc_at(record), given, size) if size > SMALLEST else 0
+            if out or temporaries.is_learning(common.callers):
+                out = out if temporaries.is_called_by_interpreter(common.callers) else 0
+        result = _run(common, record, given, out, size)
+        if result != _DECLINED:
+            return result
+    if size >= COMPUTE_BOUND or (
+        not record and forwarding.largest_size(shared, given, count) >= SMALLEST
+    ):
+        return call(slot.numpys, given[0], given[1], given[2])  # and so to `__array_ufunc__`
+    result, views = 0, words_at(plain)
+    if forwarding.unwrap_all(shared, given, views, count):
+        result = call(slot.numpys, views[0], views[count - 1], given[2])
+    return forwarding.conclude(shared, result, given, views, count)
+
+
+def call_ufunc(state: int, words: int, _: int) -> int:
+    """`__array_ufunc__`. The method's `numpys` is the `COMMON` record."""
+    method = _method_at(state)
+    common, (self, given, count, names) = _common_at(method.numpys), capi.method_call_at(words)
+    shared, keywords = shared_at(common.shared), capi.tuple_size(names) if names else 0
+    total, result = count - 2 + keywords, _DECLINED
+    if capi.type_of(self) == shared.Array and count > 2 and total <= forwarding.MOST_ARGUMENTS:
+        if capi.same_text(words_at(given)[1], shared.call):
+            result = _call_ufunc(common, given, count - 2, names)
+        elif not forwarding.has_odd_keyword(shared, names):
+            result = _call_ufunc_method(shared, given, count - 2, names, total)
+    if result == _DECLINED:
+        return forwarding.call_generally(method.general, self, given, count, names)
+    return result
+
+
+@helper
+def _call_ufunc(common: Any, given: int, count: int, names: int) -> int:
+    """The objects at `given` are the ufunc, "__call__", the inputs and the keywords' values."""
+    shared, ufunc, first = shared_at(common.shared), words_at(given)[0], given + 2 * WORD_BYTES
+    inputs, out, keywords = words_at(first), 0, capi.tuple_size(names) if names else 0
+    if keywords == 1 and capi.same_text(capi.tuple_items(names)[0], shared.out):
+        outs = inputs[count]
+        if capi.type_of(outs) != shared.tuple or capi.tuple_size(outs) != 1:
+            return _DECLINED
+        out, keywords = capi.tuple_items(outs)[0], 0
+        if not is_array(shared, out):
+            return _DECLINED
+    size, found = _result_size(common, inputs, count), capi.dict_get(common.records, ufunc)
+    record = capi.array_at(found).data if found else 0  # which lives for ever
+    capi.decref(found)
+    if record and size >= 0 and not keywords and count == _ufunc_at(record).inputs:
+        result = _run(common, record, inputs, out, size)
+        if result != _DECLINED:
+            return result
+    largest = forwarding.largest_size(shared, inputs, count)
+    is_small = max(size, largest) < COMPUTE_BOUND if record else largest < SMALLEST
+    if not is_small or (not out and forwarding.has_odd_keyword(shared, names)):
+        return _DECLINED
+    if not out:
+        return forwarding.forward(shared, ufunc, first, count, names)
+    objects = arguments_on_stack()
+    capi.copy_bytes(objects, first, count * WORD_BYTES)
+    words_at(objects)[count] = out
+    return forwarding.forward(shared, ufunc, objects, count, names)
+
+
+@helper
+def _call_ufunc_method(shared: Any, given: int, count: int, names: int, total: int) -> int:
+    ufunc, name, first = words_at(given)[0], words_at(given)[1], given + 2 * WORD_BYTES
+    size = forwarding.largest_size(shared, words_at(first), total)
+    if size >= SMALLEST and size >= forwarding.smallest_routed(shared, name):
+        return _DECLINED
+    function = capi.get_attribute(ufunc, name)
+    result = forwarding.forward(shared, function, first, count, names) if function else 0
+    capi.decref(function)
+    return result
