@@ -3,6 +3,7 @@
 These methods can serve any call. The `entry` package puts native code in front of them.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._interop import ufunc_calls
+from fastops._interop.ellipsis_out import as_asked
 from fastops._interop.routes import table
 from fastops._jit import native
 from fastops._plan.operands import ResultSubclass, container_library, refuse_mask
@@ -26,7 +28,8 @@ LIKE_FUNCTIONS = (
 # Each method's key among the routes.
 METHODS = {name: getattr(np, name) for name in LIKE_FUNCTIONS}
 METHODS |= {name: getattr(ndarray, name) for name in "astype copy flatten partition sort".split()}
-_has_entry = False
+_USES_BEFORE_ENTRY = 1000
+_small_uses, _has_entry = itertools.count(), False
 
 
 @like_its_base
@@ -39,12 +42,14 @@ class Array(ResultSubclass):
     __module__ = "fastops"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        _install_entry()  # an Array can also come from a view or a pickle
+        _note_use(self)
         plain = [_as_ndarray(x) if isinstance(x, Array) else x for x in inputs]
         named = {key: _unwrapped(x) for key, x in keywords.items()} if keywords else keywords
         result = _try_ufunc(ufunc, method, plain, named)
         if result is None:
             result = (ufunc if method == "__call__" else getattr(ufunc, method))(*plain, **named)
+        if isinstance(result, np.generic):
+            return as_asked(Array, result, depth=2)
         return _rewrapped(result, (), keywords, (), named)
 
     def __array_function__(
@@ -140,15 +145,17 @@ for _name in METHODS:
     setattr(Array, _name, _method(_name))
 
 
-def _install_entry() -> None:
+def _note_use(array: ndarray) -> None:
+    """Install the native entry, unless the program is too slight to repay compiling it."""
     global _has_entry
-    if not _has_entry:
-        with native.compiling():
-            if not _has_entry:
-                from fastops._interop.entry.install import install
+    if _has_entry or (array.size < table.SMALLEST and next(_small_uses) < _USES_BEFORE_ENTRY):
+        return
+    with native.compiling():
+        if not _has_entry:
+            from fastops._interop.entry.install import install
 
-                _has_entry = True  # first, since installing uses Arrays
-                install(Array, METHODS, (_get_item, _set_item), _wrap_items)
+            _has_entry = True  # first, since installing uses Arrays
+            install(Array, METHODS, (_get_item, _set_item), _wrap_items)
 
 
 def _wrap_items(result: Any) -> Any:
@@ -157,10 +164,10 @@ def _wrap_items(result: Any) -> Any:
 
 def asarray(obj: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """`obj` as an `Array`. An ndarray that needs no conversion is viewed, not copied."""
-    _install_entry()
     refuse_mask("asarray", obj)
     if container_library(obj) == "dask":
         raise TypeError("asarray: would have to load the whole Dask array; call compute() first")
     if isinstance(obj, Array) and (dtype is None or obj.dtype == dtype):
         return obj
-    return np.asarray(obj, dtype).view(Array)
+    _note_use(array := np.asarray(obj, dtype))
+    return array.view(Array)

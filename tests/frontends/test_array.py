@@ -7,7 +7,15 @@ import pickle
 import numpy as np
 import pytest
 import scipy.special
-from numpy_door import NUMPY_DTYPES, NUMPY_UFUNCS, compare, floor_for, operand_sets, outcome_of
+from numpy_door import (
+    NUMPY_DTYPES,
+    NUMPY_UFUNCS,
+    compare,
+    floor_for,
+    forget_native_plans,
+    operand_sets,
+    outcome_of,
+)
 from support import assert_same_bits, grid, random, special_values
 
 import fastops as fo
@@ -29,7 +37,11 @@ def kernel_runs(monkeypatch):
         return result
 
     monkeypatch.setattr(ufunc_calls._Loop, "run", counted)
-    return names
+    # The native entry runs the same loops without Python: test_array_entry.py counts those.
+    monkeypatch.setattr(ufunc_calls, "plan_for", lambda *_: None)
+    forget_native_plans()
+    yield names
+    forget_native_plans()
 
 
 @pytest.mark.parametrize("ufunc", NUMPY_UFUNCS, ids=lambda ufunc: ufunc.__name__)

@@ -8,6 +8,7 @@ from support import DTYPES, assert_close, grid, random, special_values
 
 import fastops as fo
 from fastops._core import dtypes as dt
+from fastops._interop.entry import install
 
 
 class Outcome(NamedTuple):
@@ -83,3 +84,8 @@ def compare(call, *arguments, ulp=8, floor=0.0, **keywords):
         assert np.array_equal(
             np.compress(long, got.result.strides), np.compress(long, want.result.strides)
         )
+
+
+def forget_native_plans():
+    for known in (*install.plans.values(), *install.refused.values()):
+        known.clear()

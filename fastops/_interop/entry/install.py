@@ -1,6 +1,7 @@
 """Putting the native entries into `Array`, and the Python that they call back."""
 
 import ctypes
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastops._interop import ufunc_calls
+from fastops._interop.ellipsis_out import as_asked
 from fastops._interop.entry import forwarding, temporaries, ufuncs
 from fastops._interop.routes import table
 from fastops._interop.ufunc_routes import ROUTES
@@ -38,7 +40,9 @@ _COMPARISONS = np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.gr
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 _launch = immortal(np.zeros(1, np.intp))
-_refused: dict[np.ufunc, dict[int, None]] = {}
+# For each ufunc, by the keys of `map.entry`.
+plans: dict[np.ufunc, dict[int, np.ndarray]] = {ufunc: {} for ufunc in ROUTES}
+refused: dict[np.ufunc, dict[int, None]] = {ufunc: {} for ufunc in ROUTES}
 _held: dict[str, Any] = {}
 
 
@@ -57,7 +61,7 @@ def _ufunc_record(ufunc: np.ufunc) -> np.ndarray:
     kept = (np.dtype(x) for x in "?bBhHiIlLqQfd" if f"{x * ufunc.nin}->{x}" in ufunc.types)
     return _record(
         ufuncs.UFUNC,
-        {"ufunc": ufunc, "plans": {}, "refused": _refused.setdefault(ufunc, {})},
+        {"ufunc": ufunc, "plans": plans[ufunc], "refused": refused[ufunc]},
         name=ctypes.cast(immortal(ufunc.__name__.encode()), ctypes.c_void_p).value,
         inputs=ufunc.nin,
         smallest=ufunc_calls.NATIVE_SMALLEST,
@@ -68,20 +72,20 @@ def _ufunc_record(ufunc: np.ufunc) -> np.ndarray:
     )
 
 
-def _learn(ufunc: np.ufunc, key: int, plans: dict[int, Any], operands: Any, out: Any) -> Any:
+def _learn(ufunc: np.ufunc, key: int, known: dict[int, Any], operands: Any, out: Any) -> Any:
     """True if it is worth another try."""
     if not _launch[0]:
         _launch[0] = native.address_of(entry.launch_natively)
         if type(key := entry.launch({}, operands, out)) is not int:
             return None
     if (plan := ufunc_calls.plan_for(ufunc, operands, out)) is None:
-        _refused[ufunc][key] = None
+        refused[ufunc][key] = None
         return None
-    plans[key] = plan
+    known[key] = plan
     return True
 
 
-def _common_record(shared: int, records: dict[Any, np.ndarray]) -> np.ndarray:
+def _common_record(kind: type, shared: int, records: dict[Any, np.ndarray]) -> np.ndarray:
     def check_errstate(value: Any) -> int:
         if ufunc_calls.underflow_matters():
             return 0
@@ -89,7 +93,9 @@ def _common_record(shared: int, records: dict[Any, np.ndarray]) -> np.ndarray:
         return 1
 
     kinds = {"float": float, "int": int, "bool": bool, "complex": complex, "number": np.number}
+    kinds["scalar"] = np.generic
     callbacks = {"check_errstate": check_errstate, "learn": _learn, "settle": ufunc_calls.settled}
+    callbacks |= {"as_asked": functools.partial(as_asked, kind)}
     errstate = np._core._multiarray_umath._extobj_contextvar  # type: ignore[attr-defined]
     common = _record(
         ufuncs.COMMON,
@@ -140,7 +146,7 @@ def install(
     objects |= {"call": "__call__", "smallest": table.smallest_sizes, "wrap_items": wrap_items}
     shared = address_of(_record(forwarding.SHARED, objects, new_view=numpy_api(ArrayApi.VIEW)))
     records = {ufunc: _ufunc_record(ufunc) for ufunc in ROUTES}
-    common = address_of(_common_record(shared, records))
+    common = address_of(_common_record(kind, shared, records))
 
     def method(general: Any, routed: Any, numpys: int) -> np.ndarray:
         objects = {"general": general, "routed": routed}

@@ -23,13 +23,13 @@ _EXACT_IN_SINGLE = 1 << 24
 # What all ufuncs need: Python objects, and functions of NumPy's C API and of ours.
 COMMON = struct(
     shared=np.intp,
-    **dict.fromkeys(("float", "int", "bool", "complex", "number"), np.intp),
+    **dict.fromkeys(("float", "int", "bool", "complex", "number", "scalar"), np.intp),
     descrs=(np.intp, 3),  # float64, float32 and bool
     scalar_types=(np.intp, 2),
     records=np.intp,  # a dict of `UFUNC`s
     errstate=np.intp,  # NumPy's context variable
     quiet_errstate=np.intp,  # the last of its values that was seen to ignore underflow
-    **dict.fromkeys(("check_errstate", "learn", "settle"), np.intp),  # callables
+    **dict.fromkeys(("check_errstate", "learn", "settle", "as_asked"), np.intp),  # callables
     **dict.fromkeys(("new_array", "from_scalar", "take_flags", "give_errors"), np.intp),
     launch=np.intp,  # the address of the pointer to `map.entry`'s function, null until it is needed
     process=np.intp,
@@ -375,6 +375,9 @@ def call_ufunc(state: int, words: int, _: int) -> int:
             result = _call_ufunc_method(shared, given, count - 2, names, total)
     if result == _DECLINED:
         return forwarding.call_generally(method.general, self, given, count, names)
+    if result and capi.is_subtype(capi.type_of(result), common.scalar):
+        scalar, result = result, capi.call_with(common.as_asked, result)
+        capi.decref(scalar)
     return result
 
 
