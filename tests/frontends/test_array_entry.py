@@ -121,7 +121,7 @@ def test_a_chain_of_operators_reuses_its_temporaries():
 def test_an_array_with_one_reference_is_not_always_a_temporary():
     x = fo.asarray(np.ones(temporaries.SMALLEST))
     held, local = np.empty(1, object), x * 2
-    held[0], listed = x * 2, [(x * 2,) + (1,)]
+    held[0], listed = x * 2, [(x * 2, 1)]
     results = [(held + 1)[0], local + 1, operator.add(*listed[0]), (local[:] + 1), local.T + 1]
     assert all((each == 3).all() for each in results)
     assert all((each == 2).all() for each in (held[0], local, listed[0][0]))
