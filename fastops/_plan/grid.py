@@ -62,6 +62,12 @@ class Grid:
         return status if type(status) is int else threads.finish(status)
 
 
+@functools.lru_cache(maxsize=4096)
+def unplanned(task: Kernel, blocks: int, nanoseconds_each: int) -> Grid:
+    """The grid of a task that has all its sizes among its arguments, so that they may vary."""
+    return Grid(task.address, blocks, blocks * nanoseconds_each)
+
+
 def _words_of(arguments: tuple[Any, ...]) -> list[Any]:
     words = records.flattened(arguments)
     assert len(words) <= MAX_ARGUMENTS

@@ -5,7 +5,7 @@ import pytest
 from numpy_door import assert_same_outcome, outcome_of
 
 import fastops as fo
-from fastops._interop.routes import table
+from fastops._interop.routes import conditions, table
 from fastops._ops.samples import Data
 from fastops._plan.steps import replaced
 
@@ -13,6 +13,11 @@ ROUTES = table.routes()
 each_route = pytest.mark.parametrize("function", ROUTES, ids=lambda x: ROUTES[x].name)
 # NumPy's own sums and products lose this much, next to elements of about 4.
 ROUNDING = {"ulp": 64, "floor": 1000}
+
+
+@pytest.fixture(autouse=True)
+def plans_at_once(monkeypatch):
+    monkeypatch.setattr(conditions, "PLAN_BYTES", 0)
 
 
 def samples_of(function, dtype="f8"):

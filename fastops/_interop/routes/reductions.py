@@ -1,4 +1,4 @@
-"""Reductions, running totals and `where`."""
+"""Reductions and running totals."""
 
 import functools
 import inspect
@@ -10,12 +10,10 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
-from fastops._interop import ufunc_calls
 from fastops._interop.routes import reducers
 from fastops._interop.routes.reducers import REDUCERS, SCANS, SMALLEST, UFUNC_REDUCERS
 from fastops._interop.routes.table import route
 from fastops._ops.samples import call
-from fastops._simd.lang.flow import select
 
 Handler = Callable[..., Any]
 
@@ -48,20 +46,6 @@ def _accumulating(ufunc: np.ufunc, nan_becomes: float | None = None) -> Handler:
         return reducers.try_accumulate(ufunc, a, axis, dtype, out)
 
     return handler
-
-
-@route(np.where, smallest=SMALLEST, samples=lambda d: [call(d.mask, d.x, 0.0)])
-def _where(condition: ndarray, x: Any, y: Any, /) -> Any:
-    if type(condition) is not ndarray or any(
-        ufunc_calls.dtype_or_weak_type(each) is None for each in (x, y)
-    ):
-        return None
-    dtype = dt.canonical("where", np.result_type(x, y))
-    if dtype != np.result_type(x, y) or dt.is_bfloat16(dtype):
-        return None
-    operands = [condition, ufunc_calls.as_array(x, dtype), ufunc_calls.as_array(y, dtype)]
-    kernel = ufunc_calls.typed_kernel("where", select, (dt.BOOL, dtype, dtype, dtype))
-    return kernel.run(*operands, out=ufunc_calls.numpys_layout(operands, dtype))
 
 
 def _along_axes(d: Any) -> list[Any]:

@@ -78,14 +78,19 @@ class Block:
         self.stop = at_most(self.start + plan.length, plan.size)
         self.counts, self.bits = words, words + plan.blocks
 
+    def count_before(self) -> Lanes:
+        """The marks in the earlier blocks."""
+        total = Variable(constant(0, dt.INT64))
+        for earlier in steps(0, self.number):
+            total.value += self.counts[earlier]
+        return total.value
+
     def pieces(self) -> Iterator[tuple[Lanes, Pointer, Lanes, Lanes]]:
         """Each piece's start, its marks' offsets from there, their count, and the count before."""
         offsets = Pointer.on_stack(dt.UINT16, PIECE + WORD)
         places = table([bit for bits in _SET_BITS for bit in (bits + [0] * 8)[:8]], dt.UINT16)
         counts = table([len(bits) for bits in _SET_BITS], dt.UINT8)
-        before = Variable(constant(0, dt.INT64))
-        for earlier in steps(0, self.number):
-            before.value += self.counts[earlier]
+        before = Variable(self.count_before())
         for start in steps(self.start, self.stop, PIECE):
             count = Variable(constant(0, dt.INT64))
             for at in steps(0, at_most(self.stop - start, PIECE), WORD):
@@ -170,5 +175,5 @@ def mark(name: str, mask: ndarray) -> Marks:
         mask = _truth.run(mask, out=grid.empty(mask.shape, dt.BOOL))
     task, blocks = _plan(mask.dtype, mask.size)
     words = grid.empty((blocks + ceil_div(mask.size, WORD),), dt.INT64)
-    task.run(_Arguments(marks=words, mask=mask))
+    task.run_on_words(_Arguments(marks=words, mask=mask))
     return Marks(words, sum(words[:blocks].tolist()))

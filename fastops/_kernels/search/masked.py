@@ -2,16 +2,19 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._kernels.search.marks import PIECE, WORD, Block, Marks, Plan, grid_over, unraveller
+from fastops._kernels.sort.partition import count_of
 from fastops._plan import grid
+from fastops._plan.strides import Shape
 from fastops._simd.lang import target
-from fastops._simd.lang.flow import steps, when
-from fastops._simd.lang.lanes import Lanes
+from fastops._simd.lang.flow import Variable, repeat_while, steps, when
+from fastops._simd.lang.lanes import Lanes, constant
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address
 
@@ -33,39 +36,50 @@ def _move(
     itemsize: int,
     ndim: int,
     spreading: bool,
+    filling: bool,
 ) -> None:
-    """With no dims, the array is contiguous."""
+    """With no dims, the array is contiguous. For `filling`, `dense` repeats one value."""
     block = Block(plan, arguments.marks, number)
     unravel = unraveller([plan.extents[axis] for axis in range(1, ndim)])
     strides = [plan.strides[axis] for axis in range(ndim)]
     places, width = Pointer.on_stack(dt.INT64, PIECE + WORD), target.register_bytes() // 8
 
     def move(place: Lanes, rank: Lanes, elements: int = 1) -> None:
-        pair = arguments.array + place, arguments.dense + rank * itemsize
+        pair = arguments.array + place, arguments.dense + (0 if filling else rank * itemsize)
         source, destination = pair[::-1] if spreading else pair
         destination.store_raw(source.load_raw(elements * itemsize))
 
+    if not ndim:
+        return _move_by_words(block, itemsize, move)
     for start, offsets, count, before in block.pieces():
-        if ndim:
-            for at in steps(0, count, width):
-                coordinates = unravel(start, (offsets + at).load(width))
-                (places + at).store(sum(map(Lanes.__mul__, coordinates, strides)))
-        else:
-            with when(count == PIECE):
-                for at in steps(0, PIECE, WORD // itemsize):
-                    move((start + at) * itemsize, before + at, WORD // itemsize)
-            count &= PIECE - 1
+        for at in steps(0, count, width):
+            coordinates = unravel(start, (offsets + at).load(width))
+            (places + at).store(sum(map(Lanes.__mul__, coordinates, strides)))
         whole = count & -_UNROLLED
         for first, stop, step in (0, whole, _UNROLLED), (whole, count, 1):
             for trip in steps(first, stop, step):
                 for at in (trip + k for k in range(step)):
-                    place = places[at] if ndim else (start + offsets[at].to(dt.INT64)) * itemsize
-                    move(place, before + at)
+                    move(places[at], before + at)
+
+
+def _move_by_words(block: Block, itemsize: int, move: Callable[..., None]) -> None:
+    """A word of marks that is full moves in vectors, and any other a set bit at a time."""
+    rank, left = Variable(block.count_before()), Variable(constant(0, dt.INT64))
+    for start in steps(block.start, block.stop, WORD):
+        left.value = block.bits[start >> 6]
+        with when(left.value == -1):
+            for at in range(0, WORD, WORD // itemsize):
+                move((start + at) * itemsize, rank.value + at, WORD // itemsize)
+            rank.value, left.value = rank.value + WORD, 0
+        with repeat_while(lambda: left.value != 0):
+            rest = left.value - 1
+            move((start + count_of(rest & ~left.value)) * itemsize, rank.value)
+            rank.value, left.value = rank.value + 1, left.value & rest
 
 
 @functools.lru_cache(maxsize=1024)
 def _grid(
-    itemsize: int, shape: tuple[int, ...], strides: tuple[int, ...], spreading: bool
+    itemsize: int, shape: Shape, strides: Shape, spreading: bool, filling: bool = False
 ) -> grid.Grid:
     walk: list[tuple[int, int]] = []  # in C order, which `axes.merged` does not keep
     for extent, stride in zip(shape, strides, strict=True):
@@ -75,7 +89,7 @@ def _grid(
             walk.append((extent, stride))
     if [stride for _, stride in walk] == [itemsize]:
         walk = []
-    task = _move(itemsize, len(walk), spreading).address
+    task = _move(itemsize, len(walk), spreading, filling).address
     return grid_over(task, math.prod(shape), 0.4 + 0.3 * len(walk), *zip(*walk, strict=True))
 
 
@@ -84,7 +98,7 @@ def select_marked(array: ndarray, marks: Marks) -> ndarray:
     result = grid.empty((marks.total,), array.dtype)
     if marks.total:
         arguments = _Arguments(marks=marks.words, array=array, dense=result)
-        _grid(array.itemsize, array.shape, array.strides, False).run(arguments)
+        _grid(array.itemsize, array.shape, array.strides, False).run_on_words(arguments)
     return result
 
 
@@ -92,4 +106,11 @@ def replace_marked(array: ndarray, marks: Marks, source: ndarray) -> None:
     """`source` is contiguous, long enough, of the array's dtype and apart from it."""
     if marks.total:
         arguments = _Arguments(marks=marks.words, array=array, dense=source)
-        _grid(array.itemsize, array.shape, array.strides, True).run(arguments)
+        _grid(array.itemsize, array.shape, array.strides, True).run_on_words(arguments)
+
+
+def fill_marked(array: ndarray, marks: Marks, element: ndarray) -> None:
+    """Unlike `masked_fill`, this writes no other element, so other threads may."""
+    if marks.total:
+        arguments = _Arguments(marks=marks.words, array=array, dense=element.repeat(WORD))
+        _grid(array.itemsize, array.shape, array.strides, True, True).run_on_words(arguments)

@@ -61,7 +61,8 @@ def nonzero_indices(name: str, mask: ndarray) -> ndarray:
     marks = mark(name, mask)
     result = grid.empty((marks.total, mask.ndim), dt.INT64)
     if result.size:
-        _grid(mask.shape).run(_Arguments(marks=marks.words, result=result, rows=marks.total))
+        arguments = _Arguments(marks=marks.words, result=result, rows=marks.total)
+        _grid(mask.shape).run_on_words(arguments)
     return result
 
 

@@ -34,7 +34,7 @@ def _padded_shape(shape: Shape, widths: Widths) -> Shape:
     return tuple([n + before + after for n, (before, after) in zip(shape, widths, strict=True)])
 
 
-def _framed(shapes: Sequence[Shape], widths: Widths) -> Iterator[Piece]:
+def framed(shapes: Sequence[Shape], widths: Widths) -> Iterator[Piece]:
     """Source 0 inside margins of source 1. The outer axes' margins take the corners."""
     spans = whole(_padded_shape(shapes[0], widths))
     for axis, (extent, (before, after)) in enumerate(zip(shapes[0], widths, strict=True)):
@@ -95,7 +95,7 @@ def _pad_with_constant(name: str, input: Ref, pad: Any, value: Any) -> Ref:
     shape, filler = _padded_shape(input.shape, widths), as_element(name, "value", value, dtype)
     result = new_result(name, [input], shape, dtype, channels_last(input))
     source = input if input.dtype.isnative else copied(input)
-    return assemble(result, [source, filler], _framed, widths)
+    return assemble(result, [source, filler], framed, widths)
 
 
 def _extended_shape(shape: Shape, widths: Widths, padded: int, mode: str) -> Shape:

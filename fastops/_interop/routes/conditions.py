@@ -1,0 +1,66 @@
+"""What the routes that move and convert elements ask of a call."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._interop.ufunc_calls import as_array
+from fastops._plan.overlap import overlaps_itself
+from fastops._runtime.capi import is_writable
+
+NUMBERS = frozenset(dt.ALL - {dt.bfloat16})
+LONG_COPY = 1 << 20  # bytes, from which our threads beat one `memcpy`
+PLAN_BYTES = 4 << 20  # that NumPy moves in the time that a plan takes to make
+_CALL_BYTES = 256 << 10  # and in the time that it spends on a call
+_MOST_COUNTED = 4096
+_moved: dict[int, int] = {}
+
+
+def is_plain(a: Any) -> bool:
+    """An ndarray of native numbers that has dims and elements."""
+    return type(a) is ndarray and a.dtype in NUMBERS and a.ndim > 0 and a.size > 0
+
+
+def is_in_c_order(a: ndarray) -> bool:
+    """Whether a new array that keeps the order of these axes is C-contiguous."""
+    if a.ndim == 1 or a.flags.c_contiguous:
+        return True
+    strides = [abs(stride) for stride in a.strides]
+    return strides[-1] > 0 and all(map(int.__gt__, strides, strides[1:]))
+
+
+def can_write(a: ndarray, *sources: ndarray) -> bool:
+    """Whether the elements may be written in any order while the sources are read."""
+    if not is_writable(a) or (not a.flags.forc and overlaps_itself(a)):
+        return False
+    return not any(np.may_share_memory(a, source) for source in sources)
+
+
+def as_element(value: Any, dtype: DType) -> ndarray:
+    """A number as a 0-d array. Raises for a conversion that NumPy might warn of, or refuse."""
+    if type(value) in (bool, int, float, complex):
+        return np.asarray(as_array(value, dtype), dtype)
+    is_number = isinstance(value, np.generic) or (type(value) is ndarray and not value.ndim)
+    if is_number and value.dtype in NUMBERS and np.can_cast(value.dtype, dtype):
+        return np.array(value, dtype)
+    if isinstance(value, np.integer) and value.dtype in NUMBERS and dtype.kind in "iu":
+        return np.array(int(value), dtype)
+    raise TypeError
+
+
+def repays_a_plan(nbytes: int, *key: Hashable) -> bool:
+    """Whether such calls, with this one, have cost as much as planning them would.
+
+    So shapes and settings that change on every call stay with NumPy, unless they are large.
+    """
+    code = hash(key)
+    total = _moved.get(code, 0) + nbytes + _CALL_BYTES
+    if total < PLAN_BYTES:
+        if len(_moved) >= _MOST_COUNTED:
+            _moved.clear()
+        _moved[code] = total
+    return total >= PLAN_BYTES

@@ -1,0 +1,1 @@
+"""Kernels over one-dimensional signals and tables."""
