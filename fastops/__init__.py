@@ -10,12 +10,14 @@ from fastops._core.dtypes import get_default_dtype, set_default_dtype
 from fastops._core.imports import import_module as _import
 from fastops._interop import containers as _containers
 from fastops._interop import jitted as _jitted
+from fastops._interop import thread_limits as _thread_limits
 from fastops._interop.accelerate import accelerate
 from fastops._interop.array import Array, asarray
 from fastops._kernels.solvers import blas_hold as _blas_hold  # a fork under way misses later hooks
 from fastops._runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
+_thread_limits.register(__version__)
 
 bool = _np.bool_
 int8, int16, int32, int64 = _np.int8, _np.int16, _np.int32, _np.int64
