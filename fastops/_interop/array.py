@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastops._core.tensors import untensored
 from fastops._interop import ufunc_calls
 from fastops._interop.ellipsis_out import as_asked
 from fastops._interop.routes import table
@@ -169,5 +170,5 @@ def asarray(obj: ArrayLike, dtype: DTypeLike | None = None) -> Array:
         raise TypeError("asarray: would have to load the whole Dask array; call compute() first")
     if isinstance(obj, Array) and (dtype is None or obj.dtype == dtype):
         return obj
-    _note_use(array := np.asarray(obj, dtype))
+    _note_use(array := np.asarray(untensored("asarray", obj), dtype))
     return array.view(Array)

@@ -6,24 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from fastops._core.tensors import untensored
 from fastops._plan.operands import container_library
 
 
 def values_of(name: str, operand: Any) -> Any:
-    """The NumPy or Dask array under a labelled object. Anything else is handed back."""
+    """The NumPy or Dask array under a labelled object or a tensor. All else is handed back."""
     library = container_library(operand)
     if library == "xarray":
         if not hasattr(type(operand), "data"):
             kind = type(operand).__name__
-            takers = "only pointwise ops take" if kind == "Dataset" else "cannot take"
-            raise TypeError(f"{name}: {takers} a {kind}")
+            if kind != "Dataset":
+                raise TypeError(f"{name}: cannot take a {kind}")
+            raise TypeError(f"{name}: only pointwise ops take a Dataset, and those given dim names")
         return values_of(name, operand.data)
     if library == "pandas":
         for dtype in operand.dtypes if operand.ndim == 2 else [operand.dtype]:
             if not isinstance(dtype, np.dtype):  # nullable, categorical and the like
                 raise TypeError(f"{name}: unsupported pandas dtype {dtype}; convert it with astype")
         return np.asarray(operand)
-    return operand
+    return untensored(name, operand)
 
 
 def with_gaps_as_nan(name: str, before: Any, after: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind, Tier
+from fastops._core.tensors import untensored
 from fastops._plan.overlap import overlaps_itself
 from fastops._plan.refs import Ref
 from fastops._runtime.heap_types import like_its_base
@@ -52,7 +53,7 @@ def as_array(name: str, value: Any) -> Any:
         if container_library(value):
             raise ContainerFound
         try:
-            value = np.asarray(value)
+            value = np.asarray(untensored(name, value))
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     if value.dtype not in dt.CANONICAL:
