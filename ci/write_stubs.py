@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
 import fastops  # noqa: E402
-from fastops._core.registry import OPS, Op  # noqa: E402
+from fastops._core.registry import DIM_ARGUMENTS, OPS, Op  # noqa: E402
 from fastops._dispatch.wrappers import NUMPY_KEYWORDS  # noqa: E402
 from fastops._ops.define import PointwiseOp  # noqa: E402
 
@@ -54,6 +54,10 @@ def annotations(entry: Op) -> dict[str, str]:
     if found.get("out", "ArrayLike").startswith("ArrayLike"):
         found["out"] = "Out" if result == "Tensor" else "Sequence[Tensor] | Out"
     found["out"] = found["out"].replace("ArrayLike", "Tensor")
+    for key in found.keys() & DIM_ARGUMENTS if entry.takes_dim_names and not entry.writes else ():
+        if "ArrayLike" not in found[key]:  # which has strings already
+            takes_several = re.search("Dims|Sequence", found[key])
+            found[key] = f"{'Sequence[str]' if takes_several else 'str'} | {found[key]}"
     found |= {alias: f"{found[x]} | None" for alias, x in NUMPY_KEYWORDS.items() if x in found}
     found = {key: text.replace("None | None", "None") for key, text in found.items()}
     return {**found, "return": result}

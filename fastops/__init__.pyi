@@ -280,11 +280,11 @@ def alias_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def all(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """Whether no element is zero. The result is bool, or uint8 for uint8."""
@@ -300,22 +300,22 @@ def allclose(
 
 def amax(
     input: ArrayLike,
-    dim: Dims = (),
+    dim: Sequence[str] | Dims = (),
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The largest element over `dim`, or over everything."""
 
 def amin(
     input: ArrayLike,
-    dim: Dims = (),
+    dim: Sequence[str] | Dims = (),
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The smallest element over `dim`, or over everything."""
@@ -326,11 +326,11 @@ def angle(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def any(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """Whether some element is not zero. The result is bool, or uint8 for uint8."""
@@ -403,34 +403,34 @@ def arctanh_(input: ArrayLike) -> Tensor:
 
 def argmax(
     input: ArrayLike,
-    dim: int | None = None,
+    dim: str | int | None = None,
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The index of the first largest element along `dim`, or in the flattened input."""
 
 def argmin(
     input: ArrayLike,
-    dim: int | None = None,
+    dim: str | int | None = None,
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The index of the first smallest element along `dim`, or in the flattened input."""
 
 def argsort(
     input: ArrayLike,
-    dim: int = -1,
+    dim: str | int = -1,
     descending: builtins.bool = False,
     *,
     stable: builtins.bool = False,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """The indices of `sort`."""
 
@@ -911,7 +911,11 @@ def cosh_(input: ArrayLike) -> Tensor:
     """`cosh`, written over `input`."""
 
 def count_nonzero(
-    input: ArrayLike, dim: Dims = None, *, out: Out = None, axis: Dims | None = None
+    input: ArrayLike,
+    dim: Sequence[str] | Dims = None,
+    *,
+    out: Out = None,
+    axis: Sequence[str] | Dims | None = None,
 ) -> Tensor:
     """How many elements are not zero, over `dim` or over everything."""
 
@@ -942,22 +946,30 @@ def cross_entropy(
     `label_smoothing` is the share of each target that is spread evenly over the classes."""
 
 def cummax(
-    input: ArrayLike, dim: int, *, out: tuple[Tensor, Tensor] | None = None, axis: int | None = None
+    input: ArrayLike,
+    dim: str | int,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: str | int | None = None,
 ) -> ValuesAndIndices[Tensor]:
     """The largest element so far along `dim`, and its index. NaN and later equals win."""
 
 def cummin(
-    input: ArrayLike, dim: int, *, out: tuple[Tensor, Tensor] | None = None, axis: int | None = None
+    input: ArrayLike,
+    dim: str | int,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: str | int | None = None,
 ) -> ValuesAndIndices[Tensor]:
     """The smallest element so far along `dim`, and its index. NaN and later equals win."""
 
 def cumprod(
     input: ArrayLike,
-    dim: int,
+    dim: str | int,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """The running product along `dim`. The input is first converted to `dtype`, if given."""
 
@@ -968,11 +980,11 @@ def cumprod_(
 
 def cumsum(
     input: ArrayLike,
-    dim: int,
+    dim: str | int,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """The running sum along `dim`. The input is first converted to `dtype`, if given."""
 
@@ -1701,7 +1713,7 @@ def l1_loss(
 
 def layer_norm(
     input: ArrayLike,
-    normalized_shape: Sequence[int],
+    normalized_shape: Sequence[str] | Sequence[int],
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     eps: float = 1e-05,
@@ -1827,22 +1839,22 @@ def log_(input: ArrayLike) -> Tensor:
 
 def log_softmax(
     input: ArrayLike,
-    dim: int,
+    dim: str | int,
     dtype: DTypeLike | None = None,
     *,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that underflows."""
 
 def log_softmax_backward_data(
     grad_output: ArrayLike,
     output: ArrayLike,
-    dim: int,
+    dim: str | int,
     input_dtype: DTypeLike,
     *,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """The gradient of `log_softmax`, from its output. The dtypes are `softmax_backward_data`'s."""
 
@@ -1854,7 +1866,9 @@ def logaddexp(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def logaddexp2(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """log2(2**input + 2**other), without overflow."""
 
-def logcumsumexp(input: ArrayLike, dim: int, *, out: Out = None, axis: int | None = None) -> Tensor:
+def logcumsumexp(
+    input: ArrayLike, dim: str | int, *, out: Out = None, axis: str | int | None = None
+) -> Tensor:
     """log(cumsum(exp(input))) along `dim`, without overflow."""
 
 @with_ufunc
@@ -1909,11 +1923,11 @@ def logsigmoid(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def logsumexp(
     input: ArrayLike,
-    dim: Dims,
+    dim: Sequence[str] | Dims,
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """log(sum(exp(input))) over `dim`, without overflow."""
@@ -2024,23 +2038,23 @@ def maximum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
 def mean(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
 
 def median(
     input: ArrayLike,
-    dim: int | None = None,
+    dim: str | int | None = None,
     keepdim: builtins.bool = False,
     *,
     out: Any = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Any:
     """The lower median, or NaN if there is one; (values, indices) along a `dim`."""
@@ -2172,12 +2186,12 @@ def nan_to_num_(
 
 def nanmean(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The mean of the elements that are not NaN, or NaN if there are none."""
@@ -2185,24 +2199,24 @@ def nanmean(
 def nanquantile(
     input: ArrayLike,
     q: ArrayLike | float,
-    dim: int | None = None,
+    dim: str | int | None = None,
     keepdim: builtins.bool = False,
     *,
     interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear",
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """`quantile` of the elements that are not NaN."""
 
 def nansum(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """`sum`, with NaN counting as zero."""
@@ -2306,21 +2320,21 @@ def nonzero_static(input: ArrayLike, *, size: int, fill_value: int = -1, out: Ou
 def normalize(
     input: ArrayLike,
     p: float = 2.0,
-    dim: Dims = 1,
+    dim: Sequence[str] | Dims = 1,
     eps: float = 1e-12,
     out: Out = None,
     *,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
 ) -> Tensor:
     """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
 
 def nuclear_norm(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
@@ -2438,12 +2452,12 @@ def prelu(input: ArrayLike, weight: ArrayLike, *, out: Out = None) -> Tensor:
 
 def prod(
     input: ArrayLike,
-    dim: int | None = None,
+    dim: str | int | None = None,
     keepdim: builtins.bool = False,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The product along `dim`, or of everything."""
@@ -2454,12 +2468,12 @@ def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
 def quantile(
     input: ArrayLike,
     q: ArrayLike | float,
-    dim: int | None = None,
+    dim: str | int | None = None,
     keepdim: builtins.bool = False,
     *,
     interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear",
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The `q`th quantiles along `dim`, or of everything. A 1-d `q` gives the first dim."""
@@ -2505,11 +2519,11 @@ def remainder_(input: ArrayLike, other: ArrayLike) -> Tensor:
 def renorm(
     input: ArrayLike,
     p: float,
-    dim: int,
+    dim: str | int,
     maxnorm: float,
     *,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """Scale down each slice along `dim` whose `p`-norm exceeds `maxnorm`, to that norm."""
 
@@ -2550,7 +2564,7 @@ def result_type(tensor: ArrayLike, other: ArrayLike) -> DType:
 
 def rms_norm(
     input: ArrayLike,
-    normalized_shape: Sequence[int],
+    normalized_shape: Sequence[str] | Sequence[int],
     weight: ArrayLike | None = None,
     eps: float | None = None,
     *,
@@ -2862,22 +2876,22 @@ def soft_margin_loss(
 
 def softmax(
     input: ArrayLike,
-    dim: int,
+    dim: str | int,
     dtype: DTypeLike | None = None,
     *,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """exp(input) over its sum along `dim`. The input is first converted to `dtype`, if given."""
 
 def softmax_backward_data(
     grad_output: ArrayLike,
     output: ArrayLike,
-    dim: int,
+    dim: str | int,
     input_dtype: DTypeLike,
     *,
     out: Out = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> Tensor:
     """The gradient of `softmax`, from its output. float32 narrows to a float16 `input_dtype`."""
 
@@ -2910,12 +2924,12 @@ def softshrink_backward(
 
 def sort(
     input: ArrayLike,
-    dim: int = -1,
+    dim: str | int = -1,
     descending: builtins.bool = False,
     *,
     stable: builtins.bool | None = False,
     out: tuple[Tensor, Tensor] | None = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> ValuesAndIndices[Tensor]:
     """The elements in order along `dim`, and where they came from. Always stable."""
 
@@ -2974,26 +2988,26 @@ def stack(
 
 def std(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     unbiased: builtins.bool | None = None,
     keepdim: builtins.bool = False,
     *,
     correction: float | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The square root of `var`."""
 
 def std_mean(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     unbiased: builtins.bool | None = None,
     keepdim: builtins.bool = False,
     *,
     correction: float | None = None,
     out: Sequence[Tensor] | Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`std` and `mean`, in one pass."""
@@ -3018,12 +3032,12 @@ def subtract_(input: ArrayLike, other: ArrayLike, *, alpha: builtins.complex = 1
 
 def sum(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
@@ -3123,12 +3137,12 @@ def to_copy(
 def topk(
     input: ArrayLike,
     k: int,
-    dim: int = -1,
+    dim: str | int = -1,
     largest: builtins.bool = True,
     sorted: builtins.bool = True,
     *,
     out: tuple[Tensor, Tensor] | None = None,
-    axis: int | None = None,
+    axis: str | int | None = None,
 ) -> ValuesAndIndices[Tensor]:
     """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
 
@@ -3201,26 +3215,26 @@ def unsqueeze_copy(
 
 def var(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     unbiased: builtins.bool | None = None,
     keepdim: builtins.bool = False,
     *,
     correction: float | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The sum of squares about the mean, over n - correction. The correction defaults to 1."""
 
 def var_mean(
     input: ArrayLike,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     unbiased: builtins.bool | None = None,
     keepdim: builtins.bool = False,
     *,
     correction: float | None = None,
     out: Sequence[Tensor] | Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`var` and `mean`, in one pass."""

@@ -57,12 +57,12 @@ def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
 def norm(
     input: ArrayLike,
     ord: float | str | None = None,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """A vector norm over one dim, or a matrix norm over two. By default, the 2-norm of everything.
@@ -116,12 +116,12 @@ def tensorinv(A: ArrayLike, ind: int = 2, *, out: Out = None) -> Tensor:
 def vector_norm(
     x: ArrayLike,
     ord: float = 2,
-    dim: Dims = None,
+    dim: Sequence[str] | Dims = None,
     keepdim: builtins.bool = False,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    axis: Dims | None = None,
+    axis: Sequence[str] | Dims | None = None,
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """sum(abs(x)**ord) ** (1 / ord) over `dim`, or over everything, without early overflow.

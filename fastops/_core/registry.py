@@ -11,12 +11,15 @@ from fastops._core.imports import import_module
 from fastops._core.index import INDEX
 
 _PACKAGE = "fastops._ops"
+DIM_ARGUMENTS = "dim", "normalized_shape"
 
 
 class OpKind(enum.Enum):
     POINTWISE = "each element comes from the matching elements of operands that broadcast"
     REDUCTION = "it combines the elements along `dim`, and drops those axes"
     ROW = "each element depends on its own row alone, and the shape stays"
+    SCAN = "each element comes from those up to it along `dim`, and the shape stays"
+    RANKING = "it takes the elements along `dim` in the order of their values"
     VIEW = "the result may share the first argument's memory"
     DATA_DEPENDENT = "the result's shape can depend on the values in an array"
     OTHER = "none of those"
@@ -52,6 +55,11 @@ class Op:
     @property
     def is_pure(self) -> bool:
         return not (self.writes or self.is_random)
+
+    @property
+    def takes_dim_names(self) -> bool:
+        """Whether one of `DIM_ARGUMENTS` may name the dims of an xarray object."""
+        return self.kind in (OpKind.REDUCTION, OpKind.ROW, OpKind.SCAN, OpKind.RANKING)
 
 
 class _Table(Mapping[str, Op]):

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastops._core.imports import import_lock, import_module
-from fastops._core.registry import OPS, OpKind
+from fastops._core.registry import DIM_ARGUMENTS, OPS, OpKind
 from fastops._dispatch import wrappers
 from fastops._interop.labels import values_of
+from fastops._plan.dims import has_names
 from fastops._plan.operands import container_library
 
 
@@ -31,6 +32,9 @@ def _call(name: str, arguments: dict[str, Any]) -> Any:
     is_pointwise = OPS[name].kind is OpKind.POINTWISE
     if is_pointwise and not (name == "where" and arguments["input"] is None):
         return _pointwise(name, arguments)
+    key = next((key for key in DIM_ARGUMENTS if has_names(arguments.get(key))), None)
+    if key and OPS[name].takes_dim_names and "xarray" in map(container_library, arguments.values()):
+        return import_module("fastops._interop.named_dims").along(name, arguments, key)
     return _other_op(name, arguments)
 
 

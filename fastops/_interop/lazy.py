@@ -1,7 +1,9 @@
 """Ops on Dask arrays, which stay lazy. Dtypes and errors come from a call on empty stand-ins."""
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -11,9 +13,13 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
 from fastops._interop import blocks, merging
+from fastops._ops.results import each_result
+from fastops._plan import refs, steps
+from fastops._plan.dims import many_dims
 from fastops._plan.operands import as_array, broadcast, container_library, refuse_mask
 
 _ROW_OPERANDS = ("input", "grad_output", "output")
+_UNKNOWN = 2**30  # stands for a row's length that Dask does not know
 
 
 def _require_array(name: str, value: Any) -> None:
@@ -98,6 +104,8 @@ def other_op(name: str, arguments: dict[str, Any]) -> Any:
     if is_alone and merging.merges(name, arguments, x.ndim):
         like = function(**{**arguments, key: _stand_in(x, np.minimum(x.shape, 1))})
         return merging.reduce(name, x, arguments, like)
+    if is_alone and OPS[name].takes_dim_names and arguments.get("dim") is not None:
+        return _along_dim(name, key, arguments)
     raise TypeError(f"{name}: would have to load the whole Dask array; call compute() first")
 
 
@@ -151,6 +159,59 @@ def _in_whole_rows(name: str, x: Any, whole: set[int]) -> Any:
         limit = math.prod(x.chunksize) * x.itemsize
         return blocks.unmasked(name, x).rechunk(chunks, block_size_limit=limit)
     return functools.reduce(functools.partial(blocks.joined, name), whole, x)
+
+
+def _along_dim(name: str, key: str, arguments: dict[str, Any]) -> Any:
+    """For ops that need whole rows, and may give several results or rows of another length."""
+    x = _as_lazy(name, arguments[key])
+    fixed = {each: value for each, value in arguments.items() if each != key}
+    whole = many_dims(name, fixed["dim"], x.ndim)
+    shape = [n if n == n else _UNKNOWN if axis in whole else 1 for axis, n in enumerate(x.shape)]
+    _described(name, key, fixed, shape, x.dtype)  # for its errors
+    drops_dims = "keepdim" in fixed and not fixed["keepdim"]
+    fixed |= {"keepdim": True} if drops_dims else {}
+    likes = _described(name, key, fixed, shape, x.dtype)
+
+    first = likes[0] if isinstance(likes, tuple) else likes
+    added = first.ndim - x.ndim  # in front, as for several quantiles
+    resized = [axis + added for axis in whole if first.shape[axis + added] != shape[axis]]
+    sizes = {axis: first.shape[axis] for axis in (*range(added), *resized)}
+    rows = _in_whole_rows(name, x, set(whole))[(None,) * added]
+    chunks = [(sizes[at],) if at in sizes else each for at, each in enumerate(rows.chunks)]
+    dtypes = each_result(lambda like: like.dtype, likes)
+    task = functools.partial(_on_whole_rows, name, key, fixed, added, sizes, dtypes)
+    joint = rows.map_blocks(task, chunks=chunks, meta=np.empty([0] * rows.ndim), token=name)
+    positions = itertools.count()
+
+    def result(like: Any) -> Any:
+        meta = np.empty([0] * rows.ndim, like.dtype)
+        values = joint.map_blocks(operator.itemgetter(next(positions)), meta=meta)
+        return values.squeeze(tuple(axis + added for axis in whole)) if drops_dims else values
+
+    return each_result(result, likes)
+
+
+def _described(name: str, key: str, fixed: dict[str, Any], shape: list[int], dtype: Any) -> Any:
+    """The op's results as `Ref`s, which costs nothing however long the rows are."""
+    with steps.recording():
+        return OPS[name].function(**fixed, **{key: refs.new(shape, dt.canonical(name, dtype))})
+
+
+def _on_whole_rows(
+    name: str,
+    key: str,
+    fixed: dict[str, Any],
+    added: int,
+    sizes: dict[int, int],
+    dtypes: Any,
+    block: Any,
+) -> tuple[Any, ...]:
+    shape = [sizes.get(axis, n) for axis, n in enumerate(block.shape)]
+    if 0 in shape:  # a block without rows, which not every op takes
+        results = each_result(functools.partial(np.empty, shape), dtypes)
+    else:
+        results = OPS[name].function(**fixed, **{key: block.reshape(block.shape[added:])})
+    return results if isinstance(results, tuple) else (results,)
 
 
 def _on_rows(name: str, keys: list[str], /, *parts: Any, **fixed: Any) -> Any:

@@ -1,6 +1,7 @@
 """The named tuples that ops return. A meta fills them with `Ref`s, and a caller gets ndarrays."""
 
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 _Array = TypeVar("_Array")
 
@@ -29,3 +30,10 @@ class SVDResult(NamedTuple, Generic[_Array]):
     U: _Array
     S: _Array
     Vh: _Array
+
+
+def each_result(function: Callable[..., Any], *results: Any) -> Any:
+    """`map` over what ops returned: a lone array each, or tuples of one type, which is kept."""
+    if not isinstance(results[0], tuple):
+        return function(*results)
+    return getattr(results[0], "_make", tuple)(map(function, *results))

@@ -22,3 +22,9 @@ def many_dims(name: str, dim: Any, ndim: int) -> tuple[int, ...]:
     if len(set(axes)) < len(axes):
         raise ValueError(f"{name}: dim {tuple(listed)} names an axis twice")
     return tuple(axes) if axes and ndim else tuple(range(ndim))
+
+
+def has_names(dim: Any) -> bool:
+    """Whether it gives dims by name, as only an xarray object can have them."""
+    listed = dim if isinstance(dim, list | tuple) else (dim,)
+    return any(isinstance(each, str) for each in listed)

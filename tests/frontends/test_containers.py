@@ -10,10 +10,10 @@ from support import assert_close, assert_same_bits, random
 
 import fastops as fo
 from fastops._core.registry import OPS
-from fastops._interop import merging
 from fastops._samples import pointwise_names, sample_arguments
 
 X = random("f4", 12, 10, 6)
+MERGED = [name for name, op in OPS.items() if op.summary not in (None, "norm")]  # dim comes second
 CHUNKS = ((5, 0, 7), 4, 6)
 
 
@@ -111,7 +111,7 @@ def test_dask_follows_torchs_promotion_and_broadcasts():
     assert_same_bits(computed(lazy), np.sqrt(np.arange(10.0))[:, None])
 
 
-@pytest.mark.parametrize("name", merging.MERGES)
+@pytest.mark.parametrize("name", MERGED)
 def test_dask_reductions(name):
     op, tied = OPS[name].function, np.round(X)
     tied[3, 4, 5] = np.nan
@@ -158,8 +158,8 @@ def test_dask_row_wise_ops(name):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x: fo.sort(x),
-        lambda x: fo.cumsum(x, 0),
+        lambda x: fo.unique(x),
+        lambda x: fo.quantile(x, x[0], 0),
         lambda x: fo.equal(x, x),
         lambda x: fo.mse_loss(x, x),
         lambda x: fo.where(x),

@@ -8,17 +8,16 @@ import dask.array as da
 import numpy as np
 import pytest
 from support import assert_close, assert_same_bits, random
-from test_containers import ROW_WISE, X
+from test_containers import MERGED, ROW_WISE, X
 
 import fastops as fo
 from fastops._core.registry import OPS
-from fastops._interop import merging
 from fastops._samples import pointwise_names, sample_arguments
 
 EMPTY_CHUNKS = ((0, 5, 0, 0, 1, 6, 0), (4, 0, 1, 1, 1, 3), (6, 0))
 ORDERS = (2, 1, 0, 3.5, 0.5, -2, math.inf, -math.inf)
 REDUCTIONS = {
-    **{name: OPS[name].function for name in merging.MERGES},
+    **{name: OPS[name].function for name in MERGED},
     **{f"norm {p}": lambda x, dim, p=p: fo.linalg.vector_norm(x, p, dim) for p in ORDERS},
 }
 

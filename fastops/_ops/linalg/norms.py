@@ -137,7 +137,7 @@ def norm(
     return _matrix_norm(name, input, ord, dim, keepdim, dtype)
 
 
-@operator(aten="nuclear_norm", samples=lambda d: [call(d.matrices()[0])])
+@operator(kind=OpKind.REDUCTION, aten="nuclear_norm", samples=lambda d: [call(d.matrices()[0])])
 def nuclear_norm(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
     if isinstance(dim, bool):  # torch also has the form (input, keepdim)

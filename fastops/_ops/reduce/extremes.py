@@ -11,6 +11,7 @@ from fastops._ops.define import ArrayLike, Dims, OpKind, Ref, operator, planned
 from fastops._ops.pointwise import selection
 from fastops._ops.results import ValuesAndIndices
 from fastops._ops.samples import Call, Data, call, reductions, reductions_over_many
+from fastops._plan.dims import has_names
 from fastops._plan.operands import as_int, require_index_out
 from fastops._simd.folds import basic as folds
 
@@ -83,7 +84,7 @@ class _ThreeForms:
         self.name, self.reduce, self.pairwise = name, reduce, pairwise
 
     def run(self, input: Any, dim: Any, keepdim: bool, other: Any, out: Any) -> Any:
-        if other is None and (dim is None or isinstance(dim, int | np.integer)):
+        if other is None and (dim is None or isinstance(dim, int | np.integer) or has_names(dim)):
             return self.reduce(input, dim, keepdim, out=out)
         if (other is None) == (dim is None) or keepdim or isinstance(dim, tuple):
             raise TypeError(f"{self.name}: expected one integer dim, or else another array")

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.scan.scanning import Recurrence, Rule, Scanning
-from fastops._ops.define import Ref, operator
+from fastops._ops.define import OpKind, Ref, operator
 from fastops._ops.reduce.index_out import check_index_out
 from fastops._ops.reduce.totals import dtype_for, total_dtype
 from fastops._ops.results import ValuesAndIndices
@@ -28,13 +28,15 @@ _cumsum = Scanning("cumsum", _totalling(scans.Sum, scans.Sum))
 _cumprod = Scanning("cumprod", _totalling(scans.IntegerProduct, scans.Product))
 
 
-@operator(in_place=True, samples=along_axes, aten="cumsum.out")
+@operator(kind=OpKind.SCAN, in_place=True, samples=along_axes, aten="cumsum.out")
 def cumsum(input: Ref, dim: int, *, dtype: DTypeLike | None = None, out: Ref | None = None) -> Ref:
     """The running sum along `dim`. The input is first converted to `dtype`, if given."""
     return _cumsum(input, dim, dtype_for("cumsum", input, dtype, out))
 
 
-@operator(in_place=True, samples=along_axes, domain=(0.999, 1.001), aten="cumprod")
+@operator(
+    kind=OpKind.SCAN, in_place=True, samples=along_axes, domain=(0.999, 1.001), aten="cumprod"
+)
 def cumprod(input: Ref, dim: int, *, dtype: DTypeLike | None = None, out: Ref | None = None) -> Ref:
     """The running product along `dim`. The input is first converted to `dtype`, if given."""
     return _cumprod(input, dim, dtype_for("cumprod", input, dtype, out))
@@ -58,13 +60,13 @@ def _with_indices(scanning: Scanning, input: Ref, dim: int, out: Any) -> ValuesA
     return results
 
 
-@operator(samples=along_axes)
+@operator(kind=OpKind.SCAN, samples=along_axes)
 def cummax(input: Ref, dim: int, *, out: tuple[Ref, Ref] | None = None) -> ValuesAndIndices[Ref]:
     """The largest element so far along `dim`, and its index. NaN and later equals win."""
     return _with_indices(_cummax, input, dim, out)
 
 
-@operator(samples=along_axes)
+@operator(kind=OpKind.SCAN, samples=along_axes)
 def cummin(input: Ref, dim: int, *, out: tuple[Ref, Ref] | None = None) -> ValuesAndIndices[Ref]:
     """The smallest element so far along `dim`, and its index. NaN and later equals win."""
     return _with_indices(_cummin, input, dim, out)
@@ -81,7 +83,7 @@ def _logarithmic(name: str, given: DType, dtype: DType | None) -> Recurrence:
 _logcumsumexp = Scanning("logcumsumexp", _logarithmic)
 
 
-@operator(samples=along_axes, aten="_logcumsumexp logcumsumexp")
+@operator(kind=OpKind.SCAN, samples=along_axes, aten="_logcumsumexp logcumsumexp")
 def logcumsumexp(input: Ref, dim: int) -> Ref:
     """log(cumsum(exp(input))) along `dim`, without overflow."""
     return _logcumsumexp(input, dim)

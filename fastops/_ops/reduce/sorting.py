@@ -7,7 +7,7 @@ from fastops._core.dtypes import DType
 from fastops._kernels.sort import tasks
 from fastops._kernels.sort.jobs import Job
 from fastops._kernels.sort.sorting import LONGEST_INDEXED, sort_rows
-from fastops._ops.define import Ref, operator
+from fastops._ops.define import OpKind, Ref, operator
 from fastops._ops.reduce.index_out import check_index_out
 from fastops._ops.results import ValuesAndIndices
 from fastops._ops.samples import Call, Data, along_axes, call
@@ -54,7 +54,7 @@ def _both_ways(d: Data) -> list[Call]:
     return along_axes(d) + along_axes(d, descending=True)
 
 
-@operator(samples=_both_ways, domain=SAMPLE_DOMAIN)
+@operator(kind=OpKind.RANKING, samples=_both_ways, domain=SAMPLE_DOMAIN)
 def sort(
     input: Ref,
     dim: int = -1,
@@ -67,7 +67,7 @@ def sort(
     return sorted_with_indices("sort", input, dim, descending, stable, out)
 
 
-@operator(samples=_both_ways, domain=SAMPLE_DOMAIN)
+@operator(kind=OpKind.RANKING, samples=_both_ways, domain=SAMPLE_DOMAIN)
 def argsort(
     input: Ref,
     dim: int = -1,
@@ -87,6 +87,7 @@ def msort(input: Ref) -> Ref:
 
 
 @operator(
+    kind=OpKind.RANKING,
     samples=lambda d: [call(d.x, 5), call(d.x, d.n // 2), *along_axes(d, 1), call(d.flat, 50)],
     domain=SAMPLE_DOMAIN,
 )
