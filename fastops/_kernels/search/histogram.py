@@ -50,8 +50,14 @@ _BATCH = 256  # elements whose bins are found before any is counted
 _AHEAD = 2048  # bytes to prefetch
 SETTINGS = 4
 
+
+class Settings(NamedTuple):
+    values: Sequence[Lanes]  # the first `SETTINGS`
+    table: Pointer  # any that follow
+
+
 # `binning(x, settings, bins)` gives each element's bin, or `bins` for none, in the dtype of `bins`.
-Binning: TypeAlias = Callable[[Lanes, Sequence[Lanes], Lanes], Lanes]
+Binning: TypeAlias = Callable[[Lanes, Settings, Lanes], Lanes]
 _EachInput: TypeAlias = Annotated[Int, 2]  # the elements and their weights
 
 
@@ -101,7 +107,8 @@ def _fill(
 ) -> None:
     source, *weights = (Pointer.at(piece.inputs[k], dtype) for k, dtype in enumerate(inputs))
     table, found = Pointer.at(piece.table, counter), Pointer.on_stack(index, _BATCH)
-    settings, length = [piece.settings[k] for k in range(SETTINGS)], piece.length
+    settings = Settings([piece.settings[k] for k in range(SETTINGS)], piece.settings + SETTINGS)
+    length = piece.length
     bins, width = piece.bins.to(index), target.register_bytes() // 4
     copies = (lane_numbers(index, width) & _COPIES - 1) * piece.copy_step.to(index)
     for first in steps(0, length, _BATCH):
@@ -218,7 +225,7 @@ def histogram(
 ) -> Ref:
     """The meta: the totals of `bins` bins. The inputs are the elements, and any weights.
 
-    `settings` holds `SETTINGS` contiguous float64 values for `binning`.
+    `settings` holds at least `SETTINGS` contiguous float64 values for `binning`.
     """
     elements = inputs[0].size
     affordable = min(elements // _ELEMENTS_PER_BIN, _MOST_TABLE_BYTES // WORD_BYTES) // (bins + 1)

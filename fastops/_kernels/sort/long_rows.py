@@ -57,8 +57,8 @@ def counting(plan: tasks.Plan, row: tasks.Arguments, threads: int) -> None:
     launch(phases.CLEAR, workers, most_workers=1)
     launch(phases.COUNT, tiles, most_workers=workers)
     launch(phases.ACCUMULATE, span=workers)
-    if row.quantiles is not None:  # of these dtypes, only the median is defined
-        launch(phases.PICK_MEDIAN)
+    if row.quantiles is not None:  # of these dtypes, they are picked and never blended
+        launch(phases.PICK)
         return
     launch(phases.REPEAT, tiles, most_workers=workers)
     if plan.restore_zeros:

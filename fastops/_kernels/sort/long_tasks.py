@@ -17,6 +17,7 @@ from fastops._jit.pointers import (
     atomic_add,
     atomic_or,
     call,
+    floats_at,
     on_stack,
     struct,
     view_as,
@@ -33,6 +34,7 @@ from fastops._kernels.sort.tasks import (
     few_words,
     fit_words,
     plan_at,
+    rank_and_weight,
     row_at,
     rows_on_stack,
     sort_words,
@@ -47,7 +49,7 @@ from fastops._simd.lang.records import Address, Int
 TILE = 4096
 MOST_PARTS = 256
 SAMPLE, DEAL, SPLIT, SORT, RESTORE_ZEROS, SELECT = range(6)
-CLEAR, COUNT, ACCUMULATE, REPEAT, PICK_MEDIAN = range(6, 11)
+CLEAR, COUNT, ACCUMULATE, REPEAT, PICK = range(6, 11)
 _SAMPLES = 512
 
 
@@ -193,10 +195,13 @@ def run_counting_phase(work: int, block: int, worker: int) -> int:
         values.data, values.length = values.data + start * values.step, min(TILE, length - start)
         _counted_keys(plan, counts, start, start + values.length, tile)
         call(plan.decode, rows + ROW_BYTES, tile, 0)
-    elif phase == PICK_MEDIAN:
-        _counted_keys(plan, counts, (length - 1) // 2, (length + 1) // 2, tile)
-        blend_at(tile).keys[0] = plan.exact_nan if shared.flags & HAS_NAN else int32_at(tile).key
-        call(plan.interpolate, rows + ROW_BYTES, 0, tile)
+    elif phase == PICK:
+        blend, fractions = blend_at(tile), floats_at(arguments.row.quantiles)
+        for index in range(plan.lengths[VALUES]):
+            rank, _ = rank_and_weight(plan, fractions[index], length, index)
+            _counted_keys(plan, counts, rank, rank + 1, tile)
+            blend.keys[0] = plan.exact_nan if shared.flags & HAS_NAN else int32_at(tile).key
+            call(plan.interpolate, rows + ROW_BYTES, index, tile)
     else:
         _restore_zeros(plan, shared, rows)
     return 0

@@ -30,6 +30,9 @@ from fastops._simd.lang.records import Address, Int, Table
 INPUT, VALUES, INDICES = range(3)
 INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 _LINEAR, _LOWER, _HIGHER, _MIDPOINT, _NEAREST = range(5)
+# For these, each quantile is given twice. The first gets the element at or below its position, and
+# the second the element at or above it, or else the one that follows the first.
+FLOOR_AND_CEILING, FLOOR_AND_NEXT = 5, 6
 FEW_QUANTILES = 8  # more are read from a sorted row
 _EachOperand: TypeAlias = Annotated[Int, 3]
 
@@ -217,7 +220,7 @@ def median(work: int, rows: int, keys: int) -> int:
 
 
 @helper
-def _rank_and_weight(plan: Any, q: float, count: int) -> tuple[int, float]:
+def rank_and_weight(plan: Any, q: float, count: int, index: int) -> tuple[int, float]:
     """As in torch, the position is a product in the input's precision."""
     position = q * (count - 1)
     if plan.single_ranks:
@@ -228,6 +231,10 @@ def _rank_and_weight(plan: Any, q: float, count: int) -> tuple[int, float]:
         position = np.ceil(position)
     elif plan.interpolation == _NEAREST:
         position = np.rint(position)
+    elif plan.interpolation == FLOOR_AND_CEILING:
+        position = np.ceil(position) if index & 1 else np.floor(position)
+    elif plan.interpolation == FLOOR_AND_NEXT:
+        position = min(np.floor(position) + (index & 1), count - 1)
     rank = int(position)
     return rank, 0.5 if plan.interpolation == _MIDPOINT and position > rank else position - rank
 
@@ -240,11 +247,11 @@ def write_quantiles(work: int, values: int, keys: int, flags: int, split: int) -
     count, start, stop = plan.lengths[INPUT], split, split  # keys in start:stop are in place
     if flags & HAS_NAN:
         count = partition(plan.keys, keys, split, count, plan.infinity + 1) if plan.skips_nan else 0
-    if plan.lengths[VALUES] > FEW_QUANTILES:
+    if plan.lengths[VALUES] > FEW_QUANTILES * (2 if plan.interpolation > _NEAREST else 1):
         sort(plan.keys, keys, 0, count)
         start, stop = 0, count
     for index in range(plan.lengths[VALUES]):
-        rank, weight = _rank_and_weight(plan, fractions[index], max(count, 1))
+        rank, weight = rank_and_weight(plan, fractions[index], max(count, 1), index)
         blend.keys[0] = blend.keys[1] = plan.exact_nan
         for side in range(0 if count == 0 else 2 if weight else 1):
             if not start <= rank + side < stop:

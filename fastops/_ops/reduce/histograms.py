@@ -9,7 +9,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._kernels.search.histogram import SETTINGS, histogram
+from fastops._kernels.search.histogram import SETTINGS, Settings, histogram
 from fastops._ops.define import OpKind, Out, Ref, Tensor, operator, planned
 from fastops._ops.samples import call
 from fastops._ops.settings import element, real_number
@@ -38,19 +38,19 @@ class _Range(Fold):
         return self.low.merge(a[0], b[0]), self.high.merge(a[1], b[1])
 
 
-_range = Reduction("range", _Range, lambda _, given, __: Dtypes(given, given * 2))
+value_range = Reduction("range", _Range, lambda _, given, __: Dtypes(given, given * 2))
 # As unsigned, a negative index is larger than any other.
-_largest_index = Reduction(
+_unsigned_max = Reduction(
     "bincount", folds.Max, lambda _, given, __: Dtypes((np.dtype(f"u{given[0].itemsize}"),), given)
 )
 
 
-def _equal_bins(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+def _equal_bins(x: Lanes, settings: Settings, bins: Lanes) -> Lanes:
     """torch's arithmetic, step for step, since its roundings decide where the edges fall.
 
     A span of 0 says that all elements are equal, and those go in the middle bin.
     """
-    low, high, scale, span = (setting.to(x.dtype) for setting in settings)
+    low, high, scale, span = (setting.to(x.dtype) for setting in settings.values)
     position = (x * scale - low * scale) * bins.to(x.dtype) / span
     signed = np.dtype(f"i{bins.dtype.itemsize}")
     found = at_most(position.to(signed).to(bins.dtype), bins - 1)
@@ -86,7 +86,9 @@ def _settings_for_range(settings: Tensor, bins: int, smallest: Tensor, largest: 
 def _histc(input: Ref, bins: int, settings: Ref | None) -> Ref:
     """The range is data, so that any range shares one plan. None stands for the input's own."""
     if settings is None and input.size:
-        settings = host_step(_settings_for_range, new([SETTINGS], dt.FLOAT64), bins, *_range(input))
+        settings = host_step(
+            _settings_for_range, new([SETTINGS], dt.FLOAT64), bins, *value_range(input)
+        )
     dtype = dt.canonical("histc", input.dtype)
     return histogram("histc", _equal_bins, [input], bins, dtype, settings)
 
@@ -111,7 +113,7 @@ def histc(
     return _histc(input, bins, np.array(_bin_settings(dtype, bins, low, high)), out=out)
 
 
-def _own_bin(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+def _own_bin(x: Lanes, settings: Settings, bins: Lanes) -> Lanes:
     """The bound matters only if another thread changes the input after it was checked."""
     return at_most(x.to(bins.dtype), bins)
 
@@ -139,12 +141,12 @@ def _check_bincount(array: Tensor, weights: Out, minlength: Any) -> tuple[DType,
 
 
 @planned("bincount")
-def _largest(indices: Ref) -> Ref:
-    return _largest_index(indices)
+def largest_index(indices: Ref) -> Ref:
+    return _unsigned_max(indices)
 
 
 @planned("bincount")
-def _bincount(indices: Ref, weights: Ref | None, bins: int, dtype: DType) -> Ref:
+def count_indices(indices: Ref, weights: Ref | None, bins: int, dtype: DType) -> Ref:
     inputs = [indices] if weights is None else [indices, weights]
     return histogram("bincount", _own_bin, inputs, bins, dtype)
 
@@ -159,7 +161,7 @@ def bincount(
     """How often each of 0, 1, 2, ... occurs in a 1-d input, or the sum of its `weights`."""
     dtype, bins = _check_bincount(input, weights, minlength)
     if input.size:
-        if (largest := _largest(input).item()) < 0:
+        if (largest := largest_index(input).item()) < 0:
             raise ValueError(f"bincount: the input must not be negative, got {largest}")
         bins = max(bins, largest + 1)
-    return _bincount(input, weights, bins, dtype, out=out)
+    return count_indices(input, weights, bins, dtype, out=out)

@@ -12,7 +12,7 @@ from fastops._core.promotion import Typing
 from fastops._kernels.copy.strided import copied
 from fastops._kernels.index.sites import Sites
 from fastops._kernels.map.pointwise import Pointwise
-from fastops._kernels.search.histogram import histogram
+from fastops._kernels.search.histogram import Settings, histogram
 from fastops._kernels.sort.runs import runs
 from fastops._ops.define import OpKind, Ref, Tensor, operator, planned
 from fastops._ops.index.index_patterns import of_slices
@@ -58,11 +58,11 @@ def _sorted_values(array: Ref) -> Ref:
 
 
 @planned("unique")
-def _sorted_with_order(line: Ref) -> tuple[Ref, Ref]:
+def sorted_with_order(line: Ref) -> tuple[Ref, Ref]:
     return sorted_with_indices("unique", line, 0)
 
 
-def _bin_of_byte(x: Lanes, settings: Sequence[Lanes], bins: Lanes) -> Lanes:
+def _bin_of_byte(x: Lanes, settings: Settings, bins: Lanes) -> Lanes:
     return _unsigned_key(x).to(bins.dtype)
 
 
@@ -111,13 +111,13 @@ _keys = Pointwise("unique", _unsigned_key, _key_dtypes)
 def _order_of_rows(table: Tensor) -> Tensor:
     """A stable, lexicographic order. Rows of big-endian keys compare as byte strings do."""
     if table.shape[1] == 1:
-        return _sorted_with_order(table[:, 0])[1]
+        return sorted_with_order(table[:, 0])[1]
     size = dt.compute_dtype(dt.canonical("unique", table.dtype)).itemsize
     keys = _keys.run(table, out=np.empty(table.shape, f">u{size}"))
     return keys.view(f"S{keys[0].nbytes}")[:, 0].argsort(kind="stable")
 
 
-def _sorted_slices(slices: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
+def sorted_slices(slices: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
     """By stable sorts from the last columns to the first: one at a time if they are few."""
     table, order = slices.reshape(len(slices), -1), np.arange(len(slices))
     width = 1 if table.shape[1] <= FEW_COLUMNS else MOST_COLUMNS
@@ -153,13 +153,13 @@ def unique(
     elif dim is None and dtype.itemsize == 1 and input.size >= FEWEST_COUNTED:
         values, inverse, counts = _counted_bytes(input, return_inverse)
     elif dim is None and return_inverse:
-        items, order = _sorted_with_order(input.reshape(-1))
+        items, order = sorted_with_order(input.reshape(-1))
         values, inverse, counts = runs(items, order, return_counts)
         inverse = inverse.reshape(input.shape)
     elif dim is None:
         values, inverse, counts = runs(_sorted_values(input), None, return_counts)
     else:
-        values, inverse, counts = runs(*_sorted_slices(np.moveaxis(input, dim, 0), dtype), True)
+        values, inverse, counts = runs(*sorted_slices(np.moveaxis(input, dim, 0), dtype), True)
         values = np.ascontiguousarray(np.moveaxis(values, 0, dim))
     results = (values, *[inverse] * bool(return_inverse), *[counts] * bool(return_counts))
     return results if len(results) > 1 else results[0]
