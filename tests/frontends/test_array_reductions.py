@@ -1,5 +1,7 @@
 """NumPy's reductions, scans, `where` and `clip` on `Array`, against plain NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy import inf, nan
@@ -55,7 +57,7 @@ def test_axes_and_layouts(function, kernel_runs):
     assert kernel_runs
     if hasattr(x, function.__name__):
         before = len(kernel_runs)
-        compare(lambda a: getattr(a, function.__name__)(1), x, **ROUNDING)
+        compare(lambda a: getattr(a, function.__name__)(1), np.asfortranarray(x), **ROUNDING)
         assert len(kernel_runs) == before + 1
 
 
@@ -108,6 +110,26 @@ def test_cumulative_sums_keep_leading_negative_zeros(dtype, kernel_runs):
     for axis in (0, 1, 2, None):
         assert_same_bits(np.asarray(fo.asarray(x).cumsum(axis)), x.cumsum(axis))
     assert kernel_runs
+
+
+SMALL = [np.sum, np.nansum, np.prod, np.mean, np.max, np.min, np.argmax, np.argmin, np.any, np.all]
+# Short rows, longer ones, narrow columns in several runs, and lines around a middle axis.
+SMALL_CASES = [((3001, 3), 1), ((401, 23), -1), ((3001, 3), 0), ((7, 50, 27), 1)]
+
+
+@pytest.mark.parametrize("function", SMALL, ids=lambda function: function.__name__)
+def test_small_arrays_need_no_plan(function, kernel_runs):
+    taken = 0
+    for dtype, (shape, axis) in itertools.product("dfB?", SMALL_CASES):
+        x = np.resize(data(dtype), shape)
+        compare(function, x, axis, keepdims=dtype == "f", **ROUNDING)
+        taken += table.attempt(table.routes()[function], [x, axis], {}) is not None
+        if dtype == "d":
+            compare(function, np.resize(special_values(dtype), shape), axis, **ROUNDING)
+            for value in (nan, inf, -inf):
+                x[-1] = x.flat[5] = value
+                compare(function, x, axis, **ROUNDING)
+    assert taken >= 8 and not kernel_runs
 
 
 def test_nans_are_not_handed_to_numpy():

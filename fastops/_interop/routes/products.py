@@ -1,43 +1,229 @@
-"""`np.matmul` and `@` on our products, where they beat NumPy's."""
+"""NumPy's products, where ours are faster.
 
+OpenBLAS's threads spin for a while after each call, and take the cores from our workers. So we also
+take the large products that it would share among threads, although alone it is about as fast.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._core.registry import OPS
-from fastops._interop.routes.table import route
+from fastops._core.dtypes import DType
+from fastops._interop import ufunc_calls
+from fastops._interop.routes.screening import is_quiet_product
+from fastops._interop.routes.table import SMALLEST, route
 from fastops._interop.ufunc_calls import underflow_matters
-from fastops._interop.ufunc_routes import COMPUTE_BOUND
-from fastops._ops.samples import call
+from fastops._kernels.copy.strided import contiguous
+from fastops._ops.define import Ref, planned
+from fastops._ops.linalg import contractions, cross, products
+from fastops._ops.samples import Call, Data, call
 
-# NumPy has no BLAS for these. For other floats it calls BLAS once for each matrix of a stack.
-_SLOW_IN_NUMPY = dt.INTEGER | {dt.FLOAT16}
-_SMALL_MATRIX, _MANY_MATRICES = 64 * 64, 16
+NUMBERS = dt.NUMERIC - {dt.bfloat16}
+_WITHOUT_BLAS = dt.INTEGER | {dt.FLOAT16}
+_SMALLEST = 4096  # elements
+_SMALL_MATRIX, _MANY_MATRICES = 32**3, 16  # for a stack, whose matrices NumPy takes one by one
+# Multiplications, from which a new plan costs no more than about one product.
+_LARGE_PRODUCT, _LARGE_WITH_VECTOR = 1 << 22, 1 << 19
+_WHEN = "integers, float16 and large products"
 
 
-@route(np.matmul, smallest=COMPUTE_BOUND, samples=lambda d: [call(*d.batched_products()[-1])])
-def _matmul(a: Any, b: Any) -> Any:
-    inputs = a, b
-    if not (type(a) is type(b) is np.ndarray) or a.dtype != b.dtype:
+@functools.cache
+def blas_is_openblas() -> bool:
+    """We have not measured others, and some have matrix units that we cannot use."""
+    built_with = np.show_config("dicts").get("Build Dependencies", {})
+    return "openblas" in built_with.get("blas", {}).get("name", "")
+
+
+def common_dtype(a: Any, b: Any) -> DType | None:
+    """Of two plain arrays with dimensions, if it is one for us."""
+    if not (type(a) is type(b) is ndarray and a.ndim and b.ndim and a.size and b.size):
         return None
-    if any(x.ndim > 3 and not x.flags.c_contiguous for x in inputs):
-        return None  # NumPy would keep the order of the stack's axes
-    if a.dtype not in _SLOW_IN_NUMPY and not (
-        a.dtype in (dt.FLOAT32, dt.FLOAT64) and _is_stack(a, b)
-    ):
+    if a.dtype not in NUMBERS or b.dtype not in NUMBERS:
         return None
-    if a.dtype.kind == "f" and underflow_matters():
+    return np.promote_types(a.dtype, b.dtype)
+
+
+def converted(x: Ref, dtype: DType) -> Ref:
+    return x if x.dtype == dtype else contiguous(x, dtype)
+
+
+def checked(result: ndarray, *factors: ndarray) -> Any:
+    """The result as NumPy gives it, or None if NumPy might warn."""
+    if not is_quiet_product(result, factors):
         return None
-    result = OPS["matmul"].function(a, b)
-    if a.dtype.kind == "f" and not OPS["isfinite"].function(result).all():
-        return None  # NumPy may warn
     return result if result.ndim else result[()]
 
 
-def _is_stack(a: np.ndarray, b: np.ndarray) -> bool:
-    if min(a.ndim, b.ndim) < 2:
+def _gains(a: ndarray, b: ndarray, dtype: DType, rows: int, depth: int, columns: int) -> bool:
+    """Over one call of NumPy's `dot` on matrices."""
+    if dtype in _WITHOUT_BLAS:
+        return rows * columns > 1 or dtype == dt.FLOAT16
+    if rows * depth * columns < (_LARGE_PRODUCT if rows > 1 < columns else _LARGE_WITH_VECTOR):
         return False
-    sizes = [x.shape[-2] * x.shape[-1] for x in (a, b)]
-    many = any(x.size >= _MANY_MATRICES * size for x, size in zip((a, b), sizes, strict=True))
-    return many and max(sizes) <= _SMALL_MATRIX
+    # For a matrix times its own transpose, BLAS does half of the work.
+    is_symmetric = rows == columns > 1 and np.may_share_memory(a, b)
+    return not is_symmetric and blas_is_openblas()
+
+
+def _is_rounded_quietly(dtype: DType) -> bool:
+    return dtype.kind in "iu" or not underflow_matters()
+
+
+def _has_stack_in_c_order(x: ndarray) -> bool:
+    steps = [abs(step) for n, step in zip(x.shape[:-2], x.strides, strict=False) if n > 1 and step]
+    return steps == sorted(steps, reverse=True)
+
+
+@planned("matmul")
+def _multiplied(a: Ref, b: Ref, dtype: DType) -> Ref:
+    return products.matmul(converted(a, dtype), converted(b, dtype))
+
+
+def _matrix_samples(d: Data) -> list[Call]:
+    tall = d(1 << 16, 8)
+    return [call(d.x, d.y), call(tall, d(8)), call(d(1 << 16), tall)]
+
+
+def _matmul_samples(d: Data) -> list[Call]:
+    stacks = d.batched_products()[-1]
+    return [*_matrix_samples(d), call(*stacks), call(d(4, 30, 9, 8), d(30, 8, 5))]
+
+
+@route(
+    np.matmul,
+    smallest=_SMALLEST,
+    samples=_matmul_samples,
+    when="integers, float16, stacks of small matrices and large products",
+)
+def _matmul(a: Any, b: Any, /) -> Any:
+    if (dtype := common_dtype(a, b)) is None:
+        return None
+    rows, depth = a.shape[-2] if a.ndim > 1 else 1, a.shape[-1]
+    columns = b.shape[-1] if b.ndim > 1 else 1
+    matrices = max(a.size // (rows * depth), b.size // (depth * columns))
+    if matrices == 1:
+        gains = _gains(a, b, dtype, rows, depth, columns)
+    else:
+        are_small = matrices >= _MANY_MATRICES and rows * depth * columns < _SMALL_MATRIX
+        gains = are_small or _gains(a, b, dtype, matrices * rows, depth, columns)
+        if a.ndim > 3 or b.ndim > 3:  # NumPy keeps the order of the stack's axes
+            gains = gains and _has_stack_in_c_order(a) and _has_stack_in_c_order(b)
+    return checked(_multiplied(a, b, dtype), a, b) if gains and _is_rounded_quietly(dtype) else None
+
+
+@planned("tensordot")
+def _contracted(a: Ref, b: Ref, left: Sequence[int], right: Sequence[int], dtype: DType) -> Ref:
+    result = contractions.tensordot(converted(a, dtype), converted(b, dtype), (left, right))
+    return contiguous(result, dtype)
+
+
+def _over_axes(a: ndarray, b: ndarray, left: Sequence[int], right: Sequence[int]) -> Any:
+    if (dtype := common_dtype(a, b)) is None:
+        return None
+    if (lengths := [a.shape[x] for x in left]) != [b.shape[x] for x in right]:
+        return None  # ours would broadcast
+    depth = math.prod(lengths)
+    if not (_gains(a, b, dtype, a.size // depth, depth, b.size // depth)):
+        return None
+    return (
+        checked(_contracted(a, b, left, right, dtype), a, b) if _is_rounded_quietly(dtype) else None
+    )
+
+
+def _over_last_axes(a: Any, b: Any, axis_of_b: int) -> Any:
+    if (dtype := common_dtype(a, b)) is None or a.shape[-1] != b.shape[axis_of_b]:
+        return None
+    depth = a.shape[-1]
+    rows, columns = a.size // depth, b.size // depth
+    # With more than two dimensions, NumPy makes a call for each element of the result.
+    is_piecemeal = (a.ndim > 2 or b.ndim > 2) and rows * columns >= SMALLEST
+    if (is_piecemeal or _gains(a, b, dtype, rows, depth, columns)) and _is_rounded_quietly(dtype):
+        return checked(_contracted(a, b, (-1,), (axis_of_b,), dtype), a, b)
+    return None
+
+
+@route(
+    np.dot,
+    smallest=_SMALLEST,
+    samples=lambda d: [*_matrix_samples(d), call(d(30, 20, 8), d(5, 8, 3))],
+    when="integers, float16, over two dimensions, and large products",
+)
+def _dot(a: Any, b: Any) -> Any:
+    return _over_last_axes(a, b, -2 if type(b) is ndarray and b.ndim > 1 else -1)
+
+
+@route(np.inner, smallest=_SMALLEST, samples=lambda d: [call(d.x, d.y)], when=_WHEN)
+def _inner(a: Any, b: Any, /) -> Any:
+    return _over_last_axes(a, b, -1)
+
+
+@route(
+    np.tensordot,
+    smallest=_SMALLEST,
+    samples=lambda d: [call(d.x, d.y, 1), call(d(16, 200, 16), d(16, 16, 99), ([0, 2], [1, 0]))],
+    when=_WHEN,
+)
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    if type(axes) is int:
+        axes = [*range(-axes, 0)], [*range(axes)]
+    if type(axes) not in (tuple, list):
+        return None
+    left, right = ((x,) if type(x) is int else x for x in axes)
+    if not {type(left), type(right)} <= {tuple, list} or {*map(type, (*left, *right))} != {int}:
+        return None
+    result = _over_axes(a, b, left, right)
+    return None if result is None else np.asarray(result)  # never a scalar
+
+
+@planned("vdot")
+def _conjugate_product(a: Ref, b: Ref, dtype: DType) -> Ref:
+    return products.vdot(converted(a, dtype), converted(b, dtype))
+
+
+@route(
+    np.vdot,
+    smallest=_LARGE_WITH_VECTOR,
+    samples=lambda d: [call(d.x, d.y)],
+    when="contiguous arrays",
+)
+def vdot(a: Any, b: Any, /) -> Any:
+    dtype = common_dtype(a, b)
+    if dtype is None or not (a.flags.c_contiguous and b.flags.c_contiguous):
+        return None
+    if _gains(a, b, dtype, 1, a.size, 1) and _is_rounded_quietly(dtype):
+        return checked(_conjugate_product(a.ravel(), b.ravel(), dtype), a, b)
+    return None
+
+
+@route(np.outer, smallest=SMALLEST, samples=lambda d: [call(d.flat[:SMALLEST], d.row)])
+def _outer(a: Any, b: Any) -> Any:
+    if common_dtype(a, b) is None:
+        return None
+    return ufunc_calls.try_call(np.multiply, [a.reshape(-1, 1), b.reshape(1, -1)], {})
+
+
+@planned("cross")
+def _crossed(a: Ref, b: Ref, dtype: DType) -> Ref:
+    ndim = max(a.ndim, b.ndim)
+    a, b = (converted(x, dtype)[(None,) * (ndim - x.ndim)] for x in (a, b))
+    return cross.linalg_cross(a, b)
+
+
+@route(
+    np.cross,
+    smallest=SMALLEST,
+    samples=lambda d: [call(d.rows(3), d(d.size // 3, 3)), call(d(3), d.rows(3), axis=-1)],
+    when="3-vectors along the last axis",
+)
+def _cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
+    dtype = common_dtype(a, b)
+    if dtype is None or dtype == dt.FLOAT16 or type(axis) is not int:
+        return None
+    if (axis == -1 or axis + 1 == a.ndim == b.ndim) and _is_rounded_quietly(dtype):
+        return checked(_crossed(a, b, dtype), a, b)
+    return None

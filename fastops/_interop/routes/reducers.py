@@ -9,7 +9,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -17,65 +17,29 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.promotion import FLOATS
+from fastops._interop.routes import numpy_folds
+from fastops._interop.routes.numpy_folds import nan_skipping, uncompensated, watching
+from fastops._interop.routes.screening import any_exceeds, delivered, fits
 from fastops._interop.ufunc_calls import underflow_matters
+from fastops._kernels.fold import dense
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._kernels.map.pointwise import Parameter, Search
+from fastops._kernels.map.pointwise import Search
 from fastops._kernels.scan.scanning import Recurrence, Scanning
 from fastops._ops.define import Ref, planned
 from fastops._plan import dims
+from fastops._plan.strides import dense_strides
 from fastops._simd.folds import basic as folds
 from fastops._simd.folds import scans
 from fastops._simd.folds.basic import Fold, State
-from fastops._simd.lang.lanes import Lanes, at_least, isnan, where
+from fastops._simd.lang.lanes import Lanes, isnan, where
 
-SMALLEST = 1 << 16  # elements
+SMALLEST = 1 << 16  # elements, for a reduction with a plan
+SMALLEST_DENSE = 1 << 13  # for one of a contiguous array, which needs none
+_LARGEST_DENSE = 1 << 17  # from which threads gain more than a new plan costs
+_LONGEST_LOOP, _LONGEST_SEARCHED, _FEWEST_COLUMNS = 32, 12, 24  # elements
 _SHORT_CIRCUITS_FROM = 256  # contiguous bools, from which NumPy's early exit wins
 _ORDERED = dt.ORDERED - {dt.bfloat16}
 _NOT_HALF = _ORDERED - dt.HALF  # for what NumPy works out in float16, overflows and all
-
-
-def _watching(inner: type[Fold]) -> type[Fold]:
-    """The fold, but infinite where an element's size passes `settings[1]`."""
-
-    class Watching(Fold):
-        shortest_along = inner.shortest_along
-
-        def __init__(self, dtype: DType, settings: Any = ()) -> None:
-            self.fold, self.limit = inner(dtype, settings), settings[1]
-
-        def start(self, x: Lanes) -> State:
-            return self.fold.start(x), x.like(0)
-
-        def step(self, state: State, x: Lanes, position: Lanes) -> State:
-            return self.fold.step(state[0], x, position), at_least(state[1], abs(x))
-
-        def restart(self, state: State) -> State | None:
-            again = self.fold.restart(state[0])
-            return None if again is None else (again, state[1])
-
-        def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
-            return self.fold.seal(state[0], index_at), state[1]
-
-        def merge(self, a: State, b: State) -> State:
-            return self.fold.merge(a[0], b[0]), at_least(a[1], b[1])
-
-        def finish(self, state: State, count: Lanes) -> Lanes:
-            value = self.fold.finish(state[0], count)
-            value = value[0] if isinstance(value, tuple) else value
-            return where(state[1].to(dt.FLOAT64) > self.limit, math.inf, value)
-
-    return Watching
-
-
-def _nan_skipping(extreme: type[folds.Max]) -> type[Fold]:
-    class NanSkipping(Fold):
-        def start(self, x: Lanes) -> State:
-            return x.like(math.nan) if x.is_float else extreme(x.dtype).start(x)
-
-        def merge(self, a: Lanes, b: Lanes) -> State:
-            return where(isnan(a) | (b > a if extreme.highest else b < a), b, a)
-
-    return NanSkipping
 
 
 def _total_dtype(dtype: DType) -> DType:
@@ -97,10 +61,22 @@ class Reducer:
     if_nan: str | None = None  # the warning for a NaN result
     gives_index: bool = False
     nan_becomes: float | None = None
+    may_underflow: bool = False
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether one pass gives the result, with no warning for a NaN."""
+        is_spread = issubclass(self.fold, folds.Variance)
+        return not is_spread and not self.if_nan and self.nan_becomes is None
+
+    @functools.cached_property
+    def light_fold(self) -> type[Fold]:
+        """The watching fold for small arrays, where compensation would double the time."""
+        return watching(uncompensated(self.fold))
 
     @functools.cache  # noqa: B019 - reducers are constants
     def engine(self, element: DType) -> Reduction:
-        fold = _watching(self.fold) if self.power and element in dt.FLOATING else self.fold
+        fold = watching(self.fold) if self.power and element in dt.FLOATING else self.fold
         results = (element, dt.INT64) if self.gives_index else (element,)
 
         def fill(x: Lanes, settings: Any) -> Lanes:
@@ -116,14 +92,14 @@ class Reducer:
 
 
 _NO_DEGREES, _ALL_NAN = "Degrees of freedom <= 0 for slice.", "All-NaN slice encountered"
-_FMAX, _FMIN = _nan_skipping(folds.Max), _nan_skipping(folds.Min)
-_averaging = functools.partial(Reducer, result=_average_dtype, takes=_NOT_HALF)
+_FMAX, _FMIN = nan_skipping(folds.Max), nan_skipping(folds.Min)
+_averaging = functools.partial(Reducer, result=_average_dtype, takes=_NOT_HALF, may_underflow=True)
 
 REDUCERS: dict[Any, Reducer] = {
     np.sum: Reducer(folds.Sum, _total_dtype, power=1),
     np.nansum: Reducer(folds.NanSum, _total_dtype, power=1),
     np.prod: Reducer(folds.Product, _total_dtype, dt.INTEGRAL),
-    np.mean: Reducer(folds.Mean, _average_dtype, power=1),
+    np.mean: Reducer(folds.Mean, _average_dtype, power=1, may_underflow=True),
     np.nanmean: _averaging(folds.ignoring_nan(folds.Mean), power=1, if_nan="Mean of empty slice"),
     np.var: _averaging(folds.Variance, power=2),
     np.std: _averaging(folds.Deviation, power=2),
@@ -140,6 +116,11 @@ REDUCERS: dict[Any, Reducer] = {
     np.any: Reducer(folds.Max, lambda _: dt.BOOL),
     np.all: Reducer(folds.Min, lambda _: dt.BOOL),
 }
+NORMS: dict[float | None, Reducer] = {  # by their order
+    **dict.fromkeys([None, 2], _averaging(numpy_folds.Length, power=2)),
+    1: _averaging(numpy_folds.SumOfSizes, power=1),
+    math.inf: _averaging(numpy_folds.LargestSize),
+}
 UFUNC_REDUCERS: dict[np.ufunc, Reducer] = {
     np.add: REDUCERS[np.sum],
     np.multiply: REDUCERS[np.prod],
@@ -152,21 +133,16 @@ UFUNC_REDUCERS: dict[np.ufunc, Reducer] = {
 }
 
 
-def _exceeds(x: Lanes, limit: Parameter) -> Lanes:
-    return abs(x) > limit
-
-
-_any_exceeds = Search("reduce", _exceeds, FLOATS)
 _any_nan = Search("reduce", isnan, FLOATS)
 
 
-def _element_dtype(reducer: Reducer, a: ndarray, dtype: Any) -> DType | None:
+def _element_dtype(reducer: Reducer, given: DType, dtype: Any) -> DType | None:
     """The dtype that NumPy reduces in, if it is one for us."""
-    if a.size < SMALLEST or a.dtype not in reducer.takes or underflow_matters():
+    if given not in reducer.takes:
         return None
-    element = reducer.result(a.dtype)
+    element = reducer.result(given)
     if dtype is not None and (wanted := np.dtype(dtype)) != element:
-        if not (reducer.power and wanted in dt.FLOATING and np.can_cast(a.dtype, wanted)):
+        if not (reducer.power and wanted in dt.FLOATING and np.can_cast(given, wanted)):
             return None
         element = wanted
     return element if element in reducer.takes else None
@@ -187,6 +163,86 @@ def run_reduction(reduction: Reduction, x: Ref, axes: Any, keepdim: Any, setting
     return reduction(x, axes, keepdim, settings=settings)
 
 
+def _repeats(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Whether an axis is broadcast, so that `empty_like` does not give NumPy's memory order."""
+    return any(n > 1 and not step for n, step in zip(shape, strides, strict=True))
+
+
+class _Dense(NamedTuple):
+    run: Callable[[Any], int]
+    shape: tuple[int, ...]  # of the result
+    dtype: DType
+    words: tuple[float, ...]  # of `dense.Arguments`, after the arrays
+
+
+class _Call(NamedTuple):
+    """What follows from the layout and the settings alone."""
+
+    element: DType
+    reduced: tuple[int, ...]
+    settings: tuple[float, ...]  # only if the fold watches for large elements
+    dense: _Dense | None
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _prepared(
+    reducer: Reducer,
+    given: DType,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...] | None,  # None for C order
+    axis: Any,
+    dtype: Any,
+    keepdims: Any,
+    ddof: Any,
+) -> _Call | None:
+    if (element := _element_dtype(reducer, given, dtype)) is None or type(keepdims) is not bool:
+        return None
+    if axis == () or (reducer.gives_index and isinstance(axis, tuple)):
+        return None
+    reduced = dims.many_dims("", axis, len(shape))
+    size, count = math.prod(shape), math.prod([shape[x] for x in reduced])
+    if not size or ddof >= count:
+        return None
+    if strides and len(shape) - len(reduced) > 1 and _repeats(shape, strides):
+        return None
+    if given == element == dt.BOOL:
+        steps = strides or dense_strides(shape, 1)
+        if any(steps[x] == 1 and shape[x] >= _SHORT_CIRCUITS_FROM for x in reduced):
+            return None
+    watched = reducer.power and element in dt.FLOATING
+    settings = (float(ddof), _harmless_size(element, count, reducer.power)) if watched else ()
+    call = _Call(element, reduced, settings, None)
+    if strides is None and size < _LARGEST_DENSE and reducer.is_simple:
+        call = call._replace(dense=_as_dense(reducer, call, given, shape, keepdims))
+    return call if call.dense or size >= SMALLEST else None
+
+
+def _gains_alone(reducer: Reducer, count: int, inner: int) -> bool:
+    """NumPy's loops are as fast as one thread of ours, but it pays for each call of them."""
+    if reducer in NORMS.values():
+        return True  # for which it makes temporaries too
+    if reducer.gives_index:  # it makes each line contiguous first
+        return inner >= _FEWEST_COLUMNS or count <= _LONGEST_SEARCHED
+    return (count if inner == 1 else inner) <= _LONGEST_LOOP
+
+
+def _as_dense(
+    reducer: Reducer, call: _Call, given: DType, shape: tuple[int, ...], keepdims: bool
+) -> _Dense | None:
+    first, stop, element = call.reduced[0], call.reduced[-1] + 1, call.element
+    if stop - first != len(call.reduced) or dt.FLOAT16 in (given, element):
+        return None
+    before, after = shape[:first], shape[stop:]
+    outer, count, inner = math.prod(before), math.prod(shape[first:stop]), math.prod(after)
+    if not _gains_alone(reducer, count, inner):
+        return None
+    result = dt.INT64 if reducer.gives_index else element
+    fold = reducer.light_fold if call.settings else reducer.fold
+    grid = dense.grid_for(fold, (given, element, result), count, inner)
+    kept = before + (1,) * (keepdims * len(call.reduced)) + after
+    return _Dense(grid.run_on_words, kept, result, (outer, count, inner, *call.settings))
+
+
 def try_reduce(
     reducer: Reducer,
     a: Any,
@@ -197,26 +253,28 @@ def try_reduce(
     ddof: Any = 0,
 ) -> Any:
     """The result, or None for a call that is NumPy's to make. May raise if NumPy would."""
-    element = _element_dtype(reducer, a, dtype) if type(a) is ndarray else None
-    if element is None or isinstance(axis, list) or axis == ():
+    if type(a) is not ndarray or (type(axis) is tuple and {*map(type, axis)} != {int}):
+        return None  # the cache would take (1.0,) for (1,)
+    strides = None if a.flags.c_contiguous else a.strides
+    call = _prepared(reducer, a.dtype, a.shape, strides, axis, dtype, keepdims, ddof)
+    if call is None or (reducer.may_underflow and underflow_matters()):
         return None
-    reduced = dims.many_dims("", axis, a.ndim)
-    count = math.prod(a.shape[x] for x in reduced)
-    contiguous = any(a.strides[x] == 1 and a.shape[x] >= _SHORT_CIRCUITS_FROM for x in reduced)
-    if (a.dtype == element == dt.BOOL and contiguous) or ddof >= count:
-        return None
-    if reducer.gives_index and isinstance(axis, tuple):
-        return None
+    element, reduced, settings, small = call
+    if small:
+        result = np.empty(small.shape, small.dtype)
+        if small.run((a, result, *small.words)) and settings:
+            return None
+        if out is None:
+            return result if small.shape else result[()]
+        return delivered(result, out)
 
-    watched = reducer.power and element in dt.FLOATING
-    settings = (float(ddof), _harmless_size(element, count, reducer.power)) if watched else ()
     result = run_reduction(reducer.engine(element), a, reduced, keepdims, settings)
     values, result = result if reducer.gives_index else (result, result)
     # For the nanarg functions, an infinite extreme may stand for a slice of NaNs.
-    doubtful = watched or (reducer.nan_becomes is not None and element in dt.FLOATING)
-    if doubtful and _any_exceeds.run(values, dt.largest(element)):
+    doubtful = settings or (reducer.nan_becomes is not None and element in dt.FLOATING)
+    if doubtful and any_exceeds.run(values, dt.largest(element)):
         return None
-    if out is not None and not _fits(out, result):
+    if out is not None and not fits(out, result):
         return None
     if reducer.if_nan and element in dt.FLOATING and _any_nan.run(result):
         warnings.warn(reducer.if_nan, RuntimeWarning, stacklevel=5)
@@ -224,20 +282,10 @@ def try_reduce(
         first = tuple(
             (slice(1) if keepdims else 0) if x in reduced else slice(None) for x in range(a.ndim)
         )
-        return _copied(result, np.empty_like(a[first], result.dtype))  # in the input's order
-    return result[()] if out is None and not result.ndim else _copied(result, out)
-
-
-def _fits(out: Any, result: ndarray) -> bool:
-    same = type(out) is ndarray and (out.shape, out.dtype) == (result.shape, result.dtype)
-    return same and out.flags.writeable
-
-
-def _copied(result: ndarray, out: ndarray | None) -> ndarray:
-    if out is None:
-        return result
-    out[...] = result
-    return out
+        return delivered(result, np.empty_like(a[first], result.dtype))  # in the input's order
+    if out is not None:
+        return delivered(result, out)
+    return result if result.ndim else result[()]
 
 
 class _SumFromFirstElement(scans.Sum):
@@ -274,13 +322,15 @@ def try_accumulate(
     ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
     reducer = UFUNC_REDUCERS[ufunc]
-    element = _element_dtype(reducer, a, dtype) if type(a) is ndarray else None
+    if type(a) is not ndarray or a.size < SMALLEST or _repeats(a.shape, a.strides):
+        return None
+    element = _element_dtype(reducer, a.dtype, dtype)
     if element is None or element == dt.FLOAT16:
         return None
     axis = dims.one_dim("", axis, a.ndim)
     if reducer.power and a.dtype in dt.FLOATING:
         limit = min(_harmless_size(element, a.shape[axis], 1), dt.largest(a.dtype))
-        if _any_exceeds.run(a, limit):
+        if any_exceeds.run(a, limit):
             return None
     if out is None and not a.flags.c_contiguous:
         out = np.empty_like(a, element)

@@ -1,7 +1,5 @@
 """Reductions and running totals."""
 
-import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +9,13 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
 from fastops._interop.routes import reducers
-from fastops._interop.routes.reducers import REDUCERS, SCANS, SMALLEST, UFUNC_REDUCERS
+from fastops._interop.routes.reducers import (
+    REDUCERS,
+    SCANS,
+    SMALLEST,
+    SMALLEST_DENSE,
+    UFUNC_REDUCERS,
+)
 from fastops._interop.routes.table import route
 from fastops._ops.samples import call
 
@@ -27,13 +31,35 @@ def without_defaults(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def _reducing(function: Callable[..., Any]) -> Handler:
-    signature = functools.cache(lambda: inspect.signature(function))
+    """A handler with the arguments that this function has, up to `keepdims`."""
+    reducer, reduce = REDUCERS[function], reducers.try_reduce
 
-    def handler(*arguments: Any, **keywords: Any) -> Any:
-        given = without_defaults(signature().bind(*arguments, **keywords).arguments)
-        return reducers.try_reduce(REDUCERS[function], **given)
+    def total(
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    ) -> Any:
+        return reduce(reducer, a, axis, dtype, out, keepdims)
 
-    return handler
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+    ) -> Any:
+        return reduce(reducer, a, axis, dtype, out, keepdims, ddof)
+
+    def extreme(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+        return reduce(reducer, a, axis, None, out, keepdims)
+
+    def index(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+        return reduce(reducer, a, axis, None, out, keepdims)
+
+    if reducer.power == 2:
+        return spread
+    return (
+        total if reducer.power or function is np.prod else index if reducer.gives_index else extreme
+    )
 
 
 def _accumulating(ufunc: np.ufunc, nan_becomes: float | None = None) -> Handler:
@@ -49,15 +75,21 @@ def _accumulating(ufunc: np.ufunc, nan_becomes: float | None = None) -> Handler:
 
 
 def _along_axes(d: Any) -> list[Any]:
+    arrays = d.x, d.rows(3), d(400, 400)
+    return [call(x, axis=axis) for x in arrays for axis in (1, 0, None)]
+
+
+def _along_lines(d: Any) -> list[Any]:
     return [call(d.x, axis=axis) for axis in (1, 0, None)]
 
 
-for _function in REDUCERS:
+for _function, _reducer in REDUCERS.items():
+    _smallest = SMALLEST_DENSE if _reducer.is_simple else SMALLEST
     _when = "integers" if _function is np.prod else ""
-    route(_function, smallest=SMALLEST, samples=_along_axes, when=_when)(_reducing(_function))
-route(np.cumsum, smallest=SMALLEST, samples=_along_axes)(_accumulating(np.add))
-route(np.nancumsum, smallest=SMALLEST, samples=_along_axes)(_accumulating(np.add, 0.0))
-route(np.cumprod, smallest=SMALLEST, samples=_along_axes, when="integers")(
+    route(_function, smallest=_smallest, samples=_along_axes, when=_when)(_reducing(_function))
+route(np.cumsum, smallest=SMALLEST, samples=_along_lines)(_accumulating(np.add))
+route(np.nancumsum, smallest=SMALLEST, samples=_along_lines)(_accumulating(np.add, 0.0))
+route(np.cumprod, smallest=SMALLEST, samples=_along_lines, when="integers")(
     _accumulating(np.multiply)
 )
 
@@ -68,7 +100,7 @@ def _ufunc_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
 
 @route(
     np.ufunc.reduce,
-    smallest=SMALLEST,
+    smallest=SMALLEST_DENSE,
     samples=lambda d: [call(np.add, d.x)],
     when="`add`, the extremes, `logical_and`, `logical_or`, and `multiply` on integers",
 )

@@ -1,0 +1,80 @@
+"""`np.einsum` as matrix products and reductions."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastops._core import dtypes as dt
+from fastops._core.dtypes import DType
+from fastops._interop.routes.products import NUMBERS, checked, converted
+from fastops._interop.routes.table import SMALLEST, route
+from fastops._kernels.copy.strided import contiguous
+from fastops._ops.define import Ref, planned
+from fastops._ops.linalg.einsum import einsum
+from fastops._ops.samples import Call, Data, call
+from fastops._plan.strides import Shape
+
+_LEAST_WORK = 1 << 15  # trips of NumPy's loop
+
+
+@functools.lru_cache(maxsize=1024)
+def _work(equation: str, *shapes: Shape) -> int:
+    """At least so many trips. An ellipsis counts as one axis."""
+    lengths: dict[str, int] = {}
+    terms = equation.replace(" ", "").partition("->")[0].split(",")
+    for term, shape in zip(terms, shapes, strict=True):
+        before, _, after = term.partition("...")
+        stop = len(shape) - len(after)
+        named = *shape[: len(before)], math.prod(shape[len(before) : stop]), *shape[stop:]
+        for label, length in zip(f"{before}.{after}", named, strict=True):
+            lengths[label] = max(length, lengths.get(label, 0))
+    return math.prod(lengths.values())
+
+
+def _miniature(x: Ref) -> ndarray:
+    """Zeros with at most two along each axis, and strides that compare as those of `x` do."""
+    steps = sorted({0, *map(abs, x.strides)})
+    strides = [steps.index(abs(step)) for step in x.strides]
+    memory = np.zeros(sum(strides) + 1, dt.UINT8)
+    return ndarray([min(n, 2) for n in x.shape], dt.UINT8, memory, strides=strides)
+
+
+@planned("einsum")
+def _summed(equation: str, dtype: DType, arrays: Sequence[Ref]) -> Ref:
+    # NumPy's own call on miniatures checks the equation by its rules, and shows its memory order.
+    model = np.einsum(equation, *map(_miniature, arrays))
+    order = sorted(range(model.ndim), key=lambda axis: -model.strides[axis])
+    result = einsum(equation, *[converted(x, dtype) for x in arrays])
+    return contiguous(result.transpose(order), dtype).transpose(np.argsort(order).tolist())
+
+
+def _samples(d: Data) -> list[Call]:
+    pairs = [call(f"ij,{x}", d.x, d.y) for x in ("jk->ik", "kj->ki", "ij->i", "ij", "ji->ij")]
+    stack, vectors = d(5000, 3, 3), d(5000, 3)
+    return [
+        *pairs,
+        call("...ij,...j", stack, vectors),
+        call("ni,nij,nj->n", vectors, stack, vectors),
+    ]
+
+
+@route(
+    np.einsum,
+    smallest=SMALLEST,
+    samples=_samples,
+    when="an equation with two or more operands, and no keywords",
+)
+def _einsum(equation: Any, /, *arrays: Any, optimize: Any = False) -> Any:
+    if type(equation) is not str or len(arrays) < 2 or optimize is not False:
+        return None  # with `optimize`, the memory order depends on NumPy's path
+    if not all(type(x) is ndarray and x.dtype in NUMBERS and x.size for x in arrays):
+        return None
+    if _work(equation, *[x.shape for x in arrays]) < _LEAST_WORK:
+        return None
+    if (dtype := np.result_type(*arrays)) == dt.FLOAT16:
+        return None  # NumPy rounds its partial sums
+    return checked(_summed(equation, dtype, arrays), *arrays)
