@@ -1,20 +1,26 @@
-"""`accelerate`: our loops inside NumPy's own ufuncs."""
+"""`accelerate`: our kernels, threads and memory inside NumPy itself."""
 
 import atexit
 import os
 import threading
 from types import TracebackType
+from typing import Protocol
 
-import numpy as np
+from fastops._interop import inner_loops, replacements, scipy_fft, shared_loops, whole_calls
+from fastops._jit import gates, native
+from fastops._runtime import temporaries, threads
 
-from fastops._interop import inner_loops
-from fastops._interop.ufunc_routes import ROUTES
-from fastops._jit import native
-from fastops._runtime import threads
+
+class _Change(Protocol):
+    def install(self) -> None: ...
+
+    def remove(self) -> None:
+        """Does nothing unless installed."""
+
 
 _lock = threading.RLock()
 _holders = 0
-_loops: list[inner_loops.Replacement] = []
+_changes: list[_Change] = []
 
 
 class Acceleration:
@@ -49,7 +55,7 @@ class Acceleration:
 
 
 def accelerate() -> Acceleration:
-    """Run NumPy's transcendental functions and float16 arithmetic on our kernels, from now on.
+    """Run NumPy's ufuncs and SciPy's FFT on our kernels and threads, from now on.
 
     This affects plain arrays in every thread and library of the process. Use it in a `with`
     statement, call `restore()` on its result, or leave it on. Calls nest.
@@ -58,33 +64,34 @@ def accelerate() -> Acceleration:
 
 
 def _switch_on() -> None:
-    if not _loops:
+    if not _changes:
         with native.compiling():
-            _make_loops()
-    threads.start_all()  # an inner loop cannot start threads itself
+            _prepare()
+    threads.start_all()
     try:
-        for loop in _loops:
-            loop.install()
+        for change in _changes:
+            change.install()
     except BaseException:
         _switch_off()
         raise
 
 
-def _make_loops() -> None:
-    inner_loops.check_that_numpy_allows_it()
-    _loops[:] = [
-        inner_loops.Replacement(ufunc, route, dtype)
-        for ufunc, route in ROUTES.items()
-        for dtype in route.accelerates
-        if inner_loops.type_code(ufunc, np.dtype(dtype)) in ufunc.types
-    ]
+def _prepare() -> None:
+    replacements.check_that_numpy_allows_it()
+    shared = list(shared_loops.make_replacements())
+    loops = [*shared, *inner_loops.make_replacements()]
+    table = gates.new_gates(len(loops), screens=True)
+    for index, loop in enumerate(loops):
+        loop.connect(table[index : index + 1])
+    entrances = whole_calls.make_entrances(shared)
+    _changes[:] = [*loops, *entrances, temporaries.Keeper(), scipy_fft.Switch()]
     atexit.register(_switch_off)  # a loop that is not compiled yet needs the interpreter
 
 
 def _switch_off() -> None:
     with _lock:
-        for loop in _loops:
-            loop.remove()
+        for change in reversed(_changes):
+            change.remove()
 
 
 def _after_fork() -> None:

@@ -11,7 +11,7 @@ from numpy_door import NUMPY_UFUNCS, assert_same_outcome, floor_for, operand_set
 from support import assert_same_bits, random, run_python
 
 import fastops as fo
-from fastops._interop import inner_loops
+from fastops._interop import inner_loops, replacements
 from fastops._interop.ufunc_routes import ROUTES
 from fastops._runtime import capi
 
@@ -40,20 +40,20 @@ def test_every_ufunc(ufunc):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_our_kernels_run_at_every_size_and_stride(dtype):
+def test_our_kernels_run_at_every_stride(dtype):
     x = abs(random(dtype, 300_000))
     with fo.accelerate():
-        for view in (x, x[::-3], x[:1]):
+        for view in (x, x[::-3], x[: inner_loops.SMALLEST]):
             assert_same_bits(np.tanh(view), fo.tanh(view))
             assert_same_bits(view ** x.dtype.type(1.7), fo.pow(view, x.dtype.type(1.7)))
 
 
 def test_methods_overlap_and_exact_powers():
-    x = abs(random("f4", 600)) + 0.5
+    x = abs(random("f4", 1200)) + 0.5
     for ufunc, values in [(np.logaddexp, x), (np.hypot, x), (np.add, x.round().astype("f2"))]:
         compare(ufunc.reduce, values)
         compare(ufunc.accumulate, values)
-        compare(lambda y, u=ufunc: u.reduce(y.reshape(20, 30)), values)
+        compare(lambda y, u=ufunc: u.reduce(y.reshape(2, 600)), values)
         compare(lambda y, u=ufunc: u(y[1:], y[:-1], out=y[1:]), values)
         compare(lambda y, u=ufunc: u(y, 1, out=y, where=y > 1), values)
     with fo.accelerate():
@@ -110,9 +110,22 @@ def test_errstate(action):
     for value in (-1e4, -720, 1e4, -np.inf, np.nan, 0, 1):
         compare(np.exp, np.full(100_000, value, "f8"), all=action)
         compare(np.log, np.full(100_000, value, "f4"), all=action)
-    compare(np.multiply, np.full(9, 1e-4, "f2"), 1e-4, all=action)
+    compare(np.multiply, np.full(900, 1e-4, "f2"), 1e-4, all=action)
     # The flag comes from an early buffer of a converted input.
     compare(np.log, np.arange(100_000, dtype="i4"), all=action)
+
+
+def test_small_calls_are_numpys_and_compile_nothing():
+    script = """
+        from fastops._jit import native
+        x = np.linspace(0.1, 0.9, 200)
+        calls = [(f, x.astype(t)) for f in (np.sin, np.exp, np.sqrt, np.square) for t in "efd"]
+        want = [f(y).tobytes() for f, y in calls]
+        fo.accelerate()
+        known = len(native._addresses)
+        print([f(y).tobytes() for f, y in calls] == want, len(native._addresses) - known)
+    """
+    assert run_python(script).split() == ["True", "0"]
 
 
 def test_nests_and_restores():
@@ -173,4 +186,4 @@ def test_says_so_where_numpy_ignores_a_replaced_loop(monkeypatch):
 
     monkeypatch.setattr(capi, "replace_loop", ignored)
     with pytest.raises(RuntimeError, match=f"accelerate.*{np.__version__}"):
-        inner_loops.check_that_numpy_allows_it.__wrapped__()
+        replacements.check_that_numpy_allows_it.__wrapped__()

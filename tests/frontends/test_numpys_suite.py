@@ -2,13 +2,24 @@
 
 import re
 
+import pytest
 from support import run_python
 
+# Their arrays are small. With these, they reach our kernels and our threads all the same.
+LOWERED = """
+        from fastops._interop import inner_loops, shared_loops
+        inner_loops.SMALLEST, shared_loops.BUFFERED = 1, 1
+        shared_loops.NANOSECONDS_PER_BYTE = 1000
+        fo.set_num_threads(3)
+"""
 
-def test_numpys_own_tests_pass(tmp_path):
+
+@pytest.mark.parametrize("settings", ["", LOWERED], ids=["as shipped", "at every size"])
+def test_numpys_own_tests_pass(settings, tmp_path):
     script = f"""
         import os, pytest
         os.chdir({str(tmp_path)!r})
+        {settings}
         fo.accelerate()
         modules = ["numpy._core.tests.test_umath", "numpy._core.tests.test_ufunc"]
         options = ["-q", "--tb=no", "-rfE", "-p", "no:cacheprovider", "-c", os.devnull]
