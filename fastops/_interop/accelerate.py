@@ -80,7 +80,7 @@ def _prepare() -> None:
     replacements.check_that_numpy_allows_it()
     shared = list(shared_loops.make_replacements())
     loops = [*shared, *inner_loops.make_replacements()]
-    table = gates.new_gates(len(loops), screens=True)
+    table = gates.new_gates([gates.Size.AT_SECOND_WORD] * len(loops))
     for index, loop in enumerate(loops):
         loop.connect(table[index : index + 1])
     entrances = whole_calls.make_entrances(shared)

@@ -1,5 +1,6 @@
 """Our transforms as `scipy.fft`'s global backend, for `accelerate`. We never import SciPy."""
 
+import contextlib
 import functools
 import importlib.machinery
 import sys
@@ -23,7 +24,7 @@ def _are_ints(values: Any) -> bool:
 
 
 def _transform(kind: str, x: ndarray, sizes: Any, axes: Any, norm: Any) -> ndarray | None:
-    """None for a call that is SciPy's, which includes each that it would refuse."""
+    """None for a call that is SciPy's."""
     from fastops import fft
 
     if x.dtype not in _TAKES or norm not in _NORMS or not _are_ints(axes):
@@ -32,10 +33,7 @@ def _transform(kind: str, x: ndarray, sizes: Any, axes: Any, norm: Any) -> ndarr
         return None
     if not all(-x.ndim <= axis < x.ndim and x.shape[axis] > 1 for axis in axes):
         return None
-    try:
-        result = getattr(fft, f"{kind}n")(x, sizes, axes, norm)
-    except (TypeError, ValueError, IndexError):
-        return None
+    result = getattr(fft, f"{kind}n")(x, sizes, axes, norm)
     # Where infinities and NaNs go depends on the algorithm. Any input reaches these few outputs.
     corner = [slice(None)] * x.ndim
     for axis in axes:
@@ -102,7 +100,8 @@ def _try_call(name: str, args: Any, kwargs: dict[str, Any]) -> ndarray | None:
     settings = {key: value for key, value in kwargs.items() if key not in ("workers", "plan")}
     is_ours = kwargs.get("workers") in (None, -1) and kwargs.get("plan") is None
     if name in _HANDLERS and is_ours and len(args) <= 5:
-        return _HANDLERS[name](*args, **settings)
+        with contextlib.suppress(TypeError, ValueError, IndexError):  # SciPy words its own errors
+            return _HANDLERS[name](*args, **settings)
     return None
 
 

@@ -313,6 +313,6 @@ def make_entrances(loops: Sequence[replacements.Replacement]) -> Iterator[Entran
     for loop in loops:
         if loop.ufunc is not np.power:  # which has rules of its own for some scalars
             by_ufunc.setdefault(loop.ufunc, []).append(loop)
-    table = gates.new_gates(len(by_ufunc), screens=False)
+    table = gates.new_gates([gates.Size.NOWHERE] * len(by_ufunc))
     for index, (ufunc, its_loops) in enumerate(by_ufunc.items()):
         yield Entrance(ufunc, its_loops, table[index : index + 1])

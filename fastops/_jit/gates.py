@@ -1,6 +1,8 @@
 """Many C closures of four words at once, for callbacks that are given no state of their own."""
 
 import ctypes
+import enum
+from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -8,9 +10,19 @@ import numpy as np
 from fastops._jit import cache, internals
 from fastops._jit.pointers import struct
 
-# The closure at `address` calls `function(state, pointer to its four words, 0)`. If it screens, and
-# its second word points to a count under `smallest`, it jumps to `original` instead.
+# The closure at `address` calls `function(state, pointer to its four words, 0)`. But if the call's
+# size is under `smallest`, it jumps to `original`, which takes a nanosecond.
 GATE = struct(smallest=np.intp, original=np.intp, function=np.intp, state=np.intp, address=np.intp)
+
+
+class Size(enum.Enum):
+    """Where a closure finds its call's size, as an LLVM instruction."""
+
+    NOWHERE = ""
+    IN_SECOND_WORD = "ptrtoint ptr %b to i64"
+    IN_THIRD_WORD = "ptrtoint ptr %c to i64"
+    AT_SECOND_WORD = "load i64, ptr %b"
+
 
 _WORDS = "ptr %a, ptr %b, ptr %c, ptr %d"
 _SHARED = f"""
@@ -30,10 +42,10 @@ _SHARED = f"""
     }}"""
 
 
-def _closure(index: int, screens: bool) -> str:
+def _closure(index: int, size: Size) -> str:
     gate = f"getelementptr (%Gate, ptr @gates, i64 {index})"
     screen = f"""
-        %count = load i64, ptr %b
+        %count = {size.value}
         %smallest = load i64, ptr {gate}
         %is_small = icmp slt i64 %count, %smallest
         br i1 %is_small, label %small, label %large
@@ -43,14 +55,15 @@ def _closure(index: int, screens: bool) -> str:
         ret ptr %theirs
     large:"""
     return f"""
-    define internal ptr @closure{index}({_WORDS}) nounwind {{ {screen if screens else ""}
+    define internal ptr @closure{index}({_WORDS}) nounwind {{ {screen if size.value else ""}
         %ours = tail call ptr @enter({_WORDS}, ptr {gate})
         ret ptr %ours
     }}"""
 
 
-def new_gates(count: int, *, screens: bool) -> np.ndarray:
+def new_gates(sizes: Sequence[Size]) -> np.ndarray:
     """`GATE` records that live as long as the process, with only their `address` filled in."""
+    count = len(sizes)
     records = ", ".join(
         f"%Gate {{i64 0, ptr null, ptr null, ptr null, ptr @closure{index}}}"
         for index in range(count)
@@ -58,7 +71,7 @@ def new_gates(count: int, *, screens: bool) -> np.ndarray:
     assembly = f"""{_SHARED}
     @gates = global [{count} x %Gate] [{records}]
     define ptr @find_gates() nounwind {{ ret ptr @gates }}
-    {"".join(_closure(index, screens) for index in range(count))}"""
+    {"".join(_closure(index, size) for index, size in enumerate(sizes))}"""
     code = cache.load(assembly)
     if code is None:
         llvm.initialize_native_target()

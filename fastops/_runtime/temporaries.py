@@ -50,7 +50,7 @@ def _trimmed(pool: Any, size: int) -> int:
 
 @helper
 def _kept_block(address: int, size: int) -> int:
-    if size < _SMALLEST or not atomic_replace(address, 0, 1):
+    if not atomic_replace(address, 0, 1):
         return 0
     block = _reuse(_pool_at(address), size) or _trimmed(_pool_at(address), size)
     atomic_replace(address, 1, 0)
@@ -90,7 +90,7 @@ def _calloc(address: int, arguments: int, _: int) -> int:
 
 def _free(address: int, arguments: int, _: int) -> int:
     pool, block, size = _pool_at(address), words_at(arguments)[1], words_at(arguments)[2]
-    if size >= _SMALLEST and block and atomic_replace(address, 0, 1):
+    if block and atomic_replace(address, 0, 1):
         if size <= pool.limit:
             while pool.count == _SLOTS or pool.room < size:
                 _release_oldest(pool)
@@ -116,7 +116,12 @@ def _set_limit(address: int, limit: int, _: int) -> int:
     return 0
 
 
-NATIVE = (_malloc, _calloc, _free, _set_limit)
+_SIZES: dict[native.Native, gates.Size] = {
+    _malloc: gates.Size.IN_SECOND_WORD,
+    _calloc: gates.Size.IN_SECOND_WORD,  # NumPy counts in bytes
+    _free: gates.Size.IN_THIRD_WORD,
+}
+NATIVE = (*_SIZES, _set_limit)
 
 
 def _record_at(address: int, layout: np.dtype[Any]) -> np.ndarray:
@@ -133,9 +138,12 @@ class Keeper:
         handler = capi.capsule_pointer(ctypes.py_object.from_address(slot).value, b"mem_handler")
         self._allocator = _record_at(handler, _HANDLER)["allocator"]
         self._pool = pool = immortal(np.zeros(1, _POOL))
-        functions, table = (_malloc, _calloc, _free), gates.new_gates(3, screens=False)
-        table["function"], table["state"] = [*map(native.address_of, functions)], pool.ctypes.data
-        self._ours = {f.__name__[1:]: table["address"][i] for i, f in enumerate(functions)}
+        self._ours, table = {}, gates.new_gates([*_SIZES.values()])
+        for gate, function in zip(table, _SIZES, strict=True):
+            name = function.__name__.lstrip("_")
+            gate["smallest"], gate["original"] = _SMALLEST, self._allocator[name][0]
+            gate["function"], gate["state"] = native.address_of(function), pool.ctypes.data
+            self._ours[name] = gate["address"]
         set_limit = native.from_python(native.address_of(_set_limit))
         self._set_limit = functools.partial(set_limit, pool.ctypes.data)
         pool["system"] = self._allocator
