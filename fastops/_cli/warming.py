@@ -24,7 +24,7 @@ from fastops._kernels.scan import tasks as scan_tasks
 from fastops._ops.define import PointwiseOp
 from fastops._ops.samples import Call
 from fastops._plan import grid, program
-from fastops._runtime import pool, recycler, scheduler, temporaries, threads
+from fastops._runtime import freed_blocks, pool, recycler, scheduler, threads
 from fastops._samples import calls
 
 # Elements and threads. Some plans choose their kernels by both.
@@ -53,7 +53,7 @@ def runtime() -> list[Callable[[], object]]:
         ),
         *(tiles.run_block, fold_tasks.run_block, row_tasks.run_block, scan_tasks.run_block),
         *(ufuncs._run_and_clear_flags, inner_loops._inner_loop),
-        *(*shared_loops.NATIVE, *whole_calls.NATIVE, *temporaries.NATIVE),
+        *(*shared_loops.NATIVE, *whole_calls.NATIVE, *freed_blocks.NATIVE),
     )
     return [
         _parallel_driver,

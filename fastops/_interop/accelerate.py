@@ -8,7 +8,7 @@ from typing import Protocol
 
 from fastops._interop import inner_loops, replacements, scipy_fft, shared_loops, whole_calls
 from fastops._jit import gates, native
-from fastops._runtime import temporaries, threads
+from fastops._runtime import freed_blocks, threads
 
 
 class _Change(Protocol):
@@ -84,7 +84,7 @@ def _prepare() -> None:
     for index, loop in enumerate(loops):
         loop.connect(table[index : index + 1])
     entrances = whole_calls.make_entrances(shared)
-    _changes[:] = [*loops, *entrances, temporaries.Keeper(), scipy_fft.Switch()]
+    _changes[:] = [*loops, *entrances, freed_blocks.Keeper(), scipy_fft.Switch()]
     atexit.register(_switch_off)  # a loop that is not compiled yet needs the interpreter
 
 

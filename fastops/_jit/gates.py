@@ -80,4 +80,5 @@ def new_gates(sizes: Sequence[Size]) -> np.ndarray:
         code = machine.emit_object(llvm.parse_assembly(assembly))
         cache.save(assembly, code)
     address = ctypes.CFUNCTYPE(ctypes.c_size_t)(internals.link("find_gates", code))()
-    return np.frombuffer((ctypes.c_char * (count * GATE.itemsize)).from_address(address), GATE)
+    memory = (ctypes.c_char * (count * GATE.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), GATE)

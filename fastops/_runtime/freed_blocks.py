@@ -125,7 +125,8 @@ NATIVE = (*_SIZES, _set_limit)
 
 
 def _record_at(address: int, layout: np.dtype[Any]) -> np.ndarray:
-    return np.frombuffer((ctypes.c_char * layout.itemsize).from_address(address), layout)
+    memory = (ctypes.c_char * layout.itemsize).from_address(address)
+    return np.frombuffer(memoryview(memory), layout)
 
 
 class Keeper:
