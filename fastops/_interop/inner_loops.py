@@ -26,7 +26,7 @@ _STATE = struct(
     gate=np.intp,
     compile=np.intp,  # a Python callable
     operands=np.intp,
-    is_exact=np.intp,  # whether NumPy's loop has the same bits, and so may take the reductions
+    is_exact=np.intp,  # whether NumPy's loop has the same bits, and so may take any overlap
     # Bit patterns of a single second operand for which NumPy has a better way.
     exempt_count=np.intp,
     exempt=(np.intp, len(EXACT_EXPONENTS)),
@@ -54,15 +54,16 @@ def _describe(state: Any, job: Any, words: Any) -> bool:
         for index in range(state.exempt_count):
             if words_at(pattern)[0] == state.exempt[index]:
                 return False
+    # `reduce` and `accumulate` feed each result back, so they are a chain of small calls.
+    step = job.steps[0, 0]
+    if job.count == 3 and job.steps[0, 1] == step and job.addresses[1] + step == job.addresses[0]:
+        return False
     return job.extents[0] > 0 and not (state.is_exact and _order_needed(job) != _ANY_ORDER)
 
 
 @helper
 def _order_needed(job: Any) -> int:
-    """NumPy leaves overlaps to the loop if going forwards, an element at a time, is right.
-
-    Either an input runs ahead of the output, or `reduce` or `accumulate` feeds the output back.
-    """
+    """NumPy leaves overlaps to the loop if going forwards, an element at a time, is right."""
     size, count, order = job.plan.itemsizes[0], job.extents[0], _ANY_ORDER
     if count == 1 or layout.output_is_clear(job):
         return _ANY_ORDER

@@ -49,11 +49,11 @@ def test_our_kernels_run_at_every_stride(dtype):
 
 
 def test_methods_overlap_and_exact_powers():
-    x = abs(random("f4", 1200)) + 0.5
+    x = abs(random("f4", 600)) + 0.5
     for ufunc, values in [(np.logaddexp, x), (np.hypot, x), (np.add, x.round().astype("f2"))]:
         compare(ufunc.reduce, values)
         compare(ufunc.accumulate, values)
-        compare(lambda y, u=ufunc: u.reduce(y.reshape(2, 600)), values)
+        compare(lambda y, u=ufunc: u.reduce(np.stack([y, y[::-1], y])), values)
         compare(lambda y, u=ufunc: u(y[1:], y[:-1], out=y[1:]), values)
         compare(lambda y, u=ufunc: u(y, 1, out=y, where=y > 1), values)
     with fo.accelerate():
