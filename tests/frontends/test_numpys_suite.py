@@ -6,15 +6,16 @@ import pytest
 from support import run_python
 
 # Their arrays are small. With these, they reach our kernels and our threads all the same.
+# Single elements stay with NumPy, as do the steps of `accumulate`, which must agree with them.
 LOWERED = """
         from fastops._interop import inner_loops, shared_loops
-        inner_loops.SMALLEST, shared_loops.BUFFERED = 1, 1
+        inner_loops.SMALLEST, shared_loops.BUFFERED = 2, 1
         shared_loops.NANOSECONDS_PER_BYTE = 1000
         fo.set_num_threads(3)
 """
 
 
-@pytest.mark.parametrize("settings", ["", LOWERED], ids=["as shipped", "at every size"])
+@pytest.mark.parametrize("settings", ["", LOWERED], ids=["as shipped", "from two elements"])
 def test_numpys_own_tests_pass(settings, tmp_path):
     script = f"""
         import os, pytest
