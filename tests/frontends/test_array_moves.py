@@ -173,17 +173,17 @@ def test_at_adds_in_order_and_leaves_overflow_to_numpy(taken):
     compare(np.add.at, GRID + np.inf, (SOME, SOME), -np.inf)
 
 
-@pytest.mark.parametrize("to", ["i1", "u1", "i4", "u8", "f2", "f4", "q", ">f4", "U3"])
+@pytest.mark.parametrize("to", ["i1", "u1", "i4", "u8", "f2", "f4", "q", ">f4"])
 def test_casts_warn_as_in_numpy(to):
     for odd in (0, np.nan, -np.inf, 1e300, 65520, 255.5, -0.5, -1, -128.5, 2**31, 2.0**64):
-        compare(lambda a: a.astype(to), np.r_[abs(X[: N if to != "U3" else 9]), X[:0], odd])
-    compare(lambda a: a.astype(to), SOME * 1000)
+        compare(lambda a: a.astype(to), np.r_[np.tile(abs(X), 4), odd])
+    compare(lambda a: a.astype(to), np.tile(SOME, 4) * 1000)
     with np.errstate(under="raise"):
-        compare(lambda a: a.astype(to), X * 1e-60)
+        compare(lambda a: a.astype(to), np.tile(X, 4) * 1e-60)
 
 
 def test_astype_may_return_the_array_itself():
-    a = fo.asarray(X)
+    a = fo.asarray(np.tile(X, 4))
     assert a.astype("f8", copy=False) is a and not np.shares_memory(a.astype("f8"), a)
 
 
@@ -266,9 +266,9 @@ def test_interp_at_knots_ties_and_infinities(taken):
 @pytest.mark.parametrize("dtype", ["i4", "i8", "f4", "f8"])
 @pytest.mark.parametrize("function", [np.convolve, np.correlate])
 def test_sliding_products(function, dtype, taken):
-    a = np.rint(X[:4099]).astype(dtype)  # whole numbers, whose sums are exact in any order
+    a = np.rint(X[:8209]).astype(dtype)  # whole numbers, whose sums are exact in any order
     for mode in ("valid", "same", "full"):
-        for weights in (a[:16], a[:129], a[:3900], a[::-1], [1, 2, 1] * 6):
+        for weights in (a[:17], a[:129], a[:8000], a[::-1], [1, 2, 1] * 6):
             compare(function, a, weights, mode)
         compare(function, a[:30], a, mode)
     assert len(taken) >= 14

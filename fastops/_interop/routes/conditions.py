@@ -13,7 +13,7 @@ from fastops._plan.overlap import overlaps_itself
 from fastops._runtime.capi import is_writable
 
 NUMBERS = frozenset(dt.ALL - {dt.bfloat16})
-LONG_COPY = 1 << 20  # bytes, from which our threads beat one `memcpy`
+LONG_COPY = 2 << 20  # bytes, from which our threads beat one `memcpy`
 PLAN_BYTES = 4 << 20  # that NumPy moves in the time that a plan takes to make
 _CALL_BYTES = 256 << 10  # and in the time that it spends on a call
 _MOST_COUNTED = 4096

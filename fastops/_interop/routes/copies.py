@@ -28,6 +28,7 @@ from fastops._plan.refs import new
 from fastops._plan.strides import Shape
 
 _COPIED = LONG_COPY // 8  # elements
+_REPEATED = 1 << 16  # elements
 _ROW_BYTES = 128  # that NumPy could copy in the time that it takes to start on a row
 _MOST_PADDED_DIMS = 4  # each triples the pieces
 
@@ -48,17 +49,17 @@ def _orders(d: Data) -> list[Call]:
     return [call(d.x), *(call(d.x, order=order) for order in "CFK")]
 
 
-@route(ndarray.copy, smallest=_COPIED, samples=_orders, when="1 MB or more")
+@route(ndarray.copy, smallest=_COPIED, samples=_orders, when="2 MB or more")
 def _copy_method(a: ndarray, order: Any = "C") -> Any:
     return _copy(a, order)
 
 
-@route(np.copy, smallest=_COPIED, samples=_orders, when="1 MB or more")
+@route(np.copy, smallest=_COPIED, samples=_orders, when="2 MB or more")
 def _copy_function(a: Any, order: Any = "K") -> Any:
     return _copy(a, order)
 
 
-@route(ndarray.flatten, smallest=_COPIED, samples=_orders, when="1 MB or more")
+@route(ndarray.flatten, smallest=_COPIED, samples=_orders, when="2 MB or more")
 def _flatten(a: ndarray, order: Any = "C") -> Any:
     result = _copy(a, order) if order in ("C", "F") else None
     return None if result is None else result.ravel(order)
@@ -71,9 +72,9 @@ def _joined(arrays: Sequence[Ref], axis: int) -> Ref:
 
 @route(
     np.concatenate,
-    smallest=1 << 14,
+    smallest=_COPIED,
     samples=lambda d: [call([d.x, d.y, d.x], k) for k in (0, -1)] + [call([d.rows(3)] * 2, axis=1)],
-    when="one dtype, and 1 MB or many short rows; `stack`, `append` and their kin call it",
+    when="one dtype, and 2 MB or many short rows; `stack`, `append` and their kin call it",
 )
 def _concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, **options: Any) -> Any:
     if type(arrays) not in (list, tuple) or len(arrays) > MAX_SOURCES or type(axis) is not int:
@@ -197,36 +198,39 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> 
 
 @route(
     np.tile,
-    smallest=SMALLEST,
-    samples=lambda d: [call(d.x, 3), call(d.x, (2, 1, 2))],
-    when="results of 1 MB or more",
+    smallest=_REPEATED,
+    samples=lambda d: [call(d.x, 5), call(d.x, (2, 1, 3))],
+    when="results of 4 MB or more",
 )
 def _tile(A: Any, reps: Any) -> Any:
     counts = _as_ints(reps)
     if not is_plain(A) or min(counts) < 1 or max(counts) == 1:
         return None
     nbytes = A.nbytes * math.prod(counts)
-    if nbytes < LONG_COPY or not repays_a_plan(nbytes, "tile", A.shape, counts):
+    if nbytes < 2 * LONG_COPY or not repays_a_plan(nbytes, "tile", A.shape, counts):
         return None
     return repeat(A, (1,) * (A.ndim - len(counts)) + counts)
 
 
 @route(
     np.repeat,
-    smallest=SMALLEST,
+    smallest=_REPEATED,
     samples=lambda d: [
         call(d.x, 3),
         call(d.x, 3, axis=0),
         call(d.flat, d.indices(d.size, below=4)),
     ],
-    when="results of 1 MB or more, or many counts",
+    when="short slices, many counts, or results of 4 MB or more",
 )
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if not is_plain(a) or not (axis is None or type(axis) is int):
         return None
     if type(repeats) is int:
         nbytes = a.nbytes * repeats
-        if nbytes < LONG_COPY or not repays_a_plan(nbytes, "repeat", a.shape, repeats, axis):
+        slices = a.size if axis is None else math.prod(a.shape[: axis % a.ndim + 1])
+        if nbytes < 2 * LONG_COPY and a.nbytes > slices * _ROW_BYTES // 4:
+            return None
+        if not repays_a_plan(nbytes, "repeat", a.shape, repeats, axis):
             return None
     elif not (is_plain(repeats) and repeats.dtype.kind == "i" and repeats.size >= 4 * SMALLEST):
         return None

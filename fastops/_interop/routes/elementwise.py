@@ -1,4 +1,4 @@
-"""Functions that are no ufuncs but work an element at a time, and two reductions like them."""
+"""Functions that are no ufuncs but work an element at a time, and `count_nonzero`."""
 
 import functools
 import itertools
@@ -36,7 +36,7 @@ from fastops._simd.lang.lanes import Lanes, isfinite, isinf, isnan, rint, where
 _FLOATS = frozenset({dt.FLOAT32, dt.FLOAT64})
 _MOST_DECIMALS = 22  # whose power of ten is exact
 _MOST_DIFFERENCES = 4
-_LONG_CAST = 1 << 20  # bytes read and written
+_LONG_CAST = 2 << 20  # bytes read and written
 
 
 class _Wary(Pointwise):
@@ -57,7 +57,7 @@ def _has_plain_order(a: Any) -> bool:
 
 @route(
     np.where,
-    smallest=4 * SMALLEST,
+    smallest=1 << 15,
     samples=lambda d: [call(d.mask, d.x, 0.0), call(d.mask, d.row, d.y), call(d.mask)],
 )
 def _where(condition: Any, /, *choices: Any) -> Any:
@@ -93,7 +93,7 @@ def _cast(given: DType, result: DType) -> Pointwise:
 
 @route(
     ndarray.astype,
-    smallest=1 << 15,
+    smallest=1 << 19,
     samples=lambda d: [call(d.x, x) for x in ("f2", "f4", "f8", int, "i1", bool, complex)],
     when="casts that give no warning",
 )
@@ -129,7 +129,7 @@ def _rounding(dtype: DType, decimals: int) -> Pointwise:
 @route(
     np.round,
     np.around,
-    smallest=8 * SMALLEST,
+    smallest=1 << 15,
     samples=lambda d: [call(d.x, 2), call(d.x * 100, decimals=-1)],
     when="float32 and float64, with `decimals`",
 )
@@ -147,7 +147,7 @@ def _replaced(x: Lanes, nan: Lanes, posinf: Lanes, neginf: Lanes) -> Lanes:
 
 @route(
     np.nan_to_num,
-    smallest=SMALLEST,
+    smallest=1 << 14,
     samples=lambda d: [call(d.x), call(d.x, nan=-1, posinf=9.5, neginf=0), call(d.x, copy=False)],
     when="real floats",
 )
@@ -180,7 +180,7 @@ def _differences(dtype: DType) -> Pointwise:
 
 @route(
     np.diff,
-    smallest=1 << 16,
+    smallest=1 << 18,
     samples=lambda d: [call(d.x), call(d.x, axis=0), call(d.flat, 3)],
     when="up to four times over, without `prepend` and `append`",
 )
@@ -201,33 +201,21 @@ def _along_axes(d: Data) -> list[Call]:
     return [call(x), call(x, 0), call(x, axis=-1, keepdims=True)]
 
 
-def _is_reducible(a: Any, axis: Any, keepdims: Any) -> bool:
-    if not is_plain(a) or not a.flags.c_contiguous or type(keepdims) is not bool:
-        return False
-    return (axis is None or type(axis) is int) and repays_a_plan(a.nbytes, "reduce", a.shape, axis)
-
-
-@route(np.ptp, smallest=1 << 16, samples=_along_axes, when="at most one axis")
-def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    if not _is_reducible(a, axis, keepdims) or a.dtype.kind not in "iuf":
-        return None
-    low, high = (OPS[name].function(a, axis, keepdims) for name in ("amin", "amax"))
-    return np.subtract(high, low)
-
-
 _COUNT = type(np.count_nonzero(np.zeros(1)))  # an int before NumPy 2.3
 
 
 @route(
     np.count_nonzero,
-    smallest=1 << 14,
+    smallest=1 << 15,
     samples=_along_axes,
     when="along one axis, or all of an array of floats",
 )
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     if type(a) is not ndarray or (axis is None and (keepdims or a.dtype.kind in "biu")):
         return None
-    if not _is_reducible(a, axis, keepdims):
+    if not is_plain(a) or not a.flags.c_contiguous or type(keepdims) is not bool:
+        return None
+    if not (axis is None or type(axis) is int) or not repays_a_plan(a.nbytes, "count", a.shape):
         return None
     counts = OPS["count_nonzero"].function(a, axis)
     if axis is None:
@@ -235,7 +223,9 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.expand_dims(counts, axis) if keepdims else counts[()]
 
 
-@route(np.outer, smallest=SMALLEST, samples=lambda d: [call(d.flat[: 4 * SMALLEST], d.row[:32])])
+@route(
+    np.outer, smallest=4 * SMALLEST, samples=lambda d: [call(d.flat[: 4 * SMALLEST], d.row[:32])]
+)
 def _outer(a: Any, b: Any) -> Any:
     if not (is_plain(a) and is_plain(b)):
         return None

@@ -35,8 +35,8 @@ from fastops._simd.lang.lanes import Lanes
 
 # The fewest indices that repay a call, by what NumPy spends on each.
 _FEW_SLICES = 2048  # of rows, or from several lists
-_FEW_ELEMENTS = 1 << 15  # from one list
-_SHORT_MASK = 1 << 15
+_FEW_ELEMENTS = 1 << 16  # from one list
+_SHORT_MASK = 1 << 15  # elements, like the next
 _LONG_MASK = 1 << 19  # from which we win however few elements are true
 _INDICES = frozenset(dt.INTEGER - {dt.UINT64})
 _WHOLE = slice(None)
@@ -102,12 +102,12 @@ def _keys(d: Data) -> list[tuple[ndarray, Any]]:
 
 @route(
     ndarray.__getitem__,
-    smallest=_FEW_SLICES,
-    samples=lambda d: [call(*x) for x in [*_keys(d), (d.x, (_WHOLE, d.indices(4 * d.n)))]],
+    smallest=_SHORT_MASK,
+    samples=lambda d: [call(*x) for x in [*_keys(d), (d.x, (_WHOLE, d.indices(8 * d.n)))]],
     when="a mask or up to three integer arrays on the first axes, and `a[:, columns]`",
 )
 def _getitem(a: ndarray, key: Any) -> Any:
-    if (type(key) is ndarray and key.size < 8) or not is_plain(a):
+    if not is_plain(a):
         return None
     a, arrays = _leading_arrays(a, key)
     if not arrays:
@@ -123,7 +123,7 @@ def _columns(a: ndarray, rows: Any, columns: Any) -> Any:
         return None
     a = a[rows]
     nbytes = len(a) * columns.size * a.itemsize
-    if columns.ndim != 1 or nbytes < LONG_COPY or a.strides[1] != a.itemsize:
+    if columns.ndim != 1 or nbytes < 2 * LONG_COPY or a.strides[1] != a.itemsize:
         return None
     if not repays_a_plan(nbytes, "columns", a.shape, columns.size):
         return None
@@ -133,17 +133,17 @@ def _columns(a: ndarray, rows: Any, columns: Any) -> Any:
 
 def _assignments(d: Data) -> list[Call]:
     calls = [call(a, key, value) for a, key in _keys(d) for value in (3, d(*a[key].shape))]
-    return [*calls, call(d(3 * d.n, d.n + 2), np.s_[:, 1:-1], d(3 * d.n, d.n))]
+    return [*calls, call(d(4 * d.n, d.n + 2), np.s_[:, 1:-1], d(4 * d.n, d.n))]
 
 
 @route(
     ndarray.__setitem__,
-    smallest=_FEW_SLICES,
+    smallest=_SHORT_MASK,
     samples=_assignments,
-    when="a mask or up to three integer arrays on the first axes, and slices of 1 MB or more",
+    when="a mask or up to three integer arrays on the first axes, and slices of 2 MB or more",
 )
 def _setitem(a: ndarray, key: Any, value: Any) -> Any:
-    if (type(key) is ndarray and key.size < 8) or not is_plain(a):
+    if not is_plain(a):
         return None
     a, arrays = _leading_arrays(a, key)
     if not arrays:
@@ -151,7 +151,7 @@ def _setitem(a: ndarray, key: Any, value: Any) -> Any:
     if arrays[0].shape == a.shape and _is_mask_for(a, arrays):
         return _assign_masked(a, arrays[0], value) if _is_worth_marking(arrays[0]) else None
     a, lists = _as_lists(a, arrays, math.inf)
-    if not lists or (values := _values_for(a, lists, value)) is None:
+    if not lists or lists[0].size < _FEW_SLICES or (values := _values_for(a, lists, value)) is None:
         return None
     write_listed(a, lists, values)
     return DONE
@@ -221,7 +221,7 @@ _any_exceeds = Search("at", _exceeds, FLOATS)
 
 @route(
     np.ufunc.at,
-    smallest=_FEW_SLICES,
+    smallest=4 * _FEW_SLICES,
     samples=lambda d: [
         call(ufunc, a, key, value)
         for a, key in _keys(d)[3:]
@@ -244,7 +244,7 @@ def _at(ufunc: np.ufunc, a: Any, key: Any, value: Any) -> Any:
     a, arrays = _leading_arrays(a, key)
     if not arrays or arrays[0].dtype == dt.BOOL:
         return None
-    a, lists = _as_lists(a, arrays, _FEW_ELEMENTS if given == a.dtype else _FEW_SLICES)
+    a, lists = _as_lists(a, arrays, 2 * _FEW_ELEMENTS if given == a.dtype else _FEW_SLICES)
     if not lists or (values := _values_for(a, lists, value)) is None:
         return None
     if a.dtype in _HARMLESS and _any_exceeds.run(values, _HARMLESS[a.dtype]):
@@ -258,7 +258,7 @@ def _takes(d: Data) -> list[Call]:
     return [call(d.x, many), call(d.rows(4), rows, axis=0), call(d.x, d.indices(4 * d.n), 1)]
 
 
-@route(np.take, smallest=_FEW_ELEMENTS, samples=_takes, when='`mode="raise"`, without `out`')
+@route(np.take, smallest=2 * _FEW_ELEMENTS, samples=_takes, when='`mode="raise"`, without `out`')
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     if not (is_plain(a) and is_plain(indices)) or out is not None or mode != "raise":
         return None
@@ -269,7 +269,7 @@ def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "
     axis = one_dim("take", axis, a.ndim)
     nbytes = a.nbytes // a.shape[axis] * indices.size
     if not axis:
-        if indices.size < 2 * _FEW_ELEMENTS and nbytes < LONG_COPY:
+        if indices.size * a.ndim < 2 * _FEW_ELEMENTS and nbytes < LONG_COPY:
             return None
         a, lists = _as_lists(a, (indices,))
         return read_listed(a, lists) if lists else None
@@ -296,19 +296,19 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any) -> Any:
 
 
 def _masks(d: Data) -> list[Call]:
-    return [call(x) for x in (d.mask, d.x * d.mask, d(2, *d.shape).ravel() > 0)]
+    return [call(x) for x in (d.mask, d.x * d.mask, d.flat > 0)]
 
 
-@route(np.nonzero, smallest=4 * _FEW_SLICES, samples=_masks)
+@route(np.nonzero, smallest=_FEW_ELEMENTS, samples=_masks)
 def nonzero(a: Any) -> Any:
     if not is_plain(a) or not a.flags.c_contiguous:
         return None
-    if a.dtype == dt.BOOL and a.ndim == 1 and a.size < 4 * _SHORT_MASK:
+    if a.dtype == dt.BOOL and a.ndim == 1 and a.size < _FEW_ELEMENTS:
         return None
     return tuple(nonzero_indices("nonzero", a).T)
 
 
-@route(np.flatnonzero, smallest=4 * _FEW_SLICES, samples=_masks)
+@route(np.flatnonzero, smallest=_FEW_ELEMENTS, samples=_masks)
 def _flatnonzero(a: Any) -> Any:
     found = nonzero(a.reshape(-1, copy=False)) if is_plain(a) else None
     return found and found[0]

@@ -14,7 +14,7 @@ from fastops._ops.samples import Call, Data, call
 
 _SUMMED = frozenset({dt.FLOAT32, dt.FLOAT64, dt.INT32, dt.INT64})
 _FEW_VALUES = 4 * SMALLEST
-_FEW_PRODUCTS = 1 << 15
+_FEW_PRODUCTS = 1 << 17
 
 
 def _vector(value: Any) -> ndarray:
@@ -73,12 +73,12 @@ def _filters(d: Data) -> list[Call]:
 _WHEN = "real numbers of 32 or 64 bits"
 
 
-@route(np.convolve, smallest=SMALLEST, samples=_filters, when=_WHEN)
+@route(np.convolve, smallest=_FEW_VALUES, samples=_filters, when=_WHEN)
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     a, v = _vector(a), _vector(v)
     return _correlation(v, a[::-1], mode) if len(v) > len(a) else _correlation(a, v[::-1], mode)
 
 
-@route(np.correlate, smallest=SMALLEST, samples=_filters, when=f"{_WHEN}, the longer first")
+@route(np.correlate, smallest=_FEW_VALUES, samples=_filters, when=f"{_WHEN}, the longer first")
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     return _correlation(_vector(a), _vector(v), mode)
