@@ -1,5 +1,7 @@
 """Every route in the table against plain NumPy, on its samples and on awkward versions of them."""
 
+import operator
+
 import numpy as np
 import pytest
 from numpy_door import assert_same_outcome, outcome_of
@@ -46,6 +48,8 @@ CHANGES = {
 
 def spelled(function):
     """As a user calls it, so that an `Array`'s own method is found."""
+    if function in (np.ndarray.__getitem__, np.ndarray.__setitem__):
+        return getattr(operator, function.__name__)
     if getattr(function, "__objclass__", None) in (np.ndarray, np.ufunc):
         return lambda first, *args, **kwargs: getattr(first, function.__name__)(*args, **kwargs)
     return function
