@@ -70,6 +70,7 @@ def put(a, key, value):
 
 KEYS = {
     "mask": (X, MASK),
+    "mask of runs": (X[3:], np.arange(N - 3) // 700 % 2 == 1),
     "mask of rows": (ROWS, MASK[: N // 4]),
     "mask of pixels": (ROWS.reshape(256, -1, 4), MASK[: N // 4].reshape(256, -1)),
     "mask and column": (ROWS, (MASK[: N // 4], 2)),
@@ -81,7 +82,7 @@ KEYS = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["?", "i2", "f8", "c16"])
+@pytest.mark.parametrize("dtype", ["?", "i2", "f4", "f8", "c16"])
 @pytest.mark.parametrize("name", KEYS)
 def test_reading_and_writing(name, dtype, taken):
     a, key = KEYS[name]

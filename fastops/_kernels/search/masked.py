@@ -13,7 +13,7 @@ from fastops._kernels.sort.partition import count_of
 from fastops._plan import grid
 from fastops._plan.strides import Shape
 from fastops._simd.lang import target
-from fastops._simd.lang.flow import Variable, repeat_while, steps, when
+from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.lang.lanes import Lanes, constant
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address
@@ -49,17 +49,31 @@ def _move(
         source, destination = pair[::-1] if spreading else pair
         destination.store_raw(source.load_raw(elements * itemsize))
 
-    if not ndim:
-        return _move_by_words(block, itemsize, move)
-    for start, offsets, count, before in block.pieces():
-        for at in steps(0, count, width):
-            coordinates = unravel(start, (offsets + at).load(width))
-            (places + at).store(sum(map(Lanes.__mul__, coordinates, strides)))
-        whole = count & -_UNROLLED
-        for first, stop, step in (0, whole, _UNROLLED), (whole, count, 1):
-            for trip in steps(first, stop, step):
-                for at in (trip + k for k in range(step)):
-                    move(places[at], before + at)
+    def by_pieces() -> None:
+        for start, offsets, count, before in block.pieces():
+            for at in steps(0, count, width) if ndim else ():
+                coordinates = unravel(start, (offsets + at).load(width))
+                (places + at).store(sum(map(Lanes.__mul__, coordinates, strides)))
+            whole = count & -_UNROLLED
+            for first, stop, step in (0, whole, _UNROLLED), (whole, count, 1):
+                for trip in steps(first, stop, step):
+                    for at in (trip + k for k in range(step)):
+                        place = (
+                            places[at] if ndim else (start + offsets[at].to(dt.INT64)) * itemsize
+                        )
+                        move(place, before + at)
+
+    if ndim:
+        return by_pieces()
+    choose(_is_ragged(block), by_pieces, lambda: _move_by_words(block, itemsize, move))
+
+
+def _is_ragged(block: Block) -> Lanes:
+    """Whether so many marks lie outside full words that it pays to list them first."""
+    loose = Variable(constant(0, dt.INT64))
+    for start in steps(block.start, block.stop, WORD):
+        loose.value += count_of(block.bits[start >> 6]) & (WORD - 1)
+    return loose.value * 5 > block.stop - block.start
 
 
 def _move_by_words(block: Block, itemsize: int, move: Callable[..., None]) -> None:
