@@ -238,14 +238,14 @@ def test_matmul(dtype, monkeypatch):
 
     monkeypatch.setattr(table, "attempt", counted)
     for left, right in [
-        ((100, 90), (90, 70)),
-        ((900, 4, 4), (4, 5)),
+        ((200, 90), (90, 70)),
+        ((1100, 4, 4), (4, 5)),
         ((9000,), (9000,)),
-        ((100, 90), (70, 9)),
+        ((200, 90), (70, 9)),
     ]:
         a, b = random(dtype, *left), random(dtype, *right, seed=1)
         compare(operator.matmul, a, b, floor=100)
         compare(np.matmul, np.asfortranarray(a), b, floor=100)
-    assert any(result is not None for result in ours) == (dtype not in ("?", "c8"))
+    assert any(result is not None for result in ours) == (dtype != "?")
     if a.dtype.kind == "f":
-        compare(np.matmul, np.full((900, 4, 4), np.finfo(dtype).max), np.ones((4, 4), dtype))
+        compare(np.matmul, np.full((1100, 4, 4), np.finfo(dtype).max), np.ones((4, 4), dtype))

@@ -84,14 +84,14 @@ def spoilt(x):
 def test_dtypes_of_products(function, taken):
     shape = (3,) if function is np.cross else (3, 3)
     for first, second in ["dd", "fd", "lf", "bb", "Bb", "ee", "dD", "??", "gg"]:
-        compare(function, data(700, 3, 3, dtype=first), data(*shape, dtype=second))
+        compare(function, data(1900, 3, 3, dtype=first), data(*shape, dtype=second))
     assert len(taken) >= 6
 
 
 def test_products_keep_numpys_memory_order(taken):
-    for a, b in itertools.product(layouts(data(8, 9, 8, 8)), [data(8, 8), data(9, 8, 8).mT]):
+    for a, b in itertools.product(layouts(data(32, 9, 8, 8)), [data(8, 8), data(9, 8, 8).mT]):
         compare(np.matmul, a, b)
-    for a in layouts(data(30, 20, 8)):
+    for a in layouts(data(120, 20, 8)):
         compare(np.dot, a, data(5, 8, 3))
     assert {"matmul", "dot"} <= {*taken}
 
@@ -101,16 +101,14 @@ def test_large_float_products(taken):
     for left, right in [(a, b), (a, b[:, 0]), (a[:, 0], a), (a.T, a), (a.ravel(), a.ravel())]:
         compare(np.matmul, left, right)
         compare(np.dot, left, right)
-    compare(np.vdot, a, a)
-    compare(np.linalg.norm, a)
     assert bool(taken) == products.blas_is_openblas()
 
 
 def test_tensordot_axes(taken):
-    a, b = data(16, 16, 16, dtype="i8"), data(16, 16, 16, dtype="i8")
+    a, b = data(26, 26, 26, dtype="i8"), data(26, 26, 26, dtype="i8")
     pairs = [(0, 1), ([0, -1], (1, 0)), ([0, 0], [1, 2]), ([0], [1, 2]), (5, 0), ([1.0], [1])]
     for axes in [1, 2, 3, 4, -1, 1.0, ([], []), *pairs]:
-        compare(np.tensordot, a[:, :, :], b[:, :, :4] if axes in (-1, ([], [])) else b, axes)
+        compare(np.tensordot, a, b[:2, :2, :2] if axes in (-1, ([], [])) else b, axes)
     compare(np.tensordot, a, b[:1], 1)
     assert taken
 
@@ -120,7 +118,7 @@ def test_tensordot_axes(taken):
 )
 def test_products_of_special_values(function, taken):
     b = data(3, 3)
-    for a in spoilt(data(1400, 3, 3)):
+    for a in spoilt(data(5000, 3, 3)):
         compare(function, a, b)
         with np.errstate(all="raise"):
             compare(function, a, b)
@@ -135,7 +133,7 @@ def test_products_of_special_values(function, taken):
     ["abc,acd->abd", "abc,acd->dba", "abc,abc->ca", "...c,...c", "bac,cad", "aab,cab->c"],
 )
 def test_einsum_keeps_numpys_memory_order(equation, taken):
-    x = data(33, 33, 33)
+    x = data(52, 52, 52)
     for a, b in itertools.product(layouts(x), [x, x.T, x[:, :1]]):
         compare(np.einsum, equation, a, b)
     assert taken
@@ -144,7 +142,7 @@ def test_einsum_keeps_numpys_memory_order(equation, taken):
 def test_einsum_dtypes_and_errors(taken):
     for first, second in ["ff", "fl", "ii", "bB", "Dd", "ee", "??"]:
         for equation in ("ij,jk", "ij,kl->i", "ij,ji"):
-            compare(np.einsum, equation, data(60, 60, dtype=first), data(60, 60, dtype=second))
+            compare(np.einsum, equation, data(70, 70, dtype=first), data(70, 70, dtype=second))
     assert taken
     x = data(200, 200)
     for equation in ("ij,jk->il", "i,jk", "...j,jk->k", "ij,j1", "ij,jk->ii", "ij", "i j,jk- >ik"):
@@ -188,8 +186,15 @@ def test_linalg_of_singular_and_special_matrices(function):
     compare(function, regular(300, 3, "f4") * 1e20)
 
 
+@pytest.mark.parametrize("function", [solve_for_ones, np.linalg.inv, np.linalg.cholesky])
+def test_single_matrices(function, taken):
+    for a in layouts(regular(1, 100)[0]):  # the last is singular
+        compare(function, a)
+    assert len(taken) == 3
+
+
 def test_float32_is_solved_in_double_precision(taken):
-    hilbert = np.tile(1 / (np.arange(5) + np.arange(5)[:, None] + 1), (200, 1, 1)).astype("f4")
+    hilbert = np.tile(1 / (np.arange(5) + np.arange(5)[:, None] + 1), (400, 1, 1)).astype("f4")
     for function in LINALG:
         compare(function, hilbert)
     assert len(taken) == len(LINALG)
@@ -215,11 +220,11 @@ def test_triangles_and_right_hand_sides(taken):
 @pytest.mark.parametrize("order", [None, 1, inf, 3, "fro"])
 def test_norms(order, taken):
     for dtype in "dfiDe":
-        compare(np.linalg.norm, data(3000, 3, dtype=dtype), order, -1)
-    for x in [*spoilt(data(3000, 3)), *layouts(data(30, 50, 50))]:
+        compare(np.linalg.norm, data(6000, 3, dtype=dtype), order, -1)
+    for x in [*spoilt(data(6000, 3)), *layouts(data(30, 50, 50))]:
         compare(np.linalg.norm, x, order, 1, True)
     for axis in (None, (0, 1), 2, 1.0):
-        compare(np.linalg.norm, data(3000, 3), order, axis)
+        compare(np.linalg.norm, data(6000, 3), order, axis)
     assert order in (3, "fro") or len(taken) > 8
 
 
@@ -227,8 +232,8 @@ def test_norms(order, taken):
 def test_transforms(name, taken):
     line, plane, volume = (getattr(np.fft, name + ending) for ending in ("", "2", "n"))
     for dtype in "dfhDFe":
-        compare(line, data(128, 16, dtype=dtype), norm="ortho")
-    x = data(16, 8, 16, dtype="c16" if name == "irfft" else "f8")
+        compare(line, data(256, 16, dtype=dtype), norm="ortho")
+    x = data(16, 8, 32, dtype="c16" if name == "irfft" else "f8")
     for view in layouts(x):
         compare(line, view, axis=1)
         compare(plane, view)

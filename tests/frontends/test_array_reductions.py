@@ -114,7 +114,7 @@ def test_cumulative_sums_keep_leading_negative_zeros(dtype, kernel_runs):
 
 SMALL = [np.sum, np.nansum, np.prod, np.mean, np.max, np.min, np.argmax, np.argmin, np.any, np.all]
 # Short rows, longer ones, narrow columns in several runs, and lines around a middle axis.
-SMALL_CASES = [((3001, 3), 1), ((401, 23), -1), ((3001, 3), 0), ((7, 50, 27), 1)]
+SMALL_CASES = [((6001, 3), 1), ((801, 23), -1), ((6001, 3), 0), ((13, 50, 27), 1)]
 
 
 @pytest.mark.parametrize("function", SMALL, ids=lambda function: function.__name__)

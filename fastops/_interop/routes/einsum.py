@@ -11,14 +11,16 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._interop.routes.products import NUMBERS, checked, converted
-from fastops._interop.routes.table import SMALLEST, route
+from fastops._interop.routes.table import route
 from fastops._kernels.copy.strided import contiguous
 from fastops._ops.define import Ref, planned
 from fastops._ops.linalg.einsum import einsum
 from fastops._ops.samples import Call, Data, call
 from fastops._plan.strides import Shape
 
-_LEAST_WORK = 1 << 15  # trips of NumPy's loop
+_SMALLEST = 4096  # elements
+# Trips of NumPy's loop, which has fast forms for two operands.
+_LEAST_WORK, _LEAST_WORK_OF_TWO = 1 << 15, 1 << 17
 
 
 @functools.lru_cache(maxsize=1024)
@@ -53,8 +55,9 @@ def _summed(equation: str, dtype: DType, arrays: Sequence[Ref]) -> Ref:
 
 
 def _samples(d: Data) -> list[Call]:
-    pairs = [call(f"ij,{x}", d.x, d.y) for x in ("jk->ik", "kj->ki", "ij->i", "ij", "ji->ij")]
-    stack, vectors = d(5000, 3, 3), d(5000, 3)
+    a, b = d(400, 400), d(400, 400)
+    pairs = [call(f"ij,{x}", a, b) for x in ("jk->ik", "kj->ki", "ij->i", "ij", "ji->ij")]
+    stack, vectors = d(15000, 3, 3), d(15000, 3)
     return [
         *pairs,
         call("...ij,...j", stack, vectors),
@@ -64,7 +67,7 @@ def _samples(d: Data) -> list[Call]:
 
 @route(
     np.einsum,
-    smallest=SMALLEST,
+    smallest=_SMALLEST,
     samples=_samples,
     when="an equation with two or more operands, and no keywords",
 )
@@ -73,7 +76,8 @@ def _einsum(equation: Any, /, *arrays: Any, optimize: Any = False) -> Any:
         return None  # with `optimize`, the memory order depends on NumPy's path
     if not all(type(x) is ndarray and x.dtype in NUMBERS and x.size for x in arrays):
         return None
-    if _work(equation, *[x.shape for x in arrays]) < _LEAST_WORK:
+    least = _LEAST_WORK if len(arrays) > 2 else _LEAST_WORK_OF_TWO
+    if _work(equation, *[x.shape for x in arrays]) < least:
         return None
     if (dtype := np.result_type(*arrays)) == dt.FLOAT16:
         return None  # NumPy rounds its partial sums

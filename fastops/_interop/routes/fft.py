@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._interop.routes.screening import delivered, is_within
-from fastops._interop.routes.table import SMALLEST, route
+from fastops._interop.routes.table import route
 from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.copy.strided import contiguous
 from fastops._ops.define import Ref, planned
@@ -18,6 +18,7 @@ from fastops._ops.linalg import fft
 from fastops._ops.samples import Call, Data, call
 from fastops._plan import dims
 
+_SMALLEST = 4096  # elements
 _SINGLE = {dt.FLOAT32, dt.COMPLEX64}
 _TAKES = dt.INTEGRAL | (dt.INEXACT - dt.HALF)
 _NORMS = None, "backward", "ortho", "forward"
@@ -90,7 +91,7 @@ def _volume_samples(d: Data) -> list[Call]:
 
 
 for _name in _TRANSFORMS:
-    _route = functools.partial(route, smallest=SMALLEST, when="finite values")
+    _route = functools.partial(route, smallest=_SMALLEST, when="finite values")
     _route(getattr(np.fft, _name), samples=_line_samples)(_along_one(_name))
     _route(getattr(np.fft, f"{_name}2"), samples=_volume_samples)(_along_many(_name, (-2, -1)))
     _route(getattr(np.fft, f"{_name}n"), samples=_volume_samples)(_along_many(_name, None))

@@ -12,12 +12,12 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._interop.routes import products, reducers
+from fastops._interop.routes import reducers
 from fastops._interop.routes.screening import is_within
 from fastops._interop.routes.table import SMALLEST, route
 from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.copy.strided import contiguous, copy_into
-from fastops._kernels.solvers import groups, spectra
+from fastops._kernels.solvers import spectra
 from fastops._ops.define import Ref, planned
 from fastops._ops.linalg import norms, solvers, spectral
 from fastops._ops.samples import Call, Data, call
@@ -28,17 +28,20 @@ _TAKES = dt.INTEGRAL | (dt.INEXACT - dt.HALF)
 _WORST_CONDITION = 1e11  # that of a matrix which is singular but for rounding is over 1e14
 _LARGEST_PEAK = 1e30  # so that no product of a few elements leaves the range
 _LARGEST_FOR_DET = 8  # rows, up to which the largest element bounds a determinant's error
-_LARGEST_IN_STACK, _FEWEST_IN_STACK = 128, 8
-_WELL_CONDITIONED = "stacks of well-conditioned matrices"
+_LARGEST_FOR_JACOBI, _LARGEST = 8, 128  # rows, beyond which LAPACK is as fast
+_TINY_ROWS, _SMALLEST_UNLESS_TINY = 4, 8192
+_WELL_CONDITIONED = f"well-conditioned matrices up to {_LARGEST} x {_LARGEST}"
 _SlogdetResult = type(np.linalg.slogdet(np.ones((0, 0))))
 
 
-def _is_stack(a: Any, largest: int = _LARGEST_IN_STACK, fewest: int = _FEWEST_IN_STACK) -> bool:
-    if type(a) is not ndarray or a.ndim < 3 or a.dtype not in _TAKES:
+def _suits(a: Any, largest: int = _LARGEST, fewest: int = 1) -> bool:
+    if type(a) is not ndarray or a.ndim < 2 or a.dtype not in _TAKES:
         return False
     if not (1 < (n := a.shape[-1]) == a.shape[-2] <= largest and a.size >= fewest * n * n):
         return False
-    return a.ndim == 3 or a.flags.c_contiguous  # NumPy keeps the order of the stack's axes
+    if n > _TINY_ROWS and a.size < _SMALLEST_UNLESS_TINY:
+        return False
+    return a.ndim <= 3 or a.flags.c_contiguous  # NumPy keeps the order of the stack's axes
 
 
 def _result_dtype(*arrays: ndarray) -> DType:
@@ -63,7 +66,7 @@ def _stacks(d: Data) -> list[Call]:
 
 @route(np.linalg.inv, smallest=SMALLEST, samples=_stacks, when=_WELL_CONDITIONED)
 def _inv(a: Any) -> Any:
-    if not _is_stack(a):
+    if not _suits(a):
         return None
     a, peak = _in_double(a, dtype := _result_dtype(a))
     result = solvers.inv(a)
@@ -99,7 +102,7 @@ def _systems(d: Data) -> list[Call]:
 
 @route(np.linalg.solve, smallest=SMALLEST, samples=_systems, when=_WELL_CONDITIONED)
 def _solve(a: Any, b: Any) -> Any:
-    if not _is_stack(a) or type(b) is not ndarray or b.dtype not in _TAKES:
+    if not _suits(a) or type(b) is not ndarray or b.dtype not in _TAKES:
         return None
     if not (b.size and 0 < b.ndim <= a.ndim and (b.ndim <= 3 or b.flags.c_contiguous)):
         return None
@@ -111,7 +114,7 @@ def _solve(a: Any, b: Any) -> Any:
 
 @route(np.linalg.cholesky, smallest=SMALLEST, samples=_stacks, when=_WELL_CONDITIONED)
 def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
-    if not _is_stack(a) or type(upper) is not bool:
+    if not _suits(a) or type(upper) is not bool:
         return None
     a, peak = _in_double(a, dtype := _result_dtype(a))
     result = solvers.cholesky(a, upper=upper)
@@ -132,7 +135,7 @@ _FEW_ROWS = f"stacks of matrices up to {_LARGEST_FOR_DET} x {_LARGEST_FOR_DET}"
 
 @route(np.linalg.det, smallest=SMALLEST, samples=_stacks, when=_FEW_ROWS)
 def _det(a: Any) -> Any:
-    if not _is_stack(a, _LARGEST_FOR_DET) or underflow_matters():
+    if not _suits(a, _LARGEST_FOR_DET) or underflow_matters():
         return None
     a, values, doubtful = _determinants(a, dtype := _result_dtype(a))
     if doubtful is not None:
@@ -142,7 +145,7 @@ def _det(a: Any) -> Any:
 
 @route(np.linalg.slogdet, smallest=SMALLEST, samples=_stacks, when=_FEW_ROWS)
 def _slogdet(a: Any) -> Any:
-    if not _is_stack(a, _LARGEST_FOR_DET) or underflow_matters():
+    if not _suits(a, _LARGEST_FOR_DET) or underflow_matters():
         return None
     a, _, doubtful = _determinants(a, dtype := _result_dtype(a))
     signs, logs = solvers.slogdet(a)
@@ -153,10 +156,10 @@ def _slogdet(a: Any) -> Any:
 
 
 def _suits_jacobi(a: Any) -> bool:
-    return _is_stack(a, groups.LARGEST, spectra.FEWEST_FOR_JACOBI) and a.dtype.kind != "c"
+    return _suits(a, _LARGEST_FOR_JACOBI, spectra.FEWEST_FOR_JACOBI) and a.dtype.kind != "c"
 
 
-_TINY = f"stacks of real square matrices up to {groups.LARGEST} x {groups.LARGEST}"
+_TINY = f"stacks of real square matrices up to {_LARGEST_FOR_JACOBI} x {_LARGEST_FOR_JACOBI}"
 
 
 @route(
@@ -197,23 +200,18 @@ def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
 
 def _norm_samples(d: Data) -> list[Call]:
     rows = [call(d.rows(3), order, 1) for order in (None, 1, np.inf)]
-    return [*rows, call(d.x, axis=0, keepdims=True), call(d(1 << 19))]
+    return [*rows, call(d.x, axis=0, keepdims=True)]
 
 
 @route(
     np.linalg.norm,
     smallest=reducers.SMALLEST_DENSE,
     samples=_norm_samples,
-    when="real vectors, of order 1, 2 or inf",
+    when="real vectors along an `axis`, of order 1, 2 or inf",
 )
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     if type(x) is not ndarray or type(ord) not in (int, float, type(None)):
         return None
-    if axis is None and (ord is None or (ord == 2 and x.ndim == 1)):
-        if x.dtype not in (dt.FLOAT32, dt.FLOAT64) or keepdims is not False:
-            return None
-        square = products.vdot(x, x)
-        return None if square is None else np.sqrt(square)
-    if (type(axis) is int or (axis is None and x.ndim == 1)) and ord in reducers.NORMS:
+    if type(axis) is int and ord in reducers.NORMS:
         return reducers.try_reduce(reducers.NORMS[ord], x, axis, keepdims=keepdims)
     return None

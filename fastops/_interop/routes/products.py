@@ -1,7 +1,7 @@
 """NumPy's products, where ours are faster.
 
 OpenBLAS's threads spin for a while after each call, and take the cores from our workers. So we also
-take the large products that it would share among threads, although alone it is about as fast.
+take the large real matrix products that it would share among threads, although alone it is about as fast.
 """
 
 import functools
@@ -25,11 +25,13 @@ from fastops._ops.samples import Call, Data, call
 
 NUMBERS = dt.NUMERIC - {dt.bfloat16}
 _WITHOUT_BLAS = dt.INTEGER | {dt.FLOAT16}
-_SMALLEST = 4096  # elements
-_SMALL_MATRIX, _MANY_MATRICES = 32**3, 16  # for a stack, whose matrices NumPy takes one by one
+_SMALLEST = 1 << 14  # elements. Declining would cost a smaller float product too much.
+_LEAST_WITHOUT_BLAS, _LEAST_OUTER = 1 << 15, 1 << 18  # multiplications
+# In a stack, whose matrices NumPy takes one by one: how many, and the multiplications for each.
+_MANY_MATRICES, _SMALL_REAL, _SMALL_COMPLEX = 16, 32**3, 8**3
 # Multiplications, from which a new plan costs no more than about one product.
-_LARGE_PRODUCT, _LARGE_WITH_VECTOR = 1 << 22, 1 << 19
-_WHEN = "integers, float16 and large products"
+_LARGE_PRODUCT = 1 << 22
+_WHEN = "integers, float16 and large real matrices"
 
 
 @functools.cache
@@ -62,12 +64,19 @@ def checked(result: ndarray, *factors: ndarray) -> Any:
 def _gains(a: ndarray, b: ndarray, dtype: DType, rows: int, depth: int, columns: int) -> bool:
     """Over one call of NumPy's `dot` on matrices."""
     if dtype in _WITHOUT_BLAS:
-        return rows * columns > 1 or dtype == dt.FLOAT16
-    if rows * depth * columns < (_LARGE_PRODUCT if rows > 1 < columns else _LARGE_WITH_VECTOR):
+        return dtype == dt.FLOAT16 or rows * depth * columns >= _LEAST_WITHOUT_BLAS
+    if dtype.kind == "c" or 1 in (rows, columns) or rows * depth * columns < _LARGE_PRODUCT:
         return False
     # For a matrix times its own transpose, BLAS does half of the work.
-    is_symmetric = rows == columns > 1 and np.may_share_memory(a, b)
+    is_symmetric = rows == columns and np.may_share_memory(a, b)
     return not is_symmetric and blas_is_openblas()
+
+
+def _is_for_blas(a: Any, b: Any) -> bool:
+    """A quick test for the usual call that we decline: a float product with a vector."""
+    if not (type(a) is type(b) is ndarray and a.ndim + b.ndim <= 3):
+        return False
+    return a.dtype not in _WITHOUT_BLAS
 
 
 def _is_rounded_quietly(dtype: DType) -> bool:
@@ -85,23 +94,22 @@ def _multiplied(a: Ref, b: Ref, dtype: DType) -> Ref:
 
 
 def _matrix_samples(d: Data) -> list[Call]:
-    tall = d(1 << 16, 8)
-    return [call(d.x, d.y), call(tall, d(8)), call(d(1 << 16), tall)]
+    return [call(d.x, d.y), call(d.x, d.row), call(d.row, d.x)]
 
 
 def _matmul_samples(d: Data) -> list[Call]:
     stacks = d.batched_products()[-1]
-    return [*_matrix_samples(d), call(*stacks), call(d(4, 30, 9, 8), d(30, 8, 5))]
+    return [*_matrix_samples(d), call(*stacks), call(d(9, 30, 9, 8), d(30, 8, 5))]
 
 
 @route(
     np.matmul,
     smallest=_SMALLEST,
     samples=_matmul_samples,
-    when="integers, float16, stacks of small matrices and large products",
+    when="integers, float16, stacks of small matrices and large real matrices",
 )
 def _matmul(a: Any, b: Any, /) -> Any:
-    if (dtype := common_dtype(a, b)) is None:
+    if _is_for_blas(a, b) or (dtype := common_dtype(a, b)) is None:
         return None
     rows, depth = a.shape[-2] if a.ndim > 1 else 1, a.shape[-1]
     columns = b.shape[-1] if b.ndim > 1 else 1
@@ -109,7 +117,8 @@ def _matmul(a: Any, b: Any, /) -> Any:
     if matrices == 1:
         gains = _gains(a, b, dtype, rows, depth, columns)
     else:
-        are_small = matrices >= _MANY_MATRICES and rows * depth * columns < _SMALL_MATRIX
+        limit = _SMALL_COMPLEX if dtype.kind == "c" else _SMALL_REAL
+        are_small = matrices >= _MANY_MATRICES and rows * depth * columns < limit
         gains = are_small or _gains(a, b, dtype, matrices * rows, depth, columns)
         if a.ndim > 3 or b.ndim > 3:  # NumPy keeps the order of the stack's axes
             gains = gains and _has_stack_in_c_order(a) and _has_stack_in_c_order(b)
@@ -150,10 +159,12 @@ def _over_last_axes(a: Any, b: Any, axis_of_b: int) -> Any:
 @route(
     np.dot,
     smallest=_SMALLEST,
-    samples=lambda d: [*_matrix_samples(d), call(d(30, 20, 8), d(5, 8, 3))],
-    when="integers, float16, over two dimensions, and large products",
+    samples=lambda d: [*_matrix_samples(d), call(d(120, 20, 8), d(5, 8, 3))],
+    when="integers, float16, over two dimensions, and large real matrices",
 )
 def _dot(a: Any, b: Any) -> Any:
+    if _is_for_blas(a, b):
+        return None
     return _over_last_axes(a, b, -2 if type(b) is ndarray and b.ndim > 1 else -1)
 
 
@@ -180,29 +191,9 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return None if result is None else np.asarray(result)  # never a scalar
 
 
-@planned("vdot")
-def _conjugate_product(a: Ref, b: Ref, dtype: DType) -> Ref:
-    return products.vdot(converted(a, dtype), converted(b, dtype))
-
-
-@route(
-    np.vdot,
-    smallest=_LARGE_WITH_VECTOR,
-    samples=lambda d: [call(d.x, d.y)],
-    when="contiguous arrays",
-)
-def vdot(a: Any, b: Any, /) -> Any:
-    dtype = common_dtype(a, b)
-    if dtype is None or not (a.flags.c_contiguous and b.flags.c_contiguous):
-        return None
-    if _gains(a, b, dtype, 1, a.size, 1) and _is_rounded_quietly(dtype):
-        return checked(_conjugate_product(a.ravel(), b.ravel(), dtype), a, b)
-    return None
-
-
 @route(np.outer, smallest=SMALLEST, samples=lambda d: [call(d.flat[:SMALLEST], d.row)])
 def _outer(a: Any, b: Any) -> Any:
-    if common_dtype(a, b) is None:
+    if common_dtype(a, b) is None or a.size * b.size < _LEAST_OUTER:
         return None
     return ufunc_calls.try_call(np.multiply, [a.reshape(-1, 1), b.reshape(1, -1)], {})
 

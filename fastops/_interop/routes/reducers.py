@@ -34,7 +34,7 @@ from fastops._simd.folds.basic import Fold, State
 from fastops._simd.lang.lanes import Lanes, isnan, where
 
 SMALLEST = 1 << 16  # elements, for a reduction with a plan
-SMALLEST_DENSE = 1 << 13  # for one of a contiguous array, which needs none
+SMALLEST_DENSE = 1 << 14  # for one of a contiguous array, which needs none
 _LARGEST_DENSE = 1 << 17  # from which threads gain more than a new plan costs
 _LONGEST_LOOP, _LONGEST_SEARCHED, _FEWEST_COLUMNS = 32, 12, 24  # elements
 _SHORT_CIRCUITS_FROM = 256  # contiguous bools, from which NumPy's early exit wins
@@ -234,7 +234,9 @@ def _as_dense(
         return None
     before, after = shape[:first], shape[stop:]
     outer, count, inner = math.prod(before), math.prod(shape[first:stop]), math.prod(after)
-    if not _gains_alone(reducer, count, inner):
+    # A declined mean would run NumPy's Python code on the `Array`, which is slower than we are.
+    is_small_mean = reducer is REDUCERS[np.mean] and math.prod(shape) < SMALLEST
+    if not (is_small_mean or _gains_alone(reducer, count, inner)):
         return None
     result = dt.INT64 if reducer.gives_index else element
     fold = reducer.light_fold if call.settings else reducer.fold

@@ -100,7 +100,7 @@ def _ufunc_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
 
 @route(
     np.ufunc.reduce,
-    smallest=SMALLEST_DENSE,
+    smallest=SMALLEST,  # or a smaller call that a method declined would come here too
     samples=lambda d: [call(np.add, d.x)],
     when="`add`, the extremes, `logical_and`, `logical_or`, and `multiply` on integers",
 )
