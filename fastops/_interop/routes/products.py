@@ -1,7 +1,7 @@
 """NumPy's products, where ours are faster.
 
 OpenBLAS's threads spin for a while after each call, and take the cores from our workers. So we also
-take the large real matrix products that it would share among threads, although alone it is about as fast.
+take large real matrix products, which it would share among threads, although alone it is as fast.
 """
 
 import functools

@@ -47,6 +47,9 @@ def _reducing(function: Callable[..., Any]) -> Handler:
         ddof: Any = 0,
         keepdims: Any = False,
     ) -> Any:
+        if type(a) is ndarray and a.dtype == dt.FLOAT16:
+            # On an `Array`, the sums inside NumPy's code would be ours, and would round less.
+            return function(a, axis, dtype, out, ddof, keepdims)
         return reduce(reducer, a, axis, dtype, out, keepdims, ddof)
 
     def extreme(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
