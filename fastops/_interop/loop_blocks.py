@@ -13,7 +13,8 @@ from fastops._runtime import launcher, scheduler
 MAX_OPERANDS, MAX_DIMS = 4, 8
 # In nanoseconds. Shorter work gains less from a second core than moving its data there costs.
 SHORTEST_SHARED = 12_000
-_SHORTEST_BLOCK, _MOST_BLOCKS = 4_000, 1024
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 4_000, 200_000
+_BLOCKS_PER_WORKER = 4  # few, since the prefetcher starts anew on each
 _ROW_COST = 6
 _EACH_OPERAND = (np.intp, MAX_OPERANDS)
 
@@ -125,12 +126,13 @@ def estimate(job: Any) -> float:
 
 @helper
 def plan_work(job: Any, task: int, nanoseconds: float) -> None:
-    """Choose the workers, and blocks that depend on the shape alone."""
-    host = loop_at(job.loop).host
-    blocks = min(int(nanoseconds / _SHORTEST_BLOCK), _MOST_BLOCKS) & -2
-    blocks = blocks if nanoseconds >= SHORTEST_SHARED else 1
+    """Choose the workers and the blocks."""
+    host, work = loop_at(job.loop).host, job.work
+    most = int(nanoseconds / _SHORTEST_BLOCK) if nanoseconds >= SHORTEST_SHARED else 1
+    launcher.size_up(launcher.process_of(host.process), work, nanoseconds, most)
+    blocks = max(work.workers * _BLOCKS_PER_WORKER, int(nanoseconds / _LONGEST_BLOCK))
+    blocks = round_up(min(blocks, most), work.workers) if work.workers > 1 else 1
     size = ceil_div(job.elements, blocks)
     job.block_size = round_up(size, job.extents[0] if job.extents[0] <= size else 64)
-    job.work.task, job.work.blocks = task, ceil_div(job.elements, job.block_size)
-    launcher.size_up(launcher.process_of(host.process), job.work, nanoseconds, job.work.blocks)
-    replacements.find_threads(host, job.work)
+    work.task, work.blocks = task, ceil_div(job.elements, job.block_size)
+    replacements.find_threads(host, work)
