@@ -113,15 +113,15 @@ def _rewrapped(
 
 def call(routed: Any, numpys: Callable[..., Any], arguments: Sequence[Any], keywords: Any) -> Any:
     """The route of the function `routed`, or else NumPy's own code."""
-    if (size := table.size_of((*arguments, *keywords.values()))) >= table.SMALLEST:
-        found = table.routes().get(routed)
-        if found and size >= found.smallest:
-            plain = [*map(_unwrapped, arguments)]
-            named = {key: _unwrapped(value) for key, value in keywords.items()}
-            if (result := table.attempt(found, plain, named)) is not None:
-                return _rewrapped(result, arguments, keywords, plain, named)
-    # On the `Array`s themselves, so that the ufuncs inside NumPy's code are ours.
-    return _rewrapped(numpys(*arguments, **keywords), arguments, keywords, arguments, keywords)
+    size = table.size_of((*arguments, *keywords.values()))
+    found = table.routes().get(routed) if size >= table.SMALLEST else None
+    if not found:  # on the `Array`s themselves, so that the ufuncs inside NumPy's code are ours
+        return _rewrapped(numpys(*arguments, **keywords), arguments, keywords, arguments, keywords)
+    plain = [*map(_unwrapped, arguments)]
+    named = {key: _unwrapped(value) for key, value in keywords.items()} if keywords else keywords
+    result = table.attempt(found, plain, named) if size >= found.smallest else None
+    result = numpys(*plain, **named) if result is None else result
+    return _rewrapped(result, arguments, keywords, plain, named)
 
 
 def _get_item(array: Array, key: Any) -> Any:

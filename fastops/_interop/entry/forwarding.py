@@ -16,7 +16,8 @@ from fastops._runtime import capi
 MOST_ARGUMENTS = 12
 UNROUTED = 1 << 62  # as the smallest size of a route
 _MOST_ITEMS = 256  # of a list that are looked at
-_FEWEST_INDICES = 512
+_FEWEST_INDICES = 2048
+_FEWEST_ASSIGNED = 1 << 18  # elements for a slice, below which NumPy copies as quickly
 
 # Python objects, and functions of NumPy's C API.
 SHARED = struct(
@@ -226,7 +227,7 @@ def _is_routed_index(method: Any, objects: Any, count: int) -> bool:
         part = capi.tuple_items(key)[index]
         moved += size_of(part) if is_array(shared, part) else 0
     size = max(size_of(objects[0]), moved) if moved >= _FEWEST_INDICES else 0
-    if count > 2 and objects[2] and is_array(shared, objects[2]):
+    if count > 2 and is_array(shared, objects[2]) and size_of(objects[2]) >= _FEWEST_ASSIGNED:
         size = max(size, size_of(objects[2]))
     return size >= SMALLEST and size >= smallest_routed(shared, method.routed)
 

@@ -92,9 +92,19 @@ def _common_record(kind: type, shared: int, records: dict[Any, np.ndarray]) -> n
         common["quiet_errstate"], _held["errstate"] = id(value), value
         return 1
 
-    kinds = {"float": float, "int": int, "bool": bool, "complex": complex, "number": np.number}
+    kinds: dict[str, type] = {
+        "float": float,
+        "int": int,
+        "bool": bool,
+        "complex": complex,
+        "number": np.number,
+    }
     kinds["scalar"] = np.generic
-    callbacks = {"check_errstate": check_errstate, "learn": _learn, "settle": ufunc_calls.settled}
+    callbacks: dict[str, Any] = {
+        "check_errstate": check_errstate,
+        "learn": _learn,
+        "settle": ufunc_calls.settled,
+    }
     callbacks |= {"as_asked": functools.partial(as_asked, kind)}
     errstate = np._core._multiarray_umath._extobj_contextvar  # type: ignore[attr-defined]
     common = _record(

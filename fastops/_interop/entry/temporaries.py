@@ -81,7 +81,7 @@ def learn_callers(uses: Iterable[tuple[Callable[..., Any], Callable[..., Any], A
     if _ASKS_PYTHON or sys.platform == "win32":
         return
     backtrace = getattr(ctypes.CDLL(None), "backtrace", None)
-    callers["backtrace"] = ctypes.cast(backtrace, ctypes.c_void_p).value or 0
+    callers["backtrace"] = ctypes.cast(backtrace, ctypes.c_void_p).value if backtrace else 0
     found: dict[int, bool] = {}
     callers["is_learning"] = True
     try:
