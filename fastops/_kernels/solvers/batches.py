@@ -4,8 +4,8 @@ These are parts of metas. Operands are checked (batch, rows, columns) arrays of 
 with any strides. A result is new memory, but may be a view with gaps.
 
 The kernels mark each matrix that breaks down, and the rare one whose scales would spoil its
-factors. Unless it is None, `then(results, *operands)` deals with those at run time. It may be
-called when there are none.
+factors. Unless it is None, `then(results, *operands)` deals with those at run time, and with
+solutions that are not finite. It may be called when there are none.
 """
 
 from collections.abc import Callable, Sequence

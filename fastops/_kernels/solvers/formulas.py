@@ -49,6 +49,10 @@ def largest_bits(most: Lanes, x: Number) -> Lanes:
     return functools.reduce(at_least, [abs(part).bits for part in leaves(x)], most)
 
 
+def are_finite(x: Number) -> Lanes:
+    return isfinite(x.real) & isfinite(x.imag) if isinstance(x, Complex) else isfinite(x)
+
+
 def unit_near(bits: Lanes) -> Lanes:
     """A power of two near the size with these bits. It and its inverse are normal numbers."""
     size = bits.view(np.dtype(f"f{bits.dtype.itemsize}"))

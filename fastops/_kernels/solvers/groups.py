@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from fastops._core.dtypes import COMPLEX, INT64, DType, real_dtype
+from fastops._core.dtypes import COMPLEX, FLOAT64, INT64, DType, real_dtype
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.solvers.formulas import Extremes, largest_bits
@@ -93,6 +93,7 @@ class Group:
     ) -> None:
         self.dtype, self.width = dtype, _width(dtype)
         self._real, self._parts = real_dtype(dtype), 1 + (dtype in COMPLEX)
+        self._stored = self._real
         self.arrays, self._first, self._left = arrays, first, plan.batch - first
         self.flag = plan.flag != 0
         self.n: Index = sizes[0] if sizes else plan.n
@@ -100,6 +101,10 @@ class Group:
         self.range: Callable[..., Iterable[Index]] = range if sizes else steps
         self.zero = constant(0, self._real, self.width)
         self.failure = Variable(self.zero)  # the first bad diagonal element, counting from 1
+
+    def compute_in_double(self) -> None:
+        """From here on, `load` widens and `store` rounds."""
+        self._real, self.zero = FLOAT64, constant(0, FLOAT64, self.width)
 
     def matrix(self, rows: Index, cols: Index) -> Matrix:
         size = rows * cols
@@ -123,7 +128,7 @@ class Group:
         for offset in self.range(0, count, width):
             rows = [(start + offset).load_some(_word(count - offset), width) for start in starts]
             for line, lanes in enumerate(transposed(rows)):
-                (matrix.cells + (offset + line) * width).store(lanes)
+                (matrix.cells + (offset + line) * width).store(lanes.to(self._real))
         return matrix
 
     def store(self, address: Lanes, matrix: Matrix) -> None:
@@ -131,12 +136,13 @@ class Group:
         for offset in self.range(0, count, self.width):
             cells = matrix.cells + offset * self.width
             lines = [(cells + line * self.width).load(self.width) for line in range(self.width)]
+            lines = [lanes.to(self._stored) for lanes in lines]
             for start, lanes in zip(starts, transposed(lines), strict=True):
                 (start + offset).store_some(_word(count - offset), lanes)
 
     def _starts(self, address: Lanes, matrix: Matrix) -> tuple[Index, list[Pointer]]:
         count = matrix.size * self._parts
-        base = Pointer.at(address, self._real) + self._first * count
+        base = Pointer.at(address, self._stored) + self._first * count
         return count, [base + at_most(self._left - 1, lane) * count for lane in range(self.width)]
 
     def store_scalars(self, address: Lanes, values: Number) -> None:

@@ -22,11 +22,17 @@ _MOST_PARTS = 32  # OpenBLAS has buffers for only so many callers at once
 
 
 def call(
-    gufunc_name: str, public: Callable[[ndarray], Any], matrices: ndarray, *results: ndarray
+    gufunc_name: str,
+    public: Callable[[ndarray], Any],
+    matrices: ndarray,
+    *results: ndarray,
+    in_double: bool = False,
 ) -> None:
     """Fill dense results. `public` serves where the gufunc is gone, and decides where it fails."""
     gufunc = getattr(getattr(np.linalg, "_umath_linalg", None), gufunc_name, None)
     if gufunc and matrices.size and matrices.dtype.char in (x[0] for x in gufunc.types):
+        if in_double:
+            gufunc = functools.partial(gufunc, dtype=np.float64)
         with contextlib.suppress(FloatingPointError):
             return _on_best_threads(gufunc, matrices, *results)
     found = blas_hold.between_forks(public, matrices)
@@ -34,7 +40,7 @@ def call(
         result[...] = values
 
 
-def _on_best_threads(gufunc: np.ufunc, matrices: ndarray, *results: ndarray) -> None:
+def _on_best_threads(gufunc: Callable[..., Any], matrices: ndarray, *results: ndarray) -> None:
     count, most = math.prod(matrices.shape[:-2]), threads.get_num_threads()
     parts = min(count, most, matrices.size // _ELEMENTS_PER_PART, _MOST_PARTS)
     are_few_and_large = count < most and max(matrices.shape[-2:]) > _LARGEST_SERIAL
@@ -48,6 +54,6 @@ def _on_best_threads(gufunc: np.ufunc, matrices: ndarray, *results: ndarray) -> 
     blas_hold.on_one_thread(threads.run_all, calls)
 
 
-def _checked(gufunc: np.ufunc, *arrays: ndarray) -> None:
+def _checked(gufunc: Callable[..., Any], *arrays: ndarray) -> None:
     with np.errstate(all="ignore", invalid="raise"):  # how a gufunc reports no convergence
         blas_hold.between_forks(gufunc, *arrays)

@@ -11,6 +11,7 @@ from fastops._core import dtypes as dt
 from fastops._kernels.solvers import assignment
 
 _HIGHEST_EXPONENT = 900  # of a right-hand side, which leaves the solution room to grow
+_MODERATE_EXPONENT = 16  # leaves room below for any finite condition number
 
 
 class Scaled:
@@ -47,6 +48,12 @@ class Scaled:
         """The batch's, from the solution for `matrices` and `right_hand_sides`."""
         back = None if self._order is None else np.argsort(self._order)
         return times_power_of_two(_rows_in_order(x, back), self._cols + shifts)
+
+
+def of_moderate_size(matrices: ndarray) -> ndarray:
+    """Each times a power of two, so that its norms are far from the ends of the range."""
+    _, exponents = np.frexp(_sizes(matrices).max((-2, -1), keepdims=True))
+    return times_power_of_two(matrices, _MODERATE_EXPONENT - exponents)
 
 
 def times_power_of_two(x: ndarray, exponents: ndarray) -> ndarray:

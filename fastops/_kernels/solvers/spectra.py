@@ -1,7 +1,8 @@
-"""Plan functions for eigenvalues and singular values, in the precision of the matrices.
+"""Plan functions for eigenvalues and singular values.
 
-Many tiny real ones take Jacobi's method. The rest go to LAPACK, and so does each tiny one whose
-small values it may find more precisely, so that a large batch costs no accuracy.
+Many tiny real matrices take Jacobi's method, and the rest go to LAPACK. So that the batch's size
+does not decide the accuracy, both do such matrices in double, and any whose values differ by more
+than `tiny_orthogonal.WIDEST_SPREAD` is done again by LAPACK. Others keep their own precision.
 
 LAPACK may loop for ever or print on input that is not finite, so it never sees any.
 """
@@ -17,7 +18,7 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._kernels.copy.strided import contiguous
-from fastops._kernels.solvers import groups, lapack, tiny_orthogonal
+from fastops._kernels.solvers import groups, lapack, scaling, tiny_orthogonal
 from fastops._plan.refs import Ref
 from fastops._plan.steps import Host, on_host
 
@@ -34,6 +35,8 @@ class _Routine:
     refused: Callable[[ndarray], ndarray] | None = np.isnan
     relevant: Callable[[ndarray], ndarray] = np.asarray  # zeroes what LAPACK does not read
     finish: Callable[[Sequence[ndarray]], None] | None = None
+    in_double: bool = False
+    any_unit: bool = False  # whether a matrix may be scaled
 
     @np.errstate(all="ignore")
     def run(self, results: Sequence[ndarray], matrices: ndarray) -> None:
@@ -42,8 +45,10 @@ class _Routine:
             self._refuse(matrices := self.relevant(matrices))
             spoilt = ~np.isfinite(matrices).all((-2, -1))
             matrices = np.where(spoilt[..., None, None], 0, matrices)
+        if self.any_unit:
+            matrices = scaling.of_moderate_size(matrices)
         try:
-            lapack.call(self.gufunc, self.public, matrices, *results)
+            lapack.call(self.gufunc, self.public, matrices, *results, in_double=self.in_double)
         except np.linalg.LinAlgError as error:
             raise np.linalg.LinAlgError(f"{self.name}: {error}") from None
         if spoilt is not None:
@@ -84,9 +89,8 @@ def eigvals(values: Ref, name: str, matrices: Ref) -> None:
 
 def eigh(results: Sequence[Ref], name: str, matrices: Ref, upper: bool) -> None:
     gufunc, half, triangle = ("eigh_up", "U", np.triu) if upper else ("eigh_lo", "L", np.tril)
-    routine = _Routine(
-        name, gufunc, functools.partial(np.linalg.eigh, UPLO=half), relevant=triangle
-    )
+    public = functools.partial(np.linalg.eigh, UPLO=half)
+    routine = _Routine(name, gufunc, public, relevant=triangle, in_double=_is_tiny(matrices))
     if not _suits_jacobi(matrices):
         return on_host(routine.run, results, matrices)
     values, vectors = results
@@ -95,15 +99,16 @@ def eigh(results: Sequence[Ref], name: str, matrices: Ref, upper: bool) -> None:
 
 
 def svd(results: Sequence[Ref], name: str, matrices: Ref, full: bool) -> None:
+    public = functools.partial(np.linalg.svd, full_matrices=full)
+    routine = _Routine(name, "svd_f" if full else "svd_s", public, in_double=_is_tiny(matrices))
     if not _suits_jacobi(matrices):
-        public = functools.partial(np.linalg.svd, full_matrices=full)
-        return on_host(_Routine(name, "svd_f" if full else "svd_s", public).run, results, matrices)
+        return on_host(routine.run, results, matrices)
     u, values, vh = results
     arrays = groups.Arrays(a=matrices, result=u, second=vh, numbers=values)
-    _jacobi(tiny_orthogonal.svd, arrays, _Routine(name, "svd_f", np.linalg.svd), results)
+    _jacobi(tiny_orthogonal.svd, arrays, routine, results)
 
 
-def singular_values(values: Ref, name: str, matrices: Ref, unknown: float) -> None:
+def singular_values(values: Ref, name: str, matrices: Ref, unknown: float, any_unit: bool) -> None:
     """The largest is at least any element's size, so is infinite if one is: the rest `unknown`."""
 
     def mend(found: ndarray) -> None:
@@ -111,20 +116,25 @@ def singular_values(values: Ref, name: str, matrices: Ref, unknown: float) -> No
             found[are_unknown] = unknown
             found[..., :1][are_unknown[..., :1]] = np.inf
 
+    routine_for = functools.partial(_Routine, name, in_double=_is_tiny(matrices), any_unit=any_unit)
     if not _suits_jacobi(matrices):
         public = functools.partial(np.linalg.svd, compute_uv=False)
-        routine = _Routine(name, "svd", public, finish=lambda results: mend(*results))
+        routine = routine_for("svd", public, finish=lambda results: mend(*results))
         return on_host(routine.run, [values], matrices)
     # With the vectors, LAPACK gives the same bits as it does for `svd`.
-    routine = _Routine(name, "svd_f", np.linalg.svd, finish=lambda results: mend(results[1]))
+    routine = routine_for("svd_f", np.linalg.svd, finish=lambda results: mend(results[1]))
     arrays = groups.Arrays(a=matrices, numbers=values)
-    _jacobi(tiny_orthogonal.singular_values, arrays, routine, (None, values, None))
+    _jacobi(tiny_orthogonal.singular_values, arrays, routine, (None, values, None), any_unit)
+
+
+def _is_tiny(matrices: Ref) -> bool:
+    """Whether enough such matrices would take Jacobi's method."""
+    rows, columns = matrices.shape[-2:]
+    return 0 < rows == columns <= groups.LARGEST and matrices.dtype in dt.FLOATING
 
 
 def _suits_jacobi(matrices: Ref) -> bool:
-    *batch, rows, columns = matrices.shape
-    is_tiny = 0 < rows == columns <= groups.LARGEST and matrices.dtype in dt.FLOATING
-    return is_tiny and math.prod(batch) >= FEWEST_FOR_JACOBI
+    return _is_tiny(matrices) and math.prod(matrices.shape[:-2]) >= FEWEST_FOR_JACOBI
 
 
 def _jacobi(

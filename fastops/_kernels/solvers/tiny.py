@@ -13,6 +13,7 @@ from fastops._kernels.solvers.formulas import (
     NEEDS_SCALING,
     Determinant,
     Extremes,
+    are_finite,
     as_number,
     conjugate,
     largest_bits,
@@ -78,7 +79,7 @@ def _eliminate(group: Group, a: Matrix, b: Matrix | None = None) -> Lanes:
 
 
 def _substitute(group: Group, a: Matrix, b: Matrix, upper: bool) -> Lanes:
-    """Solve with a triangle of `a`, and finish."""
+    """Solve with a triangle of `a`, and finish. Also reports a solution that is not finite."""
     n, x = group.n, b
     for row in group.range(0, n):
         group.fail_where(a[row, row] == 0, row)
@@ -90,7 +91,10 @@ def _substitute(group: Group, a: Matrix, b: Matrix, upper: bool) -> Lanes:
             for j in group.range(0, row):
                 rest.value = minus_product(rest.value, a[row, j], x[j, col])
             x[row, col] = divide(rest.value, a[row, row])
-    return group.finish(b)
+    finite = Variable(group.zero == 0)
+    for col in group.range(0, group.k):
+        finite.value &= are_finite(x[n - 1, col])  # an overflow spreads to the last unknown
+    return group.finish(b) | any_lane(~finite.value)
 
 
 def _solve_by_lu(group: Group, a: Matrix, b: Matrix) -> Lanes:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastops._core.dtypes import INT64
+from fastops._core.dtypes import FLOAT32, FLOAT64, INT64
 from fastops._kernels.gemm.tile import add_product
 from fastops._kernels.solvers.formulas import (
     Extremes,
@@ -20,7 +20,6 @@ from fastops._simd.lang.lanes import (
     Lanes,
     any_lane,
     at_most,
-    by_precision,
     constant,
     isfinite,
     isnan,
@@ -30,7 +29,11 @@ from fastops._simd.lang.lanes import (
 
 JACOBI_EFFORT = 10
 _MOST_SWEEPS = 40  # convergence is quadratic, and takes about six
-_NEGLIGIBLE = 2.0**-18  # an element, beside the largest, that makes a matrix count as sparse
+
+# Rotations, done in double, find each value to within a few roundings of the largest. A matrix
+# whose values differ by more than this is left to LAPACK, which may keep more of the small ones.
+WIDEST_SPREAD = {FLOAT32: 2.0**24, FLOAT64: 2.0**9}
+_TOLERANCE = {FLOAT32: 2.0**-27, FLOAT64: 2.0**-52}
 
 _Rotation = tuple[Lanes, Lanes]  # a cosine and a sine
 
@@ -84,6 +87,7 @@ def _make_reflector(group: Group, a: Matrix, j: Index) -> Number:
 
 def eigh(group: Group) -> Lanes:
     """The vectors and values of real matrices. The flag picks the upper triangle."""
+    group.compute_in_double()
     a, vectors = group.load(group.arrays.a, group.n), group.identity(group.n, group.n)
     for row in group.range(0, group.n):
         for col in group.range(0, row):
@@ -96,6 +100,7 @@ def eigh(group: Group) -> Lanes:
 
 def svd(group: Group) -> Lanes:
     """U, Vh and S of real square matrices."""
+    group.compute_in_double()
     u, vh = group.identity(group.n, group.n), group.identity(group.n, group.n)
     values = _diagonalised(group, group.load(group.arrays.a, group.n), u.transposed(), vh)
     for row in group.range(0, group.n):
@@ -109,8 +114,10 @@ def svd(group: Group) -> Lanes:
 
 
 def singular_values(group: Group) -> Lanes:
-    """`svd`'s S alone."""
-    values = _diagonalised(group, group.load(group.arrays.a, group.n), None, None)
+    """`svd`'s S alone. With the flag, each matrix's are in a unit that keeps them in range."""
+    group.compute_in_double()
+    a = group.load(group.arrays.a, group.n)
+    values = _diagonalised(group, a, None, None, any_unit=group.flag)
     for row in group.range(0, group.n):
         values[0, row] = abs(values[0, row])
     _sort(group, values, [], rising=False)
@@ -124,24 +131,23 @@ def _store_values(group: Group, values: Matrix) -> Lanes:
 
 
 def _diagonalised(
-    group: Group, a: Matrix, left: Matrix | None, right: Matrix | None, symmetric: bool = False
+    group: Group,
+    a: Matrix,
+    left: Matrix | None,
+    right: Matrix | None,
+    symmetric: bool = False,
+    any_unit: Lanes | None = None,
 ) -> Matrix:
-    """The diagonal that rotations leave, as a row; NaN if `a` is not finite or suits LAPACK better.
+    """The values that rotations leave, as a row; NaN if `a` is not finite or they spread widely.
 
     The rows of `left` turn with its rows, and those of `right` with its columns. A lane that has
     converged turns by no angle, so its values do not depend on how long the others take.
     """
-    n, elements = group.n, Variable(Extremes.of_nothing(group.zero))
+    n, largest, tolerance = group.n, Variable(group.zero.bits), _TOLERANCE[group.dtype]
     for row in group.range(0, n):
         for col in group.range(0, n):
-            elements.value = elements.value.including(abs(a[row, col]).bits)
-    # Rotations are accurate beside the largest value. So is LAPACK, but it often keeps the digits
-    # of much smaller ones too if the matrix is graded or sparse.
-    spread = by_precision(group.zero, 2.0**5, 2.0**9)
-    rows, cols = group.line_sizes(a)
-    is_graded = rows.differ_by(spread) | cols.differ_by(spread)
-    has_structure = is_graded | elements.value.differ_by(1 / _NEGLIGIBLE)
-    unit = unit_near(elements.value.most)
+            largest.value = largest_bits(largest.value, a[row, col])
+    unit = unit_near(largest.value)
     inverse = 1 / unit
     for row in group.range(0, n):
         for col in group.range(0, n):
@@ -153,7 +159,7 @@ def _diagonalised(
         for q in group.range(1, n):
             for p in group.range(0, q):
                 w, x, y, z = a[p, p], a[p, q], a[q, p], a[q, q]
-                coupled = _matters(x, w, z) | _matters(y, w, z)
+                coupled = _matters(x, w, z, tolerance) | _matters(y, w, z, tolerance)
                 busy.value |= coupled
                 by_rows, by_cols, diagonal = _rotations(w, x, y, z, coupled, symmetric)
                 turns = (a, by_rows), (a.transposed(), by_cols), (left, by_rows), (right, by_cols)
@@ -166,17 +172,19 @@ def _diagonalised(
     values, sizes = group.matrix(1, n), Variable(Extremes.of_nothing(group.zero))
     for row in group.range(0, n):
         sizes.value = sizes.value.including(abs(a[row, row]).bits)
-    is_fit = isfinite(elements.value.sizes()[1]) & ~(has_structure & sizes.value.differ_by(spread))
+    is_fit = isfinite(largest.value.view(FLOAT64))
+    is_fit &= ~sizes.value.differ_by(WIDEST_SPREAD[group.dtype])
+    if any_unit is not None:
+        unit = where(any_unit, 1, unit)
     unit = where(is_fit, unit, np.nan)
     for row in group.range(0, n):
         values[0, row] = a[row, row] * unit
     return values
 
 
-def _matters(x: Lanes, w: Lanes, z: Lanes) -> Lanes:
+def _matters(x: Lanes, w: Lanes, z: Lanes, tolerance: float) -> Lanes:
     """Beside its own two diagonal elements, so that small eigenvalues keep their precision."""
-    squared_eps = float(np.finfo(x.dtype).eps) ** 2
-    return x * x > (abs(w * z) + squared_eps) * (squared_eps / 4)
+    return x * x > (abs(w * z) + tolerance**2) * (tolerance**2 / 4)
 
 
 def _rotations(
@@ -192,7 +200,7 @@ def _rotations(
     half_gap = (z - w) * 0.5
     radius = sqrt(half_gap * half_gap + x * x)
     tangent = x / (half_gap + where(half_gap < 0, -radius, radius))
-    tangent = where(wanted & _matters(x, w, z), tangent, 0)
+    tangent = where(wanted & _matters(x, w, z, _TOLERANCE[FLOAT64]), tangent, 0)
     cosine = 1 / sqrt(1 + tangent * tangent)
     second = cosine, tangent * cosine
     diagonal = minus_product(w, tangent, x), add_product(z, tangent, x)

@@ -12,14 +12,14 @@ from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.common.staging import Matrix, copy_matrix, new_scratch, scratch_of, zero
 from fastops._kernels.solvers import panel, strip_loops
 from fastops._kernels.solvers.blocked import padded, pitch_for
-from fastops._kernels.solvers.formulas import NEEDS_SCALING, real_part
+from fastops._kernels.solvers.formulas import NEEDS_SCALING, are_finite, real_part
 from fastops._kernels.solvers.strip_loops import BLOCK_NANOSECONDS, Strides, View, nanoseconds_for
 from fastops._plan import grid
 from fastops._plan.steps import Host
 from fastops._runtime import threads
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, select, steps, when
-from fastops._simd.lang.lanes import Lanes, at_most, where
+from fastops._simd.lang.lanes import Lanes, any_lane, at_most, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.lang.records import Address, Int
 from fastops._simd.lang.target import pair_width, vector_width
@@ -81,6 +81,7 @@ class _Unit:
         self.pivots = Pointer.at(scratch.address + plan.pivots_at, INT64)
         self.failure = Variable(index.like(0))  # the first bad diagonal element, counting from 1
         self.needs_scaling = Variable(index < 0)
+        self.overflowed = Variable(index < 0)
 
     def copy(self, to: View, source: View, cols: Lanes) -> None:
         width, is_real = min(vector_width(self.dtype), 8), self.dtype not in COMPLEX
@@ -117,6 +118,8 @@ class _Unit:
             cols = at_most(k - col, self.width)
             self.load(self.strip, self.b.since(0, col), cols)
             solve()
+            for row in (0, self.n - 1):  # an overflow spreads to the last unknown
+                self.overflowed.value |= any_lane(~are_finite(self.strip.strip(row)))
             self.copy(self.result.since(0, col), self.strip, cols)
 
     def substitute(self, a: View, upper: Lanes, unit_diagonal: Lanes) -> None:
@@ -209,7 +212,8 @@ def _task(
         method(unit := _Unit(dtype, narrow, given, worker, plan, index))
         with when((unit.share == 0) & (given.arrays.failures != 0)):
             Pointer.at(given.arrays.failures, INT64)[unit.matrix] = unit.failure.value
-        status.value |= ((unit.failure.value != 0) | unit.needs_scaling.value).to(INT64)
+        is_rare = unit.needs_scaling.value | unit.overflowed.value
+        status.value |= ((unit.failure.value != 0) | is_rare).to(INT64)
     return status.value
 
 
@@ -227,7 +231,7 @@ def launch(
     upper: bool = False,
     unit_diagonal: bool = False,
 ) -> None:
-    """`on_failure` is called if some matrix failed or needs scaling."""
+    """`on_failure` is called if some matrix failed, needs scaling or has no finite solution."""
     (batch, n, k), (factoring, triangles) = arrays.b.shape, _EFFORT[method]
     dtype, thread_count = arrays.a.dtype, threads.get_num_threads()
     narrow = triangles > 0 and 2 * k <= pair_width(dtype)

@@ -1,6 +1,8 @@
 """The solvers' kernels, with what follows at run time when they mark a matrix.
 
-One whose scales would spoil its factors is scaled and done again. One that breaks down is an error.
+One whose scales would spoil its factors, or whose solution overflows on the way, is scaled and done
+again. One that breaks down is an error.
+
 `a` may have any batch dims, for errors to name. Right-hand sides and results have exactly one.
 """
 
@@ -38,10 +40,12 @@ def solve(name: str, a: Ref, b: Ref | None) -> Ref:
 
     def then(attempt: _Attempt, a: ndarray, b: ndarray) -> None:
         x, failures = attempt
-        if len(again := np.flatnonzero(failures == NEEDS_SCALING)):
+        unfit = failures == NEEDS_SCALING
+        if len(again := np.flatnonzero(unfit)):
             scaled = scaling.Scaled(a[again])
             x[again], failures[again] = _scaled_solution(_try_to_solve, name, scaled, b[again])
         _raise_first(name, _SINGULAR, batch, failures)
+        _mend_overflows(x, b, unfit, a.__getitem__, name)
 
     return batches.solve(name, flat(a), b, then)[0]
 
@@ -49,14 +53,20 @@ def solve(name: str, a: Ref, b: Ref | None) -> Ref:
 def solve_triangular(name: str, a: Ref, b: Ref, upper: bool, unit: bool = False) -> Ref:
     batch = a.shape[:-2]
 
+    def triangles_of(a: ndarray) -> ndarray:
+        triangles = (np.triu if upper else np.tril)(a)
+        return np.where(np.eye(a.shape[-1], dtype=bool), 1, triangles) if unit else triangles
+
     def then(attempt: _Attempt, a: ndarray, b: ndarray) -> None:
         x, failures = attempt
-        if len(again := np.flatnonzero(failures == NEEDS_SCALING)):
-            triangles = (np.triu if upper else np.tril)(a[again])
+        unfit = failures == NEEDS_SCALING
+        if len(again := np.flatnonzero(unfit)):
+            triangles = triangles_of(a[again])
             scaled = scaling.Scaled(triangles, triangular=True)
             x[again], _ = _scaled_solution(_try_to_substitute, name, scaled, b[again], upper)
             failures[again] = batches.first_zeros(triangles.diagonal(0, 1, 2))
         _raise_first(name, _SINGULAR_TRIANGLE, batch, failures)
+        _mend_overflows(x, b, unfit, lambda which: triangles_of(a[which]), name, upper)
 
     return batches.solve_triangular(name, flat(a), b, upper, unit, then)[0]
 
@@ -78,6 +88,36 @@ def determinant(name: str, a: Ref, with_logs: bool) -> batches.Determinants:
                     result[again], logs[again] = _scaled_sign_and_log(name, a[again])
 
     return batches.determinant(name, flat(a), with_logs, then)
+
+
+def _mend_overflows(
+    x: ndarray,
+    b: ndarray,
+    were_scaled: ndarray,
+    matrices_at: Callable[[ndarray], ndarray],
+    name: str,
+    upper: bool | None = None,
+) -> None:
+    """Solve again, scaled, for each column that is not finite although its operands are.
+
+    `upper` is None unless the matrices are triangles.
+    """
+    if not x.size:
+        return
+    lost = ~np.isfinite(x[:, -1 if upper is False else 0])  # the last unknown to be found
+    if not lost.any():
+        return
+    again = np.flatnonzero(lost.any(1) & ~were_scaled)
+    a = matrices_at(again)
+    lost = lost[again] & np.isfinite(b[again]).all(1) & np.isfinite(a).all((1, 2))[:, None]
+    if not (kept := lost.any(1)).any():
+        return
+    again, scaled = again[kept], scaling.Scaled(a[kept], triangular=upper is not None)
+    if upper is None:
+        redone, failures = _scaled_solution(_try_to_solve, name, scaled, b[again])
+    else:
+        redone, failures = _scaled_solution(_try_to_substitute, name, scaled, b[again], upper)
+    x[again] = np.where(lost[kept, None] & (failures <= 0)[:, None, None], redone, x[again])
 
 
 def _raise_first(name: str, complaint: str, batch: Shape, failures: ndarray) -> None:

@@ -11,6 +11,7 @@ from fastops._core.promotion import Promote
 from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.solvers.batches import identity
 from fastops._kernels.solvers.blocked import fill
+from fastops._kernels.solvers.scaling import of_moderate_size
 from fastops._ops.define import Parameter, Ref, kernel, operator, planned
 from fastops._ops.linalg import products, solvers
 from fastops._ops.linalg.norms import matrix_norms, matrix_order
@@ -66,6 +67,14 @@ def _norms(matrices: Ref, order: Any) -> Ref:
 
 
 def _condition_by_inverse(result: ndarray, matrices: ndarray, order: Any) -> None:
+    _multiply_norms(result, matrices, order)
+    if (again := np.isinf(result)).any():  # perhaps only a norm or an inverse overflowed
+        redone = result[again]
+        _multiply_norms(redone, of_moderate_size(matrices[again]), order)
+        result[again] = redone
+
+
+def _multiply_norms(result: ndarray, matrices: ndarray, order: Any) -> None:
     hopeless = ~np.isfinite(matrices).all((-2, -1))
     try:
         inverses = solvers.inv(matrices)
@@ -95,7 +104,7 @@ def cond(input: Ref, p: float | str | None = None) -> Ref:
     if order not in (2, -2):
         squares = as_matrices(name, matrices, square=True)
         return host_step(_condition_by_inverse, result, squares, order)
-    values = singular_values(name, matrices)
+    values = singular_values(name, matrices, any_unit=True)
     largest, smallest = values[..., 0], values[..., -1]
     if order == 2:
         return _ratio.run(largest, smallest, largest, math.inf)

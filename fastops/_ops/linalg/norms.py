@@ -59,8 +59,10 @@ def matrix_norms(name: str, matrices: Ref, order: Any, dtype: Any = None) -> Ref
             given = dt.canonical(name, matrices.dtype)
             dtypes = _dtypes(name, (given,), dt.canonical(name, dtype))
             matrices = contiguous(matrices, dtypes.inputs[0])
-        # Beside an infinite value, the unknown ones matter only for the smallest.
-        sizes = singular_values(name, as_matrices(name, matrices), math.nan if order == -2 else 0)
+        # An infinite element makes the largest value infinite and leaves the others unknown.
+        # Zeros in their place keep the maximum and the sum infinite. The minimum must be NaN.
+        unknown = math.nan if order == -2 else 0
+        sizes = singular_values(name, as_matrices(name, matrices), unknown)
     else:
         sizes = _vector_norm(name, matrices, 1, -2 if abs(order) == 1 else -1, dtype=dtype)
     if order == "nuc" or (order > 0 and not sizes.shape[-1]):  # the largest of no sizes is zero

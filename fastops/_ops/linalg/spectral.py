@@ -33,10 +33,15 @@ def _new_values(matrices: Ref, dtype: DType) -> Ref:
     return new((*matrices.shape[:-2], min(matrices.shape[-2:])), dtype)
 
 
-def singular_values(name: str, matrices: Ref, unknown: float = math.nan) -> Ref:
-    """Of checked matrices, from the largest down. After an infinite one, all are `unknown`."""
+def singular_values(
+    name: str, matrices: Ref, unknown: float = math.nan, any_unit: bool = False
+) -> Ref:
+    """Of checked matrices, from the largest down. After an infinite one, all are `unknown`.
+
+    With `any_unit`, each matrix is scaled to keep them in range, and only their ratios are right.
+    """
     values = _new_values(matrices, dt.real_dtype(matrices.dtype))
-    return step(spectra.singular_values, values, name, matrices, unknown)
+    return step(spectra.singular_values, values, name, matrices, unknown, any_unit)
 
 
 @operator(name="linalg.eig", samples=each_size)

@@ -43,6 +43,19 @@ def test_cond(p, dtype):
     assert_close(fo.linalg.cond(a[:, :0, :0], p), np.zeros_like(want))
 
 
+@pytest.mark.parametrize("p", ORDERS)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("copies", [1, 32])
+def test_cond_at_the_ends_of_the_range(p, dtype, copies):
+    info = np.finfo(dtype)
+    a = np.array([[7, 6], [-5, 7]]) * (1 + 1j if dtype == "c8" else 1)
+    scales = np.tile([2.0 ** (info.maxexp - 3), 1, float(info.smallest_subnormal)], copies)
+    batch = (a * scales[:, None, None]).astype(dtype)
+    want = np.full(len(batch), np.linalg.cond(a, p).real, info.dtype)
+    assert_close(fo.linalg.cond(batch, p), want, 8)
+    assert_close(fo.linalg.cond(batch[0], p), want[0, ...], 8)
+
+
 @pytest.mark.parametrize("p", [None, "fro", "nuc", 1, -math.inf])
 def test_singular_matrices_have_infinite_condition(p):
     a = np.array([np.eye(2), [[1, 0], [2, 0]]], "f4")

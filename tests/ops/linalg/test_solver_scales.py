@@ -159,6 +159,37 @@ def test_right_hand_sides_keep_their_range():
     assert not np.isfinite(x[0, 2])
 
 
+@each_dtype
+@pytest.mark.parametrize("n", [2, 17, blocked.LARGEST_WHOLE + 6])
+def test_a_huge_right_hand_side_with_a_finite_solution(dtype, n):
+    huge = 1.5 * 2.0 ** (np.finfo(dtype).maxexp - 1)
+    a, b = np.tile(np.eye(n, dtype=dtype), (2, 1, 1)), np.ones((2, n, n + 1), dtype)
+    a[:, :2, :2], b[1, :2, -1], b[1, 0, 0] = [[1, 1], [-1, 1]], huge, np.inf
+    want = b.copy()
+    want[:, 0] = 0
+    x = linalg.solve(a, b)
+    assert_close(x[..., 1:], want[..., 1:])
+    assert not np.isfinite(x[1, 0, 0])
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [2, 17, blocked.LARGEST_WHOLE + 6])
+@pytest.mark.parametrize("unit", [False, True])
+def test_substitution_that_overflows_on_the_way(dtype, n, unit):
+    huge = 1.5 * 2.0 ** (np.finfo(dtype).maxexp - 1)
+    a, want = np.eye(n + 1, dtype=dtype), np.ones((n + 1, 1), dtype)
+    a[2, :2], want[:3] = (4, -4), huge
+    a[0, 1], a[1, 1] = np.nan, np.nan if unit else 1
+    assert_close(linalg.solve_triangular(a, want, upper=False, unitriangular=unit), want)
+    x = linalg.solve_triangular(a[::-1, ::-1], want[::-1], upper=True, unitriangular=unit)
+    assert_close(x, want[::-1])
+
+
+def test_cholesky_solve_with_a_huge_right_hand_side():
+    factor, b = np.float32([[1, 0], [-1, 2]]), np.float32([[2.0**127], [2.0**127]])
+    assert_close(fo.cholesky_solve(b, factor), np.float32([[1.5], [0.5]]) * b)
+
+
 def test_scaling_leaves_nothing_large_and_a_large_element_in_each_line():
     generator = np.random.default_rng(0)
     a = np.ldexp(1.0, generator.integers(-1000, 1000, (200, 7, 7)))

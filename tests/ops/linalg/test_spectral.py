@@ -10,7 +10,7 @@ from opinfo import each_opinfo, samples, torchs_answer
 from support import LAYOUTS, assert_close, assert_same_bits, random, thread_count
 
 import fastops as fo
-from fastops._kernels.solvers import groups, spectra
+from fastops._kernels.solvers import groups, spectra, tiny_orthogonal
 
 DECOMPOSITIONS = ["linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.svd"]
 
@@ -154,6 +154,37 @@ def test_a_large_batch_costs_no_accuracy(dtype, n):
         want = np.array([list(values) for values in exact], float)
         few, many = (abs(op(x)[: len(a)] / want - 1) for x in (a, np.tile(a, (3, 1, 1))))
         assert (many <= np.maximum(few, 64 * np.finfo(dtype).eps)).all()
+
+
+def exact_values(a, symmetric):
+    with mpmath.workprec(300):
+        matrices = [mpmath.matrix(x.tolist()) for x in a]
+        if symmetric:
+            return np.array([list(mpmath.eigh(x, eigvals_only=True)) for x in matrices], float)
+        return np.array([list(mpmath.svd(x, compute_uv=False)) for x in matrices], float)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("n", [3, 7])
+@pytest.mark.parametrize("op", [fo.linalg.eigh, fo.linalg.svd])
+def test_accuracy_is_the_same_in_small_and_large_batches(op, n, dtype):
+    """Elements near 1 among small ones, with no pattern to the rows' or columns' sizes."""
+    generator, count = np.random.default_rng(n), spectra.FEWEST_FOR_JACOBI - 1
+    small = generator.choice([0.1, 1e-2, 1e-5, 1e-9], (count, 1, 1))
+    a = generator.uniform(0.5, 1, (count, n, n))
+    a = (a * np.where(generator.random(a.shape) < 0.3, 1, small)).astype(dtype)
+    if symmetric := op is fo.linalg.eigh:
+        a = np.tril(a) + np.tril(a, -1).mT
+    want, few, many = exact_values(a, symmetric), op(a), op(np.tile(a, (5, 1, 1)))
+    ratios = abs(want).max(1, keepdims=True) / abs(want)
+    redone = ratios.max(1) > tiny_orthogonal.WIDEST_SPREAD.get(a.dtype, 0)
+    assert redone.any()
+    for in_few, in_many in zip(few, many, strict=True):
+        assert_same_bits(in_many[:count][redone], in_few[redone])
+    bound = np.finfo(dtype).eps * (1 if dtype == "f4" else 4 * n * ratios)
+    for result in (few, many):
+        values = result[0 if symmetric else 1][:count]
+        assert (abs(values / want - 1) < bound)[~redone].all()
 
 
 @pytest.mark.parametrize("dtype", ["f4", "c16"])
