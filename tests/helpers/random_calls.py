@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import random_moves as moves
 import random_reductions as reductions
-from fastops._samples.table import DOMAINS
 from hypothesis import strategies as st
 from support import TORCH_DTYPES, special_values
 
@@ -69,7 +68,7 @@ class Draw:
 
     def array(self, shape, dtype=None):
         dtype = dtype or self.dtype
-        low, high = DOMAINS.get(self.name, (-4, 4))
+        low, high = OPS[self.name].domain
         if dtype in dt.INTEGRAL:
             low = max(math.ceil(low), 0) if dtype.kind in "bu" else math.ceil(low)
             high = 1 if dtype == dt.BOOL else max(int(high), 1)
