@@ -106,7 +106,7 @@ def as_int(name: str, argument: str, value: Any) -> int:
     raise TypeError(f"{name}: {argument} must be an integer, got {shown}")
 
 
-def hand_back(name: str, value: Any) -> np.ndarray:
+def hand_back(name: str, value: Any) -> Any:
     """The result of an op that has nothing to do: the array itself."""
     if type(value) is np.ndarray and value.dtype in dt.CANONICAL:
         return value

@@ -10,6 +10,7 @@ from fastops._core.promotion import REAL_TO_FLOAT, Promote
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._ops.define import ArrayLike, Out, Tensor, kernel, operator, pointwise
 from fastops._plan.operands import hand_back
+from fastops._plan.refs import Ref
 from fastops._simd.lang import lanes
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import select
@@ -37,7 +38,7 @@ _positive = Pointwise("positive", lambda input: input, _NUMERIC)
 @operator(_positive, aten="positive", may_return_input=True)
 def positive(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The input itself, which must not be bool."""
-    if out is None and isinstance(input, np.ndarray) and input.dtype.kind != "b":
+    if out is None and isinstance(input, np.ndarray | Ref) and input.dtype.kind != "b":
         return hand_back("positive", input)
     return _positive.run(input, out=out)
 
@@ -95,7 +96,7 @@ def _conj(input: Number) -> Number:
 @operator(_conj, aten="_conj conj", may_return_input=True)
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
-    if out is None and isinstance(input, np.ndarray) and input.dtype.kind != "c":
+    if out is None and isinstance(input, np.ndarray | Ref) and input.dtype.kind != "c":
         return hand_back("conj", input)
     return _conj.run(input, out=out)
 
