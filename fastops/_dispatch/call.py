@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import is_
 from typing import Any, get_type_hints
 
+import numpy as np
 from numpy import ndarray
 
 from fastops._core.dtypes import CANONICAL
@@ -24,6 +25,7 @@ from fastops._dispatch import call_cache, coercion
 from fastops._dispatch import out as outs
 from fastops._kernels.copy.strided import copied, copied_alike
 from fastops._plan import refs, steps
+from fastops._plan.operands import ResultSubclass
 from fastops._plan.overlap import is_same_view, meeting_spans, overlaps_itself, starts_together
 from fastops._plan.plan import Plan
 from fastops._plan.refs import Buffer, Ref
@@ -53,6 +55,7 @@ class Dispatcher:
         self.name, self.function = name, function
         self._own = list(inspect.signature(function).parameters.values())
         self._sees_out = bool(self._own) and self._own[-1].name == "out"
+        self._positional = sum(x.kind < x.VAR_POSITIONAL for x in self._own)
         self.parameters = list(self._own)
         if adds_out and all(x.name != "out" for x in self._own):
             kind = inspect.Parameter.KEYWORD_ONLY
@@ -63,6 +66,10 @@ class Dispatcher:
         self.is_planned = any(map(coercion.mentions_ref, hints.values()))
         self.operands = [None if x == "out" else self._operand(x, hints) for x in names]
         self.written = sum(1 << at for at, x in enumerate(names) if x in writes or x == "out")
+        is_simple = not (
+            writes or name.endswith("_") or any(x and x.is_list for x in self.operands)
+        )
+        self._arrays_at = [at for at, x in enumerate(self.operands) if x and is_simple]
         # One object, since keys have its address.
         self.on_miss = self._call_directly_at_first if direct_at_first else self._call_slowly
 
@@ -72,12 +79,14 @@ class Dispatcher:
         return operand._replace(is_list=True) if operand and is_variadic else operand
 
     def _call_function(self, values: _Values) -> Any:
-        args, kwargs = list[Any](), {}
-        for parameter, value in zip(self._own, values, strict=False):
-            if parameter.kind == parameter.KEYWORD_ONLY:
-                kwargs[parameter.name] = value
-            else:
-                args += value if parameter.kind == parameter.VAR_POSITIONAL else [value]
+        args, kwargs = values[: self._positional], {}
+        if self._positional < len(self._own):
+            rest = zip(self._own[self._positional :], values[self._positional :], strict=False)
+            for parameter, value in rest:
+                if parameter.kind == parameter.KEYWORD_ONLY:
+                    kwargs[parameter.name] = value
+                else:
+                    args = [*args, *value]
         try:
             return self.function(*args, **kwargs)
         except refs.ImpossibleShape as error:
@@ -113,7 +122,7 @@ class Dispatcher:
         return out is None or (self._sees_out and type(out) is ndarray and out.dtype in CANONICAL)
 
     def _keeps_coming(self, given: _Values) -> bool:
-        """The count then starts again, since the plan's key may hold more than this one does."""
+        """Count this call. True for every one that passes `CALLS_BEFORE_PLANNING`."""
         if (key := call_cache.key_of(self.on_miss, self.written, *given)) is None:
             return False
         if (count := _direct_calls.pop(hash(key), 0)) >= CALLS_BEFORE_PLANNING:
@@ -123,7 +132,27 @@ class Dispatcher:
         _direct_calls[hash(key)] = count + 1
         return False
 
+    def _call_on_subclass(self, given: _Values) -> Any:
+        """A short way for the usual call on `Array`s, or None for any other."""
+        values, subclass = list(given), None
+        for at in self._arrays_at:
+            if isinstance(x := given[at], ResultSubclass) and x.dtype in CANONICAL:
+                values[at], subclass = np.asarray(x), subclass or type(x)
+            elif type(x) is not ndarray or x.dtype not in CANONICAL:
+                return None
+        if not subclass or self._out_of(given) is not None or steps.active_recording():
+            return None
+        if self.is_planned:
+            result = call_cache.call(self.on_miss, self.written, *values)
+        else:
+            result = self._call_function(values)
+        if type(result) is ndarray and id(result) not in map(id, values):
+            return result.view(subclass)
+        return coercion.like_given(result, given, values, False)
+
     def _call_slowly(self, *given: Any) -> Any:
+        if self._arrays_at and (result := self._call_on_subclass(given)) is not None:
+            return result
         values, has_out = self._coerced(given), self._out_of(given) is not None
         if not self.is_planned:
             result = self._call_function(values)
@@ -165,7 +194,9 @@ class Dispatcher:
 
     def _plan_and_run(self, values: _Values) -> Any:
         arrays: list[ndarray] = []
-        self._with_arrays(values := self._with_arrays(values, _itself), arrays.append)
+        # With lists of our own, the key and the plan see the same arrays whatever the caller does.
+        values = self._with_arrays(values, lambda array: array)
+        self._with_arrays(values, arrays.append)
         key = parts = None
         with contextlib.suppress(coercion.Unkeyable):
             parts = list(self._key_parts(values))
@@ -237,7 +268,10 @@ class Dispatcher:
                 first.overlaps[second] = second.overlaps[first] = together
 
     def _apart_from_in_place(self, values: _Values) -> _Values:
-        """Where `out` is an input, copy the inputs that overlap it in part, and not all of it."""
+        """For a call in place, copy any other input that overlaps `out`.
+
+        The op can then write in place, which may touch far less than a new result would.
+        """
         out = self._out_of(values)
         if type(out) is not Ref or not out.buffer.overlaps:
             return values
@@ -256,11 +290,6 @@ class Dispatcher:
 
 def _is_a_copy(coerced: Any) -> bool:
     return type(coerced) is ndarray and coerced.base is None
-
-
-def _itself(value: Any) -> Any:
-    """With this, lists are copied, so that the key and the plan see the same arrays."""
-    return value
 
 
 def _raises_late(actions: Sequence[Action], targets: set[Buffer]) -> bool:

@@ -18,7 +18,7 @@ from fastops._plan.plan import Plan
 from fastops._runtime import capi, launcher
 
 MOST_PLANS = 16384
-MOST_BYTES = 128 << 20  # that they keep alive. None counts for over a quarter, so a few huge fit.
+MOST_BYTES = 128 << 20  # that they keep alive
 _KEY_WORDS, _MOST_ARRAYS = 1024, 96
 _ARRAY, _INT, _FLOAT, _STR, _TUPLE, _LIST, _OVERLAP = range(7)  # in a key, where no address can be
 
@@ -47,6 +47,7 @@ def find(key: bytes) -> Plan | None:
 def keep(key: bytes, plan: Plan, held: Any) -> None:
     """Plans go at random to make room. By age, a cycle of too many shapes would never hit."""
     global _total_bytes
+    # A huge plan counts as a quarter, or it would push out all the others each time it came.
     entry, size = (*plan.entry, plan, held), min(plan.nbytes, MOST_BYTES // 4)
     if _changing.locked():  # perhaps by the code that a signal handler has interrupted
         return
@@ -133,7 +134,7 @@ def _write_key(process: Any, key: Any, objects: Any, count: int) -> None:
     key.length = key.count = 0
     _append(key, objects[0])
     _append(key, launcher.thread_count(process))
-    _append(key, process.default_dtype)
+    _append(key, process.default_changes)
     written = capi.index_value(objects[1])
     for position in range(count - 2):
         obj, is_written = objects[2 + position], written >> position & 1

@@ -12,12 +12,13 @@ import numpy as np
 from fastops._core.registry import OPS, OpKind
 from fastops._dispatch import wrappers
 from fastops._fusion import trees
+from fastops._fusion.errors import TraceError
 from fastops._fusion.recorder import Recorder
+from fastops._ops.define import PointwiseOp
 from fastops._ops.pointwise import power
 from fastops._plan.refs import DependsOnData
 
 _DTYPE_LIKE = np.dtype, type, str
-_FUSIBLE = OpKind.POINTWISE, OpKind.REDUCTION, OpKind.ROW
 
 
 def trace_op(tracer: Recorder, name: str, arguments: dict[str, Any]) -> Any:
@@ -29,6 +30,9 @@ def trace_op(tracer: Recorder, name: str, arguments: dict[str, Any]) -> Any:
         with wrappers.intercepted(None):
             return _call(function, tracer.with_floats_read(arguments))
 
+    if isinstance(dim := arguments.get("dim"), np.integer):
+        with contextlib.suppress(TraceError):  # as a 0-d array, `max` would take it for an operand
+            arguments["dim"] = int(dim)
     takes_out, out = "out" in arguments, arguments.pop("out", None)
     if arguments.pop("inplace", False):
         out = wrappers.target(name, next(iter(arguments.values())), True, out)
@@ -47,10 +51,11 @@ def trace_op(tracer: Recorder, name: str, arguments: dict[str, Any]) -> Any:
         takes_floats,
         meta=_answer_of(function) if answers else function,
         is_view=op.kind is OpKind.VIEW,
-        is_pure=not op.is_random,  # one that writes to an argument is refused
+        is_pure=op.is_pure,
         takes_out=takes_out,
         needs_data=tracer.has_data and op.sees_whole_buffer,
-        may_fuse=op.kind in _FUSIBLE,
+        # A pointwise op without a kernel of its own may check values that a fused one would not.
+        may_fuse=isinstance(op.function, PointwiseOp) or op.kind in (OpKind.REDUCTION, OpKind.ROW),
     )
     if out is None:
         return result

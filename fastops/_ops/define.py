@@ -170,6 +170,10 @@ def _register(
         register(dataclasses.replace(spelled, aten=() if original else plain))
         if variant and "." not in name:
             changes = {"name": f"{name}_", "function": variant, "writes": (written, *op.writes)}
-            changes |= {"alias_of": original and f"{op.name}_", "in_place_of": name, "max_ulp": None}
+            changes |= {
+                "alias_of": original and f"{op.name}_",
+                "in_place_of": name,
+                "max_ulp": None,
+            }
             register(dataclasses.replace(spelled, aten=() if original else writing, **changes))
     return function

@@ -51,10 +51,6 @@ class Flags(NamedTuple):
     def forc(self) -> bool:
         return self.c_contiguous or self.f_contiguous
 
-    @property
-    def carray(self) -> bool:
-        return self.c_contiguous and self.aligned and self.writeable
-
 
 class Ref:
     """It has an ndarray's attributes and views. Whatever needs values raises `DependsOnData`."""
@@ -274,7 +270,10 @@ def argument(array: ndarray) -> Ref:
     """For an array that each call brings anew."""
     buffer, flags = Buffer(), array.flags
     buffer.is_argument, buffer.is_aligned = True, flags.aligned
-    return Ref(buffer, array.dtype, array.shape, array.strides, 0, is_writable(array))
+    dtype = array.dtype
+    if dtype.metadata is not None:  # which is not in the plan's key
+        dtype = np.dtype(dtype.type).newbyteorder(dtype.byteorder)
+    return Ref(buffer, dtype, array.shape, array.strides, 0, is_writable(array))
 
 
 def as_ref(array: AnyArray) -> Ref:

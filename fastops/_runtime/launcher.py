@@ -1,5 +1,6 @@
 """What the native functions that Python calls have in common: their state, and starting work."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -36,7 +37,7 @@ _PROCESS = struct(
     new_zeros=np.intp,
     recycler=np.intp,
     settings=np.intp,
-    default_dtype=np.intp,
+    default_changes=np.intp,  # how often the default dtype has been set
 )
 _process = immortal(np.zeros(1, _PROCESS))
 _process_at, _settings_at = view_as(_PROCESS), view_as(threads.SETTINGS)
@@ -67,12 +68,13 @@ def process_state() -> np.ndarray:
     return _process
 
 
-def _note_default_dtype() -> None:
-    _process["default_dtype"] = dt.get_default_dtype().num
+def _count_default_change() -> None:
+    """In a key, the dtype itself could match a plan that was made while it changed."""
+    _process["default_changes"] = next(_default_changes)
 
 
-_note_default_dtype()
-dt.on_default_change.append(_note_default_dtype)
+_default_changes = itertools.count(1)
+dt.on_default_change.append(_count_default_change)
 
 
 @helper

@@ -8,6 +8,7 @@ from support import thread_count
 
 import fastops as fo
 from fastops._dispatch import call_cache
+from fastops._ops.define import Ref, planned
 
 SQUARE = np.arange(36.0).reshape(6, 6)
 
@@ -86,3 +87,22 @@ def test_calls_past_the_size_of_a_key():
         parts = [np.full(2, k) for k in range(count)]
         for _ in range(2):
             assert fo.cat(parts).tolist() == np.concatenate(parts).tolist()
+
+
+def test_a_plan_made_while_the_default_dtype_changes_is_not_kept_for_it():
+    @planned("changing")
+    def changing(x: Ref) -> Ref:
+        fo.set_default_dtype(next(defaults))
+        result = fo.logsumexp(x, 0)
+        fo.set_default_dtype(np.float32)
+        return result
+
+    defaults, x = iter([np.float64, np.float32]), np.ones(3, int)
+    assert [changing(x).dtype for _ in range(2)] == [np.float64, np.float32]
+
+
+def test_a_dtypes_metadata_stays_out_of_other_calls():
+    marked = np.ones((7, 13), np.dtype(float, metadata={"unit": "m"}))
+    for x in (marked, np.ones((7, 13))):
+        result = fo.index_select(x, 0, np.arange(3))
+    assert result.dtype.metadata is None

@@ -26,6 +26,7 @@ BINARY = (
     "add sub mul truediv floordiv mod pow and_ lshift lt eq iadd isub imul itruediv ior".split()
 )
 SIZES = [6, NATIVE_SMALLEST + 4]
+SHARED = 100_000  # elements, from which even dense, cheap calls run on our kernels
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +53,7 @@ def test_operators_on_numbers_and_arrays(name, size):
             compare(getattr(operator, name), b, a) if name[0] != "i" else None
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", [*SIZES, SHARED])
 def test_layouts_and_overlaps(size):
     views = [np.s_[1:], np.s_[:-1], np.s_[:0:-1], np.s_[-2::-1]]
     for source, target in itertools.product(views, repeat=2):
@@ -67,7 +68,7 @@ def test_layouts_and_overlaps(size):
     compare(lambda x: operator.iadd(np.broadcast_to(x, x.shape), 1), x)
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", [*SIZES, 40_000, SHARED])
 @pytest.mark.parametrize("action", ["raise", "warn", "ignore"])
 def test_errstate(size, action):
     for value, operation in itertools.product([0.0, 1e300, 1e-300], ["mul", "truediv", "imul"]):
@@ -84,7 +85,7 @@ def everyday(x, m):
     return y, m @ m, np.dot(m, m), m.copy(), np.concatenate([m, m]), m[0].sum(), m.astype("f4")
 
 
-@pytest.mark.parametrize("size", [6, 5000])
+@pytest.mark.parametrize("size", [6, 5000, 30_000])
 def test_everyday_calls_run_no_python_of_ours_and_leak_nothing(size):
     x, m = fo.asarray(random("f8", size)), fo.asarray(random("f8", 3, 3))
     for _ in range(3):

@@ -92,3 +92,16 @@ def check_program(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_random_program(seed):
     check_program(seed)
+
+
+def test_a_fused_masked_fill_checks_its_value():
+    fused = fo.fuse(lambda x, value: fo.masked_fill(x + 1, x > 1, value))
+    for dtype, value in [("i1", np.int64(300)), ("f2", -1e9)]:
+        with pytest.raises(ValueError, match="masked_fill"):
+            fused(np.arange(4, dtype=dtype), value)
+
+
+def test_a_numpy_integer_is_a_dim_for_a_fused_max():
+    fused = fo.fuse(lambda x, dim: fo.max(x, dim=dim))
+    for dim in (0, 1):
+        assert fused(np.ones((2, 3)), np.int64(dim)).indices.shape == (3 - dim,)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from support import TORCH_DTYPES, special_values
 
 from fastops._core import dtypes as dt
+from fastops._core.registry import OPS
 from fastops._ops.samples import call
 from fastops._samples import calls, sample_arguments
 

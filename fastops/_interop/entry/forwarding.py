@@ -21,9 +21,10 @@ _FEWEST_ASSIGNED = 1 << 18  # elements for a slice, below which NumPy copies as 
 
 # Python objects, and functions of NumPy's C API.
 SHARED = struct(
-    **dict.fromkeys(("Array", "ndarray", "tuple", "list", "none"), np.intp),
+    **dict.fromkeys(("Array", "ndarray", "tuple", "list", "none", "true"), np.intp),
     **dict.fromkeys(("out", "subok", "implementation", "call"), np.intp),  # strings
     smallest=np.intp,  # a dict of the routes' sizes, once they are loaded
+    smallest_bare=np.intp,
     wrap_items=np.intp,
     new_view=np.intp,
 )
@@ -134,11 +135,18 @@ def largest_size(shared: Any, objects: Any, count: int) -> int:
 
 
 @helper
-def smallest_routed(shared: Any, routed: int) -> int:
+def is_bare(shared: Any, objects: Any, count: int) -> bool:
+    if count != 2 or not (is_array(shared, objects[0]) and is_array(shared, objects[1])):
+        return count == 1
+    return min(capi.array_at(objects[0]).ndim, capi.array_at(objects[1]).ndim) == 1
+
+
+@helper
+def smallest_routed(shared: Any, routed: int, bare: bool) -> int:
     """For a large call. It is 0 while the routes are not loaded, which Python then sees to."""
     if not capi.dict_size(shared.smallest):
         return 0
-    found = capi.dict_get(shared.smallest, routed)
+    found = capi.dict_get(shared.smallest_bare if bare else shared.smallest, routed)
     size = capi.index_value(found) if found else UNROUTED
     capi.decref(found)
     return size
@@ -170,7 +178,8 @@ def call_method(state: int, words: int, _: int) -> int:
         words_at(objects)[0] = self
         capi.copy_bytes(objects + WORD_BYTES, given, total * WORD_BYTES)
         size = largest_size(shared, words_at(objects), 1 + total)
-        is_small = size < SMALLEST or size < smallest_routed(shared, method.routed)
+        bare = is_bare(shared, words_at(objects), 1 + total)
+        is_small = size < SMALLEST or size < smallest_routed(shared, method.routed, bare)
         if is_small and not has_odd_keyword(shared, names):
             return forward(shared, method.numpys, objects, 1 + count, names)
     return call_generally(method.general, self, given, count, names)
@@ -185,10 +194,14 @@ def _is_ordinary_call(shared: Any, types: int, arguments: int, keywords: int) ->
         if kind != shared.Array and kind != shared.ndarray:
             return False
     is_odd = capi.tuple_size(arguments) > MOST_ARGUMENTS or capi.dict_size(keywords) < 0
-    if is_odd or capi.dict_has(keywords, shared.out) or capi.dict_has(keywords, shared.subok):
+    if is_odd or capi.dict_has(keywords, shared.out):
         capi.clear_error()
         return False
-    return True
+    if not capi.dict_has(keywords, shared.subok):
+        return True
+    subok = capi.dict_get(keywords, shared.subok)
+    capi.decref(subok)
+    return subok == shared.true
 
 
 def call_function(state: int, words: int, _: int) -> int:
@@ -203,7 +216,8 @@ def call_function(state: int, words: int, _: int) -> int:
         return call_generally(method.general, self, given, count, names)
     objects, total = capi.tuple_items(arguments), capi.tuple_size(arguments)
     size = largest_size(shared, objects, total)
-    smallest = smallest_routed(shared, function) if size >= SMALLEST else SMALLEST
+    bare = is_bare(shared, objects, total) and not capi.dict_size(keywords)
+    smallest = smallest_routed(shared, function, bare) if size >= SMALLEST else SMALLEST
     numpys = capi.get_attribute(function, shared.implementation) if size < smallest else 0
     if not numpys:
         capi.clear_error()
@@ -229,7 +243,7 @@ def _is_routed_index(method: Any, objects: Any, count: int) -> bool:
     size = max(size_of(objects[0]), moved) if moved >= _FEWEST_INDICES else 0
     if count > 2 and is_array(shared, objects[2]) and size_of(objects[2]) >= _FEWEST_ASSIGNED:
         size = max(size, size_of(objects[2]))
-    return size >= SMALLEST and size >= smallest_routed(shared, method.routed)
+    return size >= SMALLEST and size >= smallest_routed(shared, method.routed, False)
 
 
 def get_item(state: int, words: int, _: int) -> int:

@@ -12,7 +12,7 @@ from fastops._interop import ufunc_calls
 from fastops._interop.ellipsis_out import as_asked
 from fastops._interop.entry import forwarding, temporaries, ufuncs
 from fastops._interop.routes import table
-from fastops._interop.ufunc_routes import ROUTES
+from fastops._interop.ufunc_routes import MEMORY_BOUND, ROUTES
 from fastops._jit import internals, native
 from fastops._jit.internals import immortal
 from fastops._kernels.map import entry
@@ -37,6 +37,8 @@ _OPERATORS = {
 }
 # In the order of CPython's numbers for them.
 _COMPARISONS = np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal
+# Elements of cheap arithmetic, below which threads and our kernel's set-up gain nothing.
+_WORTH_SHARING = 3 << 15
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 _launch = immortal(np.zeros(1, np.intp))
@@ -58,6 +60,7 @@ def _ufunc_record(ufunc: np.ufunc) -> np.ndarray:
     gives_bool = f"{'d' * ufunc.nin}->?" in ufunc.types
     codes = [f"{x.char * ufunc.nin}->{'?' if gives_bool else x.char}" for x in _FLOATS]
     loops = [capi.loop_of(ufunc, x) if x in ufunc.types else (0, 0) for x in codes]
+    is_cheap = ROUTES[ufunc].smallest == MEMORY_BOUND
     kept = (np.dtype(x) for x in "?bBhHiIlLqQfd" if f"{x * ufunc.nin}->{x}" in ufunc.types)
     return _record(
         ufuncs.UFUNC,
@@ -65,6 +68,7 @@ def _ufunc_record(ufunc: np.ufunc) -> np.ndarray:
         name=ctypes.cast(immortal(ufunc.__name__.encode()), ctypes.c_void_p).value,
         inputs=ufunc.nin,
         smallest=ufunc_calls.NATIVE_SMALLEST,
+        largest_direct=_WORTH_SHARING if is_cheap else ufunc_calls.NATIVE_SMALLEST,
         loops=[place for place, _ in loops],
         loop_data=[data for _, data in loops],
         gives_bool=gives_bool,
@@ -113,7 +117,6 @@ def _common_record(kind: type, shared: int, records: dict[Any, np.ndarray]) -> n
         shared=shared,
         descrs=[id(x) for x in (*_FLOATS, np.dtype(bool))],
         scalar_types=[id(x.type) for x in _FLOATS],
-        new_array=numpy_api(ArrayApi.NEW_FROM_DESCR),
         from_scalar=numpy_api(ArrayApi.FROM_SCALAR),
         take_flags=numpy_api(UfuncApi.TAKE_FLAGS),
         give_errors=numpy_api(UfuncApi.GIVE_ERRORS),
@@ -129,7 +132,7 @@ def _operator_records(common: int, records: dict[Any, np.ndarray]) -> Iterator[t
         addresses = [address_of(records[x]) if x in records else 0 for x in used]
         return slot, _record(
             ufuncs.OPERATOR,
-            {"python": tuple(getattr(operator, name) for name in names)},
+            {"python": tuple(getattr(operator, name) for name in names), "routed": used[0]},
             common=common,
             numpys=heap_types.slot_of(np.ndarray, slot),
             inputs=used[0].nin,
@@ -152,6 +155,7 @@ def install(
     """`methods` has each method's key among the routes. `indexers` get and set any item."""
     heap_types.check_slots(kind)
     objects = {"Array": kind, "ndarray": np.ndarray, "tuple": tuple, "list": list, "none": None}
+    objects |= {"true": True, "smallest_bare": table.smallest_bare_sizes}
     objects |= {"out": "out", "subok": "subok", "implementation": "_implementation"}
     objects |= {"call": "__call__", "smallest": table.smallest_sizes, "wrap_items": wrap_items}
     shared = address_of(_record(forwarding.SHARED, objects, new_view=numpy_api(ArrayApi.VIEW)))

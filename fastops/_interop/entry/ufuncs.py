@@ -1,7 +1,7 @@
 """`Array`'s operators and `__array_ufunc__`, without Python.
 
-A small call of floats goes straight to NumPy's own inner loop. A large one runs our kernel, whose
-plan Python makes once for each kind of operands. The rest is forwarded, or left to Python.
+A short, dense call of floats goes straight to NumPy's own inner loop. A large one runs our kernel,
+whose plan Python makes once for each kind of operands. The rest is forwarded, or left to Python.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from fastops._interop.routes.table import SMALLEST
 from fastops._interop.ufunc_routes import COMPUTE_BOUND
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
-from fastops._runtime import capi
+from fastops._runtime import capi, launcher, recycler
 
 _DECLINED = 1  # in place of a result
 _LARGEST_SINGLE = 3e38  # a Python float past this may overflow, and warn, on its way to float32
@@ -30,7 +30,7 @@ COMMON = struct(
     errstate=np.intp,  # NumPy's context variable
     quiet_errstate=np.intp,  # the last of its values that was seen to ignore underflow
     **dict.fromkeys(("check_errstate", "learn", "settle", "as_asked"), np.intp),  # callables
-    **dict.fromkeys(("new_array", "from_scalar", "take_flags", "give_errors"), np.intp),
+    **dict.fromkeys(("from_scalar", "take_flags", "give_errors"), np.intp),
     launch=np.intp,  # the address of the pointer to `map.entry`'s function, null until it is needed
     process=np.intp,
     callers=np.intp,
@@ -41,7 +41,8 @@ UFUNC = struct(
     inputs=np.intp,
     plans=np.intp,  # a dict, by the keys of `map.entry`
     refused=np.intp,  # a dict of the keys that have none
-    smallest=np.intp,
+    smallest=np.intp,  # elements, for our kernel
+    largest_direct=np.intp,  # for NumPy's loop, where it can take the whole call
     loops=(np.intp, 2),  # where NumPy keeps its loops for float64 and float32, if it has them
     loop_data=(np.intp, 2),
     gives_bool=np.intp,
@@ -55,6 +56,7 @@ OPERATOR = struct(
     is_in_place=np.intp,
     records=(np.intp, 6),  # the `UFUNC`, if there is one; for comparisons, one for each
     compares=np.intp,
+    routed=np.intp,  # without a record, its key among the routes
 )
 _common_at, _ufunc_at, _operator_at = view_as(COMMON), view_as(UFUNC), view_as(OPERATOR)
 _method_at, _single_at = view_as(forwarding.METHOD), view_as(struct(value=np.float32))
@@ -163,8 +165,10 @@ def _run_numpys_loop(common: Any, ufunc: Any, inputs: Any, out: int, size: int) 
                     return _DECLINED
         capi.incref(out)
     else:
-        descr = capi.new_reference(common.descrs[2] if ufunc.gives_bool else model.descr)
-        out = call(common.new_array, shared.ndarray, descr, model.ndim, model.shape, 0, 0, 0, 0)
+        descr = common.descrs[2] if ufunc.gives_bool else model.descr
+        is_large = size * capi.descr_at(descr).itemsize >= recycler.SMALLEST
+        process = launcher.process_of(common.process)
+        out = launcher.new_array(process, descr, model.ndim, model.shape, 0, is_large, model.data)
         if not out:
             return 0
         capi.set_type(out, shared.Array)
@@ -173,7 +177,10 @@ def _run_numpys_loop(common: Any, ufunc: Any, inputs: Any, out: int, size: int) 
     words_at(values)[count] = size
     call(common.take_flags)
     loop = words_at(ufunc.loops[is_single])[0]
+    thread = capi.release_gil() if size >= COMPUTE_BOUND else 0
     call(loop, pointers, values + count * WORD_BYTES, steps, ufunc.loop_data[is_single])
+    if thread:
+        capi.acquire_gil(thread)
     flags = call(common.take_flags) & 15
     if capi.error_occurred() or (flags and np.int32(call(common.give_errors, ufunc.name, flags))):
         capi.decref(out)
@@ -287,8 +294,10 @@ def _run_our_kernel(common: Any, ufunc: Any, inputs: Any, out: int) -> int:
 def _run(common: Any, record: int, inputs: Any, out: int, size: int) -> int:
     """The result, null with a Python error, or `_DECLINED`."""
     ufunc = _ufunc_at(record)
-    if size < ufunc.smallest:
-        return _run_numpys_loop(common, ufunc, inputs, out, size)
+    if size < ufunc.largest_direct:
+        result = _run_numpys_loop(common, ufunc, inputs, out, size)
+        if result != _DECLINED or size < ufunc.smallest:
+            return result
     return _run_our_kernel(common, ufunc, inputs, out)
 
 
@@ -352,9 +361,16 @@ def apply_operator(state: int, words: int, _: int) -> int:
         result = _run(common, record, given, out, size)
         if result != _DECLINED:
             return result
-    if size >= COMPUTE_BOUND or (
-        not record and forwarding.largest_size(shared, given, count) >= SMALLEST
-    ):
+    is_large = size >= COMPUTE_BOUND
+    if not record:
+        size, bare = (
+            forwarding.largest_size(shared, given, count),
+            forwarding.is_bare(shared, given, count),
+        )
+        is_large = size >= SMALLEST and size >= forwarding.smallest_routed(
+            shared, slot.routed, bare
+        )
+    if is_large:
         return call(slot.numpys, given[0], given[1], given[2])  # and so to `__array_ufunc__`
     result, views = 0, words_at(plain)
     if forwarding.unwrap_all(shared, given, views, count):
@@ -416,7 +432,7 @@ def _call_ufunc(common: Any, given: int, count: int, names: int) -> int:
 def _call_ufunc_method(shared: Any, given: int, count: int, names: int, total: int) -> int:
     ufunc, name, first = words_at(given)[0], words_at(given)[1], given + 2 * WORD_BYTES
     size = forwarding.largest_size(shared, words_at(first), total)
-    if size >= SMALLEST and size >= forwarding.smallest_routed(shared, name):
+    if size >= SMALLEST and size >= forwarding.smallest_routed(shared, name, False):
         return _DECLINED
     function = capi.get_attribute(ufunc, name)
     result = forwarding.forward(shared, function, first, count, names) if function else 0

@@ -104,6 +104,7 @@ def _matmul_samples(d: Data) -> list[Call]:
 
 @route(
     np.matmul,
+    is_quick_bare=True,
     smallest=_SMALLEST,
     samples=_matmul_samples,
     when="integers, float16, stacks of small matrices and large real matrices",
@@ -158,6 +159,7 @@ def _over_last_axes(a: Any, b: Any, axis_of_b: int) -> Any:
 
 @route(
     np.dot,
+    is_quick_bare=True,
     smallest=_SMALLEST,
     samples=lambda d: [*_matrix_samples(d), call(d(120, 20, 8), d(5, 8, 3))],
     when="integers, float16, over two dimensions, and large real matrices",

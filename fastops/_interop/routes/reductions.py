@@ -88,8 +88,11 @@ def _along_lines(d: Any) -> list[Any]:
 
 for _function, _reducer in REDUCERS.items():
     _smallest = SMALLEST_DENSE if _reducer.is_simple else SMALLEST
+    _is_quick = _function in (np.sum, np.mean, np.max, np.amax, np.min, np.amin, np.any, np.all)
     _when = "integers" if _function is np.prod else ""
-    route(_function, smallest=_smallest, samples=_along_axes, when=_when)(_reducing(_function))
+    route(_function, smallest=_smallest, samples=_along_axes, when=_when, is_quick_bare=_is_quick)(
+        _reducing(_function)
+    )
 route(np.cumsum, smallest=SMALLEST, samples=_along_lines)(_accumulating(np.add))
 route(np.nancumsum, smallest=SMALLEST, samples=_along_lines)(_accumulating(np.add, 0.0))
 route(np.cumprod, smallest=SMALLEST, samples=_along_lines, when="integers")(

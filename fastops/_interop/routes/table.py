@@ -26,6 +26,7 @@ class FunctionRoute:
     name: str  # as the docs spell it
     handler: Callable[..., Any]
     smallest: int  # elements of the largest argument, or of a list of arrays together
+    is_quick_bare: bool  # whether NumPy does a bare call of under `BARE_SMALLEST` as quickly
     when: str  # for the docs: which calls it takes, if not all
     # From an `_ops.samples.Data` of float64 to calls that it takes, for tests and benchmarks.
     samples: Callable[[Any], Iterable[Any]]
@@ -34,10 +35,18 @@ class FunctionRoute:
 _routes: dict[Any, FunctionRoute] = {}
 # For native code, once they are loaded. A ufunc's method is there by its name.
 smallest_sizes: dict[Any, int] = {}
+# The same for *bare* calls, which have one array, or two of which one is a vector, and no more.
+smallest_bare_sizes: dict[Any, int] = {}
+BARE_SMALLEST = 1 << 18
 
 
 def route(
-    *functions: Any, smallest: int, samples: Callable[[Any], Any], when: str = "", name: str = ""
+    *functions: Any,
+    smallest: int,
+    samples: Callable[[Any], Any],
+    when: str = "",
+    name: str = "",
+    is_quick_bare: bool = False,
 ) -> Callable[[_Handler], _Handler]:
     """Register a handler for NumPy's functions, ndarray's methods, or those of ufuncs.
 
@@ -47,7 +56,9 @@ def route(
     def register(handler: _Handler) -> _Handler:
         for function in functions:
             spelled = name or _name_of(function)
-            _routes[function] = FunctionRoute(spelled, handler, smallest, when, samples)
+            _routes[function] = FunctionRoute(
+                spelled, handler, smallest, is_quick_bare, when, samples
+            )
         return handler
 
     assert smallest >= SMALLEST
@@ -70,6 +81,8 @@ def routes() -> dict[Any, FunctionRoute]:
         getattr(np.ufunc, name): name
         for name in ("reduce", "accumulate", "at", "outer", "reduceat")
     }
+    bare = {key: max(x.smallest, BARE_SMALLEST * x.is_quick_bare) for key, x in _routes.items()}
+    smallest_bare_sizes.update({names.get(key, key): size for key, size in bare.items()})
     smallest_sizes.update({names.get(key, key): x.smallest for key, x in _routes.items()})
     return _routes
 

@@ -82,7 +82,8 @@ def launch(
     for index, operand in enumerate(operands):
         if operand is not None:
             job["steps"][:rank, index] = broadcast_strides(layout_of(operand), rank)[::-1]
-            job["addresses"][index] = not starts_together(operand, out)  # is all that matters yet
+            # Laying out asks only whether an input has the output's address.
+            job["addresses"][index] = not starts_together(operand, out)
     state = id(launcher.process_state())
     native.from_python(native.address_of(_lay_out))(capi.address_of(memory), state, 0)
     for index, operand in enumerate(operands):
