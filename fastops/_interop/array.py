@@ -113,6 +113,9 @@ def _rewrapped(
 
 def call(routed: Any, numpys: Callable[..., Any], arguments: Sequence[Any], keywords: Any) -> Any:
     """The route of the function `routed`, or else NumPy's own code."""
+    first = arguments[0] if arguments else None
+    if isinstance(first, Array) and (type(first) is not Array or first.dtype.hasobject):
+        return numpys(*arguments, **keywords)  # a subclass keeps its type, an object itself
     size = table.size_of((*arguments, *keywords.values()))
     found = table.routes().get(routed) if size >= table.SMALLEST else None
     if not found:  # on the `Array`s themselves, so that the ufuncs inside NumPy's code are ours

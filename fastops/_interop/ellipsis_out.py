@@ -5,7 +5,6 @@ NumPy drops that keyword before it calls `__array_ufunc__`, so only the call's o
 
 import dis
 import functools
-import itertools
 import sys
 from types import CodeType
 from typing import Any
@@ -27,19 +26,23 @@ def as_asked(kind: type[np.ndarray], scalar: Any, depth: int = 1) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _has_ellipsis_out(code: CodeType, offset: int) -> bool:
-    """Whether a bare `...` and the keyword `out` both lie in the source of the call there."""
+    """Whether the call there has the keyword `out`, and `...` as one of its own arguments."""
     instructions = list(dis.get_instructions(code))
-    call = [x for x in instructions if x.offset <= offset][-1]
+    *earlier, call = [x for x in instructions if x.offset <= offset]
     if not call.opname.startswith(("CALL", "PRECALL")):
         return False
-    start, end = _span(call)
-    inside = [x for x in instructions if start <= _span(x)[0] and _span(x)[1] <= end]
-    names = (code.co_consts[x.arg or 0] for x in inside if x.opcode in dis.hasconst)
-    has_out = any(type(x) is tuple and "out" in x for x in names)
-    pairs = itertools.pairwise(inside)
-    return has_out and any(
-        x.argval is ... and not after.opname.startswith(("BINARY", "BUILD")) for x, after in pairs
-    )
+    # The keywords' names are the last thing loaded.
+    last = next(x for x in reversed(earlier) if x.opname not in ("PRECALL", "EXTENDED_ARG"))
+    names = code.co_consts[last.arg or 0] if last.opcode in dis.hasconst else ()
+    parts = [x for x in instructions if _encloses(call, x)]
+    ellipses = [x for x in parts if x.argval is ... and not any(_encloses(y, x) for y in parts)]
+    return bool(ellipses) and type(names) is tuple and "out" in names
+
+
+def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
+    """Whether the source of one is a part of the other's."""
+    (start, end), (inner_start, inner_end) = _span(outer), _span(inner)
+    return start <= inner_start and inner_end <= end and _span(outer) != _span(inner)
 
 
 def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -18,7 +18,6 @@ from fastops._core.dtypes import DType
 from fastops._core.promotion import Typing
 from fastops._interop.ufunc_formulas import ASK_NUMPY, flagged_formula
 from fastops._interop.ufunc_routes import COMPUTE_BOUND, EXACT_EXPONENTS, ROUTES, Route, route_of
-from fastops._kernels.map import entry
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan.refs import Ref
 from fastops._runtime import capi
@@ -106,7 +105,12 @@ def try_call(ufunc: np.ufunc, inputs: Sequence[Any], keywords: dict[str, Any]) -
         outcome = loop.run(*operands, out=out)
     except (TypeError, ValueError, OverflowError):
         return None
-    return _concluded(ufunc, *(outcome if type(outcome) is tuple else (outcome, 0)))
+    result, flags = outcome if type(outcome) is tuple else (outcome, 0)
+    if flags & ASK_NUMPY:
+        return None
+    if flags:
+        _warn_as_numpy(ufunc.__name__, flags)
+    return result
 
 
 def plan_for(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> ndarray | None:
@@ -128,20 +132,6 @@ def plan_for(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> ndarray | None
     if ufunc is np.power:  # some exponents are NumPy's
         return None
     return loop.plan_for(inputs, loop.describe(inputs), loop.result)
-
-
-def settled(ufunc: np.ufunc, outcome: tuple[Any, Any]) -> Any:
-    """The result of such a plan's launch, if that came with flags or still has to run."""
-    result, status = outcome
-    return _concluded(ufunc, result, entry.finish(status) if type(status) is bytes else status)
-
-
-def _concluded(ufunc: np.ufunc, result: ndarray, flags: int) -> Any:
-    if flags & ASK_NUMPY:
-        return None
-    if flags:
-        _warn_as_numpy(ufunc.__name__, flags)
-    return result
 
 
 def dtype_or_weak_type(value: Any) -> Any:

@@ -5,6 +5,7 @@ import operator
 import pickle
 import sys
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -139,6 +140,7 @@ def test_ellipsis_as_out_gives_an_array():
         lambda x: np.negative(x[0, ...], out=None),
         lambda x: np.add.reduce(x[...]),
         lambda x: x[0, ...].var(),
+        lambda x: np.maximum.reduce(np.abs(x[..., :], out=x)),
     ):
         compare(call, np.ones(3))
 
@@ -170,3 +172,33 @@ def test_a_subclass_and_wrong_calls(size):
         want = outcome_of(call, x)
         for wrapped in (fo.asarray(x), x.view(Mine)):
             assert_same_outcome(outcome_of(call, wrapped), want, floor=10)
+
+
+def test_large_results_own_their_memory():
+    x = fo.asarray(np.ones(500_000))
+    for result in (x.copy(), x + 1, np.sort(x), np.cumsum(x), np.concatenate([x, x])):
+        assert (type(result), result.flags.owndata, result.base) == (fo.Array, True, None)
+    grown = x.copy()
+    grown.resize(600_000, refcheck=False)
+    assert grown.sum() == x.size
+
+
+@pytest.mark.parametrize("size", [6, 500_000])
+def test_a_subclass_keeps_its_type_and_an_object_its_identity(size):
+    class Mine(fo.Array):
+        pass
+
+    x = np.ones(size).view(Mine)
+    assert {type(x.copy()), type(x.astype("f4")), type(x[np.ones(size, bool)])} == {Mine}
+    objects = fo.asarray(np.empty(size, object))
+    objects[0] = held = [np.ones(3)]
+    assert objects.take(0) is held
+
+
+@pytest.mark.parametrize("size", [6, SHARED])
+def test_a_warning_names_the_users_line(size):
+    zeros = fo.asarray(np.zeros(size))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert np.isinf(1 / zeros).all()
+    assert [each.filename for each in caught] == [__file__]

@@ -67,9 +67,10 @@ def wrapped(shared: Any, result: int) -> int:
     if kind == shared.ndarray and capi.is_only_reference(result):
         capi.set_type(result, shared.Array)
         return result
+    is_sequence = kind != 0 and (kind == shared.list or capi.is_subtype(kind, shared.tuple) != 0)
     if kind == shared.ndarray:
         other = call(shared.new_view, result, 0, shared.Array)
-    elif kind and (kind == shared.list or capi.is_subtype(kind, shared.tuple)):
+    elif is_sequence and capi.is_only_reference(result):  # and so no element of an object array
         other = capi.call_with(shared.wrap_items, result)
     else:
         return result
@@ -162,11 +163,33 @@ def has_odd_keyword(shared: Any, names: int) -> bool:
 
 
 @helper
-def call_generally(general: int, self: int, given: int, count: int, names: int) -> int:
-    method = capi.bound_method(general, self)
-    result = capi.call_object(method, given, count, names) if method else 0
-    capi.decref(method)
-    return result
+def _owning(shared: Any, result: int) -> int:
+    """Python can only view a new array as an `Array`. This gives the array itself that type."""
+    if not result or capi.type_of(result) != shared.Array or not capi.is_only_reference(result):
+        return result
+    base = capi.array_at(result).base
+    if not base or capi.type_of(base) != shared.ndarray or not capi.is_only_reference(base):
+        return result
+    ours, its = capi.array_at(result), capi.array_at(base)
+    same = ours.data == its.data and ours.descr == its.descr and ours.ndim == its.ndim
+    same &= its.flag_bits == ours.flag_bits | capi.OWNS_DATA
+    for axis in range(ours.ndim if same else 0):
+        same &= words_at(ours.shape)[axis] == words_at(its.shape)[axis]
+        same &= words_at(ours.strides)[axis] == words_at(its.strides)[axis]
+    if not same:
+        return result
+    capi.incref(base)
+    capi.decref(result)
+    capi.set_type(base, shared.Array)
+    return base
+
+
+@helper
+def call_generally(method: Any, self: int, given: int, count: int, names: int) -> int:
+    bound = capi.bound_method(method.general, self)
+    result = capi.call_object(bound, given, count, names) if bound else 0
+    capi.decref(bound)
+    return _owning(shared_at(method.shared), result)
 
 
 def call_method(state: int, words: int, _: int) -> int:
@@ -182,7 +205,7 @@ def call_method(state: int, words: int, _: int) -> int:
         is_small = size < SMALLEST or size < smallest_routed(shared, method.routed, bare)
         if is_small and not has_odd_keyword(shared, names):
             return forward(shared, method.numpys, objects, 1 + count, names)
-    return call_generally(method.general, self, given, count, names)
+    return call_generally(method, self, given, count, names)
 
 
 @helper
@@ -209,11 +232,11 @@ def call_function(state: int, words: int, _: int) -> int:
     method = _method_at(state)
     shared, (self, given, count, names) = shared_at(method.shared), capi.method_call_at(words)
     if count != 4 or names:
-        return call_generally(method.general, self, given, count, names)
+        return call_generally(method, self, given, count, names)
     function, types = words_at(given)[0], words_at(given)[1]
     arguments, keywords = words_at(given)[2], words_at(given)[3]
     if not _is_ordinary_call(shared, types, arguments, keywords):
-        return call_generally(method.general, self, given, count, names)
+        return call_generally(method, self, given, count, names)
     objects, total = capi.tuple_items(arguments), capi.tuple_size(arguments)
     size = largest_size(shared, objects, total)
     bare = is_bare(shared, objects, total) and not capi.dict_size(keywords)
@@ -221,7 +244,7 @@ def call_function(state: int, words: int, _: int) -> int:
     numpys = capi.get_attribute(function, shared.implementation) if size < smallest else 0
     if not numpys:
         capi.clear_error()
-        return call_generally(method.general, self, given, count, names)
+        return call_generally(method, self, given, count, names)
     plain, result = arguments_on_stack(), 0
     if smallest == UNROUTED:  # the `Array`s stay, so that the ufuncs in NumPy's code are ours
         for index in range(total):
@@ -249,7 +272,7 @@ def _is_routed_index(method: Any, objects: Any, count: int) -> bool:
 def get_item(state: int, words: int, _: int) -> int:
     method, objects = _method_at(state), words_at(words)
     if _is_routed_index(method, objects, 2):
-        return capi.call_object(method.general, words, 2, 0)
+        return _owning(shared_at(method.shared), capi.call_object(method.general, words, 2, 0))
     return call(method.numpys, objects[0], objects[1])
 
 

@@ -107,7 +107,7 @@ def _common_record(kind: type, shared: int, records: dict[Any, np.ndarray]) -> n
     callbacks: dict[str, Any] = {
         "check_errstate": check_errstate,
         "learn": _learn,
-        "settle": ufunc_calls.settled,
+        "finish": entry.finish,
     }
     callbacks |= {"as_asked": functools.partial(as_asked, kind)}
     errstate = np._core._multiarray_umath._extobj_contextvar  # type: ignore[attr-defined]

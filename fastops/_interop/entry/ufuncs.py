@@ -11,6 +11,7 @@ import numpy as np
 from fastops._interop.entry import forwarding, temporaries
 from fastops._interop.entry.forwarding import arguments_on_stack, is_array, shared_at
 from fastops._interop.routes.table import SMALLEST
+from fastops._interop.ufunc_formulas import ASK_NUMPY
 from fastops._interop.ufunc_routes import COMPUTE_BOUND
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
@@ -29,7 +30,7 @@ COMMON = struct(
     records=np.intp,  # a dict of `UFUNC`s
     errstate=np.intp,  # NumPy's context variable
     quiet_errstate=np.intp,  # the last of its values that was seen to ignore underflow
-    **dict.fromkeys(("check_errstate", "learn", "settle", "as_asked"), np.intp),  # callables
+    **dict.fromkeys(("check_errstate", "learn", "finish", "as_asked"), np.intp),  # callables
     **dict.fromkeys(("from_scalar", "take_flags", "give_errors"), np.intp),
     launch=np.intp,  # the address of the pointer to `map.entry`'s function, null until it is needed
     process=np.intp,
@@ -230,6 +231,24 @@ def _ignores_underflow(common: Any) -> int:
 
 
 @helper
+def _settled(common: Any, ufunc: Any, outcome: int) -> int:
+    """A launch that has flags, or has yet to run. From here, a warning names the user's line."""
+    result, status = capi.tuple_items(outcome)[0], capi.tuple_items(outcome)[1]
+    has_run = capi.type_of(status) == common.int
+    status = capi.new_reference(status) if has_run else capi.call_with(common.finish, status)
+    flags = capi.index_value(status) if status else 0
+    if flags & ASK_NUMPY:
+        result = _DECLINED
+    elif not status or (flags and np.int32(call(common.give_errors, ufunc.name, flags))):
+        result = 0
+    else:
+        capi.incref(result)
+    capi.decref(status)
+    capi.decref(outcome)
+    return result
+
+
+@helper
 def _launch(common: Any, ufunc: Any, call_words: int) -> int:
     """The words are the ufunc, a place for the key, the plans, the operands and `out` or None."""
     shared, words = shared_at(common.shared), words_at(call_words)
@@ -242,15 +261,15 @@ def _launch(common: Any, ufunc: Any, call_words: int) -> int:
         if not outcome or capi.type_of(outcome) == shared.ndarray:
             return outcome
         words[1] = outcome
-        if capi.type_of(outcome) == shared.tuple:  # there are flags, or threads to start
-            reply = capi.call_object(common.settle, call_words, 2, 0)
-        elif outcome == shared.none or capi.dict_has(ufunc.refused, outcome):
+        if capi.type_of(outcome) == shared.tuple:
+            return _settled(common, ufunc, outcome)
+        if outcome == shared.none or capi.dict_has(ufunc.refused, outcome):
             reply = capi.new_reference(shared.none)
         else:
             reply = capi.call_object(common.learn, call_words, 5, 0)
         capi.decref(outcome)
-        if not reply or capi.type_of(reply) == shared.ndarray:
-            return reply
+        if not reply:
+            return 0
         capi.decref(reply)
         if reply == shared.none:
             break
@@ -390,7 +409,7 @@ def call_ufunc(state: int, words: int, _: int) -> int:
         elif not forwarding.has_odd_keyword(shared, names):
             result = _call_ufunc_method(shared, given, count - 2, names, total)
     if result == _DECLINED:
-        return forwarding.call_generally(method.general, self, given, count, names)
+        return forwarding.call_generally(method, self, given, count, names)
     if result and capi.is_subtype(capi.type_of(result), common.scalar):
         scalar, result = result, capi.call_with(common.as_asked, result)
         capi.decref(scalar)

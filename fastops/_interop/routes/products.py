@@ -14,7 +14,6 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._interop import ufunc_calls
 from fastops._interop.routes.screening import is_quiet_product
 from fastops._interop.routes.table import SMALLEST, route
 from fastops._interop.ufunc_calls import underflow_matters
@@ -26,7 +25,7 @@ from fastops._ops.samples import Call, Data, call
 NUMBERS = dt.NUMERIC - {dt.bfloat16}
 _WITHOUT_BLAS = dt.INTEGER | {dt.FLOAT16}
 _SMALLEST = 1 << 14  # elements. Declining would cost a smaller float product too much.
-_LEAST_WITHOUT_BLAS, _LEAST_OUTER = 1 << 15, 1 << 18  # multiplications
+_LEAST_WITHOUT_BLAS = 1 << 15  # multiplications
 # In a stack, whose matrices NumPy takes one by one: how many, and the multiplications for each.
 _MANY_MATRICES, _SMALL_REAL, _SMALL_COMPLEX = 16, 32**3, 8**3
 # Multiplications, from which a new plan costs no more than about one product.
@@ -191,13 +190,6 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
         return None
     result = _over_axes(a, b, left, right)
     return None if result is None else np.asarray(result)  # never a scalar
-
-
-@route(np.outer, smallest=SMALLEST, samples=lambda d: [call(d.flat[:SMALLEST], d.row)])
-def _outer(a: Any, b: Any) -> Any:
-    if common_dtype(a, b) is None or a.size * b.size < _LEAST_OUTER:
-        return None
-    return ufunc_calls.try_call(np.multiply, [a.reshape(-1, 1), b.reshape(1, -1)], {})
 
 
 @planned("cross")
