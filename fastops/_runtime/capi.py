@@ -33,10 +33,13 @@ class ArrayApi(enum.IntEnum):
 
     GET_ABI_VERSION = 0
     ARRAY_TYPE = 2
+    SCALAR = 60
     FROM_SCALAR = 61
+    PACK = 65
     NEW_FROM_DESCR = 94
     VIEW = 137
     ZEROS = 183
+    SET_BASE = 282
     SET_MEMORY_HANDLER = 304
     DEFAULT_MEMORY_HANDLER = 306
     GET_ARRAY_FUNCTIONS = 365
@@ -102,6 +105,8 @@ acquire_lock, release_lock = (
     c_function("PyThread_release_lock"),
 )
 new_tuple = c_function("PyTuple_New")
+unpack_slice = c_function("PySlice_Unpack", types.int32)
+fit_slice = c_function("PySlice_AdjustIndices")
 dict_size = c_function("PyDict_Size")
 dict_has = c_function("PyDict_Contains", types.int32)
 get_attribute = c_function("PyObject_GetAttr")
@@ -142,6 +147,12 @@ else:
         return words_at(obj)[0] == 1
 
     is_temporary = is_only_reference
+
+
+@helper
+def is_plainly_writable(obj: int) -> bool:
+    """A result of `np.broadcast_arrays` is writable, with a warning."""
+    return array_at(obj).flag_bits & WRITEABLE != 0 and array_at(obj).flag_bits > 0
 
 
 @helper

@@ -202,3 +202,35 @@ def test_a_warning_names_the_users_line(size):
         warnings.simplefilter("always")
         assert np.isinf(1 / zeros).all()
     assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize("dtype", ["f8", ">i2", "?", "c8"])
+def test_integers_and_slices(dtype):
+    rng = np.random.default_rng(0)
+    parts = [0, -1, 3, -4, 9, 2**70, np.int64(1), np.int64(-9), True, None, ..., 1.0]
+    parts += [np.s_[:], np.s_[1:], np.s_[::-2], np.s_[3:1], np.s_[-9 : 2**70 : 5], np.s_[::0]]
+    parts += [np.s_[np.int8(1) :], np.s_[0.5:]]
+    base = np.arange(120).reshape(4, 5, 6).astype(dtype)
+    for _ in range(1500):
+        x = [base, base.T[::-1], base[0, 0], np.broadcast_to(base[0], base.shape)][rng.integers(4)]
+        key = tuple(parts[at] for at in rng.integers(len(parts), size=rng.integers(1, 5)))
+        key = key[0] if len(key) == 1 and rng.random() < 0.7 else key
+        got, want = (outcome_of(operator.getitem, y, key) for y in (fo.asarray(x), x))
+        assert (got.exception, got.warnings) == (want.exception, want.warnings)
+        if type(want.result) is np.ndarray and np.shares_memory(want.result, base):
+            assert type(got.result) is fo.Array
+            assert got.result.__array_interface__ == want.result.__array_interface__
+            assert got.result.flags == want.result.flags
+        np.testing.assert_array_equal(got.result, want.result, strict=True)
+
+        value = [2, 0.5, np.float32(3), 2**40, [1], "text"][rng.integers(6)]
+        targets = [x.copy(), x.copy()] if x.flags.writeable else [x, x]
+        got = outcome_of(operator.setitem, fo.asarray(targets[0]), key, value)
+        assert got == outcome_of(operator.setitem, targets[1], key, value)
+        np.testing.assert_array_equal(*targets)
+
+
+def test_a_slice_keeps_its_memory_alive():
+    part = fo.asarray(np.arange(100.0))[1:][::2]
+    np.full(100, -1.0)
+    assert part[:3].tolist() == [1, 3, 5]

@@ -16,17 +16,16 @@ from fastops._runtime import capi
 MOST_ARGUMENTS = 12
 UNROUTED = 1 << 62  # as the smallest size of a route
 _MOST_ITEMS = 256  # of a list that are looked at
-_FEWEST_INDICES = 2048
-_FEWEST_ASSIGNED = 1 << 18  # elements for a slice, below which NumPy copies as quickly
 
 # Python objects, and functions of NumPy's C API.
 SHARED = struct(
     **dict.fromkeys(("Array", "ndarray", "tuple", "list", "none", "true"), np.intp),
+    **dict.fromkeys(("int", "int64", "slice"), np.intp),
     **dict.fromkeys(("out", "subok", "implementation", "call"), np.intp),  # strings
     smallest=np.intp,  # a dict of the routes' sizes, once they are loaded
     smallest_bare=np.intp,
     wrap_items=np.intp,
-    new_view=np.intp,
+    **dict.fromkeys(("new_view", "new_array", "new_scalar", "set_base", "pack"), np.intp),
 )
 # One of Array's methods or slots.
 METHOD = struct(
@@ -163,7 +162,7 @@ def has_odd_keyword(shared: Any, names: int) -> bool:
 
 
 @helper
-def _owning(shared: Any, result: int) -> int:
+def owning(shared: Any, result: int) -> int:
     """Python can only view a new array as an `Array`. This gives the array itself that type."""
     if not result or capi.type_of(result) != shared.Array or not capi.is_only_reference(result):
         return result
@@ -189,7 +188,7 @@ def call_generally(method: Any, self: int, given: int, count: int, names: int) -
     bound = capi.bound_method(method.general, self)
     result = capi.call_object(bound, given, count, names) if bound else 0
     capi.decref(bound)
-    return _owning(shared_at(method.shared), result)
+    return owning(shared_at(method.shared), result)
 
 
 def call_method(state: int, words: int, _: int) -> int:
@@ -253,33 +252,3 @@ def call_function(state: int, words: int, _: int) -> int:
         result = capi.call_with_dict(numpys, plain, total, keywords)
     capi.decref(numpys)
     return conclude(shared, result, objects, words_at(plain), total)
-
-
-@helper
-def _is_routed_index(method: Any, objects: Any, count: int) -> bool:
-    """The objects are the array, the key and any value. Few elements are NumPy's to move."""
-    shared, key = shared_at(method.shared), objects[1]
-    moved = size_of(key) if is_array(shared, key) else 0
-    for index in range(capi.tuple_size(key) if capi.type_of(key) == shared.tuple else 0):
-        part = capi.tuple_items(key)[index]
-        moved += size_of(part) if is_array(shared, part) else 0
-    size = max(size_of(objects[0]), moved) if moved >= _FEWEST_INDICES else 0
-    if count > 2 and is_array(shared, objects[2]) and size_of(objects[2]) >= _FEWEST_ASSIGNED:
-        size = max(size, size_of(objects[2]))
-    return size >= SMALLEST and size >= smallest_routed(shared, method.routed, False)
-
-
-def get_item(state: int, words: int, _: int) -> int:
-    method, objects = _method_at(state), words_at(words)
-    if _is_routed_index(method, objects, 2):
-        return _owning(shared_at(method.shared), capi.call_object(method.general, words, 2, 0))
-    return call(method.numpys, objects[0], objects[1])
-
-
-def set_item(state: int, words: int, _: int) -> int:
-    method, objects = _method_at(state), words_at(words)
-    if not (objects[2] and _is_routed_index(method, objects, 3)):  # without a value, it is `del`
-        return call(method.numpys, objects[0], objects[1], objects[2])
-    result = capi.call_object(method.general, words, 3, 0)
-    capi.decref(result)
-    return 0 if result else -1

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastops._interop import ufunc_calls
 from fastops._interop.ellipsis_out import as_asked
-from fastops._interop.entry import forwarding, temporaries, ufuncs
+from fastops._interop.entry import forwarding, indexing, temporaries, ufuncs
 from fastops._interop.routes import table
 from fastops._interop.ufunc_routes import MEMORY_BOUND, ROUTES
 from fastops._jit import internals, native
@@ -158,7 +158,17 @@ def install(
     objects |= {"true": True, "smallest_bare": table.smallest_bare_sizes}
     objects |= {"out": "out", "subok": "subok", "implementation": "_implementation"}
     objects |= {"call": "__call__", "smallest": table.smallest_sizes, "wrap_items": wrap_items}
-    shared = address_of(_record(forwarding.SHARED, objects, new_view=numpy_api(ArrayApi.VIEW)))
+    objects |= {"int": int, "int64": np.int64, "slice": slice}
+    shared_record = _record(
+        forwarding.SHARED,
+        objects,
+        new_view=numpy_api(ArrayApi.VIEW),
+        new_array=numpy_api(ArrayApi.NEW_FROM_DESCR),
+        new_scalar=numpy_api(ArrayApi.SCALAR),
+        set_base=numpy_api(ArrayApi.SET_BASE),
+        pack=numpy_api(ArrayApi.PACK),
+    )
+    shared = address_of(shared_record)
     records = {ufunc: _ufunc_record(ufunc) for ufunc in ROUTES}
     common = address_of(_common_record(kind, shared, records))
 
@@ -171,7 +181,7 @@ def install(
     }
     for slot, function, general in zip(
         (Slot.getitem, Slot.setitem),
-        (forwarding.get_item, forwarding.set_item),
+        (indexing.get_item, indexing.set_item),
         indexers,
         strict=True,
     ):

@@ -156,7 +156,7 @@ def _run_numpys_loop(common: Any, ufunc: Any, inputs: Any, out: int, size: int) 
 
     if out:
         data[count], strides[count] = capi.array_at(out).data, _stride_in_line(out, model)
-        if ufunc.gives_bool or strides[count] <= 0 or not _is_plainly_writable(out):
+        if ufunc.gives_bool or strides[count] <= 0 or not capi.is_plainly_writable(out):
             return _DECLINED
         for index in range(count):
             gap, reach = data[index] - data[count], size * (abs(strides[index]) + strides[count])
@@ -190,12 +190,6 @@ def _run_numpys_loop(common: Any, ufunc: Any, inputs: Any, out: int, size: int) 
 
 
 @helper
-def _is_plainly_writable(obj: int) -> bool:
-    """A result of `np.broadcast_arrays` is writable, with a warning."""
-    return capi.array_at(obj).flag_bits & capi.WRITEABLE != 0 and capi.array_at(obj).flag_bits > 0
-
-
-@helper
 def _suits_our_kernel(common: Any, inputs: Any, count: int, out: int) -> bool:
     """Inputs that agree on C order give it to the result, by NumPy's rule and by ours."""
     for index in range(count):
@@ -211,7 +205,7 @@ def _suits_our_kernel(common: Any, inputs: Any, count: int, out: int) -> bool:
                     if stride >= outer:
                         return False
                     outer = stride
-    return not out or _is_plainly_writable(out)
+    return not out or capi.is_plainly_writable(out)
 
 
 @helper
