@@ -10,7 +10,7 @@ import numpy as np
 
 from fastops._interop import ufunc_calls
 from fastops._interop.ellipsis_out import as_asked
-from fastops._interop.entry import forwarding, indexing, temporaries, ufuncs
+from fastops._interop.entry import forwarding, indexing, operators, temporaries, ufuncs
 from fastops._interop.routes import table
 from fastops._interop.ufunc_routes import MEMORY_BOUND, ROUTES
 from fastops._jit import internals, native
@@ -131,7 +131,7 @@ def _operator_records(common: int, records: dict[Any, np.ndarray]) -> Iterator[t
     def record(slot: Slot, used: Sequence[Any], names: Sequence[str]) -> tuple[Slot, np.ndarray]:
         addresses = [address_of(records[x]) if x in records else 0 for x in used]
         return slot, _record(
-            ufuncs.OPERATOR,
+            operators.OPERATOR,
             {"python": tuple(getattr(operator, name) for name in names), "routed": used[0]},
             common=common,
             numpys=heap_types.slot_of(np.ndarray, slot),
@@ -177,7 +177,7 @@ def install(
         return _record(forwarding.METHOD, objects, shared=shared, numpys=numpys)
 
     entries: dict[Any, tuple[Any, np.ndarray]] = {
-        slot: (ufuncs.apply_operator, x) for slot, x in _operator_records(common, records)
+        slot: (operators.apply_operator, x) for slot, x in _operator_records(common, records)
     }
     for slot, function, general in zip(
         (Slot.getitem, Slot.setitem),

@@ -1,4 +1,4 @@
-"""`Array`'s operators and `__array_ufunc__`, without Python.
+"""`Array`'s ufunc calls, without Python.
 
 A short, dense call of floats goes straight to NumPy's own inner loop. A large one runs our kernel,
 whose plan Python makes once for each kind of operands. The rest is forwarded, or left to Python.
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops._interop.entry import forwarding, temporaries
+from fastops._interop.entry import forwarding
 from fastops._interop.entry.forwarding import arguments_on_stack, is_array, shared_at
 from fastops._interop.routes.table import SMALLEST
 from fastops._interop.ufunc_formulas import ASK_NUMPY
@@ -17,7 +17,7 @@ from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
 from fastops._runtime import capi, launcher, recycler
 
-_DECLINED = 1  # in place of a result
+DECLINED = 1  # in place of a result
 _LARGEST_SINGLE = 3e38  # a Python float past this may overflow, and warn, on its way to float32
 _EXACT_IN_SINGLE = 1 << 24
 
@@ -49,23 +49,13 @@ UFUNC = struct(
     gives_bool=np.intp,
     keeps=np.intp,  # a bit for each dtype number that is also the result's
 )
-OPERATOR = struct(
-    common=np.intp,
-    numpys=np.intp,  # ndarray's slot
-    python=np.intp,  # from the `operator` module
-    inputs=np.intp,
-    is_in_place=np.intp,
-    records=(np.intp, 6),  # the `UFUNC`, if there is one; for comparisons, one for each
-    compares=np.intp,
-    routed=np.intp,  # without a record, its key among the routes
-)
-_common_at, _ufunc_at, _operator_at = view_as(COMMON), view_as(UFUNC), view_as(OPERATOR)
+common_at, ufunc_at = view_as(COMMON), view_as(UFUNC)
 _method_at, _single_at = view_as(forwarding.METHOD), view_as(struct(value=np.float32))
 _words_on_stack = on_stack(8 * WORD_BYTES)
 
 
 @helper
-def _result_size(common: Any, inputs: Any, count: int) -> int:
+def result_size(common: Any, inputs: Any, count: int) -> int:
     """Or -1 unless all the inputs are plain arrays, `Array`s or numbers."""
     shared, rank = shared_at(common.shared), 0
     for index in range(count):
@@ -136,11 +126,11 @@ def _run_numpys_loop(common: Any, ufunc: Any, inputs: Any, out: int, size: int) 
     shared, count = shared_at(common.shared), ufunc.inputs
     first = inputs[0] if is_array(shared, inputs[0]) else inputs[count - 1]
     if not (size and count < 3 and is_array(shared, first)):
-        return _DECLINED
+        return DECLINED
     model = capi.array_at(first)
     is_single = np.intp(model.descr == common.descrs[1])
     if not (model.ndim and model.descr == common.descrs[is_single] and ufunc.loops[is_single]):
-        return _DECLINED
+        return DECLINED
     pointers, steps, values = _words_on_stack(), _words_on_stack(), _words_on_stack()
     data, strides = words_at(pointers), words_at(steps)
     for index in range(count):
@@ -148,22 +138,22 @@ def _run_numpys_loop(common: Any, ufunc: Any, inputs: Any, out: int, size: int) 
             data[index] = capi.array_at(inputs[index]).data
             strides[index] = _stride_in_line(inputs[index], model)
             if not strides[index]:
-                return _DECLINED
+                return DECLINED
         else:
             data[index], strides[index] = values + index * WORD_BYTES, 0
             if not _read_number(common, inputs[index], is_single, data[index]):
-                return _DECLINED
+                return DECLINED
 
     if out:
         data[count], strides[count] = capi.array_at(out).data, _stride_in_line(out, model)
         if ufunc.gives_bool or strides[count] <= 0 or not capi.is_plainly_writable(out):
-            return _DECLINED
+            return DECLINED
         for index in range(count):
             gap, reach = data[index] - data[count], size * (abs(strides[index]) + strides[count])
             if abs(gap) < reach and (gap or strides[index] != strides[count]):
                 is_apart = gap >= size * strides[count] or gap + size * strides[index] <= 0
                 if strides[index] <= 0 or not is_apart:
-                    return _DECLINED
+                    return DECLINED
         capi.incref(out)
     else:
         descr = common.descrs[2] if ufunc.gives_bool else model.descr
@@ -232,7 +222,7 @@ def _settled(common: Any, ufunc: Any, outcome: int) -> int:
     status = capi.new_reference(status) if has_run else capi.call_with(common.finish, status)
     flags = capi.index_value(status) if status else 0
     if flags & ASK_NUMPY:
-        result = _DECLINED
+        result = DECLINED
     elif not status or (flags and np.int32(call(common.give_errors, ufunc.name, flags))):
         result = 0
     else:
@@ -267,17 +257,17 @@ def _launch(common: Any, ufunc: Any, call_words: int) -> int:
         capi.decref(reply)
         if reply == shared.none:
             break
-    return _DECLINED
+    return DECLINED
 
 
 @helper
 def _run_our_kernel(common: Any, ufunc: Any, inputs: Any, out: int) -> int:
     shared, count = shared_at(common.shared), ufunc.inputs
     if not _suits_our_kernel(common, inputs, count, out):
-        return _DECLINED
+        return DECLINED
     is_quiet = _ignores_underflow(common)
     if is_quiet <= 0:
-        return 0 if is_quiet else _DECLINED
+        return 0 if is_quiet else DECLINED
     operands = capi.new_tuple(count)
     target = forwarding.unwrapped(shared, out or shared.none) if operands else 0
     is_whole = target != 0
@@ -297,112 +287,35 @@ def _run_our_kernel(common: Any, ufunc: Any, inputs: Any, out: int) -> int:
         result = _launch(common, ufunc, words)
     capi.decref(operands)
     capi.decref(target)
-    if result > _DECLINED and out:
+    if result > DECLINED and out:
         capi.decref(result)
         return capi.new_reference(out)
-    return forwarding.wrapped(shared, result) if result > _DECLINED else result
+    return forwarding.wrapped(shared, result) if result > DECLINED else result
 
 
 @helper
-def _run(common: Any, record: int, inputs: Any, out: int, size: int) -> int:
-    """The result, null with a Python error, or `_DECLINED`."""
-    ufunc = _ufunc_at(record)
+def run(common: Any, record: int, inputs: Any, out: int, size: int) -> int:
+    """The result, null with a Python error, or `DECLINED`."""
+    ufunc = ufunc_at(record)
     if size < ufunc.largest_direct:
         result = _run_numpys_loop(common, ufunc, inputs, out, size)
-        if result != _DECLINED or size < ufunc.smallest:
+        if result != DECLINED or size < ufunc.smallest:
             return result
     return _run_our_kernel(common, ufunc, inputs, out)
-
-
-@helper
-def _spare_operand(common: Any, ufunc: Any, inputs: Any, size: int) -> int:
-    """A temporary that has the result's shape and dtype, or null."""
-    shared, count = shared_at(common.shared), ufunc.inputs
-    for index in range(count):
-        obj, other = inputs[index], inputs[count - 1 - index]
-        if capi.type_of(obj) != shared.Array or forwarding.size_of(obj) != size:
-            continue
-        array, kind = capi.array_at(obj), capi.type_of(other)
-        descr = capi.descr_at(array.descr)
-        if is_array(shared, other):
-            fits = (
-                capi.array_at(other).descr == array.descr
-                and capi.array_at(other).ndim <= array.ndim
-            )
-        elif kind == common.int:
-            fits = descr.number != 0  # not bool
-        else:
-            is_single = np.intp(array.descr == common.descrs[1])
-            fits = array.descr == common.descrs[is_single]
-            fits &= kind == common.float or kind == common.scalar_types[is_single]
-        fits &= descr.number < 32 and ufunc.keeps >> descr.number & 1 != 0
-        if (
-            fits
-            and size * descr.itemsize >= temporaries.SMALLEST
-            and temporaries.is_spare(obj, shared.ndarray)
-        ):
-            return obj
-    return 0
-
-
-def apply_operator(state: int, words: int, _: int) -> int:
-    slot, given = _operator_at(state), words_at(words)
-    common, count = _common_at(slot.common), slot.inputs
-    shared, comparison = shared_at(common.shared), np.int32(given[2]) if slot.compares else 0
-    record, size = slot.records[comparison], _result_size(common, given, count)
-    plain, result = arguments_on_stack(), 0
-    if size < 0:
-        kind = capi.type_of(given[count - 1])
-        if (
-            slot.is_in_place
-            or not capi.is_subtype(kind, shared.ndarray)
-            or capi.is_subtype(kind, shared.Array)
-        ):
-            return call(slot.numpys, given[0], given[1], given[2])
-        # Such as np.matrix, whose operators win over those of the ndarray that it derives from.
-        if forwarding.unwrap_all(shared, given, words_at(plain), count):
-            python = capi.tuple_items(slot.python)[comparison]
-            result = capi.call_object(python, plain, count, 0)
-        return forwarding.conclude(shared, result, given, words_at(plain), count)
-
-    if record:
-        out = given[0] if slot.is_in_place else 0
-        if not out:
-            out = _spare_operand(common, _ufunc_at(record), given, size) if size > SMALLEST else 0
-            if out or temporaries.is_learning(common.callers):
-                out = out if temporaries.is_called_by_interpreter(common.callers) else 0
-        result = _run(common, record, given, out, size)
-        if result != _DECLINED:
-            return result
-    is_large = size >= COMPUTE_BOUND
-    if not record:
-        size, bare = (
-            forwarding.largest_size(shared, given, count),
-            forwarding.is_bare(shared, given, count),
-        )
-        is_large = size >= SMALLEST and size >= forwarding.smallest_routed(
-            shared, slot.routed, bare
-        )
-    if is_large:
-        return call(slot.numpys, given[0], given[1], given[2])  # and so to `__array_ufunc__`
-    result, views = 0, words_at(plain)
-    if forwarding.unwrap_all(shared, given, views, count):
-        result = call(slot.numpys, views[0], views[count - 1], given[2])
-    return forwarding.conclude(shared, result, given, views, count)
 
 
 def call_ufunc(state: int, words: int, _: int) -> int:
     """`__array_ufunc__`. The method's `numpys` is the `COMMON` record."""
     method = _method_at(state)
-    common, (self, given, count, names) = _common_at(method.numpys), capi.method_call_at(words)
+    common, (self, given, count, names) = common_at(method.numpys), capi.method_call_at(words)
     shared, keywords = shared_at(common.shared), capi.tuple_size(names) if names else 0
-    total, result = count - 2 + keywords, _DECLINED
+    total, result = count - 2 + keywords, DECLINED
     if capi.type_of(self) == shared.Array and count > 2 and total <= forwarding.MOST_ARGUMENTS:
         if capi.same_text(words_at(given)[1], shared.call):
             result = _call_ufunc(common, given, count - 2, names)
         elif not forwarding.has_odd_keyword(shared, names):
             result = _call_ufunc_method(shared, given, count - 2, names, total)
-    if result == _DECLINED:
+    if result == DECLINED:
         return forwarding.call_generally(method, self, given, count, names)
     if result and capi.is_subtype(capi.type_of(result), common.scalar):
         scalar, result = result, capi.call_with(common.as_asked, result)
@@ -418,21 +331,21 @@ def _call_ufunc(common: Any, given: int, count: int, names: int) -> int:
     if keywords == 1 and capi.same_text(capi.tuple_items(names)[0], shared.out):
         outs = inputs[count]
         if capi.type_of(outs) != shared.tuple or capi.tuple_size(outs) != 1:
-            return _DECLINED
+            return DECLINED
         out, keywords = capi.tuple_items(outs)[0], 0
         if not is_array(shared, out):
-            return _DECLINED
-    size, found = _result_size(common, inputs, count), capi.dict_get(common.records, ufunc)
+            return DECLINED
+    size, found = result_size(common, inputs, count), capi.dict_get(common.records, ufunc)
     record = capi.array_at(found).data if found else 0  # which lives for ever
     capi.decref(found)
-    if record and size >= 0 and not keywords and count == _ufunc_at(record).inputs:
-        result = _run(common, record, inputs, out, size)
-        if result != _DECLINED:
+    if record and size >= 0 and not keywords and count == ufunc_at(record).inputs:
+        result = run(common, record, inputs, out, size)
+        if result != DECLINED:
             return result
     largest = forwarding.largest_size(shared, inputs, count)
     is_small = max(size, largest) < COMPUTE_BOUND if record else largest < SMALLEST
     if not is_small or (not out and forwarding.has_odd_keyword(shared, names)):
-        return _DECLINED
+        return DECLINED
     if not out:
         return forwarding.forward(shared, ufunc, first, count, names)
     objects = arguments_on_stack()
@@ -446,7 +359,7 @@ def _call_ufunc_method(shared: Any, given: int, count: int, names: int, total: i
     ufunc, name, first = words_at(given)[0], words_at(given)[1], given + 2 * WORD_BYTES
     size = forwarding.largest_size(shared, words_at(first), total)
     if size >= SMALLEST and size >= forwarding.smallest_routed(shared, name, False):
-        return _DECLINED
+        return DECLINED
     function = capi.get_attribute(ufunc, name)
     result = forwarding.forward(shared, function, first, count, names) if function else 0
     capi.decref(function)
