@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable
 from typing import TypeAlias
 
+from fastops._core import dtypes as dt
 from fastops._plan.refs import Ref
 from fastops._plan.steps import Step
 from fastops._simd.lang.lanes import Lanes
@@ -23,3 +24,18 @@ class HasEpilogue(abc.ABC):
 
         `out` and `addend` have the shape and dtype of the result, and `out` overlaps nothing.
         """
+
+
+def can_extend(
+    out: Ref,
+    own_activation: Activation | None,
+    own_residual: Ref | None,
+    addend: Ref | None,
+    activation: Activation | None,
+) -> bool:
+    """Whether the new work fits the order of every epilogue: a bias, a residual, an activation."""
+    if out.dtype not in (dt.FLOAT32, dt.FLOAT64):  # half types would skip a rounding
+        return False
+    if own_activation is not None:
+        return addend is None and activation is None
+    return addend is None or own_residual is None

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.common.staging import Matrix, clear, copy_matrix, scratch_of
-from fastops._simd.lang.flow import steps
+from fastops._kernels.conv.epilogue import Finishing
+from fastops._kernels.gemm import jobs
+from fastops._simd.lang.flow import steps, when
 from fastops._simd.lang.lanes import Lanes, at_least, at_most
 from fastops._simd.lang.memory import Pointer
-from fastops._simd.lang.records import Address, Int, Table, read
+from fastops._simd.lang.records import Address, Int, Table, call, read
 from fastops._simd.lang.target import vector_width
 
 AXES = 4  # the batch and three of space
@@ -29,6 +31,7 @@ class AxisPlan(NamedTuple):
     pitch: Int  # in the window and the sums
     input_step: Int
     output_step: Int
+    residual_step: Int
 
 
 class Plan(NamedTuple):
@@ -42,6 +45,8 @@ class Plan(NamedTuple):
     depth: Int  # products that are summed in registers at one go
     input_step: Int  # between channels
     output_step: Int
+    residual_step: Int
+    finish: Int  # a `finisher`
     planes: Int
     channel_pitch: Int
     vectors: Int  # that cover a box
@@ -62,6 +67,7 @@ class Arguments(NamedTuple):
     weight: Address
     bias: Address
     bias_step: Int
+    residual: Address
     output: Address
     scratch: Address
 
@@ -95,7 +101,7 @@ class Block:
         self.weight, self.bias, self.output = (
             Pointer.at(x, native) for x in (arguments.weight, arguments.bias, arguments.output)
         )
-        self.bias_step = arguments.bias_step
+        self.bias_step, self.residual = arguments.bias_step, arguments.residual
         self.window = scratch_of(worker, arguments.scratch, plan.worker_bytes, self.dtype)
         clear(self.window, plan.sums_at)  # the padding is in the same places for every channel
 
@@ -106,6 +112,7 @@ class Block:
         for axis, origin in zip(self.axes, self.origin, strict=True):
             self.extents.append(at_most(axis.outputs - origin, axis.box))
             self.output = self.output.plus_bytes(origin * axis.output_step)
+            self.residual += origin * axis.residual_step
 
     def locate(self, block: Lanes) -> tuple[Lanes, list[Lanes], Lanes]:
         """A block's first filter, the origin of its box, and its first group."""
@@ -128,6 +135,17 @@ class Block:
             filter * step + n * batch.output_step + d * deep.output_step
         )
         return Matrix(corner, high.output_step, wide.output_step, ahead=step)
+
+    def finish(self, filter: Lanes, n: Lanes, d: Lanes) -> None:
+        """Apply any epilogue to these `results`, while they are still in the first cache."""
+        (batch, deep, high, wide), step = self.axes, self.plan.residual_step
+        with when(self.plan.finish != 0):
+            corner, row_step, col_step, _ = self.results(filter, n, d)
+            results = jobs.Matrix(corner.address, row_step, col_step)
+            first = self.residual + filter * step + n * batch.residual_step + d * deep.residual_step
+            residual = jobs.Matrix(first, high.residual_step, wide.residual_step)
+            rows, cols = self.extents[-2:]
+            call(self.plan.finish, Finishing(results, residual, rows, cols, step, results.address))
 
     def stage(self, first_channel: Lanes, channels: Lanes) -> None:
         """Fill the part of each plane that lies inside the input."""

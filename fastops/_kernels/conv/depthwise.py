@@ -51,6 +51,7 @@ class _Depthwise(Block):
                         col = at_least(at_most(col, cols - self.width), 0)
                         sums = self._column(weights, inputs.starting(row, col))
                         self._store(results.starting(row, col), [each + bias for each in sums])
+                self.finish(filter, n, d)
 
     def _column(self, weights: Pointer, inputs: Matrix) -> list[Number]:
         """Each row of input is loaded once for a column of the filter, and used by all its taps."""

@@ -13,9 +13,11 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
+from fastops._kernels.common.epilogues import Activation
 from fastops._kernels.common.staging import new_scratch
 from fastops._kernels.conv import depthwise, general
 from fastops._kernels.conv.block import AXES, Arguments, AxisPlan, Plan, Source
+from fastops._kernels.conv.epilogue import finisher
 from fastops._kernels.conv.general import MAX_DEPTH
 from fastops._kernels.conv.window import Axis, Window
 from fastops._kernels.gemm.tile import tile_shape
@@ -44,6 +46,7 @@ class _Strided(NamedTuple):
     axis: Axis
     input_step: int = 0
     output_step: int = 0
+    residual_step: int = 0
 
 
 class _Problem(NamedTuple):
@@ -87,9 +90,20 @@ class _Method(NamedTuple):
 
 
 def convolve(
-    out: Ref, input: Ref, weight: Ref, bias: Ref | None, space: tuple[Axis, ...], groups: int
+    out: Ref,
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None,
+    space: tuple[Axis, ...],
+    groups: int,
+    residual: Ref | None = None,
+    activation: Activation | None = None,
 ) -> None:
-    """Fill a non-empty `out`. The weight is in C order. Only the input may be byte-swapped."""
+    """Fill a non-empty `out`. The weight is in C order. Only the input may be byte-swapped.
+
+    A `residual` has the shape of `out`. It and the `activation` are for float32 and float64.
+    """
+    residual_steps = (0,) * out.ndim if residual is None else residual.strides
     stored, batch, input_steps, output_steps = input.dtype, len(input), input.strides, out.strides
     dtype, most_workers = dt.compute_dtype(out.dtype), threads.get_num_threads()
     filters, channels = len(weight) // groups, weight.shape[1]
@@ -99,8 +113,8 @@ def convolve(
     wanted = min(_BLOCKS_PER_WORKER * most_workers, 1 + int(nanoseconds // WORK_PER_WORKER))
 
     strided = [
-        _Strided(Axis(batch, batch), input_steps[0], output_steps[0]),
-        *_merged(list(map(_Strided, space, input_steps[2:], output_steps[2:]))),
+        _Strided(Axis(batch, batch), input_steps[0], output_steps[0], residual_steps[0]),
+        *_merged(list(map(_Strided, space, input_steps[2:], output_steps[2:], residual_steps[2:]))),
     ]
     is_tiny = nanoseconds < _TINY
     channels_last = input_steps[1] == stored.itemsize != strided[-1].input_step
@@ -118,6 +132,8 @@ def convolve(
     sums_at = method.chunk * window.channel_size + method.overhang
     panel_at = sums_at + method.filters_per_block * method.sums_pitch
     elements = panel_at + method.filters_per_block * method.panel_pitch
+    inner = strided[-1]
+    residual_step = None if residual is None else inner.residual_step
     plan = Plan(
         groups=groups,
         groups_per_block=block_groups,
@@ -129,6 +145,8 @@ def convolve(
         depth=method.depth,
         input_step=input_steps[1],
         output_step=output_steps[1],
+        residual_step=residual_steps[1],
+        finish=finisher(dtype, activation, inner.output_step, residual_step),
         planes=window.planes,
         channel_pitch=window.channel_pitch,
         vectors=len(method.starts),
@@ -148,6 +166,7 @@ def convolve(
         weight=weight,
         bias=_NO_BIAS if bias is None else bias,
         bias_step=0 if bias is None else bias.strides[0],
+        residual=residual,
         output=out,
         scratch=new_scratch(workers, plan.worker_bytes),
     )
@@ -167,8 +186,9 @@ def _axis_plans(strided: list[_Strided], window: Window, boxes: list[int]) -> li
             pitch=window.pitches[k],
             input_step=input_step,
             output_step=output_step,
+            residual_step=residual_step,
         )
-        for k, (axis, input_step, output_step) in enumerate(strided)
+        for k, (axis, input_step, output_step, residual_step) in enumerate(strided)
     ]
 
 
@@ -226,7 +246,7 @@ def _merged(space: list[_Strided]) -> list[_Strided]:
         length = inner.axis.inputs
         if inner.axis.is_pointwise and length == 1:
             continue
-        follows = kept and kept[-1][1:] == (length * inner.input_step, length * inner.output_step)
+        follows = kept and kept[-1][1:] == tuple(length * step for step in inner[1:])
         if follows and inner.axis.is_pointwise and kept[-1].axis.is_pointwise:
             length *= kept.pop().axis.inputs
             inner = inner._replace(axis=Axis(length, length))

@@ -76,15 +76,16 @@ class _General(Block):
                     part = self.weights.starting(first_filter, channel * plan.taps + first)
                     copy_matrix(self.panel, part, self.filters, depth, self.width)
                     self._multiply(first_filter, first, depth, (channel | first) == 0)
-            for piece in self._results(first_filter):
+            for place, piece in self._results(first_filter):
                 copy_matrix(*piece, self.width)
+                self.finish(*place)
 
     def _look_ahead(self, group: Lanes, channel: Lanes) -> None:
         """List any results that are due, and the next chunk, which may be another block's."""
         plan, ends_group = self.plan, channel == self.plan.channels
         self.lookahead.restart()
         with when(ends_group):
-            for to, _, rows, cols in self._results(group * plan.filters + self.first_filter):
+            for _, (to, _, rows, cols) in self._results(group * plan.filters + self.first_filter):
                 self.lookahead.add(to, rows, cols)
         group, channel = where(ends_group, group + 1, group), where(ends_group, 0, channel)
         group, filter, *origin = select(
@@ -141,13 +142,13 @@ class _General(Block):
 
         choose(fresh, begin, lambda: onto(lambda _, place: place.load(self.width)))
 
-    def _results(self, first_filter: Lanes) -> Iterator[Piece]:
-        """The copies of the sums to the output, in traced loops."""
+    def _results(self, first_filter: Lanes) -> Iterator[tuple[tuple[Lanes, Lanes, Lanes], Piece]]:
+        """The copies of the sums to the output, in traced loops, each after its place there."""
         batch, deep, high, _ = self.axes
         samples, slices, rows, cols = self.extents
         for row in steps(0, self.filters):
             for n in steps(0, samples):
                 for d in steps(0, slices):
                     corner = self.sums.at(row, n * batch.pitch + d * deep.pitch)
-                    results = self.results(first_filter + row, n, d)
-                    yield Piece(results, Matrix.dense(corner, high.pitch), rows, cols)
+                    sums, place = Matrix.dense(corner, high.pitch), (first_filter + row, n, d)
+                    yield place, Piece(self.results(*place), sums, rows, cols)

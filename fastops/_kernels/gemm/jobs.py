@@ -1,4 +1,4 @@
-"""What the kernels of a product are told, and how they load its elements."""
+"""What the kernels of a product are told, and how they load and store its elements."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import NamedTuple
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._simd.lang.complex import Number
-from fastops._simd.lang.flow import map_lanes
-from fastops._simd.lang.lanes import Lanes, at_most, concatenate, lane_numbers, where
+from fastops._simd.lang.flow import map_lanes, steps
+from fastops._simd.lang.lanes import Lanes, at_most, concatenate, constant, lane_numbers, where
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Int
 
@@ -36,12 +36,13 @@ class Matrix(NamedTuple):
 
 
 class Job(NamedTuple):
-    """target = alpha * a @ b + beta * prior, or as much of that as a kernel says it does."""
+    """target = alpha * a @ b + beta * prior + residual, or as much as a kernel says it does."""
 
     a: Matrix
     b: Matrix
     target: Matrix
     prior: Matrix
+    residual: Matrix
     rows: Int
     cols: Int
     depth: Int
@@ -70,3 +71,15 @@ def load(
         return value
     wanted = lane_numbers(dt.INT32, width) < at_most(count, width).to(dt.INT32)
     return map_lanes(lambda part: where(wanted, part, 0), value)
+
+
+def store(first: Pointer, value: Number, step: Lanes | None, count: Lanes | None) -> None:
+    """All lanes or at most `count`, `step` bytes apart if that is given."""
+    count = constant(value.width, dt.INT64) if count is None else count
+    if step is None or value.width == 1:
+        first.store_some(count, value)
+        return
+    lanes = Pointer.on_stack(first.dtype, value.width)
+    lanes.store(value)
+    for lane in steps(0, at_most(count, value.width)):
+        first.plus_bytes(step * lane).store(lanes[lane])

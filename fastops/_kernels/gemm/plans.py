@@ -15,6 +15,7 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
+from fastops._kernels.common.epilogues import Activation
 from fastops._kernels.gemm import kernels, tasks
 from fastops._kernels.gemm.epilogue import Epilogue, finisher
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
@@ -51,7 +52,8 @@ class Problem(NamedTuple):
     batch: tuple[Axis, ...]  # with `Steps`
     operands: Operands  # without addresses
     adds: bool = False
-    activation: str | None = None
+    has_residual: bool = False
+    activation: Activation | None = None
     conjugate: bool = False  # of `a`, in a single dot product
 
     @property
@@ -69,19 +71,25 @@ class Problem(NamedTuple):
 
     @property
     def epilogue(self) -> Epilogue:
-        dense_out, dense_addend = (
+        dense_out, dense_addend, dense_residual = (
             self.cols == 1 or matrix.col_step == self.result.itemsize
             for matrix in self.operands[2:]
         )
         return Epilogue(
-            self.result, self.activation, self.adds, dense_out, dense_addend or not self.adds
+            self.result,
+            self.activation,
+            self.adds,
+            dense_out,
+            dense_addend or not self.adds,
+            self.has_residual,
+            dense_residual or not self.has_residual,
         )
 
     def transposed(self) -> "Problem":
-        a, b, out, addend = (matrix.transposed() for matrix in self.operands)
+        a, b, *others = (matrix.transposed() for matrix in self.operands)
         batch = tuple(Axis(extent, (y, x, *rest)) for extent, (x, y, *rest) in self.batch)
         return self._replace(
-            rows=self.cols, cols=self.rows, batch=batch, operands=Operands(b, a, out, addend)
+            rows=self.cols, cols=self.rows, batch=batch, operands=Operands(b, a, *others)
         )
 
 
@@ -98,7 +106,13 @@ class Plan(NamedTuple):
     merge: "Merge | None" = None
 
     def apply(
-        self, a: AnyArray, b: AnyArray, out: AnyArray, addend: AnyArray | None, factors: AnyArray
+        self,
+        a: AnyArray,
+        b: AnyArray,
+        out: AnyArray,
+        addend: AnyArray | None,
+        residual: AnyArray | None,
+        factors: AnyArray,
     ) -> None:
         """Record the launches if `out` is a `Ref`, and else run them."""
         is_planned, merge = isinstance(out, Ref), self.merge
@@ -108,11 +122,11 @@ class Plan(NamedTuple):
         if self.swapped:
             a, b = b, a
         if merge is None:
-            start(Arguments(a=a, b=b, out=out, addend=addend, factors=factors, scratch=scratch))
+            start(Arguments(a, b, out, addend, residual, factors, scratch))
         else:
             parts = allocate((merge.size,), merge.ones.dtype)
-            start(Arguments(a=a, b=b, out=parts, addend=None, factors=merge.ones, scratch=scratch))
-            merge.plan.apply(merge.ones, parts, out, addend, factors)
+            start(Arguments(a, b, parts, None, None, merge.ones, scratch))
+            merge.plan.apply(merge.ones, parts, out, addend, residual, factors)
 
 
 class Merge(NamedTuple):
@@ -136,15 +150,16 @@ def plan(problem: Problem, threads: int) -> Plan:
     parts, part_bytes = ceil_div(problem.depth, span), rows * cols * size
     step, writing, reading = parts * part_bytes, [], []
     for extent, (a_step, b_step, *later) in problem.batch:
-        writing.append(Axis(extent, (a_step, b_step, step, 0)))
+        writing.append(Axis(extent, (a_step, b_step, step, 0, 0)))
         reading.append(Axis(extent, (0, step, *later)))
         step *= extent
-    a, b, out, addend = problem.operands
+    a, b, *results = problem.operands
     none = Matrix(0, 0, 0)
-    first = problem._replace(result=working, batch=tuple(writing), adds=False, activation=None)
-    first = first._replace(operands=Operands(a, b, Matrix(0, cols * size, size), none))
-    reading.append(Axis(rows, (0, cols * size, out.row_step, addend.row_step)))
-    summed = Operands(none, Matrix(0, part_bytes, size), out, addend)
+    first = problem._replace(result=working, adds=False, has_residual=False, activation=None)
+    operands = Operands(a, b, Matrix(0, cols * size, size), none, none)
+    first = first._replace(batch=tuple(writing), operands=operands)
+    reading.append(Axis(rows, (0, cols * size, *(x.row_step for x in results))))
+    summed = Operands(none, Matrix(0, part_bytes, size), *results)
     second = problem._replace(
         dtype=working, rows=1, depth=parts, batch=tuple(reading), operands=summed, conjugate=False
     )
@@ -156,20 +171,17 @@ def _with_batch_in_rows(problem: Problem) -> Problem:
     """Items that share `b` and lie one under the other are a single taller matrix."""
     batch = axes.merged(problem.batch, len(Steps._fields))
     for axis in list(batch):
-        a, b, out, addend = problem.operands
-        a_step, b_step, out_step, addend_step = axis.steps
+        a, b, *results = problem.operands
+        a_step, b_step, *later = axis.steps
         if b_step or axis.extent == 1:
             continue
+        pairs = list(zip((a, *results), (a_step, *later), strict=True))
         if problem.rows == 1:
-            pairs = (a, a_step), (out, out_step), (addend, addend_step)
-            a, out, addend = (matrix._replace(row_step=step) for matrix, step in pairs)
-        elif [a_step, out_step, addend_step] != [
-            x.row_step * problem.rows for x in (a, out, addend)
-        ]:
+            a, *results = (matrix._replace(row_step=step) for matrix, step in pairs)
+        elif any(step != matrix.row_step * problem.rows for matrix, step in pairs):
             continue
-        problem = problem._replace(
-            rows=problem.rows * axis.extent, operands=Operands(a, b, out, addend)
-        )
+        operands = Operands(a, b, *results)
+        problem = problem._replace(rows=problem.rows * axis.extent, operands=operands)
         batch.remove(axis)
     return problem._replace(batch=tuple(batch))
 
@@ -229,13 +241,13 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
             workers = min(threads, workers_wanted(nanoseconds))
             path = _tiled(problem, depth, problem.items * parts, workers)
 
-    a, b, out, addend = problem.operands
-    inner, *outer = problem.batch or [Axis(1, (0, 0, 0, 0))]
+    a, b, *results = problem.operands
+    inner, *outer = problem.batch or [Axis(1, (0,) * len(Steps._fields))]
     whole = Extents(problem.rows, problem.cols, problem.depth, inner.extent)
     cuts = [
-        (a.row_step, 0, out.row_step, addend.row_step),
-        (0, b.col_step, out.col_step, addend.col_step),
-        (a.col_step, b.row_step, 0, 0),
+        (a.row_step, 0, *(x.row_step for x in results)),
+        (0, b.col_step, *(x.col_step for x in results)),
+        (a.col_step, b.row_step, 0, 0, 0),
         inner.steps,
     ]
     walk = []
@@ -276,7 +288,7 @@ def _tiny(problem: Problem) -> Path:
 
 
 def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
-    dtype, (a, b, _, _) = problem.dtype, problem.operands
+    dtype, (a, b, *_) = problem.dtype, problem.operands
     working = working_dtype(dtype)
     together = _even_share(problem.rows, ceil_div(problem.rows, kernels.THIN_ROWS))
     rows = round_up(problem.rows, together)
@@ -300,7 +312,7 @@ def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
 
 
 def _tiled(problem: Problem, depth: int, count: int, workers: int) -> Path:
-    dtype, (a, b, _, _) = problem.dtype, problem.operands
+    dtype, (a, b, *_) = problem.dtype, problem.operands
     working, epilogue = working_dtype(dtype), problem.epilogue
     tile_rows, vectors = tile_shape_for(working, problem.cols)
     panel = vectors * vector_width(working)

@@ -1,4 +1,4 @@
-"""out = activation(alpha * a @ b + beta * addend), for batches of matrices with any strides."""
+"""out = activation(alpha * a @ b + beta * addend + residual), for batches with any strides."""
 
 import functools
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.common.axes import Axis
+from fastops._kernels.common.epilogues import Activation
 from fastops._kernels.copy.strided import copied, copy_into
 from fastops._kernels.gemm import plans
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
@@ -51,19 +52,22 @@ def multiply(
     b: AnyArray,
     addend: AnyArray | None,
     scales: AnyArray,
-    activation: str | None = None,
+    residual: AnyArray | None = None,
+    activation: Activation | None = None,
     conjugate: bool = False,
 ) -> None:
     """The plan function of `product`, for an `out` that is not empty. `scales` are `factors`.
 
-    `activation` is "relu" or "gelu". `conjugate` applies to `a`, in a single dot product.
+    An `activation` sees unsigned integers as signed. `conjugate` applies to `a`, in a single dot
+    product.
     """
     a, b, addend = native(a), native(b), None if addend is None else native(addend)
+    residual = None if residual is None else native(residual)
     allocate = new if isinstance(out, Ref) else grid.empty
     result = out if out.dtype.isnative else allocate(out.shape, a.dtype)
-    layouts = tuple([None if x is None else layout_of(x) for x in (a, b, result, addend)])
+    layouts = tuple([None if x is None else layout_of(x) for x in (a, b, result, addend, residual)])
     plan = _plan_for(layouts, activation, conjugate, threads.get_num_threads())
-    plan.apply(a, b, result, addend, scales)
+    plan.apply(a, b, result, addend, residual, scales)
     if result is not out:
         copy_into(out, result)
 
@@ -101,10 +105,10 @@ def _computed_as(dtype: DType) -> DType:
 
 @functools.lru_cache(maxsize=1024)  # host functions have no call cache to keep their plans
 def _plan_for(
-    layouts: tuple[Any, ...], activation: str | None, conjugate: bool, thread_count: int
+    layouts: tuple[Any, ...], activation: Activation | None, conjugate: bool, thread_count: int
 ) -> plans.Plan:
-    """`layouts` are those of a, b, out and the addend, which may be None."""
-    (dtype, (*_, depth), _), _, (_, shape, _), addend = layouts
+    """`layouts` are those of a, b, out, the addend and the residual. The last two may be None."""
+    (dtype, (*_, depth), _), _, (_, shape, _), addend, residual = layouts
     *batch, rows, cols = shape
     steps = [broadcast_strides(x, len(shape)) if x else (0,) * len(shape) for x in layouts]
     stored = _computed_as(dtype)
@@ -117,7 +121,8 @@ def _plan_for(
         tuple(map(Axis, batch, zip(*steps, strict=True))),
         Operands(*(Matrix(0, *each[-2:]) for each in steps)),
         adds=addend is not None,
-        activation=None if dtype.kind == "u" else activation,
+        has_residual=residual is not None,
+        activation=activation,
         conjugate=conjugate and dtype in dt.COMPLEX,
     )
     return plans.plan(problem, thread_count)

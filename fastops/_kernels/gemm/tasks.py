@@ -25,6 +25,7 @@ class Operands(NamedTuple):
     b: Matrix
     out: Matrix
     addend: Matrix
+    residual: Matrix
 
 
 class Steps(NamedTuple):
@@ -32,6 +33,7 @@ class Steps(NamedTuple):
     b: Int
     out: Int
     addend: Int
+    residual: Int
 
 
 class Extents(NamedTuple):
@@ -73,6 +75,7 @@ class Arguments(NamedTuple):
     b: Address
     out: Address
     addend: Address
+    residual: Address
     factors: Address  # alpha, beta and 1, in the working dtype
     scratch: Address  # for all workers, or None if each has room on its stack
 
@@ -87,17 +90,17 @@ def _pieces(plan: Header, arguments: Arguments, block: Lanes) -> Iterator[tuple[
             entry = table + (1 + axis * (1 + columns))
             index, rest.value = rest.value % entry[0], rest.value // entry[0]
             offsets.value = tuple(x + index * entry[1 + k] for k, x in enumerate(offsets.value))
-        moves, starts = Steps(*offsets.value[:4]), Extents(*offsets.value[4:])
-        a = plan.operands.a._replace(address=arguments.a + moves.a)
-        b = plan.operands.b._replace(address=arguments.b + moves.b)
-        out = plan.operands.out._replace(address=arguments.out + moves.out)
-        addend = plan.operands.addend._replace(address=arguments.addend + moves.addend)
+        moves, starts = Steps(*offsets.value[:5]), Extents(*offsets.value[5:])
+        a, b, out, addend, residual = (
+            matrix._replace(address=address + move)
+            for matrix, address, move in zip(plan.operands, arguments[:5], moves, strict=True)
+        )
         rows, cols, depth, items = (
             at_most(whole - start, most)
             for whole, start, most in zip(plan.whole, starts, plan.piece, strict=True)
         )
         alpha, beta, one = (arguments.factors + k * plan.staging.itemsize for k in range(3))
-        yield Job(a, b, out, addend, rows, cols, depth, alpha, beta, one), items
+        yield Job(a, b, out, addend, residual, rows, cols, depth, alpha, beta, one), items
 
 
 @grid.task
@@ -125,12 +128,14 @@ def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
                 panel = packed_a.row_step // plan.itemsize
                 call(plan.pack_a, Packing(a, packed_a.address, rows, depth, panel))
             part, addend = target.moved(row, 0), job.prior.moved(row, 0)
+            residual = job.residual.moved(row, 0)
             opening = addend._replace(address=where(direct, addend.address, 0))
             step = Job(
                 select(plan.pack_a != 0, packed_a, a),
                 b,
                 part,
                 select(k == 0, opening, part),
+                residual,
                 rows,
                 job.cols,
                 depth,
@@ -141,7 +146,8 @@ def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
             call(plan.multiply, step)
             with when(~direct & (k + depth == job.depth)):
                 out = job.target.moved(row, 0)
-                call(plan.finish, job._replace(a=part, target=out, prior=addend, rows=rows))
+                finished = job._replace(a=part, target=out, prior=addend, residual=residual)
+                call(plan.finish, finished._replace(rows=rows))
 
 
 @grid.task
@@ -173,17 +179,12 @@ def tiny_task(
             unroll=depth or 1,
         )
         # Repeated rows are stored twice, so all of an addend that is the output is read first.
-        addends: list[Number] = [None] * rows
-        if epilogue.adds:
-            step = None if epilogue.dense_addend else job.prior.col_step
-            addends = [
-                load(x, cols, step) for x in clamped_rows(job.prior, row, rows, job.rows, dtype)
-            ]
+        terms = [epilogue.terms(job, at_most(row + k, job.rows - 1), 0, cols) for k in range(rows)]
         outs = clamped_rows(job.target, row, rows, job.rows, dtype)
         for pointer in (lines[0], job.b.row(0, dtype), outs[0]):
             pointer.plus_bytes(_TINY_BYTES_AHEAD).prefetch(rows * cols)
-        for out, (total,), addend in zip(outs, sums, addends, strict=True):
-            value = epilogue.result(total, alpha, addend, beta)
+        values = epilogue.results([total for (total,) in sums], terms, alpha, beta)
+        for out, value in zip(outs, values, strict=True):
             if epilogue.dense_out:
                 out.store(value)
             else:
@@ -193,11 +194,11 @@ def tiny_task(
     for job, items in _pieces(plan, arguments, block):
         alpha, beta = factors(job, working_dtype(dtype))
         for item in steps(0, items):
-            a, b, out, addend = (
+            a, b, out, addend, residual = (
                 matrix._replace(address=matrix.address + item * step)
-                for matrix, step in zip(job[:4], plan.item_steps, strict=True)
+                for matrix, step in zip(job[:5], plan.item_steps, strict=True)
             )
-            one = job._replace(a=a, b=b, target=out, prior=addend)
+            one = job._replace(a=a, b=b, target=out, prior=addend, residual=residual)
             for row in steps(0, job.rows, rows):
                 multiply(one, row, alpha, beta)
 

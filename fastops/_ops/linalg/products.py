@@ -10,6 +10,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._dispatch.out import copy_to_out
+from fastops._kernels.common.epilogues import Activation, HasEpilogue, can_extend
 from fastops._kernels.gemm.product import factors, multiply
 from fastops._ops.define import ArrayLike, Out, Ref, Tensor, operator, planned
 from fastops._ops.samples import Call, Data, call
@@ -17,8 +18,10 @@ from fastops._ops.settings import check_flags
 from fastops._ops.shape.reshaping import reshaped
 from fastops._plan import operands
 from fastops._plan.refs import new
-from fastops._plan.steps import Into, host_step, step
+from fastops._plan.steps import Into, Step, host_step, step
 from fastops._plan.strides import Shape
+from fastops._simd.lang.lanes import Lanes, at_least
+from fastops._simd.math import erf
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class _Form:
 
     name: str
     ndims: tuple[int, int] | None = None
-    activation: str | None = None
+    activation: Activation | None = None
     conjugate: bool = False
     dtypes: dt.DTypes = dt.NUMERIC
     sums_batch: bool = False
@@ -61,20 +64,10 @@ class _Form:
     ) -> Ref:
         """The meta of a @ b, plus any addend if it `adds`. `scales` are `factors` other than 1."""
         result = new(*self.describe(a, b, *addends))
-        arguments = a, b, scales, *(addends if adds else ())
-        return step(self._plan, result, *arguments, into=Into.ANY_STRIDES, over=addends)
-
-    def _plan(self, out: Ref, a: Ref, b: Ref, scales: Any, addend: Any = None) -> None:
-        if self.sums_batch:  # side by side, the batch is one long depth
-            (rows, cols), depth = out.shape, len(a) * a.shape[2]
-            a, b = reshaped(a.swapaxes(0, 1), (rows, depth)), reshaped(b, (depth, cols))
-        # A vector becomes a row on the left, and a column on the right.
-        row, column = (None if x.ndim == 1 else slice(None) for x in (a, b))
-        if addend is not None:
-            addend = np.broadcast_to(addend, out.shape)[..., row, column]
-        scales = factors(self.name, out.dtype, 1, 1) if scales is None else scales
-        matrices = out[..., row, column], a[..., row, :], b[..., column], addend
-        multiply(*matrices, scales, self.activation, self.conjugate)
+        is_unsigned = result.dtype.kind == "u"  # only relu takes those, and it changes none
+        plan = _Product(self, None if is_unsigned else self.activation)
+        arguments = a, b, scales, addends[0] if addends and adds else None, None
+        return step(plan, result, *arguments, into=Into.ANY_STRIDES, over=addends)
 
     @functools.cached_property
     def with_addend(self) -> Callable[..., Any]:
@@ -83,6 +76,45 @@ class _Form:
             return self(a, b, input, scales=scales, adds=adds)
 
         return meta
+
+
+@dataclasses.dataclass(frozen=True)
+class _Product(HasEpilogue):
+    """The plan of a product's step. Its `terms` are the addend and the residual, or Nones."""
+
+    form: _Form
+    activation: Activation | None
+
+    def __call__(self, out: Ref, a: Ref, b: Ref, scales: Any, *terms: Any) -> None:
+        form = self.form
+        if form.sums_batch:  # side by side, the batch is one long depth
+            (rows, cols), depth = out.shape, len(a) * a.shape[2]
+            a, b = reshaped(a.swapaxes(0, 1), (rows, depth)), reshaped(b, (depth, cols))
+        # A vector becomes a row on the left, and a column on the right.
+        row, column = (None if x.ndim == 1 else slice(None) for x in (a, b))
+        addend, residual = (
+            None if x is None else np.broadcast_to(x, out.shape)[..., row, column] for x in terms
+        )
+        scales = factors(form.name, out.dtype, 1, 1) if scales is None else scales
+        matrices = out[..., row, column], a[..., row, :], b[..., column], addend
+        multiply(*matrices, scales, residual, self.activation, form.conjugate)
+
+    def with_epilogue(
+        self, step: Step, out: Ref, addend: Ref | None, activation: Activation | None
+    ) -> Step | None:
+        a, b, scales, own, residual = step.arguments
+        if not can_extend(out, self.activation, residual, addend, activation):
+            return None
+        if addend is not None and own is None and scales is None:  # else beta would scale it
+            own = addend
+        elif addend is not None:
+            residual = addend
+        plan = _Product(self.form, self.activation or activation)
+        return Step(plan, out, (a, b, scales, own, residual), step.into, ())
+
+
+def _relu(x: Lanes) -> Lanes:
+    return at_least(x, 0)
 
 
 def _require_broadcast(name: str, addend: Shape, shape: Shape) -> None:
@@ -139,8 +171,8 @@ _MATMUL, _LINEAR = _Form("matmul"), _Form("linear")
 _ADDMM, _ADDMV = _Form("addmm", (2, 2)), _Form("addmv", (2, 1))
 _BADDBMM = _Form("baddbmm", (3, 3))
 _ADDBMM = _Form("addbmm", (3, 3), sums_batch=True)
-_ADDMM_RELU = _Form("addmm_activation", (2, 2), "relu", dtypes=dt.REAL)
-_ADDMM_GELU = _Form("addmm_activation", (2, 2), "gelu", dtypes=dt.FLOATING)
+_ADDMM_RELU = _Form("addmm_activation", (2, 2), _relu, dtypes=dt.REAL)
+_ADDMM_GELU = _Form("addmm_activation", (2, 2), erf.gelu, dtypes=dt.FLOATING)
 
 
 @operator(aten="mm mm.out", samples=lambda d: [call(*pair) for pair in d.products()])

@@ -1,5 +1,6 @@
 """Convolutions in one to three dimensions, forward and transposed."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import Kind
 from fastops._core.promotion import Typing
+from fastops._kernels.common.epilogues import Activation, HasEpilogue, can_extend
 from fastops._kernels.conv.forward import convolve
 from fastops._kernels.conv.transposed import convolve_transposed
 from fastops._kernels.conv.window import Axis
@@ -18,7 +20,7 @@ from fastops._ops.settings import check_flags
 from fastops._ops.sizes import per_axis
 from fastops._plan.operands import MAX_ELEMENTS, as_int
 from fastops._plan.refs import new
-from fastops._plan.steps import Host, Into, step
+from fastops._plan.steps import Host, Into, Step, step
 
 _MAX_SETTING = 2**48  # leaves the kernel's index arithmetic far from overflow
 
@@ -129,8 +131,10 @@ def _convolve(
     shape = (*batch, filters if channels else 0, *(axis.outputs for axis in axes))
     if math.prod(filter(None, shape)) * dtype.itemsize > MAX_ELEMENTS:
         raise ValueError(f"{name}: shape {shape} has too many elements")
-    plan = _transposed if settings.transposed else _forward
-    return step(plan, new(shape, dtype), *operands, axes, groups, into=Into.ANY_STRIDES)
+    result = new(shape, dtype)
+    if settings.transposed:
+        return step(_transposed, result, *operands, axes, groups, into=Into.ANY_STRIDES)
+    return step(_Forward(axes, groups), result, *operands, None, into=Into.ANY_STRIDES)
 
 
 def _prepared(result: Ref, input: Ref, weight: Ref, bias: Ref | None) -> tuple[Ref, Ref, Ref, Any]:
@@ -140,8 +144,43 @@ def _prepared(result: Ref, input: Ref, weight: Ref, bias: Ref | None) -> tuple[R
     return result, input, weight, None if bias is None else contiguous(bias, result.dtype)
 
 
-def _forward(result: Ref, input: Ref, weight: Ref, bias: Ref | None, *window: Any) -> None:
-    convolve(*_prepared(result, input, contiguous(weight, result.dtype), bias), *window)
+@dataclasses.dataclass(frozen=True)
+class _Forward(HasEpilogue):
+    """The plan of a forward convolution's step."""
+
+    axes: tuple[Axis, ...]
+    groups: int
+    activation: Activation | None = None
+
+    def __call__(
+        self, result: Ref, input: Ref, weight: Ref, bias: Ref | None, residual: Ref | None
+    ) -> None:
+        operands = _prepared(result, input, contiguous(weight, result.dtype), bias)
+        if residual is not None and input.ndim < weight.ndim:
+            residual = residual[None]
+        convolve(*operands, self.axes, self.groups, residual, self.activation)
+
+    def with_epilogue(
+        self, step: Step, out: Ref, addend: Ref | None, activation: Activation | None
+    ) -> Step | None:
+        input, weight, bias, residual = step.arguments
+        if not can_extend(out, self.activation, residual, addend, activation):
+            return None
+        if addend is not None:
+            if bias is None and (own := _as_bias(addend, 1 - weight.ndim)) is not None:
+                bias = own
+            else:
+                residual = addend
+        plan = _Forward(self.axes, self.groups, self.activation or activation)
+        return Step(plan, out, (input, weight, bias, residual), step.into, ())
+
+
+def _as_bias(addend: Ref, filter_axis: int) -> Ref | None:
+    """Its value for each filter, if it varies along no other axis."""
+    axes = list(zip(addend.shape, addend.strides, strict=True))
+    filters, stride = axes.pop(filter_axis)
+    varies = any(extent > 1 and other for extent, other in axes)
+    return None if varies else addend.restrided([filters], [stride])
 
 
 def _in_own_dtype(name: str, kinds: Sequence[Kind]) -> Typing:
