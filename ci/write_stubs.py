@@ -33,7 +33,7 @@ from fastops._core.dtypes import DType
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 from fastops._ops.results import EigResult, QR, SignAndLogabsdet, SVDResult, ValuesAndIndices
 """
-HOMES = {"Array": "fastops._interop.array", "Spec": "fastops._fusion.inference"}
+HOMES = {"Array": "fastops._interop.array", "Spec": "fastops._inference.specs"}
 
 
 def annotations(entry: Op) -> dict[str, str]:

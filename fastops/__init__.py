@@ -30,7 +30,7 @@ _registry.export(
     lazy={
         "bfloat16": lambda: _dtypes.bfloat16().type,
         "fuse": lambda: _import("fastops._fusion.fused").fuse,
-        "infer": lambda: _import("fastops._fusion.inference").infer,
-        "Spec": lambda: _import("fastops._fusion.inference").Spec,
+        "infer": lambda: _import("fastops._inference.specs").infer,
+        "Spec": lambda: _import("fastops._inference.specs").Spec,
     },
 )

@@ -15,8 +15,8 @@ from fastops._core.dtypes import DType
 from fastops._core.dtypes import get_default_dtype as get_default_dtype
 from fastops._core.dtypes import set_default_dtype as set_default_dtype
 from fastops._fusion.fused import fuse as fuse
-from fastops._fusion.inference import Spec as Spec
-from fastops._fusion.inference import infer as infer
+from fastops._inference.specs import Spec as Spec
+from fastops._inference.specs import infer as infer
 from fastops._interop.accelerate import accelerate as accelerate
 from fastops._interop.array import Array as Array
 from fastops._interop.array import asarray as asarray

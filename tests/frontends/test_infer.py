@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import itertools
 import math
 import tracemalloc
 
@@ -15,10 +14,7 @@ from support import CONTRACT_ERRORS, assert_close
 
 import fastops as fo
 from fastops import Spec
-from fastops._core.registry import OPS, OpKind
-from fastops._fusion import trees
-from fastops._fusion.examples import describe, placeholder
-from fastops._fusion.graph import Call
+from fastops._inference.trees import leaves, mapped
 from fastops._jit import native
 from fastops._plan import grid
 from fastops._plan.refs import DependsOnData
@@ -29,11 +25,6 @@ SHAPED_BY_DATA = set(
     "where".split()
 )
 for_each_op = pytest.mark.parametrize("name", NAMES)
-
-
-def mapped(function, tree):
-    leaves, outline = trees.flatten(tree)
-    return trees.rebuild(outline, map(function, leaves))
 
 
 def as_spec(value):
@@ -82,30 +73,6 @@ def test_infer_agrees_with_the_real_call(name, monkeypatch):
 
 
 @for_each_op
-def test_descriptions_show_which_results_are_views(name):
-    """Or a fused function could return memory that it goes on to reuse."""
-    by_data = "narrow", "equal", "allclose"  # by a 0-d start, and answers that are no arrays
-    succeeded = 0
-    for args, kwargs in calls_of(name)[:8]:
-        given = [x for x in trees.flatten((args, kwargs))[0] if isinstance(x, np.ndarray)]
-        stand_ins = {id(x): placeholder(x.shape, x.dtype) for x in given}
-        leaves, outline = trees.flatten((args, kwargs))
-        listed = tuple(id(x) if id(x) in stand_ins else trees.Static(x) for x in leaves)
-        call = Call(name, None, outline, listed, (), ROWS[name].ours, OPS[name].kind is OpKind.VIEW)
-        real = outcome(ROWS[name].ours, *args, **kwargs)
-        if isinstance(real, Exception):
-            continue
-        succeeded += 1
-        with unless_shaped_by_data(name, *by_data):
-            described = describe(call, stand_ins.__getitem__).result
-            pairs = zip(*(trees.flatten(x)[0] for x in (real, described)), strict=True)
-            for (result, description), x in itertools.product(pairs, given):
-                shows = np.may_share_memory(description, stand_ins[id(x)])
-                assert shows or not np.shares_memory(result, x)
-    assert succeeded
-
-
-@for_each_op
 def test_infer_allocates_nothing(name):
     def specs_of(call, factor):
         def spec(x):
@@ -123,7 +90,7 @@ def test_infer_allocates_nothing(name):
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-        assert peak < (1 << 19) + 2000 * len(trees.flatten(results)[0])
+        assert peak < (1 << 19) + 2000 * len(leaves(results))
 
     check(fo.infer, *specs_of(large_call_of(name, 1 << 20), 1))
     for call in calls_of(name)[:12]:  # enlarged, some of these no longer fit their settings
@@ -148,6 +115,57 @@ def test_functions_of_ops_and_numpy_calls():
         fo.infer(lambda x: np.add(x, 1, out=x[:1] * 2), specs[0])
     with pytest.raises(TypeError, match="has no data"):
         fo.exp(specs[0])
+
+
+def assigns(x):
+    y, total = x.copy(), x.sum()
+    y[0], y[y > 0] = x[1], 1
+    total += 0.5
+    return y, total
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f4", "c16"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x**2, x * 2.5 + [1, 2, 3, 4], np.isnan(x), np.add(x, 1, dtype="c16")),
+        lambda x: (x[0, 1], x[None, ..., ::2], list(x), x.mT.flatten(), np.split(x, 2, 1), x.real),
+        lambda x: (x.sum(), x.var(0, ddof=1), np.argmax(x, 1, keepdims=True), np.add.reduce(x)),
+        lambda x: (np.sort(x, None), x.cumsum(1), np.linalg.norm(x, axis=0), np.roll(x, 1)),
+        lambda x: (x @ x.T, x[0].dot(x[1]), np.stack([x, x * 0.5], -1), np.concatenate([x, x])),
+        lambda x: (np.where(x, x[0], 0.5), x.clip(0, x[0]), np.round(x * 1.5, 1), np.copy(x)),
+        lambda x: (np.zeros_like(x, "f2"), np.full_like(x, 3), np.shape(x), np.result_type(x, 1.0)),
+        lambda x: [isinstance(y, np.ndarray) for y in (x, x.sum(), x.sum().astype("c8"), x[0, 0])],
+        lambda x: {"cast": fo.can_cast(x.dtype, "f4"), "fused": fo.fuse(lambda y: y * 2)(x)},
+        assigns,
+    ],
+)
+def test_numpy_calls_agree_with_numpy(function, dtype):
+    x = np.ones((3, 4), dtype)
+    want = mapped(
+        lambda y: as_spec(y[...]) if isinstance(y, np.generic | np.ndarray) else y, function(x)
+    )
+    assert fo.infer(function, as_spec(x)) == want
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (lambda x: x + x.T, ValueError, "add: shapes .* do not broadcast"),
+        (lambda x: np.add(x, 0.5, out=x), TypeError, "cannot cast"),
+        (lambda x: np.full_like(x, 300), OverflowError, "out of bounds"),
+        (lambda x: x[x > 0], ValueError, "index: .* not known"),
+        (lambda x: x[x.argmax()], ValueError, "index: .* not known"),
+        (lambda x: x.sum(x.argmax()), ValueError, "depends on the data"),
+        (lambda x: np.unique(x), ValueError, "np.unique: .* not known"),
+        (lambda x: x + [x], TypeError, "needs an array's values"),  # noqa: RUF005
+        (lambda x: 1 if x.any() else 0, TypeError, r"(?s)needs an array's values.*if x\.any"),
+        (lambda x: x.strides, TypeError, "strides"),
+    ],
+)
+def test_what_cannot_be_inferred(function, error, message):
+    with pytest.raises(error, match=message):
+        fo.infer(function, Spec((3, 4), "i1"))
 
 
 @pytest.mark.parametrize("arguments", [((2, -1), "f4"), ((2.5,), "f4"), ((2,), "U3"), ((2,), None)])

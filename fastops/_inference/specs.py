@@ -1,4 +1,4 @@
-"""The shapes and dtypes of results, without data."""
+"""`Spec`, and `infer`, which takes and gives them."""
 
 import dataclasses
 import math
@@ -10,11 +10,11 @@ from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._fusion import trees
-from fastops._fusion.tracer import Tracer
+from fastops._dispatch import wrappers
+from fastops._inference import trees
+from fastops._inference.stand_ins import StandIn, follow_op
 from fastops._plan import operands
-
-_MAX_DIMS = 64
+from fastops._plan.refs import MAX_DIMS
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -29,7 +29,7 @@ class Spec:
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike) -> None:
         listed = shape if isinstance(shape, Sequence) or np.ndim(shape) else (shape,)
         extents = tuple(operands.as_int("Spec", "each size", x) for x in listed)  # type: ignore[union-attr]
-        if min(extents, default=0) < 0 or len(extents) > _MAX_DIMS:
+        if min(extents, default=0) < 0 or len(extents) > MAX_DIMS:
             raise ValueError(f"Spec: no array has the shape {extents}")
         if dtype is None:
             raise TypeError("Spec: expected a dtype, got None")
@@ -58,19 +58,19 @@ def infer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     compiled. It raises what the real call would for these shapes and dtypes, and a ValueError if
     the result's shape depends on the data.
     """
-    tracer = Tracer("infer", has_data=False)
-    leaves, outline = trees.flatten((args, kwargs))
-    given = [tracer.argument(x) if _stands_for_array(x) else x for x in leaves]
-    results, outline = trees.flatten(tracer.run(function, *trees.rebuild(outline, given)))
-    is_array = (tracer.is_array(x) or isinstance(x, np.ndarray | np.generic) for x in results)
-    specs = (
-        Spec(x.shape, x.dtype) if it_is else x for x, it_is in zip(results, is_array, strict=True)
-    )
-    return trees.rebuild(outline, specs)
+    args, kwargs = trees.mapped(_as_stand_in, (args, kwargs))
+    with wrappers.intercepted(follow_op):
+        return trees.mapped(_as_spec, function(*args, **kwargs))
 
 
-def _stands_for_array(leaf: Any) -> bool:
+def _as_stand_in(leaf: Any) -> Any:
     """A 0-d array stays as it is, since it may be a size."""
-    if isinstance(leaf, np.ndarray):
-        return operands.as_array("infer", leaf).ndim > 0
-    return isinstance(leaf, Spec)
+    is_array = isinstance(leaf, np.ndarray) and type(leaf) is not StandIn
+    if isinstance(leaf, Spec) or (is_array and operands.as_array("infer", leaf).ndim):
+        return StandIn(leaf.shape, leaf.dtype)
+    return leaf
+
+
+def _as_spec(leaf: Any) -> Any:
+    is_array = isinstance(leaf, StandIn | np.ndarray | np.generic)
+    return Spec(leaf.shape, leaf.dtype) if is_array else leaf
