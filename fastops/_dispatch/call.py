@@ -26,7 +26,7 @@ from fastops._dispatch import out as outs
 from fastops._kernels.copy.strided import copied, copied_alike
 from fastops._plan import refs, steps
 from fastops._plan.operands import ResultSubclass
-from fastops._plan.overlap import is_same_view, meeting_spans, overlaps_itself, starts_together
+from fastops._plan.overlap import is_same_view, note_overlaps
 from fastops._plan.plan import Plan
 from fastops._plan.refs import Buffer, Ref
 from fastops._plan.steps import Action, Host, refs_in, refs_of, replaced
@@ -231,7 +231,7 @@ class Dispatcher:
         written = {
             x.buffer for at, v in enumerate(values) if self.written >> at & 1 for x in refs_in([v])
         }
-        self._note_overlaps(arguments, arrays, written)
+        note_overlaps(arguments, arrays, written)
         out, moved, checks = self._out_of(values), {}, []
         with steps.recording() as items:
             result = self._meta(self._apart_from_in_place(values))
@@ -255,17 +255,6 @@ class Dispatcher:
             return Plan(self.name, arguments, [*checks, *actions], result, moved)
         except refs.ImpossibleShape as error:
             raise MemoryError(f"{self.name}: cannot allocate scratch memory: {error}") from None
-
-    def _note_overlaps(
-        self, arguments: Sequence[Ref], arrays: Sequence[ndarray], written: set[Buffer]
-    ) -> None:
-        for ref, array in zip(arguments, arrays, strict=True):
-            ref.buffer.overlaps_itself = ref.buffer in written and overlaps_itself(array)
-        for a, b in meeting_spans(arrays) if written else ():
-            first, second = arguments[a].buffer, arguments[b].buffer
-            if first in written or second in written:
-                together = starts_together(arrays[a], arrays[b])
-                first.overlaps[second] = second.overlaps[first] = together
 
     def _apart_from_in_place(self, values: _Values) -> _Values:
         """For a call in place, copy any other input that overlaps `out`.

@@ -1,13 +1,14 @@
 """Whether arrays share memory. Each function takes ndarrays, or `Ref`s."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 from numpy.lib.array_utils import byte_bounds
 
-from fastops._plan.refs import AnyArray, Ref
+from fastops._plan.refs import AnyArray, Buffer, Ref
 from fastops._runtime.capi import address_of
 
 _EFFORT = 100_000  # candidates that NumPy's exact test may try
@@ -49,6 +50,20 @@ def shares_elements(a: ndarray, b: ndarray) -> bool:
     return np.may_share_memory(a, b, max_work=_EFFORT)  # type: ignore[arg-type]
 
 
+def may_share_elements(a: Ref, b: Ref) -> bool:
+    """`shares_elements` for views of one buffer. Of two buffers, only the spans are known."""
+    if not _spans_meet(a, b):
+        return False
+    return a.buffer is not b.buffer or shares_elements(_without_memory(a), _without_memory(b))
+
+
+def _without_memory(ref: Ref) -> ndarray:
+    """An array whose layout may be looked at, but never its elements."""
+    layout = {"shape": ref.shape, "strides": ref.strides, "typestr": f"|V{ref.itemsize}"}
+    interface = {**layout, "data": (2**62 + ref.offset, True), "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
 def starts_together(a: Any, b: Any) -> bool:
     if type(a) is not Ref or type(b) is not Ref:
         return type(a) is not Ref and type(b) is not Ref and address_of(a) == address_of(b)
@@ -71,3 +86,16 @@ def overlaps_itself(array: ndarray) -> bool:
         return False
     blocks = (array[(0,) * axis] for axis in range(array.ndim))
     return any(shares_elements(block[:1], block[1:]) for block in blocks)
+
+
+def note_overlaps(
+    arguments: Sequence[Ref], arrays: Sequence[ndarray], written: Collection[Buffer]
+) -> None:
+    """Tell the buffers of a call's arguments how the written ones overlap."""
+    for ref, array in zip(arguments, arrays, strict=True):
+        ref.buffer.overlaps_itself = ref.buffer in written and overlaps_itself(array)
+    for a, b in meeting_spans(arrays) if written else ():
+        first, second = arguments[a].buffer, arguments[b].buffer
+        if first in written or second in written:
+            together = starts_together(arrays[a], arrays[b])
+            first.overlaps[second] = second.overlaps[first] = together

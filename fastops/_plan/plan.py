@@ -141,6 +141,8 @@ class Plan:
                     stops_on_status=action.on_status is not None,
                 )
             )
+        several = list(map(self._whole_memory, result)) if type(result) is tuple else [CONSTANT]
+        returned = self._whole_memory(result) if CONSTANT in several else program.SEVERAL
         whole = program.Program(
             given=self._given,
             allocated=len(allocations),
@@ -148,7 +150,9 @@ class Plan:
             scratch=self._scratch,
             launched=len(launches),
             launches=program.packed(launches, self._kept),
-            result=self._whole_memory(result) if len(launches) == len(self.actions) else CONSTANT,
+            result=returned if len(launches) == len(self.actions) else CONSTANT,
+            result_count=len(several),
+            results=several,
         )
         return program.packed([whole], self._kept)
 

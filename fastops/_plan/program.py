@@ -17,6 +17,7 @@ from fastops._simd.lang.memory import CACHE_LINE
 from fastops._simd.lang.records import Address, Int, Table
 
 CONSTANT = -1  # in place of a memory's number
+SEVERAL = -2  # in place of the result's
 OUT_OF_MEMORY = -1  # in place of a position
 _MEMORIES_ON_STACK = 128
 
@@ -46,6 +47,8 @@ class Program(NamedTuple):
     launched: Int  # as many as come before the first call of Python
     launches: Address
     result: Int  # the memory to return after them, or CONSTANT if Python has more to do
+    result_count: Int  # for SEVERAL, which are returned as a tuple
+    results: Table
 
 
 _program_at, _allocation_at, _launch_at = map(records.view, (Program, Allocation, Launch))
@@ -93,6 +96,18 @@ def _launch_all(process: Any, program: Any, memories: Any) -> tuple[int, int]:
 
 
 @helper
+def _results(program: Any, memories: Any) -> int:
+    if program.result != SEVERAL:
+        return capi.new_reference(memories[program.result])
+    results = capi.new_tuple(program.result_count)
+    for index in range(program.result_count if results else 0):
+        capi.tuple_items(results)[index] = capi.new_reference(
+            memories[words_at(program.results)[index]]
+        )
+    return results
+
+
+@helper
 def run(process: Any, entry: int, arrays: Any) -> int:
     """The result of a `Plan.entry` on its arrays, or null with a Python error."""
     program = _program_at(capi.array_at(capi.tuple_items(entry)[0]).data)
@@ -117,7 +132,7 @@ def run(process: Any, entry: int, arrays: Any) -> int:
     if made == count:
         position, status = _launch_all(process, program, memories)
     if program.result != CONSTANT and position == program.launched and not status:
-        result = capi.new_reference(memories[program.result])
+        result = _results(program, memories)
     else:
         words, result = words_at(objects), 0
         words[0], words[1] = capi.new_int(position), capi.new_int(status)

@@ -29,7 +29,7 @@ def copy_into(target: AnyArray, source: AnyArray) -> None:
             source = np.broadcast_to(source, target.shape)
         convert.run(source, out=target)
     elif isinstance(target, Ref):
-        step(_copy, target, as_ref(source), into=Into.ANY_STRIDES)
+        step(plan_copy, target, as_ref(source), into=Into.ANY_STRIDES)
     elif target.size < SMALL:
         target[...] = source
     else:
@@ -73,7 +73,7 @@ def zeroed(fresh: Ref) -> Ref:
     return fresh
 
 
-def _copy(target: Ref, source: Ref) -> None:
+def plan_copy(target: Ref, source: Ref) -> None:
     _grid_for(target, source).launch(regions.Arguments(target, [source]))
 
 

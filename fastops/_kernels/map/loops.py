@@ -52,7 +52,7 @@ def apply(
     formula: Callable[..., Number], inputs: Sequence[Input], values: Sequence[Number]
 ) -> Number:
     """The formula on loaded values."""
-    width = max(value.width for value in values)
+    width = max((value.width for value in values), default=1)
     arguments = []
     for value, (stored, rounded, uniform) in zip(values, inputs, strict=True):
         value = (value if stored == rounded else convert(value, rounded)).spread(width)

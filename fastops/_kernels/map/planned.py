@@ -45,6 +45,8 @@ def _run_block(work: int, block: int, worker: int) -> int:
     for operand in range(job.count):
         if not job.plan.uniform >> operand & 1:
             job.addresses[operand] = given[operand]
+        elif not job.plan.itemsizes[operand]:  # an array that is passed by its address
+            job.values[operand, 0] = given[operand]
         elif operand:
             value = job.values[operand].ctypes.data
             capi.copy_bytes(value, given[operand], job.plan.itemsizes[operand])

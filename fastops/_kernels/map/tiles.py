@@ -16,6 +16,7 @@ from fastops._simd.tuning import STREAMED_BYTES
 
 WIDEST_VECTOR = 64  # elements
 SHORT_ROW = WIDEST_VECTOR  # below this, rows are packed together so that vectors are full
+_SHORTEST_RUN_IN_PLACE = 16
 SCRATCH_BYTES = 32768
 STAGED_TILE = 2048  # elements
 CROSSED_ROWS = 32  # of a tile, when an operand runs across the others
@@ -62,11 +63,25 @@ def _pick_row_axis(job: Any) -> bool:
 
 
 @helper
+def _has_rows_worth_a_call(job: Any) -> bool:
+    """Whether short rows, as of a stencil, would cost more to pack than to run where they lie."""
+    packed = 0
+    for operand in range(job.count):
+        if not job.plan.uniform >> operand & 1:
+            if job.steps[0, operand] != job.plan.itemsizes[operand]:
+                return False
+            packed += job.extents[0] * (
+                job.steps[1, operand] != job.extents[0] * job.steps[0, operand]
+            )
+    return job.extents[0] >= _SHORTEST_RUN_IN_PLACE and packed >= SHORT_ROW
+
+
+@helper
 def plan_tiles(job: Any, block_elements: int) -> None:
     """Choose the tiles and what to stage, and group tiles into blocks of about the given size."""
     crossed = _pick_row_axis(job)
     cols, rows = job.extents[0], job.extents[1]
-    job.by_row = cols >= SHORT_ROW
+    job.by_row = cols >= SHORT_ROW or _has_rows_worth_a_call(job)
     job.staged = job.repeated = staged_bytes = 0
     for operand in range(job.count):
         itemsize = job.plan.itemsizes[operand]
