@@ -29,7 +29,7 @@ ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests/helpers")]
 
 from fastops._core.registry import OPS  # noqa: E402
-from fastops._fusion.trees import flatten  # noqa: E402
+from fastops._core.trees import leaves  # noqa: E402
 from fastops._samples import calls  # noqa: E402
 
 with (ROOT / "tests/helpers/catalogue.tsv").open() as file:
@@ -87,7 +87,7 @@ def race(name: str, options: argparse.Namespace, peer: ProcessPoolExecutor) -> l
             for _ in range(3)
         ]
         ours, theirs = np.min(rounds, axis=0) * 1e6
-        shapes = [x.shape for x in flatten((args, kwargs))[0] if isinstance(x, np.ndarray)]
+        shapes = [x.shape for x in leaves((args, kwargs)) if isinstance(x, np.ndarray)]
         print(f"{name:38}{ours:10.1f} µs{theirs:10.1f} µs{theirs / ours:7.2f}x  {shapes[:3]}")
         ratios.append(theirs / ours)
     return [ratio for ratio in ratios if ratio > 0]
@@ -100,7 +100,7 @@ def cost(name: str, args: Any, kwargs: Any) -> tuple[float, int, int]:
     result = OPS[name].function(*args, **kwargs)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return seconds, peak, sum(getattr(x, "nbytes", 0) for x in flatten((args, kwargs, result))[0])
+    return seconds, peak, sum(getattr(x, "nbytes", 0) for x in leaves((args, kwargs, result)))
 
 
 def growth(name: str, options: argparse.Namespace) -> list[float]:

@@ -1,46 +1,68 @@
-"""A plan in words."""
+"""What `explain` prints. Its call has twins of its own, which tell a report what they decide."""
 
+import ast
+import collections
+import copy
+import linecache
+import textwrap
 from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any
 
-from fastops._fusion.groups import Group
-from fastops._fusion.nodes import Folding, Node, Step
-from fastops._fusion.plans import Plan
+import numpy as np
 
+from fastops._core import trees
+from fastops._plan.operands import container_library
 
-def explained(plan: Plan) -> Iterator[str]:
-    yield f"inputs: {', '.join(_typed(plan, node) for node in plan.inputs)}"
-    kernels = 0
-    for group in plan.groups:
-        work = group.roots[-1].work
-        kernels += not isinstance(work, Step)
-        yield "step" if isinstance(work, Step) else f"kernel {kernels}: {_kind(group)}"
-        yield from _lines(plan, group)
-    yield f"results: {', '.join(plan.names[node] for node in plan.outputs)}"
-    sizes = ", ".join(f"{size:,} bytes" for size in plan.buffer_sizes)
-    yield f"buffers: {sizes or 'none'}"
+_CONTROL = ast.For, ast.AsyncFor, ast.While, ast.If, ast.With, ast.Try, ast.Match
 
 
-def _kind(group: Group) -> str:
-    if group.is_pointwise:
-        return f"pointwise over {group.domain}"
-    work = group.roots[-1].work
-    axes = group.row_axes or getattr(work, "axes", ())
-    return f"{'reduction' if isinstance(work, Folding) else 'rows'} of {group.domain} along {axes}"
+def copies_of(arguments: Any) -> Any:
+    """With a copy of each array in tuples, lists and dicts. One that comes twice is copied once."""
+    made: dict[int, Any] = {}
+
+    def copied(value: Any) -> Any:
+        is_array = isinstance(value, np.ndarray) or container_library(value)
+        return made.setdefault(id(value), copy.deepcopy(value)) if is_array else value
+
+    return trees.mapped(copied, arguments)
 
 
-def _typed(plan: Plan, node: Node) -> str:
-    if isinstance(node.work, Step) and node.work.call.needs_data:
-        return f"{plan.names[node]} (shaped by data)"
-    return f"{plan.names[node]} {'float' if node.is_float else f'{node.dtype}{list(node.shape)}'}"
+class Report:
+    def __init__(self) -> None:
+        self._spans: dict[CodeType, range] = {}
+        self._notes: dict[tuple[CodeType, int], dict[str, None]] = collections.defaultdict(dict)
 
+    def note(self, code: CodeType, place: Any, text: str) -> None:
+        self._notes[code, place.lineno][text] = None
 
-def _lines(plan: Plan, group: Group) -> Iterator[str]:
-    names = {**{node: f"t{k}" for k, node in enumerate(group.members)}, **plan.names}
+    def stopped(self, code: CodeType, place: Any, reason: str) -> None:
+        """For the instruction that has ended a stretch."""
+        shown = ast.unparse(place.func if isinstance(place, ast.Call) else place)
+        self.note(code, place, f"Python for {textwrap.shorten(shown, 40)}: {reason}")
 
-    def listed(nodes: Sequence[Node]) -> str:
-        return ", ".join(names.get(node, node.name) for node in nodes)
+    def left(self, code: CodeType, reason: str) -> None:
+        self._spans[code] = range(code.co_firstlineno, code.co_firstlineno + 1)
+        self._notes[code, code.co_firstlineno][f"Python, all of it: {reason}"] = None
 
-    for node in group.members:
-        target = _typed(plan, node) if node in group.roots else names[node]
-        place = f"  -> buffer {plan.buffer_of[node]}" if node in plan.buffer_of else ""
-        yield f"    {target} = {node.name}({listed(node.operands)}){place}"
+    def rewrote(self, code: CodeType, definition: Any, leaf_calls: Sequence[ast.Call]) -> None:
+        nodes = list(ast.walk(definition))
+        last = max(getattr(x, "end_lineno", 0) or 0 for x in nodes)
+        self._spans[code] = range(code.co_firstlineno, last + 1)
+        for node in nodes:
+            if isinstance(node, _CONTROL):
+                self.note(code, node, "Python: control flow")
+        for call in leaf_calls:
+            if (name := ast.unparse(call.func)) not in ("range", "zip", "enumerate"):
+                self.note(code, call, f"Python for {name}: it is not known to be array code")
+
+    def lines(self) -> Iterator[str]:
+        if not self._spans:
+            yield "Python, all of it: this is no function of your own"
+        for code, span in self._spans.items():
+            yield f"{code.co_qualname} ({code.co_filename})"
+            for line in span:
+                text = linecache.getline(code.co_filename, line).rstrip()
+                indent = " " * (len(text) - len(text.lstrip()))
+                yield f"{line:5}  {text}".rstrip()
+                yield from (f"       {indent}| {note}" for note in self._notes[code, line])

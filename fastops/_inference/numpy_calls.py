@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from fastops._inference import errors, op_calls, trees
+from fastops._core import trees
+from fastops._inference import errors, op_calls
 from fastops._inference.placeholders import is_placeholder, placeholder
 from fastops._plan import dims, operands
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fastops._core import trees
 from fastops._core.registry import OPS
 from fastops._dispatch import wrappers
-from fastops._inference import errors, trees
+from fastops._inference import errors
 from fastops._inference.placeholders import is_placeholder, placeholder
 from fastops._plan import refs, steps
 from fastops._plan.refs import DependsOnData, Ref

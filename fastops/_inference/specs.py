@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
+from fastops._core import trees
 from fastops._core.dtypes import DType
 from fastops._dispatch import wrappers
-from fastops._inference import trees
 from fastops._inference.stand_ins import StandIn, follow_op
 from fastops._plan import operands
 from fastops._plan.refs import MAX_DIMS

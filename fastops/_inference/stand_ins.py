@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fastops._core import dtypes as dt
+from fastops._core import trees
 from fastops._core.dtypes import DType
-from fastops._inference import errors, numpy_calls, op_calls, trees
+from fastops._inference import errors, numpy_calls, op_calls
 from fastops._inference.placeholders import placeholder
 from fastops._plan import operands
 

@@ -46,7 +46,7 @@ class Array(ResultSubclass):
         _note_use(self)
         plain = [_as_ndarray(x) if isinstance(x, Array) else x for x in inputs]
         named = {key: _unwrapped(x) for key, x in keywords.items()} if keywords else keywords
-        result = _try_ufunc(ufunc, method, plain, named)
+        result = try_ufunc(ufunc, method, plain, named)
         if result is None:
             result = (ufunc if method == "__call__" else getattr(ufunc, method))(*plain, **named)
         if isinstance(result, np.generic):
@@ -70,7 +70,7 @@ class Array(ResultSubclass):
 _ORDINARY = frozenset({Array, ndarray})
 
 
-def _try_ufunc(ufunc: np.ufunc, method: str, inputs: list[Any], keywords: dict[str, Any]) -> Any:
+def try_ufunc(ufunc: np.ufunc, method: str, inputs: list[Any], keywords: dict[str, Any]) -> Any:
     if method == "__call__" and not ufunc.signature:
         return ufunc_calls.try_call(ufunc, inputs, keywords)
     if (size := table.size_of(inputs)) < table.SMALLEST:

@@ -1,12 +1,22 @@
-"""Seeded random programs, fused against eager."""
+"""Seeded random programs, fused against plain.
 
+FASTOPS_LONG_RUN=n runs n programs of NumPy, and more of our ops. FASTOPS_SEED varies them.
+"""
+
+import os
 import random
 
 import numpy as np
 import pytest
+from fusing import compiling_everything
+from random_programs import check_program, loaded
 from support import LAYOUTS, thread_count
 
 import fastops as fo
+
+LONG_RUN = int(os.environ.get("FASTOPS_LONG_RUN", 0))
+FIRST = int(os.environ.get("FASTOPS_SEED", 0)) * 10**6
+BATCH = 500 if LONG_RUN else 20
 
 # Each is smooth and tame on tame values, so that a different rounding stays a small difference.
 MAPS = [
@@ -48,24 +58,23 @@ STEPS = [
 ]
 DTYPES = ["f4", "f4", "f4", "f8", "i2"]
 PATTERNS = [(0, 1), (0, 1), (0, 1), (1,), (0, None)]  # which of a matrix's sizes an input has
+TEMPLATES = MAPS + FOLDS + STEPS
+OP_PROGRAMS = 8  # which have every template between them
 
 
-def program(rng):
+def op_program(rng, seed):
+    templates = TEMPLATES[seed % OP_PROGRAMS :: OP_PROGRAMS]
+    templates += rng.choices(MAPS, k=rng.randint(0, 5) if LONG_RUN else 0)
     names, lines = ["a", "b", "c"], []
-    for number in range(rng.randint(2, 9)):
-        template = rng.choice(rng.choices([MAPS, FOLDS, STEPS], [7, 2, 1])[0])
-        operands = rng.choice(names[-2:]), rng.choice(names), rng.choice("abc")
+    for number, template in enumerate(rng.sample(templates, len(templates))):
+        operands = names[-1], rng.choice(names), rng.choice("abc")
         lines.append(f"v{number} = {template.format(*operands)}")
         names.append(f"v{number}")
     results = [names[-1], *rng.choices(names, k=rng.randint(0, 2))]
-    source = "\n    ".join(["def f(a, b, c, s):", *lines, f"return {', '.join(results)},"])
-    exec(source, scope := {"np": np, "fo": fo})
-    return scope["f"], source
+    return "\n    ".join(["def f(a, b, c, s):", *lines, f"return {', '.join(results)},\n"])
 
 
-def check_program(seed):
-    rng, data = random.Random(seed), np.random.default_rng(seed)
-    plain, source = program(rng)
+def check_op_program(plain, source, rng, data):
     fused = fo.fuse(plain)
     kinds = [(rng.choice(DTYPES), rng.choice(PATTERNS)) for _ in "abc"]
     tall = rng.choice([(3, 5), (70, 131), (257, 66), (9, 5000), (3000, 7)])
@@ -89,19 +98,30 @@ def check_program(seed):
             assert [np.shares_memory(x, z) for z in got] == [np.shares_memory(y, z) for z in want]
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_program(seed):
-    check_program(seed)
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + OP_PROGRAMS + LONG_RUN // 1000))
+def test_a_program_of_our_ops(seed):
+    rng = random.Random(seed)
+    source = op_program(rng, seed)
+    with compiling_everything() as plans, loaded(source) as scope:
+        check_op_program(scope["f"], source, rng, np.random.default_rng(seed))
+    assert plans, source
+
+
+@pytest.mark.parametrize("first", range(FIRST, FIRST + (LONG_RUN or 60), BATCH))
+def test_programs_of_numpy(first):
+    ran_kernels = [check_program(seed) for seed in range(first, first + BATCH)]
+    assert sum(ran_kernels) >= 0.8 * BATCH
 
 
 def test_a_fused_masked_fill_checks_its_value():
     fused = fo.fuse(lambda x, value: fo.masked_fill(x + 1, x > 1, value))
     for dtype, value in [("i1", np.int64(300)), ("f2", -1e9)]:
-        with pytest.raises(ValueError, match="masked_fill"):
+        with compiling_everything(), pytest.raises(ValueError, match="masked_fill"):
             fused(np.arange(4, dtype=dtype), value)
 
 
 def test_a_numpy_integer_is_a_dim_for_a_fused_max():
     fused = fo.fuse(lambda x, dim: fo.max(x, dim=dim))
     for dim in (0, 1):
-        assert fused(np.ones((2, 3)), np.int64(dim)).indices.shape == (3 - dim,)
+        with compiling_everything():
+            assert fused(np.ones((2, 3)), np.int64(dim)).indices.shape == (3 - dim,)

@@ -14,7 +14,7 @@ from support import CONTRACT_ERRORS, assert_close
 
 import fastops as fo
 from fastops import Spec
-from fastops._inference.trees import leaves, mapped
+from fastops._core.trees import leaves, mapped
 from fastops._jit import native
 from fastops._plan import grid
 from fastops._plan.refs import DependsOnData

@@ -63,7 +63,6 @@ def _fill_value(name: str, value: Any, dtype: DType) -> Any:
     in_place=True,
     aten="masked_fill.Scalar_out",
     samples=lambda d: [call(d.x, d.mask, 1), call(d.x, d.mask, 1.0)],
-    passes_floats=True,
     kind=OpKind.POINTWISE,
 )
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | complex, *, out: Out = None) -> Tensor:

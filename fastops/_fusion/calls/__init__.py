@@ -1,0 +1,1 @@
+"""What the calls of a stretch mean, as steps on `Ref`s."""

@@ -1,0 +1,1 @@
+"""From a function to its twin. Nothing here looks at the arguments of a call."""

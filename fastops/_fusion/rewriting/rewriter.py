@@ -1,0 +1,246 @@
+"""A function's definition with a call in place of each region.
+
+    for _ in range(steps):              for _ in range(steps):
+        rate = u * v                        if skips:
+        u += f(u) - rate                        skips -= 1
+                                                <the body as it was>
+                                            else:
+                                                skips = pace.next_skips()
+                                                rate, u = sites[2].run([u, v])
+
+The twin reaches its *sites* through one more closure cell. The tree itself is never changed.
+"""
+
+import ast
+import copy
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastops._fusion.instructions import PACKS, Block, Constant, Instruction, load_global, unpack
+from fastops._fusion.pacing import Pace
+from fastops._fusion.rewriting import lowering
+from fastops._fusion.rewriting.liveness import (
+    Names,
+    liveness,
+    names_bound,
+    names_in_target,
+    names_read,
+)
+from fastops._fusion.rewriting.lowering import Lowering, has_leaves, has_walrus, parts_of
+from fastops._fusion.rewriting.scopes import Scope
+from fastops._fusion.rewriting.source import SCOPES, Definition
+
+SITES = ".sites"  # no identifier, and first among the free variables
+_MOST_INSTRUCTIONS = 2000
+_COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp
+
+
+class Rewriter:
+    """`region_for(block)` makes a region. `helper(callee)` is what a call really calls."""
+
+    def __init__(self, scope: Scope, region_for: Callable[[Block], Any], helper: Any) -> None:
+        self.sites: list[Any] = [helper, Pace]
+        self.leaf_calls: list[ast.Call] = []
+        self._scope, self._region_for, self._uses = scope, region_for, 0
+
+    def rewritten(self, definition: Definition) -> Definition | None:
+        """None if there is nothing to gain."""
+        body, arguments = lowering.statements_of(definition), definition.args
+        self._liveness = liveness(body, self._scope.always_live)
+        parameters = {x.arg for x in ast.iter_child_nodes(arguments) if isinstance(x, ast.arg)}
+        twin: Any = ast.copy_location(ast.parse("def _(): pass").body[0], definition)
+        twin = twin if isinstance(definition, ast.Lambda) else copy.copy(definition)
+        twin.name, twin.args = getattr(definition, "name", "<lambda>"), arguments
+        twin.body = self._block(body, self._scope.free.union(parameters))
+        return twin if self._uses else None
+
+    def _site(self, template: str, place: ast.AST, **parts: Any) -> Any:
+        """A statement from source, in which `sites` and the given names stand for other nodes."""
+        self._uses += 1
+        parts["sites"] = SITES
+
+        class Filler(ast.NodeTransformer):
+            def visit_Name(self, node: ast.Name) -> Any:
+                part = parts.get(node.id, node.id)
+                return (
+                    ast.copy_location(ast.Name(part, node.ctx), node) if type(part) is str else part
+                )
+
+        statement = ast.parse(template).body[0]
+        for node in ast.walk(statement):
+            ast.copy_location(node, place)
+        return Filler().visit(statement)
+
+    def _added(self, site: Any) -> str:
+        self.sites.append(site)
+        return f"sites[{len(self.sites) - 1}]"
+
+    def _block(self, body: Sequence[ast.stmt], bound: Names) -> list[ast.stmt]:
+        """`bound` are the variables that surely have a value."""
+        done: list[ast.stmt] = []
+        position = 0
+        while position < len(body):
+            run, lowered = self._longest_run(body[position:], bound)
+            if run and any(map(_may_gain, lowered.instructions)):
+                done.append(self._region(run, lowered))
+            else:
+                run = run or body[position : position + 1]
+                done += [x for each in run for x in self._statement(each, bound)]
+            bound = bound.union(*map(names_bound, run))
+            position += len(run)
+        return done
+
+    def _longest_run(self, body: Sequence[Any], bound: Names) -> tuple[Sequence[Any], Lowering]:
+        scope, lowered = self._scope, Lowering(self._scope)
+        for count, statement in enumerate(body):
+            if not lowering.is_simple(statement, scope):
+                return body[:count], lowered
+            # Inputs are read on entry, so one that may be unbound starts a region of its own.
+            unsure = (names_read(statement) & scope.variables) - (bound - scope.deleted)
+            if count and (
+                has_leaves(statement.value, scope) or not all(map(lowered.has_read, unsure))
+            ):
+                return body[:count], lowered
+            # Variables are bound on exit, which an error must not come between.
+            stored = {
+                x.id
+                for x in ast.walk(statement)
+                if type(getattr(x, "ctx", 0)) is ast.Store and type(x) is ast.Name
+            }
+            is_watched = not self._liveness[statement].on_error.isdisjoint(stored)
+            if is_watched and not _binds_last(statement):
+                return body[:count], lowered
+            lowered.add(statement)
+            is_long = len(lowered.instructions) > _MOST_INSTRUCTIONS
+            if is_watched or is_long or isinstance(statement, ast.Return):
+                return body[: count + 1], lowered
+        return body, lowered
+
+    def _region(self, run: Sequence[ast.stmt], lowered: Lowering) -> ast.stmt:
+        live, names = self._liveness[run[-1]].after, list(lowered.bound)
+        outputs, are_read = list(lowered.bound.values()), [x in live for x in names]
+        if lowered.returned is not None:  # none of its variables is live
+            return ast.copy_location(
+                ast.Return(self._result_of(lowered, lowered.returned, run[0])), run[0]
+            )
+        call = self._call_of(lowered, lowered.block(outputs, are_read), run[0])
+        targets = ast.List([ast.Name(x, ast.Store()) for x in names], ast.Store())
+        return ast.copy_location(ast.Assign([targets], call), run[0])
+
+    def _call_of(self, lowered: Lowering, block: Block, place: ast.AST) -> ast.expr:
+        inputs = ast.copy_location(
+            ast.List(list(map(self._value, lowered.inputs)), ast.Load()), place
+        )
+        region = self._added(self._region_for(block))
+        return self._site(f"{region}.run(inputs)", place, inputs=inputs).value
+
+    def _result_of(self, lowered: Lowering, result: Any, place: ast.AST) -> ast.expr:
+        call = self._call_of(lowered, lowered.block([result], [True]), place)
+        return self._site("call[0]", place, call=call).value
+
+    def _statement(self, node: Any, bound: Names) -> list[ast.stmt]:
+        """One that is no part of a region, though it may hold some."""
+        if type(node) in (*SCOPES, ast.Assert, ast.Raise, ast.Delete):
+            return [node]
+        twin, uses = copy.copy(node), self._uses
+        if isinstance(node, ast.For | ast.AsyncFor):
+            bound |= names_in_target(node.target)
+        for field in ("body", "orelse", "finalbody"):
+            inner = (
+                bound - names_in_target(node.target)
+                if field == "orelse" and hasattr(node, "iter")
+                else bound
+            )
+            if block := getattr(node, field, None):
+                setattr(twin, field, self._block(block, inner))
+        for field in ("handlers", "cases"):
+            for at, clause in enumerate(clauses := list(getattr(node, field, ()))):
+                clauses[at] = copy.copy(clause)
+                clauses[at].body = self._block(clause.body, bound)
+                setattr(twin, field, clauses)
+        has_sites = self._uses > uses
+        for field in ("value", "iter", "test"):
+            value = getattr(node, field, None)
+            # A test without a call is one of scalars.
+            if value and (field != "test" or ast.Call in map(type, ast.walk(value))):
+                setattr(twin, field, self._value(value))
+        is_loop = isinstance(node, ast.For | ast.AsyncFor | ast.While)
+        return (
+            self._paced(node, twin)
+            if is_loop and self._uses > uses and (has_sites or hasattr(node, "test"))
+            else [twin]
+        )
+
+    def _paced(self, loop: Any, twin: Any) -> list[ast.stmt]:
+        names = {"skips": f".skips{self._uses}", "pace": f".pace{self._uses}"}
+        start = self._site("skips, pace = 0, sites[1]()", loop, **names)
+        choice = self._site("if skips: skips -= 1\nelse: skips = pace.next_skips()", loop, **names)
+        choice.body += loop.body
+        choice.orelse += twin.body
+        twin.body = [choice]
+        if isinstance(loop, ast.While) and twin.test is not loop.test:
+            tests = {"plain": loop.test, "twin": twin.test}
+            twin.test = self._site("plain if skips else twin", loop.test, **names, **tests).value
+        return [start, twin]
+
+    def _value(self, node: Any) -> Any:
+        """An expression that the twin evaluates."""
+        if isinstance(node, (*SCOPES, ast.JoinedStr, ast.Name, ast.Constant)):
+            return node
+        if parts_of(node, self._scope) is not None and not has_walrus(node):
+            lowered = Lowering(self._scope)
+            result = lowered.value(node)
+            if any(map(_may_gain, lowered.instructions)):
+                return self._result_of(lowered, result, node)
+        if isinstance(node, _COMPREHENSIONS):
+            return self._comprehension(node)
+        twin = copy.copy(node)
+        for field, part in ast.iter_fields(node):
+            is_list = isinstance(part, list)
+            parts = [
+                self._value(x) if isinstance(x, ast.expr | ast.keyword) else x
+                for x in (part if is_list else [part])
+            ]
+            setattr(twin, field, parts if is_list else parts[0])
+        if isinstance(node, ast.Call):
+            self.leaf_calls.append(node)
+            if self._scope.may_be_users(node.func):
+                twin.func = self._site("sites[0](callee)", node.func, callee=twin.func).value
+        return twin
+
+    def _comprehension(self, node: Any) -> Any:
+        """It has no statements to count with, so its pace is asked for each element."""
+        field = "value" if isinstance(node, ast.DictComp) else "elt"
+        element, outer, uses = getattr(node, field), self._scope, self._uses
+        if has_walrus(node) or not {ast.Call, ast.Slice} & set(map(type, ast.walk(element))):
+            return node
+        self._scope = copy.copy(outer)
+        targets = (x for each in node.generators for x in ast.walk(each.target))
+        self._scope.variables |= {x.id for x in targets if isinstance(x, ast.Name)}
+        inner, self._scope = self._value(element), outer
+        if self._uses == uses:
+            return node
+        twin, first, pace = copy.copy(node), copy.copy(node.generators[0]), self._added(Pace())
+        first.iter = self._site(f"{pace}.restarted(items)", node, items=first.iter).value
+        twin.generators = [first, *node.generators[1:]]
+        choice = self._site(
+            f"plain if {pace}.skips() else twin", element, plain=element, twin=inner
+        )
+        setattr(twin, field, choice.value)
+        return twin
+
+
+def _binds_last(statement: ast.stmt) -> bool:
+    """Whether nothing can raise once it has bound a variable."""
+    targets = getattr(statement, "targets", [])
+    items = [x for each in targets for x in getattr(each, "elts", [each])]
+    return (
+        len(targets) < 2 and all(type(x) is ast.Name for x in items) and not has_walrus(statement)
+    )
+
+
+def _may_gain(instruction: Instruction) -> bool:
+    if instruction.function is operator.getitem:  # a constant key gives a view or an element
+        return type(instruction.operands[1]) is not Constant
+    return instruction.function not in (load_global, getattr, setattr, unpack, *PACKS)

@@ -1,0 +1,61 @@
+"""Reads that run no code of the user's, and so may come before the plan."""
+
+import collections
+import inspect
+import types
+from typing import Any
+
+from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.rewriting.scopes import is_from_library
+
+_PLAIN_GETTERS = (
+    *(x.__getattribute__ for x in (object, tuple, types.SimpleNamespace, types.ModuleType)),
+    type.__getattribute__,
+)
+_PLAIN_SETTERS = object.__setattr__, types.SimpleNamespace.__setattr__
+_FIELD = type(collections.namedtuple("Sample", "field").field)  # type: ignore[attr-defined]
+_PLAIN_DESCRIPTORS = types.FunctionType, types.MemberDescriptorType, _FIELD, staticmethod
+
+
+def is_fused(value: Any) -> bool:
+    return type(value).__name__ == "Fused" and is_from_library(type(value))
+
+
+def _in_class(kind: type, name: str) -> Any:
+    return next((vars(x)[name] for x in kind.__mro__ if name in vars(x)), None)
+
+
+def check_readable(owner: Any, name: str) -> None:
+    kind = type(owner)
+    if issubclass(kind, types.ModuleType) and (name in vars(owner) or is_from_library(owner)):
+        return
+    found = inspect.getattr_static(owner, name, None)
+    if type(found) is classmethod:
+        found = found.__func__
+    is_plain = type(found) in _PLAIN_DESCRIPTORS or is_fused(found)
+    if not (is_plain or _in_class(type(found), "__get__") is None):
+        raise Unsupported(f".{name} is a property")
+    is_hooked = (
+        _in_class(kind, "__getattr__") or _in_class(kind, "__getattribute__") not in _PLAIN_GETTERS
+    )
+    if is_hooked or issubclass(kind, types.ModuleType):
+        raise Unsupported(f"it reads from a {kind.__name__}")
+
+
+def check_writable(owner: Any, name: str) -> None:
+    """Such a write cannot fail, so it may come after the plan."""
+    kind = type(owner)
+    found = _in_class(kind, name)
+    is_slot = type(found) is types.MemberDescriptorType and "__slots__" in vars(found.__objclass__)
+    has_room = is_slot or (
+        kind.__dictoffset__
+        and _in_class(type(found), "__get__") is None
+        and _in_class(type(found), "__set__") is None
+    )
+    if (
+        _in_class(kind, "__setattr__") not in _PLAIN_SETTERS
+        or not has_room
+        or issubclass(kind, types.ModuleType)
+        or name.startswith("__")
+    ):
+        raise Unsupported(f"it sets .{name} of a {kind.__name__}")

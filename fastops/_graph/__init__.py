@@ -1,0 +1,1 @@
+"""Fusing the steps of several calls into fewer kernels. Start at `schedule.py`."""
