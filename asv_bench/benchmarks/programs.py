@@ -1,4 +1,4 @@
-"""Whole NumPy programs, unchanged: on plain arrays, on `Array`s and under `accelerate`."""
+"""Whole NumPy programs, unchanged: on plain arrays, on `Array`s, under `accelerate` and fused."""
 
 import numpy as np
 
@@ -56,13 +56,14 @@ PROGRAMS = {
 
 
 class Programs(_Timed):
-    params = (list(PROGRAMS), ["numpy", "Array", "accelerate"])
+    params = (list(PROGRAMS), ["numpy", "Array", "accelerate", "fuse"])
     param_names = ["program", "door"]
 
     def setup(self, program, door):
         self.op, shape = PROGRAMS[program]
         x = data("float64", shape)
         self.switch = fo.accelerate() if door == "accelerate" else None
+        self.op = fo.fuse(self.op) if door == "fuse" else self.op
         self.arguments = [fo.asarray(x) if door == "Array" else x]
         self.op(*self.arguments)
 
