@@ -5,6 +5,8 @@ Every op is described. Those that NumPy has too, and one of each other kind of k
 """
 
 import argparse
+import contextlib
+import io
 import operator
 from typing import Any
 
@@ -110,6 +112,22 @@ def check_numpys_spelling(x: np.ndarray) -> None:
     assert_close(fo.maximum.ufunc.reduce(x), x.max(0), "ufunc")
 
 
+def check_fuse(x: np.ndarray) -> None:
+    """Syntax trees and bytecode differ between Pythons."""
+
+    def in_a_loop(a: Any) -> Any:
+        a = a.copy()
+        for _ in range(3):
+            a[1:] += 0.25 * np.tanh(a[:-1])
+        return a
+
+    for function in in_a_loop, eval("lambda a: np.sum(a[1:-1, ::2] * +a[:-2, :1], axis=0)"):
+        assert_close(fo.fuse(function)(x), function(x), "fuse")
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            fo.fuse(function).explain(x)
+        assert "| fused" in printed.getvalue(), printed.getvalue()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="run every op")
@@ -120,7 +138,7 @@ def main() -> None:
     for name in names:
         check_op(name, run=name in chosen)
     x = np.random.default_rng(0).random((700, 700), np.float32)
-    for check in (check_large_results, check_halves, check_numpys_spelling):
+    for check in (check_large_results, check_halves, check_numpys_spelling, check_fuse):
         check(x)
     versions = ", ".join(f"{each.__name__} {each.__version__}" for each in (np, numba, ml_dtypes))
     print(f"{len(names)} ops described and {len(chosen)} run, with {versions}")

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from numpy import ndarray
@@ -14,6 +14,7 @@ from fastops._fusion.pacing import Pace
 from fastops._fusion.rewriting.source import Source, source_of
 from fastops._fusion.tracebacks import without_regions
 from fastops._fusion.twins import Twins, twins
+from fastops._fusion.wrappers import BoundWrapper, Wrapper
 
 _Arguments = ParamSpec("_Arguments")
 _Rest = ParamSpec("_Rest")
@@ -31,7 +32,7 @@ def fuse(function: Callable[_Arguments, _Result]) -> "Fused[_Arguments, _Result]
     return Fused(function)
 
 
-class Fused(Generic[_Arguments, _Result]):
+class Fused(Wrapper, Generic[_Arguments, _Result]):
     def __init__(self, function: Callable[_Arguments, _Result]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.plain = function
@@ -86,7 +87,13 @@ class Fused(Generic[_Arguments, _Result]):
         self: "Fused[Concatenate[Any, _Rest], _Result]", instance: object, owner: Any = None
     ) -> "Fused[_Rest, _Result]": ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        is_unbound = instance is None or type(self.plain) is staticmethod
+        return self if is_unbound else BoundWrapper(self, instance)
+
+    # With these, `inspect` can tell a coroutine or a generator function.
+    __code__ = property(lambda self: self.plain.__code__)
+    __defaults__ = property(lambda self: self.plain.__defaults__)
+    __kwdefaults__ = property(lambda self: self.plain.__kwdefaults__)
 
     def __repr__(self) -> str:
         return f"fuse({self.plain!r})"

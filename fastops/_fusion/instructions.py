@@ -39,6 +39,10 @@ def load_global(name: str) -> Any:
     raise AssertionError("it is spelled as the name")
 
 
+def release(value: Any) -> None:
+    """Where a variable lets go of a value. A file or a buffer may need to live until then."""
+
+
 def make_tuple(*items: Any) -> tuple[Any, ...]:
     return items
 
@@ -82,6 +86,7 @@ _TEMPLATES = {
     **{_function(x): f"({{}} {x.split()[1]} {{}})" for x in (_BINARY | _COMPARISONS).values()},
     **{_function(x): f"({x.split()[1]}{{}})" for x in _UNARY.values()},
     operator.getitem: "{}[{}]",
+    release: "{}",
 }
 
 

@@ -47,10 +47,11 @@ _GAIN_TO_COMPILE_AT_ONCE = 1e5  # of one run
 _FORGONE_BEFORE_COMPILING = 3e6  # by the runs so far
 _FORGONE_BEFORE_REPLANNING = 8 * _PLAN_COST  # so that shapes which then stop coming cost little
 _THREADED = 1 << 15  # elements
-_CHEAP = frozenset(
-    "absolute add bitwise_and bitwise_or copy equal greater greater_equal invert less less_equal "
-    "multiply negative not_equal square subtract".split()
+_CHEAP = (
+    "absolute add bitwise_and bitwise_or equal greater greater_equal invert less less_equal "
+    "multiply negative not_equal square subtract"
 )
+_NANOSECONDS_EACH = {**dict.fromkeys(_CHEAP.split(), 0.4), "copy": 0.3}
 _MOST_COUNTED = 256  # shapes
 
 
@@ -148,7 +149,7 @@ class Evaluation:
         plain, largest = 0.0, 0
         for step in self.steps:
             work, _, shape = work_of(step) or (None, None, result_of(step).shape)
-            plain += math.prod(shape) * (0.4 if work and work.name in _CHEAP else 1.0)
+            plain += math.prod(shape) * _NANOSECONDS_EACH.get(work.name if work else "", 1.0)
             largest = max(largest, math.prod(shape))
         return plain - largest * (0.3 if largest > _THREADED else 0.4)  # the one pass that is left
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from fastops._fusion.regions import Region
 from fastops._fusion.rewriting.rewriter import SITES, Rewriter
-from fastops._fusion.rewriting.scopes import Scope, is_from_library, is_users
+from fastops._fusion.rewriting.scopes import Scope, is_users
 from fastops._fusion.rewriting.source import Source, compiled, source_of
+from fastops._fusion.wrappers import BoundWrapper, Wrapper
 from fastops._fusion.writing import Home
 
 _MOST_TWINS = 1024
@@ -50,16 +51,18 @@ class Twins:
 
     def _of_other(self, callers: dict[str, Any] | None, callee: Any) -> Any:
         kind = type(callee)
-        if kind is MethodType:
+        if kind is staticmethod:
+            return self.of(callers, callee.__func__)
+        if kind is MethodType or kind is BoundWrapper:
             return MethodType(self.of(callers, callee.__func__), callee.__self__)
         if kind is functools.partial and callers is None:
             return kind(self.of(callers, callee.func), *callee.args, **callee.keywords)
-        if kind.__name__ == "Fused" and is_from_library(kind):
+        if issubclass(kind, Wrapper):
             return self.of(None, callee.plain)
         call = next((vars(x)["__call__"] for x in kind.__mro__ if "__call__" in vars(x)), None)
         return MethodType(self.of(callers, call), callee) if type(call) is FunctionType else callee
 
-    def _rewritten(self, twin: _Twin, function: FunctionType, shipped: Source | None) -> _Twin:
+    def _rewritten(self, twin: _Twin, function: Any, shipped: Source | None) -> _Twin:
         original, report = twin.original, self._report
         helper: Callable[[Any], Any] = functools.partial(self.of, twin.globals)
         home = Home(original, twin.globals, function.__builtins__, helper, report)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from fastops._plan.refs import Ref, as_ref
 from fastops._plan.storage import view_of
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
-from fastops._simd.lang.lanes import Lanes, constant
+from fastops._simd.lang.flow import choose, select
+from fastops._simd.lang.lanes import Lanes, any_lane, constant
 from fastops._simd.lang.memory import Pointer
 
 MOST_TABLES = 2  # the numbers that a call brings, and those that are fixed in its plan
@@ -45,12 +46,16 @@ class Expression:
     def __init__(self, terms: tuple[Term, ...], roots: tuple[int, ...]) -> None:
         self.terms, self.roots = terms, roots
 
-    def cone(self, wanted: Iterable[int], known: Iterable[int] = ()) -> list[int]:
+    def cone(
+        self, wanted: Iterable[int], known: Iterable[int] = (), with_lazy: bool = True
+    ) -> list[int]:
         """The terms that the wanted ones are made of, in order, as far back as the known ones."""
         found, known = set(wanted), set(known)
         for index in range(max(found), -1, -1):
             if index in found and index not in known:
-                found.update(self.terms[index].operands)
+                work, _, operands, _ = self.terms[index]
+                is_lazy = not with_lazy and isinstance(work, Map) and work.is_lazy
+                found.update(operands[::2] if is_lazy else operands)
         return sorted(found)
 
     def evaluate(
@@ -58,7 +63,7 @@ class Expression:
     ) -> list[Number]:
         """`known` must have the arrays and any folds. `tables` are addresses."""
         values: dict[int, Number] = {}
-        for index in self.cone(wanted, known):
+        for index in self.cone(wanted, known, with_lazy=False):
             work, dtype, operands, _ = self.terms[index]
             if index in known:
                 values[index] = known[index]()
@@ -68,10 +73,24 @@ class Expression:
                 values[index] = Pointer.at(
                     tables[work.table] + work.offset, dtype
                 ).load_unchanging()
+            elif isinstance(work, Map) and work.is_lazy:
+                values[index] = self._lazily(index, values, known, tables)
             elif isinstance(work, Map):
                 given = [values[x] for x in operands]
                 values[index] = convert(self.applied(work.formula, index, given), dtype)
         return [values[index] for index in wanted]
+
+    def _lazily(self, index: int, values: dict[int, Number], known: Any, tables: Any) -> Number:
+        mask, first, second = self.terms[index].operands
+        known = known | {at: lambda x=x: x for at, x in values.items()}
+
+        width = max(values[mask].width, values[second].width)
+
+        def selected() -> Number:
+            given = values[mask], *self.evaluate([first], known, tables), values[second]
+            return self.applied(select, index, given).spread(width)
+
+        return choose(any_lane(values[mask]), selected, lambda: values[second].spread(width))
 
     def applied(
         self, formula: Callable[..., Number], index: int, values: Sequence[Number]

@@ -28,6 +28,7 @@ class Map:
     name: str
     formula: Callable[..., Any]
     dtypes: tuple[DType, ...]  # what the operands are converted to
+    is_lazy: bool = False  # a `select` whose first choice is computed only for vectors that need it
 
     def __call__(self, *_: Any) -> None:
         raise AssertionError("only `fuse_steps` makes a kernel of it")

@@ -132,6 +132,17 @@ def test_new_sizes_and_numbers_compile_nothing():
         assert len(native._addresses) == before
 
 
+def test_a_sparse_mask_is_left_to_numpy():
+    def function(x, mask):
+        x[mask] = np.sin(x[mask]) + 1
+
+    x = random("f8", 1 << 15)
+    for share, kernels in (0.5, 1), (0.001, 0):
+        mask = np.random.default_rng(0).random(x.shape) < share
+        assert sum("where" in each for each in kernels_of(function, x, mask)) == kernels
+        check(function, x, mask)
+
+
 def test_a_moving_slice_needs_one_plan():
     def history(u):
         for n in range(1, len(u)):

@@ -1,10 +1,12 @@
 """A fused function is still Python: its names, errors, side effects and source."""
 
+import functools
 import importlib
 import inspect
 import pickle
 import subprocess
 import sys
+import tempfile
 import textwrap
 import traceback
 import warnings
@@ -13,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fusing import check, eagerly, kernels_of, planned  # noqa: F401
+from random_programs import loaded
 from scipy.spatial.transform import Rotation
 from support import assert_same_bits, random, run_python
 
@@ -184,6 +187,51 @@ class TestMeaning:
         check(function, A)
         assert aliases(fo.fuse(function)(A)) == aliases(function(A))
 
+    def test_variables_keep_their_objects_alive(self):
+        def function(x):
+            file = tempfile.NamedTemporaryFile(suffix=".npy")  # noqa: SIM115
+            np.save(name := file.name, x * 2)
+            first = np.load(name) + 1
+            file = tempfile.NamedTemporaryFile(suffix=".npy")  # noqa: SIM115
+            np.save(file.name, first)
+            return np.load(file.name) * 3
+
+        check(function, A)
+
+    def test_an_array_can_be_resized(self):
+        def function(x):
+            grown = x[0] * 2
+            grown.resize(20)
+            return grown + 1
+
+        check(function, A)
+
+    def test_a_cached_property_is_computed_in_its_turn(self):
+        class State:
+            total = functools.cached_property(lambda self: self.u.sum())
+
+        def function(state):
+            state.u += 1
+            return state.u / state.total
+
+        fused, warm, fresh = fo.fuse(function), State(), State()
+        warm.u, fresh.u = np.ones(4), np.ones(4)
+        assert (warm.total, fused(warm)[0], fused(fresh)[0]) == (4, 0.5, 0.25)
+
+    @pytest.mark.parametrize(
+        ("first", "second"),
+        [
+            ("z.real > 0", "z.imag > 0"),
+            ("np.roll(z.real, (1, 0), (0, 1)) > 0", "np.roll(z.real, (k, 0), (0, 1)) > 0"),
+            ("z.real == z.real.max()", "z.real == z.real.min()"),
+            ("z.real > 0", "z.real > 0"),
+        ],
+    )
+    def test_masks_are_told_apart(self, first, second):
+        source = f"def f(x, y, z, k):\n    x[{first}] = y[{second}] * 2"
+        with loaded(source) as scope:
+            check(scope["f"], A, A[::-1], A + 1j * A[::-1, ::-1], 2)
+
     def test_variables_that_text_may_name_exist(self):
         def queried(x, expression):
             limit = x.max() * 0.5  # noqa: F841
@@ -225,7 +273,13 @@ class TestMeaning:
 
     @pytest.mark.parametrize(
         "text",
-        ["(z := x[1:, ::2] + 1) * np.exp(-z)", "fo.sum(x * x, dim=(0, 1)) > -x.max()", "~(x < 1)"],
+        [
+            "(z := x[1:, ::2] + 1) * np.exp(-z)",
+            "fo.sum(x * x, dim=(0, 1)) > -x.max()",
+            "~(x < 1)",
+            "+x[1:-1, None] * x[:-2, 0].sum(keepdims=True)",
+            "x[[2, 0, 1]] * 2",
+        ],
     )
     def test_an_expression_needs_no_source(self, text):
         function = eval(f"lambda x: {text}")
@@ -263,6 +317,41 @@ class TestPacing:
                 assert_same_bits(fo.fuse(function)(x[:length])[0], want := function(x[:length])[0])
                 assert_same_bits(pointwise(x[:length]), want)
         assert len(plans) == 2
+
+
+def test_one_kernel_for_any_size_keeps_each_shape_s_meaning():
+    def function(x, p):
+        return (x * 2 + 1) ** p
+
+    fused, x = fo.fuse(function), np.ones(300_000)
+    for p in np.ones(1), np.arange(len(x)) % 3.0:
+        assert_same_bits(fused(x, p), function(x, p))
+
+
+def test_methods(capsys):
+    class Model:
+        @fo.fuse
+        def scaled(self, x):
+            """Twice."""
+            return x * 2
+
+        @fo.fuse
+        @staticmethod
+        def halved(x):
+            return x / 2
+
+        @fo.fuse
+        async def later(self):
+            pass
+
+    model = Model()
+    assert (model.scaled(3), model.halved(3), model.scaled.__doc__) == (6, 1.5, "Twice.")
+    assert model.scaled == model.scaled and list(inspect.signature(model.scaled).parameters) == [
+        "x"
+    ]
+    assert inspect.iscoroutinefunction(Model.later)
+    model.scaled.explain(A)
+    assert "return x * 2" in capsys.readouterr().out
 
 
 def test_it_keeps_the_signature_and_pickles():

@@ -21,11 +21,16 @@ def handler_for(function: Any) -> Handler | None:
     op = OPS.loaded.get(name.removeprefix("fastops."))
     if not op or op.function is not function or op.is_random or op.sees_whole_buffer:
         return None
-    call = functools.partial(_call, op)
+    call = _caller(op.name)
     if op.kind is OpKind.VIEW:
         return Handler(call, Gives.VIEW, _VIEW_OVERHEAD)
     is_pointwise = isinstance(function, PointwiseOp) and not op.whole_axes
     return Handler(call, Gives.ARRAY, _OVERHEAD, is_pointwise)
+
+
+@functools.cache
+def _caller(name: str) -> Any:
+    return functools.partial(_call, OPS[name])
 
 
 def _call(op: Op, /, *args: Any, **kwargs: Any) -> Ref:

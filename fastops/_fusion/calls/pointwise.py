@@ -43,6 +43,7 @@ def mapped(work: Map, sample: Any, *given: Any) -> Ref:
     return step(work, new_like(sample, shape), *map(scalars.converted, given, work.dtypes))
 
 
+@functools.cache
 def handler_for(ufunc: np.ufunc) -> Handler | None:
     if not route_of(ufunc):
         return None
@@ -78,7 +79,7 @@ def _power(dtype: DType, base: Any, exponent: Any) -> Callable[..., Any]:
     if dtype in dt.INTEGER and not (is_known and exponent >= 0):
         raise Unsupported("a negative exponent would raise")
     if not is_known:
-        is_single = type(exponent) is Weak or exponent.size == 1
+        is_single = type(exponent) is Weak or not exponent.ndim
         return (
             power.by_value((*EXACT_EXPONENTS, 3, 4)) if is_single else power.general_power.formula
         )
@@ -180,9 +181,9 @@ def _set_item(array: Ref, key: Any, value: Any) -> Ref:
 
 
 def _check_mask(array: Ref, mask: Ref) -> None:
-    if mask.dtype != dt.BOOL or not mask.ndim or mask.ndim > array.ndim:
+    if mask.dtype != dt.BOOL or not mask.ndim or mask.ndim != array.ndim:
         raise Unsupported("it indexes by an array")
-    if mask.shape != array.shape[: mask.ndim]:
+    if mask.shape != array.shape:
         raise IndexError("the mask does not fit")
 
 
@@ -195,8 +196,6 @@ def _set_masked(array: Ref, mask: Ref, value: Any) -> Ref:
 def selected(array: Ref, mask: Ref) -> Ref:
     """`array[mask]` with the other elements still there, for what only goes back through it."""
     _check_mask(array, mask)
-    if mask.ndim < array.ndim:
-        raise Unsupported("the result's shape depends on the data")
     return _astype(array, array.dtype)
 
 
@@ -205,14 +204,9 @@ def put_selected(array: Ref, mask: Ref, value: Any) -> Ref:
     _check_target(array)
     if overlap.may_share_elements(array, mask):
         raise Unsupported("the mask overlaps its array")
-    work = Map("where", select, (dt.BOOL, array.dtype, array.dtype))
-    return step(
-        work,
-        array,
-        mask[..., *[None] * (array.ndim - mask.ndim)],
-        _assignable(value, array.dtype),
-        array,
-    )
+    is_rare = type(value) is Ref and value.ndim > 0
+    work = Map("where", select, (dt.BOOL, array.dtype, array.dtype), is_rare)
+    return step(work, array, mask, _assignable(value, array.dtype), array)
 
 
 @handles("fill", gives=Gives.ARRAY, overhead=200)
@@ -248,7 +242,7 @@ def _cast(sample: Any, array: Ref, value: Any) -> Ref:
 def _astype(array: Ref, dtype: Any, order: str = "K") -> Ref:
     if array.dtype in dt.COMPLEX and np.dtype(dtype).kind != "c":
         raise Unsupported("it discards an imaginary part")
-    if order == "A" or not array.ndim:
+    if order not in ("K", "C") or not array.ndim:
         raise Unsupported("it is no usual cast")
     return _cast(sample_of(np.ndarray.astype, array, dtype, order), array, array)
 

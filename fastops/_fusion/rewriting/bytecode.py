@@ -7,7 +7,7 @@ import ast
 import dis
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
@@ -28,7 +28,7 @@ def decompiled(
         for name, value, line in _instructions(code):
             reader.line = line or code.co_firstlineno
             reader.read(name, value)
-    except (LookupError, SyntaxError):  # an instruction that is not known here
+    except (LookupError, AttributeError, SyntaxError):  # an instruction that is not known here
         return None
     definition: Any = ast.parse("def _(): pass").body[0]
     names, arguments = [ast.arg(x) for x in code.co_varnames], definition.args
@@ -54,10 +54,24 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, Any, int | None]]:
             yield name, code.co_consts[each.arg or 0], line
         elif name in ("BINARY_OP", "COMPARE_OP"):
             yield name, each.argrepr, line
+        elif each.argrepr == "INTRINSIC_UNARY_POSITIVE":
+            yield "UNARY_POSITIVE", None, line
         elif name == "RETURN_CONST":
             yield from [("LOAD_CONST", each.argval, line), ("RETURN_VALUE", None, line)]
         elif name not in _IGNORED:
             yield _SAME_AS.get(name, name), each.argval, line
+
+
+def _written(constant: Any) -> Any:
+    """As it was in the source, since the compiler folds constants by how they are spelled."""
+    if type(constant) is slice:
+        return ast.Slice(*map(_written, (constant.start, constant.stop, constant.step)))
+    if type(constant) is tuple:
+        return ast.Tuple(list(map(_written, constant)), ast.Load())
+    is_negative = type(constant) is int and constant < 0
+    return (
+        ast.UnaryOp(ast.USub(), ast.Constant(-constant)) if is_negative else ast.Constant(constant)
+    )
 
 
 class _Reader:
@@ -67,7 +81,7 @@ class _Reader:
         self.statements: list[ast.stmt] = []
         self.line = 0
         self._stack: list[Any] = []
-        self._keywords: tuple[str, ...] = ()
+        self._keywords: Sequence[str] = ()
         self._is_copied = False
 
     def _pop(self, count: int) -> list[Any]:
@@ -84,10 +98,11 @@ class _Reader:
         match name:
             case "LOAD_FAST" | "LOAD_GLOBAL" | "LOAD_DEREF":
                 return ast.Name(value, load)
-            case "LOAD_CONST" if type(value) is slice:
-                return ast.Slice(*map(ast.Constant, (value.start, value.stop, value.step)))
             case "LOAD_CONST":
-                return ast.Constant(value)
+                return _written(value)
+            case "LIST_EXTEND":
+                empty, items = self._pop(2)
+                return ast.List(empty.elts + items.elts, load)
             case "LOAD_ATTR":
                 return ast.Attribute(self._stack.pop(), value, load)
             case "BINARY_SUBSCR" | "BINARY_OP" if value in (None, "[]"):
@@ -109,7 +124,11 @@ class _Reader:
                 self._keywords = value
                 return None
             case "CALL" | "CALL_KW":
-                names = self._stack.pop().value if name == "CALL_KW" else self._keywords
+                names = (
+                    [x.value for x in self._stack.pop().elts]
+                    if name == "CALL_KW"
+                    else self._keywords
+                )
                 (function, *given), self._keywords = self._pop(value + 1), ()
                 split = value - len(names)
                 return ast.Call(

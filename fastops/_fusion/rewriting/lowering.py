@@ -21,6 +21,7 @@ from fastops._fusion.instructions import (
     load_global,
     make_list,
     make_tuple,
+    release,
     unpack,
 )
 from fastops._fusion.rewriting.scopes import Scope
@@ -206,6 +207,8 @@ class Lowering:
 
     def _assign(self, target: ast.expr, value: Operand) -> None:
         if isinstance(target, ast.Name):
+            if type(old := self.bound.get(target.id)) is int:
+                self._emit(target, release, old)
             self.bound[target.id] = value
         elif isinstance(target, ast.Tuple | ast.List):
             for each, item in zip(target.elts, self._items(target, value), strict=True):

@@ -17,7 +17,15 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastops._fusion.instructions import PACKS, Block, Constant, Instruction, load_global, unpack
+from fastops._fusion.instructions import (
+    PACKS,
+    Block,
+    Constant,
+    Instruction,
+    load_global,
+    release,
+    unpack,
+)
 from fastops._fusion.pacing import Pace
 from fastops._fusion.rewriting import lowering
 from fastops._fusion.rewriting.liveness import (
@@ -136,7 +144,9 @@ class Rewriter:
         return self._site(f"{region}.run(inputs)", place, inputs=inputs).value
 
     def _result_of(self, lowered: Lowering, result: Any, place: ast.AST) -> ast.expr:
-        call = self._call_of(lowered, lowered.block([result], [True]), place)
+        held = list(lowered.bound.values())
+        block = lowered.block([result, *held], [True, *[False] * len(held)])
+        call = self._call_of(lowered, block, place)
         return self._site("call[0]", place, call=call).value
 
     def _statement(self, node: Any, bound: Names) -> list[ast.stmt]:
@@ -243,4 +253,4 @@ def _binds_last(statement: ast.stmt) -> bool:
 def _may_gain(instruction: Instruction) -> bool:
     if instruction.function is operator.getitem:  # a constant key gives a view or an element
         return type(instruction.operands[1]) is not Constant
-    return instruction.function not in (load_global, getattr, setattr, unpack, *PACKS)
+    return instruction.function not in (load_global, getattr, setattr, unpack, release, *PACKS)

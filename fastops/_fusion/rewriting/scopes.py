@@ -14,7 +14,9 @@ import numpy as np
 
 from fastops._core.index import INDEX
 from fastops._fusion.rewriting.source import SCOPES, Source, is_straight, source_of
+from fastops._fusion.wrappers import BoundWrapper, Wrapper
 
+DEEPEST_HELPER = 8
 PREFIX = "_fo_"  # of the variables in generated code
 SCALAR_BUILTINS = abs, bool, complex, divmod, float, int, len, max, min, pow, round
 _LIBRARIES = frozenset({"numpy", "fastops", "math", "scipy"})
@@ -34,7 +36,8 @@ class Scope:
         self.free = frozenset(code.co_freevars)
         self.variables = self.free.union(code.co_varnames, code.co_cellvars)
         nodes = [x for each in (body if isinstance(body, list) else [body]) for x in ast.walk(each)]
-        called = {x.func.id for x in nodes if isinstance(x, ast.Call) and type(x.func) is ast.Name}
+        self._callees = [x.func for x in nodes if isinstance(x, ast.Call)]
+        called = {x.id for x in self._callees if type(x) is ast.Name}
         attributes = {x.attr for x in nodes if isinstance(x, ast.Attribute)}
         self.sees_itself = "eval" in called or not _INTROSPECTING.isdisjoint(called | attributes)
         inner = (
@@ -57,19 +60,23 @@ class Scope:
     def is_own(self, name: str) -> bool:
         return name in self.variables and name not in self.free and self.is_plain_name(name)
 
-    def may_be_array_code(self, callee: ast.expr) -> bool:
+    def may_be_array_code(self, callee: ast.expr, depth: int = 0) -> bool:
         """A guess from what names mean now. Each run checks what it really calls."""
         found = self._resolved(callee)
         if isinstance(callee, ast.Attribute) and found is None:
-            name = callee.attr
+            if (name := callee.attr) == "resize":  # which counts the references to its array
+                return False
             is_ufunc = type(vars(np).get(name)) is np.ufunc
             is_known = is_ufunc or hasattr(np.ndarray, name) or name in _OP_NAMES
             return (is_known or name in self._source.methods) and not name.startswith("__")
         if is_from_library(found) or any(found is x for x in SCALAR_BUILTINS):
             return True
-        found = getattr(found, "plain", None) if type(found).__name__ == "Fused" else found
+        found = found.plain if issubclass(type(found), Wrapper) else found
         if type(found) is FunctionType and is_users(found, self._function.__globals__):
-            return bool((source := source_of(found)) and is_straight(source.definition))
+            source = source_of(found) if depth < DEEPEST_HELPER else None
+            if source and is_straight(source.definition):
+                scope = Scope(found, source)
+                return all(scope.may_be_array_code(x, depth + 1) for x in scope._callees)
         return False
 
     def may_be_users(self, callee: ast.expr) -> bool:
@@ -123,7 +130,9 @@ def is_from_library(value: Any) -> bool:
         return str(vars(value).get("__name__")).partition(".")[0] in _LIBRARIES
     is_own_module = kind in (FunctionType, type(len), type) or kind.__name__ == "PointwiseOp"
     module = (value if is_own_module else kind).__module__
-    is_library = str(module).partition(".")[0] in _LIBRARIES and kind.__name__ != "Fused"
+    is_library = str(module).partition(".")[0] in _LIBRARIES and not issubclass(
+        kind, Wrapper | BoundWrapper
+    )
     return is_library and callable(value)
 
 

@@ -105,7 +105,7 @@ def compiled(source: Source, like: CodeType, cells: Iterable[str] = ()) -> CodeT
         with warnings.catch_warnings(action="ignore"):
             flags = like.co_flags & _FUTURES & ~inspect.CO_NESTED
             code = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, TypeError):
         return None
     for _ in range(depth):  # a default or a decorator may hold code too, which comes first
         code = [x for x in code.co_consts if isinstance(x, CodeType)][-1]

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from fastops._core import dtypes as dt
+from fastops._fusion.calls.pointwise import UFUNCS
 from fastops._fusion.calls.scalars import Unsupported
-from fastops._fusion.calls.table import Gives, Handler
+from fastops._fusion.calls.table import HANDLERS, Gives, Handler
 from fastops._fusion.stretches import Evaluation
 from fastops._fusion.tracing.values import Prologue, Value
 from fastops._graph.nodes import work_of
@@ -27,6 +28,8 @@ _ARITHMETIC = frozenset(
 def plain_values(obj: Any) -> np.ndarray | None:
     kind = type(obj)
     if kind.__module__.partition(".")[0] != container_library(obj) or getattr(obj, "attrs", True):
+        return None
+    if hasattr(kind, "name") and type(obj.name) not in (str, int, type(None)):
         return None
     if kind.__name__ == "DataArray":
         is_plain = type(obj.variable._data) is np.ndarray and len(set(obj.dims)) == obj.ndim > 0
@@ -80,6 +83,9 @@ def sources_of(
     are_floats = all(x.ref is None or x.ref.dtype == dt.FLOAT64 for x in arrays)
     if not (is_arithmetic and are_floats and all(each) and handler.overhead < 1000):
         raise Unsupported("its labels matter")
+    is_operator = any(HANDLERS[x] is handler for x in UFUNCS)
+    if len(arrays) > 1 and not is_operator and container_library(sources[0].example) == "xarray":
+        raise Unsupported("xarray names this result by a rule of its own")
     for other in sources[1:]:
         if not have_same_labels(sources[0].example, other.example):
             raise Unsupported("its labels must be aligned")

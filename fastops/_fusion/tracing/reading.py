@@ -1,12 +1,12 @@
 """Reads that run no code of the user's, and so may come before the plan."""
 
 import collections
-import inspect
 import types
 from typing import Any
 
 from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.rewriting.scopes import is_from_library
+from fastops._fusion.wrappers import Wrapper
 
 _PLAIN_GETTERS = (
     *(x.__getattribute__ for x in (object, tuple, types.SimpleNamespace, types.ModuleType)),
@@ -17,10 +17,6 @@ _FIELD = type(collections.namedtuple("Sample", "field").field)  # type: ignore[a
 _PLAIN_DESCRIPTORS = types.FunctionType, types.MemberDescriptorType, _FIELD, staticmethod
 
 
-def is_fused(value: Any) -> bool:
-    return type(value).__name__ == "Fused" and is_from_library(type(value))
-
-
 def _in_class(kind: type, name: str) -> Any:
     return next((vars(x)[name] for x in kind.__mro__ if name in vars(x)), None)
 
@@ -29,12 +25,12 @@ def check_readable(owner: Any, name: str) -> None:
     kind = type(owner)
     if issubclass(kind, types.ModuleType) and (name in vars(owner) or is_from_library(owner)):
         return
-    found = inspect.getattr_static(owner, name, None)
-    if type(found) is classmethod:
-        found = found.__func__
-    is_plain = type(found) in _PLAIN_DESCRIPTORS or is_fused(found)
-    if not (is_plain or _in_class(type(found), "__get__") is None):
-        raise Unsupported(f".{name} is a property")
+    # An instance may hide what its class has, as with `cached_property`, and the next one not.
+    for found in _in_class(kind, name), _in_class(owner, name) if issubclass(kind, type) else None:
+        inner = type(found.__func__ if type(found) is classmethod else found)
+        is_plain = inner in _PLAIN_DESCRIPTORS or issubclass(inner, Wrapper)
+        if not is_plain and _in_class(inner, "__get__"):
+            raise Unsupported(f".{name} is computed")
     is_hooked = (
         _in_class(kind, "__getattr__") or _in_class(kind, "__getattribute__") not in _PLAIN_GETTERS
     )

@@ -36,7 +36,9 @@ class Recorder:
 
     def identity_of(self, value: Value) -> Hashable:
         """Equal for two arrays that hold the same elements now."""
-        return value.origin or (value.name, value.call), self.stores
+        if value.pack:
+            return value.pack, *map(self.identity_of, value.operands)
+        return value.origin or value.name or value, self.stores
 
     def _argument(self, expression: str, example: Any, kind: type | None = None) -> Argument:
         if expression not in self.arguments:
@@ -136,7 +138,7 @@ class Recorder:
             ref=ref,
             call=len(self.calls) - 1,
             is_computed=not is_view,
-            origin=(instruction.function, instruction.keywords, *origins, operands[0].name),
+            origin=(handler.function, instruction.keywords, *origins),
             selection=selection,
             labelled=labelled,
         )

@@ -20,18 +20,25 @@ from fastops._fusion.instructions import (
     Instruction,
     load_global,
     make_tuple,
+    release,
     unpack,
 )
 from fastops._fusion.rewriting.lowering import whole_body
-from fastops._fusion.rewriting.scopes import SCALAR_BUILTINS, is_from_library, is_users
+from fastops._fusion.rewriting.scopes import (
+    DEEPEST_HELPER,
+    SCALAR_BUILTINS,
+    is_from_library,
+    is_users,
+)
 from fastops._fusion.tracing import reading
 from fastops._fusion.tracing.recording import Recorder
 from fastops._fusion.tracing.values import ARRAYS, INTEGERS, NUMBERS, Prologue, Value
+from fastops._fusion.wrappers import BoundWrapper, Wrapper
 from fastops._fusion.writing import Home
 
 _VIEW_ATTRIBUTES = "T", "mT", "real", "imag"
 _LAYOUT_ATTRIBUTES = "shape", "size", "ndim", "dtype", "itemsize", "nbytes"
-_DEEPEST_HELPER = 8
+_SPARSE, _SAMPLES, _SMALLEST_SAMPLED = 0.03, 251, 1 << 14
 
 
 class Tracer:
@@ -52,6 +59,8 @@ class Tracer:
         function = instruction.function
         if function in PACKS:
             return Value(instruction, operands)
+        if function is release:
+            return self.prologue.constant(None)
         special: dict[Any, Any] = {
             load_global: self._global,
             getattr: self._attribute,
@@ -167,6 +176,18 @@ class Tracer:
         getter = instruction._replace(function=operator.getitem)
         return self.prologue.run(getter, [array, key]) if varies or is_element else None
 
+    def is_sparse_mask(self, key: Value) -> bool:
+        """NumPy skips most of such a mask, where a kernel would load every element."""
+        if not (key.is_early and self.prologue.is_array(key) and key.example.dtype == bool):
+            return False
+        answer = _is_sparse(key.example)
+        self.prologue.require(f"{self.prologue.name_of(_is_sparse)}({key.name}) is {answer}")
+        return answer
+
+    def _check_dense(self, key: Value) -> None:
+        if self.is_sparse_mask(key):
+            raise Unsupported("its mask selects few elements")
+
     def _item(self, instruction: Instruction, owner: Value, key: Value) -> Value:
         prologue, recorder = self.prologue, self.recorder
         if prologue.is_array(owner):
@@ -177,6 +198,7 @@ class Tracer:
                 return view or recorder.record(
                     HANDLERS[operator.getitem], instruction, [owner, key], [owner, key]
                 )
+            self._check_dense(key)
             mask = recorder.identity_of(key)
             result = recorder.record(lookup.SELECTED, instruction, [owner, key], [owner, key])
             result.selection, result.kind = (mask, self.position), owner.kind
@@ -205,6 +227,7 @@ class Tracer:
                 raise Unsupported("the data decides where its values go")
             recorder.record(lookup.PUT_SELECTED, instruction, (), [owner, key, value], True)
             return prologue.constant(None)
+        self._check_dense(key)
         if view := self._early_view(instruction, owner, key):
             if not prologue.is_array(view):
                 raise Unsupported("it writes a single element")
@@ -253,19 +276,19 @@ class Tracer:
         """Follow the user's own function, if it is one region."""
         prologue = self.prologue
         while (kind := prologue.type_of(callee)) is not FunctionType:
-            if kind is MethodType:
+            if kind in (MethodType, BoundWrapper):
                 given = [
                     prologue.computed(f"{callee.name}.__self__", callee.example.__self__),
                     *given,
                 ]
-            elif not reading.is_fused(callee.example):
+            elif not issubclass(kind, Wrapper):
                 raise Unsupported(f"it calls a {kind.__name__}")
-            inner = "__func__" if kind is MethodType else "plain"
+            inner = "plain" if issubclass(kind, Wrapper) else "__func__"
             callee = prologue.computed(f"{callee.name}.{inner}", getattr(callee.example, inner))
         function = callee.example
         prologue.require(f"{callee.name}.__code__ is {prologue.name_of(function.__code__)}")
         body = is_users(function, self._home.globals) and whole_body(function)
-        if not body or len(self._helpers) >= _DEEPEST_HELPER:
+        if not body or len(self._helpers) >= DEEPEST_HELPER:
             raise Unsupported("it calls a function that has more than array code")
         names, block = body
         variables = self._bound(callee, given, instruction.keywords)
@@ -312,6 +335,13 @@ class Tracer:
             values[number] = self.follow(instruction, self.operands_of(instruction, values))
         (result,) = block.outputs
         return self.prologue.constant(result.value) if type(result) is Constant else values[result]  # type: ignore[index]
+
+
+def _is_sparse(mask: ndarray) -> bool:
+    if mask.size < _SMALLEST_SAMPLED:
+        return False
+    sample = mask.flat[:: mask.size // _SAMPLES | 1]
+    return bool(np.count_nonzero(sample) < _SPARSE * sample.size)
 
 
 def _is_scalar_function(function: Any) -> bool:

@@ -17,7 +17,7 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._fusion import routing
 from fastops._fusion.calls.scalars import Unsupported
-from fastops._fusion.instructions import Constant, Instruction, Operand, spelled
+from fastops._fusion.instructions import Constant, Instruction, Operand, release, spelled
 from fastops._fusion.pacing import ledger
 from fastops._fusion.regions import Point, Region
 from fastops._fusion.rewriting.scopes import PREFIX
@@ -118,13 +118,14 @@ class _Variant:
     def _next_state(self, position: int) -> str:
         """An array that only an unread variable would hold is never made."""
         block = self._block
-        used = {x for each in block.instructions[position:] for x in each.operands}
+        rest = (x for x in block.instructions[position:] if x.function is not release)
+        read = {*block.outputs} - block.unread | {x for each in rest for x in each.operands}
 
         def name(operand: Operand) -> str:
             if type(operand) is Constant:
                 return self._name_of(operand.value)
             value = self._values[operand]
-            is_unread = operand in block.unread and operand not in used
+            is_unread = operand not in read
             return (
                 "None"
                 if is_unread and not value.name and _is_temporary(value)
@@ -219,6 +220,7 @@ class _Variant:
         arrays = [x for x in parts if x.kind is ndarray]
         has_list = any(x.kind in (list, tuple) and not (x.pack or x.is_constant) for x in arguments)
         if instruction.function in (operator.getitem, operator.setitem):
+            self._tracer.is_sparse_mask(operands[1])  # for its guard
             is_fancy = any(x in arrays for x in [operands[1], *operands[1].operands])
             has_list, arrays = False, arrays if is_fancy and operands[0].kind is ndarray else []
         if not (route and (arrays or has_list)):
