@@ -18,7 +18,7 @@ def rotated(z: Complex, by: Complex) -> Complex:
     )
 
 
-def _plus_and_minus_i(a: Complex, b: Complex) -> tuple[Complex, Complex]:
+def plus_and_minus_i(a: Complex, b: Complex) -> tuple[Complex, Complex]:
     """a + ib and a - ib."""
     return Complex(a.real - b.imag, a.imag + b.real), Complex(a.real + b.imag, a.imag - b.real)
 
@@ -30,14 +30,14 @@ def untangled(a: Complex, b: Complex, twiddle: Complex) -> tuple[Complex, Comple
     The twiddle includes that half.
     """
     b = b.conjugate()
-    plus, minus = _plus_and_minus_i((a + b) * 0.5, rotated(a - b, twiddle))
+    plus, minus = plus_and_minus_i((a + b) * 0.5, rotated(a - b, twiddle))
     return minus, plus.conjugate()
 
 
 def tangled(a: Complex, b: Complex, twiddle: Complex) -> tuple[Complex, Complex]:
     """Twice the inverse of `untangled`."""
     b = b.conjugate()
-    plus, minus = _plus_and_minus_i(a + b, rotated(a - b, twiddle))
+    plus, minus = plus_and_minus_i(a + b, rotated(a - b, twiddle))
     return plus, minus.conjugate()
 
 
@@ -50,12 +50,12 @@ def butterfly(points: list[Complex]) -> list[Complex]:
     pairs: list[tuple[Complex, ...]] = []
     for k, (even, odd) in enumerate(zip(evens, odds, strict=True)):
         if 4 * k == count:
-            pairs.append(_plus_and_minus_i(even, odd)[::-1])
+            pairs.append(plus_and_minus_i(even, odd)[::-1])
         elif k:  # an odd eighth of a turn, whose cosine and sine are of one size
             turned = Complex(odd.real + odd.imag, odd.imag - odd.real)
             turned = turned if 8 * k == count else Complex(turned.imag, -turned.real)
             factors = math.sqrt(0.5), -math.sqrt(0.5)
-            pairs.append(tuple(_add_multiple(turned, factor, even) for factor in factors))
+            pairs.append(tuple(add_multiple(turned, factor, even) for factor in factors))
         else:
             pairs.append((even + odd, even - odd))
     return [pair[half] for half in (0, 1) for pair in pairs]
@@ -72,14 +72,14 @@ def _odd_butterfly(points: list[Complex]) -> list[Complex]:
         even, odd = first, None
         for j in half:
             angle = 2 * math.pi * math.remainder(j * k, count) / count
-            even = _add_multiple(sums[j], math.cos(angle), even)
-            odd = _add_multiple(gaps[j], math.sin(angle), odd)
+            even = add_multiple(sums[j], math.cos(angle), even)
+            odd = add_multiple(gaps[j], math.sin(angle), odd)
         assert odd is not None
-        bins[-k], bins[k] = _plus_and_minus_i(even, odd)
+        bins[-k], bins[k] = plus_and_minus_i(even, odd)
     return bins
 
 
-def _add_multiple(z: Complex, factor: float, total: Complex | None) -> Complex:
+def add_multiple(z: Complex, factor: Operand, total: Complex | None) -> Complex:
     if total is None:
         return z * factor
     return Complex(*(_add_product(a, factor, b) for a, b in zip(z, total, strict=True)))

@@ -11,7 +11,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
-from fastops._kernels.fft import spread, stages
+from fastops._kernels.fft import bundles, spread, stages
 from fastops._plan import grid
 from fastops._plan.refs import AnyArray, Ref, new
 from fastops._simd.lang.memory import CACHE_LINE
@@ -19,7 +19,7 @@ from fastops._simd.lang.records import flattened
 from fastops._simd.lang.target import vector_width
 
 MOST_POINTS = 8192  # of signals in lanes, whose buffer should stay in L2
-_ODD_RADICES = (3, 5, 7, 11, 13, 17, 19, 23)
+_ODD_RADICES = (3, 5, 7, 11, 13, 17, 19, stages.LARGEST_RADIX)
 _SPREAD = 8  # lanes for one signal, of which its first butterfly fills one with each leg
 _SHORT_ROW_POINTS = 200
 _BLOCK_BYTES = 1 << 15
@@ -138,6 +138,14 @@ def convenient_length(least: int) -> int:
     return min(odd << (ceil_div(least, odd) - 1).bit_length() for odd in (1, 3, 5))
 
 
+@functools.cache
+def _turns(radix: int) -> np.ndarray:
+    """The table of `decimate_any`."""
+    half = radix // 2
+    bins = np.arange(1, half + half % 2 + 1).reshape(-1, 1, 2)
+    return roots(-bins * np.arange(1, half + 1)[:, None], radix)
+
+
 def _cells(points: np.ndarray) -> np.ndarray:
     return np.add.outer(2 * points, (0, 1))
 
@@ -217,14 +225,16 @@ class Plan:
         """Tables among the settings are stored as int32, or in the transform's precision."""
         stored = {"i": dt.INT32, "f": self._transform.real, "c": self._complex}
         dtype = self._transform.real if dtype is None else dtype
-        address = stages.address_of(stage, dtype, self._width, len(settings), *fixed)
+        variant = stages.Variant(stage, fixed)
+        bundle = bundles.bundle_of(variant)
+        address = stages.address_of(bundle, dtype, self._width)
         start, words = self._start * self._width * self._complex.itemsize, []
         for setting in settings:
             if isinstance(setting, np.ndarray):
                 self._tables.append(setting.astype(stored[setting.dtype.kind], order="C"))
                 setting = self._tables[-1].ctypes.data
             words.append(setting)
-        self._stages.append(stages.Stage(kernel=address, start=start, settings=words))
+        self._stages.append(stages.Stage(address, bundle.index(variant), start, words))
 
     def _spread(self) -> None:
         """All the stages, for one signal at a time."""
@@ -331,11 +341,15 @@ class Plan:
             span //= radix
             shares = self._shares(index, len(factors), points // radix)
             order = np.add.outer(span * np.arange(radix), order).ravel()
-            if span == 1:
+            if span == 1 and radix <= bundles.LARGEST_UNROLLED:
                 self._add(stages.finish, points, *shares, fixed=(radix,))
+                continue
+            twiddles = roots(np.outer(np.arange(span), np.arange(1, radix)), radix * span)
+            settings = points, span, twiddles, *shares
+            if radix <= bundles.LARGEST_UNROLLED:
+                self._add(stages.decimate, *settings, fixed=(radix,))
             else:
-                twiddles = roots(np.outer(np.arange(span), np.arange(1, radix)), radix * span)
-                self._add(stages.decimate, points, span, twiddles, *shares, fixed=(radix,))
+                self._add(stages.decimate_any, radix, _turns(radix), *settings)
         return order
 
     def _shares(self, index: int, count: int, butterflies: int) -> list[int]:

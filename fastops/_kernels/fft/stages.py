@@ -7,20 +7,30 @@ thus make one point with no work.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 from fastops._core.dtypes import COMPLEX, INT32, INT64, DType, real_dtype
 from fastops._kernels.common.lookahead import prefetch_far
 from fastops._kernels.common.strided_copy import transposed
-from fastops._kernels.fft.butterflies import butterfly, rotated, tangled, untangled
+from fastops._kernels.fft.butterflies import (
+    add_multiple,
+    butterfly,
+    plus_and_minus_i,
+    rotated,
+    tangled,
+    untangled,
+)
 from fastops._plan import grid
 from fastops._simd.lang.complex import Complex
-from fastops._simd.lang.flow import steps, when
+from fastops._simd.lang.flow import Variable, choose, steps, when
 from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.lang.records import Address, Int, Table, call, compile_for, layout_of, read
 
+LARGEST_RADIX = 23
+_SHARES = 4  # the settings of `_fetch`
 _ROWS_AHEAD = 12  # to prefetch, where the hardware sees no pattern
 
 
@@ -62,8 +72,9 @@ class Group(NamedTuple):
 
 class Stage(NamedTuple):
     kernel: Int  # from `address_of`
+    choice: Int  # among the kernel's variants
     start: Int  # of its cells in the buffer, in bytes
-    settings: Annotated[Int, 7]  # its function's last arguments
+    settings: Annotated[Int, 9]  # its function's last arguments
 
 
 class _Job(NamedTuple):
@@ -74,20 +85,34 @@ class _Job(NamedTuple):
     target: Int
     signals: Int
     number: Int
+    choice: Int
     settings: Int
 
 
+class Variant(NamedTuple):
+    """`function(group, *fixed, *settings)`."""
+
+    function: Callable[..., None]
+    fixed: tuple[int, ...] = ()
+
+
 @functools.cache
-def address_of(
-    stage: Callable[..., None], dtype: DType, width: int, count: int, *fixed: int
-) -> int:
-    """`stage(group, *fixed, *settings)` as a kernel for a `Stage` with `count` settings."""
+def address_of(variants: tuple[Variant, ...], dtype: DType, width: int) -> int:
+    """A kernel for a `Stage`, which chooses one of the variants."""
 
     def body(job: _Job) -> None:
         group = Group(dtype, width, job.buffer, job.source, job.target, job.signals, job.number)
-        stage(group, *fixed, *(Pointer.at(job.settings, INT64)[k] for k in range(count)))
+        for choice, (function, fixed) in enumerate(variants):
+            count = _count_arguments(function) - 1 - len(fixed)
+            with when(job.choice == choice):
+                function(group, *fixed, *(Pointer.at(job.settings, INT64)[k] for k in range(count)))
 
     return compile_for(_Job, body)
+
+
+def _count_arguments(stage: Callable[..., None]) -> int:
+    parameters = inspect.signature(stage).parameters
+    return len(parameters) + (_SHARES - 1) * ("shares" in parameters)
 
 
 def lookup(table: Lanes, index: Lanes | int) -> Lanes:
@@ -179,14 +204,18 @@ def twist(group: Group, points: Lanes, by_lane: Lanes, by_group: Lanes) -> None:
         group.put(index, rotated(group.get(index), twiddle))
 
 
-def _fetch(group: Group, radix: int, butterflies: Lanes, shares: tuple[Lanes, ...]) -> None:
+def _fetch(
+    group: Group, legs: int, butterflies: Lanes, shares: tuple[Lanes, ...], part: Lanes | int = 0
+) -> None:
     """Spread over the arithmetic the wait for this group's target and the next one's source.
 
     `shares` has, for each of the two, the offset of this stage's part and the bytes per butterfly.
+    A butterfly may fetch in several parts, of `legs` each.
     """
+    size = legs * group.width * group.dtype.itemsize
     for start, offset, stride in ((group.source, *shares[:2]), (group.target, *shares[2:])):
-        ahead = Pointer.at(start + offset + butterflies * stride, group.dtype)
-        for line in range(0, radix * group.width * group.dtype.itemsize, CACHE_LINE):
+        ahead = Pointer.at(start + offset + butterflies * stride + part * size, group.dtype)
+        for line in range(0, size, CACHE_LINE):
             prefetch_far(ahead.plus_bytes(line))
 
 
@@ -213,6 +242,56 @@ def finish(group: Group, radix: int, points: Lanes, *shares: Lanes) -> None:
         _fetch(group, radix, done, shares)
         for leg, value in enumerate(butterfly([group.get(start + leg) for leg in range(radix)])):
             group.put(start + leg, value)
+
+
+def decimate_any(
+    group: Group,
+    radix: Lanes,
+    turns: Lanes,
+    points: Lanes,
+    span: Lanes,
+    twiddles: Lanes,
+    *shares: Lanes,
+) -> None:
+    """`decimate` or `finish` for any odd radix, with the arithmetic of `butterfly` in loops.
+
+    For each two bins k, and each leg j up to the middle, `turns` has exp(2 pi i j k / radix).
+    """
+    room = Pointer.on_stack(group.dtype, 2 * LARGEST_RADIX * group.width)
+    held, half = group._replace(buffer=room.address), radix >> 1
+
+    def transform(place: Lanes, offset: Lanes, number: Lanes) -> None:
+        def put(leg: Lanes, value: Complex) -> None:
+            def turned() -> Complex:
+                return rotated(value, group.factor(twiddles, offset * (radix - 1) + leg - 1))
+
+            group.put(place + span * leg, choose(span > 1, turned, lambda: value))
+
+        first = group.get(place)
+        total = Variable(first)
+        for j in steps(0, half):
+            _fetch(group, 2, number, shares, j)
+            a, b = group.get(place + span * (j + 1)), group.get(place + span * (radix - 1 - j))
+            held.put(2 * j, a + b)
+            held.put(2 * j + 1, a - b)
+            total.value = total.value + (a + b)
+        group.put(place, total.value)
+        for k in steps(0, half, 2):  # one bin alone would wait for its own sums
+            bins = [(Variable(first), Variable(first.like(-0.0))) for _ in range(2)]
+            for j in steps(0, half):
+                for index, (even, odd) in enumerate(bins):
+                    cosine, sine = group.factor(turns, k * half + 2 * j + index)
+                    even.value = add_multiple(held.get(2 * j), cosine, even.value)
+                    odd.value = add_multiple(held.get(2 * j + 1), sine, odd.value)
+            for index, (even, odd) in enumerate(bins):
+                with when(k + index < half):
+                    high, low = plus_and_minus_i(even.value, odd.value)
+                    put(k + (index + 1), low)
+                    put(radix - k - (index + 1), high)
+
+    for done in steps(0, points // radix, span):
+        for offset in steps(0, span):
+            transform(done * radix + offset, offset, done + offset)
 
 
 def untangle(group: Group, points: Lanes, pairs: Lanes, twiddles: Lanes) -> None:
@@ -277,4 +356,4 @@ def task(walk: Walk, arguments: Arguments, block: Lanes, worker: Lanes) -> None:
         for position in steps(0, walk.stage_count):
             stage = read(Stage, walk.stages.plus_bytes(position * layout_of(Stage).itemsize))
             start, settings = buffer + stage.start, stage.settings.address
-            call(stage.kernel, _Job(start, source, target, signals, number, settings))
+            call(stage.kernel, _Job(start, source, target, signals, number, stage.choice, settings))

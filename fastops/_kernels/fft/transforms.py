@@ -198,7 +198,12 @@ def _chirps(transform: Transform) -> list[np.ndarray]:
     kernel[:outputs], kernel[:-inputs:-1] = chirp[:outputs].conj(), chirp[1:inputs].conj()
     if kind is Kind.TO_REAL:  # each inner bin stands for its mirror image too
         before[1 : (length + 1) // 2] *= 2
-    response = _transformed(kernel[None], Transform(Kind.FORWARD, padded, FLOAT64, 1 / padded))[0]
+    if kernel.nbytes <= _MOST_SPREAD_BYTES:  # too quick to repay kernels in double precision
+        response = np.fft.fft(kernel, norm="forward")
+    else:
+        (response,) = _transformed(
+            kernel[None], Transform(Kind.FORWARD, padded, FLOAT64, 1 / padded)
+        )
     return [x.astype(complex_dtype(real)) for x in (before, response, chirp[:outputs] * scale)]
 
 
