@@ -8,7 +8,7 @@ from fastops._core.dtypes import DType
 from fastops._kernels.gemm.epilogue import combined, factors
 from fastops._kernels.gemm.jobs import Job, Matrix, load, working_dtype
 from fastops._kernels.gemm.packing import load_planar
-from fastops._kernels.gemm.tile import accumulate, add_product
+from fastops._kernels.gemm.tile import accumulate, add_product, narrowest_tile
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import choose, map_lanes, select, steps, when
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, concatenate, where
@@ -90,7 +90,7 @@ def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes, rows: int, vector
         )
         _store_tile(strip, dtype, sums, col, cols_left, adds)
 
-    for count in range(1, vectors + 1):
+    for count in range(narrowest_tile(dtype, vectors), vectors + 1):
         with when((cols_left - 1) >> (width - 1).bit_length() == count - 1):
             compute(count)
 

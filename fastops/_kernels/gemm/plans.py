@@ -33,6 +33,7 @@ from fastops._simd.tuning import TUNING
 _TINY = 16  # the longest row and depth of the tiny path
 _TINY_ROWS = 128  # fewer in all do not repay a kernel for their shape
 _UNROLLED_DEPTH = 4
+_EXACT_COLS = 4  # longer tiny rows share a kernel with all up to the next power of two
 _DOT_CHUNK = 4096
 _SWEEP_CHUNK, _SWEEP_BYTES = 512, 16 << 10  # the sums that a sweep passes over stay in L1
 _MOST_STAGED_ROWS = 768
@@ -283,7 +284,9 @@ def _tiny(problem: Problem) -> Path:
     rows, cols, depth = problem.rows, problem.cols, problem.depth
     dense = cols == 1 or problem.operands.b.col_step == problem.dtype.itemsize
     unrolled = depth if depth <= _UNROLLED_DEPTH else None
-    task = tasks.tiny_task(problem.dtype, min(rows, 4), cols, unrolled, dense, problem.epilogue)
+    width = cols if cols <= _EXACT_COLS else 1 << (cols - 1).bit_length()
+    shape = min(rows, 4), width, cols < width, unrolled
+    task = tasks.tiny_task(problem.dtype, *shape, dense, problem.epilogue)
     return Path(task, Extents(min(rows, 1024), cols, depth, max(1024 // rows, 1)), Staging())
 
 

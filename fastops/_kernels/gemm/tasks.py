@@ -1,6 +1,6 @@
 """The tasks that threads run: each finds its pieces of the product and has them multiplied."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fastops._core.dtypes import INT64, UINT8, DType
@@ -12,7 +12,7 @@ from fastops._kernels.gemm.tile import accumulate
 from fastops._plan import grid
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, map_lanes, select, steps, when
-from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, where
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, concatenate, constant, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.lang.records import Address, Int, Table, call
 
@@ -158,38 +158,63 @@ def tiny_task(
     worker: Lanes,
     dtype: DType,
     rows: int,
-    cols: int,
+    width: int,
+    halved: bool,
     depth: int | None,
     dense: bool,
     epilogue: Epilogue,
 ) -> None:
     """The task for many short rows: each is one vector, `rows` go together, and nothing is packed.
 
-    A `depth` that is given is unrolled. `dense` is about the rows of `b`.
+    A `depth` that is given is unrolled. `dense` is about the rows of `b`. If `halved`, a vector
+    holds the start and the end of a row, which overlap, so that one kernel serves several lengths.
     """
+    part = width // 2 if halved else width
+
+    def starts(job: Job) -> list[Lanes | int]:
+        return [0, job.cols - part] if halved else [0]
+
+    def row_of_b(job: Job, k: Lanes) -> Number:
+        step = None if dense else job.b.col_step
+        size = dtype.itemsize if dense else job.b.col_step
+        return _joined(
+            [load(job.b.row(k, dtype).plus_bytes(x * size), part, step) for x in starts(job)]
+        )
+
+    def terms_of(job: Job, row: Lanes) -> list[Number]:
+        found = (epilogue.terms(job, row, col, part) for col in starts(job))
+        return [None if parts[0] is None else _joined(parts) for parts in zip(*found, strict=True)]
+
+    def store(job: Job, out: Pointer, value: Number) -> None:
+        for first, col in zip(range(0, width, part), starts(job), strict=True):
+            if epilogue.dense_out:
+                (out + col).store(_lanes(value, slice(first, first + part)) if halved else value)
+                continue
+            for lane in range(part):
+                out.plus_bytes(job.target.col_step * (col + lane)).store(
+                    _lanes(value, first + lane)
+                )
 
     def multiply(job: Job, row: Lanes, alpha: Number, beta: Number) -> None:
         lines = clamped_rows(job.a, row, rows, job.rows, dtype)
         sums = accumulate(
             depth or job.depth,
             lambda k, line: load(lines[line].plus_bytes(k * job.a.col_step), 1),
-            lambda k, _: load(job.b.row(k, dtype), cols, None if dense else job.b.col_step),
+            lambda k, _: row_of_b(job, k),
             rows,
             1,
             unroll=depth or 1,
         )
         # Repeated rows are stored twice, so all of an addend that is the output is read first.
-        terms = [epilogue.terms(job, at_most(row + k, job.rows - 1), 0, cols) for k in range(rows)]
+        terms = [terms_of(job, at_most(row + k, job.rows - 1)) for k in range(rows)]
         outs = clamped_rows(job.target, row, rows, job.rows, dtype)
         for pointer in (lines[0], job.b.row(0, dtype), outs[0]):
-            pointer.plus_bytes(_TINY_BYTES_AHEAD).prefetch(rows * cols)
+            pointer.plus_bytes(_TINY_BYTES_AHEAD).prefetch(
+                rows * (width * 3 // 4 if halved else width)
+            )
         values = epilogue.results([total for (total,) in sums], terms, alpha, beta)
         for out, value in zip(outs, values, strict=True):
-            if epilogue.dense_out:
-                out.store(value)
-            else:
-                for col in range(cols):
-                    out.plus_bytes(job.target.col_step * col).store(_lane(value, col))
+            store(job, out, value)
 
     for job, items in _pieces(plan, arguments, block):
         alpha, beta = factors(job, working_dtype(dtype))
@@ -203,5 +228,9 @@ def tiny_task(
                 multiply(one, row, alpha, beta)
 
 
-def _lane(value: Number, lane: int) -> Number:
-    return map_lanes(lambda part: part[lane], value)
+def _lanes(value: Number, which: int | slice) -> Number:
+    return map_lanes(lambda part: part[which], value)
+
+
+def _joined(values: Sequence[Number]) -> Number:
+    return map_lanes(lambda *parts: concatenate(parts), *values) if values[1:] else values[0]

@@ -37,6 +37,11 @@ def tile_shape_for(dtype: DType, cols: int) -> tuple[int, int]:
     return rows, vectors
 
 
+def narrowest_tile(dtype: DType, vectors: int) -> int:
+    """The fewest vectors in a last tile, where `tile_shape_for` has chosen `vectors`."""
+    return 1 if vectors == tile_shape(dtype)[1] else 3
+
+
 def add_product(total: Number, a: Number, b: Number) -> Number:
     """total + a * b, fused where the CPU can: elsewhere `fma` is a library call."""
     if isinstance(total, Complex):

@@ -178,6 +178,17 @@ def test_nothing_past_an_array_is_touched(path):
         check(out, exact(a, b, c))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c16", "i1"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_tiny_rows_of_every_length_add_in_place(dtype, order):
+    rng = np.random.default_rng(0)
+    for cols in range(5, 16):
+        shapes = (40, 5, 6), (40, 6, cols), (40, 5, cols)
+        a, b, out = (rng.integers(-3, 4, shape).astype(dtype, order) for shape in shapes)
+        expected = out + a @ b
+        np.testing.assert_array_equal(fo.baddbmm(out, a, b, out=out), expected)
+
+
 def test_beta_zero_ignores_nans():
     nans, a, b = (
         np.full(shape, x, F32)
