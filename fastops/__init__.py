@@ -9,10 +9,7 @@ from fastops._core import registry as _registry
 from fastops._core.dtypes import get_default_dtype, set_default_dtype
 from fastops._core.imports import import_module as _import
 from fastops._interop import containers as _containers
-from fastops._interop import jitted as _jitted
 from fastops._interop import thread_limits as _thread_limits
-from fastops._interop.accelerate import accelerate
-from fastops._interop.array import Array, asarray
 from fastops._kernels.solvers import blas_hold as _blas_hold  # a fork under way misses later hooks
 from fastops._runtime.threads import get_num_threads, set_num_threads
 
@@ -29,6 +26,9 @@ _registry.export(
     globals(),
     lazy={
         "bfloat16": lambda: _dtypes.bfloat16().type,
+        "accelerate": lambda: _import("fastops._interop.accelerate").accelerate,
+        "Array": lambda: _import("fastops._interop.array").Array,
+        "asarray": lambda: _import("fastops._interop.array").asarray,
         "fuse": lambda: _import("fastops._fusion.fused").fuse,
         "infer": lambda: _import("fastops._inference.specs").infer,
         "Spec": lambda: _import("fastops._inference.specs").Spec,

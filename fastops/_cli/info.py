@@ -8,7 +8,8 @@ import numba
 import numpy as np
 
 import fastops
-from fastops._jit import cache, internals
+from fastops._jit import cache
+from fastops._jit.toolchain import cpu
 from fastops._runtime import threads
 from fastops._simd.lang import target
 
@@ -38,11 +39,11 @@ def _cache_summary() -> str:
 
 
 def run() -> int:
-    features = [name for name in _NOTABLE if name in internals.cpu_features()]
+    features = [name for name in _NOTABLE if name in cpu().features]
     facts = {
         "fastops": fastops.__version__,
         "Python": f"{platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}",
-        "CPU": f"{internals.cpu_name()} ({platform.machine()})",
+        "CPU": f"{cpu().name} ({platform.machine()})",
         "CPU features": f"{' '.join(features) or 'baseline'} ({8 * target.register_bytes()}-bit)",
         "threading layer": threads.layer(),
         "threads": threads.get_num_threads(),

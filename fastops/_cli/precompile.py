@@ -6,7 +6,6 @@ import os
 import stat
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -90,7 +89,7 @@ def _with_suggestion(name: str) -> str:
 
 
 def _kernels(folder: Path) -> set[str]:
-    return {name for name in os.listdir(folder) if name.endswith(".kernel")}
+    return {name for name in os.listdir(folder) if name.endswith(cache.KERNEL)}
 
 
 class _Progress:
@@ -137,12 +136,13 @@ def _make_folder(folder: Path) -> None:
         if not path.exists():
             path.mkdir(exist_ok=True)
             path.chmod(0o755)
-    tempfile.TemporaryFile(dir=folder).close()
+    (folder / cache.PRECOMPILED).write_text("fastops never deletes kernels from this folder.\n")
 
 
 def _share(folder: Path) -> None:
     """Let anyone read, whatever the umask: a container often runs as another user."""
-    for path, bits in [(folder, 0o555), *((folder / name, 0o444) for name in _kernels(folder))]:
+    files = [*folder.glob(f"*{cache.KERNEL}"), *folder.glob(f"*{cache.INDEX}")]
+    for path, bits in [(folder, 0o555), *((path, 0o444) for path in files)]:
         if (mode := stat.S_IMODE(path.stat().st_mode)) & bits != bits:
             path.chmod(mode | bits)
 

@@ -10,21 +10,15 @@ import numba
 import numpy as np
 from numpy import ndarray
 
+from fastops._cli.runtime import GROUPS
 from fastops._core.dtypes import DType
 from fastops._core.registry import OPS
-from fastops._dispatch import call_cache
-from fastops._interop import inner_loops, shared_loops, whole_calls
 from fastops._jit import internals, native
 from fastops._kernels.common import strided_copy
 from fastops._kernels.copy.runs import row_copy_kernel
-from fastops._kernels.fold import tasks as fold_tasks
-from fastops._kernels.map import entry, planned, tiles, ufuncs
-from fastops._kernels.row import tasks as row_tasks
-from fastops._kernels.scan import tasks as scan_tasks
 from fastops._ops.define import PointwiseOp
 from fastops._ops.samples import Call
-from fastops._plan import grid, program
-from fastops._runtime import freed_blocks, pool, recycler, scheduler, threads
+from fastops._runtime import parallel, threads
 from fastops._samples import calls
 
 # Elements and threads. Some plans choose their kernels by both.
@@ -38,23 +32,7 @@ class NoSuchKernelError(Exception):
 
 def runtime() -> list[Callable[[], object]]:
     """Steps that compile what ops share, whether or not this process's settings would need it."""
-    functions = (
-        *(recycler._malloc, recycler._calloc, recycler._realloc, recycler._free),
-        *(
-            entry.launch_natively,
-            grid._launch_grid,
-            grid._call_with_recycler,
-            call_cache._call,
-            program._run_entry,
-            planned._lay_out,
-            planned._run_block,
-            pool.run_on_pool,
-            pool.serve_forever,
-        ),
-        *(tiles.run_block, fold_tasks.run_block, row_tasks.run_block, scan_tasks.run_block),
-        *(ufuncs._run_and_clear_flags, inner_loops._inner_loop),
-        *(*shared_loops.NATIVE, *whole_calls.NATIVE, *freed_blocks.NATIVE),
-    )
+    functions = (x for group in GROUPS for x in group if x is not parallel.run_on_tbb)
     return [
         _parallel_driver,
         *(functools.partial(native.address_of, function) for function in functions),
@@ -68,7 +46,7 @@ def _parallel_driver() -> None:
     if threads.layer() != "tbb" and not numba.config.DISABLE_JIT:
         with contextlib.suppress(ValueError):  # the layer that the user chose is not installed
             internals.start_threading_layer()
-            native.address_of(scheduler.run_on_tbb)
+            native.address_of(parallel.run_on_tbb)
 
 
 def uses(name: str, dtype: DType) -> Iterator[None]:

@@ -46,6 +46,9 @@ class Expression:
     def __init__(self, terms: tuple[Term, ...], roots: tuple[int, ...]) -> None:
         self.terms, self.roots = terms, roots
 
+    def _fingerprint(self) -> Any:
+        return self.terms, self.roots
+
     def cone(
         self, wanted: Iterable[int], known: Iterable[int] = (), with_lazy: bool = True
     ) -> list[int]:

@@ -9,7 +9,7 @@ from fastops._core.dtypes import DType
 from fastops._interop import replacements
 from fastops._interop.ufunc_formulas import flagged_formula
 from fastops._interop.ufunc_routes import EXACT_EXPONENTS, ROUTES, Route
-from fastops._jit import internals, native
+from fastops._jit import linking, native
 from fastops._jit.native import helper
 from fastops._jit.pointers import atomic_add, call, on_stack, struct, view_as, words_at
 from fastops._kernels.common import strided_copy
@@ -124,7 +124,7 @@ class _KernelLoop(replacements.Replacement):
         state = np.zeros(1, _STATE)
         super().__init__(ufunc, code, _inner_loop, state, SMALLEST)
         self._route, self._dtype, self._compiling = route, dtype, False
-        state["compile"] = id(internals.immortal(self._compile))
+        state["compile"] = id(linking.immortal(self._compile))
         state["operands"] = ufunc.nargs
         state["is_exact"] = route.accelerates == {np.dtype(np.float16)}
         if ufunc is np.power:
@@ -142,7 +142,7 @@ class _KernelLoop(replacements.Replacement):
                 inputs = (Input(dtype, dtype, uniform=False),) * self.ufunc.nin
                 strided_copy.copy_kernel(dtype.itemsize)
                 with np.errstate(all="ignore"):
-                    plan = internals.immortal(make_plan(formula, inputs, dtype, dtype))
+                    plan = linking.immortal(make_plan(formula, inputs, dtype, dtype))
                 self.state["plan"] = plan.ctypes.data
             finally:
                 self._compiling = False

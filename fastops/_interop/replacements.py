@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops._jit import gates, internals, native
+from fastops._jit import gates, linking, native
 from fastops._jit.native import helper
 from fastops._jit.pointers import call, struct, view_as
 from fastops._runtime import capi, launcher, threads
@@ -34,7 +34,7 @@ _replace_loop = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, *[ctypes.c_voi
 
 def describe_host(host: np.ndarray) -> None:
     host["process"] = id(launcher.process_state())
-    host["start_threads"] = id(internals.immortal(threads.start_all))
+    host["start_threads"] = id(linking.immortal(threads.start_all))
     host["take_flags"] = capi.numpy_api(capi.UfuncApi.TAKE_FLAGS)
     host["numerators"], host["denominators"] = (1, 1e300, 1e-300, 0), (0, 1e-300, 1e300, 0)
 
@@ -78,7 +78,7 @@ class Replacement:
     def __init__(
         self, ufunc: np.ufunc, code: str, function: native.Native, state: np.ndarray, smallest: int
     ) -> None:
-        self.ufunc, self.code, self.state = ufunc, code, internals.immortal(state)
+        self.ufunc, self.code, self.state = ufunc, code, linking.immortal(state)
         self._function, self._smallest, self._installed = function, smallest, False
         describe_host(state["host"])
 
@@ -112,7 +112,7 @@ def check_that_numpy_allows_it() -> None:
         calls.append(True)
         ctypes.CFUNCTYPE(None, *words)(original.value)(*arguments)
 
-    loop = internals.immortal(ctypes.CFUNCTYPE(None, *words)(spy))
+    loop = linking.immortal(ctypes.CFUNCTYPE(None, *words)(spy))
     ufunc(np.ones(2))
     capi.replace_loop(
         ufunc, code, ctypes.cast(loop, ctypes.c_void_p).value, ctypes.addressof(original)

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastops._interop import loop_blocks, replacements
 from fastops._interop.loop_blocks import MAX_DIMS, MAX_OPERANDS, job_at, loop_at
-from fastops._jit import gates, internals, native
+from fastops._jit import gates, linking, native
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, floats_at, on_stack, struct, view_as, words_at
 from fastops._runtime import capi, launcher
@@ -286,13 +286,13 @@ class Entrance:
     ) -> None:
         offset = ctypes.c_ssize_t.from_address(id(np.ufunc) + _VECTORCALL_OFFSET).value
         self._slot = ctypes.c_size_t.from_address(id(ufunc) + offset)
-        self._state = state = internals.immortal(np.zeros(1, _STATE))
+        self._state = state = linking.immortal(np.zeros(1, _STATE))
         self._ours, self._installed = int(gate["address"][0]), False
-        name = internals.immortal(ctypes.create_string_buffer(ufunc.__name__.encode()))
+        name = linking.immortal(ctypes.create_string_buffer(ufunc.__name__.encode()))
         state["process"], state["inputs"] = id(launcher.process_state()), ufunc.nin
         state["name"] = ctypes.addressof(name)
         state["give_errors"] = capi.numpy_api(capi.UfuncApi.GIVE_ERRORS)
-        state["out_keyword"] = id(internals.immortal(sys.intern("out")))
+        state["out_keyword"] = id(linking.immortal(sys.intern("out")))
         state["out_may_be_positional"] = ufunc not in (np.maximum, np.minimum)  # NumPy warns
         records = state["dtypes"][0].view(_DTYPE)
         for loop in filter(_is_chosen, loops):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 import numpy as np
 
-from fastops._jit import cache, internals
+from fastops._jit import cache, linking
 from fastops._jit.pointers import struct
 
 # The closure at `address` calls `function(state, pointer to its four words, 0)`. But if the call's
@@ -74,11 +74,10 @@ def new_gates(sizes: Sequence[Size]) -> np.ndarray:
     {"".join(_closure(index, size) for index, size in enumerate(sizes))}"""
     code = cache.load(assembly)
     if code is None:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-        code = machine.emit_object(llvm.parse_assembly(assembly))
+        code = linking.new_machine().emit_object(llvm.parse_assembly(assembly))
         cache.save(assembly, code)
-    address = ctypes.CFUNCTYPE(ctypes.c_size_t)(internals.link("find_gates", code))()
+    address = ctypes.CFUNCTYPE(ctypes.c_size_t)(
+        linking.link(linking.Code("find_gates", (), code))
+    )()
     memory = (ctypes.c_char * (count * GATE.itemsize)).from_address(address)
     return np.frombuffer(memoryview(memory), GATE)

@@ -1,95 +1,74 @@
-"""Numba functions as cached machine code with a C calling convention.
+"""Numba functions as machine code with a C calling convention: prebuilt, cached or compiled now.
 
 Every such function takes three machine words and returns one, so that any can call any other by
 its address. None may allocate or raise.
 """
 
-import contextlib
+import ast
 import ctypes
 import functools
-import hashlib
-import os
-import re
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from numba import types
-from numba.extending import register_jitable
-
+from fastops._core.imports import import_module
 from fastops._core.intmath import ceil_div, round_up
-from fastops._jit import cache, internals, signals
+from fastops._jit import cache, fingerprints, prebuilt
+from fastops._jit.linking import Code, link
+from fastops._jit.locking import compiling
+from fastops._jit.progress import reported
 
 Native: TypeAlias = Callable[[int, int, int], int]
 
-SIGNATURE = types.intp(types.intp, types.intp, types.intp)
 from_python = ctypes.CFUNCTYPE(*[ctypes.c_ssize_t] * 4)  # releases the GIL
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (fastops[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_IMPORT_TIME = time.time()
-_addresses: dict[bytes, int] = {}
+unregistered: list[Callable[..., Any]] = []  # helpers that Numba has yet to be told of
+_addresses: dict[str, int] = {}
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Mark a function for native ones to call. Without options, it would inherit a caller's."""
-    options = {"error_model": "numpy", "fastmath": False, "boundscheck": False, "_nrt": False}
-    return register_jitable(**options)(function)
+    """Mark a function for native ones to call."""
+    unregistered.append(function)
+    return function
 
 
 helper(ceil_div), helper(round_up)
 
 
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    """One thread at a time compiles, and forks and signal handlers wait for it."""
-    with signals.deferred(), internals.compiler_lock:
-        yield
+def remembered(function: Any, find_out: Callable[[], Any]) -> Any:
+    """Python literals that depend on a function alone, from the cache's index if they are there."""
+    fingerprint = fingerprints.of_own_code(function)
+    if fingerprint and (known := cache.load(fingerprint, cache.INDEX)):
+        return ast.literal_eval(known.decode())
+    found = find_out()
+    if fingerprint:
+        cache.save(fingerprint, repr(found).encode(), cache.INDEX)
+    return found
 
 
-def compile_once(content: str, build: Callable[[], Native]) -> int:
-    """The address of the function that `build` returns. `content` must determine its code."""
-    content += _source_digest(__name__)
-    key = hashlib.sha256(content.encode()).digest()
-    if key in _addresses:
-        return _addresses[key]
-    with compiling():
-        if key not in _addresses:
-            payload = cache.load(content)
-            if payload is None:
-                symbol, code = internals.object_code(build(), SIGNATURE)
-                payload = symbol.encode() + b"\0" + code
-                cache.save(content, payload)
-            name, _, code = payload.partition(b"\0")
-            _addresses[key] = internals.link(name.decode(), code)
-        return _addresses[key]
+def payload_of(name: str, key: str, build: Callable[[], Native]) -> bytes:
+    if (payload := cache.load(key)) is None:
+        with reported(name):
+            payload = import_module("fastops._jit.internals").object_code(build()).to_bytes()
+        cache.save(key, payload)
+    return payload
+
+
+def compile_once(name: str, key: str, build: Callable[[], Native]) -> int:
+    """The address of the function that `build` returns. `key` must determine its code."""
+    return _linked(key, lambda: payload_of(name, key, build))
 
 
 @functools.cache
 def address_of(function: Native) -> int:
-    """The address of a module-level function, compiled by Numba."""
-    content = function.__qualname__ + _source_digest(function.__module__)
-    return compile_once(content, lambda: function)
+    """The address of a module-level function."""
+    key = remembered(function, lambda: fingerprints.of_numba_function(function))
+    name = f"{function.__module__}.{function.__name__}"
+    return _linked(key, lambda: prebuilt.load(key) or payload_of(name, key, lambda: function))
 
 
-@functools.cache
-def _source_digest(module: str) -> str:
-    """A hash of a module of ours and of all that it imports from this package.
-
-    It is random, so that no cached code matches, where the files may not be what is running: in a
-    frozen program, and after an upgrade under a live process.
-    """
-    sources: dict[str, str] = {}
-    pending, replaced = [module], False
-    while pending:
-        name = pending.pop()
-        path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
-        if name not in sources and path.is_file():
-            sources[name] = path.read_text(encoding="utf-8")
-            replaced |= _IMPORT_TIME < path.stat().st_ctime <= time.time()
-            for parent, members in _IMPORT.findall(sources[name]):
-                pending += [parent, *(f"{parent}.{word}" for word in re.findall(r"\w+", members))]
-    if replaced or not sources:
-        return os.urandom(16).hex()
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+def _linked(key: str, payload: Callable[[], bytes]) -> int:
+    if key not in _addresses:
+        with compiling():
+            if key not in _addresses:
+                _addresses[key] = link(Code.from_bytes(payload()))
+    return _addresses[key]

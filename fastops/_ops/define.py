@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastops._core.imports import import_module
 from fastops._core.promotion import Rule
 from fastops._core.registry import Op, OpKind, register
 from fastops._dispatch import wrappers
@@ -57,6 +58,11 @@ class PointwiseOp(staticmethod):
 
                 self._ufunc = self._ufunc or build_ufunc(self._kernel, self.__name__, self.__doc__)
         return self._ufunc
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when it meets the op in a user's `@njit` code."""
+        return import_module("fastops._kernels.map.jitted").dispatcher_of(self)._numba_type_
 
     def __reduce__(self) -> str:
         return self.__name__

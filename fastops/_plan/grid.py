@@ -91,7 +91,7 @@ def task(body: Callable[..., Lanes | None]) -> Callable[..., Kernel]:
 
     @functools.cache
     def compiled(*variant: Any) -> Kernel:
-        kinds = list(get_type_hints(body).values())[:2]
+        kinds = tuple(get_type_hints(body).values())[:2]
 
         def whole(work: Lanes, block: Lanes, worker: Lanes) -> Lanes | None:
             arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)

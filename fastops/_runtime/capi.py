@@ -11,11 +11,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from fastops._jit.internals import immortal
+from fastops._jit.linking import immortal
 from fastops._jit.native import helper
-from fastops._jit.pointers import WORD_BYTES, c_function, on_stack, struct, view_as, words_at
+from fastops._jit.pointers import (
+    FLOAT64,
+    INT32,
+    WORD_BYTES,
+    c_function,
+    on_stack,
+    struct,
+    view_as,
+    words_at,
+)
 
 _HEAD_BYTES = object.__basicsize__
 _HEAD = (np.uint8, _HEAD_BYTES)
@@ -80,50 +88,50 @@ _UFUNC = struct(
 array_at, descr_at = view_as(_ARRAY), view_as(_DESCR)
 _word_at = ctypes.c_size_t.from_address
 
-incref = c_function("Py_IncRef", types.none)
-decref = c_function("Py_DecRef", types.none)
+incref = c_function("Py_IncRef", None)
+decref = c_function("Py_DecRef", None)
 release_gil = c_function("PyEval_SaveThread")
-acquire_gil = c_function("PyEval_RestoreThread", types.none)
+acquire_gil = c_function("PyEval_RestoreThread", None)
 call_object = c_function("PyObject_Vectorcall")
-enter_python = c_function("PyGILState_Ensure", types.int32)  # from any thread
-leave_python = c_function("PyGILState_Release", types.none)
+enter_python = c_function("PyGILState_Ensure", INT32)  # from any thread
+leave_python = c_function("PyGILState_Release", None)
 new_int = c_function("PyLong_FromSsize_t")
 new_bytes = c_function("PyBytes_FromStringAndSize")
 int_value = c_function("PyLong_AsLongLongAndOverflow")
 index_value = c_function("PyLong_AsSsize_t")
 error_occurred = c_function("PyErr_Occurred")
-float_value = c_function("PyFloat_AsDouble", types.float64)
-real_value = c_function("PyComplex_RealAsDouble", types.float64)
-imag_value = c_function("PyComplex_ImagAsDouble", types.float64)
+float_value = c_function("PyFloat_AsDouble", FLOAT64)
+real_value = c_function("PyComplex_RealAsDouble", FLOAT64)
+imag_value = c_function("PyComplex_ImagAsDouble", FLOAT64)
 copy_bytes = c_function("memcpy")
 utf8_of = c_function("PyUnicode_AsUTF8AndSize")
 as_tuple = c_function("PySequence_Tuple")
-allocate, free = c_function("PyMem_Malloc"), c_function("PyMem_Free", types.none)
+allocate, free = c_function("PyMem_Malloc"), c_function("PyMem_Free", None)
 no_memory = c_function("PyErr_NoMemory")
 acquire_lock, release_lock = (
     c_function("PyThread_acquire_lock"),
     c_function("PyThread_release_lock"),
 )
 new_tuple = c_function("PyTuple_New")
-unpack_slice = c_function("PySlice_Unpack", types.int32)
+unpack_slice = c_function("PySlice_Unpack", INT32)
 fit_slice = c_function("PySlice_AdjustIndices")
 dict_size = c_function("PyDict_Size")
-dict_has = c_function("PyDict_Contains", types.int32)
+dict_has = c_function("PyDict_Contains", INT32)
 get_attribute = c_function("PyObject_GetAttr")
 bound_method = c_function("PyMethod_New")
 call_with = c_function("PyObject_CallOneArg")
 call_with_dict = c_function("PyObject_VectorcallDict")
-get_context_value = c_function("PyContextVar_Get", types.int32)
-is_subtype = c_function("PyType_IsSubtype", types.int32)
+get_context_value = c_function("PyContextVar_Get", INT32)
+is_subtype = c_function("PyType_IsSubtype", INT32)
 _type_flags = c_function("PyType_GetFlags")
-_compare_text = c_function("PyUnicode_Compare", types.int32)
+_compare_text = c_function("PyUnicode_Compare", INT32)
 _get_item = c_function("PyObject_GetItem")
-clear_error = c_function("PyErr_Clear", types.none)
+clear_error = c_function("PyErr_Clear", None)
 _word_on_stack = on_stack(WORD_BYTES)
 
 # `nanoseconds()` reads a monotonic clock, with or without the GIL.
 if sys.version_info >= (3, 13):
-    _read_clock = c_function("PyTime_MonotonicRaw", types.int32)
+    _read_clock = c_function("PyTime_MonotonicRaw", INT32)
 
     @helper
     def nanoseconds() -> int:
@@ -138,8 +146,8 @@ else:
 # Whether the caller's reference is the only one; and whether it is also on the interpreter's stack,
 # as far as this Python can tell.
 if sys.version_info >= (3, 14):
-    is_only_reference = c_function("PyUnstable_Object_IsUniquelyReferenced", types.int32)
-    is_temporary = c_function("PyUnstable_Object_IsUniqueReferencedTemporary", types.int32)
+    is_only_reference = c_function("PyUnstable_Object_IsUniquelyReferenced", INT32)
+    is_temporary = c_function("PyUnstable_Object_IsUniqueReferencedTemporary", INT32)
 else:
 
     @helper

@@ -4,7 +4,7 @@ import ctypes
 import enum
 from typing import Any, TypeVar
 
-from fastops._jit.internals import immortal
+from fastops._jit.linking import immortal
 from fastops._jit.pointers import WORD_BYTES
 from fastops._runtime.capi import OBJECT, POINTER, MethodDef, python_api
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._jit import native
-from fastops._jit.internals import immortal
+from fastops._jit.linking import immortal
 from fastops._jit.native import helper
 from fastops._jit.pointers import call, struct, view_as
 from fastops._runtime import capi, recycler, scheduler, threads

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastops._jit import native
-from fastops._jit.internals import immortal
+from fastops._jit.linking import immortal
 from fastops._jit.native import helper
 from fastops._jit.pointers import (
     atomic_load,

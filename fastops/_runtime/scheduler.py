@@ -6,16 +6,12 @@ late or descheduled holds nobody up. Successive calls walk a run in opposite dir
 starts on the data that the one before left in that core's cache.
 """
 
-import numba
 import numpy as np
-from numba import types
 
-from fastops._jit import internals
 from fastops._jit.native import helper
 from fastops._jit.pointers import (
     atomic_add,
     atomic_or,
-    c_function,
     call,
     float_mode,
     on_stack,
@@ -42,8 +38,6 @@ work_at = view_as(WORK)
 _STATUS_OFFSET = WORK.fields["status"][1]  # type: ignore[index]
 
 cursors_on_stack = on_stack(MAX_WORKERS * _CURSOR_BYTES)
-_get_pool_size = c_function(internals.GET_THREADS_SYMBOL)
-_set_pool_size = c_function(internals.SET_THREADS_SYMBOL, types.none)
 
 
 @helper
@@ -83,20 +77,3 @@ def run_alone(address: int) -> None:
     work = work_at(address)
     for block in range(work.blocks):
         work.status |= call(work.task, address, block, 0)
-
-
-@numba.njit(parallel=True, nogil=True, error_model="numpy", boundscheck=False)
-def _run_all_shares(address: int, cursors: int, workers: int) -> None:
-    for worker in numba.prange(workers):
-        run_share(address, cursors, np.intp(worker))
-
-
-def run_on_tbb(address: int, _: int, __: int) -> int:
-    workers = work_at(address).workers
-    cursors = cursors_on_stack()
-    prepare(address, cursors)
-    hosts_size = np.int32(_get_pool_size())
-    _set_pool_size(workers)  # for this thread only; wakes no more threads than there are workers
-    _run_all_shares(address, cursors, workers)
-    _set_pool_size(hosts_size)
-    return 0

@@ -10,15 +10,16 @@ import contextlib
 import ctypes
 import operator
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-import numba
 import numpy as np
 
-from fastops._jit import internals, native
+from fastops._core.imports import import_module
+from fastops._jit import linking, native
 from fastops._jit.native import helper
 from fastops._jit.pointers import struct
 from fastops._runtime import capi, cpus, pool, scheduler
@@ -27,6 +28,7 @@ from fastops._runtime import capi, cpus, pool, scheduler
 _SHORTEST_SHARED = 6_000
 WORK_PER_WORKER = 11_000
 _LONG_CALL = 1_000_000
+_WORTH_IMPORTING_NUMBA = 200_000_000  # of long calls; a short script never pays for that import
 
 _STACK_BYTES = 8 << 20  # the usual default, which BLAS and LAPACK count on
 
@@ -34,18 +36,19 @@ _STACK_BYTES = 8 << 20  # the usual default, which BLAS and LAPACK count on
 SETTINGS = struct(
     threads=np.intp,
     run_on_tbb=np.intp,  # null where Numba's pool is not to be used
+    may_start_tbb=np.intp,  # until that is decided, long calls come to `finish`
     run_on_pool=np.intp,
     pool=np.intp,
     pool_workers=np.intp,  # that the pool has been started for
     backwards=np.intp,
 )
-settings = internals.immortal(np.zeros(1, SETTINGS))
+settings = linking.immortal(np.zeros(1, SETTINGS))
 settings["threads"] = _thread_count = min(cpus.default_thread_count(), scheduler.MAX_WORKERS)
-settings["pool"] = pool.ADDRESS
+settings["pool"], settings["may_start_tbb"] = pool.ADDRESS, True
 
 _starting = threading.RLock()
 _forked = False
-_layer_is_chosen = False
+_long_work = 0  # nanoseconds that our pool has run in TBB's place
 
 
 def get_num_threads() -> int:
@@ -55,18 +58,16 @@ def get_num_threads() -> int:
 
 def set_num_threads(n: int, /) -> None:
     """Set the most threads that one call uses, for the whole process. At most 256 are used."""
-    global _layer_is_chosen, _thread_count
+    global _thread_count
     if isinstance(n, bool) or np.ndim(n) or not hasattr(n, "__index__"):
         raise TypeError(f"set_num_threads: n must be an integer, got {n!r}")
     n = operator.index(n)
     if n < 1:
         raise ValueError(f"set_num_threads: expected a positive number, got {n}")
-    with internals.compiler_lock:
-        if n > numba.config.NUMBA_NUM_THREADS:
-            settings["run_on_tbb"] = 0
+    with native.compiling():
+        settings["run_on_tbb"], settings["may_start_tbb"] = 0, not _forked
         settings["threads"] = _thread_count = min(n, scheduler.MAX_WORKERS)
         settings["pool_workers"] = 0  # so that the next threaded call comes to `finish`
-        _layer_is_chosen = False
 
 
 def layer() -> str:
@@ -87,7 +88,8 @@ def driver_for(settings: Any, work: Any) -> int:
     pool_suffices = work.workers <= settings.pool_workers
     # While our pool is awake, it holds the cores that TBB would need.
     pool_is_there = pool_suffices and pool.is_waiting(settings.pool)
-    if settings.run_on_tbb and work.nanoseconds >= _LONG_CALL and not pool_is_there:
+    wants_tbb = work.nanoseconds >= _LONG_CALL and not pool_is_there
+    if wants_tbb and (settings.run_on_tbb or settings.may_start_tbb):
         return settings.run_on_tbb
     return settings.run_on_pool if pool_suffices else 0
 
@@ -102,11 +104,16 @@ def finish(pending: bytes) -> int:
     memory = np.frombuffer(pending, np.intp).copy()
     work = memory[: scheduler.WORK.itemsize // memory.itemsize].view(scheduler.WORK)[0]
     work["workers"] = workers = min(int(work["workers"]), get_num_threads())
-    driver = _tbb_driver() if 1 < workers <= numba.config.NUMBA_NUM_THREADS else 0
-    if not driver or work["nanoseconds"] < _LONG_CALL:
-        driver = _start_pool(workers)
-    native.from_python(driver)(memory.ctypes.data, pool.ADDRESS, 0)
+    is_long = workers > 1 and work["nanoseconds"] >= _LONG_CALL
+    driver = is_long and _is_time_for_tbb(int(work["nanoseconds"])) and _tbb_driver()
+    native.from_python(driver or _start_pool(workers))(memory.ctypes.data, pool.ADDRESS, 0)
     return int(work["status"])
+
+
+def _is_time_for_tbb(nanoseconds: int) -> bool:
+    global _long_work
+    _long_work += nanoseconds
+    return "numba" in sys.modules or _long_work > _WORTH_IMPORTING_NUMBA
 
 
 def run_all(jobs: Sequence[Callable[[], None]]) -> None:
@@ -152,6 +159,8 @@ def _full_stacks() -> Iterator[None]:
 
 def _start_pool(workers: int) -> int:
     """The address of the pool's driver."""
+    if workers <= settings["pool_workers"]:
+        return int(settings["run_on_pool"][0])
     with native.compiling():
         workers = min(workers, get_num_threads())
         with _full_stacks():
@@ -163,18 +172,20 @@ def _start_pool(workers: int) -> int:
 
 def _tbb_driver() -> int:
     """The address of the `prange` driver, or null where it is not safe or not large enough."""
-    global _layer_is_chosen
-    if not _layer_is_chosen:
+    if settings["may_start_tbb"]:
         with native.compiling():
-            usable = not (_forked or numba.config.DISABLE_JIT)
-            if usable and get_num_threads() <= numba.config.NUMBA_NUM_THREADS and _start_tbb():
-                settings["run_on_tbb"] = native.address_of(scheduler.run_on_tbb)
-            _layer_is_chosen = True
+            if _start_tbb():
+                driver = import_module("fastops._runtime.parallel").run_on_tbb
+                settings["run_on_tbb"] = native.address_of(driver)
+            settings["may_start_tbb"] = False
     return int(settings["run_on_tbb"][0])
 
 
 def _start_tbb() -> bool:
     """Start Numba on TBB, unless the user chose another layer or one is running."""
+    numba, internals = import_module("numba"), import_module("fastops._jit.internals")
+    if numba.config.DISABLE_JIT or get_num_threads() > numba.config.NUMBA_NUM_THREADS:
+        return False
     with contextlib.suppress(ValueError):  # none is running
         return numba.threading_layer() == "tbb"
     choice = str(numba.config.THREADING_LAYER).lower()
@@ -207,7 +218,7 @@ def _load_tbb() -> bool:
 def _after_fork() -> None:
     global _forked, _starting
     _forked, _starting = True, threading.RLock()
-    settings["run_on_tbb"] = settings["pool_workers"] = 0
+    settings["run_on_tbb"] = settings["may_start_tbb"] = settings["pool_workers"] = 0
     pool.forget_workers()
 
 

@@ -9,6 +9,7 @@ from support import LAYOUTS, assert_same_bits, random, run_python, thread_count
 import fastops as fo
 from fastops._kernels.map import tiles
 from fastops._runtime import recycler
+from fastops._simd.tuning import STREAMED_BYTES
 
 ONE_OF_EACH_SIZE = ["u1", "f2", "f4", "f8", "c16"]
 
@@ -60,9 +61,7 @@ def test_random_views_and_broadcasts(threads):
 def test_sizes_around_the_thresholds_for_threads_recycling_and_streaming():
     ladder = [int(1.5**power) for power in range(15, 33)]
     edges = [
-        size // 4 + offset
-        for size in (recycler.SMALLEST, tiles.STREAMED_BYTES)
-        for offset in (-1, 0, 1)
+        size // 4 + offset for size in (recycler.SMALLEST, STREAMED_BYTES) for offset in (-1, 0, 1)
     ]
     x = random("f4", max(edges) + 1)
     for size in ladder + edges:

@@ -155,13 +155,12 @@ def test_a_moving_slice_needs_one_plan():
 
 def test_kernels_are_cached_on_disk():
     script = """
-        from fastops._jit import internals
-        {}
+        import sys
         f = fo.fuse(lambda x, s: x * fo.rsqrt(fo.mean(x * x, 1, True) + s))
-        print(f(np.ones((3000, 99), "f4"), 3.0)[0, 0])
+        print(f(np.ones((3000, 99), "f4"), 3.0)[0, 0], "numba" in sys.modules)
     """
-    assert run_python(script.format("")) == "0.5"
-    assert run_python(script.format("internals.object_code = None")) == "0.5"
+    assert run_python(script).startswith("0.5")
+    assert run_python(script) == "0.5 False"
 
 
 def test_the_default_dtype_is_not_stale():

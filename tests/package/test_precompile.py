@@ -138,7 +138,7 @@ def test_a_new_process_compiles_nothing(built, layer):
 
 def test_reports(built):
     folder, (_, by_names) = built
-    sizes = [path.stat().st_size for path in folder.iterdir()]
+    sizes = [path.stat().st_size for path in folder.glob("*.kernel")]
     assert re.search(rf"{len(sizes)} kernels \(\d+ new\), {sum(sizes):,} bytes", by_names.stdout)
     assert "skipped gcd in float32" in by_names.stdout
     assert "[2/4] mul in float32" in by_names.stderr
@@ -149,7 +149,7 @@ def test_reports(built):
 def test_other_users_can_read_the_folder(built):
     folder, _ = built
     assert folder.stat().st_mode & 0o077 == 0o055
-    assert {path.stat().st_mode & 0o077 for path in folder.iterdir()} == {0o044}
+    assert {path.stat().st_mode & 0o077 for path in folder.glob("*.*")} == {0o044}
 
 
 @pytest.mark.parametrize(

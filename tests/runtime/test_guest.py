@@ -1,11 +1,10 @@
 """fastops as a guest in other people's processes. Each test starts its own."""
 
 import os
-import shutil
 import textwrap
 
 import pytest
-from support import ROOT, output_of, run_python, start_python
+from support import run_python
 
 from fastops._runtime import cpus, threads
 
@@ -14,6 +13,7 @@ each_layer = pytest.mark.parametrize("layer", LAYERS)
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 
 WORK = """
+import numba  # with which long calls go to its threads at once
 import numpy as np
 import fastops as fo
 
@@ -87,11 +87,27 @@ def test_an_idle_pool_falls_asleep():
 
 def test_long_calls_need_no_pool_where_there_is_tbb():
     script = """
-        from fastops._runtime import pool; from fastops._runtime import threads
+        from fastops._runtime import pool, threads
         x = np.ones(1 << 22)
         print(fo.add(x, x).min(), pool._workers["mailbox"].any() != threads._load_tbb())
     """
     assert with_work(script, NUMBA_NUM_THREADS=2) == "2.0 True"
+
+
+def test_long_calls_move_to_tbb_once_they_repay_importing_numba():
+    script = """
+        import sys, time
+        from fastops._runtime import threads
+        x = np.ones(1 << 22)
+        fo.add(x, x)
+        print("numba" in sys.modules)
+        for _ in range(300):
+            time.sleep(0.002)  # so that the pool sleeps
+            fo.add(x, x)
+        print(bool(threads.settings["run_on_tbb"]) == threads._load_tbb())
+    """
+    run_python("x = np.ones(1 << 22); fo.add(x, x)")  # fills the cache
+    assert run_python(script, NUMBA_NUM_THREADS=2).split() == ["False", "True"]
 
 
 def test_calls_run_alone_if_no_thread_can_start():
@@ -271,56 +287,3 @@ def test_cgroup_quota(tmp_path, membership, files, quota):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpus.cgroup_quota(tmp_path) == quota
-
-
-KERNELS = """
-    import numpy as np, fastops as fo
-    from numba.core import event
-    x = np.arange(1.0, 68)
-    with event.install_recorder("numba:run_pass") as compiles:
-        for ours, numpys in [(fo.add, np.add), (fo.mul, np.multiply), (fo.sub, np.subtract)]:
-            assert (ours(x, x[::-1]) == numpys(x, x[::-1])).all()
-    print("compiled" if compiles.buffer else "loaded")
-"""
-
-
-@pytest.fixture(scope="module")
-def raced_cache(tmp_path_factory):
-    cache = tmp_path_factory.mktemp("cache")
-    racers = [start_python(KERNELS, FASTOPS_CACHE_DIR=cache) for _ in range(3)]
-    assert "compiled" in [output_of(racer) for racer in racers]
-    return cache
-
-
-def test_a_raced_cache_is_whole(raced_cache):
-    assert run_python(KERNELS, FASTOPS_CACHE_DIR=raced_cache) == "loaded"
-    assert {path.suffix for path in raced_cache.iterdir()} == {".kernel"}
-
-
-def test_a_damaged_cache_heals(raced_cache, tmp_path):
-    paths = sorted(shutil.copytree(raced_cache, tmp_path / "cache").iterdir())
-    contents = [path.read_bytes() for path in paths]
-    for index, (path, content) in enumerate(zip(paths, contents, strict=True)):
-        damage = [content[: len(content) // 2], b"", contents[index - 1], content[:-9] + b"x" * 9]
-        path.write_bytes(damage[index % len(damage)])
-    assert run_python(KERNELS, FASTOPS_CACHE_DIR=tmp_path / "cache") == "compiled"
-    assert run_python(KERNELS, FASTOPS_CACHE_DIR=tmp_path / "cache") == "loaded"
-
-
-def test_an_edited_formula_is_not_served_from_the_cache(raced_cache, tmp_path):
-    package = shutil.copytree(ROOT / "fastops", tmp_path / "fastops")
-    source = package / "_ops" / "pointwise" / "arithmetic.py"
-    source.write_text(source.read_text().replace("return input * other", "return input - other"))
-    script = f"""
-        import sys; sys.path.insert(0, {str(tmp_path)!r})
-        import fastops, numpy
-        print(fastops.mul(numpy.full(1, 5.0), numpy.full(1, 3.0)))
-    """
-    assert (
-        run_python(script, FASTOPS_CACHE_DIR=shutil.copytree(raced_cache, tmp_path / "c")) == "[2.]"
-    )
-
-
-def test_an_unwritable_cache(tmp_path):
-    (tmp_path / "file").touch()  # a folder under a file is unwritable even for root
-    assert run_python(KERNELS, FASTOPS_CACHE_DIR=tmp_path / "file" / "cache") == "compiled"

@@ -93,13 +93,14 @@ def test_ctrl_c_in_each_stage_of_a_compile():
                 pass
 
         x = np.arange(1.0, 68)
+        large = np.full(1 << 20, 3.0)
         fo.add(x, x), fo.sum(x)
         cases = [
             ("numba:run_pass", 1, lambda: fo.neg(x), -x),
             ("numba:run_pass", 20, lambda: fo.amax(x), 67),
             ("numba:llvm_lock", 1, lambda: fo.square(x), x * x),
             ("numba:llvm_lock", 50, lambda: fo.cumsum(x, 0), x.cumsum()),
-            ("numba:run_pass", 5, lambda f=fo.fuse(lambda a: a * a - a): f(x), x * x - x),
+            ("numba:run_pass", 5, lambda f=fo.fuse(lambda a: a * a - a): f(large), large * 2),
         ]
         with tempfile.TemporaryDirectory() as os.environ["FASTOPS_CACHE_DIR"]:
             for kind, after, call, want in cases:

@@ -13,8 +13,8 @@ from fastops._interop.ellipsis_out import as_asked
 from fastops._interop.entry import forwarding, indexing, operators, temporaries, ufuncs
 from fastops._interop.routes import table
 from fastops._interop.ufunc_routes import MEMORY_BOUND, ROUTES
-from fastops._jit import internals, native
-from fastops._jit.internals import immortal
+from fastops._jit import linking, native
+from fastops._jit.linking import immortal
 from fastops._kernels.map import entry
 from fastops._runtime import capi, heap_types, launcher
 from fastops._runtime.capi import ArrayApi, UfuncApi, address_of, numpy_api
@@ -197,7 +197,7 @@ def install(
     entries["__array_ufunc__"] = ufuncs.call_ufunc, method(kind.__array_ufunc__, None, common)
 
     pairs = [(native.address_of(function), address_of(x)) for function, x in entries.values()]
-    for place, address in zip(entries, internals.bind_all(pairs, arity=4), strict=True):
+    for place, address in zip(entries, linking.bind_all(pairs, arity=4), strict=True):
         (heap_types.set_slot if type(place) is Slot else heap_types.set_method)(
             kind, place, address
         )

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops._jit.internals import immortal
+from fastops._jit.linking import immortal
 from fastops._jit.native import helper
 from fastops._jit.pointers import WORD_BYTES, call, on_stack, struct, view_as, words_at
 from fastops._runtime import capi

@@ -21,7 +21,7 @@ from fastops._ops.samples import Call, Data, call
 SMALLEST = 1 << 15
 _REPAYS_AT_ONCE = 1 << 17  # for a stable sort; NumPy's default is four times as quick
 _TINY_ROW = 8  # elements; longer rows are as quick in NumPy's unstable sort
-_DTYPES = frozenset(x for x in dt.INTEGER | dt.FLOATING if x.itemsize >= 4)
+_DTYPES = frozenset(x for x in dt.REAL - dt.HALF if x.itemsize >= 4)
 _STABLE_KINDS = {None: False, "quicksort": False, "stable": True, "mergesort": True}
 _LONGEST_UNTIED = 2048  # in 32 bits, a longer row is likely to have ties by chance
 _SAMPLED = 32  # one element in so many is looked at beforehand

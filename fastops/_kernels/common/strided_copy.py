@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastops._core.dtypes import COMPLEX128, INT64, DType
-from fastops._jit.internals import immortal
+from fastops._jit.linking import immortal
 from fastops._simd.lang import records, target
 from fastops._simd.lang.flow import Variable, steps, when
 from fastops._simd.lang.kernel import call_kernel, compile_kernel

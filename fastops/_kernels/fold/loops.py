@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple
 from fastops._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, compute_dtype, real_dtype
 from fastops._kernels.map.loops import Input, apply
 from fastops._simd.folds.basic import Fold, State, Sum
-from fastops._simd.lang import records, target
+from fastops._simd.lang import records, target, trace
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, choose, leaves, map_lanes, select, steps, when
@@ -243,12 +243,12 @@ class FinishLoop(NamedTuple):
 @functools.cache
 def finish_loop(recipe: Recipe, results: tuple[tuple[DType, DType] | None, ...]) -> FinishLoop:
     """For each of the fold's results: its dtype and the one to store it as, or None to drop it."""
-    width, components = _width(recipe, 1), []
+    width = _width(recipe, 1)
 
     def finish(tile: Lanes, addresses: Lanes, _: Lanes) -> None:
         tracer = _Tracer(recipe, tile)
         empty, splits, outputs = tracer.empty(width), tracer.tile.earlier, tracer.outputs
-        components.extend(leaves(empty))
+        trace.report(len(leaves(empty)))
         for slot in steps(0, outputs, width):
             state = Variable(empty)
             with when(splits > 0, likely=True):
@@ -264,4 +264,5 @@ def finish_loop(recipe: Recipe, results: tuple[tuple[DType, DType] | None, ...])
                 output = Pointer.at(Pointer.at(addresses, INT64)[number], stored) + slot
                 output.store_some(outputs - slot, convert(value, result).spread(width))
 
-    return FinishLoop(compile_kernel(finish).address, len(components))
+    kernel = compile_kernel(finish)
+    return FinishLoop(kernel.address, kernel.facts)

@@ -112,7 +112,7 @@ def _new_result(process: Any, job: Any, origins: Any) -> int:
     shape, strides, descr = _dim_words(), _dim_words(), job.plan.result_descr
     size = layout.lay_out_result(job, origins, words_at(shape), words_at(strides))
     # Tiles that are streamed should not share cache lines, whatever that does to the loads.
-    is_large, like = size >= recycler.SMALLEST, job.addresses[1] * (size < tiles.STREAMED_BYTES)
+    is_large, like = size >= recycler.SMALLEST, job.addresses[1] * (size < job.plan.streamed_bytes)
     result = launcher.new_array(process, descr, job.rank, shape, strides, is_large, like)
     if result:
         job.addresses[0] = capi.array_at(result).data

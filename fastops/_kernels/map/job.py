@@ -15,6 +15,7 @@ PLAN = struct(
     loop=np.intp,
     cost=np.float64,  # nanoseconds per element, roughly
     shortest_aligned=np.intp,  # elements in a row whose stores are aligned at the cost of a head
+    streamed_bytes=np.intp,  # as tuned for this CPU, which the prebuilt code cannot know
     result_descr=np.intp,  # null if the loop only reports a status
     uniform=np.intp,  # a bit for each operand that is a single value
     written=np.intp,  # a bit for each output

@@ -100,6 +100,7 @@ def make_plan(
     plan["loop"] = traced.compiled().address
     plan["cost"] = max(cost, moved * _NS_PER_BYTE)
     plan["shortest_aligned"] = tiles.WORTH_ALIGNING * (CACHE_LINE // target.register_bytes()) ** 2
+    plan["streamed_bytes"] = TUNING.streamed_bytes
     plan["result_descr"] = 0 if result is None else id(result)
     plan["written"] = 1 | ((1 << len(others)) - 1) << (1 + len(inputs))
     for index, operand in enumerate(operands):

@@ -63,6 +63,10 @@ class Pointwise:
         self._forget()
         _kernels.add(self)
 
+    def _fingerprint(self) -> Any:
+        """All that its formula depends on."""
+        return self.formula
+
     def _forget(self) -> None:
         self._plans: dict[int, ndarray] = {}
         self.typing = functools.cache(self._find_typing)

@@ -12,7 +12,6 @@ from fastops._jit.pointers import WORD_BYTES, call, fence, on_stack, words_at
 from fastops._kernels.common.tile_moves import stage
 from fastops._kernels.map.job import MAX_OPERANDS, job_at
 from fastops._kernels.map.layout import swap_axes
-from fastops._simd.tuning import STREAMED_BYTES
 
 WIDEST_VECTOR = 64  # elements
 SHORT_ROW = WIDEST_VECTOR  # below this, rows are packed together so that vectors are full
@@ -109,7 +108,7 @@ def plan_tiles(job: Any, block_elements: int) -> None:
         job.tiles *= job.extents[axis]
     job.tiles_per_block = _parts(block_elements - _LINE, job.cols * job.rows)
     job.work.blocks = _parts(job.tiles, job.tiles_per_block)
-    job.streams = job.tiles * job.rows * job.cols * job.plan.itemsizes[0] >= STREAMED_BYTES
+    job.streams = job.tiles * job.rows * job.cols * job.plan.itemsizes[0] >= job.plan.streamed_bytes
     job.streams &= not (job.staged | job.plan.uniform) & 1
     for operand in range(1, job.count):  # in place, the lines are in the cache already
         job.streams &= job.addresses[operand] != job.addresses[0]

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from fastops._core import dtypes as dt
-from fastops._jit import internals, native
+from fastops._jit import linking, native
 from fastops._jit.pointers import call, words_at
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._kernels.map.scalars import arguments_of, numba_type, scalar_function, typing_of
@@ -44,13 +44,13 @@ def build_ufunc(kernel: Pointwise, name: str, doc: str | None) -> np.ufunc:
     """The inputs are the operands and the parameters that have no default."""
     function = scalar_function(kernel, name)
     function.__doc__ = doc
-    ufunc = internals.immortal(numba.vectorize(list(_signatures(kernel)))(function)).ufunc
+    ufunc = linking.immortal(numba.vectorize(list(_signatures(kernel)))(function)).ufunc
     for loop in ufunc.types:
         _silence(ufunc, loop)
     return ufunc
 
 
-def _run_and_clear_flags(state: int, arguments: int, _: int) -> int:
+def run_and_clear_flags(state: int, arguments: int, _: int) -> int:
     words = words_at(arguments)
     call(words_at(state)[0], words[0], words[1], words[2], words[3])
     return call(words_at(state)[1])
@@ -58,6 +58,6 @@ def _run_and_clear_flags(state: int, arguments: int, _: int) -> int:
 
 def _silence(ufunc: np.ufunc, loop: str) -> None:
     """A formula computes both sides of a choice, so the flags that it leaves mean nothing."""
-    state = internals.immortal(np.array([0, capi.numpy_api(capi.UfuncApi.CLEAR_FLAGS)], np.intp))
-    wrapper = internals.bind(native.address_of(_run_and_clear_flags), state.ctypes.data, arity=4)
+    state = linking.immortal(np.array([0, capi.numpy_api(capi.UfuncApi.CLEAR_FLAGS)], np.intp))
+    wrapper = linking.bind(native.address_of(run_and_clear_flags), state.ctypes.data, arity=4)
     capi.replace_loop(ufunc, loop, wrapper, previous=state.ctypes.data)

@@ -26,7 +26,7 @@ from fastops._core.dtypes import FLOAT64, HALF, INT32, INT64, DType, compute_dty
 from fastops._jit.pointers import struct
 from fastops._kernels.map.loops import Input
 from fastops._simd.folds.basic import Fold, State
-from fastops._simd.lang import target
+from fastops._simd.lang import target, trace
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, choose, leaves, map_lanes, select, steps, when
@@ -354,7 +354,7 @@ class RowLoop(NamedTuple):
     kept_bytes: int  # per element
 
 
-def _trace(recipe: Recipe, phase: int | None, tile: Lanes, addresses: Lanes, gaps: Lanes) -> Row:
+def _trace(recipe: Recipe, phase: int | None, tile: Lanes, addresses: Lanes, gaps: Lanes) -> None:
     fields = {name: Pointer.at(tile, INT64)[k] for k, name in enumerate(TILE.names or ())}
     corners, line_steps = Pointer.at(addresses, INT64), Pointer.at(gaps, INT64)
     operands = [x.stored for x in (*recipe.inputs, *recipe.outputs) if x]
@@ -369,18 +369,16 @@ def _trace(recipe: Recipe, phase: int | None, tile: Lanes, addresses: Lanes, gap
             recipe.program(row, *inputs)
     if recipe.streams and row.written:
         finish_streaming()
-    return row
+    trace.report((row.written, row.components, row.kept_bytes))
 
 
 @functools.cache
 def row_loop(recipe: Recipe, phase: int | None) -> RowLoop:
     """The loop for one phase, or with None the fused loop."""
-    traced: list[Row] = []
-    kernel = compile_kernel(lambda *words: traced.append(_trace(recipe, phase, *words)))
+    kernel = compile_kernel(functools.partial(_trace, recipe, phase))
     moved = sum(x.stored.itemsize for x in (*recipe.inputs, recipe.outputs[0]) if x)
     nanoseconds = 0.05 * kernel.cost / recipe.width + 0.015 * moved
-    (row,) = traced
-    return RowLoop(kernel.address, nanoseconds, row.written, row.components, row.kept_bytes)
+    return RowLoop(kernel.address, nanoseconds, *kernel.facts)
 
 
 @functools.cache

@@ -1,14 +1,13 @@
 """Traced code as a Numba `@cfunc`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from fastops._core.dtypes import INT64
-from fastops._jit import internals, native
+from fastops._jit import fingerprints, native, pointers
 from fastops._simd.lang import trace
 from fastops._simd.lang.lanes import Lanes, constant, llvm_type
 
@@ -22,19 +21,33 @@ Body = Callable[[Lanes, Lanes, Lanes], Lanes | None]  # of int64 scalars
 class Kernel(NamedTuple):
     address: int
     cost: float  # instructions on the usual path, counting each `steps` loop once
+    facts: Any  # what the body gave to `trace.report`
 
 
 class Traced(NamedTuple):
-    assembly: str
+    key: str  # of its assembly, so that no edit to a formula can leave stale code behind
     cost: float
+    facts: Any
+    assembly: Callable[[], str]
 
     def compiled(self) -> Kernel:
-        """The assembly is the cache's key, so no edit to a formula can leave stale code behind."""
-        address = native.compile_once(self.assembly, lambda: _as_cfunc(self.assembly))
-        return Kernel(address, self.cost)
+        address = native.compile_once("a kernel", self.key, lambda: _as_cfunc(self.assembly()))
+        return Kernel(address, self.cost, self.facts)
 
 
 def trace_kernel(body: Body) -> Traced:
+    """The body may not run, if the cache knows what it gives. So it must have no other effect."""
+    traced = functools.cache(lambda: _traced(body))
+
+    def summary() -> tuple[str, float, Any]:
+        assembly, record = traced()
+        return fingerprints.digest(assembly), record.cost, record.facts
+
+    key, cost, facts = native.remembered(body, summary)
+    return Traced(key, cost, facts, lambda: traced()[0])
+
+
+def _traced(body: Body) -> tuple[str, trace.Trace]:
     function = ir.Function(ir.Module(), _FUNCTION, _NAME)
     builder = ir.IRBuilder(function.append_basic_block())
     with trace.recording(builder) as record:
@@ -42,7 +55,7 @@ def trace_kernel(body: Body) -> Traced:
         builder.ret((constant(0, INT64) if result is None else result).ir)
     # Inlining would compile the body twice; a call to memcpy would spill a loop's registers.
     attributes = 'noinline nounwind "no-builtins"'
-    return Traced(str(function.module).replace(")\n{", f") {attributes}\n{{", 1), record.cost)
+    return str(function.module).replace(")\n{", f") {attributes}\n{{", 1), record
 
 
 def compile_kernel(body: Body) -> Kernel:
@@ -56,13 +69,9 @@ def call_kernel(address: Lanes, *words: Lanes) -> None:
 
 
 def _as_cfunc(assembly: str) -> native.Native:
-    @intrinsic
-    def traced(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-        def codegen(context: Any, builder: Any, signature: Any, words: Any) -> Any:
-            internals.link_into_caller(context, assembly)
-            callee = cgutils.get_or_insert_function(builder.module, _FUNCTION, _NAME)
-            return builder.call(callee, words)
+    def emit(site: pointers.Site, *words: Any) -> Any:
+        site.link(assembly)
+        return pointers.call_named(site.builder, _NAME, *words, result=_WORD)
 
-        return native.SIGNATURE, codegen
-
+    traced = pointers.Intrinsic(pointers.WORD, emit)
     return lambda a, b, c: traced(a, b, c)

@@ -5,26 +5,26 @@ import platform
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._jit.internals import cpu_features
+from fastops._jit.toolchain import cpu
 
 
 def has_avx512() -> bool:
-    return {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= cpu_features()
+    return {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= cpu().features
 
 
 def has_avx2() -> bool:
-    return "avx2" in cpu_features()
+    return "avx2" in cpu().features
 
 
 def has_fma() -> bool:
     """Among 64-bit CPUs, only some x86 ones lack it."""
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return not is_x86 or "fma" in cpu_features() or has_avx512()
+    return not is_x86 or "fma" in cpu().features or has_avx512()
 
 
 def is_zen() -> bool:
     """AMD's cores since 2017."""
-    return "clzero" in cpu_features()
+    return "clzero" in cpu().features
 
 
 def has_masked_memory(itemsize: int) -> bool:
@@ -37,11 +37,11 @@ def has_fast_masked_stores(itemsize: int) -> bool:
 
 
 def has_float16_conversion() -> bool:
-    return bool({"f16c", "fp-armv8"} & cpu_features())
+    return bool({"f16c", "fp-armv8"} & cpu().features)
 
 
 def register_bytes() -> int:
-    return 64 if has_avx512() else 32 if "avx" in cpu_features() else 16
+    return 64 if has_avx512() else 32 if "avx" in cpu().features else 16
 
 
 def _has_neon() -> bool:

@@ -15,6 +15,7 @@ class Trace:
     cost: float = 0  # instructions on the usual path, which sets the threshold for threads
     weight: float = 1  # how often the code being recorded is expected to run
     is_costed: bool = False  # so that further instructions do not count
+    facts: Any = None
 
 
 _active = contextvars.ContextVar[Trace]("trace")
@@ -51,6 +52,11 @@ def costing_only() -> Iterator[None]:
     current().cost = 0
     yield
     current().is_costed = True
+
+
+def report(facts: Any) -> None:
+    """Hand something that tracing has found out to the kernel's user, as Python literals."""
+    current().facts = facts
 
 
 def mangled(kind: Any) -> str:

@@ -5,14 +5,12 @@ import inspect
 from typing import Any
 
 import numba
-from numba.extending import typeof_impl
 
 from fastops._kernels.map.scalars import arguments_of, scalar_function
-from fastops._ops.define import PointwiseOp
 
 
 @functools.cache
-def _dispatcher(op: PointwiseOp) -> Any:
+def dispatcher_of(op: Any) -> Any:
     """Inlined, so that LLVM vectorises the formula with the loop around it."""
     public = list(inspect.signature(op).parameters)
     # A kernel may serve only some settings of its op. Then they stay at their defaults.
@@ -20,8 +18,3 @@ def _dispatcher(op: PointwiseOp) -> Any:
     has_settings = public[operands:][: len(op._kernel.parameters)] == op._kernel.parameters
     function = scalar_function(op._kernel, op.__name__, public, with_defaults=has_settings)
     return numba.njit(forceinline=True, error_model="numpy", fastmath=False)(function)
-
-
-@typeof_impl.register(PointwiseOp)
-def _type_of(op: PointwiseOp, context: Any) -> Any:
-    return numba.typeof(_dispatcher(op))
