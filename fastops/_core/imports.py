@@ -1,6 +1,7 @@
 """The lock around every import that waits for its first use."""
 
 import importlib
+import logging  # noqa: F401 - a compile may log, so its fork hook too must run after ours
 import os
 import threading
 from types import ModuleType

@@ -20,6 +20,7 @@ _CACHE, _LOAD_GLOBAL = opcode.opmap["CACHE"], opcode.opmap["LOAD_GLOBAL"]
 _LOADS_OF_ATTRIBUTES = opcode.opmap["LOAD_ATTR"], opcode.opmap.get("LOAD_METHOD")
 _IMPORT_TIME = time.time()
 _ATOMS = bool, int, float, complex, str, bytes, type(None), type(...), range, slice
+_checked: dict[str, bool] = {}
 
 
 class Opaque(Exception):
@@ -56,6 +57,9 @@ class _Speller:
             cells = tuple(_content(cell) for cell in value.__closure__ or ())
             named = tuple((value.__kwdefaults__ or {}).items())
             return *self._function(value), cells, value.__defaults__, named
+        if type(value) is CodeType:
+            counts = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
+            return value.co_code, value.co_consts, value.co_names, *counts
         if type(value) is MethodType:
             return value.__func__, value.__self__
         if hasattr(value, "cache_info"):
@@ -98,12 +102,7 @@ class _BySource(_Speller):
         code = function.__code__
         if not code.co_filename.startswith(os.path.join(_PACKAGE, "")):
             raise Opaque(function)
-        return (
-            function.__globals__["__name__"],
-            code.co_qualname,
-            tuple(code.co_positions())[-1],
-            code.co_code,
-        )
+        return function.__globals__["__name__"], code.co_qualname, code
 
 
 class _ByReach(_Speller):
@@ -113,9 +112,6 @@ class _ByReach(_Speller):
         return function.__code__, *_reached(function.__code__, function.__globals__)
 
     def _parts(self, value: Any) -> tuple[Any, ...]:
-        if type(value) is CodeType:
-            counts = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
-            return value.co_code, value.co_consts, value.co_names, *counts
         if type(value).__module__.startswith("llvmlite."):
             return (str(value),)
         if hasattr(value, "py_func"):  # Numba compiles it by itself, and it runs on Numba's runtime
@@ -161,9 +157,25 @@ def of_numba_function(function: Any) -> str:
 def of_own_code(body: Any) -> str | None:
     """For a function of this package, with its closure. None if that holds anything mutable."""
     try:
-        return (sources := _source_digest()) and digest(sources + _BySource().spelled(body))
+        sources = _source_digest() if _imports_are_unchanged() else None
+        return sources and digest(sources + _BySource().spelled(body))
     except Opaque:
         return None
+
+
+def _is_newer(status: os.stat_result) -> bool:
+    return _IMPORT_TIME < status.st_ctime <= time.time()
+
+
+def _imports_are_unchanged() -> bool:
+    """Ops are imported on first use, when their files may no longer be those of the digest."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("fastops.") and name not in _checked:
+            try:
+                _checked[name] = not _is_newer(os.stat(module.__file__ or ""))
+            except (OSError, AttributeError):
+                _checked[name] = False
+    return all(_checked.values())
 
 
 @functools.cache
@@ -173,7 +185,7 @@ def _source_digest() -> str | None:
     for path in (paths := sorted(_source_files(str(_PACKAGE)))):
         with open(path, "rb", buffering=0) as file:
             total.update(path[len(str(_PACKAGE)) :].encode() + b"\0" + file.read() + b"\0")
-            if _IMPORT_TIME < os.fstat(file.fileno()).st_ctime <= time.time():
+            if _is_newer(os.fstat(file.fileno())):
                 return None
     return total.hexdigest() if paths else None
 

@@ -4,13 +4,14 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastops._core import imports  # noqa: F401 - its fork hook must run after ours
 from fastops._jit import signals
 
 lock = threading.RLock()
+_thread = threading.local()
 _held_for_fork: list[Any] = []
 
 
@@ -21,9 +22,27 @@ def _numbas() -> Any:
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Our lock comes before Numba's. A thread that has Numba's already makes do with that."""
-    theirs = _numbas()
-    with signals.deferred(), contextlib.nullcontext() if theirs and theirs.is_locked() else lock:
-        yield
+    theirs, is_outermost = _numbas(), not hasattr(_thread, "waiting")
+    waiting = vars(_thread).setdefault("waiting", [])
+    try:
+        with (
+            signals.deferred(),
+            contextlib.nullcontext() if theirs and theirs.is_locked() else lock,
+        ):
+            yield
+    finally:
+        if is_outermost:
+            del _thread.waiting
+            for function in waiting:
+                function()
+
+
+def afterwards(function: Callable[[], None]) -> None:
+    """Call it once this thread has let go of the lock, as it may take locks of the host's."""
+    if hasattr(_thread, "waiting"):
+        _thread.waiting.append(function)
+    else:
+        function()
 
 
 def _before_fork() -> None:

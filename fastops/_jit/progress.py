@@ -1,18 +1,20 @@
 """Telling of a compile: in the log, and on a terminal if it takes long."""
 
 import contextlib
+import functools
+import logging
 import sys
 import threading
 import time
 from collections.abc import Iterator
+
+from fastops._jit.locking import afterwards
 
 _PATIENCE = 2.0  # seconds
 
 
 @contextlib.contextmanager
 def reported(name: str) -> Iterator[None]:
-    import logging  # not before: it takes as long to import as a kernel to load
-
     start, notice = time.perf_counter(), threading.Timer(_PATIENCE, _say, [name])
     notice.daemon = True
     with contextlib.suppress(AttributeError, ValueError, RuntimeError):  # no stream, or no thread
@@ -22,7 +24,8 @@ def reported(name: str) -> Iterator[None]:
         yield
     finally:
         notice.cancel()
-    logging.getLogger("fastops").info("compiled %s in %.2f s", name, time.perf_counter() - start)
+    seconds, log = time.perf_counter() - start, logging.getLogger("fastops").info
+    afterwards(functools.partial(log, "compiled %s in %.2f s", name, seconds))
 
 
 def _say(name: str) -> None:

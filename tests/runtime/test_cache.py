@@ -65,6 +65,18 @@ def test_an_edited_formula_is_not_served_from_the_cache(raced_cache, tmp_path):
     )
 
 
+def test_an_edit_under_a_running_process_leaves_no_wrong_index(tmp_path):
+    package = shutil.copytree(ROOT / "fastops", tmp_path / "fastops")
+    source = package / "_ops" / "pointwise" / "hyperbolic.py"
+    text, start = source.read_text(), f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
+    edit = "\nfrom fastops._simd.math import hyperbolic\nhyperbolic.tanh = lambda x: x + 7\n"
+    script = start + "import fastops as fo\nfo.neg([1.0])\n{}\nprint(fo.tanh([0.0]))"
+    editing = script.format(f"open({str(source)!r}, 'a').write({edit!r})")
+    assert run_python(editing, FASTOPS_CACHE_DIR=tmp_path / "cache") == "[7.]"
+    source.write_text(text)
+    assert run_python(script.format(""), FASTOPS_CACHE_DIR=tmp_path / "cache") == "[0.]"
+
+
 def test_an_unwritable_cache(tmp_path):
     (tmp_path / "file").touch()  # a folder under a file is unwritable even for root
     assert run_python(KERNELS, FASTOPS_CACHE_DIR=tmp_path / "file" / "cache") == "compiled"
