@@ -23,3 +23,19 @@ def test_unknown_names_are_refused():
         fo.lookup("aten::add.Out")
     with pytest.raises(TypeError, match="lookup"):
         fo.lookup(torch.add)
+
+
+def core_overloads():
+    for name in torch._C._dispatch_get_all_op_names():
+        namespace, _, overload = name.partition("::")
+        packet, _, variant = overload.partition(".")
+        op = getattr(getattr(torch.ops.aten, packet, None), variant or "default", None)
+        if namespace == "aten" and op is not None and torch.Tag.core in op.tags:
+            yield op
+
+
+def test_core_aten_is_whole():
+    names = [str(op) for op in core_overloads()]
+    wanted = [x for x in names if "_backward" not in x and x != "aten.resize_.default"]
+    assert len(wanted) > 180
+    assert all(callable(fo.lookup(name)) for name in wanted)

@@ -99,7 +99,7 @@ def _selections(d: Data) -> list[Call]:
     return [call(x, dim, d.indices(x.shape[dim], below=x.shape[dim])) for x, dim in cases]
 
 
-@operator(aten="index_select.out", samples=_selections)
+@operator(aten="index_select index_select.out", samples=_selections)
 def index_select(input: Ref, dim: int, index: Ref) -> Ref:
     """The slices along `dim` that a 1-d `index` names. Negative indices are refused."""
     name = "index_select"
@@ -142,7 +142,9 @@ def _scale_long_rows(table: Tensor, name: str, indices: Tensor, limit: float, or
     sites.write(table, mul(rows, factors, out=rows))
 
 
-@operator(aten="embedding.out", writes="weight", samples=lambda d: [call(d.indices(d.n), d.x)])
+@operator(
+    aten="embedding embedding.out", writes="weight", samples=lambda d: [call(d.indices(d.n), d.x)]
+)
 def embedding(
     input: Ref,
     weight: Ref,

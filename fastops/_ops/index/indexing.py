@@ -85,7 +85,7 @@ def _pattern(
 
 
 @operator(
-    aten="index.Tensor_out",
+    aten="index.Tensor index.Tensor_out",
     kind=OpKind.DATA_DEPENDENT,
     samples=lambda d: [call(d.x, x) for x in ([d.indices(d.n)], [*d.indices(2, d.n)], [d.mask])],
 )
@@ -125,7 +125,7 @@ def _puts(d: Data) -> list[Call]:
     ]
 
 
-@operator(in_place=True, aten="index_put.out", samples=_puts)
+@operator(in_place=True, aten="index_put index_put.out", samples=_puts)
 def index_put(
     input: Tensor,
     indices: Sequence[Tensor | None],

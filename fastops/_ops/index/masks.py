@@ -87,7 +87,7 @@ def _leading(source: ndarray, count: int, dtype: DType) -> ndarray:
     return contiguous(source, dtype)
 
 
-@operator(in_place=True, samples=lambda d: [call(d.x, d.mask, d.y)])
+@operator(in_place=True, samples=lambda d: [call(d.x, d.mask, d.y)], aten="masked_scatter")
 def masked_scatter(input: Ref, mask: Ref, source: Ref) -> Ref:
     """The input with the source's elements, in C order, at the places where the mask is true."""
     name = "masked_scatter"
@@ -123,7 +123,7 @@ def indices_by_dim(name: str, input: Any) -> tuple[ndarray, ...]:
 
 
 @operator(
-    aten="nonzero.out",
+    aten="nonzero nonzero.out",
     kind=OpKind.DATA_DEPENDENT,
     samples=lambda d: [call(x) for x in (d.x * d.mask, d.flat, d.image(1))],
 )

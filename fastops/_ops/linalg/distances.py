@@ -89,7 +89,8 @@ def _cdist_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @operator(
-    samples=lambda d: [call(d(d.n, k), d(d.n, k), p) for p in _SAMPLED_ORDERS for k in (32, 3)]
+    samples=lambda d: [call(d(d.n, k), d(d.n, k), p) for p in _SAMPLED_ORDERS for k in (32, 3)],
+    aten="_cdist_forward",
 )
 def cdist(
     x1: Ref,
@@ -112,7 +113,10 @@ def cdist(
     return step(_plan, result, "cdist", p, x1, x2)
 
 
-@operator(samples=lambda d: [call(d(d.n, k), p) for p in _SAMPLED_ORDERS for k in (32, 3)])
+@operator(
+    samples=lambda d: [call(d(d.n, k), p) for p in _SAMPLED_ORDERS for k in (32, 3)],
+    aten="_pdist_forward",
+)
 def pdist(input: Ref, p: float = 2.0) -> Ref:
     """The p-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
     if input.ndim != 2:

@@ -185,7 +185,9 @@ def _checked_for_aten(
     return axes, power
 
 
-@operator(aten="_fft_r2c.out", samples=lambda d: [call(d.x, x, 0, True) for x in ([1], [0, 1])])
+@operator(
+    aten="_fft_r2c _fft_r2c.out", samples=lambda d: [call(d.x, x, 0, True) for x in ([1], [0, 1])]
+)
 def fft_r2c(self: Ref, dim: Dims, normalization: int, onesided: bool) -> Ref:
     """`rfftn` if `onesided`, else `fftn`. `normalization` 0, 1, 2 divides by 1, sqrt(n), n."""
     axes, power = _checked_for_aten("fft_r2c", self, dt.FLOATING, dim, normalization)
@@ -195,7 +197,8 @@ def fft_r2c(self: Ref, dim: Dims, normalization: int, onesided: bool) -> Ref:
 
 
 @operator(
-    aten="_fft_c2r.out", samples=lambda d: [call(d.x, x, 2, 2 * d.n - 2) for x in ([1], [0, 1])]
+    aten="_fft_c2r _fft_c2r.out",
+    samples=lambda d: [call(d.x, x, 2, 2 * d.n - 2) for x in ([1], [0, 1])],
 )
 def fft_c2r(
     self: Ref, dim: Dims, normalization: int, last_dim_size: int, *, out: Ref | None = None

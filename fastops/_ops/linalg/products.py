@@ -181,7 +181,7 @@ def mm(input: Ref, mat2: Ref) -> Ref:
     return _MM(input, mat2)
 
 
-@operator(aten="bmm.out", samples=lambda d: [call(*pair) for pair in d.batched_products()])
+@operator(aten="bmm bmm.out", samples=lambda d: [call(*pair) for pair in d.batched_products()])
 def bmm(input: Ref, mat2: Ref) -> Ref:
     """The products of two stacks of as many matrices."""
     return _BMM(input, mat2)
@@ -222,7 +222,7 @@ def linear(input: Ref, weight: Ref, bias: Ref | None = None) -> Ref:
     return _LINEAR(input, weight.T) if bias is None else _LINEAR(input, weight.T, bias)
 
 
-@operator(in_place=True, aten="addmm.out", samples=_addmm_samples)
+@operator(in_place=True, aten="addmm addmm.out", samples=_addmm_samples)
 def addmm(
     input: ArrayLike,
     mat1: ArrayLike,

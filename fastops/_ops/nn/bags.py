@@ -88,6 +88,7 @@ def _padding_row(padding_idx: Any, rows: int) -> int:
     samples=lambda d: [
         call(d.indices(d.n), d.x, np.arange(0, d.n, 4), mode=m) for m in ("mean", "sum", "max")
     ],
+    aten="_embedding_bag",
 )
 def embedding_bag(
     input: Ref,

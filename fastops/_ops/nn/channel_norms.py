@@ -169,6 +169,7 @@ def _batch_samples(d: Data) -> list[Call]:
     whole_axes=lambda arguments, ndim: range(1, min(ndim, 2)),
     samples=_batch_samples,
     domain=(0.25, 4),
+    aten="_native_batch_norm_legit _native_batch_norm_legit.no_stats",
 )
 def batch_norm(
     input: ArrayLike,
@@ -203,7 +204,7 @@ def batch_norm(
 @operator(
     samples=lambda d: [call(d.image(2), *d(4, 16), 0.1, 1e-5)],
     domain=(0.25, 4),
-    aten="_native_batch_norm_legit_no_training.out",
+    aten="_native_batch_norm_legit_no_training _native_batch_norm_legit_no_training.out",
 )
 def native_batch_norm_legit_no_training(
     input: Ref,
@@ -274,7 +275,10 @@ def group_norm(
     return _group_norm("group_norm", input, (weight, bias), num_groups, eps)[0]
 
 
-@operator(samples=lambda d: [call(x, *d(2, 16), *x.shape, 4, 1e-5) for x in [d.image(1)]])
+@operator(
+    samples=lambda d: [call(x, *d(2, 16), *x.shape, 4, 1e-5) for x in [d.image(1)]],
+    aten="native_group_norm",
+)
 def native_group_norm(
     input: Ref,
     weight: Ref | None,

@@ -209,7 +209,7 @@ def _transposed_without_padding(
     return result
 
 
-@operator(samples=samples.general_convolutions, aten="convolution.out")
+@operator(samples=samples.general_convolutions, aten="convolution convolution.out")
 def convolution(
     input: Ref,
     weight: Ref,

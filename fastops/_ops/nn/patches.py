@@ -86,7 +86,10 @@ def im2col(
     return step(patches.cut, new(shape, dtype), x, high, wide)
 
 
-@operator(samples=lambda d: [call(d(1, 36, d.size // 16), (d.n // 4, d.n // 4), 3, padding=1)])
+@operator(
+    samples=lambda d: [call(d(1, 36, d.size // 16), (d.n // 4, d.n // 4), 3, padding=1)],
+    aten="col2im",
+)
 def fold(
     input: Ref,
     output_size: int | Sequence[int],

@@ -110,7 +110,7 @@ def max_pool1d(
     return _max_pool("max_pool1d", 1, input, window, ceil_mode, return_indices)
 
 
-@operator(samples=lambda d: samples.max_pools(d, 2))
+@operator(samples=lambda d: samples.max_pools(d, 2), aten="max_pool2d_with_indices")
 def max_pool2d(
     input: Ref,
     kernel_size: int | Sequence[int],
@@ -130,7 +130,7 @@ def max_pool2d(
     return _max_pool("max_pool2d", 2, input, window, ceil_mode, return_indices)
 
 
-@operator(samples=lambda d: samples.max_pools(d, 3))
+@operator(samples=lambda d: samples.max_pools(d, 3), aten="max_pool3d_with_indices")
 def max_pool3d(
     input: Ref,
     kernel_size: int | Sequence[int],
@@ -145,7 +145,7 @@ def max_pool3d(
     return _max_pool("max_pool3d", 3, input, window, ceil_mode, return_indices)
 
 
-@operator(samples=lambda d: samples.pools(d, 1))
+@operator(samples=lambda d: samples.pools(d, 1), aten="avg_pool1d")
 def avg_pool1d(
     input: Ref,
     kernel_size: int | Sequence[int],
@@ -159,7 +159,7 @@ def avg_pool1d(
     return _avg_pool("avg_pool1d", 1, input, window, ceil_mode, count_include_pad)
 
 
-@operator(samples=lambda d: samples.pools(d, 2))
+@operator(samples=lambda d: samples.pools(d, 2), aten="avg_pool2d")
 def avg_pool2d(
     input: Ref,
     kernel_size: int | Sequence[int],
@@ -179,7 +179,7 @@ def avg_pool2d(
     return _avg_pool("avg_pool2d", 2, input, window, ceil_mode, count_include_pad, divisor_override)
 
 
-@operator(samples=lambda d: samples.pools(d, 3))
+@operator(samples=lambda d: samples.pools(d, 3), aten="avg_pool3d")
 def avg_pool3d(
     input: Ref,
     kernel_size: int | Sequence[int],
@@ -197,13 +197,13 @@ def avg_pool3d(
     return _avg_pool("avg_pool3d", 3, input, window, ceil_mode, count_include_pad, divisor_override)
 
 
-@operator(samples=lambda d: samples.adaptive_pools(d, 1))
+@operator(samples=lambda d: samples.adaptive_pools(d, 1), aten="adaptive_avg_pool1d")
 def adaptive_avg_pool1d(input: Ref, output_size: int | Sequence[int | None]) -> Ref:
     """Average an input of ([N,] C, L) to `output_size`. See `adaptive_avg_pool2d`."""
     return _adaptive_avg_pool("adaptive_avg_pool1d", 1, input, output_size)
 
 
-@operator(samples=lambda d: samples.adaptive_pools(d, 2))
+@operator(samples=lambda d: samples.adaptive_pools(d, 2), aten="_adaptive_avg_pool2d")
 def adaptive_avg_pool2d(input: Ref, output_size: int | Sequence[int | None]) -> Ref:
     """Average an input of ([N,] C, H, W) to `output_size`.
 
@@ -213,7 +213,7 @@ def adaptive_avg_pool2d(input: Ref, output_size: int | Sequence[int | None]) -> 
     return _adaptive_avg_pool("adaptive_avg_pool2d", 2, input, output_size)
 
 
-@operator(samples=lambda d: samples.adaptive_pools(d, 3))
+@operator(samples=lambda d: samples.adaptive_pools(d, 3), aten="_adaptive_avg_pool3d")
 def adaptive_avg_pool3d(input: Ref, output_size: int | Sequence[int | None]) -> Ref:
     """Average an input of ([N,] C, D, H, W) to `output_size`. See `adaptive_avg_pool2d`."""
     return _adaptive_avg_pool("adaptive_avg_pool3d", 3, input, output_size)

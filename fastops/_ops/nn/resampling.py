@@ -101,7 +101,7 @@ def _scalings(
     )
 
 
-@operator(samples=samples.resizes)
+@operator(samples=samples.resizes, aten="upsample_bilinear2d.vec upsample_nearest2d.vec")
 def interpolate(
     input: Ref,
     size: int | Sequence[int] | None = None,
@@ -140,7 +140,7 @@ def interpolate(
     return resize(x, scalings, filter, dtype)
 
 
-@operator(samples=samples.warps)
+@operator(samples=samples.warps, aten="grid_sampler_2d")
 def grid_sample(
     input: Ref,
     grid: Ref,

@@ -153,7 +153,7 @@ def layer_norm(
 
 @operator(
     samples=lambda d: [call(*args, 1e-5) for args, _ in _samples(d, 2)],
-    aten="native_layer_norm.out",
+    aten="native_layer_norm native_layer_norm.out",
 )
 def native_layer_norm(
     input: Ref, normalized_shape: Sequence[int], weight: Ref | None, bias: Ref | None, eps: float

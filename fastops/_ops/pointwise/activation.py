@@ -30,7 +30,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
     in_place=True,
     max_ulp=3.5,
     long_chain=True,
-    aten="sigmoid.out special_expit",
+    aten="sigmoid sigmoid.out special_expit",
 )
 def sigmoid(input: Number) -> Number:
     """1 / (1 + exp(-input))."""

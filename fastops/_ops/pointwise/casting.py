@@ -47,7 +47,7 @@ def cast(x: ArrayLike, dtype: DTypeLike, *, out: Out = None) -> Tensor:
     return converter("cast", _dtype("cast", dtype)).run(x, out=out)
 
 
-@operator(converter("to_copy", None), aten="_to_copy.out")
+@operator(converter("to_copy", None), aten="_to_copy _to_copy.out")
 def to_copy(
     self: ArrayLike,
     *,

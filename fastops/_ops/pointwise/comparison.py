@@ -131,13 +131,13 @@ def _not_finite(x: Number) -> Lanes:
     return _in_either_part(lambda part: ~lanes.isfinite(part), x)
 
 
-@pointwise(_ANY, aten="isnan.out")
+@pointwise(_ANY, aten="isnan isnan.out")
 def isnan(input: Number) -> Lanes:
     """Whether the value, or either part of it, is NaN."""
     return _in_either_part(lanes.isnan, input)
 
 
-@pointwise(_ANY, aten="isinf.out")
+@pointwise(_ANY, aten="isinf isinf.out")
 def isinf(input: Number) -> Lanes:
     """Whether the value, or either part of it, is infinite."""
     return _in_either_part(lanes.isinf, input)

@@ -35,9 +35,9 @@ _DIVISIONS = {
     _DIVISIONS[None],
     aliases=["divide"],
     in_place=True,
-    aten="div.Scalar div.Scalar_out div.Tensor div.out div_.Scalar div_.Tensor divide.Tensor "
-    "true_divide.Scalar true_divide.Tensor true_divide.out true_divide_.Scalar "
-    "true_divide_.Tensor",
+    aten="div.Scalar div.Scalar_mode div.Scalar_out div.Tensor div.Tensor_mode div.out "
+    "div_.Scalar div_.Tensor divide.Tensor true_divide.Scalar true_divide.Tensor "
+    "true_divide.out true_divide_.Scalar true_divide_.Tensor",
     domain=(0.25, 4),
     samples=lambda d: [call(d.x, d.y, rounding_mode=mode) for mode in ("floor", "trunc")],
     passes_floats=True,

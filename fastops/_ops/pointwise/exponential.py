@@ -39,7 +39,9 @@ def expm1(input: Number) -> Number:
     return cmath.expm1(input) if isinstance(input, Complex) else exponential.expm1(input)
 
 
-@pointwise(TO_FLOAT, in_place=True, max_ulp=1.5, long_chain=True, aten="log.out", domain=(0.25, 4))
+@pointwise(
+    TO_FLOAT, in_place=True, max_ulp=1.5, long_chain=True, aten="log log.out", domain=(0.25, 4)
+)
 def log(input: Number) -> Number:
     """The natural logarithm."""
     return cmath.log(input) if isinstance(input, Complex) else logarithm.log(input)

@@ -18,7 +18,7 @@ def cosh(input: Number) -> Number:
     return cmath.cosh(input) if isinstance(input, Complex) else hyperbolic.cosh(input)
 
 
-@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="tanh.out")
+@pointwise(TO_FLOAT, in_place=True, max_ulp=3.5, aten="tanh tanh.out")
 def tanh(input: Number) -> Number:
     """The hyperbolic tangent."""
     return cmath.tanh(input) if isinstance(input, Complex) else hyperbolic.tanh(input)

@@ -110,7 +110,8 @@ power_by_value = Pointwise("pow", by_value(tuple(SHORTCUTS)), _promote_power)
     general_power,
     in_place=True,
     max_ulp=3.5,
-    aten="pow.Tensor_Scalar_out pow.Tensor_Tensor_out",
+    aten="pow.Scalar pow.Tensor_Scalar pow.Tensor_Scalar_out pow.Tensor_Tensor "
+    "pow.Tensor_Tensor_out",
     takes_self=True,
     domain=(0.25, 4),
     samples=lambda d: [call(d.x, power) for power in (2, 3, 4, -1, -2, 2.0, 3.0, 0.5, -0.5)],

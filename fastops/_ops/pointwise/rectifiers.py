@@ -28,7 +28,7 @@ _REALS = Promote(dt.REAL, misfit=Misfit.REFUSE)
 _FLOATS_WITH_ROUNDED_BOUND = Promote(dt.FLOATING, rounds_scalars=True)
 
 
-@pointwise(_REALS, inplace_flag=True, in_place=True, aten="relu.out")
+@pointwise(_REALS, inplace_flag=True, in_place=True, aten="relu relu.out")
 def relu(input: Lanes) -> Lanes:
     """max(input, 0)."""
     return at_least(input, 0)
@@ -86,7 +86,7 @@ def hardswish(input: Lanes) -> Lanes:
     return at_least(input, -3) * _hard_gate(input)
 
 
-@pointwise(FLOATS, inplace_flag=True, in_place=True, aten="leaky_relu.out")
+@pointwise(FLOATS, inplace_flag=True, in_place=True, aten="leaky_relu leaky_relu.out")
 def leaky_relu(input: Lanes, negative_slope: Parameter = 0.01) -> Lanes:
     """`input` where it is positive, else input * negative_slope."""
     return where(input > 0, input, input * negative_slope)

@@ -93,7 +93,7 @@ _clamp_above = Pointwise("clamp", lanes.minimum, _SMALLER)
     _clamp,
     aliases=["clip"],
     in_place=True,
-    aten="clamp.out clip",
+    aten="clamp clamp.Tensor clamp.out clip",
     samples=lambda d: [call(d.x, **{side: at}) for side in ("min", "max") for at in (1, 1.0, d.y)],
     passes_floats=True,
 )
@@ -125,7 +125,7 @@ def _choosing(name: str, kinds: Sequence[Kind]) -> Typing:
 _where = Pointwise("where", select, _choosing)
 
 
-@operator(_where, aten="where.self_out", takes_self=True, passes_floats=True)
+@operator(_where, aten="where.self where.self_out", takes_self=True, passes_floats=True)
 def where(
     condition: ArrayLike,
     input: ArrayLike | None = None,

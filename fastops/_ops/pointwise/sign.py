@@ -47,7 +47,7 @@ def positive(input: ArrayLike, *, out: Out = None) -> Tensor:
     Promote(dt.NUMERIC, result=dt.real_dtype),
     aliases=["absolute"],
     in_place=True,
-    aten="abs.out absolute",
+    aten="abs abs.out absolute",
 )
 def abs(input: Number) -> Lanes:
     """The magnitude."""
@@ -58,7 +58,7 @@ def _sign(x: Lanes) -> Lanes:
     return x if x.dtype == dt.BOOL else where(x < 0, -1, (x > 0).to(x.dtype))
 
 
-@pointwise(Promote(dt.ORDERED), in_place=True, aten="sign.out")
+@pointwise(Promote(dt.ORDERED), in_place=True, aten="sign sign.out")
 def sign(input: Lanes) -> Lanes:
     """1 where positive, -1 where negative, else 0. NaN gives 0."""
     return _sign(input)

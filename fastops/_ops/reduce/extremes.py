@@ -38,13 +38,17 @@ def _locate(reduction: Reduction, input: Ref, dim: Any, keepdim: bool, out: Any)
     return reduction(input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amax.out", summary="extreme")
+@operator(
+    kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amax amax.out", summary="extreme"
+)
 def amax(input: Ref, dim: Dims = (), keepdim: bool = False) -> Ref:
     """The largest element over `dim`, or over everything."""
     return _amax(input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amin.out", summary="extreme")
+@operator(
+    kind=OpKind.REDUCTION, samples=reductions_over_many, aten="amin amin.out", summary="extreme"
+)
 def amin(input: Ref, dim: Dims = (), keepdim: bool = False) -> Ref:
     """The smallest element over `dim`, or over everything."""
     return _amin(input, dim, keepdim)
@@ -58,7 +62,7 @@ def argmax(
     return _locate(_argmax, input, dim, keepdim, out)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmin.out", summary="extreme")
+@operator(kind=OpKind.REDUCTION, samples=reductions, aten="argmin argmin.out", summary="extreme")
 def argmin(
     input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Ref | None = None
 ) -> Ref:
@@ -102,7 +106,7 @@ def _samples_of_each_form(d: Data) -> list[Call]:
 @operator(
     kind=OpKind.REDUCTION,
     samples=_samples_of_each_form,
-    aten="max.dim_max max.other max.out",
+    aten="max.dim max.dim_max max.other max.out",
     summary="extreme",
 )
 def max(
@@ -120,7 +124,7 @@ def max(
 @operator(
     kind=OpKind.REDUCTION,
     samples=_samples_of_each_form,
-    aten="min.dim_min min.other min.out",
+    aten="min.dim min.dim_min min.other min.out",
     summary="extreme",
 )
 def min(

@@ -28,7 +28,7 @@ _cumsum = Scanning("cumsum", _totalling(scans.Sum, scans.Sum))
 _cumprod = Scanning("cumprod", _totalling(scans.IntegerProduct, scans.Product))
 
 
-@operator(kind=OpKind.SCAN, in_place=True, samples=along_axes, aten="cumsum.out")
+@operator(kind=OpKind.SCAN, in_place=True, samples=along_axes, aten="cumsum cumsum.out")
 def cumsum(input: Ref, dim: int, *, dtype: DTypeLike | None = None, out: Ref | None = None) -> Ref:
     """The running sum along `dim`. The input is first converted to `dtype`, if given."""
     return _cumsum(input, dim, dtype_for("cumsum", input, dtype, out))

@@ -54,7 +54,7 @@ def _both_ways(d: Data) -> list[Call]:
     return along_axes(d) + along_axes(d, descending=True)
 
 
-@operator(kind=OpKind.RANKING, samples=_both_ways, domain=SAMPLE_DOMAIN)
+@operator(kind=OpKind.RANKING, samples=_both_ways, domain=SAMPLE_DOMAIN, aten="sort")
 def sort(
     input: Ref,
     dim: int = -1,
@@ -90,6 +90,7 @@ def msort(input: Ref) -> Ref:
     kind=OpKind.RANKING,
     samples=lambda d: [call(d.x, 5), call(d.x, d.n // 2), *along_axes(d, 1), call(d.flat, 50)],
     domain=SAMPLE_DOMAIN,
+    aten="topk",
 )
 def topk(
     input: Ref,

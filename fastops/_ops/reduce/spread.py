@@ -41,7 +41,12 @@ _var, _var_mean = _Spread("var", folds.Variance, False), _Spread("var_mean", fol
 _std, _std_mean = _Spread("std", folds.Deviation, False), _Spread("std_mean", folds.Deviation, True)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="var.out", summary="spread")
+@operator(
+    kind=OpKind.REDUCTION,
+    samples=reductions_over_many,
+    aten="var.correction var.dim var.out",
+    summary="spread",
+)
 def var(
     input: Ref,
     dim: Dims = None,

@@ -66,7 +66,10 @@ def _integral_nansum(dtype: DType) -> Reduction:
 
 
 @operator(
-    kind=OpKind.REDUCTION, samples=reductions_over_many, aten="sum.IntList_out", summary="total"
+    kind=OpKind.REDUCTION,
+    samples=reductions_over_many,
+    aten="sum.IntList_out sum.dim_IntList",
+    summary="total",
 )
 def sum(
     input: Ref,
@@ -95,7 +98,12 @@ def nansum(
     return _nansum(input, dim, keepdim, dtype_for("nansum", input, dtype, out))
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="mean.out", summary="total")
+@operator(
+    kind=OpKind.REDUCTION,
+    samples=reductions_over_many,
+    aten="mean mean.dim mean.out",
+    summary="total",
+)
 def mean(
     input: Ref,
     dim: Dims = None,
@@ -177,7 +185,12 @@ def all(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     return _run_logical(_all, input, dim, keepdim)
 
 
-@operator(kind=OpKind.REDUCTION, samples=reductions_over_many, aten="any.all_out", summary="itself")
+@operator(
+    kind=OpKind.REDUCTION,
+    samples=reductions_over_many,
+    aten="any any.all_out any.dim any.dims",
+    summary="itself",
+)
 def any(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     """Whether some element is not zero. The result is bool, or uint8 for uint8."""
     return _run_logical(_any, input, dim, keepdim)

@@ -18,7 +18,7 @@ from fastops._plan.overlap import may_overlap
 from fastops._plan.strides import order_of
 
 
-@operator(aten="clone.out", direct_at_first=True, samples=samples.matrix)
+@operator(aten="clone clone.out", direct_at_first=True, samples=samples.matrix)
 def clone(input: Ref, *, memory_format: str | None = None) -> Ref:
     """A dense copy that keeps the input's memory order.
 
@@ -29,7 +29,9 @@ def clone(input: Ref, *, memory_format: str | None = None) -> Ref:
     return eager.write(copy_into, result, input)
 
 
-@operator(in_place=True, aten="copy.out", direct_at_first=True, samples=lambda d: [call(d.x, d.y)])
+@operator(
+    in_place=True, aten="copy copy.out", direct_at_first=True, samples=lambda d: [call(d.x, d.y)]
+)
 def copy(
     self: Ref, src: Ref | complex, non_blocking: bool = False, *, out: Ref | None = None
 ) -> Ref:
@@ -65,13 +67,19 @@ def _with_part(
     return result
 
 
-@operator(aten="select_scatter.out", samples=lambda d: [call(d.x, d.row, dim, 1) for dim in (0, 1)])
+@operator(
+    aten="select_scatter select_scatter.out",
+    samples=lambda d: [call(d.x, d.row, dim, 1) for dim in (0, 1)],
+)
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int, *, out: Out = None) -> Tensor:
     """A copy of `input` with `src`, cast to its dtype, at `index` along `dim`."""
     return _with_part("select_scatter", input, src, out, selected, dim, index)
 
 
-@operator(aten="slice_scatter.out", samples=lambda d: [call(d.x, d(d.n, d.n // 2), 1, 0, d.n, 2)])
+@operator(
+    aten="slice_scatter slice_scatter.out",
+    samples=lambda d: [call(d.x, d(d.n, d.n // 2), 1, 0, d.n, 2)],
+)
 def slice_scatter(
     input: Tensor,
     src: Tensor,

@@ -76,7 +76,7 @@ def _values(d: Data) -> list[Call]:
     return [call(d.x, 1), call(d.x, 1.0)]
 
 
-@operator(samples=_shapes)
+@operator(samples=_shapes, aten="empty.memory_format")
 def empty(
     *size: int | Sequence[int],
     out: Out = None,
@@ -129,7 +129,7 @@ def ones(
     return _filled("ones", integers("ones", "size", unpacked(size)), one, out)
 
 
-@operator(aten="full.out", samples=_shapes_and_values)
+@operator(aten="full full.out", samples=_shapes_and_values)
 def full(
     size: Sequence[int],
     fill_value: ArrayLike,
@@ -151,7 +151,7 @@ def full(
     return _filled("full", integers("full", "size", size), element, out)
 
 
-@operator(aten="scalar_tensor.out", samples=lambda d: [call(1, dtype=d.dtype)])
+@operator(aten="scalar_tensor scalar_tensor.out", samples=lambda d: [call(1, dtype=d.dtype)])
 def scalar_tensor(
     s: ArrayLike,
     *,
@@ -227,7 +227,7 @@ def ones_like(
     return _filled_like("ones_like", input, one, memory_format, out)
 
 
-@operator(aten="full_like.out", samples=_values)
+@operator(aten="full_like full_like.out", samples=_values)
 def full_like(
     input: Tensor,
     fill_value: ArrayLike,
@@ -248,7 +248,7 @@ def full_like(
     return _filled_like(name, input, element, memory_format, out)
 
 
-@operator(in_place=True, aten="fill.Scalar_out fill.Tensor_out", samples=_values)
+@operator(in_place=True, aten="fill.Scalar fill.Scalar_out fill.Tensor_out", samples=_values)
 def fill(input: Tensor, value: Tensor | complex, *, out: Out = None) -> Tensor:
     """`full_like`. A number must fit the input's dtype, but a 0-d array is cast to it."""
     dtype = dt.canonical("fill", input.dtype)

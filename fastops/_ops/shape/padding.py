@@ -118,7 +118,7 @@ def _extended_shape(shape: Shape, widths: Widths, padded: int, mode: str) -> Sha
 
 
 @operator(
-    aten="constant_pad_nd.out",
+    aten="constant_pad_nd constant_pad_nd.out",
     direct_at_first=True,
     samples=lambda d: [call(d.image(2), (1, 1, 2, 2))],
 )
@@ -130,6 +130,7 @@ def constant_pad_nd(input: Ref, pad: Sequence[int], value: complex = 0) -> Ref:
 @operator(
     direct_at_first=True,
     samples=lambda d: [call(d.image(2), (1, 1, 2, 2), mode) for mode in ("constant", *_MODES)],
+    aten="reflection_pad1d reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d",
 )
 def pad(
     input: Ref,

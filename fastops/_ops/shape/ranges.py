@@ -52,7 +52,7 @@ def _count(start: float, end: float, step: float) -> int:
 
 
 @operator(
-    aten="arange.out arange.start_out",
+    aten="arange.out arange.start_out arange.start_step",
     samples=lambda d: [call(0, d.size, step, dtype=d.dtype) for step in (1, 1.0)],
 )
 def arange(

@@ -36,7 +36,9 @@ def _dense(array: SameArray) -> SameArray:
 
 
 @operator(
-    direct_at_first=True, samples=lambda d: [call(d.x, [1]), call(d.x, [0]), call(d.rows(3), [1])]
+    direct_at_first=True,
+    samples=lambda d: [call(d.x, [1]), call(d.x, [0]), call(d.rows(3), [1])],
+    aten="flip",
 )
 def flip(input: Ref, dims: Sequence[int]) -> Ref:
     """A copy with the order along each of `dims` reversed."""
@@ -97,7 +99,7 @@ def _spread(target: Any, array: Any, extents: Sequence[tuple[int, bool]]) -> Non
     copy_into(target.reshape([extent for extent, _ in kept]), source)
 
 
-@operator(aten="repeat.out", samples=lambda d: [call(d.x, (2, 2))])
+@operator(aten="repeat repeat.out", samples=lambda d: [call(d.x, (2, 2))])
 def repeat(self: Tensor, *repeats: int | Sequence[int], out: Out = None) -> Tensor:
     """The whole array repeated this often along each axis, like `np.tile`.
 

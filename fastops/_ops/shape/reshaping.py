@@ -101,7 +101,7 @@ def reshape(input: Tensor, shape: Sequence[int]) -> Tensor:
     return reshaped(input, new_shape("reshape", input, shape))
 
 
-@operator(kind=OpKind.VIEW, samples=samples.reshapes)
+@operator(kind=OpKind.VIEW, samples=samples.reshapes, aten="view")
 def view(
     self: Tensor, *size: int | Sequence[int] | DTypeLike, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -137,7 +137,7 @@ def ravel(input: Tensor) -> Tensor:
     return (input if input.flags.c_contiguous else copied(input)).reshape(-1)
 
 
-@operator(kind=OpKind.VIEW, samples=samples.squeezes)
+@operator(kind=OpKind.VIEW, samples=samples.squeezes, aten="squeeze.dim squeeze.dims")
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """A view without the axes of length 1, or without those among `dim`. Longer ones stay."""
     return squeezed("squeeze", input, dim)

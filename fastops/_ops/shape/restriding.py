@@ -108,7 +108,7 @@ def diagonal_of(name: str, array: Tensor, offset: int, dim1: int, dim2: int) -> 
     return result
 
 
-@operator(kind=OpKind.VIEW, samples=samples.broadcasts)
+@operator(kind=OpKind.VIEW, samples=samples.broadcasts, aten="expand")
 def expand(self: Tensor, *size: int | Sequence[int], implicit: bool = False) -> Tensor:
     """A view that repeats axes of length 1 and adds leading ones: `expand(x, 4, -1)`.
 
@@ -123,7 +123,7 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return expanded("broadcast_to", input, size)
 
 
-@operator(kind=OpKind.VIEW, sees_whole_buffer=True, samples=samples.strides)
+@operator(kind=OpKind.VIEW, sees_whole_buffer=True, samples=samples.strides, aten="as_strided")
 def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:

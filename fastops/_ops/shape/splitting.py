@@ -80,13 +80,13 @@ def unbound(name: str, array: Tensor, dim: int) -> list[Tensor]:
     return list(array.transpose(axis, *range(axis), *range(axis + 1, array.ndim)))
 
 
-@operator(kind=OpKind.VIEW, samples=samples.selections)
+@operator(kind=OpKind.VIEW, samples=samples.selections, aten="select.int")
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """A view of position `index` along `dim`, without that axis."""
     return selected("select", input, dim, index)
 
 
-@operator(name="slice", kind=OpKind.VIEW, samples=samples.slices)
+@operator(name="slice", kind=OpKind.VIEW, samples=samples.slices, aten="slice.Tensor")
 def slice_along(
     self: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
@@ -121,7 +121,7 @@ def split(
     return tuple(pieces("split", tensor, split_size_or_sections, dim))
 
 
-@operator(kind=OpKind.VIEW, samples=lambda d: [call(d.x, [2, d.n - 2])])
+@operator(kind=OpKind.VIEW, samples=lambda d: [call(d.x, [2, d.n - 2])], aten="split_with_sizes")
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of the listed lengths along `dim`, which must add up to its length."""
     return tuple(_listed_pieces("split_with_sizes", input, split_sizes, dim))

@@ -89,7 +89,7 @@ def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     return transposed("swapaxes", input, axis0, axis1)
 
 
-@operator(kind=OpKind.VIEW, samples=samples.permutations)
+@operator(kind=OpKind.VIEW, samples=samples.permutations, aten="permute")
 def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
     """A view whose axis `i` is the input's axis `dims[i]`."""
     return permuted("permute", input, dims)

@@ -1,0 +1,75 @@
+"""A tensor's methods that answer in Python numbers, where an ndarray's own mean something else."""
+
+from typing import Any
+
+from fastops._ops.define import OpKind, Ref, Tensor, operator
+from fastops._ops.samples import call
+from fastops._plan.dims import one_dim
+from fastops._plan.refs import DependsOnData
+from fastops._plan.storage import storage_of
+
+
+def _in_memory(name: str, input: Tensor) -> Tensor:
+    """`infer` and `fuse` know the shape of a result, but not where it will lie."""
+    if type(input) is Ref:
+        raise DependsOnData(f"{name}: the answer depends on the array's memory")
+    return input
+
+
+def _per_dim(name: str, values: tuple[int, ...], dim: int | None) -> Any:
+    if dim is not None and not values:
+        raise IndexError(f"{name}: a 0-d array has no dim {dim}")
+    return values if dim is None else values[one_dim(name, dim, len(values))]
+
+
+def _in_elements(name: str, input: Tensor, nbytes: int) -> int:
+    if nbytes % input.itemsize:
+        raise ValueError(f"{name}: {nbytes} bytes are no whole number of {input.dtype} elements")
+    return nbytes // input.itemsize
+
+
+@operator(aten="sym_size.int", takes_out=False)
+def size(input: Tensor, dim: int | None = None) -> Any:
+    """The shape, or the length of one dim."""
+    return _per_dim("size", input.shape, dim)
+
+
+@operator(aten="sym_stride.int", takes_out=False, kind=OpKind.DATA_DEPENDENT)
+def stride(input: Tensor, dim: int | None = None) -> Any:
+    """The strides in elements, or that of one dim."""
+    strides = _in_memory("stride", input).strides
+    return _per_dim("stride", tuple(_in_elements("stride", input, x) for x in strides), dim)
+
+
+@operator(aten="sym_storage_offset", takes_out=False, kind=OpKind.DATA_DEPENDENT)
+def storage_offset(input: Tensor) -> int:
+    """How many elements into its memory a view starts, as `as_strided` counts them."""
+    name = "storage_offset"
+    return _in_elements(name, input, storage_of(name, _in_memory(name, input))[1])
+
+
+@operator(aten="sym_is_contiguous", takes_out=False, kind=OpKind.DATA_DEPENDENT)
+def is_contiguous(input: Tensor, memory_format: str = "contiguous_format") -> Any:
+    """Whether the elements lie without gaps: in C order, or with the channels last."""
+    ranks = {"contiguous_format": None, "channels_last": 4, "channels_last_3d": 5}
+    spelled = str(memory_format).removeprefix("torch.")
+    if spelled not in ranks:
+        raise ValueError(f"is_contiguous: unknown memory_format {memory_format!r}")
+    if ranks[spelled] is None:
+        return _in_memory("is_contiguous", input).flags.c_contiguous
+    if input.ndim != ranks[spelled]:
+        return False
+    return is_contiguous(input.transpose(0, *range(2, input.ndim), 1))
+
+
+@operator(
+    aten="_local_scalar_dense",
+    takes_out=False,
+    kind=OpKind.DATA_DEPENDENT,
+    samples=lambda d: [call(d(1))],
+)
+def item(input: Tensor) -> Any:
+    """The one element, as a Python number."""
+    if input.size != 1:
+        raise ValueError(f"item: expected one element, got shape {input.shape}")
+    return input.item()
