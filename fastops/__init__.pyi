@@ -1652,6 +1652,9 @@ def interpolate(
 def inverse(A: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse of each matrix, by LU with partial pivoting."""
 
+def is_contiguous(input: ArrayLike, memory_format: str = "contiguous_format") -> Any:
+    """Whether the elements lie without gaps: in C order, or with the channels last."""
+
 @with_ufunc
 def isclose(
     input: ArrayLike,
@@ -1695,6 +1698,9 @@ def isneginf(input: ArrayLike, *, out: Out = None) -> Tensor:
 @with_ufunc
 def isposinf(input: ArrayLike, *, out: Out = None) -> Tensor:
     """input == inf."""
+
+def item(input: ArrayLike) -> Any:
+    """The one element, as a Python number."""
 
 def kron(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The Kronecker product: a copy of `other` for each element of `input`, scaled by it."""
@@ -2827,6 +2833,9 @@ def sinh(input: ArrayLike, *, out: Out = None) -> Tensor:
 def sinh_(input: ArrayLike) -> Tensor:
     """`sinh`, written over `input`."""
 
+def size(input: ArrayLike, dim: int | None = None, *, axis: int | None = None) -> Any:
+    """The shape, or the length of one dim."""
+
 def slice(
     self: ArrayLike,
     dim: int = 0,
@@ -3011,6 +3020,12 @@ def std_mean(
     keepdims: builtins.bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`std` and `mean`, in one pass."""
+
+def storage_offset(input: ArrayLike) -> int:
+    """How many elements into its memory a view starts, as `as_strided` counts them."""
+
+def stride(input: ArrayLike, dim: int | None = None, *, axis: int | None = None) -> Any:
+    """The strides in elements, or that of one dim."""
 
 @with_ufunc
 def sub(

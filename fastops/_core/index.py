@@ -148,6 +148,7 @@ INDEX = {
     ),
     "shape.joining": ("cat stack"),
     "shape.padding": ("constant_pad_nd pad"),
+    "shape.queries": ("is_contiguous item size storage_offset stride"),
     "shape.ranges": ("arange linspace"),
     "shape.rearranging": ("flip repeat repeat_interleave roll"),
     "shape.reshaping": ("expand_dims flatten ravel reshape squeeze unsqueeze view view_as"),
