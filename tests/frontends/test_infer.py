@@ -24,6 +24,7 @@ SHAPED_BY_DATA = set(
     "bincount index masked_select nonzero one_hot repeat_interleave unique unique_consecutive "
     "where".split()
 )
+SHAPED_BY_DATA |= {"is_contiguous", "item", "storage_offset", "stride"}  # they ask about memory
 for_each_op = pytest.mark.parametrize("name", NAMES)
 
 

@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from fastops._ops.define import OpKind, Ref, Tensor, operator
-from fastops._ops.samples import call
+from fastops._ops.define import Ref, Tensor, operator
+from fastops._ops.samples import Call, Data, call
 from fastops._plan.dims import one_dim
 from fastops._plan.refs import DependsOnData
 from fastops._plan.storage import storage_of
+
+
+def _samples(d: Data) -> list[Call]:
+    return [call(d.x)]
 
 
 def _in_memory(name: str, input: Tensor) -> Tensor:
@@ -28,27 +32,27 @@ def _in_elements(name: str, input: Tensor, nbytes: int) -> int:
     return nbytes // input.itemsize
 
 
-@operator(aten="sym_size.int", takes_out=False)
+@operator(aten="sym_size.int", takes_out=False, samples=_samples)
 def size(input: Tensor, dim: int | None = None) -> Any:
     """The shape, or the length of one dim."""
     return _per_dim("size", input.shape, dim)
 
 
-@operator(aten="sym_stride.int", takes_out=False, kind=OpKind.DATA_DEPENDENT)
+@operator(aten="sym_stride.int", takes_out=False, samples=_samples)
 def stride(input: Tensor, dim: int | None = None) -> Any:
     """The strides in elements, or that of one dim."""
     strides = _in_memory("stride", input).strides
     return _per_dim("stride", tuple(_in_elements("stride", input, x) for x in strides), dim)
 
 
-@operator(aten="sym_storage_offset", takes_out=False, kind=OpKind.DATA_DEPENDENT)
+@operator(aten="sym_storage_offset", takes_out=False, samples=_samples)
 def storage_offset(input: Tensor) -> int:
     """How many elements into its memory a view starts, as `as_strided` counts them."""
     name = "storage_offset"
     return _in_elements(name, input, storage_of(name, _in_memory(name, input))[1])
 
 
-@operator(aten="sym_is_contiguous", takes_out=False, kind=OpKind.DATA_DEPENDENT)
+@operator(aten="sym_is_contiguous", takes_out=False, samples=_samples)
 def is_contiguous(input: Tensor, memory_format: str = "contiguous_format") -> Any:
     """Whether the elements lie without gaps: in C order, or with the channels last."""
     ranks = {"contiguous_format": None, "channels_last": 4, "channels_last_3d": 5}
@@ -65,11 +69,10 @@ def is_contiguous(input: Tensor, memory_format: str = "contiguous_format") -> An
 @operator(
     aten="_local_scalar_dense",
     takes_out=False,
-    kind=OpKind.DATA_DEPENDENT,
     samples=lambda d: [call(d(1))],
 )
 def item(input: Tensor) -> Any:
     """The one element, as a Python number."""
     if input.size != 1:
         raise ValueError(f"item: expected one element, got shape {input.shape}")
-    return input.item()
+    return _in_memory("item", input).item()
