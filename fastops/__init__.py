@@ -31,6 +31,7 @@ _registry.export(
         "asarray": lambda: _import("fastops._interop.array").asarray,
         "fuse": lambda: _import("fastops._fusion.fused").fuse,
         "infer": lambda: _import("fastops._inference.specs").infer,
+        "stats": lambda: _import("fastops.stats"),
         "Spec": lambda: _import("fastops._inference.specs").Spec,
     },
 )

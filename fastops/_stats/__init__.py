@@ -1,0 +1,1 @@
+"""What `fastops.stats` offers. These are no ops: they follow NumPy's rules, not torch's."""
