@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from fastops import fft as fft
 from fastops import linalg as linalg
 from fastops import special as special
+from fastops import stats as stats
 from fastops._aten import lookup as lookup
 from fastops._core.dtypes import DType
 from fastops._core.dtypes import get_default_dtype as get_default_dtype
