@@ -453,6 +453,11 @@ def as_strided_copy(
 ) -> Tensor:
     """`as_strided`, as a new array in C order."""
 
+def as_tensor(
+    data: ArrayLike, dtype: DTypeLike | None = None, device: Any = None, *, out: Out = None
+) -> Tensor:
+    """`tensor`, but an array that already has the dtype is handed back."""
+
 @with_ufunc
 def asin(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse sine, in [-pi / 2, pi / 2]. Real input outside [-1, 1] gives NaN."""
@@ -574,6 +579,19 @@ def baddbmm_(
 ) -> Tensor:
     """`baddbmm`, written over `input`."""
 
+def bartlett_window(
+    window_length: int,
+    periodic: builtins.bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """The triangle 1 - |2 n / N - 1|, with N as in `hann_window`."""
+
 def batch_norm(
     input: ArrayLike,
     running_mean: ArrayLike | None,
@@ -651,6 +669,19 @@ def bitwise_xor(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tenso
 
 def bitwise_xor_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`bitwise_xor`, written over `input`."""
+
+def blackman_window(
+    window_length: int,
+    periodic: builtins.bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """0.42 - 0.5 cos(2 pi n / N) + 0.08 cos(4 pi n / N), with N as in `hann_window`."""
 
 def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The products of two stacks of as many matrices."""
@@ -754,6 +785,16 @@ def clz(x: ArrayLike, *, out: Out = None) -> Tensor:
 @with_ufunc
 def complex(real: ArrayLike, imag: ArrayLike, *, out: Out = None) -> Tensor:
     """real + imag * 1j."""
+
+def concat(
+    tensors: Sequence[ArrayLike], dim: int = 0, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """The arrays joined along `dim`, in their common dtype. Any of shape (0,) are left out."""
+
+def concatenate(
+    tensors: Sequence[ArrayLike], dim: int = 0, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """The arrays joined along `dim`, in their common dtype. Any of shape (0,) are left out."""
 
 @with_ufunc
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1336,6 +1377,19 @@ def frac(input: ArrayLike, *, out: Out = None) -> Tensor:
 def frac_(input: ArrayLike) -> Tensor:
     """`frac`, written over `input`."""
 
+def from_numpy(ndarray: ArrayLike) -> Tensor:
+    """The array itself, since ndarrays are our tensors."""
+
+def frombuffer(
+    buffer: Any,
+    *,
+    dtype: DTypeLike,
+    count: int = -1,
+    offset: int = 0,
+    requires_grad: builtins.bool = False,
+) -> Tensor:
+    """A vector over a buffer's memory, from `offset` bytes on. It is read-only if the buffer is."""
+
 def full(
     size: Sequence[int],
     fill_value: ArrayLike,
@@ -1405,6 +1459,20 @@ def gelu_backward(
 def glu(input: ArrayLike, dim: int = -1, *, out: Out = None, axis: int | None = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
 
+@with_ufunc
+def greater(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input > other."""
+
+def greater_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`gt`, written over `input`."""
+
+@with_ufunc
+def greater_equal(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input >= other."""
+
+def greater_equal_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`ge`, written over `input`."""
+
 def grid_sample(
     input: ArrayLike,
     grid: ArrayLike,
@@ -1442,6 +1510,34 @@ def gt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
 def gt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`gt`, written over `input`."""
+
+def hamming_window(
+    window_length: int,
+    periodic: builtins.bool = True,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """alpha - beta cos(2 pi n / N), with N as in `hann_window`."""
+
+def hann_window(
+    window_length: int,
+    periodic: builtins.bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """sin(pi n / N)**2, where N is the length if `periodic`, and else one less."""
 
 @with_ufunc
 def hardshrink(input: ArrayLike, lambd: builtins.complex = 0.5, *, out: Out = None) -> Tensor:
@@ -1703,6 +1799,20 @@ def isposinf(input: ArrayLike, *, out: Out = None) -> Tensor:
 def item(input: ArrayLike) -> Any:
     """The one element, as a Python number."""
 
+def kaiser_window(
+    window_length: int,
+    periodic: builtins.bool = True,
+    beta: float = 12.0,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """i0(beta sqrt(1 - (2 n / N - 1)**2)) / i0(beta), with N as in `hann_window`."""
+
 def kron(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The Kronecker product: a copy of `other` for each element of `input`, scaled by it."""
 
@@ -1780,6 +1890,20 @@ def lerp(input: ArrayLike, end: ArrayLike, weight: ArrayLike, *, out: Out = None
 
 def lerp_(input: ArrayLike, end: ArrayLike, weight: ArrayLike) -> Tensor:
     """`lerp`, written over `input`."""
+
+@with_ufunc
+def less(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input < other."""
+
+def less_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`lt`, written over `input`."""
+
+@with_ufunc
+def less_equal(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input <= other."""
+
+def less_equal_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`le`, written over `input`."""
 
 @with_ufunc
 def lgamma(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -2334,6 +2458,13 @@ def normalize(
     axis: Sequence[str] | Dims | None = None,
 ) -> Tensor:
     """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
+
+@with_ufunc
+def not_equal(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
+    """input != other."""
+
+def not_equal_(input: ArrayLike, other: ArrayLike) -> Tensor:
+    """`ne`, written over `input`."""
 
 def nuclear_norm(
     input: ArrayLike,
@@ -3103,6 +3234,17 @@ def tanh_(input: ArrayLike) -> Tensor:
 @with_ufunc
 def tanh_backward(grad_output: ArrayLike, output: ArrayLike, *, out: Out = None) -> Tensor:
     """grad_output * conj(1 - output**2)."""
+
+def tensor(
+    data: ArrayLike,
+    dtype: DTypeLike | None = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """A new array of the data. Python floats take the default dtype; arrays keep their own."""
 
 def tensordot(
     a: ArrayLike,

@@ -78,9 +78,10 @@ INDEX = {
         "promote_types result_type to_copy"
     ),
     "pointwise.comparison": (
-        "allclose eq eq_ equal ge ge_ gt gt_ isclose isfinite isinf isnan isneginf isposinf le "
-        "le_ logical_and logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor"
-        " logical_xor_ lt lt_ ne ne_ signbit"
+        "allclose eq eq_ equal ge ge_ greater greater_ greater_equal greater_equal_ gt gt_ "
+        "isclose isfinite isinf isnan isneginf isposinf le le_ less less_ less_equal less_equal_ "
+        "logical_and logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor "
+        "logical_xor_ lt lt_ ne ne_ not_equal not_equal_ signbit"
     ),
     "pointwise.division": (
         "div div_ divide divide_ floor_divide floor_divide_ fmod fmod_ gcd gcd_ lcm lcm_ "
@@ -141,12 +142,13 @@ INDEX = {
     "reduce.spread": ("logsumexp std std_mean var var_mean"),
     "reduce.totals": ("all any count_nonzero mean nanmean nansum prod sum"),
     "reduce.unique": ("unique"),
+    "shape.conversion": ("as_tensor from_numpy frombuffer tensor"),
     "shape.copies": ("clone copy copy_ select_scatter slice_scatter"),
     "shape.creation": (
         "assign_value const_scalar empty eye fill fill_ fill_constant full full_like ones "
         "ones_like scalar_tensor zeros zeros_like"
     ),
-    "shape.joining": ("cat stack"),
+    "shape.joining": ("cat concat concatenate stack"),
     "shape.padding": ("constant_pad_nd pad"),
     "shape.queries": ("is_contiguous item size storage_offset stride"),
     "shape.ranges": ("arange linspace"),
@@ -164,4 +166,5 @@ INDEX = {
         "adjoint alias imag mH mT matrix_H moveaxis movedim numpy_T permute real resolve_conj "
         "resolve_neg swapaxes swapdims t transpose view_as_complex view_as_real"
     ),
+    "shape.windows": ("bartlett_window blackman_window hamming_window hann_window kaiser_window"),
 }

@@ -63,8 +63,11 @@ def eq(input: Number, other: Number) -> Lanes:
 
 @pointwise(
     _EQUALITY,
+    aliases=["not_equal"],
     in_place=True,
-    aten="ne.Scalar ne.Scalar_out ne.Tensor ne.Tensor_out ne_.Scalar ne_.Tensor",
+    aten="ne.Scalar ne.Scalar_out ne.Tensor ne.Tensor_out ne_.Scalar ne_.Tensor "
+    "not_equal.Scalar not_equal.Scalar_out not_equal.Tensor not_equal.Tensor_out "
+    "not_equal_.Scalar not_equal_.Tensor",
 )
 def ne(input: Number, other: Number) -> Lanes:
     """input != other."""
@@ -73,8 +76,11 @@ def ne(input: Number, other: Number) -> Lanes:
 
 @pointwise(
     _ORDER,
+    aliases=["less"],
     in_place=True,
-    aten="lt.Scalar lt.Scalar_out lt.Tensor lt.Tensor_out lt_.Scalar lt_.Tensor",
+    aten="lt.Scalar lt.Scalar_out lt.Tensor lt.Tensor_out lt_.Scalar lt_.Tensor "
+    "less.Scalar less.Scalar_out less.Tensor less.Tensor_out "
+    "less_.Scalar less_.Tensor",
 )
 def lt(input: Lanes, other: Lanes) -> Lanes:
     """input < other."""
@@ -83,8 +89,11 @@ def lt(input: Lanes, other: Lanes) -> Lanes:
 
 @pointwise(
     _ORDER,
+    aliases=["less_equal"],
     in_place=True,
-    aten="le.Scalar le.Scalar_out le.Tensor le.Tensor_out le_.Scalar le_.Tensor",
+    aten="le.Scalar le.Scalar_out le.Tensor le.Tensor_out le_.Scalar le_.Tensor "
+    "less_equal.Scalar less_equal.Scalar_out less_equal.Tensor less_equal.Tensor_out "
+    "less_equal_.Scalar less_equal_.Tensor",
 )
 def le(input: Lanes, other: Lanes) -> Lanes:
     """input <= other."""
@@ -93,8 +102,11 @@ def le(input: Lanes, other: Lanes) -> Lanes:
 
 @pointwise(
     _ORDER,
+    aliases=["greater"],
     in_place=True,
-    aten="gt.Scalar gt.Scalar_out gt.Tensor gt.Tensor_out gt_.Scalar gt_.Tensor",
+    aten="gt.Scalar gt.Scalar_out gt.Tensor gt.Tensor_out gt_.Scalar gt_.Tensor "
+    "greater.Scalar greater.Scalar_out greater.Tensor greater.Tensor_out "
+    "greater_.Scalar greater_.Tensor",
 )
 def gt(input: Lanes, other: Lanes) -> Lanes:
     """input > other."""
@@ -103,8 +115,11 @@ def gt(input: Lanes, other: Lanes) -> Lanes:
 
 @pointwise(
     _ORDER,
+    aliases=["greater_equal"],
     in_place=True,
-    aten="ge.Scalar ge.Scalar_out ge.Tensor ge.Tensor_out ge_.Scalar ge_.Tensor",
+    aten="ge.Scalar ge.Scalar_out ge.Tensor ge.Tensor_out ge_.Scalar ge_.Tensor "
+    "greater_equal.Scalar greater_equal.Scalar_out greater_equal.Tensor greater_equal.Tensor_out "
+    "greater_equal_.Scalar greater_equal_.Tensor",
 )
 def ge(input: Lanes, other: Lanes) -> Lanes:
     """input >= other."""

@@ -91,7 +91,12 @@ def _samples(d: Data) -> list[Call]:
     return [call([d.x, d.y], dim) for dim in (0, 1, -1)]
 
 
-@operator(aten="cat cat.out", direct_at_first=True, samples=_samples)
+@operator(
+    aliases=["concat", "concatenate"],
+    aten="cat cat.out concat concat.out concatenate concatenate.out",
+    direct_at_first=True,
+    samples=_samples,
+)
 def cat(tensors: Sequence[Ref], dim: int = 0, *, out: Ref | None = None) -> Ref:
     """The arrays joined along `dim`, in their common dtype. Any of shape (0,) are left out."""
     dtype, converts = _common_dtype("cat", tensors)
