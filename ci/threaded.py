@@ -5,6 +5,7 @@ It is meant for a Python without the GIL, and needs nothing but fastops' own dep
 """
 
 import argparse
+import inspect
 import pickle
 import sys
 import sysconfig
@@ -47,6 +48,8 @@ def check_op(name: str) -> None:
 
     def call(_: int) -> Any:
         args, kwargs = pickle.loads(stored)
+        if "generator" in inspect.signature(OPS[name].function).parameters:
+            kwargs["generator"] = np.random.default_rng(0)
         return bits_of(OPS[name].function(*args, **kwargs))
 
     results = together(lambda thread: [call(thread) for _ in range(20)])

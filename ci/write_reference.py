@@ -32,6 +32,7 @@ FAMILIES = {
     "indexing": ("Indexing", "indexing.md"),
     "shape": ("Shapes", "indexing.md"),
     "creation": ("Creation", "indexing.md"),
+    "random": ("Random", "random.md"),
 }
 GROUPS = {
     "bool": ["bool"],

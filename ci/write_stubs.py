@@ -27,6 +27,7 @@ from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastops._core.dtypes import DType

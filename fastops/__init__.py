@@ -32,6 +32,7 @@ _registry.export(
         "fuse": lambda: _import("fastops._fusion.fused").fuse,
         "infer": lambda: _import("fastops._inference.specs").infer,
         "stats": lambda: _import("fastops.stats"),
+        "manual_seed": lambda: _import("fastops._ops.random.generators").manual_seed,
         "Spec": lambda: _import("fastops._inference.specs").Spec,
     },
 )

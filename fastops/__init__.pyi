@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastops import fft as fft
@@ -22,6 +23,7 @@ from fastops._interop.accelerate import accelerate as accelerate
 from fastops._interop.array import Array as Array
 from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
+from fastops._ops.random.generators import manual_seed as manual_seed
 from fastops._ops.results import ValuesAndIndices
 from fastops._runtime.threads import get_num_threads as get_num_threads
 from fastops._runtime.threads import set_num_threads as set_num_threads
@@ -298,6 +300,26 @@ def allclose(
     equal_nan: builtins.bool = False,
 ) -> builtins.bool:
     """Whether `isclose` holds everywhere."""
+
+def alpha_dropout(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = False,
+    inplace: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The dropout for `selu` networks, which keeps a mean of 0 and a variance of 1."""
+
+def alpha_dropout_(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`alpha_dropout`, written over `input`."""
 
 def amax(
     input: ArrayLike,
@@ -1108,6 +1130,61 @@ def divide_(
 def dot(input: ArrayLike, tensor: ArrayLike, *, out: Out = None) -> Tensor:
     """The sum of the products of two vectors' elements."""
 
+def dropout(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = True,
+    inplace: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """Zero each element with probability `p`, and divide the others by 1 - p.
+
+    Outside training it returns the input itself, as the other dropouts do."""
+
+def dropout1d(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = True,
+    inplace: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`dropout` of whole channels of an (N, C, L) or (C, L) array."""
+
+def dropout2d(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = True,
+    inplace: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`dropout` of whole channels of an (N, C, H, W) array. Three dims mean (N, C, L)."""
+
+def dropout3d(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = True,
+    inplace: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`dropout` of whole channels of an (N, C, D, H, W) or (C, D, H, W) array."""
+
+def dropout_(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = True,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`dropout`, written over `input`."""
+
 def einsum(*args: Any, out: Out = None) -> Tensor:
     """Sum products over the axes that an equation names: `einsum("ij,jk->ik", a, b)`.
 
@@ -1272,6 +1349,41 @@ def eye(
     pin_memory: builtins.bool = False,
 ) -> Tensor:
     """An `n` by `m` matrix with ones on its diagonal and zeros elsewhere; square by default."""
+
+def feature_alpha_dropout(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = False,
+    inplace: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`alpha_dropout` of whole channels of an (N, C, ...) array."""
+
+def feature_alpha_dropout_(
+    input: ArrayLike,
+    p: float = 0.5,
+    training: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`feature_alpha_dropout`, written over `input`."""
+
+def feature_dropout(
+    input: ArrayLike,
+    p: float,
+    train: builtins.bool,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`dropout` of whole channels of an (N, C, ...) array."""
+
+def feature_dropout_(
+    input: ArrayLike, p: float, train: builtins.bool, *, generator: Generator | None = None
+) -> Tensor:
+    """`feature_dropout`, written over `input`."""
 
 def fft_c2r(
     self: ArrayLike,
@@ -2369,6 +2481,16 @@ def native_batch_norm_legit_no_training(
     out: Sequence[Tensor] | Out = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`batch_norm` outside training, with two empty arrays in place of the batch's moments."""
+
+def native_dropout(
+    input: ArrayLike,
+    p: float,
+    train: builtins.bool | None,
+    *,
+    generator: Generator | None = None,
+    out: Sequence[Tensor] | Out = None,
+) -> tuple[Tensor, Tensor]:
+    """`dropout`, and the mask of the elements that it kept. None for `train` means True."""
 
 def native_group_norm(
     input: ArrayLike,

@@ -133,6 +133,11 @@ INDEX = {
         " atan2 atan2_ atan_ cos cos_ hypot hypot_ sin sin_ tan tan_"
     ),
     "pointwise.zeta": ("polygamma polygamma_ special.polygamma special.zeta"),
+    "random.dropout": (
+        "alpha_dropout alpha_dropout_ dropout dropout1d dropout2d dropout3d dropout_ "
+        "feature_alpha_dropout feature_alpha_dropout_ feature_dropout feature_dropout_ "
+        "native_dropout"
+    ),
     "reduce.differences": ("diff"),
     "reduce.extremes": ("amax amin argmax argmin max min"),
     "reduce.histograms": ("bincount histc"),

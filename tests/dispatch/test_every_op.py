@@ -28,6 +28,7 @@ def typical_call(name):
 
         def run(change=lambda args: (args, {}), args=args, kwargs=kwargs):
             given, more = change(copy.deepcopy(args))
+            fo.manual_seed(0)
             return OPS[name].function(*given, **copy.deepcopy(kwargs), **more)
 
         try:

@@ -33,6 +33,7 @@ def as_spec(value):
 
 
 def outcome(function, *args, **kwargs):
+    fo.manual_seed(0)
     try:
         return function(*args, **kwargs)
     except (*CONTRACT_ERRORS, np.linalg.LinAlgError) as error:

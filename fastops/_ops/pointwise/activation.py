@@ -21,7 +21,7 @@ from fastops._simd.lang.lanes import Lanes, where
 from fastops._simd.math import cmath, erf, exponential, logistic
 
 # Klambauer et al., "Self-Normalizing Neural Networks": these keep mean 0 and variance 1.
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @pointwise(
@@ -118,8 +118,8 @@ def elu(
 @pointwise(FLOATS, inplace_flag=True, in_place=True, max_ulp=8)
 def selu(input: Lanes) -> Lanes:
     """`elu` with alpha = 1.67326... and scale = 1.05070..."""
-    negative = exponential.expm1(input) * (_SELU_ALPHA * _SELU_SCALE)
-    positive = fma(input, _SELU_SCALE - 1, input)  # the rounded scale would misplace overflow
+    negative = exponential.expm1(input) * (SELU_ALPHA * SELU_SCALE)
+    positive = fma(input, SELU_SCALE - 1, input)  # the rounded scale would misplace overflow
     return where(input > 0, positive, negative)
 
 
