@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastops._core import dtypes as dt
 from fastops._core.imports import import_module
+from fastops._kernels.window.long_order import LONGEST_WINDOW
 from fastops._kernels.window.moving import Order, moving
 from fastops._kernels.window.summaries import Extreme, Moments, Summary, Total
 from fastops._plan.operands import broadcast
@@ -39,6 +40,8 @@ def _move(
     axis, window = _the_axis(name, axis, arrays[0].ndim), whole_number(name, "window", window, 1)
     if window > (length := arrays[0].shape[axis]):
         raise ValueError(f"{name}: window {window} is longer than the axis, which has {length}")
+    if isinstance(kind, Order) and window > LONGEST_WINDOW:
+        raise ValueError(f"{name}: window must be at most {LONGEST_WINDOW}, got {window}")
     least = window if min_count is None else whole_number(name, "min_count", min_count)
     if least > window:
         raise ValueError(f"{name}: min_count {least} is more than the window, {window}")

@@ -88,23 +88,23 @@ def test_windows_and_counts(name):
 
 @pytest.mark.parametrize("name", ["mean", "std", "argmax", "median", "quantile", "rank"])
 def test_long_windows(name):
-    check(name, gappy(2, 2600), None, 257, 1)
+    check(name, gappy(2, 2200), None, 513, 1)
     check(name, gappy(1300), None, 1100, 5)
-    check(name, np.ones(300), None, 300, 1)
-    check(name, np.full(300, np.nan), None, 290, 0)
+    check(name, np.ones(600), None, 600, 1)
+    check(name, np.full(600, np.nan), None, 590, 0)
 
 
 @pytest.mark.parametrize("name", ["median", "rank"])
 def test_a_long_window_over_many_segments(name):
     bottleneck, x = pytest.importorskip("bottleneck"), gappy(30_000)
-    for window in (300, 5000):
+    for window in (300, 600, 5000):
         wanted = getattr(bottleneck, f"move_{name}")(x, window, 2)
         np.testing.assert_allclose(move(name, x, None, window, 2), wanted, 0, 1e-14)
 
 
 @pytest.mark.parametrize("name", ["sum", "corr", "argmin", "median", "rank"])
 def test_the_layout_changes_no_bit(name):
-    a, b = gappy(3, 611, 19), gappy(3, 611, 19, seed=1)
+    a, b = gappy(3, 1111, 19), gappy(3, 1111, 19, seed=1)
     for axis, window in enumerate((2, 13, 5)):
         wanted = check(name, a, b, window, 2, axis)
         for rearranged in (
@@ -120,7 +120,7 @@ def test_the_layout_changes_no_bit(name):
 def test_threads_change_no_bit(name):
     a, b, before = gappy(300_000), gappy(300_000, seed=1), fo.get_num_threads()
     try:
-        for window in (20, 400):
+        for window in (20, 600):
             results = []
             for threads in (1, 3):
                 fo.set_num_threads(threads)
@@ -131,7 +131,7 @@ def test_threads_change_no_bit(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("window", [7, 260])
+@pytest.mark.parametrize("window", [7, 520])
 def test_an_outlier_leaves_no_trace(name, window):
     clean, b = gappy(1000), gappy(1000, seed=1)
     a, places = clean.copy(), [5, 6, 9, 280, 281]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastops._core.dtypes import FLOAT64, INT64
+from fastops._core.dtypes import FLOAT64, INT32, INT64
 from fastops._kernels.sort.partition import count_of, mask_bits
 from fastops._kernels.window.short_order import quantile_of, rank_of
 from fastops._kernels.window.tiles import Job, Rows
@@ -19,6 +19,7 @@ from fastops._simd.lang.flow import Variable, choose, steps, when
 from fastops._simd.lang.lanes import Lanes, constant, isnan, lane_numbers, where
 from fastops._simd.lang.memory import Pointer
 
+LONGEST_WINDOW = 2**31 - 1  # counts are int32
 _BYTE = 256
 _BITS = 4
 _CHILDREN = 1 << _BITS
@@ -26,13 +27,8 @@ _SIGN = -(2**63)
 
 
 def scratch_words(rows: int) -> int:
-    """Two lists of keys with their rows, and then the tree."""
-    return 4 * rows + _CHILDREN + _tree_words(rows)
-
-
-def _tree_words(numbers: int) -> int:
-    """The leaves' parents have a word for each number, and the levels above fewer than 16/15."""
-    return 3 * numbers + 4 * _CHILDREN
+    """Two lists of keys with their rows, and a tree of up to 1 + 16/15 int32 for each row."""
+    return 5 * rows + rows // 16 + 4 * _CHILDREN
 
 
 def _key(x: Lanes) -> Lanes:
@@ -75,11 +71,12 @@ class _Tree:
     """
 
     def __init__(self, memory: Pointer, largest: Lanes) -> None:
+        memory = Pointer(memory.ir, INT32)
         self._nodes, self._words = Rows(memory, _CHILDREN), Rows(memory, 1)
         self._top_shift = (63 - leading_zeros(largest | 1)) & -_BITS
         above = ((1 << self._top_shift) - 1) // (_CHILDREN - 1)  # nodes over the last level
         for node in steps(0, above + (largest >> _BITS) + 1):
-            self._nodes[node] = constant(0, INT64, _CHILDREN)
+            self._nodes[node] = constant(0, INT32, _CHILDREN)
 
     def _path(self, number: Lanes) -> Iterator[tuple[Lanes, Lanes]]:
         """Each node from the root down, and its child that holds the number."""
@@ -92,18 +89,18 @@ class _Tree:
     def add(self, number: Lanes, times: Lanes) -> None:
         for node, child in self._path(number):
             counts = self._nodes[node]
-            is_after = lane_numbers(INT64, _CHILDREN) > child
-            self._nodes[node] = where(is_after, counts + times, counts)
+            is_after = lane_numbers(INT32, _CHILDREN) > child.to(INT32)
+            self._nodes[node] = counts + where(is_after, times.to(INT32), 0)
 
     def count_below(self, number: Lanes) -> Lanes:
         total = Variable(number.like(0))
         for node, child in self._path(number):
-            total.value += self._words[node * _CHILDREN + child]
+            total.value += self._words[node * _CHILDREN + child].to(INT64)
         return total.value
 
     def nth(self, index: Lanes) -> Lanes:
         """The number at this position in order. So many must be present."""
-        node, number, rest = Variable(index.like(0)), Variable(index.like(0)), Variable(index)
+        node, number, rest = map(Variable, (index.like(0), index.like(0), index.to(INT32)))
         for _ in steps(0, self._top_shift + 1, _BITS):
             child = count_of(mask_bits(self._nodes[node.value] <= rest.value)) - 1
             rest.value -= self._words[node.value * _CHILDREN + child]

@@ -24,14 +24,14 @@ from fastops._plan.strides import Layout, Shape, layout_of, order_of
 from fastops._runtime import threads
 from fastops._simd.lang import records, target
 from fastops._simd.lang.flow import Variable, steps
-from fastops._simd.lang.lanes import Lanes, at_most, where
+from fastops._simd.lang.lanes import Lanes, at_most, clamp, where
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.lang.records import Address, Float, Int, Table
 
-_SEGMENT = 256  # rows, so that a tile stays in the first cache
+_SEGMENT = 512  # rows: enough to repay the lead-in, and few enough for the cache
 _SORTED_SEGMENT = 2048  # which repays the radix sort's tables
 _BLOCK_NANOSECONDS = 20_000
-_SHORT_WINDOW_PER_LANE = 32  # up to here, a pass over the window beats the tree
+_SHORT_WINDOW_PER_LANE = 128  # up to here, a pass over the window beats the tree
 _LONG_WINDOW = 1024  # from here, lanes that stay idle cost more than another kernel
 _MOST_SCRATCH = 32 << 20  # bytes of a worker, unless one lane needs more
 
@@ -80,15 +80,16 @@ def _run(
     tiles = [(scratch + plan.tile_words * k).address for k in range(inputs + 1)]
     # For each lane: its address in each array, and its time.
     columns = [Pointer.on_stack(INT64, width) for _ in range(inputs + 2)]
-    walk = Rows(plan.walk + 1, 1)
+    walk, outputs = Rows(plan.walk + 1, 1), Variable(block.like(0))
 
     def transfer(array: int, tile: Lanes, lead: Lanes) -> None:
         places = columns[array].address, columns[-1].address
-        sizes = lead, lead + plan.segment, plan.time_steps[array], plan.length, plan.aheads[array]
+        sizes = lead, lead + outputs.value, plan.time_steps[array], plan.length, plan.aheads[array]
         records.call(plan.copies[array], Transfer(tile, *places, *sizes))
 
     first = block * plan.per_block
     for group in steps(first, at_most(first + plan.per_block, plan.strands), width):
+        outputs.value = 0
         for lane in steps(0, width):
             starts = [*(arguments.arrays[k] for k in range(inputs + 1)), lane.like(0)]
             rest, sums = Variable(group + lane), Variable(tuple(starts))
@@ -98,12 +99,13 @@ def _run(
             *addresses, time = sums.value
             # A lane without a strand starts beyond the end of the series.
             time = where(group + lane < plan.strands, time, plan.length + plan.window)
+            outputs.value = clamp(plan.length - time, outputs.value, plan.segment)
             for column, value in zip(columns, (*addresses, time), strict=True):
                 column[lane] = value
         for array in range(inputs):
             transfer(array, tiles[array], plan.window)
         settings = arguments.min_count.bits, arguments.setting.bits
-        job = Job(tiles[0], tiles[inputs - 1], tiles[inputs], plan.window, plan.segment, *settings)
+        job = Job(tiles[0], tiles[inputs - 1], tiles[inputs], plan.window, outputs.value, *settings)
         records.call(plan.kernel, job)
         transfer(inputs, tiles[0], block.like(0))
 
@@ -123,10 +125,10 @@ def _method(statistic: Summary | Order, series: int, length: int, window: int) -
         width = 1 if window >= _LONG_WINDOW and (is_idle or is_huge) else width
         kernel = summaries.kernel(statistic, width)
         return _Method(kernel, width, segment, window * fields * width, 2 * fields)
-    if window <= _SHORT_WINDOW_PER_LANE * width:
+    if window <= _SHORT_WINDOW_PER_LANE * min(width, 4):  # more would not stay in the first cache
         segment = _segment(length, window, max(_SEGMENT, 8 * window))
         kernel = short_order.kernel(statistic.is_rank, width)
-        return _Method(kernel, width, segment, (window + 1) * width, 8 + 0.4 * window)
+        return _Method(kernel, width, segment, (window + SPARE_ROWS) * width, 8 + 0.4 * window)
     segment = _segment(length, window, max(_SORTED_SEGMENT, 3 * window))
     words = long_order.scratch_words(window + segment)
     return _Method(long_order.kernel(statistic.is_rank), 1, segment, words, 30)
@@ -194,5 +196,6 @@ def moving(
         window = min(window, result.shape[axis])
         work, size = _planned(statistic, layouts, axis, window, threads.get_num_threads())
         scratch = grid.empty((size,), np.dtype(np.uint8))
-        work.run(_Arguments((*arrays, result), scratch, min_count, setting))
+        addresses = (*arrays, result, None)[:3]
+        work.run_on_words((*addresses, scratch, float(min_count), float(setting)))
     return result

@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from fastops._core.dtypes import FLOAT64, INT64
-from fastops._kernels.window.tiles import Job, Rows, if_enough, one_if
+from fastops._kernels.window.tiles import SPARE_ROWS, Job, Rows, if_enough, one_if
 from fastops._simd.lang import records
-from fastops._simd.lang.flow import Variable, steps, when
+from fastops._simd.lang.flow import Variable, choose, steps, when
 from fastops._simd.lang.lanes import (
     Lanes,
+    any_lane,
     at_least,
     at_most,
     clamp,
@@ -21,7 +22,7 @@ from fastops._simd.lang.lanes import (
 )
 from fastops._simd.lang.memory import gather
 
-_TOGETHER = 4  # ranks that are counted in one pass
+_TOGETHER = 4  # rows in a trip of an inner loop
 
 
 def quantile_of(job: Job, count: Lanes, nth: Callable[[Lanes], Lanes]) -> Lanes:
@@ -30,8 +31,13 @@ def quantile_of(job: Job, count: Lanes, nth: Callable[[Lanes], Lanes]) -> Lanes:
     position = last * job.setting
     below = position.to(INT64)
     share = position - below.to(FLOAT64)
-    low, high = nth(below), nth(below + (share > 0).to(INT64))
-    between = where(share > 0, clamp(low * (1 - share) + high * share, low, high), low)
+    low = nth(below)
+
+    def interpolated() -> Lanes:
+        high = nth(below + (share > 0).to(INT64))
+        return where(share > 0, clamp(low * (1 - share) + high * share, low, high), low)
+
+    between = choose(any_lane(share > 0), interpolated, lambda: low)
     return if_enough(job, count, where(count > 0, between, np.nan))
 
 
@@ -45,7 +51,7 @@ def _quantiles(job: Job, width: int) -> None:
     """The window is kept sorted, with infinity for each NaN."""
     tile, ordered, window = Rows(job.first, width), Rows(job.scratch, width), job.window
     infinity = constant(np.inf, FLOAT64, width)
-    for at in steps(0, window + 1):
+    for at in steps(0, window + SPARE_ROWS):
         ordered[at] = infinity
 
     def nth(index: Lanes) -> Lanes:
@@ -57,11 +63,11 @@ def _quantiles(job: Job, width: int) -> None:
         count.value += one_if(new == new) - one_if(old == old)
         new, old = (where(x == x, x + 0.0, np.inf) for x in (new, old))  # -0.0 becomes 0.0
         before, here = Variable(-infinity), Variable(ordered[row.like(0)])
-        for at in steps(0, window):
-            after = ordered[at + 1]
-            kept = where(here.value < old, here.value, after)
-            ordered[at] = at_least(at_most(kept, new), before.value)
-            before.value, here.value = kept, after
+        for at in steps(0, window, _TOGETHER):
+            for k, after in enumerate([ordered[at + (k + 1)] for k in range(_TOGETHER)]):
+                kept = where(here.value < old, here.value, after)
+                ordered[at + k] = at_least(at_most(kept, new), before.value)
+                before.value, here.value = kept, after
         with when(row >= window, likely=True):
             tile[row - window] = quantile_of(job, count.value, nth)
 
@@ -86,5 +92,5 @@ def _ranks(job: Job, width: int) -> None:
 
 @functools.cache
 def kernel(is_rank: bool, width: int) -> int:
-    """A kernel of a `Job`, whose scratch has a row more than a window."""
+    """A kernel of a `Job`, whose scratch has a window and `SPARE_ROWS`."""
     return records.compile_for(Job, lambda job: (_ranks if is_rank else _quantiles)(job, width))

@@ -12,13 +12,14 @@ from typing import TypeAlias
 import numpy as np
 
 from fastops._core.dtypes import FLOAT64
-from fastops._kernels.window.tiles import Job, Rows, if_enough
+from fastops._kernels.window.tiles import Job, Rows, if_enough, one_if, only_if
 from fastops._simd.lang import records
 from fastops._simd.lang.flow import Variable, patch, steps, when
 from fastops._simd.lang.fused_multiply import fma_if_cheap
 from fastops._simd.lang.lanes import (
     Lanes,
     at_least,
+    at_most,
     clamp,
     constant,
     isfinite,
@@ -65,7 +66,7 @@ class Total(Summary):
 
     def step(self, state: State, values: State, row: Lanes, is_newest: bool) -> State:
         (count, total), (x,) = state, values
-        return where(x == x, count + 1, count), where(x == x, total + x, total)
+        return count + one_if(x == x), total + only_if(x == x, x)
 
     def merge(self, older: State, newer: State) -> State:
         return older[0] + newer[0], older[1] + newer[1]
@@ -92,7 +93,7 @@ class Extreme(Summary):
 
     def step(self, state: State, values: State, row: Lanes, is_newest: bool) -> State:
         (count, best, *_), (x,) = state, values
-        counted = where(x == x, count + 1, count)
+        counted = count + one_if(x == x)
         if not self.wants_age:
             return counted, where(self._beats(x, best, False), x, best)
         wins = self._beats(x, best, is_newest) | ((count == 0) & (x == x))
@@ -137,10 +138,10 @@ class Moments(Summary):
         present = ~functools.reduce(Lanes.__or__, map(isnan, values))
         is_first = present & (count == 0)
         origins = tuple(where(is_first, x, old) for x, old in zip(values, origins, strict=True))
-        gaps = [where(present, x - origin, 0) for x, origin in zip(values, origins, strict=True)]
+        gaps = [only_if(present, x - origin) for x, origin in zip(values, origins, strict=True)]
         pairs = zip(self._pairs, products, strict=True)
         return (
-            where(present, count + 1, count),
+            count + one_if(present),
             *origins,
             *map(Lanes.__add__, sums, gaps),
             *(fma_if_cheap(gaps[i], gaps[j], product) for (i, j), product in pairs),
@@ -179,8 +180,14 @@ class Moments(Summary):
         if self.kind == "corr":
             return _correlation(*scatters)
         scatter = scatters[0]
-        if self.inputs == 1:  # finite values whose squares overflow would give inf - inf
-            scatter = where(isnan(scatter) & isfinite(sums[0]), np.inf, at_least(scatter, 0))
+        if self.inputs == 1:
+            # Rounding may go below 0, and finite values whose squares overflow give inf - inf.
+            raw = scatter
+            scatter = patch(
+                raw,
+                ~(raw >= 0),
+                lambda: where(isnan(raw) & isfinite(sums[0]), np.inf, at_least(raw, 0)),
+            )
         result = where(count > setting, scatter / (count * (count - setting)), np.nan)
         return sqrt(result) if self.kind == "std" else result
 
@@ -211,7 +218,7 @@ def _slide(job: Job, summary: Summary, width: int) -> None:
                 suffixes[at * fields + field] = value
             take(suffix, done, block + at, is_newest=False)
         prefix = Variable(empty)
-        for at in steps(0, window):
+        for at in steps(0, at_most(window, job.outputs - block)):
             row = block + window + at
             take(prefix, at, row, is_newest=True)
             older = tuple(suffixes[at * fields + field] for field in range(fields))

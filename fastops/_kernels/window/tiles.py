@@ -15,7 +15,7 @@ from fastops._core.dtypes import FLOAT64, INT64, DType
 from fastops._kernels.common.strided_copy import transposed
 from fastops._simd.lang import records
 from fastops._simd.lang.flow import choose, steps, when
-from fastops._simd.lang.lanes import Lanes, any_lane, clamp, constant, lane_numbers, where
+from fastops._simd.lang.lanes import Lanes, any_lane, clamp, constant, lane_numbers, opaque, where
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Float, Int
 
@@ -29,7 +29,7 @@ class Job(NamedTuple):
     second: Annotated[Address, FLOAT64]  # of a statistic of pairs
     scratch: Annotated[Address, FLOAT64]
     window: Int
-    outputs: Int  # a multiple of the window
+    outputs: Int
     min_count: Float
     setting: Float  # `ddof`, or the quantile
 
@@ -167,5 +167,12 @@ def if_enough(job: Job, count: Lanes, value: Lanes) -> Lanes:
     return where(count >= job.min_count, value, np.nan)
 
 
+def only_if(mask: Lanes, x: Lanes) -> Lanes:
+    """`x` or 0. LLVM would make a branch of a scalar `where`, which gaps in the data mispredict."""
+    if mask.width == 1:
+        return (x.bits & opaque(-mask.to(INT64))).view(FLOAT64)
+    return where(mask, x, 0)
+
+
 def one_if(mask: Lanes) -> Lanes:
-    return where(mask, constant(1, FLOAT64), 0)
+    return only_if(mask, constant(1, FLOAT64))
