@@ -45,8 +45,8 @@ def _sorted(values: Rows, rows: Lanes, scratch: Pointer) -> tuple[Pointer, Point
     for row in steps(0, rows):
         key = _key(values[row])
         scratch[2 * row], scratch[2 * row + 1] = key, row
-        for byte in range(8):
-            starts[byte * _BYTE + ((key >> 8 * byte) & 255)] += 1
+        for k in range(8):
+            starts[k * _BYTE + ((key >> 8 * k) & 255)] += 1
     lists = Variable((scratch.address, (scratch + 2 * rows).address))
     for byte in steps(0, 8):
         source, to = (Rows(Pointer.at(address, INT64), 2) for address in lists.value)

@@ -7,6 +7,7 @@ depends on its own window alone, and costs the same for any window.
 
 import dataclasses
 import functools
+import operator
 from typing import TypeAlias
 
 import numpy as np
@@ -135,7 +136,7 @@ class Moments(Summary):
 
     def step(self, state: State, values: State, row: Lanes, is_newest: bool) -> State:
         count, origins, sums, products = self._parts(state)
-        present = ~functools.reduce(Lanes.__or__, map(isnan, values))
+        present = ~functools.reduce(operator.or_, map(isnan, values))
         is_first = present & (count == 0)
         origins = tuple(where(is_first, x, old) for x, old in zip(values, origins, strict=True))
         gaps = [only_if(present, x - origin) for x, origin in zip(values, origins, strict=True)]
