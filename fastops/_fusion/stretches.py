@@ -20,7 +20,7 @@ from fastops._fusion.calls.scalars import PYTHON_DTYPES, Unsupported, Weak
 from fastops._fusion.calls.table import Gives, Handler
 from fastops._fusion.pacing import ledger
 from fastops._fusion.writing import Home
-from fastops._graph.nodes import is_map, number_as_array, result_of, work_of
+from fastops._graph.nodes import Map, is_map, number_as_array, result_of, work_of
 from fastops._graph.schedule import fuse_steps
 from fastops._jit import cache
 from fastops._plan import refs, steps
@@ -165,6 +165,8 @@ def _without_literals(step: Any) -> Any:
 def _compiled(evaluation: Evaluation, outputs: Sequence[Ref]) -> tuple[Any, Any, Any]:
     """A line about each kernel, the steps, and their launches, none of which can fail."""
     try:
+        if os.environ.get(cache.RECORDING):  # smaller arrays will need each op's own kernels
+            list(steps.planned_actions(x for x in evaluation.steps if type(x.plan) is not Map))
         with steps.recording() as items:
             kernels = fuse_steps(evaluation.steps, {x.buffer for x in outputs}, evaluation.table)
         actions = list(steps.planned_actions(items))

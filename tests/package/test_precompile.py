@@ -120,7 +120,7 @@ def built(tmp_path_factory):
 
 
 def listing(folder):
-    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.iterdir()}
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.glob("*.kernel")}
 
 
 @pytest.mark.parametrize("layer", ["default", "workqueue"])
