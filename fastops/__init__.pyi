@@ -630,6 +630,20 @@ def batch_norm(
 
     Training uses the batch's own moments, and moves the running ones towards them in place."""
 
+def bernoulli(
+    input: ArrayLike,
+    p: ArrayLike | float | None = None,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """1 with the probability in each element of `input`, or with `p` if given; else 0."""
+
+def bernoulli_(
+    input: Tensor, p: ArrayLike | float = 0.5, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill `input` with 1 with probability `p`, which broadcasts, and else with 0."""
+
 def binary_cross_entropy_with_logits(
     input: ArrayLike,
     target: ArrayLike,
@@ -649,6 +663,11 @@ def bincount(
     input: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0, *, out: Out = None
 ) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a 1-d input, or the sum of its `weights`."""
+
+def binomial(
+    count: ArrayLike, prob: ArrayLike, generator: Generator | None = None, *, out: Out = None
+) -> Tensor:
+    """The successes in `count` trials that each have probability `prob`. The two broadcast."""
 
 @with_ufunc
 def bitwise_and(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -749,6 +768,15 @@ def ceil(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def ceil_(input: ArrayLike) -> Tensor:
     """`ceil`, written over `input`."""
+
+@with_ufunc
+def celu(
+    input: ArrayLike, alpha: float = 1.0, inplace: builtins.bool = False, *, out: Out = None
+) -> Tensor:
+    """`input` where it is positive, else alpha * (exp(input / alpha) - 1)."""
+
+def celu_(input: ArrayLike, alpha: float = 1.0) -> Tensor:
+    """`celu`, written over `input`."""
 
 def cholesky_inverse(input: ArrayLike, upper: builtins.bool = False, *, out: Out = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `input`."""
@@ -1489,6 +1517,34 @@ def frac(input: ArrayLike, *, out: Out = None) -> Tensor:
 def frac_(input: ArrayLike) -> Tensor:
     """`frac`, written over `input`."""
 
+def fractional_max_pool2d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    output_size: int | Sequence[int] | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: builtins.bool = False,
+    _random_samples: ArrayLike | None = None,
+    *,
+    generator: Generator | None = None,
+    out: Sequence[Tensor] | Out = None,
+) -> Any:
+    """`max_pool2d` to a given size, over windows that lie a random whole step apart.
+
+    `_random_samples`, of shape (N, C, 2) and from [0, 1), replaces the draw."""
+
+def fractional_max_pool3d(
+    input: ArrayLike,
+    kernel_size: int | Sequence[int],
+    output_size: int | Sequence[int] | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: builtins.bool = False,
+    _random_samples: ArrayLike | None = None,
+    *,
+    generator: Generator | None = None,
+    out: Sequence[Tensor] | Out = None,
+) -> Any:
+    """`fractional_max_pool2d` for volumes. `_random_samples` has shape (N, C, 3)."""
+
 def from_numpy(ndarray: ArrayLike) -> Tensor:
     """The array itself, since ndarrays are our tensors."""
 
@@ -1622,6 +1678,19 @@ def gt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
 def gt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`gt`, written over `input`."""
+
+def gumbel_softmax(
+    logits: ArrayLike,
+    tau: float = 1,
+    hard: builtins.bool = False,
+    eps: float = 1e-10,
+    dim: int = -1,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """softmax((logits + Gumbel noise) / tau), or if `hard` a one at its peak. `eps` is unused."""
 
 def hamming_window(
     window_length: int,
@@ -2387,6 +2456,18 @@ def multilabel_margin_loss(
     A row of `target` lists a sample's labels, up to the first -1. Each sample's sum is divided by
     the number of classes."""
 
+def multinomial(
+    input: ArrayLike,
+    num_samples: int,
+    replacement: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """Indices into a vector of weights, or into each row of a matrix, in proportion to them.
+
+    Without `replacement`, an index of weight 0 comes only once a row has no others left."""
+
 @with_ufunc
 def multiply(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input * other."""
@@ -2570,6 +2651,26 @@ def nonzero(input: ArrayLike, *, as_tuple: builtins.bool = False, out: Out = Non
 def nonzero_static(input: ArrayLike, *, size: int, fill_value: int = -1, out: Out = None) -> Tensor:
     """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are lacking."""
 
+def normal(
+    mean: ArrayLike | float = 0.0,
+    std: ArrayLike | float = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """Normal draws. `mean` and `std` broadcast, or they are two numbers and `size` is the shape."""
+
+def normal_(
+    input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill `input` with normal draws."""
+
 def normalize(
     input: ArrayLike,
     p: float = 2.0,
@@ -2665,6 +2766,17 @@ def pad(
     The margins hold `value`, the mirror image without the edge, the edge, or the opposite end.
     A negative width crops. Unlike torch, every mode takes every dtype and empty leading axes."""
 
+def pca_lowrank(
+    A: ArrayLike,
+    q: int | None = None,
+    center: builtins.bool = True,
+    niter: int = 2,
+    *,
+    generator: Generator | None = None,
+    out: Sequence[Tensor] | Out = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`svd_lowrank` of samples in rows, less their mean if `center`. V has the principal axes."""
+
 def pdist(input: ArrayLike, p: float = 2.0, *, out: Out = None) -> Tensor:
     """The p-norm distances between the rows of a matrix: (0, 1), (0, 2), ..., (1, 2), ..."""
 
@@ -2673,6 +2785,9 @@ def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
 
 def permute_copy(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
     """`permute`, as a new array in C order."""
+
+def poisson(input: ArrayLike, generator: Generator | None = None, *, out: Out = None) -> Tensor:
+    """A Poisson draw for each rate in `input`, in its dtype."""
 
 @with_ufunc
 def polar(abs: ArrayLike, angle: ArrayLike, *, out: Out = None) -> Tensor:
@@ -2744,6 +2859,102 @@ def rad2deg(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def rad2deg_(input: ArrayLike) -> Tensor:
     """`rad2deg`, written over `input`."""
+
+def rand(
+    *size: int | Sequence[int],
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """Uniform draws from [0, 1), in the default dtype unless told: `rand(2, 3)`."""
+
+def rand_like(
+    input: ArrayLike,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`rand` with the input's shape, and unless told its dtype and memory order."""
+
+def randint(
+    low: int | None = None,
+    high: int | Sequence[int] | None = None,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """Integers from [low, high), in int64 unless told. `randint(high, size)` starts at 0."""
+
+def randint_like(
+    input: ArrayLike,
+    low: int | None = None,
+    high: int | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`randint` with the input's shape, and unless told its dtype and memory order."""
+
+def randn(
+    *size: int | Sequence[int],
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """Normal draws with mean 0 and variance 1, in the default dtype unless told."""
+
+def randn_like(
+    input: ArrayLike,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`randn` with the input's shape, and unless told its dtype and memory order."""
+
+def randperm(
+    n: int,
+    *,
+    generator: Generator | None = None,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """The integers from 0 to n - 1 in a random order, in int64 unless told."""
 
 def ravel(input: ArrayLike) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""
@@ -2847,6 +3058,28 @@ def round(input: ArrayLike, *, decimals: int = 0, out: Out = None) -> Tensor:
 
 def round_(input: ArrayLike, *, decimals: int = 0) -> Tensor:
     """`round`, written over `input`."""
+
+def rrelu(
+    input: ArrayLike,
+    lower: float = 0.125,
+    upper: float = 0.3333333333333333,
+    training: builtins.bool = False,
+    inplace: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`leaky_relu` with slopes drawn from [lower, upper], or outside training with their mean."""
+
+def rrelu_(
+    input: ArrayLike,
+    lower: float = 0.125,
+    upper: float = 0.3333333333333333,
+    training: builtins.bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`rrelu`, written over `input`."""
 
 @with_ufunc
 def rsqrt(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -3158,6 +3391,17 @@ def softmax_backward_data(
 ) -> Tensor:
     """The gradient of `softmax`, from its output. float32 narrows to a float16 `input_dtype`."""
 
+def softmin(
+    input: ArrayLike,
+    dim: str | int | None = None,
+    _stacklevel: int = 3,
+    dtype: DTypeLike | None = None,
+    *,
+    out: Out = None,
+    axis: str | int | None = None,
+) -> Tensor:
+    """`softmax` of -input. Without `dim`, it is 0 for an input of 0, 1 or 3 dims, and else 1."""
+
 @with_ufunc
 def softplus(
     input: ArrayLike, beta: float = 1.0, threshold: float = 20.0, *, out: Out = None
@@ -3184,6 +3428,10 @@ def softshrink_backward(
     grad_output: ArrayLike, self: ArrayLike, lambd: builtins.complex, *, out: Out = None
 ) -> Tensor:
     """0 where |self| <= lambd, else `grad_output`."""
+
+@with_ufunc
+def softsign(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """input / (1 + |input|)."""
 
 def sort(
     input: ArrayLike,
@@ -3311,6 +3559,19 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
 
+def svd_lowrank(
+    A: ArrayLike,
+    q: int | None = 6,
+    niter: int | None = 2,
+    M: ArrayLike | None = None,
+    *,
+    generator: Generator | None = None,
+    out: Sequence[Tensor] | Out = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """(U, S, V) with `q` columns, such that A - M is about U @ diag(S) @ V.mH.
+
+    Each of the `niter` iterations brings them closer to the largest singular triplets."""
+
 def swapaxes(input: ArrayLike, axis0: int, axis1: int) -> Tensor:
     """`transpose`, with other names for its arguments."""
 
@@ -3356,6 +3617,10 @@ def tanh_(input: ArrayLike) -> Tensor:
 @with_ufunc
 def tanh_backward(grad_output: ArrayLike, output: ArrayLike, *, out: Out = None) -> Tensor:
     """grad_output * conj(1 - output**2)."""
+
+@with_ufunc
+def tanhshrink(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """input - tanh(input)."""
 
 def tensor(
     data: ArrayLike,

@@ -52,9 +52,10 @@ INDEX = {
     ),
     "nn.resampling": ("grid_sample interpolate"),
     "nn.row_norms": ("layer_norm native_layer_norm normalize renorm renorm_ rms_norm"),
-    "nn.softmax": ("log_softmax log_softmax_backward_data softmax softmax_backward_data"),
+    "nn.softmax": ("log_softmax log_softmax_backward_data softmax softmax_backward_data softmin"),
     "pointwise.activation": (
-        "elu elu_ gelu glu logsigmoid mish selu selu_ sigmoid sigmoid_ silu softplus special.expit"
+        "celu celu_ elu elu_ gelu glu logsigmoid mish selu selu_ sigmoid sigmoid_ silu softplus "
+        "softsign special.expit tanhshrink"
     ),
     "pointwise.activation_backward": (
         "elu_backward gelu_backward logit_backward sigmoid_backward silu_backward "
@@ -133,11 +134,16 @@ INDEX = {
         " atan2 atan2_ atan_ cos cos_ hypot hypot_ sin sin_ tan tan_"
     ),
     "pointwise.zeta": ("polygamma polygamma_ special.polygamma special.zeta"),
+    "random.activations": ("gumbel_softmax rrelu rrelu_"),
+    "random.distributions": ("bernoulli bernoulli_ binomial multinomial normal normal_ poisson"),
     "random.dropout": (
         "alpha_dropout alpha_dropout_ dropout dropout1d dropout2d dropout3d dropout_ "
         "feature_alpha_dropout feature_alpha_dropout_ feature_dropout feature_dropout_ "
         "native_dropout"
     ),
+    "random.factories": ("rand rand_like randint randint_like randn randn_like randperm"),
+    "random.fractional_pooling": ("fractional_max_pool2d fractional_max_pool3d"),
+    "random.low_rank": ("pca_lowrank svd_lowrank"),
     "reduce.differences": ("diff"),
     "reduce.extremes": ("amax amin argmax argmin max min"),
     "reduce.histograms": ("bincount histc"),

@@ -58,6 +58,8 @@ def _from_op_db(name, entry):
         values = to_numpy([sample.input, *sample.args])
         if name in _SECOND_COMES_FIRST and len(values) > 1:
             values[:2] = values[1::-1]
+        if name.endswith("_lowrank"):  # op_db gives the matrix as two factors
+            values = [values[0] @ values[1].mT]
         yield values, to_numpy(sample.kwargs)
 
 

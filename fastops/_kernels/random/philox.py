@@ -23,7 +23,7 @@ def read_key(floats: Pointer) -> tuple[Lanes, ...]:
 
 
 def _scrambled(key: tuple[Lanes, ...], position: Lanes, attempt: Lanes) -> tuple[Lanes, Lanes]:
-    """Each 32-bit word has a 64-bit lane, which suits the widening product. High halves are junk."""
+    """A 32-bit word has a 64-bit lane, which suits the widening product. High halves are junk."""
     first, second, last = key
     a, b, c, d = position, position >> 32, attempt, last
     for _ in range(_ROUNDS):
@@ -34,7 +34,7 @@ def _scrambled(key: tuple[Lanes, ...], position: Lanes, attempt: Lanes) -> tuple
 
 
 class Stream(NamedTuple):
-    """The bits for a vector of elements, of which the first is at `start`, a multiple of `width`."""
+    """The bits for a vector of elements. The first is at `start`, a multiple of `width`."""
 
     key: tuple[Lanes, ...]
     start: Lanes

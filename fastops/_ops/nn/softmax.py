@@ -30,6 +30,10 @@ def _softmax_row(row: Row, x: Element) -> None:
     row.write(lambda i: weight(i) * scale)
 
 
+def _softmin_row(row: Row, x: Element) -> None:
+    _softmax_row(row, lambda i: -x(i))
+
+
 def _log_softmax_row(row: Row, x: Element) -> None:
     """The peak is subtracted on its own: added to a huge one, the logarithm would be lost."""
     if row.in_pieces:
@@ -98,6 +102,15 @@ def softmax(input: Ref, dim: int, dtype: DTypeLike | None = None) -> Ref:
 def log_softmax(input: Ref, dim: int, dtype: DTypeLike | None = None) -> Ref:
     """The logarithm of `softmax`, which stays finite where that underflows."""
     return _forward("log_softmax", _log_softmax_row, input, dim, dtype)
+
+
+@operator(**_ALONG_DIM, samples=along_axes)
+def softmin(
+    input: Ref, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
+) -> Ref:
+    """`softmax` of -input. Without `dim`, it is 0 for an input of 0, 1 or 3 dims, and else 1."""
+    dim = int(input.ndim not in (0, 1, 3)) if dim is None else dim
+    return _forward("softmin", _softmin_row, input, dim, dtype)
 
 
 @operator(**_ALONG_DIM, samples=_gradients, aten="_softmax_backward_data")

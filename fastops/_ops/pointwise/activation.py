@@ -1,6 +1,7 @@
 """The smooth activations. An infinite input gives the limit."""
 
-from fastops._core.promotion import FLOATS, FLOATS_AND_COMPLEX, TO_FLOAT
+from fastops._core import dtypes as dt
+from fastops._core.promotion import FLOATS, FLOATS_AND_COMPLEX, TO_FLOAT, Promote
 from fastops._ops.define import (
     ArrayLike,
     Out,
@@ -17,11 +18,13 @@ from fastops._plan import operands
 from fastops._plan.dims import one_dim
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.fused_multiply import fma
-from fastops._simd.lang.lanes import Lanes, where
-from fastops._simd.math import cmath, erf, exponential, logistic
+from fastops._simd.lang.lanes import Lanes, clamp, where
+from fastops._simd.math import cmath, erf, exponential, hyperbolic, logistic
+from fastops._simd.math.hypot import hypot
 
 # Klambauer et al., "Self-Normalizing Neural Networks": these keep mean 0 and variance 1.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_NUMBERS_TO_FLOAT = Promote(dt.NUMERIC, to_float=True)
 
 
 @pointwise(
@@ -121,6 +124,35 @@ def selu(input: Lanes) -> Lanes:
     negative = exponential.expm1(input) * (SELU_ALPHA * SELU_SCALE)
     positive = fma(input, SELU_SCALE - 1, input)  # the rounded scale would misplace overflow
     return where(input > 0, positive, negative)
+
+
+@kernel("celu", FLOATS)
+def _celu(input: Lanes, alpha: Parameter = 1.0) -> Lanes:
+    return where(input > 0, input, alpha * exponential.expm1(input / alpha))
+
+
+@operator(_celu, in_place=True, max_ulp=8, aten="celu celu_ celu.out")
+def celu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False, *, out: Out = None) -> Tensor:
+    """`input` where it is positive, else alpha * (exp(input / alpha) - 1)."""
+    if real_number("celu", "alpha", alpha) == 0:
+        raise ValueError("celu: alpha must not be 0")
+    return _celu.run(input, alpha, out=target("celu", input, inplace, out))
+
+
+@pointwise(_NUMBERS_TO_FLOAT, max_ulp=2)
+def softsign(input: Number) -> Number:
+    """input / (1 + |input|)."""
+    if isinstance(input, Complex):
+        divisor = 1 + hypot(*input)
+        return Complex(input.real / divisor, input.imag / divisor)
+    bounded = clamp(input, -(2.0**60), 2.0**60)
+    return bounded / (1 + abs(bounded))
+
+
+@pointwise(_NUMBERS_TO_FLOAT, max_ulp=8, long_chain=True)
+def tanhshrink(input: Number) -> Number:
+    """input - tanh(input)."""
+    return input - cmath.tanh(input) if isinstance(input, Complex) else hyperbolic.tanhshrink(input)
 
 
 @kernel("glu", FLOATS)

@@ -64,6 +64,19 @@ def tanh(x: Lanes) -> Lanes:
     return copysign(t / fma(half_v, 2, t), x)
 
 
+def tanhshrink(x: Lanes) -> Lanes:
+    """x - tanh(x), which cancels for small x.
+
+    There it is x t / (1 + t), by Lambert's continued fraction t = x**2 / (3 + x**2 / (5 + ...)).
+    """
+    square, last = x * x, by_precision(x, 15, 25)
+    above, below = x.like(1), x.like(last)
+    for odd in range(last - 2, 1, -2):
+        above, below = below, fma(square, above, below * odd)
+    small = x * (above / fma(square, above, below)) * square
+    return where(abs(x) < 2, small, x - tanh(x))
+
+
 def _nearest_power_of_two(x: Lanes, factor: float, offset: int = 0) -> tuple[Lanes, Lanes]:
     """n = rint(x * factor) and 2**(n + offset), which must be a normal number."""
     info = np.finfo(x.dtype)

@@ -50,6 +50,10 @@ def selu(x):
     return mp.mpf("1.0507009873554804934193349852946") * (x if x > 0 else alpha * expm1(x))
 
 
+def tanhshrink(x):
+    return x**3 / 3 if abs(x) < 1e-12 else mp.extraprec(100)(lambda: x - mp.tanh(bounded(x)))()
+
+
 def glu_at_edges(x, gate):
     return x * float(sigmoid(gate) if math.isinf(gate) else 0.5 + 0 * gate)
 
@@ -119,6 +123,9 @@ REFERENCES = {
     ),
     "elu": Reference(lambda x: x if x > 0 else expm1(x), limits(-1, -0.0, 0, inf), ACTIVATION),
     "selu": Reference(selu, limits(selu(-FAR), -0.0, 0, inf), ACTIVATION),
+    "celu": Reference(lambda x: x if x > 0 else expm1(x), limits(-1, -0.0, 0, inf), ACTIVATION),
+    "softsign": Reference(lambda x: x / (1 + abs(x)), limits(-1, -0.0, 0, 1), ACTIVATION),
+    "tanhshrink": Reference(tanhshrink, limits(-inf, -0.0, 0, inf), (*ACTIVATION, between(-3, 3))),
     "hardswish": Reference(lambda x: x * hardsigmoid(x) or -0.0, RECTIFIER, ACTIVATION),
     "hardsigmoid": Reference(hardsigmoid, limits(0, 0.5, 0.5, 1), ACTIVATION),
     "glu": Reference(
