@@ -123,10 +123,8 @@ def _binomial(stream: Stream, count: Lanes, prob: Lanes) -> Lanes:
     trials, prob = floor(count.to(dt.FLOAT64)), prob.to(dt.FLOAT64)
     rarer = at_most(prob, 1 - prob)
     is_open = (trials > 0) & (rarer > 0) & isfinite(trials)
-    is_small, is_large = (
-        is_open & (trials * rarer < _LARGE_MEAN),
-        is_open & (trials * rarer >= _LARGE_MEAN),
-    )
+    is_small = is_open & (trials * rarer < _LARGE_MEAN)
+    is_large = is_open & (trials * rarer >= _LARGE_MEAN)
 
     def small() -> Lanes:
         odds, first = rarer / (1 - rarer), exp(trials * log1p(-rarer))

@@ -206,10 +206,8 @@ def randint_like(
     """`randint` with the input's shape, and unless told its dtype and memory order."""
     name = "randint_like"
     check_options(name, layout, device, requires_grad)
-    dtype, where = (
-        chosen_dtype(name, dtype, None, input.dtype),
-        _like(name, input, memory_format, out),
-    )
+    dtype = chosen_dtype(name, dtype, None, input.dtype)
+    where = _like(name, input, memory_format, out)
     return _whole(name, input.shape, dtype, generator, low, high, **where)
 
 

@@ -16,7 +16,7 @@ from fastops._kernels.row.tiles import FEW_LINES, FEW_ROWS, LONGEST_FUSED, SHORT
 
 NAMES = [
     *("softmax", "log_softmax", "softmax_backward_data", "log_softmax_backward_data"),
-    *("layer_norm", "native_layer_norm", "rms_norm", "normalize", "renorm"),
+    *("layer_norm", "native_layer_norm", "rms_norm", "normalize", "renorm", "softmin"),
 ]
 
 

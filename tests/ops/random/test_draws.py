@@ -160,7 +160,8 @@ def test_dropout_in_place():
     want = fo.dropout(X)
     for op in (fo.dropout_, lambda x: fo.dropout(x, inplace=True)):
         fo.manual_seed(0)
-        assert op(x := X.copy()) is x
+        x = X.copy()
+        assert op(x) is x
         assert_same_bits(x, want)
 
 
@@ -207,6 +208,7 @@ def test_iterations_find_the_largest_singular_values(shape):
 @pytest.mark.parametrize(
     ("name", "args", "keywords", "error"),
     [
+        ("celu", [X, 0], {}, ValueError),
         ("manual_seed", [2**64], {}, ValueError),
         ("rand", [2], {"dtype": int}, TypeError),
         ("randn", [-1], {}, ValueError),
