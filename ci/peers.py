@@ -17,6 +17,7 @@ _SCIPYS_NAMES = {
     "lgamma": "gammaln",
     "logsigmoid": "log_expit",
     "sigmoid": "expit",
+    **{f"special.{ours}": name for name, ours in accuracy.cylinder.FROM_SCIPY.items()},
 }
 _STEPPING = ("special.zeta", "polygamma")  # both peers walk from a negative argument up to 9
 
@@ -40,6 +41,10 @@ def scipys(name: str) -> Function | None:
         function = getattr(scipy.special, op, None)
     if op == "polygamma":
         return lambda x: function(settings["n"], x).astype(x.dtype)
+    if op == "airy_ai":
+        return lambda x: scipy.special.airy(x)[0]
+    if op == "spherical_bessel_j0":
+        return lambda x: scipy.special.spherical_jn(0, x).astype(x.dtype)
     if op == "pow":
         return lambda *arguments: function(*arguments, *settings.values())
     return None if settings or op == "softplus" else function  # SciPy's has no threshold

@@ -11,7 +11,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._simd.lang import bits
 from fastops._simd.lang.lanes import Lanes, copysign, isfinite, isinf, isnan, rint, where
-from fastops._simd.math import bessel, division, gamma, quantile, zeta
+from fastops._simd.math import bessel, cylinder, division, gamma, quantile, zeta
 
 Mask = Callable[..., Lanes]
 _NUMPY_FLOATS = frozenset({dt.FLOAT16, dt.FLOAT32, dt.FLOAT64})
@@ -201,6 +201,12 @@ SCIPY_ROUTES = {
     "i0": _scipys(lambda x: where(isinf(x), np.nan, bessel.i0(x))),
     "i1": _scipys(lambda x: where(isinf(x), np.nan, where(x == 0, 0, bessel.i1(x)))),
     "i1e": _scipys(lambda x: where(x == 0, 0, bessel.i1e(x))),
+    "j0": _scipys(lambda x: where(isinf(x), np.nan, cylinder.j(0, x))),
+    "j1": _scipys(lambda x: where(isinf(x), np.nan, cylinder.j(1, x))),
+    "y0": _scipys(lambda x: where(isinf(x), np.nan, cylinder.y(0, x))),
+    "y1": _scipys(lambda x: where(isinf(x), np.nan, cylinder.y(1, x))),
+    **{f"k{n}": _scipys(f"special.modified_bessel_k{n}") for n in (0, 1)},
+    **{f"k{n}e": _scipys(f"special.scaled_modified_bessel_k{n}") for n in (0, 1)},
     "_zeta": _scipys(_hurwitz_zeta),  # which scipy.special.zeta calls when it has a q
 }
 

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.special
+from accuracy.cylinder import FROM_SCIPY
 from numpy_door import (
     NUMPY_DTYPES,
     NUMPY_UFUNCS,
@@ -87,7 +88,8 @@ def test_scipys_special_functions(name, dtype, kernel_runs):
     assert_same_bits(got[limit], want[limit])
     np.testing.assert_allclose(got[at_edge], want[at_edge], 8 * np.finfo(dtype).eps)
     np.testing.assert_allclose(got[moderate], want[moderate], 1e-4, 1e-6)
-    assert_same_bits(got[~at_edge], getattr(fo.special, name)(*operands)[~at_edge])
+    op = getattr(fo.special, FROM_SCIPY.get(name, name))
+    assert_same_bits(got[~at_edge], op(*operands)[~at_edge])
 
 
 def test_scipys_wrappers_take_numbers_integers_and_out(kernel_runs):

@@ -13,7 +13,8 @@ from fastops._core.registry import OPS
 from fastops._samples import pointwise_names, sample_arguments
 
 X = random("f4", 12, 10, 6)
-MERGED = [name for name, op in OPS.items() if op.summary not in (None, "norm")]  # dim comes second
+# In these, dim comes second.
+MERGED = [x for x, op in OPS.items() if op.summary not in (None, "norm") and not op.alias_of]
 CHUNKS = ((5, 0, 7), 4, 6)
 
 

@@ -2,6 +2,8 @@
 
 import csv
 import operator
+import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,3 +37,15 @@ def family(*names):
 
 
 POINTWISE = family("elementwise", "comparison", "activation", "special")
+
+
+# These are slow to compile, and differ from one another in nothing but the formula.
+LONG_FORMULAS = [name for name in ROWS if re.search("airy|bessel_[jyk]|_polynomial_", name)]
+_STAND_INS = "special.bessel_y1", "special.legendre_polynomial_p"
+
+
+def with_stand_ins(names):
+    """For tests over many dtypes. Outside the long run, two long formulas stand for the rest."""
+    if os.environ.get("FASTOPS_LONG_RUN"):
+        return names
+    return [name for name in names if name not in LONG_FORMULAS or name in _STAND_INS]

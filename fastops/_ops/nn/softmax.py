@@ -92,13 +92,23 @@ def _gradients(d: Data) -> list[Call]:
 _ALONG_DIM: dict[str, Any] = {"kind": OpKind.ROW, "whole_axes": axes_in_dim}
 
 
-@operator(**_ALONG_DIM, samples=along_axes, aten="_softmax _softmax.out")
+@operator(
+    **_ALONG_DIM,
+    aliases=["special.softmax"],
+    samples=along_axes,
+    aten="_softmax _softmax.out special_softmax",
+)
 def softmax(input: Ref, dim: int, dtype: DTypeLike | None = None) -> Ref:
     """exp(input) over its sum along `dim`. The input is first converted to `dtype`, if given."""
     return _forward("softmax", _softmax_row, input, dim, dtype)
 
 
-@operator(**_ALONG_DIM, samples=along_axes, aten="_log_softmax _log_softmax.out")
+@operator(
+    **_ALONG_DIM,
+    aliases=["special.log_softmax"],
+    samples=along_axes,
+    aten="_log_softmax _log_softmax.out special_log_softmax",
+)
 def log_softmax(input: Ref, dim: int, dtype: DTypeLike | None = None) -> Ref:
     """The logarithm of `softmax`, which stays finite where that underflows."""
     return _forward("log_softmax", _log_softmax_row, input, dim, dtype)

@@ -8,7 +8,13 @@ from fastops._simd.math import bessel
 from fastops._simd.math import sinc as simd
 
 
-@pointwise(REAL_TO_FLOAT, aliases=["special.i0"], in_place=True, max_ulp=6, aten="i0 special_i0")
+@pointwise(
+    REAL_TO_FLOAT,
+    aliases=["special.i0", "special.modified_bessel_i0"],
+    in_place=True,
+    max_ulp=6,
+    aten="i0 special_i0 special_modified_bessel_i0 special_modified_bessel_i0.out",
+)
 def i0(input: Lanes) -> Lanes:
     """The modified Bessel function of the first kind and order 0.
 
@@ -23,7 +29,13 @@ def i0e(input: Lanes) -> Lanes:
     return bessel.i0e(input)
 
 
-@pointwise(REAL_TO_FLOAT, name="special.i1", max_ulp=6, aten="special_i1")
+@pointwise(
+    REAL_TO_FLOAT,
+    name="special.i1",
+    aliases=["special.modified_bessel_i1"],
+    max_ulp=6,
+    aten="special_i1 special_modified_bessel_i1 special_modified_bessel_i1.out",
+)
 def i1(input: Lanes) -> Lanes:
     """The modified Bessel function of the first kind and order 1.
 

@@ -106,7 +106,13 @@ def _to_float(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtype
 _logsumexp = Reduction("logsumexp", folds.LogSumExp, _to_float)
 
 
-@operator(kind=OpKind.REDUCTION, samples=along_axes, summary="logsumexp")
+@operator(
+    kind=OpKind.REDUCTION,
+    aliases=["special.logsumexp"],
+    samples=along_axes,
+    summary="logsumexp",
+    aten="special_logsumexp special_logsumexp.out",
+)
 def logsumexp(input: Ref, dim: Dims, keepdim: bool = False) -> Ref:
     """log(sum(exp(input))) over `dim`, without overflow."""
     return _logsumexp(input, dim, keepdim)

@@ -10,19 +10,19 @@ from fastops._simd.math.series import odd_series, padded_square
 
 def sin(x: Lanes) -> Lanes:
     """sin(r), cos(r), -sin(r) or -cos(r) for n = 0, 1, 2 or 3 modulo 4, times the sign of x."""
-    return _flip(_sine(reduce_angle(abs(x))), x.bits)
+    return _flip(sine_of(reduce_angle(abs(x))), x.bits)
 
 
 def cos(x: Lanes) -> Lanes:
     """The sine of |x| + pi / 2."""
     n, r = reduce_angle(abs(x))
-    return _sine(Reduced(n + 1, r))
+    return sine_of(Reduced(n + 1, r))
 
 
 def sincos(x: Lanes) -> tuple[Lanes, Lanes]:
     """`sin(x)` and `cos(x)` from one reduction. LLVM shares the polynomials too."""
     n, r = reduce_angle(abs(x))
-    return _flip(_sine(Reduced(n, r)), x.bits), _sine(Reduced(n + 1, r))
+    return _flip(sine_of(Reduced(n, r)), x.bits), sine_of(Reduced(n + 1, r))
 
 
 def tan(x: Lanes) -> Lanes:
@@ -39,7 +39,7 @@ def tan(x: Lanes) -> Lanes:
     return _flip(where(odd < 0, below, above) / where(odd < 0, above, below), odd ^ x.bits)
 
 
-def _sine(angle: Reduced) -> Lanes:
+def sine_of(angle: Reduced) -> Lanes:
     """From sin(r) = r + r**3 SIN(r**2) and cos(r) = 1 + r**2 COS(r**2), which never pass 1."""
     n, r = angle
     z = padded_square(r)

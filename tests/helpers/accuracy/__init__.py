@@ -7,14 +7,14 @@ import math
 import numpy as np
 from numpy import inf, nan
 
-from accuracy import bessel, elementary, gamma, incomplete_gamma, information, normal
+from accuracy import bessel, cylinder, elementary, gamma, incomplete_gamma, information, normal
 from accuracy.reference import mp
 from fastops._core.registry import OPS
 
 # A key is an op's name, then any words that tell its variants apart.
 REFERENCES = {
     name: reference
-    for family in (elementary, normal, gamma, bessel, information, incomplete_gamma)
+    for family in (elementary, normal, gamma, bessel, cylinder, information, incomplete_gamma)
     for name, reference in family.REFERENCES.items()
 }
 
@@ -58,6 +58,13 @@ def samples(name, dtype, count, seed=0):
         drawn = [np.atleast_2d(sampler(rng, dtype, share)) for sampler in reference.samplers]
     fixed = np.array(list(itertools.product(landmarks(dtype), repeat=reference.arity)))
     return np.concatenate([fixed.T, *drawn], axis=1)
+
+
+def exact_values(name, x):
+    """A function of one argument on an array, rounded to float64."""
+    return np.array([float(REFERENCES[name](each)) for each in x.astype(float).flat]).reshape(
+        x.shape
+    )
 
 
 def ulp(magnitude, info):

@@ -44,7 +44,7 @@ def check(name, *values, ulp=16, floor=1.0):
 
 
 @pytest.mark.filterwarnings("ignore:Casting complex values to real")  # torch's
-@each_opinfo(NAMES)
+@each_opinfo([*NAMES, "special.softmax", "special.log_softmax"])
 def test_agrees_with_torch_on_its_samples(row, info):
     check_samples(row, info)
 

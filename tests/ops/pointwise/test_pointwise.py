@@ -4,10 +4,11 @@ import inspect
 import pickle
 import pydoc
 
+import accuracy
 import numpy as np
 import pytest
 import torch
-from catalogue import POINTWISE, ROWS
+from catalogue import LONG_FORMULAS, POINTWISE, ROWS, with_stand_ins
 from support import (
     DTYPES,
     TORCH_DTYPES,
@@ -27,12 +28,14 @@ from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
 from fastops._samples import pointwise_names, sample_arguments
 
-each_op = pytest.mark.parametrize("name", pointwise_names())
-WITH_REFERENCE = [name for name in pointwise_names() if ROWS[name].reference != "-"]
+NAMES = with_stand_ins(pointwise_names())
+each_op = pytest.mark.parametrize("name", NAMES)
+WITH_REFERENCE = [name for name in NAMES if ROWS[name].reference != "-"]
 # We take these dtypes where torch has no kernel, or (i0 and i1) one that overflows early.
 BEYOND_TORCH = {
     **dict.fromkeys(["igamma", "igammac", "i0", "special.i1"], dt.INTEGRAL),
     **{f"special.{name}": dt.HALF for name in ("erfcx", "log_ndtr", "ndtri", "zeta")},
+    **dict.fromkeys(LONG_FORMULAS, dt.HALF),
 }
 
 
@@ -85,7 +88,9 @@ def test_takes_torchs_dtypes_and_gives_its_values(name):
     for dtype in TORCH_DTYPES:
         arguments = sample(name, dtype)
         if dtype in BEYOND_TORCH.get(name, ()):
-            exact = to_numpy(row.torchs(*to_torch([x.astype(float) for x in arguments])))
+            exact = to_numpy(
+                row.torchs(*to_torch(arrays_changed(arguments, lambda x: x.astype(float))))
+            )
             with np.errstate(over="ignore"):
                 want = exact.astype(dtype if dtype in dt.HALF else dt.FLOAT32)
             assert_close(row.ours(*arguments), want, ulp=32)
@@ -108,6 +113,9 @@ def test_takes_torchs_dtypes_and_gives_its_values(name):
                 want = exact.astype(want.dtype)
         # torch's own sums cancel, which shows less where it had more precision than we do.
         floor = 1e-8 if dtype in (dt.FLOAT32, *dt.HALF) else 1
+        if name in accuracy.cylinder.ROUGH_IN_TORCH:
+            want = accuracy.exact_values(name, *arguments).astype(want.dtype)
+            floor = 0.1  # the bound is absolute near a root
         if name == "mvlgamma":  # torch rounds x - 1/2, which shows beside a pole
             floor *= 10
         assert_close(row.ours(*arguments), want, ulp=32, floor=floor)
@@ -212,7 +220,7 @@ def test_keeps_array_and_takes_empty_and_zero_dim_input(name):
     assert_same_bits(single, want[3, ...])
 
 
-@pytest.mark.parametrize("name", pointwise_names())
+@each_op
 def test_ufunc_has_the_ops_bits_and_never_warns(name):
     op = ROWS[name].ours
     assert isinstance(op.ufunc, np.ufunc)

@@ -2,13 +2,14 @@
 
 import accuracy
 import numpy as np
-from catalogue import POINTWISE
+from catalogue import LONG_FORMULAS, POINTWISE
 from opinfo import check_errors, each_opinfo, samples, torchs_answer
-from support import assert_close
+from support import TORCH_DTYPES, assert_close
 
 # These depend on the dtype's own spacing or rounding, so double precision is no reference.
 IN_OWN_PRECISION = {"nextafter", "nan_to_num", "round", "special.round"}
-CANCELLING = {"addcmul", "addcdiv", "lerp"}  # so the error is relative to the terms
+# The error of these is relative to their terms, on both sides.
+CANCELLING = {"addcmul", "addcdiv", "lerp", *(name for name in POINTWISE if "_polynomial_" in name)}
 
 
 def assert_close_powers(got, want, z, w):
@@ -21,15 +22,10 @@ def assert_close_powers(got, want, z, w):
     assert (abs(got - want) <= steps * np.finfo(float).eps * np.maximum(abs(want), 1)).all()
 
 
-def exact_trigamma(x):
-    """torch's has about nine digits in float64, and is finite at the negative integers."""
-    exact = accuracy.REFERENCES["polygamma 1"]
-    return np.array([float(exact(each)) for each in x.astype(float).flat]).reshape(x.shape)
-
-
 @each_opinfo(POINTWISE)
 def test_samples(row, info):
-    for dtype, values, keywords in samples(row, info):
+    usual = map(np.dtype, ["f4", "f8"]) if row.name in LONG_FORMULAS else TORCH_DTYPES
+    for dtype, values, keywords in samples(row, info, usual):
         if row.name == "true_divide" and keywords.pop("rounding_mode", None):
             continue  # a sample for div
         if row.name == "special.round" and dtype.kind in "iu":
@@ -39,7 +35,10 @@ def test_samples(row, info):
             assert_close_powers(row.ours(*values), want, *values)
             continue
         if row.name.endswith("polygamma") and values[0] == 1:
-            want = exact_trigamma(values[1]).astype(want.dtype)
+            # torch's has about nine digits in float64, and is finite at the negative integers.
+            want = accuracy.exact_values("polygamma 1", values[1]).astype(want.dtype)
+        if row.name in accuracy.cylinder.ROUGH_IN_TORCH:
+            want = accuracy.exact_values(row.name, *values).astype(want.dtype)
         floor = 100 if row.name in CANCELLING else 1
         assert_close(row.ours(*values, **keywords), want, ulp=16, floor=floor)
 

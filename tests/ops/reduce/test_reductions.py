@@ -28,7 +28,7 @@ NAMES = [
 each_op = pytest.mark.parametrize("name", NAMES)
 
 
-@each_opinfo(NAMES)
+@each_opinfo([*NAMES, "special.logsumexp"])
 def test_samples(row, info):
     check_samples(row, info, floor=10)
 
