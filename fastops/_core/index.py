@@ -52,7 +52,10 @@ INDEX = {
     ),
     "nn.resampling": ("grid_sample interpolate"),
     "nn.row_norms": ("layer_norm native_layer_norm normalize renorm renorm_ rms_norm"),
-    "nn.softmax": ("log_softmax log_softmax_backward_data softmax softmax_backward_data softmin"),
+    "nn.softmax": (
+        "log_softmax log_softmax_backward_data softmax softmax_backward_data softmin "
+        "special.log_softmax special.softmax"
+    ),
     "pointwise.activation": (
         "celu celu_ elu elu_ gelu glu logsigmoid mish selu selu_ sigmoid sigmoid_ silu softplus "
         "softsign special.expit tanhshrink"
@@ -67,7 +70,8 @@ INDEX = {
         "sub_ subtract subtract_"
     ),
     "pointwise.bessel": (
-        "i0 i0_ sinc sinc_ special.i0 special.i0e special.i1 special.i1e special.sinc"
+        "i0 i0_ sinc sinc_ special.i0 special.i0e special.i1 special.i1e "
+        "special.modified_bessel_i0 special.modified_bessel_i1 special.sinc"
     ),
     "pointwise.bitwise": (
         "bitwise_and bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not bitwise_not_"
@@ -83,6 +87,11 @@ INDEX = {
         "isclose isfinite isinf isnan isneginf isposinf le le_ less less_ less_equal less_equal_ "
         "logical_and logical_and_ logical_not logical_not_ logical_or logical_or_ logical_xor "
         "logical_xor_ lt lt_ ne ne_ not_equal not_equal_ signbit"
+    ),
+    "pointwise.cylinder": (
+        "special.airy_ai special.bessel_j0 special.bessel_j1 special.bessel_y0 special.bessel_y1 "
+        "special.modified_bessel_k0 special.modified_bessel_k1 special.scaled_modified_bessel_k0 "
+        "special.scaled_modified_bessel_k1 special.spherical_bessel_j0"
     ),
     "pointwise.division": (
         "div div_ divide divide_ floor_divide floor_divide_ fmod fmod_ gcd gcd_ lcm lcm_ "
@@ -111,6 +120,14 @@ INDEX = {
         "logit logit_ special.entr special.logit special.xlog1py special.xlogy xlogy xlogy_"
     ),
     "pointwise.ldexp": ("ldexp ldexp_"),
+    "pointwise.orthogonal": (
+        "special.chebyshev_polynomial_t special.chebyshev_polynomial_u "
+        "special.chebyshev_polynomial_v special.chebyshev_polynomial_w "
+        "special.hermite_polynomial_h special.hermite_polynomial_he special.laguerre_polynomial_l"
+        " special.legendre_polynomial_p special.shifted_chebyshev_polynomial_t "
+        "special.shifted_chebyshev_polynomial_u special.shifted_chebyshev_polynomial_v "
+        "special.shifted_chebyshev_polynomial_w"
+    ),
     "pointwise.power": ("cbrt pow pow_ rsqrt rsqrt_ sqrt sqrt_"),
     "pointwise.rectifiers": (
         "hardshrink hardshrink_backward hardsigmoid hardsigmoid_backward hardswish hardtanh "
@@ -150,7 +167,7 @@ INDEX = {
     "reduce.quantiles": ("median nanquantile quantile"),
     "reduce.scans": ("cummax cummin cumprod cumprod_ cumsum cumsum_ logcumsumexp"),
     "reduce.sorting": ("argsort msort sort topk"),
-    "reduce.spread": ("logsumexp std std_mean var var_mean"),
+    "reduce.spread": ("logsumexp special.logsumexp std std_mean var var_mean"),
     "reduce.totals": ("all any count_nonzero mean nanmean nansum prod sum"),
     "reduce.unique": ("unique"),
     "shape.conversion": ("as_tensor from_numpy frombuffer tensor"),
