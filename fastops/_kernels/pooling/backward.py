@@ -1,4 +1,7 @@
-"""The gradient of a max pool: each output's gradient is added where its maximum was."""
+"""The gradient of a max pool: each output's gradient is added where its maximum was.
+
+Unpooling is the same, but stores in place of adding.
+"""
 
 from typing import Annotated, NamedTuple
 
@@ -31,7 +34,9 @@ class _Arguments(NamedTuple):
 
 
 @grid.task
-def _task(plan: _Plan, arguments: _Arguments, block: Lanes, _: Lanes, dtype: DType) -> Lanes:
+def _task(
+    plan: _Plan, arguments: _Arguments, block: Lanes, _: Lanes, dtype: DType, adds: bool
+) -> Lanes:
     total, size, first = dt.compute_dtype(dtype), plan.size, block * plan.per_block
     width = target.register_bytes() // total.itemsize
     strayed = Variable(constant(0, dt.INT64))
@@ -46,11 +51,13 @@ def _task(plan: _Plan, arguments: _Arguments, block: Lanes, _: Lanes, dtype: DTy
             inside = index.view(dt.UINT64) < size.view(dt.UINT64)
             strayed.value |= (~inside).to(dt.INT64)
             with when(inside, likely=True):
-                sums[index] += gradients[at]
+                sums[index] = sums[index] + gradients[at] if adds else gradients[at]
     return strayed.value
 
 
-def route_gradients(sums: Ref, gradients: Ref, indices: Ref, size: int, if_outside: Host) -> None:
+def route_gradients(
+    sums: Ref, gradients: Ref, indices: Ref, size: int, if_outside: Host, adds: bool = True
+) -> None:
     """Fill `sums`, in planes of `size`. `if_outside` is called if any index is outside its plane.
 
     All are contiguous, and `sums` has the dtype that the gradients compute in.
@@ -59,6 +66,6 @@ def route_gradients(sums: Ref, gradients: Ref, indices: Ref, size: int, if_outsi
     outputs = gradients.size // planes
     per_block = max(_BLOCK // (size + outputs), 1)
     plan = _Plan(planes=planes, per_block=per_block, size=size, outputs=outputs)
-    task, nanoseconds = _task(gradients.dtype).address, planes * (0.1 * size + outputs)
+    task, nanoseconds = _task(gradients.dtype, adds).address, planes * (0.1 * size + outputs)
     arguments = _Arguments(sums=sums, gradients=gradients, indices=indices)
     grid.Grid(task, ceil_div(planes, per_block), nanoseconds, plan).launch(arguments, if_outside)

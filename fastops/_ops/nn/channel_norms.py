@@ -1,4 +1,4 @@
-"""Batch and group normalisation, which give each channel (axis 1) a weight and a bias."""
+"""Batch, group and instance norms, which give each channel (axis 1) a weight and a bias."""
 
 import math
 from collections.abc import Sequence
@@ -9,15 +9,17 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.copy.strided import copied_alike, copy_into
+from fastops._kernels.copy.strided import contiguous, copied_alike, copy_into
 from fastops._kernels.nn import channel_loops, channel_tables
 from fastops._kernels.nn.channel_loops import Arrays, Sets
 from fastops._ops.define import ArrayLike, Out, Ref, Tensor, operator, planned
+from fastops._ops.reduce import totals
+from fastops._ops.reduce.spread import var_mean
 from fastops._ops.samples import Call, Data, call
 from fastops._ops.settings import as_double, check_flags
 from fastops._plan import operands
 from fastops._plan.overlap import may_overlap
-from fastops._plan.refs import new
+from fastops._plan.refs import as_ref, new
 from fastops._plan.steps import Into, on_host, step
 from fastops._plan.strides import Shape, memory_order
 
@@ -294,3 +296,44 @@ def native_group_norm(
     sizes = tuple(operands.as_int(name, *pair) for pair in (("N", N), ("C", C), ("HxW", HxW)))
     result, mean, inverse_deviation = _group_norm(name, input, (weight, bias), group, eps, sizes)
     return result, mean, inverse_deviation
+
+
+@operator(
+    writes="running_mean running_var",
+    aten="instance_norm",
+    samples=lambda d: [call(d.image(2), None, None, *d(2, 16)), call(d.image(2), *d(4, 16), False)],
+    domain=(0.25, 4),
+)
+def instance_norm(
+    input: Ref,
+    running_mean: Ref | None = None,
+    running_var: Ref | None = None,
+    weight: Ref | None = None,
+    bias: Ref | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-05,
+) -> Ref:
+    """Normalise each channel of each sample by its own moments, or else by the running ones.
+
+    With `use_input_stats`, any running moments move in place towards the mean of the samples'.
+    """
+    name, channels = "instance_norm", (weight, bias, running_mean, running_var)
+    check_flags(name, use_input_stats=use_input_stats)
+    rate, eps = as_double(name, "momentum", momentum), as_double(name, "eps", eps)
+    if use_input_stats and (count := math.prod(input.shape[2:])) == 1:
+        raise ValueError(f"{name}: each channel needs several values, got shape {input.shape}")
+    result, _ = _check_batch(name, input, channels, use_input_stats)
+    if not use_input_stats:
+        _normalise_batch(result, input, channels, None, eps)
+    if not use_input_stats or not input.size:
+        return result
+    result = _group_norm(name, input, channels[:2], input.shape[1], eps)[0]
+    if running_mean is not None and running_var is not None:
+        _check_updatable(name, running := (running_mean, running_var))
+        wide = contiguous(input, dt.compute_dtype(result.dtype))
+        moments = var_mean(wide, tuple(range(2, input.ndim)), correction=0)
+        variance, mean = (totals.mean(x, 0, dtype=dt.FLOAT64) for x in moments)
+        arguments = mean, variance, count, as_ref(np.array(rate))
+        step(channel_tables.move_running, running, *arguments, into=Into.NOTHING)
+    return result

@@ -311,3 +311,21 @@ def conv_transpose2d(
     """The transpose of `conv2d`. The weight is (channels, filters / groups, height, width)."""
     settings = _Settings(stride, padding, dilation, groups, True, output_padding)
     return _convolve("conv_transpose2d", 2, (input, weight, bias), settings)
+
+
+@operator(
+    samples=lambda d: samples.convolutions(d, 3, transposed=True), aten="conv_transpose3d.input"
+)
+def conv_transpose3d(
+    input: Ref,
+    weight: Ref,
+    bias: Ref | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> Ref:
+    """The transpose of `conv3d`. See `conv_transpose2d`."""
+    settings = _Settings(stride, padding, dilation, groups, True, output_padding)
+    return _convolve("conv_transpose3d", 3, (input, weight, bias), settings)

@@ -14,6 +14,7 @@ from fastops._kernels.map.pointwise import Pointwise
 from fastops._ops.define import Ref, operator
 from fastops._ops.samples import Call, call
 from fastops._plan import operands
+from fastops._plan.refs import as_ref
 from fastops._simd.folds import basic as folds
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.fused_multiply import fma
@@ -52,10 +53,11 @@ class _SumOverTotal(folds.Sum):
 _total_weight = Reduction("sum", folds.Sum, lambda _, given, __: Dtypes(given, (dt.FLOAT64,)))
 
 
-class _Elementwise:
+class Elementwise:
     """One formula as a pointwise kernel and as reductions.
 
-    `dtypes(name, given)` gives the dtype in which the inputs meet, and the result's.
+    `dtypes(name, given)` gives the dtype in which the inputs meet, and the result's. The formula's
+    first `numbers` arguments are settings, such as a margin.
     """
 
     def __init__(
@@ -63,9 +65,10 @@ class _Elementwise:
         name: str,
         formula: Callable[..., Lanes],
         dtypes: Callable[[str, Sequence[DType]], tuple[DType, DType]],
+        numbers: int = 0,
     ) -> None:
         def each(name: str, kinds: Sequence[Kind]) -> Typing:
-            common, result = dtypes(name, [kind.dtype for kind in kinds])
+            common, result = dtypes(name, [kind.dtype for kind in kinds[numbers:]])
             return Typing((dt.compute_dtype(common),) * len(kinds), result, result)
 
         def reduction(fold: type[folds.Fold]) -> Reduction:
@@ -80,22 +83,30 @@ class _Elementwise:
             return Dtypes((dt.compute_dtype(common),) * len(given), (result,))
 
         def element(*values: Number, settings: Any) -> Lanes:
-            return formula(*values)
+            like = values[0]
+            given = (settings[k].to(like.dtype).spread(like.width) for k in range(numbers))
+            return formula(*given, *values)
 
         self.name, self.each = name, Pointwise(name, formula, each)
         self.folded = {"sum": reduction(folds.Sum), "mean": reduction(folds.Mean)}
         self.weighted_mean = reduction(_SumOverTotal)
 
-    def __call__(self, reduction: str, input: Ref, *others: Ref) -> Ref:
+    def __call__(
+        self, reduction: str, input: Ref, *others: Ref, numbers: tuple[float, ...] = ()
+    ) -> Ref:
         if reduction == "none":
-            return self.each.run(input, *others)
-        return self.folded[reduction](input, others=others)
+            return self.each.run(*numbers, input, *others)
+        return self.folded[reduction](input, settings=numbers, others=others)
+
+    def sum_over(self, divisor: int, input: Ref, *others: Ref) -> Ref:
+        total = as_ref(np.full(1, divisor, dt.FLOAT64))
+        return self.weighted_mean(input, settings=(total,), others=others)
 
     def weighted(self, reduction: str, input: Ref, target: Ref, weight: Ref | None) -> Ref:
         """With weights, the mean is over their sum."""
         if weight is None:
             return self(reduction, input, target)
-        _require_shape(self.name, "weight", weight, input)
+        require_shape(self.name, "weight", weight, input)
         if weight.dtype.kind == "c":
             raise TypeError(f"{self.name}: weight must be real, got {weight.dtype}")
         if reduction != "mean":
@@ -104,40 +115,54 @@ class _Elementwise:
         return self.weighted_mean(input, settings=(total,), others=(target, weight))
 
 
-def _require_shape(name: str, label: str, x: Ref, input: Ref) -> None:
+def require_shape(name: str, label: str, x: Ref, input: Ref) -> None:
     if x.shape != input.shape:
         raise ValueError(f"{name}: {label} has shape {x.shape}, but the input has {input.shape}")
 
 
-def _require_fit(name: str, label: str, x: Ref, input: Ref) -> None:
+def require_fit(name: str, label: str, x: Ref, input: Ref) -> None:
     """It must broadcast to the input's shape."""
     if operands.broadcast(name, [x.shape, input.shape]) != input.shape:
-        _require_shape(name, label, x, input)
+        require_shape(name, label, x, input)
 
 
-def _common(name: str, given: Sequence[DType], takes: frozenset[DType]) -> DType:
+def common_of(name: str, given: Sequence[DType], takes: frozenset[DType]) -> DType:
     common = dt.common_dtype(name, [Kind(dtype, Tier.ARRAY) for dtype in given])
     if common not in takes:
         raise TypeError(f"{name}: not defined for {common}")
     return common
 
 
+def floating_dtypes(name: str, given: Sequence[DType]) -> tuple[DType, DType]:
+    common = common_of(name, given, dt.FLOATING)
+    return common, common
+
+
+def inexact_dtypes(
+    name: str, given: Sequence[DType], takes: frozenset[DType] = dt.ORDERED
+) -> tuple[DType, DType]:
+    """Integers become the default dtype, and the result is real."""
+    common = common_of(name, given, takes)
+    common = dt.get_default_dtype() if common in dt.INTEGRAL else common
+    return common, dt.real_dtype(common)
+
+
 def _mse_dtypes(name: str, given: Sequence[DType]) -> tuple[DType, DType]:
-    common = _common(name, given, dt.FLOATING if len(given) == 2 else dt.REAL)
+    common = common_of(name, given, dt.FLOATING if len(given) == 2 else dt.REAL)
     return common, common
 
 
 def _l1_dtypes(name: str, given: Sequence[DType]) -> tuple[DType, DType]:
-    common = _common(name, given, dt.NUMERIC)
+    common = common_of(name, given, dt.NUMERIC)
     return common, dt.real_dtype(common)
 
 
-def _dtypes_like(leader: int) -> Callable[[str, Sequence[DType]], tuple[DType, DType]]:
+def dtypes_like(leader: int) -> Callable[[str, Sequence[DType]], tuple[DType, DType]]:
     """The result has the dtype of one input."""
 
     def dtypes(name: str, given: Sequence[DType]) -> tuple[DType, DType]:
-        _common(name, given[:1], dt.FLOATING)
-        return _common(name, given, dt.FLOATING), _common(name, [given[leader]], dt.FLOATING)
+        common_of(name, given[:1], dt.FLOATING)
+        return common_of(name, given, dt.FLOATING), common_of(name, [given[leader]], dt.FLOATING)
 
     return dtypes
 
@@ -158,7 +183,7 @@ def _absolute_error(input: Any, target: Any, weight: Any = None) -> Lanes:
     return error if weight is None else error * weight
 
 
-def _binary_cross_entropy(
+def logit_cross_entropy(
     logit: Lanes, target: Lanes, pos_weight: Lanes | None = None, weight: Lanes | None = None
 ) -> Lanes:
     """(1 - target) softplus(logit) + pos_weight target softplus(-logit).
@@ -173,13 +198,13 @@ def _binary_cross_entropy(
     return loss if weight is None else loss * weight
 
 
-_mse = _Elementwise("mse_loss", _squared_error, _mse_dtypes)
-_l1 = _Elementwise("l1_loss", _absolute_error, _l1_dtypes)
-_soft_margin = _Elementwise("soft_margin_loss", lambda x, y: softplus(-x * y), _dtypes_like(0))
+_mse = Elementwise("mse_loss", _squared_error, _mse_dtypes)
+_l1 = Elementwise("l1_loss", _absolute_error, _l1_dtypes)
+_soft_margin = Elementwise("soft_margin_loss", lambda x, y: softplus(-x * y), dtypes_like(0))
 _BCE = "binary_cross_entropy_with_logits"
-_bce = _Elementwise(_BCE, _binary_cross_entropy, _dtypes_like(1))
-_bce_without_pos_weight = _Elementwise(
-    _BCE, lambda x, y, weight: _binary_cross_entropy(x, y, None, weight), _dtypes_like(1)
+_bce = Elementwise(_BCE, logit_cross_entropy, dtypes_like(1))
+_bce_without_pos_weight = Elementwise(
+    _BCE, lambda x, y, weight: logit_cross_entropy(x, y, None, weight), dtypes_like(1)
 )
 
 
@@ -224,7 +249,7 @@ def soft_margin_loss(
 ) -> Ref:
     """log(1 + exp(-target * input)), for targets of 1 and -1."""
     name = "soft_margin_loss"
-    _require_fit(name, "target", target, input)
+    require_fit(name, "target", target, input)
     return _soft_margin(reduction_of(name, reduction, size_average, reduce), input, target)
 
 
@@ -243,11 +268,11 @@ def binary_cross_entropy_with_logits(
     `weight` scales each loss and `pos_weight` its positive term. Both broadcast to the input.
     """
     mode = reduction_of(_BCE, reduction, size_average, reduce)
-    _require_shape(_BCE, "target", target, input)
+    require_shape(_BCE, "target", target, input)
     weights = []
     for label, value in (("pos_weight", pos_weight), ("weight", weight)):
         if value is not None:
-            _require_fit(_BCE, label, value, input)
+            require_fit(_BCE, label, value, input)
             weights.append(value)
     loss = _bce_without_pos_weight if weights and pos_weight is None else _bce
     return loss(mode, input, target, *weights)

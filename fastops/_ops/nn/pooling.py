@@ -219,6 +219,14 @@ def adaptive_avg_pool3d(input: Ref, output_size: int | Sequence[int | None]) -> 
     return _adaptive_avg_pool("adaptive_avg_pool3d", 3, input, output_size)
 
 
+@operator(samples=lambda d: samples.adaptive_pools(d, 1), aten="adaptive_max_pool1d")
+def adaptive_max_pool1d(
+    input: Ref, output_size: int | Sequence[int | None], return_indices: bool = False
+) -> Any:
+    """`max_pool1d` over the windows of `adaptive_avg_pool1d`."""
+    return _adaptive_max_pool("adaptive_max_pool1d", 1, input, output_size, return_indices)
+
+
 @operator(samples=lambda d: samples.adaptive_pools(d, 2))
 def adaptive_max_pool2d(
     input: Ref, output_size: int | Sequence[int | None], return_indices: bool = False
