@@ -51,7 +51,7 @@ def _extended(letter: str, x: Any, bias: Any, static: Any, adds_zeros: bool) -> 
         expect_shape(_NAME, f"static_{letter}", static, (batch * heads, *static.shape[1:2], size))
         x = reshaped(static, (batch, heads, *static.shape[1:]))
     elif bias is not None:
-        expect_shape(_NAME, f"bias_{letter}", bias, (1, 1, heads * size))
+        expect_shape(_NAME, f"bias_{letter}", bias, (1, 1, heads * size), (heads * size,))
         x = cat([x, np.broadcast_to(reshaped(bias, (heads, 1, size)), (batch, heads, 1, size))], 2)
     return constant_pad_nd(x, (0, 0, 0, 1)) if adds_zeros else x
 

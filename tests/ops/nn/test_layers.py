@@ -70,7 +70,7 @@ def test_large_calls_in_float64(name):
         *[("affine_grid", call(random("f4", 2, 2, 3), (2, 1, 1, 5), x)) for x in (False, True)],
         ("affine_grid", call(random("f4", 2, 3, 4), (2, 1, 3, 4, 5), True)),
         ("local_response_norm", call(IMAGE.swapaxes(1, 3), 4, 0.5)),
-        ("local_response_norm", call(IMAGE.astype("f2"), 9, 0.5)),
+        ("local_response_norm", call(IMAGE[0].astype("f2"), 9, 0.5)),
         ("pairwise_distance", call(random("c8", 5, 6), X)),
         ("margin_ranking_loss", call(*random("i8", 3, 7), 0.5)),
         ("triplet_margin_loss", call(*random("f2", 3, 5, 40), swap=True)),
@@ -110,8 +110,8 @@ def test_ctc_loss_with_repeats_and_with_empty_and_impossible_targets(zero_infini
     with thread_count(1):
         want = fo.ctc_loss(*args, **options)
     joined = np.concatenate([row[:n] for row, n in zip(args[1], args[3], strict=True)])
-    for log_probs in (fenced(args[0]), np.asfortranarray(args[0])):
-        assert_same_bits(fo.ctc_loss(log_probs, fenced(joined), *args[2:], **options), want)
+    for log_probs in (*fenced(args[0]), np.asfortranarray(args[0])):
+        assert_same_bits(fo.ctc_loss(log_probs, fenced(joined)[1], *args[2:], **options), want)
     assert_same_bits(fo.ctc_loss(args[0][:, 0], joined[:100], 300, 100, 3, **options), want[0, ...])
 
 

@@ -43,7 +43,7 @@ def packed(args, sizes):
 
 def check(name, args):
     want = torchs_answer(ROWS[name], args, {})
-    guarded = replaced(args, lambda x: fenced(x) if isinstance(x, np.ndarray) else x)
+    guarded = replaced(args, lambda x: fenced(x)[1] if isinstance(x, np.ndarray) else x)
     assert_close(ROWS[name].ours(*guarded), want, 16, 1)
 
 
