@@ -60,6 +60,7 @@ def _from_op_db(name, entry):
             values[:2] = values[1::-1]
         if name.endswith("_lowrank"):  # op_db gives the matrix as two factors
             values = [values[0] @ values[1].mT]
+        sample.kwargs.pop("distance_function", None)  # which takes only tensors
         yield values, to_numpy(sample.kwargs)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def affine_grid(theta: Ref, size: Sequence[int], align_corners: bool | None = No
     points = theta[..., rank]
     for axis, side in enumerate(reversed(sides)):
         centres = np.arange(1 - side, side, 2) / max(side - int(aligned), 1)
-        slope = theta[:, None, :, axis]
+        slope: Any = theta[:, None, :, axis]
         if axis:
             slope = copied(np.broadcast_to(slope, (samples, sides[-1], rank)))
             slope, points = slope.reshape(samples, 1, 1, row), points.reshape(samples, -1, row)

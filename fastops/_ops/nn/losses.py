@@ -99,7 +99,7 @@ class Elementwise:
         return self.folded[reduction](input, settings=numbers, others=others)
 
     def sum_over(self, divisor: int, input: Ref, *others: Ref) -> Ref:
-        total = as_ref(np.full(1, divisor, dt.FLOAT64))
+        total: Any = as_ref(np.full(1, divisor, dt.FLOAT64))
         return self.weighted_mean(input, settings=(total,), others=others)
 
     def weighted(self, reduction: str, input: Ref, target: Ref, weight: Ref | None) -> Ref:

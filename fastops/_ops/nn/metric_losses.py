@@ -235,7 +235,10 @@ def _by_given_distances(distances: Sequence[Ref], margin: float, mode: str) -> R
     return _triplet_loss(mode, *distances, numbers=(float(margin),))
 
 
-@operator(samples=lambda d: [call(d.x, d.y, d(*d.shape), swap=swap) for swap in (False, True)])
+@operator(
+    samples=lambda d: [call(d.x, d.y, d(*d.shape), swap=swap) for swap in (False, True)],
+    is_random=True,  # as far as we know of the caller's function
+)
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,

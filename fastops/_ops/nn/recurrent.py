@@ -70,7 +70,8 @@ def _layer(
     for at in range(0, len(params), each):
         own: list[Any] = list(params[at : at + each])
         projection = own.pop() if each % 2 else None
-        w_ih, w_hh, b_ih, b_hh = own if has_biases else (*own, None, None)
+        w_ih, w_hh = own[:2]
+        b_ih, b_hh = own[2:] if has_biases else (None, None)
         check_weights(cell.name, cell, x.shape[-1], states, (w_ih, w_hh, b_ih, b_hh))
         expect_shape(cell.name, "w_hr", projection, (features, units))
         gates = linear(rows, widened(w_ih), widened(b_ih))

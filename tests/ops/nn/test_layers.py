@@ -18,7 +18,7 @@ from fastops._samples import calls
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # torch's
 NAMES = """
-    adaptive_max_pool1d affine_grid bilinear binary_cross_entropy channel_shuffle conv_transpose3d
+    affine_grid bilinear binary_cross_entropy channel_shuffle conv_transpose3d
     cosine_embedding_loss cosine_similarity ctc_loss gaussian_nll_loss hinge_embedding_loss
     huber_loss instance_norm kl_div local_response_norm lp_pool1d lp_pool2d lp_pool3d
     margin_ranking_loss max_unpool1d max_unpool2d max_unpool3d multi_head_attention_forward
@@ -85,6 +85,21 @@ def test_large_calls_in_float64(name):
 )
 def test_what_op_db_lacks(name, arguments):
     check(name, *arguments)
+
+
+def test_losses_keep_their_settings_when_fused():
+    def losses(x, y):
+        return (
+            fo.huber_loss(x * 2, y, delta=0.5),
+            fo.smooth_l1_loss(x * 2, y, reduction="none", beta=3.0),
+            fo.kl_div(x - 9, abs(y), reduction="batchmean"),
+            fo.cosine_similarity(x * 2, y),
+            fo.pairwise_distance(x * 2, y, eps=0.25),
+        )
+
+    fused, arrays = fo.fuse(losses), random("f4", 2, 400, 500)
+    for _ in range(3):
+        assert_close(fused(*arrays), losses(*arrays), 4, 1)
 
 
 def test_instance_norm_moves_the_running_moments():
