@@ -36,26 +36,45 @@ INDEX = {
         "linalg.slogdet linalg.solve linalg.solve_triangular linalg.tensorinv"
     ),
     "linalg.spectral": ("linalg.eig linalg.eigh linalg.eigvals linalg.svd"),
+    "nn.affine_maps": ("affine_grid bilinear"),
     "nn.attention": ("scaled_dot_product_attention"),
     "nn.bags": ("embedding_bag"),
     "nn.channel_norms": (
-        "batch_norm group_norm native_batch_norm_legit_no_training native_group_norm"
+        "batch_norm group_norm instance_norm native_batch_norm_legit_no_training native_group_norm"
     ),
     "nn.class_losses": ("cross_entropy multi_margin_loss multilabel_margin_loss nll_loss"),
-    "nn.convolution": ("conv1d conv2d conv3d conv_transpose1d conv_transpose2d convolution"),
+    "nn.convolution": (
+        "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution"
+    ),
+    "nn.ctc": ("ctc_loss"),
+    "nn.likelihoods": (
+        "binary_cross_entropy gaussian_nll_loss kl_div multilabel_soft_margin_loss poisson_nll_loss"
+    ),
     "nn.losses": ("binary_cross_entropy_with_logits l1_loss mse_loss soft_margin_loss"),
+    "nn.metric_losses": (
+        "cosine_embedding_loss cosine_similarity hinge_embedding_loss margin_ranking_loss "
+        "pairwise_distance triplet_margin_loss triplet_margin_with_distance_loss"
+    ),
+    "nn.multi_head": ("multi_head_attention_forward"),
     "nn.patches": ("fold im2col"),
     "nn.pooling": (
-        "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool2d "
-        "adaptive_max_pool2d_backward adaptive_max_pool3d adaptive_max_pool3d_backward avg_pool1d"
-        " avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d"
+        "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d "
+        "adaptive_max_pool2d adaptive_max_pool2d_backward adaptive_max_pool3d "
+        "adaptive_max_pool3d_backward avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d "
+        "max_pool3d"
     ),
+    "nn.recurrent": ("gru lstm rnn_relu rnn_tanh"),
+    "nn.recurrent_cells": ("gru_cell lstm_cell rnn_relu_cell rnn_tanh_cell"),
     "nn.resampling": ("grid_sample interpolate"),
+    "nn.robust_losses": ("huber_loss smooth_l1_loss"),
     "nn.row_norms": ("layer_norm native_layer_norm normalize renorm renorm_ rms_norm"),
+    "nn.shuffles": ("channel_shuffle pixel_shuffle pixel_unshuffle"),
     "nn.softmax": (
         "log_softmax log_softmax_backward_data softmax softmax_backward_data softmin "
         "special.log_softmax special.softmax"
     ),
+    "nn.unpooling": ("max_unpool1d max_unpool2d max_unpool3d"),
+    "nn.window_norms": ("local_response_norm lp_pool1d lp_pool2d lp_pool3d"),
     "pointwise.activation": (
         "celu celu_ elu elu_ gelu glu logsigmoid mish selu selu_ sigmoid sigmoid_ silu softplus "
         "softsign special.expit tanhshrink"
