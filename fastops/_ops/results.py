@@ -11,6 +11,11 @@ class ValuesAndIndices(NamedTuple, Generic[_Array]):
     indices: _Array
 
 
+class Frexp(NamedTuple, Generic[_Array]):
+    mantissa: _Array
+    exponent: _Array
+
+
 class QR(NamedTuple, Generic[_Array]):
     Q: _Array
     R: _Array

@@ -25,6 +25,7 @@ SHAPED_BY_DATA = set(
     "where".split()
 )
 SHAPED_BY_DATA |= {"is_contiguous", "item", "storage_offset", "stride"}  # they ask about memory
+SHAPED_BY_DATA |= {"argwhere", "tensor_split"}
 for_each_op = pytest.mark.parametrize("name", NAMES)
 
 
@@ -69,7 +70,7 @@ def test_infer_agrees_with_the_real_call(name, monkeypatch):
             by_data = isinstance(want, IndexError | ZeroDivisionError | np.linalg.LinAlgError)
             assert by_data or "outside a buffer" in str(want)
         else:
-            is_answer = name in ("equal", "allclose")
+            is_answer = name in ("equal", "allclose", "is_nonzero")
             assert got == (Spec((), bool) if is_answer else mapped(as_spec, want))
     assert succeeded
 
@@ -190,6 +191,6 @@ def test_every_op_runs_in_a_fused_function(name):
         elif isinstance(got, Exception):
             assert "writes to one of its arguments" in str(got), got
             assert "norm" in name or "max_norm" in kwargs
-        elif name != "empty":
+        elif not name.startswith("empty"):
             assert_close(got, want, ulp=4, floor=1)
     assert succeeded

@@ -46,6 +46,7 @@ _DTYPES = {
     "convert_indices_from_coo_to_csr": "i8",
     "convert_indices_from_csr_to_coo": "i8",
     "fft_c2r": "c8",
+    "view_as_real_copy": "c8",
 }
 _SECOND_COMES_FIRST = {"where", "embedding_bag", "polygamma"}  # of op_db's arguments
 

@@ -1,12 +1,14 @@
 """Reading the elements or slices that indices name."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.intmath import round_up
-from fastops._kernels.copy.strided import copied
+from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.index.checking import check_indices
 from fastops._kernels.index.plans import Pattern
 from fastops._kernels.index.results import gathered
@@ -20,12 +22,13 @@ from fastops._ops.pointwise.division import floor_divide, remainder
 from fastops._ops.reduce.unique import unique
 from fastops._ops.samples import Call, Data, call
 from fastops._ops.settings import real_number
+from fastops._ops.sizes import check_shape, per_axis
 from fastops._plan import grid, operands
 from fastops._plan.dims import one_dim
 from fastops._plan.operands import as_int
 from fastops._plan.steps import host_step
 
-_COPIED_PER_INDEX = 16  # elements that cost as much to copy as one flat index does to unravel
+COPIED_PER_INDEX = 16  # elements that cost as much to copy as one flat index does to unravel
 
 
 @operator(aten="gather", samples=lambda d: [call(d.x, dim, d.indices(*d.shape)) for dim in (1, 0)])
@@ -43,27 +46,43 @@ def _is_line(array: Ref) -> bool:
     return array.ndim == 1 or array.flags.c_contiguous
 
 
-def _flattened(array: Ref) -> Ref:
+def flattened(array: Ref) -> Ref:
     return (array if _is_line(array) else copied(array)).reshape(-1)
 
 
 def _take_flat(name: str, array: Ref, index: Ref, wraps: bool) -> Ref:
-    if _is_line(array) or array.size <= _COPIED_PER_INDEX * index.size:
-        array, indices = _flattened(array), [index]
+    if _is_line(array) or array.size <= COPIED_PER_INDEX * index.size:
+        array, indices = flattened(array), [index]
     else:
         check_indices(name, index, array.size, negative=wraps)
         array = array.squeeze()
-        indices = _unravelled(index, array.shape)
+        indices = unravelled(index, array.shape)
     pattern = Pattern(index.shape, (None,) * index.ndim, tuple(range(array.ndim)), wraps=wraps)
     return gathered(Sites(name, pattern, indices), array)
 
 
-def _unravelled(index: Ref, shape: tuple[int, ...]) -> list[Ref]:
+def unravelled(index: Ref, shape: tuple[int, ...]) -> list[Ref]:
     coordinates = []
     for extent in reversed(shape[1:]):
         coordinates.append(remainder(index, extent))
         index = floor_divide(index, extent)
     return [index, *reversed(coordinates)]
+
+
+@operator(samples=lambda d: [call(d.indices(d.size, below=d.size), (4, d.n // 4, d.n))])
+def unravel_index(indices: Ref, shape: int | Sequence[int]) -> tuple[Ref, ...]:
+    """The int64 coordinates of flat positions in an array of this shape, one array for each axis.
+
+    A position outside the array raises, where torch wraps it.
+    """
+    name = "unravel_index"
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"{name}: indices must be integers, got {indices.dtype}")
+    extents = per_axis(name, "shape", shape)
+    check_shape(name, extents, 1)
+    check_indices(name, indices, math.prod(extents), negative=False)
+    flat = contiguous(indices, dt.INT64) if len(extents) > 1 else copied(indices, dt.INT64)
+    return tuple(unravelled(flat, tuple(max(n, 1) for n in extents))) if extents else ()
 
 
 @operator(aten="take", samples=lambda d: [call(d.x, d.indices(d.size, below=d.size))])
@@ -85,7 +104,7 @@ def take_along_dim(input: Ref, indices: Ref, dim: int | None = None) -> Ref:
     name, shape = "take_along_dim", input.shape
     index = as_indices(name, indices, int32=False)
     if dim is None:
-        return _take_flat(name, input, _flattened(index), wraps=False)
+        return _take_flat(name, input, flattened(index), wraps=False)
     axis = one_dim(name, dim, input.ndim)
     if input.ndim != index.ndim:
         raise ValueError(f"{name}: the indices {index.shape} and the input {shape} differ in rank")

@@ -115,6 +115,12 @@ def _scatter_marked(result: ndarray, array: ndarray, mask: ndarray, source: ndar
     replace_marked(result, marks, _leading(source, marks.total, result.dtype))
 
 
+def _index_rows(name: str, input: Tensor, out: Out) -> Tensor:
+    operands.require_index_out(name, out)
+    rows = nonzero_indices(name, input)
+    return rows if out is None else deliver(name, rows, out)
+
+
 def indices_by_dim(name: str, input: Any) -> tuple[ndarray, ...]:
     """A vector of the nonzero elements' indices for each dim. A 0-d input counts as 1-d."""
     array = operands.as_array(name, input)
@@ -135,9 +141,13 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Out = None) -> Any:
         if out is not None:
             raise TypeError(f"{name}: give either as_tuple=True or out, not both")
         return indices_by_dim(name, input)
-    operands.require_index_out(name, out)
-    rows = nonzero_indices(name, input)
-    return rows if out is None else deliver(name, rows, out)
+    return _index_rows(name, input, out)
+
+
+@operator(aten="argwhere", kind=OpKind.DATA_DEPENDENT, samples=lambda d: [call(d.x * d.mask)])
+def argwhere(input: Tensor, *, out: Out = None) -> Tensor:
+    """`nonzero`, by NumPy's name."""
+    return _index_rows("argwhere", input, out)
 
 
 @operator(aten="nonzero_static", samples=lambda d: [call(d.x * d.mask, size=d.size // 2)])

@@ -6,17 +6,20 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._kernels.index import results
+from fastops._kernels.index.checking import check_indices
+from fastops._kernels.index.plans import Pattern
 from fastops._kernels.index.results import scattered
 from fastops._kernels.index.sites import ASSIGN, Sites, Update
 from fastops._ops.define import ArrayLike, Out, Ref, Tensor, operator, planned
 from fastops._ops.elements import as_element
 from fastops._ops.index import index_patterns as patterns
+from fastops._ops.index.gathering import COPIED_PER_INDEX, flattened, unravelled
 from fastops._ops.index.index_patterns import as_index_vector, as_indices
 from fastops._ops.samples import Call, Data, call
 from fastops._ops.settings import check_flags
 from fastops._plan.dims import one_dim
 from fastops._plan.operands import as_operand
-from fastops._plan.refs import AnyArray
+from fastops._plan.refs import AnyArray, as_ref
 
 _NUMBERS = int, float, complex, np.generic
 _SCATTER_REDUCTIONS = {None: ASSIGN, "add": results.SUM, "multiply": results.PRODUCT}
@@ -29,6 +32,7 @@ _REDUCTIONS = {
     "max": results.LARGEST,
     "min": results.SMALLEST,
 }
+_SLICE_REDUCTIONS = {how: _REDUCTIONS[how] for how in ("prod", "mean", "amax", "amin")}
 
 
 def as_values(name: str, value: Any, array: AnyArray) -> Any:
@@ -134,7 +138,13 @@ def scatter_reduce(
     """
     name = "scatter_reduce"
     sites, update = _element_sites(name, input, dim, index), _named(name, reduce, _REDUCTIONS)
-    values = _source(sites, src, input)
+    return _reduced(sites, input, _source(sites, src, input), reduce, update, include_self)
+
+
+def _reduced(
+    sites: Sites, input: Ref, values: AnyArray, reduce: str, update: Update, include_self: bool
+) -> Ref:
+    name = sites.name
     check_flags(name, include_self=include_self)
     unordered = input.dtype.kind == "c" and update in (results.LARGEST, results.SMALLEST)
     if unordered or (input.dtype == dt.BOOL and update is results.MEAN):
@@ -153,8 +163,15 @@ def _slice_sites(name: str, array: Ref, dim: Any, index: Ref, values: AnyArray) 
     return Sites(name, pattern, [index])
 
 
-def _slice_scatters(d: Data) -> list[Call]:
-    return [call(d.x, dim, d.rng.permutation(d.n), d.y) for dim in (0, 1)]
+def _check_ranks(name: str, input: Ref, values: AnyArray) -> None:
+    if values.ndim != input.ndim:
+        raise ValueError(
+            f"{name}: the source {values.shape} and the input {input.shape} differ in rank"
+        )
+
+
+def _slice_scatters(d: Data, *args: Any) -> list[Call]:
+    return [call(d.x, dim, d.rng.permutation(d.n), d.y, *args) for dim in (0, 1)]
 
 
 @operator(in_place=True, aten="index_add", samples=_slice_scatters)
@@ -187,10 +204,7 @@ def _index_add(input: Ref, dim: int, index: Ref, source: Ref | complex, scale: R
     name = "index_add"
     values = as_values(name, source, input)
     sites = _slice_sites(name, input, dim, as_index_vector(name, index), values)
-    if values.ndim != input.ndim:
-        raise ValueError(
-            f"{name}: the source {values.shape} and the input {input.shape} differ in rank"
-        )
+    _check_ranks(name, input, values)
     update = results.SUM if scale is None else results.SCALED_SUM
     return scattered(sites, input, values, update, scale)
 
@@ -205,3 +219,75 @@ def index_copy(input: Ref, dim: int, index: Ref, source: Ref | complex) -> Ref:
     values = as_values(name, source, input)
     sites = _slice_sites(name, input, dim, as_index_vector(name, index, int32=False), values)
     return scattered(sites, input, values)
+
+
+@operator(
+    in_place=True,
+    aten="index_reduce index_reduce.out index_reduce_",
+    samples=lambda d: [each for how in _SLICE_REDUCTIONS for each in _slice_scatters(d, how)],
+)
+def index_reduce(
+    input: Ref,
+    dim: int,
+    index: Ref,
+    source: Ref | complex,
+    reduce: Literal["prod", "mean", "amax", "amin"],
+    *,
+    include_self: bool = True,
+) -> Ref:
+    """`index_add` with one of the other reductions of `scatter_reduce`."""
+    name = "index_reduce"
+    values, update = as_values(name, source, input), _named(name, reduce, _SLICE_REDUCTIONS)
+    sites = _slice_sites(name, input, dim, as_index_vector(name, index), values)
+    _check_ranks(name, input, values)
+    return _reduced(sites, input, values, reduce, update, include_self)
+
+
+@operator(
+    in_place=True,
+    aten="index_fill.int_Scalar index_fill.int_Scalar_out index_fill.int_Tensor "
+    "index_fill.int_Tensor_out index_fill_.int_Scalar index_fill_.int_Tensor",
+    samples=lambda d: [call(d.x, dim, d.indices(d.n // 2), 1) for dim in (0, 1)],
+)
+def index_fill(
+    input: Tensor, dim: int, index: Tensor, value: Tensor | complex, *, out: Out = None
+) -> Tensor:
+    """The input with `value` in the slices `index` along `dim`. Negative ones count backward."""
+    element = as_element("index_fill", "value", value, dt.canonical("index_fill", input.dtype))
+    return _index_fill(input, dim, index, element, out=out)
+
+
+@planned("index_fill")
+def _index_fill(input: Ref, dim: int, index: Ref, element: Ref) -> Ref:
+    name = "index_fill"
+    pattern = patterns.of_slices(input.shape, one_dim(name, dim, input.ndim), (index.size,))
+    sites = Sites(name, pattern._replace(wraps=True), [as_index_vector(name, index, int32=False)])
+    return scattered(sites, input, element)
+
+
+@operator(
+    in_place=True,
+    aten="put put.out put_",
+    samples=lambda d: [call(d.x, d.rng.permutation(d.size), d.y, add) for add in (False, True)],
+)
+def put(input: Ref, index: Ref, source: Ref | complex, accumulate: bool = False) -> Ref:
+    """The input with the source's elements at these flat positions, or added to what is there.
+
+    Negative positions count from the end. Where one repeats, the last value wins.
+    """
+    name = "put"
+    values = as_ref(as_values(name, source, input))
+    check_flags(name, accumulate=accumulate)
+    if as_indices(name, index, int32=False).size != values.size:
+        raise IndexError(f"{name}: got {index.size} indices for {values.size} values")
+    # A flat view cannot be updated in place, so a few positions are quicker as coordinates.
+    if input.ndim > 1 and input.size > COPIED_PER_INDEX * index.size > 0:
+        check_indices(name, index, input.size, negative=True)
+        array, indices = input, unravelled(flattened(index), input.shape)
+    else:
+        array, indices = flattened(input), [flattened(index)]
+    sites = Sites(
+        name, Pattern((index.size,), (None,), tuple(range(array.ndim)), wraps=True), indices
+    )
+    update = results.SUM if accumulate else ASSIGN
+    return scattered(sites, array, flattened(values), update).reshape(input.shape)

@@ -125,11 +125,32 @@ def searchsorted(
     ends in NaNs.
     """
     compared = _comparable("searchsorted", sorted_sequence, input)
-    return _searchsorted(*compared, out_int32, right, side, sorter, out=out)
+    return _searchsorted("searchsorted", *compared, out_int32, right, side, sorter, out=out)
 
 
-@planned("searchsorted")
-def _searchsorted(
+@operator(
+    takes_self=True,
+    aten="bucketize.Tensor bucketize.Tensor_out bucketize.Scalar bucketize.Scalar_out",
+    samples=lambda d: [call(d.x, np.sort(d.row), right=right) for right in (False, True)],
+    domain=(-100, 100),
+)
+def bucketize(
+    input: Tensor | complex,
+    boundaries: Tensor,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    out: Out = None,
+) -> Tensor:
+    """`searchsorted(boundaries, input)`, for a sorted vector of boundaries."""
+    if boundaries.ndim != 1:
+        raise ValueError(f"bucketize: boundaries must be 1-d, got shape {boundaries.shape}")
+    compared = _comparable("bucketize", boundaries, input)
+    return _bucketize("bucketize", *compared, out_int32, right, None, None, out=out)
+
+
+def _insertion_points(
+    name: str,
     sequence: Ref,
     values: Ref,
     dtype: DType,
@@ -139,7 +160,6 @@ def _searchsorted(
     sorter: Ref | None,
     out: Ref | None = None,
 ) -> Ref:
-    name = "searchsorted"
     check_flags(name, out_int32=out_int32, right=right)
     right, index = _is_right(name, right, side), dt.INT32 if out_int32 else dt.INT64
     if not sequence.ndim:
@@ -156,3 +176,7 @@ def _searchsorted(
         _check_sorter(name, sorter, sequence.shape)
     result = new(values.shape, index)
     return step(find_insertion_points, result, sequence, values, sorter, dtype, right)
+
+
+_searchsorted = planned("searchsorted")(_insertion_points)
+_bucketize = planned("bucketize")(_insertion_points)

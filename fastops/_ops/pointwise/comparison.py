@@ -164,6 +164,12 @@ def isfinite(input: Number) -> Lanes:
     return ~_not_finite(input)
 
 
+@pointwise(_ANY, aten="isreal")
+def isreal(input: Number) -> Lanes:
+    """Whether the imaginary part is zero, as it is for every real dtype."""
+    return input.imag == 0 if isinstance(input, Complex) else constant(True, dt.BOOL)
+
+
 @pointwise(_REAL, aten="isposinf")
 def isposinf(input: Lanes) -> Lanes:
     """input == inf."""

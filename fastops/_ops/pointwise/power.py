@@ -137,3 +137,30 @@ def _refuse_integers(input: ArrayLike, exponent: int) -> None:
     dtype = operands.kind_of("pow", operands.as_operand("pow", input)).dtype
     if dtype in dt.INTEGRAL:
         raise ValueError(f"pow: cannot raise {dtype} to the negative integer power {exponent}")
+
+
+def _in_double(name: str, kinds: Sequence[Kind]) -> Typing:
+    dtype = dt.COMPLEX128 if any(kind.dtype in dt.COMPLEX for kind in kinds) else dt.FLOAT64
+    return Typing((dtype, dtype), dtype, dtype)
+
+
+_float_power = Pointwise("float_power", general_power.formula, _in_double, long_chain=True)
+_FLOAT_SHORTCUTS = {
+    n: Pointwise("float_power", x.formula, _in_double) for n, x in SHORTCUTS.items()
+}
+
+
+@operator(
+    _float_power,
+    in_place=True,
+    aten="float_power.Tensor_Tensor float_power.Tensor_Tensor_out float_power.Tensor_Scalar "
+    "float_power.Tensor_Scalar_out float_power.Scalar float_power.Scalar_out "
+    "float_power_.Tensor float_power_.Scalar",
+    takes_self=True,
+    domain=(0.25, 4),
+    samples=lambda d: [call(d.x, 2)],
+)
+def float_power(input: ArrayLike, exponent: ArrayLike, *, out: Out = None) -> Tensor:
+    """`pow` in float64, or in complex128 if either is complex."""
+    shortcut = _FLOAT_SHORTCUTS.get(exponent) if type(exponent) in (int, float) else None
+    return (shortcut or _float_power).run(input, exponent, out=out)

@@ -93,12 +93,30 @@ def _conj(input: Number) -> Number:
     return input.conjugate() if isinstance(input, Complex) else input
 
 
+_conj_physical = Pointwise("conj_physical", _conj.formula, _conj.rule)
+
+
+def _conjugated(conjugate: Pointwise, input: ArrayLike, out: Out) -> Tensor:
+    if out is None and isinstance(input, np.ndarray | Ref) and input.dtype.kind != "c":
+        return hand_back(conjugate.name, input)
+    return conjugate.run(input, out=out)
+
+
 @operator(_conj, aten="_conj conj", may_return_input=True)
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
-    if out is None and isinstance(input, np.ndarray | Ref) and input.dtype.kind != "c":
-        return hand_back("conj", input)
-    return _conj.run(input, out=out)
+    return _conjugated(_conj, input, out)
+
+
+@operator(
+    _conj_physical,
+    in_place=True,
+    aten="conj_physical conj_physical.out conj_physical_ _conj_physical _conj_physical.out",
+    may_return_input=True,
+)
+def conj_physical(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`conj`, which is never lazy here."""
+    return _conjugated(_conj_physical, input, out)
 
 
 def _from_parts(*takes: dt.DType) -> Promote:

@@ -1,5 +1,6 @@
 """Copies of an array: as it is, or with all or part of it replaced."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from fastops._ops.samples import call
 from fastops._ops.shape import samples
 from fastops._ops.shape.allocation import can_write_now, new_result
 from fastops._ops.shape.factories import chosen_order
+from fastops._ops.shape.restriding import diagonal_of, strided
 from fastops._ops.shape.splitting import selected, sliced
 from fastops._plan import operands
-from fastops._plan.overlap import may_overlap
+from fastops._plan.overlap import may_overlap, overlaps_itself
+from fastops._plan.storage import storage_of
 from fastops._plan.strides import order_of
 
 
@@ -45,6 +48,11 @@ def copy(
     return eager.write(copy_into, out, source, over=[self])
 
 
+def _check_fit(name: str, place: Tensor, src: Tensor) -> None:
+    if place.shape != src.shape:
+        raise ValueError(f"{name}: src has shape {src.shape}, but its place has {place.shape}")
+
+
 def _with_part(
     name: str, input: Tensor, src: Tensor, out: Out, make_view: Any, *arguments: Any
 ) -> Tensor:
@@ -53,8 +61,7 @@ def _with_part(
     The place tends to move from call to call, so it is in no plan.
     """
     place, dtype = make_view(name, input, *arguments), native(input.dtype)
-    if place.shape != src.shape:
-        raise ValueError(f"{name}: src has shape {src.shape}, but its place has {place.shape}")
+    _check_fit(name, place, src)
     if out is None:
         result = new_result(name, [input, src], input.shape, dtype, order_of(input))
         if src.size < input.size:
@@ -92,3 +99,44 @@ def slice_scatter(
 ) -> Tensor:
     """A copy of `input` with `src`, cast to its dtype, at `start:end:step` along `dim`."""
     return _with_part("slice_scatter", input, src, out, sliced, dim, start, end, step)
+
+
+@operator(aten="diagonal_scatter diagonal_scatter.out", samples=lambda d: [call(d.x, d.row)])
+def diagonal_scatter(
+    input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, *, out: Out = None
+) -> Tensor:
+    """A copy of `input` with `src`, cast to its dtype, in the place of this `diagonal`."""
+    return _with_part("diagonal_scatter", input, src, out, diagonal_of, offset, dim1, dim2)
+
+
+@operator(
+    aten="as_strided_scatter as_strided_scatter.out",
+    sees_whole_buffer=True,
+    samples=lambda d: [call(d.x, d(d.n, d.n // 2), (d.n, d.n // 2), (d.n, 2))],
+)
+def as_strided_scatter(
+    input: Tensor,
+    src: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> Tensor:
+    """What `input` would hold if `src` were written to this `as_strided` view of its buffer.
+
+    The view must not overlap itself.
+    """
+    name, dtype = "as_strided_scatter", native(input.dtype)
+    place = strided(name, input, size, stride, storage_offset)
+    _check_fit(name, place, src)
+    if isinstance(input, Ref) or isinstance(src, Ref):  # as for `strided`, only the shape is good
+        return new_result(name, [input, src], input.shape, dtype)
+    if overlaps_itself(place):
+        raise ValueError(f"{name}: size {size} with stride {stride} overlaps itself")
+    if not input.size:
+        return copied(input)
+    storage, start = storage_of(name, input)
+    memory = copied(np.asarray(storage).ravel("K").view(np.uint8))
+    twin = np.ndarray(input.shape, input.dtype, memory, start, input.strides)
+    copy_into(strided(name, twin, size, stride, storage_offset), src)
+    is_whole = twin.flags.forc and twin.nbytes == memory.nbytes and twin.dtype == dtype
+    return twin if is_whole else copied(twin)

@@ -22,6 +22,7 @@ from fastops._ops.samples import Call, Data, call
 from fastops._ops.shape import samples
 from fastops._ops.shape.allocation import new_result
 from fastops._ops.shape.factories import check_options, chosen_dtype, chosen_order
+from fastops._ops.shape.restriding import spelled_layout
 from fastops._ops.sizes import integers, unpacked
 from fastops._plan import grid
 from fastops._plan.operands import as_int, as_out, as_tensor, check_out
@@ -95,6 +96,47 @@ def empty(
         return new_result("empty", (), shape, dtype, order)
     check_out("empty", as_out("empty", out), shape, dtype)
     return out
+
+
+@operator(aten="empty_like empty_like.out", samples=samples.matrix)
+def empty_like(
+    input: Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: str | None = None,
+) -> Tensor:
+    """`empty` with the input's shape, and unless told its dtype and memory order."""
+    name = "empty_like"
+    check_options(name, layout, device, requires_grad)
+    order = chosen_order(name, memory_format, input.ndim, input)
+    dtype = chosen_dtype(name, dtype, None, input.dtype)
+    return new_result(name, [input], input.shape, dtype, order)
+
+
+@operator(
+    aten="empty_strided empty_strided.out",
+    samples=lambda d: [call(d.shape, (1, d.n), dtype=d.dtype)],
+)
+def empty_strided(
+    size: Sequence[int],
+    stride: Sequence[int],
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`empty` with these strides, which count elements."""
+    name = "empty_strided"
+    check_options(name, layout, device, requires_grad)
+    shape, dtype = integers(name, "size", size), chosen_dtype(name, dtype, None)
+    strides, reach = spelled_layout(name, shape, integers(name, "stride", stride), dtype.itemsize)
+    return restrided(new_result(name, (), (reach // dtype.itemsize,), dtype), shape, strides)
 
 
 @operator(aten="zeros.out", samples=_shapes)

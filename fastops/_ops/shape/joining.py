@@ -24,7 +24,7 @@ _SHAPE, _DTYPE = attrgetter("shape"), attrgetter("dtype")
 _FEW = 512  # elements in an input that NumPy joins in less time than we take to look at it
 
 
-def _common_dtype(name: str, arrays: Sequence[Ref]) -> tuple[DType, bool]:
+def common_dtype(name: str, arrays: Sequence[Ref]) -> tuple[DType, bool]:
     """It, and whether any of the arrays has another."""
     if not (dtypes := set(map(_DTYPE, arrays))):
         raise ValueError(f"{name}: expected at least one array")
@@ -34,18 +34,18 @@ def _common_dtype(name: str, arrays: Sequence[Ref]) -> tuple[DType, bool]:
     return common, dtypes != {common}
 
 
-def _joined_shape(shapes: Sequence[Shape], dim: int) -> tuple[Shape, int]:
+def _joined_shape(name: str, shapes: Sequence[Shape], dim: int) -> tuple[Shape, int]:
     """The result's shape and the axis that `dim` names."""
     if not shapes:
         return (0,), 0
     if () in shapes:
-        raise ValueError("cat: 0-d arrays cannot be joined; use stack")
+        raise ValueError(f"{name}: 0-d arrays cannot be joined; use stack")
     model = shapes[0]
-    axis = one_dim("cat", dim, len(model))
+    axis = one_dim(name, dim, len(model))
     before, after = model[:axis], model[axis + 1 :]
     for shape in dict.fromkeys(shapes):
         if len(shape) != len(model) or shape[:axis] != before or shape[axis + 1 :] != after:
-            raise ValueError(f"cat: shapes {model} and {shape} differ outside dim {dim}")
+            raise ValueError(f"{name}: shapes {model} and {shape} differ outside dim {dim}")
     return (*before, sum([shape[axis] for shape in shapes]), *after), axis
 
 
@@ -87,6 +87,19 @@ def _stack(target: Any, arrays: Sequence[Any], axis: int, converts: bool) -> Non
             assemble(layers[first:], arrays[first : first + MAX_SOURCES], _layered)
 
 
+def joined(name: str, tensors: Sequence[Ref], dim: int, out: Ref | None) -> Ref:
+    dtype, converts = common_dtype(name, tensors)
+    arrays, shapes = tensors, list(map(_SHAPE, tensors))
+    if (0,) in shapes:
+        arrays = [each for each in tensors if each.shape != (0,)]
+        shapes = list(map(_SHAPE, arrays))
+    shape, axis = _joined_shape(name, shapes, as_int(name, "dim", dim))
+    order = channels_last(arrays[0]) if len(shape) > 3 and all(map(channels_last, arrays)) else None
+    if out is None or not can_write_now(name, out, shape, dtype, arrays):
+        out = new_result(name, tensors, shape, dtype, order)
+    return eager.write(_join, out, arrays, axis, converts)
+
+
 def _samples(d: Data) -> list[Call]:
     return [call([d.x, d.y], dim) for dim in (0, 1, -1)]
 
@@ -99,22 +112,13 @@ def _samples(d: Data) -> list[Call]:
 )
 def cat(tensors: Sequence[Ref], dim: int = 0, *, out: Ref | None = None) -> Ref:
     """The arrays joined along `dim`, in their common dtype. Any of shape (0,) are left out."""
-    dtype, converts = _common_dtype("cat", tensors)
-    arrays, shapes = tensors, list(map(_SHAPE, tensors))
-    if (0,) in shapes:
-        arrays = [each for each in tensors if each.shape != (0,)]
-        shapes = list(map(_SHAPE, arrays))
-    shape, axis = _joined_shape(shapes, as_int("cat", "dim", dim))
-    order = channels_last(arrays[0]) if len(shape) > 3 and all(map(channels_last, arrays)) else None
-    if out is None or not can_write_now("cat", out, shape, dtype, arrays):
-        out = new_result("cat", tensors, shape, dtype, order)
-    return eager.write(_join, out, arrays, axis, converts)
+    return joined("cat", tensors, dim, out)
 
 
 @operator(aten="stack.out", direct_at_first=True, samples=_samples)
 def stack(tensors: Sequence[Ref], dim: int = 0, *, out: Ref | None = None) -> Ref:
     """Arrays of one shape joined along a new axis at `dim`, in their common dtype."""
-    (dtype, converts), layer = _common_dtype("stack", tensors), tensors[0].shape
+    (dtype, converts), layer = common_dtype("stack", tensors), tensors[0].shape
     if others := set(map(_SHAPE, tensors)) - {layer}:
         raise ValueError(f"stack: expected arrays of one shape, got {layer} and {min(others)}")
     axis = one_dim("stack", dim, len(layer) + 1)

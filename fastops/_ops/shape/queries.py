@@ -1,4 +1,4 @@
-"""A tensor's methods that answer in Python numbers, where an ndarray's own mean something else."""
+"""Questions about an array whose answers are Python's own numbers."""
 
 from typing import Any
 
@@ -76,3 +76,41 @@ def item(input: Tensor) -> Any:
     if input.size != 1:
         raise ValueError(f"item: expected one element, got shape {input.shape}")
     return _in_memory("item", input).item()
+
+
+@operator(aten="numel sym_numel", takes_out=False, samples=_samples)
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return input.size
+
+
+@operator(aten="is_complex", takes_out=False, samples=_samples)
+def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex."""
+    return input.dtype.kind == "c"
+
+
+@operator(aten="is_floating_point", takes_out=False, samples=_samples)
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a real floating-point one."""
+    return input.dtype.kind not in "biuc"
+
+
+@operator(aten="is_signed", takes_out=False, samples=_samples)
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
+    return input.dtype.kind not in "bu"
+
+
+@operator(aten="is_same_size", takes_out=False, samples=lambda d: [call(d.x, d.y)])
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes are equal."""
+    return input.shape == other.shape
+
+
+@operator(aten="is_nonzero", takes_out=False, samples=lambda d: [call(d(1))])
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    if input.size != 1:
+        raise ValueError(f"is_nonzero: expected one element, got shape {input.shape}")
+    return bool(input)

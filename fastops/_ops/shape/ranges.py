@@ -102,7 +102,7 @@ def _toward_zero(value: int) -> float:
     return math.nextafter(value, 0) if abs(float(value)) > abs(value) else float(value)
 
 
-def _interpolate(vector: ndarray, start: Any, end: Any) -> None:
+def interpolate(vector: ndarray, start: Any, end: Any) -> None:
     """Each half is measured from its own end, which makes the result symmetric."""
     length, is_integral = len(vector), vector.dtype.kind in "biu"
     first, last = (_toward_zero(start), _toward_zero(end)) if is_integral else (start, end)
@@ -122,6 +122,21 @@ def _interpolate(vector: ndarray, start: Any, end: Any) -> None:
 
 def _set_ends(vector: ndarray, start: Any, end: Any) -> None:
     vector[-1], vector[0] = end, start
+
+
+def checked_range(
+    name: str, start: Any, end: Any, steps: Any, dtype: Any, out: Out
+) -> tuple[Any, Any, int, DType]:
+    """The ends as Python numbers, the number of steps, and the result's dtype."""
+    first, last = number(name, "start", start), number(name, "end", end)
+    if (steps := as_int(name, "steps", steps)) < 0:
+        raise ValueError(f"{name}: steps must not be negative, got {steps}")
+    is_complex = type(first) is complex or type(last) is complex
+    natural = dt.complex_dtype(dt.get_default_dtype()) if is_complex else None
+    dtype = chosen_dtype(name, dtype, out, natural)
+    if is_complex and dtype.kind != "c":
+        raise TypeError(f"{name}: complex ends need a complex dtype, got {dtype}")
+    return first, last, steps, dtype
 
 
 @operator(samples=lambda d: [call(0, 100, d.size, dtype=d.dtype)])
@@ -144,19 +159,12 @@ def linspace(
     """
     name = "linspace"
     check_options(name, layout, device, requires_grad)
-    first, last = number(name, "start", start), number(name, "end", end)
-    if (steps := as_int(name, "steps", steps)) < 0:
-        raise ValueError(f"{name}: steps must not be negative, got {steps}")
-    is_complex = type(first) is complex or type(last) is complex
-    natural = dt.complex_dtype(dt.get_default_dtype()) if is_complex else None
-    dtype = chosen_dtype(name, dtype, out, natural)
-    if is_complex and dtype.kind != "c":
-        raise TypeError(f"{name}: complex ends need a complex dtype, got {dtype}")
+    first, last, steps, dtype = checked_range(name, start, end, steps, dtype, out)
     if dtype.kind == "b" and steps > 1:
         raise TypeError(f"{name}: unsupported dtype {dtype}")
     first = fitted(name, "start", first, dtype) if steps else 0
     last = fitted(name, "end", last, dtype) if steps > 1 else first
     vector = _vector(name, steps, dtype, out)
     if steps:
-        _interpolate(vector, first, last)
+        interpolate(vector, first, last)
     return vector if out is None or vector is out else deliver(name, vector, out)

@@ -15,7 +15,9 @@ from fastops._kernels.copy.strided import contiguous, copied, copy_into, native
 from fastops._ops.define import Dims, OpKind, Out, Ref, Tensor, operator, planned
 from fastops._ops.index.gathering import index_select
 from fastops._ops.samples import call
+from fastops._ops.shape import samples
 from fastops._ops.shape.allocation import new_result
+from fastops._ops.shape.views import distinct_dims
 from fastops._ops.sizes import integers, unpacked
 from fastops._plan import grid
 from fastops._plan.dims import many_dims, one_dim
@@ -47,6 +49,34 @@ def flip(input: Ref, dims: Sequence[int]) -> Ref:
     key = [slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim)]
     result = new_result("flip", [input], input.shape, native(input.dtype), order_of(input))
     return eager.write(copy_into, result, input[(*key, ...)])
+
+
+def _flipped_along(name: str, array: Ref, axis: int) -> Ref:
+    if array.ndim <= axis:
+        raise ValueError(f"{name}: expected over {axis} dims, got shape {array.shape}")
+    return flip(array, [axis])
+
+
+@operator(aten="fliplr", direct_at_first=True, samples=samples.matrix)
+def fliplr(input: Ref) -> Ref:
+    """A copy with the second axis reversed."""
+    return _flipped_along("fliplr", input, 1)
+
+
+@operator(aten="flipud", direct_at_first=True, samples=samples.matrix)
+def flipud(input: Ref) -> Ref:
+    """A copy with the first axis reversed."""
+    return _flipped_along("flipud", input, 0)
+
+
+@operator(aten="rot90 rot90.out", direct_at_first=True, samples=samples.matrix)
+def rot90(input: Ref, k: int = 1, dims: Sequence[int] = (0, 1)) -> Ref:
+    """A copy turned by `k` right angles, from the first of the two `dims` toward the second."""
+    turns, axes = as_int("rot90", "k", k) % 4, distinct_dims("rot90", "dims", dims, input.ndim)
+    if len(axes) != 2:
+        raise ValueError(f"rot90: expected two dims, got {dims}")
+    result = flip(input, [[], axes[1:], axes, axes[:1]][turns])
+    return result.swapaxes(*axes) if turns % 2 else result
 
 
 def _rotated(shapes: Sequence[Shape], moves: Moves) -> Iterator[Piece]:
@@ -113,13 +143,24 @@ def _repeat(self: Ref, repeats: Any) -> Ref:
     counts = integers("repeat", "repeats", repeats)
     if len(counts) < self.ndim:
         raise ValueError(f"repeat: a {self.ndim}-d array needs as many repeats, got {counts}")
+    return _tiled("repeat", self, counts)
+
+
+@operator(aten="tile", direct_at_first=True, samples=lambda d: [call(d.x, (2, 2))])
+def tile(input: Ref, dims: Sequence[int]) -> Ref:
+    """`repeat`, but too few counts apply to the last axes, as in `np.tile`."""
+    counts = integers("tile", "dims", dims)
+    return _tiled("tile", input, (1,) * (input.ndim - len(counts)) + counts)
+
+
+def _tiled(name: str, array: Ref, counts: tuple[int, ...]) -> Ref:
     if min(counts, default=0) < 0:
-        raise ValueError(f"repeat: repeats must not be negative, got {counts}")
-    pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self.shape, strict=True))
+        raise ValueError(f"{name}: repeats must not be negative, got {counts}")
+    pairs = list(zip(counts, (1,) * (len(counts) - array.ndim) + array.shape, strict=True))
     shape = tuple([count * extent for count, extent in pairs])
     extents = [x for count, n in pairs for x in ((count, False), (n, True))]
-    result = new_result("repeat", [self], shape, native(self.dtype))
-    return eager.write(_spread, result, self, extents)
+    result = new_result(name, [array], shape, native(array.dtype))
+    return eager.write(_spread, result, array, extents)
 
 
 def _as_counts(repeats: Any) -> Tensor:

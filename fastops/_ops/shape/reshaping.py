@@ -131,6 +131,17 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshaped(input, merged)
 
 
+@operator(aten="unflatten.int", kind=OpKind.VIEW, samples=lambda d: [call(d.x, 1, (4, -1))])
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """A view with `dim` split into axes of these lengths, of which one may be -1."""
+    name, shape = "unflatten", input.shape
+    axis, asked = one_dim(name, dim, input.ndim), integers(name, "sizes", sizes)
+    if not (shape and asked):
+        raise ValueError(f"{name}: cannot split dim {dim} of shape {shape} into {asked}")
+    lengths = _fitted_shape(name, shape[axis : axis + 1], input.itemsize, asked)
+    return _viewed(name, input, (*shape[:axis], *lengths, *shape[axis + 1 :]))
+
+
 @operator(aten="ravel", kind=OpKind.VIEW, samples=samples.matrix)
 def ravel(input: Tensor) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""

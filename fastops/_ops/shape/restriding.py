@@ -38,7 +38,7 @@ def expanded(name: str, array: Tensor, size: Any) -> Tensor:
 
 
 @functools.lru_cache(maxsize=512)
-def _spelled_layout(name: str, shape: Shape, steps: Shape, itemsize: int) -> tuple[Shape, int]:
+def spelled_layout(name: str, shape: Shape, steps: Shape, itemsize: int) -> tuple[Shape, int]:
     """The strides in bytes, and the bytes from the view's first element to its end."""
     check_shape(name, shape, itemsize)
     if len(steps) != len(shape):
@@ -53,7 +53,7 @@ def _spelled_layout(name: str, shape: Shape, steps: Shape, itemsize: int) -> tup
 def strided(name: str, array: Tensor, size: Any, stride: Any, offset: int | None) -> Tensor:
     shape, steps = integers(name, "size", size), integers(name, "stride", stride)
     itemsize = array.itemsize
-    strides, reach = _spelled_layout(name, shape, steps, itemsize)
+    strides, reach = spelled_layout(name, shape, steps, itemsize)
     if offset is not None and (offset := as_int(name, "storage_offset", offset)) < 0:
         raise ValueError(f"{name}: storage_offset must not be negative, got {offset}")
     if isinstance(array, Ref):  # good for its shape alone: a Ref knows nothing of its base buffer
@@ -74,22 +74,30 @@ def strided(name: str, array: Tensor, size: Any, stride: Any, offset: int | None
 
 @functools.lru_cache(maxsize=512)
 def _window_layout(
-    old: Shape, old_strides: Shape, itemsize: int, dim: int, size: int, step: int
+    name: str, old: Shape, old_strides: Shape, itemsize: int, dim: int, size: int, step: int
 ) -> tuple[Shape, Shape]:
-    axis = one_dim("unfold", dim, len(old))
+    axis = one_dim(name, dim, len(old))
     length = old[axis] if old else 1
     if not 0 <= size <= length:
-        raise ValueError(f"unfold: size {size} does not fit dim {dim} of length {length}")
+        raise ValueError(f"{name}: size {size} does not fit dim {dim} of length {length}")
     if step <= 0:
-        raise ValueError(f"unfold: step must be positive, got {step}")
+        raise ValueError(f"{name}: step must be positive, got {step}")
     if not old:
         return (size,), (itemsize,)
     shape, strides = [*old, size], [*old_strides, old_strides[axis]]
     shape[axis] = (length - size) // step + 1
     if shape[axis] > 1:
         strides[axis] *= step
-    check_shape("unfold", tuple(shape), itemsize)
+    check_shape(name, tuple(shape), itemsize)
     return tuple(shape), tuple(strides)
+
+
+def windows(name: str, array: Tensor, dim: int, size: int, step: int) -> Tensor:
+    if not type(dim) is type(size) is type(step) is int:
+        dim = as_int(name, "dim", dim)
+        size, step = as_int(name, "size", size), as_int(name, "step", step)
+    layout = _window_layout(name, array.shape, array.strides, array.itemsize, dim, size, step)
+    return restrided(array, *layout)
 
 
 def diagonal_of(name: str, array: Tensor, offset: int, dim1: int, dim2: int) -> Tensor:
@@ -141,12 +149,7 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
     This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`.
     """
-    name = "unfold"
-    if not type(dimension) is type(size) is type(step) is int:
-        dimension = as_int(name, "dim", dimension)
-        size, step = as_int(name, "size", size), as_int(name, "step", step)
-    layout = _window_layout(self.shape, self.strides, self.itemsize, dimension, size, step)
-    return restrided(self, *layout)
+    return windows("unfold", self, dimension, size, step)
 
 
 @operator(aten="diagonal", kind=OpKind.VIEW, samples=samples.matrix)

@@ -6,9 +6,9 @@ from typing import Any
 
 from fastops._core.intmath import ceil_div
 from fastops._ops.define import ArrayLike, OpKind, Tensor, operator
-from fastops._ops.samples import call
+from fastops._ops.samples import Call, Data, call
 from fastops._ops.shape import samples
-from fastops._ops.sizes import integers
+from fastops._ops.sizes import integers, is_listed, per_axis
 from fastops._plan.dims import one_dim
 from fastops._plan.operands import as_int
 from fastops._plan.refs import MAX_DIMS
@@ -46,6 +46,20 @@ def sliced(
     return array[(*SKIP[axis], slice(start, end, step))]
 
 
+def narrowed(name: str, array: Tensor, dim: int, start: Any, length: Any) -> Tensor:
+    axis = _axis(name, array, dim)
+    start, length = as_int(name, "start", start), as_int(name, "length", length)
+    whole = array.shape[axis]
+    if not -whole <= start <= whole:
+        raise IndexError(f"{name}: start {start} is out of range for dim {dim} of length {whole}")
+    first = start + whole if start < 0 else start
+    if not 0 <= length <= whole - first:
+        raise ValueError(
+            f"{name}: length {length} from start {start} does not fit dim {dim} of length {whole}"
+        )
+    return array[(*SKIP[axis], slice(first, first + length))]
+
+
 def _between(array: Tensor, axis: int, edges: Iterable[int]) -> list[Tensor]:
     skip = SKIP[axis]
     return [array[(*skip, slice(start, stop))] for start, stop in pairwise(edges)]
@@ -55,7 +69,7 @@ def _even_pieces(array: Tensor, axis: int, size: int) -> list[Tensor]:
     return _between(array, axis, range(0, array.shape[axis] + size, size))
 
 
-def _listed_pieces(name: str, array: Tensor, sizes: Any, dim: int) -> list[Tensor]:
+def listed_pieces(name: str, array: Tensor, sizes: Any, dim: int) -> list[Tensor]:
     axis, sizes = _axis(name, array, dim), integers(name, "the sizes", sizes)
     length = array.shape[axis]
     if sum(sizes) != length or (sizes and min(sizes) < 0):
@@ -65,7 +79,7 @@ def _listed_pieces(name: str, array: Tensor, sizes: Any, dim: int) -> list[Tenso
 
 def pieces(name: str, array: Tensor, size: int | Sequence[int], dim: int) -> list[Tensor]:
     if isinstance(size, (list, tuple)):
-        return _listed_pieces(name, array, size, dim)
+        return listed_pieces(name, array, size, dim)
     axis, size = _axis(name, array, dim), as_int(name, "the size", size)
     length = array.shape[axis]
     if size < 0 or (length and not size):
@@ -97,17 +111,7 @@ def slice_along(
 @operator(kind=OpKind.VIEW, samples=samples.slices)
 def narrow(input: Tensor, dim: int, start: int | ArrayLike, length: int) -> Tensor:
     """A view of `length` positions from `start` along `dim`. They must all exist."""
-    axis = _axis("narrow", input, dim)
-    start, length = as_int("narrow", "start", start), as_int("narrow", "length", length)
-    whole = input.shape[axis]
-    if not -whole <= start <= whole:
-        raise IndexError(f"narrow: start {start} is out of range for dim {dim} of length {whole}")
-    first = start + whole if start < 0 else start
-    if not 0 <= length <= whole - first:
-        raise ValueError(
-            f"narrow: length {length} from start {start} does not fit dim {dim} of length {whole}"
-        )
-    return input[(*SKIP[axis], slice(first, first + length))]
+    return narrowed("narrow", input, dim, start, length)
 
 
 @operator(kind=OpKind.VIEW, samples=samples.splits)
@@ -124,7 +128,7 @@ def split(
 @operator(kind=OpKind.VIEW, samples=lambda d: [call(d.x, [2, d.n - 2])], aten="split_with_sizes")
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of the listed lengths along `dim`, which must add up to its length."""
-    return tuple(_listed_pieces("split_with_sizes", input, split_sizes, dim))
+    return tuple(listed_pieces("split_with_sizes", input, split_sizes, dim))
 
 
 @operator(kind=OpKind.VIEW, samples=lambda d: [call(d.x, 4, dim) for dim in (0, 1)])
@@ -145,3 +149,63 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along `dim`, without that axis."""
     return tuple(unbound("unbind", input, dim))
+
+
+def _sections(name: str, array: Tensor, axis: int, count: int) -> tuple[Tensor, ...]:
+    if count <= 0:
+        raise ValueError(f"{name}: the number of sections must be positive, got {count}")
+    size, longer = divmod(array.shape[axis], count)
+    try:
+        sizes = [size + 1] * longer + [size] * (count - longer)
+    except (MemoryError, OverflowError):
+        raise MemoryError(f"{name}: no memory for {count} sections") from None
+    return tuple(_between(array, axis, accumulate(sizes, initial=0)))
+
+
+def _cut(name: str, array: Tensor, axis: int, how: Any, evenly: bool) -> tuple[Tensor, ...]:
+    if is_listed(how):
+        edges = 0, *per_axis(name, "each index", how), array.shape[axis]
+        return tuple(_between(array, axis, edges))
+    count, length = as_int(name, "sections", how), array.shape[axis]
+    if evenly and count > 0 and length % count:
+        raise ValueError(f"{name}: dim {axis} of length {length} has no {count} equal sections")
+    return _sections(name, array, axis, count)
+
+
+def _cut_evenly(name: str, array: Tensor, ndim: int, axis: int, how: Any) -> tuple[Tensor, ...]:
+    if array.ndim < ndim:
+        raise ValueError(f"{name}: expected at least {ndim} dims, got shape {array.shape}")
+    return _cut(name, array, axis, how, evenly=True)
+
+
+def _quarters(d: Data) -> list[Call]:
+    return [call(d.x.reshape(4, -1, 4), how) for how in (4, [1, 3])]
+
+
+@operator(
+    aten="tensor_split.sections tensor_split.indices tensor_split.tensor_indices_or_sections",
+    kind=OpKind.VIEW,
+    samples=_quarters,
+)
+def tensor_split(input: Tensor, indices_or_sections: ArrayLike, dim: int = 0) -> tuple[Tensor, ...]:
+    """So many views along `dim`, or those between the listed positions, like `np.array_split`."""
+    name = "tensor_split"
+    return _cut(name, input, _axis(name, input, dim), indices_or_sections, evenly=False)
+
+
+@operator(aten="hsplit.int hsplit.array", kind=OpKind.VIEW, samples=_quarters)
+def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along the second axis, or along a vector. Sections must be equal."""
+    return _cut_evenly("hsplit", input, 1, int(input.ndim > 1), indices_or_sections)
+
+
+@operator(aten="vsplit.int vsplit.array", kind=OpKind.VIEW, samples=_quarters)
+def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along the first of two or more axes. Sections must be equal."""
+    return _cut_evenly("vsplit", input, 2, 0, indices_or_sections)
+
+
+@operator(aten="dsplit.int dsplit.array", kind=OpKind.VIEW, samples=_quarters)
+def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along the third axis. Sections must be equal."""
+    return _cut_evenly("dsplit", input, 3, 2, indices_or_sections)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from fastops._dispatch.call import deliver
 from fastops._kernels.copy.strided import copied
 from fastops._ops.define import Dims, Out, Tensor, operator
+from fastops._ops.samples import call
 from fastops._ops.shape import reshaping, restriding, samples, splitting, views
 
 
@@ -160,3 +161,48 @@ def unbind_copy(
 ) -> tuple[Tensor, ...]:
     """`unbind`, as new arrays in C order. `out` has an array for each position."""
     return _copies("unbind_copy", input, out, splitting.unbound, dim)
+
+
+@operator(
+    aten="split_with_sizes_copy split_with_sizes_copy.out",
+    samples=lambda d: [call(d.x, [2, d.n - 2])],
+)
+def split_with_sizes_copy(
+    input: Tensor, split_sizes: Sequence[int], dim: int = 0, *, out: Sequence[Tensor] | None = None
+) -> tuple[Tensor, ...]:
+    """`split_with_sizes`, as new arrays in C order. `out` has an array for each piece."""
+    return _copies("split_with_sizes_copy", input, out, splitting.listed_pieces, split_sizes, dim)
+
+
+@operator(aten="narrow_copy narrow_copy.out", samples=samples.slices)
+def narrow_copy(input: Tensor, dim: int, start: int, length: int, *, out: Out = None) -> Tensor:
+    """`narrow`, as a new array in C order."""
+    return _copy("narrow_copy", input, out, splitting.narrowed, dim, start, length)
+
+
+@operator(aten="diagonal_copy diagonal_copy.out", samples=samples.matrix)
+def diagonal_copy(
+    input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, *, out: Out = None
+) -> Tensor:
+    """`diagonal`, as a new array in C order."""
+    return _copy("diagonal_copy", input, out, restriding.diagonal_of, offset, dim1, dim2)
+
+
+@operator(aten="unfold_copy unfold_copy.out", samples=lambda d: [call(d.x, 1, 4, 2)])
+def unfold_copy(input: Tensor, dimension: int, size: int, step: int, *, out: Out = None) -> Tensor:
+    """`unfold`, as a new array in C order."""
+    return _copy("unfold_copy", input, out, restriding.windows, dimension, size, step)
+
+
+@operator(aten="view_as_real_copy view_as_real_copy.out", samples=samples.matrix)
+def view_as_real_copy(input: Tensor, *, out: Out = None) -> Tensor:
+    """`view_as_real`, as a new array in C order."""
+    return _copy("view_as_real_copy", input, out, views.as_pairs)
+
+
+@operator(aten="view_as_complex_copy view_as_complex_copy.out", samples=lambda d: [call(d.rows(2))])
+def view_as_complex_copy(input: Tensor, *, out: Out = None) -> Tensor:
+    """`view_as_complex`, as a new array in C order. Any strides will do."""
+    name = "view_as_complex_copy"
+    pairs = input if input.strides[-1:] == (input.itemsize,) else _new(name, input)
+    return _copy(name, pairs, out, views.from_pairs)

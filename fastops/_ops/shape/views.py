@@ -71,6 +71,24 @@ def _complex(name: str, array: Tensor) -> Tensor:
     return array
 
 
+def as_pairs(name: str, input: Tensor) -> Tensor:
+    array = _complex(name, input)
+    check_ndim(name, array.ndim + 1)
+    return array[..., None].view(array.real.dtype)
+
+
+def from_pairs(name: str, input: Tensor) -> Tensor:
+    if input.dtype.char not in "efd":
+        raise TypeError(f"{name}: expected float16, float32 or float64, got {input.dtype}")
+    if input.shape[-1:] != (2,):
+        raise ValueError(f"{name}: the last axis must have length 2, got shape {input.shape}")
+    dtype = dt.COMPLEX128 if input.itemsize == 8 else dt.COMPLEX64
+    if input.strides[-1] != input.itemsize and input.size:
+        raise ValueError(f"{name}: the last axis must be contiguous, got strides {input.strides}")
+    pairs = copied(input, dt.FLOAT32) if input.itemsize == 2 else input
+    return pairs.view(dtype if pairs.dtype.isnative else dtype.newbyteorder())[..., 0]
+
+
 @operator(aten="alias", kind=OpKind.VIEW, samples=samples.matrix)
 def alias(self: Tensor) -> Tensor:
     """A new view of the whole array."""
@@ -155,9 +173,7 @@ def imag(input: Tensor) -> Tensor:
 @operator(aten="view_as_real", kind=OpKind.VIEW, samples=samples.matrix)
 def view_as_real(input: Tensor) -> Tensor:
     """A view of complex numbers with a new last axis: their real and imaginary parts."""
-    array = _complex("view_as_real", input)
-    check_ndim("view_as_real", array.ndim + 1)
-    return array[..., None].view(array.real.dtype)
+    return as_pairs("view_as_real", input)
 
 
 @operator(aten="view_as_complex", kind=OpKind.VIEW, samples=lambda d: [call(d.rows(2))])
@@ -166,16 +182,7 @@ def view_as_complex(input: Tensor) -> Tensor:
 
     float16 gives a new array of complex64, as NumPy has no complex32.
     """
-    name = "view_as_complex"
-    if input.dtype.char not in "efd":
-        raise TypeError(f"{name}: expected float16, float32 or float64, got {input.dtype}")
-    if input.shape[-1:] != (2,):
-        raise ValueError(f"{name}: the last axis must have length 2, got shape {input.shape}")
-    dtype = dt.COMPLEX128 if input.itemsize == 8 else dt.COMPLEX64
-    if input.strides[-1] != input.itemsize and input.size:
-        raise ValueError(f"{name}: the last axis must be contiguous, got strides {input.strides}")
-    pairs = copied(input, dt.FLOAT32) if input.itemsize == 2 else input
-    return pairs.view(dtype if pairs.dtype.isnative else dtype.newbyteorder())[..., 0]
+    return from_pairs("view_as_complex", input)
 
 
 @operator(aten="resolve_conj", kind=OpKind.VIEW, samples=samples.matrix)

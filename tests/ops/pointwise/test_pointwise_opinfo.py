@@ -31,7 +31,7 @@ def test_samples(row, info):
         if row.name == "special.round" and dtype.kind in "iu":
             continue  # a sample for round
         want = torchs_answer(row, values, keywords, row.name not in IN_OWN_PRECISION)
-        if row.name == "pow" and dtype == np.complex128:
+        if row.name in ("pow", "float_power") and want.dtype == np.complex128:
             assert_close_powers(row.ours(*values), want, *values)
             continue
         if row.name.endswith("polygamma") and values[0] == 1:

@@ -57,12 +57,16 @@ def test_agrees_with_torch(row, info):
         values = [value for value in values if value is not None]
         theirs = {key: to_torch(value) for key, value in keywords.items()}
         got, want = row.ours(*values, **keywords), to_numpy(row.torchs(*to_torch(values), **theirs))
-        if row.name == "empty":
+        if row.name.startswith("empty"):
             assert (got.shape, got.dtype) == (want.shape, want.dtype)
-        elif row.name == "linspace" and want.dtype in dt.INEXACT:  # torch rounds its step
+        elif (
+            row.name in ("linspace", "logspace") and want.dtype in dt.INEXACT
+        ):  # torch rounds its step
             theirs["dtype"] = torch.complex128 if want.dtype.kind == "c" else torch.float64
             exact = to_numpy(row.torchs(*to_torch(values), **theirs))
-            assert_close(got, exact.astype(want.dtype), ulp=1, floor=1)
+            # The power magnifies the rounding of its exponent, on both sides.
+            is_magnified = row.name == "logspace" and want.dtype == exact.dtype
+            assert_close(got, exact.astype(want.dtype), ulp=16 if is_magnified else 1, floor=1)
         else:
             assert_close(got, want, ulp=1)
 
