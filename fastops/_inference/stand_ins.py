@@ -16,6 +16,10 @@ from fastops._inference.placeholders import placeholder
 from fastops._plan import operands
 
 _NUMBERS = bool, int, float, complex
+# Their answers come from shapes and dtypes alone, so the function may branch on them.
+_KNOWN_ANSWERS = frozenset(
+    "broadcast_shapes is_complex is_floating_point is_same_size is_signed numel size".split()
+)
 _QUESTIONS = {np.iscomplexobj, np.isrealobj, np.ndim, np.result_type, np.shape, np.size}
 _KEEPING_SCALARS = numpy_calls.VIEWS | {np.astype}
 
@@ -136,6 +140,8 @@ for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and xor 
 
 def follow_op(name: str, arguments: dict[str, Any]) -> Any:
     """The interceptor of our ops."""
+    if name in _KNOWN_ANSWERS:
+        return op_calls.describe(name, trees.mapped(_plain, arguments))
     is_of_dtypes = all(isinstance(x, np.dtype | type | str) for x in trees.leaves(arguments))
     if is_of_dtypes and op_calls.answers_yes_or_no(name):  # so the answer is known
         return op_calls.describe(name, arguments)

@@ -38,7 +38,7 @@ def triu(input: Ref, diagonal: int = 0) -> Ref:
 
 
 def clear(target: Any) -> None:
-    copy_into(target, np.zeros(target.shape[-1], target.dtype))
+    copy_into(target, np.zeros((), target.dtype))
 
 
 def _embed(target: Any, vectors: Any, *diagonal: int) -> None:

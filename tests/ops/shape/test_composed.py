@@ -170,3 +170,10 @@ def test_is_same_size():
 def test_errors_name_the_op(name, arguments, error):
     with pytest.raises(error, match=f"^{name}: "):
         ROWS[name].ours(*arguments)
+
+
+def test_infer_knows_the_answers_that_need_no_data():
+    def function(x):
+        return fo.zeros(fo.numel(x)) if fo.is_floating_point(x) else x
+
+    assert fo.infer(function, fo.Spec((3, 4), "f8")) == fo.Spec(12, "f4")
