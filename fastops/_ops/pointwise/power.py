@@ -162,5 +162,6 @@ _FLOAT_SHORTCUTS = {
 )
 def float_power(input: ArrayLike, exponent: ArrayLike, *, out: Out = None) -> Tensor:
     """`pow` in float64, or in complex128 if either is complex."""
-    shortcut = _FLOAT_SHORTCUTS.get(exponent) if type(exponent) in (int, float) else None
-    return (shortcut or _float_power).run(input, exponent, out=out)
+    if type(exponent) is int or type(exponent) is float:
+        return _FLOAT_SHORTCUTS.get(exponent, _float_power).run(input, exponent, out=out)
+    return _float_power.run(input, exponent, out=out)

@@ -13,6 +13,7 @@ from fastops._ops.shape.joining import common_dtype, joined
 from fastops._ops.shape.triangles import clear
 from fastops._plan.operands import as_tensor, like_inputs
 from fastops._plan.refs import SameArray
+from fastops._plan.strides import Shape
 
 
 def unpacked_arrays(values: Sequence[Any]) -> Sequence[Any]:
@@ -24,7 +25,7 @@ def unpacked_arrays(values: Sequence[Any]) -> Sequence[Any]:
 def _at_least(ndim: int, array: SameArray) -> SameArray:
     if array.ndim >= ndim:
         return array
-    matrix = (1,) * (min(ndim, 2) - array.ndim) + array.shape
+    matrix: Shape = (1,) * (min(ndim, 2) - array.ndim) + array.shape
     return array.reshape((*matrix, 1) if ndim == 3 else matrix)
 
 
