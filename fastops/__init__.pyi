@@ -24,7 +24,7 @@ from fastops._interop.array import Array as Array
 from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 from fastops._ops.random.generators import manual_seed as manual_seed
-from fastops._ops.results import ValuesAndIndices
+from fastops._ops.results import Frexp, ValuesAndIndices
 from fastops._runtime.threads import get_num_threads as get_num_threads
 from fastops._runtime.threads import set_num_threads as set_num_threads
 
@@ -478,6 +478,9 @@ def argsort(
 ) -> Tensor:
     """The indices of `sort`."""
 
+def argwhere(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`nonzero`, by NumPy's name."""
+
 def as_strided(
     input: ArrayLike, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
@@ -495,6 +498,19 @@ def as_strided_copy(
     out: Out = None,
 ) -> Tensor:
     """`as_strided`, as a new array in C order."""
+
+def as_strided_scatter(
+    input: ArrayLike,
+    src: ArrayLike,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """What `input` would hold if `src` were written to this `as_strided` view of its buffer.
+
+    The view must not overlap itself."""
 
 def as_tensor(
     data: ArrayLike, dtype: DTypeLike | None = None, device: Any = None, *, out: Out = None
@@ -540,6 +556,15 @@ def atanh(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def atanh_(input: ArrayLike) -> Tensor:
     """`atanh`, written over `input`."""
+
+def atleast_1d(*tensors: ArrayLike) -> Any:
+    """A view with at least one axis. Several arrays, or a list of them, give a tuple."""
+
+def atleast_2d(*tensors: ArrayLike) -> Any:
+    """`atleast_1d` for two axes. A vector becomes a row."""
+
+def atleast_3d(*tensors: ArrayLike) -> Any:
+    """`atleast_2d`, and then a last axis of length 1 for a matrix."""
 
 def autocast_to_full_precision(
     self: ArrayLike, cuda_enabled: builtins.bool, cpu_enabled: builtins.bool, *, out: Out = None
@@ -769,14 +794,36 @@ def blackman_window(
 ) -> Tensor:
     """0.42 - 0.5 cos(2 pi n / N) + 0.08 cos(4 pi n / N), with N as in `hann_window`."""
 
+def block_diag(*tensors: ArrayLike, out: Out = None) -> Tensor:
+    """A matrix with these matrices along its diagonal and zeros elsewhere. A vector is a row."""
+
 def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The products of two stacks of as many matrices."""
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:
+    """The shape that arrays of these shapes broadcast to."""
+
+def broadcast_tensors(*tensors: ArrayLike) -> tuple[Tensor, ...]:
+    """A view of each array, expanded to the shape that they broadcast to."""
 
 def broadcast_to(input: ArrayLike, size: Sequence[int]) -> Tensor:
     """`expand`, with the size as one sequence."""
 
+def bucketize(
+    input: ArrayLike | builtins.complex,
+    boundaries: ArrayLike,
+    *,
+    out_int32: builtins.bool = False,
+    right: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """`searchsorted(boundaries, input)`, for a sorted vector of boundaries."""
+
 def can_cast(from_: DTypeLike, to: DTypeLike) -> builtins.bool:
     """Whether `out=` allows the conversion: bool, integer, float and complex never step down."""
+
+def cartesian_prod(*tensors: ArrayLike, out: Out = None) -> Tensor:
+    """The rows of `itertools.product` over the vectors. A single vector is handed back."""
 
 @with_ufunc
 def cast(x: ArrayLike, dtype: DTypeLike, *, out: Out = None) -> Tensor:
@@ -880,6 +927,14 @@ def clone(input: ArrayLike, *, memory_format: str | None = None, out: Out = None
 def clz(x: ArrayLike, *, out: Out = None) -> Tensor:
     """The number of leading zero bits, at the integer's own width."""
 
+def column_stack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
+    """The arrays joined along their second axis, with vectors as columns."""
+
+def combinations(
+    input: ArrayLike, r: int = 2, with_replacement: builtins.bool = False, *, out: Out = None
+) -> Tensor:
+    """The rows of `itertools.combinations`, or of `combinations_with_replacement`."""
+
 @with_ufunc
 def complex(real: ArrayLike, imag: ArrayLike, *, out: Out = None) -> Tensor:
     """real + imag * 1j."""
@@ -897,6 +952,13 @@ def concatenate(
 @with_ufunc
 def conj(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex conjugate, as a new array. A real array is handed back."""
+
+@with_ufunc
+def conj_physical(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`conj`, which is never lazy here."""
+
+def conj_physical_(input: ArrayLike) -> Tensor:
+    """`conj_physical`, written over `input`."""
 
 def const_scalar(
     value: ArrayLike | builtins.complex, dtype: DTypeLike | None = None, *, out: Out = None
@@ -1201,8 +1263,32 @@ def detach_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
 def diag(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
     """A square matrix with a vector on this diagonal, or a copy of this diagonal of a matrix."""
 
+def diag_embed(
+    input: ArrayLike, offset: int = 0, dim1: int = -2, dim2: int = -1, *, out: Out = None
+) -> Tensor:
+    """Zeros, with the input's last axis on this diagonal of the result's `dim1` and `dim2`."""
+
+def diagflat(input: ArrayLike, offset: int = 0, *, out: Out = None) -> Tensor:
+    """A square matrix with the flattened input on this diagonal."""
+
 def diagonal(input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A writable view of the elements `[i, i + offset]` of two axes, on a new last axis."""
+
+def diagonal_copy(
+    input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1, *, out: Out = None
+) -> Tensor:
+    """`diagonal`, as a new array in C order."""
+
+def diagonal_scatter(
+    input: ArrayLike,
+    src: ArrayLike,
+    offset: int = 0,
+    dim1: int = 0,
+    dim2: int = 1,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """A copy of `input` with `src`, cast to its dtype, in the place of this `diagonal`."""
 
 def diff(
     input: ArrayLike,
@@ -1316,6 +1402,12 @@ def dropout_(
 ) -> Tensor:
     """`dropout`, written over `input`."""
 
+def dsplit(input: ArrayLike, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along the third axis. Sections must be equal."""
+
+def dstack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
+    """The arrays joined along their third axis, after `atleast_3d`."""
+
 def einsum(*args: Any, out: Out = None) -> Tensor:
     """Sum products over the axes that an equation names: `einsum("ij,jk->ik", a, b)`.
 
@@ -1402,6 +1494,32 @@ def empty(
     memory_format: str | None = None,
 ) -> Tensor:
     """An array whose elements are unspecified: `empty(2, 3)` or `empty((2, 3))`."""
+
+def empty_like(
+    input: ArrayLike,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    memory_format: str | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`empty` with the input's shape, and unless told its dtype and memory order."""
+
+def empty_strided(
+    size: Sequence[int],
+    stride: Sequence[int],
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """`empty` with these strides, which count elements."""
 
 @with_ufunc
 def eq(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1569,6 +1687,19 @@ def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 def flip(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
     """A copy with the order along each of `dims` reversed."""
 
+def fliplr(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """A copy with the second axis reversed."""
+
+def flipud(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """A copy with the first axis reversed."""
+
+@with_ufunc
+def float_power(input: ArrayLike, exponent: ArrayLike, *, out: Out = None) -> Tensor:
+    """`pow` in float64, or in complex128 if either is complex."""
+
+def float_power_(input: ArrayLike, exponent: ArrayLike) -> Tensor:
+    """`float_power`, written over `input`."""
+
 @with_ufunc
 def floor(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The largest whole number that is not above the input."""
@@ -1647,6 +1778,11 @@ def fractional_max_pool3d(
     out: Sequence[Tensor] | Out = None,
 ) -> Any:
     """`fractional_max_pool2d` for volumes. `_random_samples` has shape (N, C, 3)."""
+
+def frexp(input: ArrayLike, *, out: Sequence[Tensor] | None = None) -> Frexp[Tensor]:
+    """A mantissa of size in [0.5, 1) and an int32 exponent, the inverse of `ldexp`.
+
+    Zeros, infinities and NaN are their own mantissas, with the exponent 0."""
 
 def from_numpy(ndarray: ArrayLike) -> Tensor:
     """The array itself, since ndarrays are our tensors."""
@@ -1928,6 +2064,12 @@ def histc(
 
     If those are equal, the range is that of the input. The counts have the input's dtype."""
 
+def hsplit(input: ArrayLike, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along the second axis, or along a vector. Sections must be equal."""
+
+def hstack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
+    """The arrays joined along their second axis, or vectors end to end."""
+
 def huber_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -2046,6 +2188,27 @@ def index_copy_(
 ) -> Tensor:
     """`index_copy`, written over `input`."""
 
+def index_fill(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    value: ArrayLike | builtins.complex,
+    *,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The input with `value` in the slices `index` along `dim`. Negative ones count backward."""
+
+def index_fill_(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    value: ArrayLike | builtins.complex,
+    *,
+    axis: int | None = None,
+) -> Tensor:
+    """`index_fill`, written over `input`."""
+
 def index_put(
     input: ArrayLike,
     indices: Sequence[ArrayLike | None],
@@ -2065,6 +2228,31 @@ def index_put_(
     accumulate: builtins.bool = False,
 ) -> Tensor:
     """`index_put`, written over `input`."""
+
+def index_reduce(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike | builtins.complex,
+    reduce: Literal["prod", "mean", "amax", "amin"],
+    *,
+    include_self: builtins.bool = True,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`index_add` with one of the other reductions of `scatter_reduce`."""
+
+def index_reduce_(
+    input: ArrayLike,
+    dim: int,
+    index: ArrayLike,
+    source: ArrayLike | builtins.complex,
+    reduce: Literal["prod", "mean", "amax", "amin"],
+    *,
+    include_self: builtins.bool = True,
+    axis: int | None = None,
+) -> Tensor:
+    """`index_reduce`, written over `input`."""
 
 def index_select(
     input: ArrayLike, dim: int, index: ArrayLike, *, out: Out = None, axis: int | None = None
@@ -2117,8 +2305,23 @@ def interpolate(
 def inverse(A: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse of each matrix, by LU with partial pivoting."""
 
+def is_complex(input: ArrayLike) -> builtins.bool:
+    """Whether the dtype is complex."""
+
 def is_contiguous(input: ArrayLike, memory_format: str = "contiguous_format") -> Any:
     """Whether the elements lie without gaps: in C order, or with the channels last."""
+
+def is_floating_point(input: ArrayLike) -> builtins.bool:
+    """Whether the dtype is a real floating-point one."""
+
+def is_nonzero(input: ArrayLike) -> builtins.bool:
+    """Whether the only element is not zero."""
+
+def is_same_size(input: ArrayLike, other: ArrayLike) -> builtins.bool:
+    """Whether the shapes are equal."""
+
+def is_signed(input: ArrayLike) -> builtins.bool:
+    """Whether the dtype has negative numbers."""
 
 @with_ufunc
 def isclose(
@@ -2163,6 +2366,10 @@ def isneginf(input: ArrayLike, *, out: Out = None) -> Tensor:
 @with_ufunc
 def isposinf(input: ArrayLike, *, out: Out = None) -> Tensor:
     """input == inf."""
+
+@with_ufunc
+def isreal(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """Whether the imaginary part is zero, as it is for every real dtype."""
 
 def item(input: ArrayLike) -> Any:
     """The one element, as a Python number."""
@@ -2447,6 +2654,23 @@ def logit_backward(
 def logsigmoid(input: ArrayLike, *, out: Out = None) -> Tensor:
     """log(sigmoid(input))."""
 
+def logspace(
+    start: ArrayLike | builtins.complex,
+    end: ArrayLike | builtins.complex,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """`base` to the powers `linspace(start, end, steps)`, computed in float64 and rounded once.
+
+    An integer dtype truncates the ends, and then each element."""
+
 def logsumexp(
     input: ArrayLike,
     dim: Sequence[str] | Dims,
@@ -2709,6 +2933,13 @@ def median(
 ) -> Any:
     """The lower median, or NaN if there is one; (values, indices) along a `dim`."""
 
+def meshgrid(
+    *tensors: ArrayLike, indexing: Literal["ij", "xy"] | None = None
+) -> tuple[Tensor, ...]:
+    """A view of each vector, repeated along the axes of the others.
+
+    The default is "ij", where NumPy's is "xy", which swaps the first two axes."""
+
 def min(
     input: ArrayLike,
     dim: ArrayLike | None = None,
@@ -2936,6 +3167,11 @@ def narrow(
 ) -> Tensor:
     """A view of `length` positions from `start` along `dim`. They must all exist."""
 
+def narrow_copy(
+    input: ArrayLike, dim: int, start: int, length: int, *, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """`narrow`, as a new array in C order."""
+
 def native_batch_norm_legit_no_training(
     input: ArrayLike,
     weight: ArrayLike | None,
@@ -3085,6 +3321,9 @@ def nuclear_norm(
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The sum of the singular values of the matrices in two dims, by default the last two."""
+
+def numel(input: ArrayLike) -> int:
+    """The number of elements."""
 
 def numpy_T(self: ArrayLike) -> Tensor:
     """A view with all axes reversed: `Tensor.T`."""
@@ -3259,6 +3498,26 @@ def prod(
 
 def promote_types(type1: DTypeLike, type2: DTypeLike) -> DType:
     """The smallest dtype of the higher category that holds both: int64 and float16 give float16."""
+
+def put(
+    input: ArrayLike,
+    index: ArrayLike,
+    source: ArrayLike | builtins.complex,
+    accumulate: builtins.bool = False,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The input with the source's elements at these flat positions, or added to what is there.
+
+    Negative positions count from the end. Where one repeats, the last value wins."""
+
+def put_(
+    input: ArrayLike,
+    index: ArrayLike,
+    source: ArrayLike | builtins.complex,
+    accumulate: builtins.bool = False,
+) -> Tensor:
+    """`put`, written over `input`."""
 
 def quantile(
     input: ArrayLike,
@@ -3528,12 +3787,18 @@ def roll(
 
     Without `dims`, the array is rolled as if it were flat."""
 
+def rot90(input: ArrayLike, k: int = 1, dims: Sequence[int] = (0, 1), *, out: Out = None) -> Tensor:
+    """A copy turned by `k` right angles, from the first of the two `dims` toward the second."""
+
 @with_ufunc
 def round(input: ArrayLike, *, decimals: int = 0, out: Out = None) -> Tensor:
     """The nearest multiple of 10**-decimals, ties to even."""
 
 def round_(input: ArrayLike, *, decimals: int = 0) -> Tensor:
     """`round`, written over `input`."""
+
+def row_stack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
+    """The arrays joined along their first axis, with vectors as rows."""
 
 def rrelu(
     input: ArrayLike,
@@ -3707,6 +3972,23 @@ def searchsorted(
     A sequence of several dims has a row for each row of the input. `sorter` holds the indices that
     sort it. NaN is greater than every number, as for `sort`; torch loses its way in a sequence that
     ends in NaNs."""
+
+def segment_reduce(
+    data: ArrayLike,
+    reduce: Literal["sum", "mean", "prod", "max", "min"],
+    *,
+    lengths: ArrayLike | None = None,
+    indices: ArrayLike | None = None,
+    offsets: ArrayLike | None = None,
+    axis: int = 0,
+    unsafe: builtins.bool = False,
+    initial: float | None = None,
+    out: Out = None,
+) -> Tensor:
+    """A reduction of each run of slices along `axis`, starting from `initial` if given.
+
+    The last axis of `lengths` or `offsets` is `axis`, and their others match those of `data`.
+    Lengths must add up to the axis's, or with `unsafe` to no more. `indices` is refused."""
 
 def select(input: ArrayLike, dim: int, index: int, *, axis: int | None = None) -> Tensor:
     """A view of position `index` along `dim`, without that axis."""
@@ -3958,6 +4240,16 @@ def split_with_sizes(
 ) -> tuple[Tensor, ...]:
     """Views of the listed lengths along `dim`, which must add up to its length."""
 
+def split_with_sizes_copy(
+    input: ArrayLike,
+    split_sizes: Sequence[int],
+    dim: int = 0,
+    *,
+    out: Sequence[Tensor] | None = None,
+    axis: int | None = None,
+) -> tuple[Tensor, ...]:
+    """`split_with_sizes`, as new arrays in C order. `out` has an array for each piece."""
+
 @with_ufunc
 def sqrt(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The square root, correctly rounded for real numbers."""
@@ -4121,6 +4413,11 @@ def tensor(
 ) -> Tensor:
     """A new array of the data. Python floats take the default dtype; arrays keep their own."""
 
+def tensor_split(
+    input: ArrayLike, indices_or_sections: ArrayLike, dim: int = 0, *, axis: int | None = None
+) -> tuple[Tensor, ...]:
+    """So many views along `dim`, or those between the listed positions, like `np.array_split`."""
+
 def tensordot(
     a: ArrayLike,
     b: ArrayLike,
@@ -4150,6 +4447,9 @@ def threshold_backward(
     grad_output: ArrayLike, self: ArrayLike, threshold: float, *, out: Out = None
 ) -> Tensor:
     """0 where self <= threshold, else `grad_output`. At 0 this is the gradient of `relu`."""
+
+def tile(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
+    """`repeat`, but too few counts apply to the last axes, as in `np.tile`."""
 
 @with_ufunc
 def to_copy(
@@ -4191,6 +4491,20 @@ def tril(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
 def tril_(input: ArrayLike, diagonal: int = 0) -> Tensor:
     """`tril`, written over `input`."""
 
+def tril_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """The rows and the columns of the elements that `tril` keeps, as a 2 by N array."""
+
 def triplet_margin_loss(
     anchor: ArrayLike,
     positive: ArrayLike,
@@ -4228,6 +4542,20 @@ def triu(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
 def triu_(input: ArrayLike, diagonal: int = 0) -> Tensor:
     """`triu`, written over `input`."""
 
+def triu_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Any = None,
+    device: Any = None,
+    requires_grad: builtins.bool = False,
+    pin_memory: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """The rows and the columns of the elements that `triu` keeps, as a 2 by N array."""
+
 @with_ufunc
 def true_divide(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input / other."""
@@ -4250,10 +4578,20 @@ def unbind_copy(
 ) -> tuple[Tensor, ...]:
     """`unbind`, as new arrays in C order. `out` has an array for each position."""
 
+def unflatten(
+    input: ArrayLike, dim: int, sizes: Sequence[int], *, axis: int | None = None
+) -> Tensor:
+    """A view with `dim` split into axes of these lengths, of which one may be -1."""
+
 def unfold(self: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
     """A view of windows of `size`, one every `step` along `dimension`, each on a new last axis.
 
     This is `Tensor.unfold`. `torch.nn.functional.unfold` is `im2col`."""
+
+def unfold_copy(
+    input: ArrayLike, dimension: int, size: int, step: int, *, out: Out = None
+) -> Tensor:
+    """`unfold`, as a new array in C order."""
 
 def unique(
     input: ArrayLike,
@@ -4269,6 +4607,13 @@ def unique(
 
     On request, a tuple that adds where each input is among them, and how often each occurs."""
 
+def unravel_index(
+    indices: ArrayLike, shape: int | Sequence[int], *, out: Sequence[Tensor] | Out = None
+) -> tuple[Tensor, ...]:
+    """The int64 coordinates of flat positions in an array of this shape, one array for each axis.
+
+    A position outside the array raises, where torch wraps it."""
+
 def unsqueeze(input: ArrayLike, dim: int, *, axis: int | None = None) -> Tensor:
     """A view with a new axis of length 1, which is axis `dim` of the result."""
 
@@ -4276,6 +4621,11 @@ def unsqueeze_copy(
     input: ArrayLike, dim: int, *, out: Out = None, axis: int | None = None
 ) -> Tensor:
     """`unsqueeze`, as a new array in C order."""
+
+def vander(
+    x: ArrayLike, N: int | None = None, increasing: builtins.bool = False, *, out: Out = None
+) -> Tensor:
+    """The Vandermonde matrix, with the columns x**(N - 1), ..., x, 1. Integers give int64."""
 
 def var(
     input: ArrayLike,
@@ -4319,8 +4669,14 @@ def view_as_complex(input: ArrayLike) -> Tensor:
 
     float16 gives a new array of complex64, as NumPy has no complex32."""
 
+def view_as_complex_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`view_as_complex`, as a new array in C order. Any strides will do."""
+
 def view_as_real(input: ArrayLike) -> Tensor:
     """A view of complex numbers with a new last axis: their real and imaginary parts."""
+
+def view_as_real_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`view_as_real`, as a new array in C order."""
 
 def view_copy(
     input: ArrayLike,
@@ -4330,6 +4686,12 @@ def view_copy(
     out: Out = None,
 ) -> Tensor:
     """`view` in a shape or as a dtype, as a new array in C order. Any strides will do."""
+
+def vsplit(input: ArrayLike, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """`tensor_split` along the first of two or more axes. Sections must be equal."""
+
+def vstack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
+    """The arrays joined along their first axis, with vectors as rows."""
 
 @with_ufunc
 def where(
