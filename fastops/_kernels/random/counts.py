@@ -4,6 +4,7 @@ A small mean inverts the distribution function term by term. A large one takes H
 transformed rejection, PTRS and BTRS, in which each lane tries until it has a value.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,14 +25,12 @@ from fastops._simd.lang.lanes import (
     sqrt,
     where,
 )
-from fastops._simd.lang.memory import gather, table
 from fastops._simd.math.exponential import exp
 from fastops._simd.math.logarithm import log, log1p
 from fastops._simd.math.polynomial import horner
 
-_LARGE_MEAN = 10.0
-_MOST_TERMS = 64.0  # under a small mean, the chance of more is below 1e-30
-_SERIES_FROM = 16  # where three terms of Stirling's series are within 3e-12
+_LARGE_MEAN = 32.0  # rejection is right from 10, but up to here inversion is quicker
+_MOST_TERMS = 128.0  # under a small mean, the chance of more is below 1e-30
 
 
 class _Hat(NamedTuple):
@@ -49,11 +48,12 @@ def _by_inversion(
 ) -> Lanes:
     """`first` is P(0), and `ratio(k)` is P(k) / P(k - 1)."""
     left = Variable(where(wanted, fraction(stream.words(), 53) - first, -1.0))
-    term, count, k = Variable(first), Variable(first.like(0)), Variable(constant(1, dt.FLOAT64))
+    term, count = Variable(where(wanted, first, 0.0)), Variable(first.like(0))
+    k = Variable(constant(1, dt.FLOAT64))
     with repeat_while(lambda: any_lane(left.value >= 0) & (k.value < _MOST_TERMS)):
         count.value = where(left.value >= 0, k.value, count.value)
         term.value *= ratio(k.value)
-        left.value = where(left.value >= 0, left.value - term.value, -1.0)
+        left.value -= term.value
         k.value += 1
     return count.value
 
@@ -61,6 +61,10 @@ def _by_inversion(
 def _by_rejection(
     stream: Stream, wanted: Lanes, hat: _Hat, most: Lanes, log_chance: Callable[[Lanes], Lanes]
 ) -> Lanes:
+    def is_under(k: Lanes, margin: Lanes, v: Lanes) -> Lanes:
+        square = margin * margin
+        return log(v * hat.height * square / (hat.a + hat.b * square)) <= log_chance(k)
+
     count = Variable(where(wanted, hat.a.like(-1), 0.0))  # negative until a value is accepted
     attempt = Variable(constant(1, dt.INT64))
     with repeat_while(lambda: any_lane(count.value < 0)):
@@ -68,29 +72,21 @@ def _by_rejection(
         margin = 0.5 - abs(u - 0.5)
         k = floor((2 * hat.a / margin + hat.b) * (u - 0.5) + hat.c)
         is_open = (count.value < 0) & (k >= 0) & (k <= most)
-        bar = log(v * hat.height / (hat.a / (margin * margin) + hat.b))
-        is_under = ((margin >= 0.07) & (v <= hat.squeeze)) | (
-            bar <= log_chance(where(is_open, k, floor(hat.c)))
-        )
-        count.value = where(is_open & is_under, k, count.value)
+        is_sure = (margin >= 0.07) & (v <= hat.squeeze)
+        exact = functools.partial(is_under, where(is_open, k, floor(hat.c)), margin, v)
+        is_taken = patch(is_sure, is_open & ~is_sure, exact)
+        count.value = where(is_open & is_taken, k, count.value)
         attempt.value += 1
     return count.value
 
 
 def _stirling_error(z: Lanes) -> Lanes:
-    """What Stirling's formula misses of lgamma(z), for a whole z >= 1."""
+    """What Stirling's formula misses of lgamma(z).
 
-    def listed() -> Lanes:
-        errors = [
-            math.lgamma(n) - (n - 0.5) * math.log(n) + n - math.log(2 * math.pi) / 2
-            for n in range(1, _SERIES_FROM)
-        ]
-        index = where((z >= 1) & (z < _SERIES_FROM), z - 1, 0.0).to(dt.INT32)
-        return gather(table(errors, dt.FLOAT64), index)
-
+    It is poor only for counts so rare under a large mean that no chance moves by 1e-14.
+    """
     inverse = 1 / z
-    series = inverse * horner(inverse * inverse, [1 / 12, -1 / 360, 1 / 1260])
-    return patch(series, z < _SERIES_FROM, listed)
+    return inverse * horner(inverse * inverse, [1 / 12, -1 / 360, 1 / 1260])
 
 
 def _log_poisson(k: Lanes, mean: Lanes) -> Lanes:
@@ -107,7 +103,7 @@ def _poisson(stream: Stream, rate: Lanes) -> Lanes:
         return _by_inversion(stream, is_small, exp(-rate), lambda k: rate * (1 / k))
 
     def large() -> Lanes:
-        mean = where(is_large, rate, 100.0)
+        mean = where(is_large, rate, _LARGE_MEAN)
         spread = sqrt(mean)
         b = 0.931 + 2.53 * spread
         height = (1.1239 + 1.1328 / (b - 3.4)) * spread * math.sqrt(2 * math.pi)
@@ -132,7 +128,7 @@ def _binomial(stream: Stream, count: Lanes, prob: Lanes) -> Lanes:
         return at_most(drawn, trials)
 
     def large() -> Lanes:
-        n, p = where(is_large, trials, 200.0), where(is_large, rarer, 0.5)
+        n, p = where(is_large, trials, 2 * _LARGE_MEAN), where(is_large, rarer, 0.5)
         spread = sqrt(n * p * (1 - p))
         b = 1.15 + 2.53 * spread
         a = 0.0248 * b + 0.01 * p - 0.0873

@@ -18,6 +18,7 @@ from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Int
 
 BLOCK = 4096  # elements
+_MOST_OPERANDS = 2
 _SWAPS_AHEAD = 16
 
 
@@ -33,7 +34,7 @@ class _Arguments(NamedTuple):
     key: Annotated[Address, dt.FLOAT64]
     result: Address
     size: Int
-    operands: Annotated[Address, 2]
+    operands: Annotated[Address, _MOST_OPERANDS]
     settings: Annotated[Int, 3]
 
 
@@ -72,13 +73,6 @@ def _grid(size: int, sampler: Sampler, *variant: Any) -> grid.Grid:
     return grid.Grid(task.address, ceil_div(size, BLOCK), size * sampler.nanoseconds)
 
 
-def _start(result: AnyArray, blocks: Callable[[], grid.Grid], arguments: Any) -> None:
-    if isinstance(result, Ref):
-        step(lambda _: blocks().launch(arguments), result)
-    elif result.size:
-        blocks().run(arguments)
-
-
 def fill(
     result: AnyArray,
     sampler: Sampler,
@@ -93,9 +87,13 @@ def fill(
     dtype = dt.real_dtype(result.dtype)
     size = result.nbytes // dtype.itemsize
     variant = dtype, len(operands), tuple([type(x) is float for x in settings])
-    words = [(grid.word_of(x) + 2**63) % 2**64 - 2**63 for x in settings]
-    arguments = _Arguments(key, result, size, operands, words)
-    _start(result, lambda: _grid(size, sampler, *variant), arguments)
+    words = [x if type(x) is float else (x + 2**63) % 2**64 - 2**63 for x in settings]
+    if isinstance(result, Ref):
+        arguments = _Arguments(key, result, size, operands, [*map(grid.word_of, words)])
+        step(lambda _: _grid(size, sampler, *variant).launch(arguments), result)
+    elif size:  # flattening a record would take longer than a small draw
+        addresses = [*operands, *[None] * (_MOST_OPERANDS - len(operands))]
+        _grid(size, sampler, *variant).run_on_words([key, result, size, *addresses, *words])
 
 
 class _Places(NamedTuple):
@@ -115,5 +113,8 @@ def _shuffle(plan: None, given: _Places, block: Lanes, worker: Lanes) -> None:
 
 def shuffle(places: AnyArray) -> None:
     """Fisher and Yates's, inside out: from int64s with 0 <= places[i] <= i to a permutation."""
-    size = places.size
-    _start(places, lambda: grid.Grid(_shuffle().address, 1, size), _Places(places, size))
+    arguments = _Places(places, places.size)
+    if isinstance(places, Ref):
+        step(lambda _: grid.unplanned(_shuffle(), 1, 1).launch(arguments), places)
+    else:
+        grid.unplanned(_shuffle(), 1, 1).run(arguments)

@@ -8,7 +8,7 @@ from fastops._kernels.random.filling import Sampler
 from fastops._kernels.random.philox import LOW_HALF, Stream
 from fastops._simd.lang.flow import Variable, repeat_while
 from fastops._simd.lang.fused_multiply import fma
-from fastops._simd.lang.lanes import Lanes, any_lane, at_most, constant, where
+from fastops._simd.lang.lanes import Lanes, any_lane, at_most, constant, opaque, where
 from fastops._simd.math.logarithm import log, log1p
 from fastops._simd.math.quantile import ndtri
 
@@ -20,8 +20,11 @@ def digits_of(dtype: DType) -> int:
 
 def fraction(words: Lanes, digits: int) -> Lanes:
     """The top `digits` bits as a float in [0, 1), as wide as the words."""
-    size = words.dtype.itemsize
-    return (words >> 8 * size - digits).bits.to(np.dtype(f"f{size}")) * 2.0**-digits
+    top = words >> 8 * words.dtype.itemsize - digits
+    if words.dtype == dt.UINT32:
+        return top.bits.to(dt.FLOAT32) * 2.0**-digits
+    # AVX2 converts unsigned 64-bit integers in vectors, but signed ones a lane at a time.
+    return opaque(top).to(dt.FLOAT64) * 2.0**-digits
 
 
 def _positive_fraction(words: Lanes) -> Lanes:
@@ -53,17 +56,20 @@ def _coin(stream: Stream, chance: Lanes) -> Lanes:
 
 
 def _high_product(a: Lanes, b: Lanes) -> Lanes:
-    """The top half of the 128-bit product."""
+    """The top half of the double-width product."""
+    if a.dtype == dt.UINT32:
+        return a.to(dt.UINT64) * b.to(dt.UINT64) >> 32
     a_high, a_low, b_high, b_low = a >> 32, a & LOW_HALF, b >> 32, b & LOW_HALF
     middle = a_high * b_low + (a_low * b_low >> 32)
     return a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & LOW_HALF) >> 32)
 
 
 def _integer(stream: Stream, low: Lanes, span: Lanes, surplus: Lanes) -> Lanes:
-    """Lemire's method. Drawing again for `surplus` = 2**64 % span of the words leaves no bias."""
+    """Lemire's method. Drawing again for `surplus` = 2**bits % span words leaves no bias."""
+    span, surplus = span.to(stream.word), surplus.to(stream.word)
     words, attempt = Variable(stream.words()), Variable(constant(1, dt.INT64))
     with repeat_while(lambda: any_lane(words.value * span < surplus), trips=0):
-        fresh, _ = stream.more(attempt.value)
+        fresh = stream.more(attempt.value)[0].to(stream.word)
         words.value = where(words.value * span < surplus, fresh, words.value)
         attempt.value += 1
     return (_high_product(words.value, span) + low).bits
@@ -77,5 +83,6 @@ UNIFORM = Sampler(_uniform, 0.25)
 NORMAL = Sampler(_normal, 0.7)
 GUMBEL = Sampler(_gumbel, 0.7)
 COIN = Sampler(_coin, 0.25, dt.UINT32)
-INTEGER = Sampler(_integer, 0.7, dt.UINT64)
+NARROW_INTEGER = Sampler(_integer, 0.4, dt.UINT32)
+WIDE_INTEGER = Sampler(_integer, 0.8, dt.UINT64)
 PLACE = Sampler(_place, 0.7, dt.UINT64)  # an integer from 0 to the element's own position

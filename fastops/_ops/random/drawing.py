@@ -40,10 +40,9 @@ def draw(
     is_direct = can_write_now(name, out, shape, dtype, operands) and out.flags.c_contiguous
     is_direct = is_direct and not steps.is_deferred(related)
     result = out if is_direct else new_result(name, related, shape, dtype)
-    if is_deferred := type(result) is Ref:
-        operands = [as_ref(x) for x in operands]
-    spread = [x if x.shape == shape else np.broadcast_to(x, shape) for x in operands]
-    dense = [contiguous(x, dtype) for x in spread]
+    is_deferred = type(result) is Ref
+    arrays: Any = map(as_ref, operands) if is_deferred else operands
+    dense = [contiguous(np.broadcast_to(x, shape), dtype) for x in arrays]
     fill(result, sampler, new_key(name, generator, is_deferred), dense, settings)
     if order is None or out is not None:
         return written_to(name, result, out)

@@ -72,7 +72,9 @@ def _drop(
         shape = shape[:leading] + (1,) * (input.ndim - leading)
     if out is not None:
         check_out(name, out, input.shape, dtype)
-    return apply(input, draw(name, COIN, shape, dt.BOOL, generator, 1 - p, model=input), p, out)
+    # A mask as large as the input is cheapest in bytes, and a small one if it needs no converting.
+    stored = dt.BOOL if leading is None else dtype
+    return apply(input, draw(name, COIN, shape, stored, generator, 1 - p, model=input), p, out)
 
 
 def _elements(d: Data) -> list[Call]:

@@ -12,7 +12,14 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.random.filling import shuffle
-from fastops._kernels.random.samplers import INTEGER, NORMAL, PLACE, UNIFORM, digits_of
+from fastops._kernels.random.samplers import (
+    NARROW_INTEGER,
+    NORMAL,
+    PLACE,
+    UNIFORM,
+    WIDE_INTEGER,
+    digits_of,
+)
 from fastops._ops.define import Out, Tensor, operator
 from fastops._ops.random.drawing import draw, floating, written_to
 from fastops._ops.samples import Call, Data, call
@@ -21,6 +28,8 @@ from fastops._ops.shape.factories import check_options, chosen_dtype, chosen_ord
 from fastops._ops.sizes import integers, is_listed, unpacked
 from fastops._plan.operands import as_int
 from fastops._plan.strides import Shape
+
+_NARROW_SPAN = 2**26  # up to here, a 32-bit word is seldom drawn again
 
 
 def _uniform(name: str, shape: Shape, dtype: DType, generator: Any, **where: Any) -> Tensor:
@@ -66,7 +75,8 @@ def _whole(
     span = high - low
     if span == 2**64:
         raise ValueError(f"{name}: high - low must be less than 2**64")
-    return draw(name, INTEGER, shape, dtype, generator, low, span, 2**64 % span, **where)
+    sampler, words = (NARROW_INTEGER, 2**32) if span <= _NARROW_SPAN else (WIDE_INTEGER, 2**64)
+    return draw(name, sampler, shape, dtype, generator, low, span, words % span, **where)
 
 
 def _like(name: str, input: Tensor, memory_format: Any, out: Out) -> dict[str, Any]:

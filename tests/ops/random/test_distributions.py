@@ -69,6 +69,7 @@ def test_neighbours_blocks_and_calls_are_independent():
 def test_integers():
     assert_counts(np.bincount(fo.randint(-3, 4, (N,), dtype="i1") + 3), np.full(7, 1 / 7))
     assert_counts(np.bincount(fo.randint(2, (N,), dtype=bool)), [0.5, 0.5])
+    assert_counts(np.bincount(fo.randint(3 << 24, (N,)) >> 24), np.full(3, 1 / 3))
     # Without redrawing, half of these would be multiples of 3.
     wide = fo.randint(3 << 62, (N,), dtype="u8")
     for thirds in (wide % 3, wide >> 62):
@@ -97,7 +98,7 @@ def test_bernoulli():
 
 
 def test_poisson_with_unlike_rates_side_by_side():
-    rates = np.array([0.01, 1, 9.99, 10, 14.5, 300, 1e9])
+    rates = np.array([0.01, 1, 10, 31.9, 32, 300, 1e9])
     for drawn, rate in zip(fo.poisson(np.tile(rates, (N, 1))).T, rates, strict=True):
         assert_follows(drawn, stats.poisson(rate))
     assert_follows((fo.poisson(np.full(N, 1e18)) - 1e18) / 1e9, stats.norm())
@@ -105,7 +106,7 @@ def test_poisson_with_unlike_rates_side_by_side():
 
 
 def test_binomial_with_unlike_parameters_side_by_side():
-    cases = [(1, 0.3), (19, 0.5), (20, 0.5), (40, 0.9), (100, 0.8), (1e9, 2e-9), (1e9, 0.4)]
+    cases = [(1, 0.3), (63, 0.5), (64, 0.5), (40, 0.9), (900, 0.8), (1e9, 2e-9), (1e9, 0.4)]
     counts, chances = np.transpose(cases)
     drawn = fo.binomial(np.tile(counts, (N, 1)), chances)
     for column, (count, chance) in zip(drawn.T, cases, strict=True):
