@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from catalogue import ROWS
-from opinfo import check_errors, check_samples, each_opinfo, torchs_answer
+from opinfo import check_errors, check_samples, each_opinfo, samples, torchs_answer
 from support import assert_close, assert_same_bits, random, thread_count, widened
 
 import fastops as fo
@@ -43,8 +43,16 @@ def check(name, *values, ulp=16, floor=1.0):
     assert_close(ROWS[name].ours(*values), want, ulp, floor)
 
 
+@each_opinfo(["softmin"])
+def test_softmin_converts_before_it_negates(row, info):
+    """torch negates first, which wraps an unsigned input."""
+    for _, (x, *rest), keywords in samples(row, info, (dt.UINT8, dt.FLOAT16, dt.FLOAT32)):
+        want = torchs_answer(row, [x.astype(keywords.get("dtype", x.dtype)), *rest], keywords)
+        assert_close(row.ours(x, *rest, **keywords), want, 16, 1)
+
+
 @pytest.mark.filterwarnings("ignore:Casting complex values to real")  # torch's
-@each_opinfo([*NAMES, "special.softmax", "special.log_softmax"])
+@each_opinfo([*(x for x in NAMES if x != "softmin"), "special.softmax", "special.log_softmax"])
 def test_agrees_with_torch_on_its_samples(row, info):
     check_samples(row, info)
 
