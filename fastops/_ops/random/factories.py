@@ -128,7 +128,7 @@ def randn(
     is_random=True,
     aten="randint randint.generator randint.low randint.low_generator randint.out "
     "randint.generator_out randint.low_out randint.low_generator_out",
-    samples=lambda d: [call(100, d.shape), call(0, 2, d.shape, dtype=d.dtype)],
+    samples=lambda d: [call(0, 2, d.shape, dtype=d.dtype), call(100, d.shape)],
 )
 def randint(
     low: int | None = None,
