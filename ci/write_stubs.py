@@ -33,6 +33,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from fastops._core.dtypes import DType
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 from fastops._ops.results import EigResult, Frexp, QR, SignAndLogabsdet, SVDResult, ValuesAndIndices
+from fastops._ops.results import Histogram, JointHistogram, MinAndMax
 """
 HOMES = {"Array": "fastops._interop.array", "Spec": "fastops._inference.specs"}
 

@@ -6,7 +6,12 @@ from typing import Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._ops.define import Dims, Out, Tensor
-from fastops._ops.results import QR, EigResult, SignAndLogabsdet, SVDResult
+from fastops._ops.results import (
+    QR,
+    EigResult,
+    SignAndLogabsdet,
+    SVDResult,
+)
 
 def cholesky(A: ArrayLike, *, upper: builtins.bool = False, out: Out = None) -> Tensor:
     """The lower triangle L with A = L @ L.mH, or L.mH if `upper`. Only that half of A counts."""

@@ -16,6 +16,21 @@ class Frexp(NamedTuple, Generic[_Array]):
     exponent: _Array
 
 
+class MinAndMax(NamedTuple, Generic[_Array]):
+    min: _Array
+    max: _Array
+
+
+class Histogram(NamedTuple, Generic[_Array]):
+    hist: _Array
+    bin_edges: _Array
+
+
+class JointHistogram(NamedTuple, Generic[_Array]):
+    hist: _Array
+    bin_edges: tuple[_Array, ...]
+
+
 class QR(NamedTuple, Generic[_Array]):
     Q: _Array
     R: _Array

@@ -79,6 +79,8 @@ def check_samples(row, info, ulp=16, floor=1.0, in_double=True):
 
 def _is_expressible(value):
     """Whether NumPy has such an argument: it has no sparse or meta tensors, nor 65 dims."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_expressible, value))
     if not isinstance(value, torch.Tensor):
         return True
     return value.layout == torch.strided and value.device.type == "cpu" and value.ndim <= 64

@@ -14,7 +14,7 @@ from fastops._interop.routes.table import route
 from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.copy.strided import contiguous
 from fastops._ops.define import Ref, planned
-from fastops._ops.linalg import fft
+from fastops._ops.linalg import fft, fft_forms
 from fastops._ops.samples import Call, Data, call
 from fastops._plan import dims
 
@@ -38,7 +38,7 @@ def _transformed(name: str, x: Ref, sizes: Any, axes: Any, norm: Any) -> Ref:
     moved = [order.index(dims.one_dim(name, axis, x.ndim)) for axis in axes]
     x = x.transpose(order)
     x = contiguous(x, dt.FLOAT64) if x.dtype in dt.INTEGRAL else x
-    result = _TRANSFORMS[name](x, sizes, moved, norm)
+    result = (fft_forms.hfftn if name == "hfft" else _TRANSFORMS[name])(x, sizes, moved, norm)
     return contiguous(result, result.dtype).transpose(np.argsort(order).tolist())
 
 
@@ -66,6 +66,8 @@ def _try_transform(name: str, a: Any, sizes: Any, axes: Any, norm: Any, out: Any
 
 def _along_one(name: str) -> Callable[..., Any]:
     def handler(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+        if out is not None and name == "hfft":
+            return None  # some versions of NumPy ignore it
         return _try_transform(name, a, None if n is None else (n,), (axis,), norm, out)
 
     return handler
@@ -90,8 +92,9 @@ def _volume_samples(d: Data) -> list[Call]:
     return [call(d.x, norm="ortho"), call(d(16, 16, 32), (20, 8), (2, 0), "ortho")]
 
 
+_route = functools.partial(route, smallest=_SMALLEST, when="finite values")
+_route(np.fft.hfft, samples=_line_samples, smallest=8 * _SMALLEST)(_along_one("hfft"))
 for _name in _TRANSFORMS:
-    _route = functools.partial(route, smallest=_SMALLEST, when="finite values")
     _route(getattr(np.fft, _name), samples=_line_samples)(_along_one(_name))
     _route(getattr(np.fft, f"{_name}2"), samples=_volume_samples)(_along_many(_name, (-2, -1)))
     _route(getattr(np.fft, f"{_name}n"), samples=_volume_samples)(_along_many(_name, None))

@@ -1,6 +1,7 @@
-"""`histogram` and `bincount`."""
+"""The histograms, and `bincount`."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from fastops._interop.routes.planning import repays_plan
 from fastops._interop.routes.table import route
 from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.map.pointwise import Parameter, Search
-from fastops._kernels.search.edges import MOST_BINS, binning_for, by_scaling
+from fastops._kernels.search.edges import MOST_BINS, binning_for, by_scaling, settings_for
 from fastops._kernels.search.histogram import Binning, histogram
 from fastops._ops.define import Ref, planned
-from fastops._ops.reduce.histograms import count_indices, largest_index, value_range
+from fastops._ops.reduce.bounds import value_range
+from fastops._ops.reduce.edge_histograms import count_points
+from fastops._ops.reduce.histograms import count_indices, largest_index
 from fastops._ops.samples import Call, Data, call
 from fastops._simd.lang.lanes import Lanes
 
@@ -37,8 +40,8 @@ _any_outside = Search("histogram", _is_outside, FLOATS)
 
 
 @planned("histogram")
-def extremes(a: Ref) -> Any:
-    return value_range(a)
+def extremes(a: Ref, axis: Any = None, keepdims: bool = False) -> Any:
+    return value_range(a, axis, keepdims)
 
 
 @planned("histogram")
@@ -130,6 +133,69 @@ def _histogram(
     if density:
         return totals / np.diff(edges).astype(dt.FLOAT64) / totals.sum(), edges
     return totals, edges
+
+
+@planned("histogramdd")
+def _count_points(points: Ref, weights: Ref | None, settings: Ref, bins: tuple[int, ...]) -> Ref:
+    return count_points("histogramdd", points, weights, settings, bins, dt.FLOAT64)
+
+
+def _joint(points: ndarray, density: Any, weights: Any, numpys: Callable[[ndarray], Any]) -> Any:
+    """`numpys(points)` gives NumPy's counts and edges, and is run on two corners of the data."""
+    if points.dtype not in _DTYPES or not points.size or underflow_matters():
+        return None
+    if weights is not None and not _takes_weights(points[:, 0], weights):
+        return None
+    try:
+        with np.errstate(all="raise"):
+            totals, edges = numpys(np.array(extremes(points, 0)))
+    except FloatingPointError:
+        return None
+    if not totals.size or not all(
+        x.dtype in _DTYPES and (x[:-1] <= x[1:]).all() and _compare_in_float64(points.dtype, x)
+        for x in edges
+    ):
+        return None
+    settings = np.concatenate([settings_for(x) for x in edges])
+    totals[...] = _count_points(points, weights, settings, totals.shape)
+    if density:
+        total = totals.sum()
+        for widths in np.ix_(*map(np.diff, edges)):
+            totals = totals / widths
+        totals /= total
+    return totals, edges
+
+
+def _joint_samples(d: Data, *data: ndarray) -> list[Call]:
+    uneven = np.array([-4, -1, 0, 0.1, 3])
+    return [
+        call(*data, 40),
+        call(*data, (7, 30), [(-3, 3), (0, 2)], True),
+        call(*data, [uneven, 9], weights=d.rng.integers(0, 9, len(data[0])) / 4),
+    ]
+
+
+@route(np.histogramdd, smallest=1 << 15, samples=lambda d: _joint_samples(d, d.rows(2)))
+def _histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    if type(sample) is not ndarray or sample.ndim != 2:
+        return None
+    return _joint(sample, density, weights, lambda ends: np.histogramdd(ends, bins, range))
+
+
+@route(np.histogram2d, smallest=1 << 15, samples=lambda d: _joint_samples(d, d.flat, d(d.size)))
+def _histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    def numpys(ends: ndarray) -> Any:
+        totals, *edges = np.histogram2d(ends[:, 0], ends[:, 1], bins, range)
+        return totals, edges
+
+    if type(x) is not ndarray or type(y) is not ndarray or x.ndim != 1 or x.shape != y.shape:
+        return None
+    found = _joint(np.array([x, y]).T, density, weights, numpys)
+    return found and (found[0], *found[1])
 
 
 def _bincount_samples(d: Data) -> list[Call]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import INT64, DType
 from fastops._jit import native
-from fastops._kernels.sort import key_loops, tasks
+from fastops._kernels.sort import key_loops, ranks, tasks
 from fastops._kernels.sort.partition import Sorter, sorter_for
 
 
@@ -21,6 +21,7 @@ class Job(NamedTuple):
     interpolation: int = 0
     skips_nan: bool = False
     single_ranks: bool = False
+    pick: int = 0  # for a job that keeps one element and its index: see `picks`
 
 
 class Operand(NamedTuple):
@@ -39,7 +40,7 @@ def common_plan(job: Job, dtype: DType, layouts: Sequence[Operand], across: bool
         tasks.sort_values: ["encode", "decode", *["restore_zeros"] * is_float],
         tasks.sort_indices: ["pack", "unpack", *["measure", "repack"] * wide],
         tasks.top: ["column_minima", "collect", "repack", "unpack"],
-        tasks.median: ["column_minima", "find", "unpack"],
+        **{task: ["column_minima", "find", "unpack"] for task in (tasks.median, *ranks.TASKS)},
         tasks.quantiles: ["encode", "interpolate"],
     }
     fields: dict[str, int] = {}
@@ -57,7 +58,7 @@ def common_plan(job: Job, dtype: DType, layouts: Sequence[Operand], across: bool
         words=sorter_for(INT64) if job.indices else Sorter(),
         flip=-job.descending,
         index_bits=max(layouts[0].length - 1, 1).bit_length(),
-        medians=job.task is tasks.median,
+        medians=job.pick,
         interpolation=job.interpolation,
         skips_nan=job.skips_nan,
         single_ranks=job.single_ranks,

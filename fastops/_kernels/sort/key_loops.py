@@ -18,6 +18,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
 from fastops._kernels.sort.partition import count_of, mask_bits
+from fastops._kernels.sort.picks import picked_rank
 from fastops._simd.lang import records, target
 from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.lang.kernel import compile_kernel
@@ -54,7 +55,7 @@ class Row(NamedTuple):
 class Group(NamedTuple):
     row_steps: Annotated[Int, 3]  # in bytes, for the input, the values and the indices
     rows: Int
-    medians: Int  # whether to write only those
+    medians: Int  # the first rank to write, or one of those in `picks`
 
 
 class Limits(NamedTuple):
@@ -284,7 +285,7 @@ def sort_across(row: _Row, address: Lanes, group: Lanes) -> None:
     `address` is that of the results, as for `unpack`. `group` is that of a `Group`.
     """
     values, indices = _Row(address, row.dtype), _Row(address + ROW_BYTES, INT64)
-    row_steps, rows, medians = records.read(Group, Pointer.at(group, INT64))
+    row_steps, rows, pick = records.read(Group, Pointer.at(group, INT64))
     row_step, value_step, index_step = (row_steps[operand] for operand in range(3))
     width, with_values, with_indices = row.width, values.fields.data != 0, indices.fields.data != 0
     keys, order = (Pointer.on_stack(row.keys, SHORT_ROW * width) for _ in range(2))
@@ -311,9 +312,7 @@ def sort_across(row: _Row, address: Lanes, group: Lanes) -> None:
             starts.store(rank.value * width + lane_numbers(row.keys, width))
             for each in range(width):
                 order[starts[each].to(INT64)] = index
-        length = row.length.to(row.keys)
-        middle = where(numbers.value < length, numbers.value, (length - 1) >> 1)
-        starts.store(where(medians != 0, middle, 0))
+        starts.store(picked_rank(pick, keys, row.length, numbers.value))
         for lane in steps(0, at_most(rows - first, width)):
             ranks = order + (starts[lane].to(INT64) * width + lane)
             for position in steps(0, indices.length):

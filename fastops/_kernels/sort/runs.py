@@ -1,4 +1,4 @@
-"""The runs of equal items in a sorted array. An item is a row of elements; NaN equals nothing."""
+"""The runs of equal items in an array. An item is a row of elements; NaN equals nothing."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -7,13 +7,15 @@ from numpy import ndarray
 
 from fastops._core.dtypes import BOOL, INT64, DType
 from fastops._core.intmath import ceil_div
+from fastops._kernels.sort.partition import count_of, mask_bits
 from fastops._plan import grid
 from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
-from fastops._simd.lang.lanes import Lanes, at_most, constant, where
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, lane_numbers, where
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Int
 
 BLOCK = 16384  # items
+_LANES = 16
 
 
 class _Arguments(NamedTuple):
@@ -27,10 +29,13 @@ class _Arguments(NamedTuple):
     counts: Annotated[Address, INT64] = None
 
 
-def runs(items: ndarray, order: ndarray | None, with_counts: bool) -> tuple[ndarray, Any, Any]:
+def runs(
+    items: ndarray, order: ndarray | None, with_counts: bool, with_inverse: bool = False
+) -> tuple[ndarray, Any, Any]:
     """Each run's first item, each item's run before it was put in `order`, and the counts.
 
-    `items` is C-contiguous and has elements.
+    `items` is C-contiguous and has elements. Items that were never moved have no `order`, and ask
+    for their runs by `with_inverse`.
     """
     length, width = len(items), items.size // len(items)
     blocks = ceil_div(length, BLOCK)
@@ -41,7 +46,7 @@ def runs(items: ndarray, order: ndarray | None, with_counts: bool) -> tuple[ndar
     totals.cumsum(out=totals)
     count = int(totals[-1])
     firsts = grid.empty((count, *items.shape[1:]), items.dtype)
-    inverse = None if order is None else grid.empty((length,), INT64)
+    inverse = grid.empty((length,), INT64) if with_inverse or order is not None else None
     counts = grid.empty((count,), INT64) if with_counts else None
     tasks.run(arguments._replace(firsts=firsts, order=order, inverse=inverse, counts=counts))
     return firsts, inverse, counts
@@ -57,46 +62,100 @@ def _run_block(
     order, inverse, counts = arguments.order, arguments.inverse, arguments.counts
     with_inverse, with_counts = inverse.address != 0, counts.address != 0
     start, stop = block * BLOCK, at_most((block + 1) * BLOCK, length)
+    lanes = _LANES if scalar_items else 1
 
-    def starts_run(index: Lanes) -> Lanes:
-        item, before = items + index * width, items + where(index > 0, index - 1, 0) * width
-        differs = Variable(index == 0)
-        for column in steps(0, width):
-            differs.value |= item[column] != before[column]
-        return differs.value
+    def starts_from(index: Lanes, limit: Lanes) -> Lanes:
+        """A bit for each of the next `lanes` items below `limit` that starts a run."""
+        is_first = (index == 0).to(INT64)  # and has none before it to be compared with
+        item = items + at_most(index + is_first, length - 1) * width
+        before = items + (index + is_first - 1) * width
+        if scalar_items:
+            left = at_least(limit - index - is_first, 1)
+            bits = mask_bits(item.load_some(left, lanes) != before.load_some(left, lanes))
+        else:
+            differs = Variable(constant(False, BOOL))
+            for column in steps(0, width):
+                differs.value |= item[column] != before[column]
+            bits = differs.value.to(INT64)
+        return ((bits << is_first) | is_first) & ((1 << at_most(limit - index, lanes)) - 1)
 
-    def next_run(start: Lanes, limit: Lanes) -> Lanes:
-        index, no = Variable(start), constant(False, BOOL)
+    def end_of_last_run() -> Lanes:
+        index, end = Variable(stop), Variable(length)
         with repeat_while(
-            lambda: choose(index.value < limit, lambda: ~starts_run(index.value), lambda: no)
+            lambda: (
+                (index.value + BLOCK < length)
+                & (totals[at_most(index.value, length - 1) // BLOCK] == totals[block])
+            )
         ):
-            index.value += 1
-        return index.value
+            index.value += BLOCK
+        with repeat_while(lambda: index.value < end.value):
+            bits = starts_from(index.value, length)
+            end.value = where(bits != 0, index.value + _lowest(bits), length)
+            index.value += lanes
+        return end.value
 
     def count() -> None:
         total = Variable(constant(0, INT64))
-        for index in steps(start, stop):
-            total.value += starts_run(index).to(INT64)
+        for index in steps(start, stop, lanes):
+            total.value += count_of(starts_from(index, stop))
         totals[block] = total.value
 
+    def write_inverse(index: Lanes, numbers: Lanes) -> None:
+        def scattered() -> None:
+            buffer = Pointer.on_stack(INT64, lanes)
+            buffer.store(numbers)
+            for lane in steps(0, at_most(stop - index, lanes)):
+                inverse[order[index + lane]] = buffer[lane]
+
+        in_place = order.address == 0
+        choose(in_place, lambda: (inverse + index).store_some(stop - index, numbers), scattered)
+
     def write() -> None:
-        """Backwards, so that the last item written for a run is its first."""
+        """A block writes the first item and the count of each run that starts in it."""
         bits = np.dtype(f"u{dtype.itemsize}")
         source, firsts = Pointer(items.ir, bits), Pointer.at(arguments.firsts, bits)
-        first = next_run(start, stop)
-        with when(first < stop):
-            last = next_run(stop, length) - 1
-            run, seen = Variable(totals[block] - 1), Variable(constant(1, INT64))
-            for back in steps(0, last - first + 1):
-                index = last - back
+        run = Variable(where(block > 0, totals[at_least(block - 1, 0)], 0))  # the next to start
+        began = Variable(constant(-1, INT64))  # where the one before did, if in this block
+        pending, place = Variable(constant(0, INT64)), lane_numbers(INT64, lanes)
+
+        def has_room(more: int) -> Lanes:
+            """Whether the count found so many more. Another thread may since have written."""
+            return run.value + more <= totals[block]
+
+        def end_run(index: Lanes) -> None:
+            with when(with_counts & (began.value >= 0)):
+                counts[run.value - 1] = index - began.value
+
+        for index in steps(start, stop, lanes):
+            with when(has_room(1)):
+                pending.value = starts_from(index, stop)
+            numbers = Variable((run.value - 1).spread(lanes))
+            if scalar_items:
+                with when(
+                    (pending.value == (1 << lanes) - 1) & has_room(lanes)
+                ):  # all are distinct
+                    end_run(index)
+                    (firsts + run.value).store((source + index).load(lanes))
+                    with when(with_counts):
+                        (counts + run.value).store(constant(1, INT64, lanes))
+                    numbers.value, began.value = run.value + place, index + lanes - 1
+                    run.value, pending.value = run.value + lanes, constant(0, INT64)
+            with repeat_while(lambda: (pending.value != 0) & has_room(1)):
+                lane = _lowest(pending.value)
+                end_run(index + lane)
                 for column in steps(0, width):
-                    firsts[run.value * width + column] = source[index * width + column]
-                with when(with_inverse):
-                    inverse[order[index]] = run.value
-                with when(with_counts):
-                    counts[run.value] = seen.value
-                ends = starts_run(index).to(INT64)
-                run.value -= ends
-                seen.value = (seen.value & (ends - 1)) + 1
+                    firsts[run.value * width + column] = source[(index + lane) * width + column]
+                numbers.value = where(place >= lane, run.value, numbers.value)
+                run.value, began.value = run.value + 1, index + lane
+                pending.value &= pending.value - 1
+            with when(with_inverse):
+                write_inverse(index, numbers.value)
+        with when(with_counts & (began.value >= 0)):
+            end_run(end_of_last_run())
 
     choose(arguments.firsts != 0, write, count)
+
+
+def _lowest(bits: Lanes) -> Lanes:
+    """The position of the lowest set bit."""
+    return count_of(~bits & (bits - 1))

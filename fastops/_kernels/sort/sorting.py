@@ -14,7 +14,7 @@ from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.strided_copy import copy_kernel
 from fastops._kernels.copy.strided import copied
-from fastops._kernels.sort import key_loops, tasks
+from fastops._kernels.sort import key_loops, ranks, tasks
 from fastops._kernels.sort.jobs import Job, Operand, common_plan
 from fastops._kernels.sort.long_rows import counting, partitioning
 from fastops._plan import grid
@@ -74,7 +74,8 @@ def _plan(
     if len(walk) > 1:
         plan = plan._replace(restore_zeros=0)  # it needs one step between all elements
     arguments = tasks.Arguments(operands=(input, *results), quantiles=quantiles)
-    if job.task in (tasks.top, tasks.median) or length < LONG_ROW or rows >= 2 * threads:
+    takes_whole_rows = job.task in (tasks.top, tasks.median, *ranks.TASKS)
+    if takes_whole_rows or length < LONG_ROW or rows >= 2 * threads:
         _by_rows(job, plan, arguments, others, layouts, threads)
         return
     counted = not job.indices and dtype.itemsize <= 2 and length >= 4 * 256**dtype.itemsize
@@ -93,7 +94,7 @@ def _without(items: tuple[int, ...], position: int) -> tuple[int, ...]:
 
 
 def _nanoseconds_each(job: Job, length: int) -> float:
-    if job.kept is not None:
+    if job.kept is not None and job.task is not ranks.mode:
         return 0.3 + (30 + 10 * job.kept) / length
     return (0.25 if job.indices else 0.1) * length.bit_length() + 20 / length
 

@@ -50,7 +50,7 @@ def _transform(name: str, kind: Kind, x: Ref, sizes: _Ints, dim: _Ints, power: i
     return x if steps and x.dtype == dtype else copied(x, dtype)
 
 
-def _real_result(name: str, result: Ref, out: Any) -> Ref:
+def real_result(name: str, result: Ref, out: Any) -> Ref:
     if isinstance(out, Ref) and out.dtype.kind == "c":
         operands.check_out(name, out, result.shape, result.dtype)
         raise TypeError(f"{name}: expected a real output, got {out.dtype}")
@@ -90,47 +90,47 @@ def _power(name: str, kind: Kind, norm: Any) -> int:
     return power if kind.is_forward else 2 - power
 
 
-def _along_one(name: str, kind: Kind, input: Ref, n: Any, dim: Any, norm: Any) -> Ref:
+def along_one(name: str, kind: Kind, input: Ref, n: Any, dim: Any, norm: Any) -> Ref:
     sizes = None if n is None else (_check_length(name, operands.as_int(name, "n", n)),)
     axes = (operands.as_int(name, "dim", dim),)
     return _transform(name, kind, input, sizes, axes, _power(name, kind, norm))
 
 
-def _along_many(name: str, kind: Kind, input: Ref, s: Any, dim: Any, norm: Any) -> Ref:
+def along_many(name: str, kind: Kind, input: Ref, s: Any, dim: Any, norm: Any) -> Ref:
     sizes, axes = _integers(name, "s", s), _integers(name, "dim", dim)
     return _transform(name, kind, input, sizes, axes, _power(name, kind, norm))
 
 
-def _line_samples(d: Data) -> list[Call]:
+def line_samples(d: Data) -> list[Call]:
     """Powers of two, each other small factor, and a prime."""
     power = 1 << d.n.bit_length() - 1
     lengths = power, power // 2, power // 4, 60, 56, 37
     return [call(d.rows(n)) for n in lengths] + [call(d.x, dim=0), call(d.flat)]
 
 
-def _volume_samples(d: Data) -> list[Call]:
+def volume_samples(d: Data) -> list[Call]:
     return [call(d.x), call(d.image(1))]
 
 
-@operator(name="fft.fft", samples=_line_samples)
+@operator(name="fft.fft", samples=line_samples)
 def fft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = None) -> Ref:
     """The transform along `dim`, of the input cut or padded with zeros to `n` samples."""
-    return _along_one("fft.fft", Kind.FORWARD, input, n, dim, norm)
+    return along_one("fft.fft", Kind.FORWARD, input, n, dim, norm)
 
 
-@operator(name="fft.ifft", samples=_line_samples)
+@operator(name="fft.ifft", samples=line_samples)
 def ifft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = None) -> Ref:
     """The inverse of `fft`."""
-    return _along_one("fft.ifft", Kind.BACKWARD, input, n, dim, norm)
+    return along_one("fft.ifft", Kind.BACKWARD, input, n, dim, norm)
 
 
-@operator(name="fft.rfft", samples=_line_samples)
+@operator(name="fft.rfft", samples=line_samples)
 def rfft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = None) -> Ref:
     """The first `n // 2 + 1` bins of a real signal's `fft`. The others are their conjugates."""
-    return _along_one("fft.rfft", Kind.FROM_REAL, input, n, dim, norm)
+    return along_one("fft.rfft", Kind.FROM_REAL, input, n, dim, norm)
 
 
-@operator(name="fft.irfft", samples=_line_samples)
+@operator(name="fft.irfft", samples=line_samples)
 def irfft(
     input: Ref,
     n: int | None = None,
@@ -140,35 +140,35 @@ def irfft(
     out: Ref | None = None,
 ) -> Ref:
     """The inverse of `rfft`. Give `n` for a signal of odd length."""
-    result = _along_one("fft.irfft", Kind.TO_REAL, input, n, dim, norm)
-    return _real_result("fft.irfft", result, out)
+    result = along_one("fft.irfft", Kind.TO_REAL, input, n, dim, norm)
+    return real_result("fft.irfft", result, out)
 
 
-@operator(name="fft.fftn", samples=_volume_samples)
+@operator(name="fft.fftn", samples=volume_samples)
 def fftn(input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Ref:
     """`fft` along each of `dim`, with the sizes `s`. By default, along the last `len(s)` or all."""
-    return _along_many("fft.fftn", Kind.FORWARD, input, s, dim, norm)
+    return along_many("fft.fftn", Kind.FORWARD, input, s, dim, norm)
 
 
-@operator(name="fft.ifftn", samples=_volume_samples)
+@operator(name="fft.ifftn", samples=volume_samples)
 def ifftn(input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Ref:
     """The inverse of `fftn`."""
-    return _along_many("fft.ifftn", Kind.BACKWARD, input, s, dim, norm)
+    return along_many("fft.ifftn", Kind.BACKWARD, input, s, dim, norm)
 
 
-@operator(name="fft.rfftn", samples=_volume_samples)
+@operator(name="fft.rfftn", samples=volume_samples)
 def rfftn(input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Ref:
     """`fftn` of a real signal, with the last of `dim` halved as in `rfft`."""
-    return _along_many("fft.rfftn", Kind.FROM_REAL, input, s, dim, norm)
+    return along_many("fft.rfftn", Kind.FROM_REAL, input, s, dim, norm)
 
 
-@operator(name="fft.irfftn", samples=_volume_samples)
+@operator(name="fft.irfftn", samples=volume_samples)
 def irfftn(
     input: Ref, s: Dims = None, dim: Dims = None, norm: str | None = None, *, out: Ref | None = None
 ) -> Ref:
     """The inverse of `rfftn`."""
-    result = _along_many("fft.irfftn", Kind.TO_REAL, input, s, dim, norm)
-    return _real_result("fft.irfftn", result, out)
+    result = along_many("fft.irfftn", Kind.TO_REAL, input, s, dim, norm)
+    return real_result("fft.irfftn", result, out)
 
 
 def _checked_for_aten(
@@ -208,4 +208,4 @@ def fft_c2r(
     last = _check_length("fft_c2r", operands.as_int("fft_c2r", "last_dim_size", last_dim_size))
     sizes = (-1,) * (len(axes) - 1) + (last,)
     result = _transform("fft_c2r", Kind.TO_REAL, self, sizes, axes, power)
-    return _real_result("fft_c2r", result, out)
+    return real_result("fft_c2r", result, out)

@@ -1,7 +1,6 @@
 """Counting elements in bins."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,34 +10,15 @@ from fastops._core.dtypes import DType
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.search.histogram import SETTINGS, Settings, histogram
 from fastops._ops.define import OpKind, Out, Ref, Tensor, operator, planned
+from fastops._ops.reduce.bounds import value_range
 from fastops._ops.samples import call
 from fastops._ops.settings import element, real_number
 from fastops._plan.operands import as_int
 from fastops._plan.refs import new
 from fastops._plan.steps import host_step
 from fastops._simd.folds import basic as folds
-from fastops._simd.folds.basic import Fold, State
-from fastops._simd.lang.complex import Number
 from fastops._simd.lang.lanes import Lanes, at_most, where
 
-
-class _Range(Fold):
-    """The smallest and the largest element, in one pass."""
-
-    def __init__(self, dtype: DType, settings: Sequence[Lanes] = ()) -> None:
-        self.low, self.high = folds.Min(dtype), folds.Max(dtype)
-
-    def start(self, x: Lanes) -> State:
-        return self.low.start(x), self.high.start(x)
-
-    def step(self, state: State, x: Number, position: Lanes) -> State:
-        return self.merge(state, (x, x))
-
-    def merge(self, a: State, b: State) -> State:
-        return self.low.merge(a[0], b[0]), self.high.merge(a[1], b[1])
-
-
-value_range = Reduction("range", _Range, lambda _, given, __: Dtypes(given, given * 2))
 # As unsigned, a negative index is larger than any other.
 _unsigned_max = Reduction(
     "bincount", folds.Max, lambda _, given, __: Dtypes((np.dtype(f"u{given[0].itemsize}"),), given)
@@ -113,7 +93,7 @@ def histc(
     return _histc(input, bins, np.array(_bin_settings(dtype, bins, low, high)), out=out)
 
 
-def _own_bin(x: Lanes, settings: Settings, bins: Lanes) -> Lanes:
+def own_bin(x: Lanes, settings: Settings, bins: Lanes) -> Lanes:
     """The bound matters only if another thread changes the input after it was checked."""
     return at_most(x.to(bins.dtype), bins)
 
@@ -148,7 +128,7 @@ def largest_index(indices: Ref) -> Ref:
 @planned("bincount")
 def count_indices(indices: Ref, weights: Ref | None, bins: int, dtype: DType) -> Ref:
     inputs = [indices] if weights is None else [indices, weights]
-    return histogram("bincount", _own_bin, inputs, bins, dtype)
+    return histogram("bincount", own_bin, inputs, bins, dtype)
 
 
 @operator(

@@ -1,4 +1,4 @@
-"""Medians and quantiles, by selection."""
+"""Medians, quantiles and other order statistics."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.copy.strided import copied
 from fastops._kernels.fold.reduction import EmptyReductionError
-from fastops._kernels.sort import tasks
+from fastops._kernels.sort import picks, ranks, tasks
 from fastops._kernels.sort.jobs import Job
 from fastops._kernels.sort.sorting import sort_rows
 from fastops._kernels.sort.tasks import INTERPOLATIONS
@@ -18,7 +18,7 @@ from fastops._ops.define import OpKind, Out, Ref, Tensor, operator, planned
 from fastops._ops.reduce.index_out import check_index_out
 from fastops._ops.reduce.sorting import SAMPLE_DOMAIN, indexed_length, ordered_dtype
 from fastops._ops.results import ValuesAndIndices
-from fastops._ops.samples import reductions
+from fastops._ops.samples import along_axes, call, reductions
 from fastops._ops.settings import check_flags
 from fastops._plan import dims, operands
 from fastops._plan.refs import as_ref
@@ -42,20 +42,80 @@ def _median_of_nothing(dtype: DType) -> float:
     return np.iinfo(dtype).min if dtype.itemsize >= 4 else 0
 
 
+def _one_of_each_row(
+    name: str, pick: int, input: Ref, dim: Any, keepdim: Any, out: Any
+) -> ValuesAndIndices[Ref]:
+    shape, dim = input.shape, dims.one_dim(name, dim, input.ndim)
+    check_flags(name, keepdim=keepdim)
+    if not (length := indexed_length(name, shape, dim)):
+        raise EmptyReductionError(f"{name}: cannot reduce over an empty axis of shape {shape}")
+    if pick >= length:
+        raise ValueError(f"{name}: k={pick + 1} is out of range for a dim of {length} elements")
+    check_index_out(name, out, length)
+    task = {picks.MEDIAN: tasks.median, picks.MODE: ranks.mode}.get(pick, ranks.ranked)
+    job = Job(task, indices=True, kept=1, pick=pick)
+    return ValuesAndIndices(*sort_rows(job, input, dim, _reduced(shape, dim, keepdim)))
+
+
+def _median(name: str, input: Ref, dim: Any, keepdim: Any, out: Any) -> Any:
+    dtype = ordered_dtype(name, input.dtype, dt.REAL)
+    skips_nan = name == "nanmedian" and dtype in dt.FLOATING
+    if dim is not None:
+        pick = picks.MEDIAN_OF_NUMBERS if skips_nan else picks.MEDIAN
+        return _one_of_each_row(name, pick, input, dim, keepdim, out)
+    check_flags(name, keepdim=keepdim)
+    row = input if input.size else as_ref(np.full(1, _median_of_nothing(dtype), dtype))
+    job = _WHOLE_MEDIAN._replace(skips_nan=skips_nan)
+    return sort_rows(job, row, dim, _reduced(input.shape, dim, keepdim), as_ref(_HALF))[0]
+
+
 @operator(kind=OpKind.REDUCTION, samples=reductions, domain=SAMPLE_DOMAIN)
 def median(input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """The lower median, or NaN if there is one; (values, indices) along a `dim`."""
-    shape, dtype = input.shape, ordered_dtype("median", input.dtype, dt.REAL)
-    check_flags("median", keepdim=keepdim)
-    if dim is None:
-        row = input if input.size else as_ref(np.full(1, _median_of_nothing(dtype), dtype))
-        return sort_rows(_WHOLE_MEDIAN, row, dim, _reduced(shape, dim, keepdim), as_ref(_HALF))[0]
-    dim = dims.one_dim("median", dim, input.ndim)
-    if not (length := indexed_length("median", shape, dim)):
-        raise EmptyReductionError(f"median: cannot reduce over an empty axis of shape {shape}")
-    check_index_out("median", out, length)
-    job = Job(tasks.median, indices=True, kept=1)
-    return ValuesAndIndices(*sort_rows(job, input, dim, _reduced(shape, dim, keepdim)))
+    return _median("median", input, dim, keepdim, out)
+
+
+@operator(
+    kind=OpKind.REDUCTION,
+    samples=reductions,
+    domain=SAMPLE_DOMAIN,
+    aten="nanmedian nanmedian.dim nanmedian.dim_values nanmedian.out",
+)
+def nanmedian(input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
+    """`median` of the elements that are not NaN, or NaN if there are none."""
+    return _median("nanmedian", input, dim, keepdim, out)
+
+
+@operator(
+    kind=OpKind.REDUCTION,
+    samples=lambda d: [call(d.x, d.n // 3), *along_axes(d, 2)],
+    domain=SAMPLE_DOMAIN,
+    aten="kthvalue kthvalue.values",
+)
+def kthvalue(
+    input: Ref, k: int, dim: int = -1, keepdim: bool = False, *, out: tuple[Ref, Ref] | None = None
+) -> ValuesAndIndices[Ref]:
+    """The `k`th element of a stable `sort` along `dim`, counting from 1, and its index."""
+    ordered_dtype("kthvalue", input.dtype, dt.REAL)
+    if (k := operands.as_int("kthvalue", "k", k)) < 1:
+        raise ValueError(f"kthvalue: k counts from 1, got {k}")
+    return _one_of_each_row("kthvalue", k - 1, input, dim, keepdim, out)
+
+
+@operator(
+    kind=OpKind.REDUCTION,
+    samples=lambda d: [call(d.labels(*d.shape)), *along_axes(d)],
+    aten="mode mode.values",
+)
+def mode(
+    input: Ref, dim: int = -1, keepdim: bool = False, *, out: tuple[Ref, Ref] | None = None
+) -> ValuesAndIndices[Ref]:
+    """The most common value along `dim`, the least if several tie, and its last index.
+
+    All NaNs count as one value, which is the greatest.
+    """
+    ordered_dtype("mode", input.dtype)
+    return _one_of_each_row("mode", picks.MODE, input, dim, keepdim, out)
 
 
 def _quantiles(name: str, input: Ref, q: Ref, dim: Any, keepdim: Any, interpolation: Any) -> Ref:

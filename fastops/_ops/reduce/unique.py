@@ -1,6 +1,5 @@
 """The distinct elements, or slices, of an array."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind
 from fastops._core.promotion import Typing
-from fastops._kernels.copy.strided import copied
+from fastops._kernels.copy.strided import contiguous, copied
 from fastops._kernels.index.sites import Sites
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._kernels.search.histogram import Settings, histogram
@@ -35,21 +34,30 @@ FEW_COLUMNS = 4
 MOST_COLUMNS = 1 << 27  # NumPy's strings are shorter than 2 GB
 
 
-def _checked(
-    dtype: DType, shape: tuple[int, ...], dim: Any, with_inverse: bool
-) -> tuple[DType, int | None]:
+def _checked(name: str, input: Tensor, dim: Any, with_order: bool) -> tuple[DType, int | None]:
     """The values' dtype, and the dim from the front. The results' shapes depend on the data."""
-    dtype = ordered_dtype("unique", dtype)
-    if dim is None:
-        indexed_length("unique", (math.prod(shape) if with_inverse else 0,), 0)
-        return dtype, None
-    if not shape:
-        raise IndexError(f"unique: dim {dim} is out of range for a 0-d array")
-    dim = dims.one_dim("unique", dim, len(shape))
-    if 0 in shape[:dim] + shape[dim + 1 :]:
-        raise ValueError(f"unique: the slices of shape {shape} along dim {dim} are empty")
-    indexed_length("unique", shape, dim)
+    dtype, shape = ordered_dtype(name, input.dtype), input.shape
+    if dim is not None:
+        if not shape:
+            raise IndexError(f"{name}: dim {dim} is out of range for a 0-d array")
+        dim = dims.one_dim(name, dim, len(shape))
+        if 0 in shape[:dim] + shape[dim + 1 :]:
+            raise ValueError(f"{name}: the slices of shape {shape} along dim {dim} are empty")
+    if with_order:
+        indexed_length(name, (input.size,) if dim is None else shape, dim or 0)
+    if is_deferred([input]):
+        raise DependsOnData(f"{name}: the result's shape depends on the data")
     return dtype, dim
+
+
+def _no_runs(shape: tuple[int, ...], dtype: DType, dim: int | None) -> tuple[Tensor, Any, Tensor]:
+    inverse, counts = (np.empty(n, dt.INT64) for n in (shape if dim is None else 0, 0))
+    return np.empty(0 if dim is None else shape, dtype), inverse, counts
+
+
+def _requested(values: Tensor, *others: tuple[Any, bool]) -> Any:
+    wanted = [array for array, is_wanted in others if is_wanted]
+    return (values, *wanted) if wanted else values
 
 
 @planned("unique")
@@ -143,13 +151,9 @@ def unique(
     On request, a tuple that adds where each input is among them, and how often each occurs.
     """
     check_flags("unique", sorted=sorted, return_inverse=return_inverse, return_counts=return_counts)
-    dtype, dim = _checked(input.dtype, input.shape, dim, return_inverse)
-    if is_deferred([input]):
-        raise DependsOnData("unique: the result's shape depends on the data")
-    inverse: Any
+    dtype, dim = _checked("unique", input, dim, return_inverse or dim is not None)
     if not input.size:
-        values = np.empty(0 if dim is None else input.shape, dtype)
-        inverse, counts = (np.empty(n, dt.INT64) for n in (input.shape if dim is None else 0, 0))
+        values, inverse, counts = _no_runs(input.shape, dtype, dim)
     elif dim is None and dtype.itemsize == 1 and input.size >= FEWEST_COUNTED:
         values, inverse, counts = _counted_bytes(input, return_inverse)
     elif dim is None and return_inverse:
@@ -161,5 +165,32 @@ def unique(
     else:
         values, inverse, counts = runs(*sorted_slices(np.moveaxis(input, dim, 0), dtype), True)
         values = np.ascontiguousarray(np.moveaxis(values, 0, dim))
-    results = (values, *[inverse] * bool(return_inverse), *[counts] * bool(return_counts))
-    return results if len(results) > 1 else results[0]
+    return _requested(values, (inverse, return_inverse), (counts, return_counts))
+
+
+@operator(
+    kind=OpKind.DATA_DEPENDENT,
+    samples=lambda d: [
+        call(d.indices(d.size, below=2).astype(d.dtype)),
+        call(np.sort(d.labels(d.size)), return_inverse=True, return_counts=True),
+        call(d.flat),
+        call(d.rows(4), dim=0),
+    ],
+)
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """The first of each run of equal elements, or slices along `dim`. The rest is as `unique`."""
+    check_flags("unique_consecutive", return_inverse=return_inverse, return_counts=return_counts)
+    dtype, dim = _checked("unique_consecutive", input, dim, with_order=False)
+    if not input.size:
+        values, inverse, counts = _no_runs(input.shape, dtype, dim)
+    elif dim is None:
+        items = contiguous(input, dtype).reshape(-1)
+        values, inverse, counts = runs(items, None, return_counts, return_inverse)
+        inverse = inverse.reshape(input.shape) if return_inverse else None
+    else:
+        items = contiguous(np.moveaxis(input, dim, 0), dtype)
+        values, inverse, counts = runs(items, None, return_counts, return_inverse)
+        values = contiguous(np.moveaxis(values, 0, dim), dtype)
+    return _requested(values, (inverse, return_inverse), (counts, return_counts))

@@ -21,7 +21,7 @@ from fastops._plan.operands import as_int
 from fastops._plan.steps import host_step
 
 
-def _vector(name: str, length: int, dtype: DType, out: Out) -> ndarray:
+def new_vector(name: str, length: int, dtype: DType, out: Out) -> ndarray:
     """Contiguous memory for the result: `out` itself if that will do."""
     if out is not None and can_write_now(name, out, (length,), dtype, ()) and out.flags.forc:
         return out
@@ -89,10 +89,10 @@ def arange(
             if abs(gap) < 1:
                 raise ValueError(f"arange: step {gap} is zero as {dtype}")
             length = _count(int(first), int(last), int(gap))
-        vector = _vector("arange", length, dtype, out)
+        vector = new_vector("arange", length, dtype, out)
         ramp.write_integers(vector, int(first), int(gap))
     else:
-        vector = _vector("arange", length, dtype, out)
+        vector = new_vector("arange", length, dtype, out)
         ramp.write_floats(vector, first, gap)
     return vector if out is None or vector is out else deliver("arange", vector, out)
 
@@ -164,7 +164,7 @@ def linspace(
         raise TypeError(f"{name}: unsupported dtype {dtype}")
     first = fitted(name, "start", first, dtype) if steps else 0
     last = fitted(name, "end", last, dtype) if steps > 1 else first
-    vector = _vector(name, steps, dtype, out)
+    vector = new_vector(name, steps, dtype, out)
     if steps:
         interpolate(vector, first, last)
     return vector if out is None or vector is out else deliver(name, vector, out)

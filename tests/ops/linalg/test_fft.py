@@ -7,6 +7,7 @@ from opinfo import check_errors, each_opinfo, samples, torchs_answer
 from support import (
     BFLOAT16,
     LAYOUTS,
+    TORCH_DTYPES,
     assert_close,
     assert_same_bits,
     random,
@@ -19,6 +20,7 @@ import fastops as fo
 from fastops._kernels.fft import transforms
 
 KINDS = ["fft", "ifft", "rfft", "irfft"]
+USUAL = [np.dtype(x) for x in ("i8", "f4", "c8")]
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -38,9 +40,11 @@ def check(kind, x, n=None, axis=-1, norm=None):
     assert_accurate(got, getattr(np.fft, kind)(widened(x), n, axis, norm))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # torch's, of a missing window and the like
 @each_opinfo(family("fft"))
 def test_agrees_with_torch(row, info):
-    for _, values, keywords in samples(row, info):
+    is_basic = row.name.removeprefix("fft.").removesuffix("n") in KINDS
+    for _, values, keywords in samples(row, info, TORCH_DTYPES if is_basic else USUAL):
         got, want = row.ours(*values, **keywords), torchs_answer(row, values, keywords)
         assert got.dtype == want.dtype
         assert_accurate(got, want)
