@@ -24,6 +24,8 @@ def flat(result):
 def test_agrees_with_torch(row, info):
     for _, values, keywords in samples(row, info, USUAL):
         got = flat(row.ours(*values, **keywords))
+        if row.name.endswith(("trapezoid", "trapz")):  # torch's sums of narrow integers wrap
+            values = [x.astype("i8") if x.size and x.dtype.kind in "iu" else x for x in values]
         want = flat(torchs_answer(row, values, keywords))
         if row.name in PICKING:  # torch may give the index of any equal element
             assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in want]
