@@ -24,7 +24,13 @@ from fastops._interop.array import Array as Array
 from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 from fastops._ops.random.generators import manual_seed as manual_seed
-from fastops._ops.results import Frexp, ValuesAndIndices
+from fastops._ops.results import (
+    Frexp,
+    Histogram,
+    JointHistogram,
+    MinAndMax,
+    ValuesAndIndices,
+)
 from fastops._runtime.threads import get_num_threads as get_num_threads
 from fastops._runtime.threads import set_num_threads as set_num_threads
 
@@ -363,6 +369,17 @@ def amin(
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The smallest element over `dim`, or over everything."""
+
+def aminmax(
+    input: ArrayLike,
+    *,
+    dim: str | int | None = None,
+    keepdim: builtins.bool = False,
+    out: Sequence[Tensor] | Out = None,
+    axis: str | int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> MinAndMax[Tensor]:
+    """`amin` and `amax` along `dim`, or of everything, in one pass."""
 
 @with_ufunc
 def angle(input: ArrayLike, *, out: Out = None) -> Tensor:
@@ -1250,6 +1267,17 @@ def cumsum_(
 ) -> Tensor:
     """`cumsum`, written over `input`."""
 
+def cumulative_trapezoid(
+    y: ArrayLike,
+    x: ArrayLike | None = None,
+    *,
+    dx: float | None = None,
+    dim: int = -1,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """`trapezoid` up to each sample but the first, so `dim` is one shorter."""
+
 @with_ufunc
 def deg2rad(input: ArrayLike, *, out: Out = None) -> Tensor:
     """Degrees to radians."""
@@ -1881,6 +1909,20 @@ def gelu_backward(
 def glu(input: ArrayLike, dim: int = -1, *, out: Out = None, axis: int | None = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
 
+def gradient(
+    input: ArrayLike,
+    *,
+    spacing: ArrayLike | Sequence[ArrayLike] | None = None,
+    dim: Dims = None,
+    edge_order: int = 1,
+    out: Any = None,
+    axis: Dims | None = None,
+) -> tuple[Tensor, ...]:
+    """The derivative along each of `dim`, or every dim, by central differences.
+
+    `spacing` is the distance between samples, a list of one for each dim, or a list of their
+    coordinates. The ends use one-sided differences of order 1 or 2."""
+
 @with_ufunc
 def greater(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input > other."""
@@ -2063,6 +2105,34 @@ def histc(
     """How many elements fall in each of `bins` equal bins from `min` to `max`, both included.
 
     If those are equal, the range is that of the input. The counts have the input's dtype."""
+
+def histogram(
+    input: ArrayLike,
+    bins: ArrayLike = 100,
+    *,
+    range: Sequence[float] | None = None,
+    weight: ArrayLike | None = None,
+    density: builtins.bool = False,
+    out: Any = None,
+) -> Histogram[Tensor]:
+    """How many elements, or how much `weight`, each bin holds, and the bins' edges.
+
+    `bins` is the edges in order, or a number of even bins over `range` or else the data's range.
+    Only the last bin holds its upper edge. With `density`, the histogram's integral is 1."""
+
+def histogramdd(
+    input: ArrayLike,
+    bins: int | Sequence[ArrayLike],
+    range: Sequence[float] | None = None,
+    weight: ArrayLike | None = None,
+    density: builtins.bool = False,
+    *,
+    out: Any = None,
+) -> JointHistogram[Tensor]:
+    """`histogram` of points whose coordinates lie along the last dim, with edges for each.
+
+    `bins` is one number, a number for each coordinate, or their edges. `range` has the low and the
+    high end of each in turn."""
 
 def hsplit(input: ArrayLike, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """`tensor_split` along the second axis, or along a vector. Sections must be equal."""
@@ -2371,6 +2441,24 @@ def isposinf(input: ArrayLike, *, out: Out = None) -> Tensor:
 def isreal(input: ArrayLike, *, out: Out = None) -> Tensor:
     """Whether the imaginary part is zero, as it is for every real dtype."""
 
+def istft(
+    input: ArrayLike,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: ArrayLike | None = None,
+    center: builtins.bool = True,
+    normalized: builtins.bool = False,
+    onesided: builtins.bool | None = None,
+    length: int | None = None,
+    return_complex: builtins.bool = False,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The inverse of `stft` with the same settings, cut or padded with zeros to `length` samples.
+
+    The windows must cover every sample with some weight."""
+
 def item(input: ArrayLike) -> Any:
     """The one element, as a Python number."""
 
@@ -2404,6 +2492,18 @@ def kl_div(
 
 def kron(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """The Kronecker product: a copy of `other` for each element of `input`, scaled by it."""
+
+def kthvalue(
+    input: ArrayLike,
+    k: int,
+    dim: str | int = -1,
+    keepdim: builtins.bool = False,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: str | int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> ValuesAndIndices[Tensor]:
+    """The `k`th element of a stable `sort` along `dim`, counting from 1, and its index."""
 
 def l1_loss(
     input: ArrayLike,
@@ -2963,6 +3063,19 @@ def mish(input: ArrayLike, inplace: builtins.bool = False, *, out: Out = None) -
 def mm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
     """The product of two matrices."""
 
+def mode(
+    input: ArrayLike,
+    dim: str | int = -1,
+    keepdim: builtins.bool = False,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+    axis: str | int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> ValuesAndIndices[Tensor]:
+    """The most common value along `dim`, the least if several tie, and its last index.
+
+    All NaNs count as one value, which is the greatest."""
+
 def moveaxis(
     input: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> Tensor:
@@ -3136,6 +3249,17 @@ def nanmean(
     keepdims: builtins.bool | None = None,
 ) -> Tensor:
     """The mean of the elements that are not NaN, or NaN if there are none."""
+
+def nanmedian(
+    input: ArrayLike,
+    dim: str | int | None = None,
+    keepdim: builtins.bool = False,
+    *,
+    out: Any = None,
+    axis: str | int | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Any:
+    """`median` of the elements that are not NaN, or NaN if there are none."""
 
 def nanquantile(
     input: ArrayLike,
@@ -4303,6 +4427,25 @@ def std_mean(
 ) -> tuple[Tensor, Tensor]:
     """`std` and `mean`, in one pass."""
 
+def stft(
+    input: ArrayLike,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: ArrayLike | None = None,
+    center: builtins.bool = True,
+    pad_mode: Literal["constant", "reflect", "replicate", "circular"] = "reflect",
+    normalized: builtins.bool = False,
+    onesided: builtins.bool | None = None,
+    return_complex: builtins.bool | None = None,
+    align_to_window: builtins.bool | None = None,
+    *,
+    out: Out = None,
+) -> Tensor:
+    """The spectra of windowed frames of a signal or a batch, as (..., frequency, frame).
+
+    Frames start `hop_length` apart, by default `n_fft // 4`. Real signals need `return_complex`."""
+
 def storage_offset(input: ArrayLike) -> int:
     """How many elements into its memory a view starts, as `as_strided` counts them."""
 
@@ -4485,6 +4628,28 @@ def transpose(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
 def transpose_copy(input: ArrayLike, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
     """`transpose`, as a new array in C order."""
 
+def trapezoid(
+    y: ArrayLike,
+    x: ArrayLike | None = None,
+    *,
+    dx: float | None = None,
+    dim: int = -1,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The integral along `dim` by the trapezoidal rule, of samples at `x` or `dx` (or 1) apart."""
+
+def trapz(
+    y: ArrayLike,
+    x: ArrayLike | None = None,
+    *,
+    dx: float | None = None,
+    dim: int = -1,
+    out: Out = None,
+    axis: int | None = None,
+) -> Tensor:
+    """The integral along `dim` by the trapezoidal rule, of samples at `x` or `dx` (or 1) apart."""
+
 def tril(input: ArrayLike, diagonal: int = 0, *, out: Out = None) -> Tensor:
     """Each matrix with zeros above a diagonal: the main one, or one that far above it."""
 
@@ -4606,6 +4771,17 @@ def unique(
     """The distinct elements, or slices along `dim`, always sorted. Every NaN is distinct.
 
     On request, a tuple that adds where each input is among them, and how often each occurs."""
+
+def unique_consecutive(
+    input: ArrayLike,
+    return_inverse: builtins.bool = False,
+    return_counts: builtins.bool = False,
+    dim: int | None = None,
+    *,
+    out: Sequence[Tensor] | Out = None,
+    axis: int | None = None,
+) -> Any:
+    """The first of each run of equal elements, or slices along `dim`. The rest is as `unique`."""
 
 def unravel_index(
     indices: ArrayLike, shape: int | Sequence[int], *, out: Sequence[Tensor] | Out = None

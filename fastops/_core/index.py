@@ -25,6 +25,10 @@ INDEX = {
         "fft.fft fft.fftn fft.ifft fft.ifftn fft.irfft fft.irfftn fft.rfft fft.rfftn fft_c2r "
         "fft_r2c"
     ),
+    "linalg.fft_forms": (
+        "fft.fft2 fft.fftfreq fft.fftshift fft.hfft fft.hfft2 fft.hfftn fft.ifft2 fft.ifftshift "
+        "fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft2 fft.rfft2 fft.rfftfreq"
+    ),
     "linalg.matrix_functions": ("linalg.cond linalg.matrix_power matrix_power"),
     "linalg.norms": ("linalg.norm linalg.vector_norm nuclear_norm"),
     "linalg.outer_products": ("addr addr_ kron outer"),
@@ -38,6 +42,7 @@ INDEX = {
         "linalg.slogdet linalg.solve linalg.solve_triangular linalg.tensorinv"
     ),
     "linalg.spectral": ("linalg.eig linalg.eigh linalg.eigvals linalg.svd"),
+    "linalg.stft": ("istft stft"),
     "nn.affine_maps": ("affine_grid bilinear"),
     "nn.attention": ("scaled_dot_product_attention"),
     "nn.bags": ("embedding_bag"),
@@ -182,15 +187,18 @@ INDEX = {
     "random.factories": ("rand rand_like randint randint_like randn randn_like randperm"),
     "random.fractional_pooling": ("fractional_max_pool2d fractional_max_pool3d"),
     "random.low_rank": ("pca_lowrank svd_lowrank"),
+    "reduce.bounds": ("aminmax"),
+    "reduce.calculus": ("cumulative_trapezoid gradient trapezoid trapz"),
     "reduce.differences": ("diff"),
+    "reduce.edge_histograms": ("histogram histogramdd"),
     "reduce.extremes": ("amax amin argmax argmin max min"),
     "reduce.histograms": ("bincount histc"),
-    "reduce.quantiles": ("median nanquantile quantile"),
+    "reduce.quantiles": ("kthvalue median mode nanmedian nanquantile quantile"),
     "reduce.scans": ("cummax cummin cumprod cumprod_ cumsum cumsum_ logcumsumexp"),
     "reduce.sorting": ("argsort msort sort topk"),
     "reduce.spread": ("logsumexp special.logsumexp std std_mean var var_mean"),
     "reduce.totals": ("all any count_nonzero mean nanmean nansum prod sum"),
-    "reduce.unique": ("unique"),
+    "reduce.unique": ("unique unique_consecutive"),
     "shape.conversion": ("as_tensor from_numpy frombuffer tensor"),
     "shape.copies": (
         "as_strided_scatter clone copy copy_ diagonal_scatter select_scatter slice_scatter"
