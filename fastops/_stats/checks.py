@@ -37,3 +37,9 @@ def float_dtype(name: str, dtype: DType) -> DType:
     """The dtype of a mean: a float keeps its own, and all else becomes float64."""
     dtype = dt.canonical(name, dtype)
     return dtype if dtype in dt.FLOATING else dt.FLOAT64
+
+
+def total_dtype(name: str, dtype: DType) -> DType:
+    """The dtype of a sum: a float keeps its own, and all else has 64 bits."""
+    dtype = dt.canonical(name, dtype)
+    return dtype if dtype in dt.FLOATING else dt.UINT64 if dtype.kind == "u" else dt.INT64

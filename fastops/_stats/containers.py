@@ -11,6 +11,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.imports import import_module
 from fastops._plan.operands import ResultSubclass, as_array, container_library
+from fastops._stats.checks import many_axes
 
 _Arguments = ParamSpec("_Arguments")
 # For each axis of a result: the axis of the first array whose labels it has, or a new axis's name.
@@ -38,6 +39,21 @@ class Call:
 
 def same_axes(call: Call, ndim: int) -> Axes:
     return list(range(ndim))
+
+
+def kept_axes(call: Call, ndim: int) -> Axes:
+    reduced = many_axes(call.name, call.settings["axis"], ndim)
+    return [axis for axis in range(ndim) if axis not in reduced]
+
+
+def itself(call: Call, *arrays: Any) -> Any:
+    """The `lazily` of a function that checks its settings and then tells Dask arrays apart."""
+    plain = inspect.unwrap(call.function)
+    return dataclasses.replace(call, function=plain)(*arrays)
+
+
+def any_lazy(*arrays: Any) -> bool:
+    return any(type(x) is not np.ndarray for x in arrays)
 
 
 def statistic(

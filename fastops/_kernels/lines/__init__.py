@@ -1,0 +1,1 @@
+"""Walks along lines that each have a lane: running states, groups and ranks, for `fo.stats`."""

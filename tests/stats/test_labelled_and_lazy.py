@@ -1,0 +1,80 @@
+"""The statistics other than fixed windows, on xarray, pandas and Dask objects."""
+
+import pickle
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from gappy import assert_near, gappy
+
+from fastops import stats
+
+X, LABELS = gappy(40, 12), np.arange(40) % 4 - 1
+REDUCTIONS = "nansum nanvar nanmin nanargmax anynan allnan ss nanmedian nanrankdata".split()
+CALLS = {
+    "ffill": lambda x: stats.ffill(x, limit=1, axis=0),
+    "bfill": lambda x: stats.bfill(x, axis=0),
+    "exponential": lambda x: stats.move_exp_nancorr(x, X[::-1], alpha=0.1, axis=0),
+    "alphas": lambda x: stats.move_exp_nanvar(x, alpha=np.linspace(0, 0.5, 40), axis=0),
+    "exponential matrix": lambda x: stats.move_exp_nancovmatrix(x, 0.1),
+    "groups": lambda x: stats.group_nanstd(x, LABELS, axis=0),
+    "flat groups": lambda x: stats.group_nanargmax(x, np.arange(480).reshape(40, 12) % 7),
+    "quantiles": lambda x: stats.nanquantile(x, [0.1, 0.5], 0),
+    "matrix": stats.nancorrmatrix,
+    "all axes": stats.nanmean,
+    **{name: lambda x, name=name: getattr(stats, name)(x, 0) for name in REDUCTIONS},
+}
+
+
+def refuse(*_, **__):
+    raise AssertionError("computed too early")
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_dask_is_lazy_and_agrees(name):
+    with dask.config.set(scheduler=refuse):
+        lazy = CALLS[name](da.from_array(X, (3, 5)))
+    got, want = pickle.loads(pickle.dumps(lazy)).compute(scheduler="sync"), CALLS[name](X)
+    assert (lazy.shape, lazy.dtype, got.dtype) == (want.shape, want.dtype, want.dtype)
+    assert_near(got, want)
+
+
+def test_lazy_labels():
+    labels = da.from_array(LABELS, 7)
+    got = stats.group_nanlast(X, labels, num_labels=3, axis=0)
+    assert_near(got, stats.group_nanlast(X, LABELS, axis=0))
+    with pytest.raises(ValueError, match="need num_labels"):
+        stats.group_nanlast(X, labels, axis=0)
+    with pytest.raises(ValueError, match="out of range"):
+        stats.group_nanlast(X, labels, num_labels=2, axis=0).compute()
+
+
+def test_xarray():
+    coords = {"time": np.arange(40) * 2, "site": list("abcdefghijkl")}
+    x = xr.DataArray(X, coords, name="rain", attrs={"units": "mm"})
+    xr.testing.assert_identical(stats.ffill(x, axis="time"), x.copy(data=stats.ffill(X, axis=0)))
+    xr.testing.assert_identical(stats.nanmax(x, "time"), x.max("time", keep_attrs=True))
+    labels = xr.DataArray(LABELS % 3, {"time": x.time}, name="group")
+    got = stats.group_nanmean(x.chunk(time=9), labels, axis="time")
+    assert got.chunks
+    xr.testing.assert_allclose(got, x.groupby(labels).mean().T)
+    xr.testing.assert_allclose(stats.nanquantile(x, [0.5], "site"), x.quantile([0.5], "site"))
+    assert stats.nancovmatrix(x.T).dims == ("site", "site_2")
+    dataset = xr.Dataset({"rain": x, "height": ("site", np.arange(12))})
+    xr.testing.assert_allclose(stats.nanmean(dataset, "time"), dataset.mean("time"))
+    with pytest.raises(ValueError, match="align"):
+        stats.group_nanmean(x, labels[::-1], axis="time")
+
+
+def test_pandas():
+    frame = pd.DataFrame(X, np.arange(40) * 2, list("abcdefghijkl"))
+    got = stats.move_exp_nanvar(frame, alpha=0.2, axis="index")
+    pd.testing.assert_frame_equal(got, frame.ewm(alpha=0.2).var())
+    pd.testing.assert_series_equal(stats.nanrankdata(frame.a), frame.a.rank())
+    pd.testing.assert_series_equal(stats.nansum(frame, 0), frame.sum())
+    pd.testing.assert_frame_equal(stats.nancorrmatrix(frame.T), frame.corr())
+    with pytest.raises(ValueError, match="labels differ"):
+        stats.group_nansum(frame.a, pd.Series(LABELS))
