@@ -37,7 +37,7 @@ def _extreme(name: str, arguments: dict[str, Any], dtype: dt.DType) -> Merge:
 
 
 def _norm(name: str, arguments: dict[str, Any], dtype: dt.DType) -> Merge:
-    order = arguments["ord"]
+    order = arguments["p" if name == "norm" else "ord"]
     return summaries.Norm(2.0 if order is None or isinstance(order, str) else float(order))
 
 
@@ -55,6 +55,8 @@ MERGES: dict[str, Callable[[str, dict[str, Any], dt.DType], Merge]] = {
 
 def merges(name: str, arguments: dict[str, Any], ndim: int) -> bool:
     """Of the matrix norms, only Frobenius' is a vector norm too."""
+    if name == "norm":
+        return arguments["p"] != "nuc"
     if name != "linalg.norm":
         return OPS[name].summary is not None
     count = ndim if arguments["dim"] is None else np.size(arguments["dim"])

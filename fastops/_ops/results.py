@@ -36,6 +36,61 @@ class QR(NamedTuple, Generic[_Array]):
     R: _Array
 
 
+class InverseAndInfo(NamedTuple, Generic[_Array]):
+    inverse: _Array
+    info: _Array
+
+
+class CholeskyAndInfo(NamedTuple, Generic[_Array]):
+    L: _Array
+    info: _Array
+
+
+class ResultAndInfo(NamedTuple, Generic[_Array]):
+    result: _Array
+    info: _Array
+
+
+class LUAndPivots(NamedTuple, Generic[_Array]):
+    LU: _Array
+    pivots: _Array
+
+
+class LUPivotsAndInfo(NamedTuple, Generic[_Array]):
+    LU: _Array
+    pivots: _Array
+    info: _Array
+
+
+class PLU(NamedTuple, Generic[_Array]):
+    P: _Array
+    L: _Array
+    U: _Array
+
+
+class LDAndPivots(NamedTuple, Generic[_Array]):
+    LD: _Array
+    pivots: _Array
+
+
+class LDPivotsAndInfo(NamedTuple, Generic[_Array]):
+    LD: _Array
+    pivots: _Array
+    info: _Array
+
+
+class Reflectors(NamedTuple, Generic[_Array]):
+    a: _Array
+    tau: _Array
+
+
+class LstsqResult(NamedTuple, Generic[_Array]):
+    solution: _Array
+    residuals: _Array
+    rank: _Array
+    singular_values: _Array
+
+
 class SignAndLogabsdet(NamedTuple, Generic[_Array]):
     sign: _Array
     logabsdet: _Array

@@ -26,6 +26,7 @@ SHAPED_BY_DATA = set(
 )
 SHAPED_BY_DATA |= {"is_contiguous", "item", "storage_offset", "stride"}  # they ask about memory
 SHAPED_BY_DATA |= {"argwhere", "tensor_split"}
+SHAPED_BY_DATA.add("linalg.lstsq")  # its residuals, with a driver that finds singular values
 for_each_op = pytest.mark.parametrize("name", NAMES)
 
 

@@ -55,7 +55,8 @@ def assert_same(got, want):
 @pytest.mark.parametrize("name", NAMED)
 def test_every_such_op_gives_the_values_of_the_position_with_labels(name):
     kind, parameters = OPS[name].kind, inspect.signature(OPS[name].function).parameters
-    dim, axis = (("time", "site"), (1, 0)) if name == "nuclear_norm" else ("time", 1)
+    of_matrices = name in ("nuclear_norm", "linalg.matrix_norm")
+    dim, axis = (("time", "site"), (1, 0)) if of_matrices else ("time", 1)
     for more in [{}, {"keepdim": True}] if "keepdim" in parameters else [{}]:
         if "dim" in parameters:
             want = called(name, RAIN.values, axis, **more)

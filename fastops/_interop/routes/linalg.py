@@ -19,7 +19,7 @@ from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.copy.strided import contiguous, copy_into
 from fastops._kernels.solvers import spectra
 from fastops._ops.define import Ref, planned
-from fastops._ops.linalg import norms, solvers, spectral
+from fastops._ops.linalg import least_squares, norms, solvers, spectral
 from fastops._ops.samples import Call, Data, call
 from fastops._plan.refs import new
 from fastops._plan.steps import step
@@ -122,6 +122,29 @@ def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     return result.astype(dtype, copy=False) if least**2 * _WORST_CONDITION > peak else None
 
 
+@planned("linalg.pinv")
+def _pinv_by_qr(a: Ref, rcond: float) -> tuple[Ref, Ref]:
+    name = "linalg.pinv"
+    return least_squares.pinv_by_qr(name, least_squares.problem(name, a, None, rcond))
+
+
+@route(
+    np.linalg.pinv,
+    smallest=SMALLEST,
+    samples=lambda d: [*_stacks(d), call(d(99, 40, 3), 1e-6), call(d(8, 500))],
+    when="well-conditioned matrices of full rank",
+)
+def _pinv(a: Any, rcond: Any = None) -> Any:
+    if type(a) is not ndarray or a.ndim < 2 or a.dtype not in _TAKES or underflow_matters():
+        return None
+    if type(rcond) not in (float, type(None)) or not (a.ndim <= 3 or a.flags.c_contiguous):
+        return None
+    a, _ = _in_double(a, dtype := _result_dtype(a))
+    result, doubtful = _pinv_by_qr(a, max(rcond or 0, 1 / _WORST_CONDITION))
+    is_sound = not doubtful.any() and is_within(result, _LARGEST_PEAK)
+    return result.astype(dtype, copy=False) if is_sound else None
+
+
 def _determinants(a: ndarray, dtype: DType) -> tuple[ndarray, ndarray, ndarray | None]:
     """The matrices in double precision, the values, and a mask of any that may be zero."""
     a, peak = _in_double(a, dtype)
@@ -172,12 +195,7 @@ def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     if not _suits_jacobi(a):
         return None
     a, _ = _in_double(a, dtype := _result_dtype(a))
-    return spectral.eigh(a, UPLO)[0].astype(dtype, copy=False)
-
-
-@planned("linalg.svdvals")
-def _singular_values(a: Ref) -> Ref:
-    return spectral.singular_values("linalg.svdvals", a)
+    return spectral.eigvalsh(a, UPLO).astype(dtype, copy=False)
 
 
 @route(np.linalg.svdvals, smallest=SMALLEST, samples=lambda d: [call(d(999, 3, 3))], when=_TINY)
@@ -185,7 +203,7 @@ def _svdvals(x: Any, /) -> Any:
     if not _suits_jacobi(x):
         return None
     a, _ = _in_double(x, dtype := _result_dtype(x))
-    return _singular_values(a).astype(dtype, copy=False)
+    return spectral.svdvals(a).astype(dtype, copy=False)
 
 
 @route(

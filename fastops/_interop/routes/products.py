@@ -14,12 +14,13 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._interop.routes.conditions import is_in_c_order
 from fastops._interop.routes.screening import is_quiet_product
 from fastops._interop.routes.table import SMALLEST, route
 from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.copy.strided import contiguous
 from fastops._ops.define import Ref, planned
-from fastops._ops.linalg import contractions, cross, products
+from fastops._ops.linalg import contractions, cross, products, vectors
 from fastops._ops.samples import Call, Data, call
 
 NUMBERS = dt.NUMERIC - {dt.bfloat16}
@@ -30,6 +31,7 @@ _LEAST_WITHOUT_BLAS = 1 << 15  # multiplications
 _MANY_MATRICES, _SMALL_REAL, _SMALL_COMPLEX = 16, 32**3, 8**3
 # Multiplications, from which a new plan costs no more than about one product.
 _LARGE_PRODUCT = 1 << 22
+_LONGEST_VECTOR = 16  # beyond which a call of BLAS for each is no slower
 _WHEN = "integers, float16 and large real matrices"
 
 
@@ -190,6 +192,24 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
         return None
     result = _over_axes(a, b, left, right)
     return None if result is None else np.asarray(result)  # never a scalar
+
+
+@route(
+    np.vecdot,
+    np.linalg.vecdot,
+    smallest=_SMALLEST,
+    samples=lambda d: [call(d.rows(3), d(d.size // 3, 3)), call(d(8), d.rows(8))],
+    when=f"float32 or float64 vectors of up to {_LONGEST_VECTOR} elements, along the last axis",
+)
+def _vecdot(a: Any, b: Any, /, *, axis: Any = -1) -> Any:
+    dtype = common_dtype(a, b)
+    if dtype is None or dtype not in (dt.FLOAT32, dt.FLOAT64) or underflow_matters():
+        return None
+    if type(axis) is not int or not (axis == -1 or axis + 1 == a.ndim == b.ndim):
+        return None
+    if a.shape[-1] == b.shape[-1] <= _LONGEST_VECTOR and is_in_c_order(a) and is_in_c_order(b):
+        return checked(vectors.vecdot(a, b), a, b)
+    return None
 
 
 @planned("cross")

@@ -82,22 +82,54 @@ def solve_triangular(name: str, a: Ref, b: Ref, upper: bool, unit: bool, then: _
     return _in_parts(by_strips, then, a, (b,))
 
 
-def cholesky(name: str, a: Ref, upper: bool, then: _Then) -> Ref:
+def cholesky(name: str, a: Ref, upper: bool, then: _Then) -> Attempt:
     if not a.size:
-        return new(a.shape, a.dtype)
+        return _empty(a)
     if a.shape[1] <= groups.LARGEST:
-        return _by_groups(tiny.cholesky_upper if upper else tiny.cholesky_lower, then, a, a)[0]
+        return _by_groups(tiny.cholesky_upper if upper else tiny.cholesky_lower, then, a, a)
     if a.shape[1] <= blocked.LARGEST_WHOLE:
-        return _whole(whole.cholesky, then, a, a, upper)[0]
+        return _whole(whole.cholesky, then, a, a, upper)
 
     def by_strips(_: Ref, failures: Ref, a: Ref, factor: Ref) -> None:
         blocked.cholesky(name, factor)
         on_host(_mark_indefinite, failures, factor.diagonal(0, 1, 2).real, raises=False)
 
     if upper:
-        return _in_parts(by_strips, then, a, (a,))[0]
+        return _in_parts(by_strips, then, a, (a,))
     # The lower factor is the transpose of the transpose's upper one, for complex ones too.
-    return _in_parts(by_strips, then, a, (a.mT,), order=(0, 2, 1))[0].mT
+    factor, failures = _in_parts(by_strips, then, a, (a.mT,), order=(0, 2, 1))
+    return factor.mT, failures
+
+
+def lu(name: str, a: Ref) -> tuple[Ref, Ref, Ref]:
+    """Of matrices of any shape, unscaled: the packed factors, int32 pivots from 1, and failures."""
+    batch, rows, columns = a.shape
+    count, factors = min(rows, columns), new(a.shape, a.dtype)
+    if not a.size:
+        return factors, new((batch, count), dt.INT32), new([0], dt.INT64)
+
+    def by_groups(results: tuple[Ref, Ref, Ref], a: Ref) -> None:
+        factors, pivots, failures = results
+        arrays = groups.Arrays(a=dense(a), result=factors, second=pivots, numbers=failures)
+        groups.launch(tiny.lu, arrays)
+
+    def by_strips(results: tuple[Ref, Ref, Ref], a: Ref) -> None:
+        factors, pivots, failures = results
+        parts = [np.s_[:, :, :count], np.s_[:, :, count:]][: 1 + (columns > count)]
+        work, copies = _side_by_side(*(a[part] for part in parts))
+        fill(signs := new([batch], dt.INT64), 1)
+        blocked.lu(name, work, signs, 0, count, pivots)
+        for rest in copies[1:]:
+            blocked.substitute(name, copies[0], rest, upper=False, unit=True)
+        for part, copy in zip(parts, copies, strict=True):
+            copy_into(factors[part], copy)
+        on_host(_mark, failures, factors.diagonal(0, 1, 2), True, raises=False)
+
+    if max(rows, columns) > groups.LARGEST:
+        return step(by_strips, (factors, new((batch, count), dt.INT32), new([batch], dt.INT32)), a)
+    pivots, failures = new((batch, count), a.dtype), new([batch], dt.real_dtype(a.dtype))
+    step(by_groups, (factors, pivots, failures), a)
+    return factors, contiguous(pivots.real, dt.INT32), failures
 
 
 def determinant(name: str, a: Ref, with_logs: bool, then: _Then) -> Determinants:

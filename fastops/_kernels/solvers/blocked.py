@@ -71,16 +71,16 @@ def substitute(name: str, a: Ref, x: Ref, upper: bool, unit: bool = False) -> No
     substitute(name, a[:, late, late], x[:, late], upper, unit)
 
 
-def lu(name: str, work: Ref, signs: Ref, first: int, last: int) -> None:
+def lu(name: str, work: Ref, signs: Ref, first: int, last: int, pivots: Ref | None = None) -> None:
     """Factor these columns with partial pivoting. Rows are swapped over their whole length."""
     if work.shape[1] - first <= LARGEST_WHOLE or last - first <= _PANEL:
-        return strips.lu(work, first, last, signs)
+        return strips.lu(work, first, last, signs, pivots)
     middle = first + _half(last - first)
     left, right = slice(first, middle), slice(middle, last)
-    lu(name, work, signs, first, middle)
+    lu(name, work, signs, first, middle, pivots)
     substitute(name, work[:, left, left], work[:, left, right], upper=False, unit=True)
     _subtract_product(name, work[:, middle:, right], work[:, middle:, left], work[:, left, right])
-    lu(name, work, signs, middle, last)
+    lu(name, work, signs, middle, last, pivots)
 
 
 def cholesky(name: str, a: Ref) -> None:

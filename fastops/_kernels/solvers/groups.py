@@ -161,6 +161,10 @@ class Group:
             cols.value = cols.value.including(in_col.value)
         return rows.value, cols.value
 
+    def spread(self, index: Index) -> Lanes:
+        """An index as a real number in every lane."""
+        return _word(index).to(self._real).spread(self.width)
+
     def fail_where(self, bad: Lanes, index: Index) -> None:
         earlier = self.failure.value
         self.failure.value = where(bad & (earlier == 0), _word(index + 1).to(self._real), earlier)

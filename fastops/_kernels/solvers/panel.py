@@ -40,7 +40,7 @@ class Panel:
         for cells, rows in self._squares():
             for line, lanes in enumerate(transposed([row.load(self._side) for row in rows])):
                 (cells + line * self._side).store(lanes)
-        search = _Search(self._index, self._side)
+        search = PivotSearch(self._index, self._side)
         for band, numbers, inside in self._bands(cols.like(0)):
             search.consider(self._load(band, 0, self._side), numbers, inside)
         for col in steps(0, cols):
@@ -55,7 +55,7 @@ class Panel:
             for start, lanes in reversed(list(zip(rows, transposed(lines), strict=True))):
                 start.store(lanes)
 
-    def _eliminate(self, col: Lanes, cols: Lanes, search: "_Search") -> None:
+    def _eliminate(self, col: Lanes, cols: Lanes, search: "PivotSearch") -> None:
         side, pivot_row = self._side, self._row(col)
         pivot = nonzero(self._load(pivot_row, col, 1)).spread(side)
         # From a copy, because a scalar load would wait for each store to the pivot's band.
@@ -119,7 +119,7 @@ class Panel:
             (start + (col * self._parts + part) * self._side).store(lanes)
 
 
-class _Search:
+class PivotSearch:
     """For the first row of the highest rank."""
 
     def __init__(self, index: np.dtype, width: int) -> None:

@@ -87,10 +87,22 @@ def eigvals(values: Ref, name: str, matrices: Ref) -> None:
     on_host(_Routine(name, "eigvals", np.linalg.eigvals, refused=None).run, [values], matrices)
 
 
+def _hermitian(function: Callable[..., Any], name: str, matrices: Ref, upper: bool) -> _Routine:
+    suffix, half, triangle = ("up", "U", np.triu) if upper else ("lo", "L", np.tril)
+    gufunc, public = f"{function.__name__}_{suffix}", functools.partial(function, UPLO=half)
+    return _Routine(name, gufunc, public, relevant=triangle, in_double=_is_tiny(matrices))
+
+
+def eigvalsh(values: Ref, name: str, matrices: Ref, upper: bool) -> None:
+    routine = _hermitian(np.linalg.eigvalsh, name, matrices, upper)
+    if not _suits_jacobi(matrices):
+        return on_host(routine.run, [values], matrices)
+    arrays = groups.Arrays(a=matrices, numbers=values)
+    _jacobi(tiny_orthogonal.eigvalsh, arrays, routine, [values], flag=upper)
+
+
 def eigh(results: Sequence[Ref], name: str, matrices: Ref, upper: bool) -> None:
-    gufunc, half, triangle = ("eigh_up", "U", np.triu) if upper else ("eigh_lo", "L", np.tril)
-    public = functools.partial(np.linalg.eigh, UPLO=half)
-    routine = _Routine(name, gufunc, public, relevant=triangle, in_double=_is_tiny(matrices))
+    routine = _hermitian(np.linalg.eigh, name, matrices, upper)
     if not _suits_jacobi(matrices):
         return on_host(routine.run, results, matrices)
     values, vectors = results

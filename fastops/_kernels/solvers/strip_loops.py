@@ -47,7 +47,7 @@ def nanoseconds_for(products: float, dtype: DType) -> float:
     return 50 + products * dtype.itemsize * (4 if dtype in COMPLEX else 1) / 100
 
 
-def _tile_rows(dtype: DType) -> int:
+def tile_rows(dtype: DType) -> int:
     """Divides the strip's width."""
     return min(8 if has_32_registers() and dtype not in COMPLEX else 4, pair_width(dtype))
 
@@ -97,7 +97,7 @@ def substitute(
 
     `depth` is `rows` or a whole number of tiles. `read` is applied to the elements of `lower`.
     """
-    height = _tile_rows(x.corner.dtype)
+    height = tile_rows(x.corner.dtype)
     for top in steps(0, rows, height):
         lines = [at_most(top + line, rows - 1) for line in range(height)]
         tile = Variable(_reduced_tile(lower, x, lines, at_most(top, depth), read))

@@ -1,10 +1,9 @@
 """The `strip_loops` as kernels of their own, for the parts of large matrices in a workspace."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fastops._core.dtypes import INT64, DType
+from fastops._core.dtypes import INT32, INT64, DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.staging import new_scratch, scratch_of
 from fastops._kernels.solvers import strip_loops
@@ -13,7 +12,7 @@ from fastops._kernels.solvers.strip_loops import Strides, View
 from fastops._plan import grid
 from fastops._plan.refs import Ref, new
 from fastops._runtime import scheduler, threads
-from fastops._simd.lang.flow import steps
+from fastops._simd.lang.flow import steps, when
 from fastops._simd.lang.lanes import Lanes, at_most
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Int
@@ -31,6 +30,7 @@ class _Plan(NamedTuple):
     length: Int = 0  # of the rows that LU swaps
     first: Int = 0  # of the columns that LU factors
     last: Int = 0
+    pivots: Int = 0  # that LU records for each matrix
     worker_bytes: Int = 0
     units: Int = 0
     units_per_block: Int = 0
@@ -41,6 +41,7 @@ class _Arguments(NamedTuple):
     x: Address = None  # right-hand sides, or determinants
     signs: Address = None
     logs: Address = None
+    pivots: Address = None
     scratch: Address = None
 
 
@@ -86,13 +87,21 @@ def _check_triangle_scales(call: _Call, matrix: Lanes) -> None:
 
 
 def _lu(call: _Call, matrix: Lanes) -> None:
-    plan, negate = call.plan, functools.partial(_negate, call.sign(matrix))
+    plan, sign = call.plan, call.sign(matrix)
+
+    def record(row: Lanes, other: Lanes) -> None:
+        with when(plan.pivots > 0):
+            Pointer.at(call.given.pivots, INT32)[matrix * plan.pivots + row] = other + 1
+
+    def swapped(row: Lanes, other: Lanes) -> None:
+        sign.store(-sign.load())
+        record(row, other)
+
+    for row in steps(plan.first, plan.last):
+        record(row, row)
     cells = scratch_of(call.worker, call.given.scratch, plan.worker_bytes, call.dtype).address
-    strip_loops.lu(call.square(matrix), plan.n, plan.length, (plan.first, plan.last), cells, negate)
-
-
-def _negate(sign: Pointer, *_: Lanes) -> None:
-    sign.store(-sign.load())
+    columns = plan.first, plan.last
+    strip_loops.lu(call.square(matrix), plan.n, plan.length, columns, cells, swapped)
 
 
 def _cholesky(call: _Call, matrix: Lanes) -> None:
@@ -150,13 +159,14 @@ def fit_as_they_are(a: Ref, triangular: bool = False) -> Ref:
     return answers
 
 
-def lu(work: Ref, first: int, last: int, signs: Ref) -> None:
+def lu(work: Ref, first: int, last: int, signs: Ref, pivots: Ref | None) -> None:
     """Factor these columns, from the diagonal down. Each swap of whole rows negates a sign."""
     batch, n, length = work.shape
     products = (n - first) * (last - first) * (last - first + 64) / 2
     workers, size = min(batch, threads.get_num_threads()), scratch_bytes(n - first)
-    given = _Arguments(a=work, signs=signs, scratch=new_scratch(workers, size))
+    given = _Arguments(a=work, signs=signs, pivots=pivots, scratch=new_scratch(workers, size))
     fields = {"length": length, "first": first, "last": last, "worker_bytes": size}
+    fields["pivots"] = 0 if pivots is None else pivots.shape[1]
     _launch(_lu, batch, products, given, workers, **fields)
 
 

@@ -113,6 +113,32 @@ def invert(group: Group) -> Lanes:
     return _solve_by_lu(group, a, group.identity(group.n, group.n))
 
 
+def lu(group: Group) -> Lanes:
+    """Of any shape. Unlike `_eliminate`, it swaps once for each column, as LAPACK's pivots say."""
+    rows, cols = group.n, group.k
+    count = at_most(rows, cols) if isinstance(rows, Lanes) else min(rows, cols)
+    a, pivots = group.load(group.arrays.a, cols), group.matrix(1, count)
+    for col in group.range(0, count):
+        best = Variable((pivot_rank(a[col, col]), group.spread(col)))
+        for row in group.range(col + 1, rows):
+            rank = pivot_rank(a[row, col])
+            best.value = select(rank > best.value[0], (rank, group.spread(row)), best.value)
+        _, chosen = best.value
+        pivots[0, col] = as_number(chosen + 1, a[col, col])
+        for row in group.range(col + 1, rows):
+            swap = chosen == group.spread(row)
+            for j in group.range(0, cols):
+                a[col, j], a[row, j] = select(swap, (a[row, j], a[col, j]), (a[col, j], a[row, j]))
+        group.fail_where(a[col, col] == 0, col)
+        pivot = nonzero(a[col, col])
+        for row in group.range(col + 1, rows):
+            a[row, col] = factor = divide(a[row, col], pivot)
+            for j in group.range(col + 1, cols):
+                a[row, j] = minus_product(a[row, j], factor, a[col, j])
+    group.store(group.arrays.second, pivots)
+    return group.finish(a)
+
+
 def solve_lower(group: Group, upper: bool = False) -> Lanes:
     """The flag stands for a diagonal of ones."""
     a, b = group.load(group.arrays.a, group.n), group.load(group.arrays.b, group.k)

@@ -86,16 +86,29 @@ def _make_reflector(group: Group, a: Matrix, j: Index) -> Number:
 
 
 def eigh(group: Group) -> Lanes:
-    """The vectors and values of real matrices. The flag picks the upper triangle."""
+    """The vectors and values of real matrices."""
     group.compute_in_double()
-    a, vectors = group.load(group.arrays.a, group.n), group.identity(group.n, group.n)
-    for row in group.range(0, group.n):
-        for col in group.range(0, row):
-            a[row, col] = a[col, row] = where(group.flag, a[col, row], a[row, col])
+    a, vectors = _symmetric(group), group.identity(group.n, group.n)
     values = _diagonalised(group, a, None, vectors.transposed(), symmetric=True)
     _sort(group, values, [vectors.transposed()], rising=True)
     group.store(group.arrays.result, vectors)
     return _store_values(group, values)
+
+
+def eigvalsh(group: Group) -> Lanes:
+    group.compute_in_double()
+    values = _diagonalised(group, _symmetric(group), None, None, symmetric=True)
+    _sort(group, values, [], rising=True)
+    return _store_values(group, values)
+
+
+def _symmetric(group: Group) -> Matrix:
+    """From the lower triangle or, with the flag, the upper one."""
+    a = group.load(group.arrays.a, group.n)
+    for row in group.range(0, group.n):
+        for col in group.range(0, row):
+            a[row, col] = a[col, row] = where(group.flag, a[col, row], a[row, col])
+    return a
 
 
 def svd(group: Group) -> Lanes:

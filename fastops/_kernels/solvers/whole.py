@@ -50,6 +50,7 @@ class Arrays(NamedTuple):
     result: Address  # dense
     failures: Address = None  # int64: 0, `NEEDS_SCALING`, or the first bad diagonal element
     logs: Address = None
+    pivots: Address = None  # int64 and dense, if A is already factored
 
 
 class _Arguments(NamedTuple):
@@ -57,7 +58,7 @@ class _Arguments(NamedTuple):
     scratch: Address
 
 
-class _Unit:
+class Unit:
     def __init__(
         self,
         dtype: DType,
@@ -125,12 +126,12 @@ class _Unit:
     def substitute(self, a: View, upper: Lanes, unit_diagonal: Lanes) -> None:
         """An upper triangle is a lower one with its rows and columns reversed."""
         n = self.n
-        lower = _either(upper, a.upside_down(n).transposed().upside_down(n).transposed(), a)
-        x = _either(upper, self.strip.upside_down(n), self.strip)
+        lower = either(upper, a.upside_down(n).transposed().upside_down(n).transposed(), a)
+        x = either(upper, self.strip.upside_down(n), self.strip)
         strip_loops.substitute(lower, x, n, n, unit_diagonal)
 
 
-def _either(condition: Lanes, yes: View, no: View) -> View:
+def either(condition: Lanes, yes: View, no: View) -> View:
     def words(view: View) -> tuple[Lanes, ...]:
         address = view.corner.address
         return address, address.like(0) + view.row_step, address.like(0) + view.col_step
@@ -139,7 +140,7 @@ def _either(condition: Lanes, yes: View, no: View) -> View:
     return View(Pointer.at(address, no.corner.dtype), row_step, col_step, no.narrow)
 
 
-def solve(unit: _Unit) -> None:
+def solve(unit: Unit) -> None:
     for row in steps(0, unit.n):
         unit.pivots[row] = row
     unit.factor(unit.pivots.__setitem__)
@@ -155,7 +156,7 @@ def solve(unit: _Unit) -> None:
     unit.solve_each_strip(solve_strip)
 
 
-def solve_triangular(unit: _Unit) -> None:
+def solve_triangular(unit: Unit) -> None:
     upper, has_ones = unit.plan.upper != 0, unit.plan.unit_diagonal != 0
     with when(~has_ones & (unit.share == 0)):
         unit.check_diagonal(unit.a, lambda pivot: pivot != 0)
@@ -164,16 +165,16 @@ def solve_triangular(unit: _Unit) -> None:
     unit.solve_each_strip(lambda: unit.substitute(unit.a, upper, has_ones))
 
 
-def cholesky(unit: _Unit) -> None:
+def cholesky(unit: Unit) -> None:
     """The lower factor is the transpose of the transpose's upper one, for complex ones too."""
     upper, square = unit.plan.upper != 0, unit.square
-    unit.load(square, _either(upper, unit.a, unit.a.transposed()), unit.n)
+    unit.load(square, either(upper, unit.a, unit.a.transposed()), unit.n)
     strip_loops.cholesky(square, unit.n)
     unit.check_diagonal(square, lambda root: real_part(root) > 0)
-    unit.copy(unit.result, _either(upper, square, square.transposed()), unit.n)
+    unit.copy(unit.result, either(upper, square, square.transposed()), unit.n)
 
 
-def determinant(unit: _Unit) -> None:
+def determinant(unit: Unit) -> None:
     """If there are `logs`, the result gets the signs. A matrix that needs scaling gets NaN."""
     sign = Variable(unit.n.like(1))
 
@@ -186,7 +187,7 @@ def determinant(unit: _Unit) -> None:
     strip_loops.store_determinant(unit.square, unit.n, sign.value, *places)
 
 
-Method = Callable[[_Unit], None]
+Method = Callable[[Unit], None]
 
 # What a method's factorisation costs, in n**3, and how many triangles it then substitutes with.
 _EFFORT: dict[Method, tuple[float, int]] = {
@@ -209,7 +210,7 @@ def _task(
 ) -> Lanes:
     status, first = Variable(block.like(0)), block * plan.units_per_block
     for index in steps(first, at_most(first + plan.units_per_block, plan.units)):
-        method(unit := _Unit(dtype, narrow, given, worker, plan, index))
+        method(unit := Unit(dtype, narrow, given, worker, plan, index))
         with when((unit.share == 0) & (given.arrays.failures != 0)):
             Pointer.at(given.arrays.failures, INT64)[unit.matrix] = unit.failure.value
         is_rare = unit.needs_scaling.value | unit.overflowed.value
@@ -230,9 +231,10 @@ def launch(
     on_failure: Host | None,
     upper: bool = False,
     unit_diagonal: bool = False,
+    effort: tuple[float, int] | None = None,  # of a method from another module
 ) -> None:
     """`on_failure` is called if some matrix failed, needs scaling or has no finite solution."""
-    (batch, n, k), (factoring, triangles) = arrays.b.shape, _EFFORT[method]
+    (batch, n, k), (factoring, triangles) = arrays.b.shape, effort or _EFFORT[method]
     dtype, thread_count = arrays.a.dtype, threads.get_num_threads()
     narrow = triangles > 0 and 2 * k <= pair_width(dtype)
     width = pair_width(dtype) >> narrow

@@ -1,7 +1,7 @@
 """The solvers' kernels, with what follows at run time when they mark a matrix.
 
 One whose scales would spoil its factors, or whose solution overflows on the way, is scaled and done
-again. One that breaks down is an error.
+again. One that breaks down is an error, unless the call is not `strict`.
 
 `a` may have any batch dims, for errors to name. Right-hand sides and results have exactly one.
 """
@@ -15,14 +15,17 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
+from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.solvers import batches, scaling
+from fastops._kernels.solvers.blocked import fill
 from fastops._kernels.solvers.formulas import NEEDS_SCALING
 from fastops._ops.define import Ref, planned
 from fastops._ops.shape.reshaping import reshaped
+from fastops._plan.refs import new
 from fastops._plan.strides import Shape
 
 _LARGEST_LOG = 600  # of a determinant that is well within float64's range
-_SINGULAR = "is singular: diagonal element {index} of its triangular factor is zero"
+SINGULAR = "is singular: diagonal element {index} of its triangular factor is zero"
 _SINGULAR_TRIANGLE = "is singular: diagonal element {index} is zero"
 _INDEFINITE = "is not positive-definite: its leading minor of order {order} is not positive"
 
@@ -34,7 +37,15 @@ def flat(x: Ref) -> Ref:
     return x[None] if x.ndim == 2 else reshaped(x, (math.prod(x.shape[:-2]), *x.shape[-2:]))
 
 
-def solve(name: str, a: Ref, b: Ref | None) -> Ref:
+def info(failures: Ref, a: Ref) -> Ref:
+    """As torch's `_ex` functions give them: an int32 for each matrix."""
+    if a.size:
+        return contiguous(failures, dt.INT32).reshape(a.shape[:-2])
+    fill(zeros := new(a.shape[:-2], dt.INT32), 0)
+    return zeros
+
+
+def solve(name: str, a: Ref, b: Ref | None, strict: bool = True) -> batches.Attempt:
     """inverse(a) @ b, or the inverse itself."""
     batch = a.shape[:-2]
 
@@ -44,10 +55,11 @@ def solve(name: str, a: Ref, b: Ref | None) -> Ref:
         if len(again := np.flatnonzero(unfit)):
             scaled = scaling.Scaled(a[again])
             x[again], failures[again] = _scaled_solution(_try_to_solve, name, scaled, b[again])
-        _raise_first(name, _SINGULAR, batch, failures)
-        _mend_overflows(x, b, unfit, a.__getitem__, name)
+        if strict:
+            raise_first(name, SINGULAR, batch, failures)
+        _mend_overflows(x, b, unfit | (failures != 0), a.__getitem__, name)
 
-    return batches.solve(name, flat(a), b, then)[0]
+    return batches.solve(name, flat(a), b, then)
 
 
 def solve_triangular(name: str, a: Ref, b: Ref, upper: bool, unit: bool = False) -> Ref:
@@ -65,14 +77,16 @@ def solve_triangular(name: str, a: Ref, b: Ref, upper: bool, unit: bool = False)
             scaled = scaling.Scaled(triangles, triangular=True)
             x[again], _ = _scaled_solution(_try_to_substitute, name, scaled, b[again], upper)
             failures[again] = batches.first_zeros(triangles.diagonal(0, 1, 2))
-        _raise_first(name, _SINGULAR_TRIANGLE, batch, failures)
+        raise_first(name, _SINGULAR_TRIANGLE, batch, failures)
         _mend_overflows(x, b, unfit, lambda which: triangles_of(a[which]), name, upper)
 
     return batches.solve_triangular(name, flat(a), b, upper, unit, then)[0]
 
 
-def cholesky(name: str, a: Ref, upper: bool) -> Ref:
-    check = functools.partial(_raise_first, name, _INDEFINITE, a.shape[:-2])
+def cholesky(name: str, a: Ref, upper: bool, strict: bool = True) -> batches.Attempt:
+    if not strict:
+        return batches.cholesky(name, flat(a), upper, then=None)
+    check = functools.partial(raise_first, name, _INDEFINITE, a.shape[:-2])
     return batches.cholesky(name, flat(a), upper, lambda attempt, *_: check(attempt[1]))
 
 
@@ -93,7 +107,7 @@ def determinant(name: str, a: Ref, with_logs: bool) -> batches.Determinants:
 def _mend_overflows(
     x: ndarray,
     b: ndarray,
-    were_scaled: ndarray,
+    are_final: ndarray,
     matrices_at: Callable[[ndarray], ndarray],
     name: str,
     upper: bool | None = None,
@@ -107,7 +121,7 @@ def _mend_overflows(
     lost = ~np.isfinite(x[:, -1 if upper is False else 0])  # the last unknown to be found
     if not lost.any():
         return
-    again = np.flatnonzero(lost.any(1) & ~were_scaled)
+    again = np.flatnonzero(lost.any(1) & ~are_final)
     a = matrices_at(again)
     lost = lost[again] & np.isfinite(b[again]).all(1) & np.isfinite(a).all((1, 2))[:, None]
     if not (kept := lost.any(1)).any():
@@ -120,7 +134,7 @@ def _mend_overflows(
     x[again] = np.where(lost[kept, None] & (failures <= 0)[:, None, None], redone, x[again])
 
 
-def _raise_first(name: str, complaint: str, batch: Shape, failures: ndarray) -> None:
+def raise_first(name: str, complaint: str, batch: Shape, failures: ndarray) -> None:
     if np.count_nonzero(failures):
         matrix = np.argmax(failures != 0)
         place, order = tuple(map(int, np.unravel_index(matrix, batch))), int(failures[matrix])

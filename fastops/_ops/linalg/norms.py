@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -14,8 +15,9 @@ from fastops._ops.define import Dims, OpKind, Ref, operator
 from fastops._ops.linalg.spectral import as_matrices, singular_values
 from fastops._ops.samples import call, reductions
 from fastops._ops.settings import as_double, check_flags, real_number
-from fastops._plan import dims
+from fastops._plan import dims, operands
 from fastops._simd.folds.norms import Norm, norm_of_order
+from fastops._simd.lang.complex import Number
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
@@ -41,6 +43,19 @@ def _vector_norm(
     p = as_double(name, "ord", p)
     reduction = _reduction(name, norm_of_order(p), p < 0 or p == math.inf)
     return reduction(x, dim, keepdim, dtype, () if p == 2 else (p,))
+
+
+@functools.cache
+def _distance(norm: Norm, needs_elements: bool) -> Reduction:
+    def rule(name: str, given: tuple[DType, ...], dtype: DType | None) -> Dtypes:
+        assert dtype is not None
+        _, results = _dtypes(name, (dtype,), None)
+        return Dtypes((dt.compute_dtype(dtype),) * 2, results)
+
+    def term(a: Number, b: Number, settings: Any) -> Number:
+        return norm.term(a - b, settings)
+
+    return Reduction("dist", norm.fold, rule, term, needs_elements)
 
 
 def matrix_order(name: str, ord: Any) -> Any:
@@ -145,3 +160,56 @@ def nuclear_norm(input: Ref, dim: Dims = None, keepdim: bool = False) -> Ref:
     if isinstance(dim, bool):  # torch also has the form (input, keepdim)
         return _matrix_norm("nuclear_norm", input, "nuc", None, dim)
     return _matrix_norm("nuclear_norm", input, "nuc", dim, keepdim)
+
+
+@operator(
+    name="linalg.matrix_norm",
+    kind=OpKind.REDUCTION,
+    aten="linalg_matrix_norm linalg_matrix_norm.out linalg_matrix_norm.str_ord "
+    "linalg_matrix_norm.str_ord_out",
+    samples=lambda d: [call(d.x), call(d.x, 1), call(d.x, math.inf), call(d.matrices(4))],
+)
+def matrix_norm(
+    input: Ref,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Ref:
+    """The norm of the matrices in two dims, with the orders of `linalg.norm`."""
+    return _matrix_norm("linalg.matrix_norm", input, ord, dim, keepdim, dtype)
+
+
+@operator(
+    name="norm",
+    kind=OpKind.REDUCTION,
+    aten="norm.Scalar norm.ScalarOpt_dim norm.out norm.ScalarOpt_dtype norm.ScalarOpt_dim_dtype "
+    "norm.dtype_out",
+    samples=lambda d: [*reductions(d), call(d.x, 1), call(d.x, math.inf)],
+    summary="norm",
+)
+def top_level_norm(
+    input: Ref,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Ref:
+    """`linalg.vector_norm`, over any number of dims. "fro" is 2, and "nuc" is the matrix norm."""
+    if not isinstance(p, str):
+        return _vector_norm("norm", input, 2 if p is None else p, dim, keepdim, dtype)
+    if p == "fro" and not (isinstance(dim, list | tuple) and len(dim) > 2):
+        return _vector_norm("norm", input, 2, dim, keepdim, dtype)
+    axes = tuple(range(input.ndim)) if dim is None else dim
+    return _matrix_norm("norm", input, p, axes, keepdim, dtype)
+
+
+@operator(aten="dist dist.out", samples=lambda d: [call(d.x, d.y, p) for p in (2, 1, math.inf, 3)])
+def dist(input: Ref, other: Ref, p: float = 2) -> Ref:
+    """The `p`-norm of all of `input - other`, in one pass."""
+    p = as_double("dist", "p", p)
+    dtype = dt.common_dtype("dist", [operands.kind_of("dist", x) for x in (input, other)])
+    reduction = _distance(norm_of_order(p), p < 0 or p == math.inf)
+    return reduction(input, None, False, dtype, () if p == 2 else (p,), [other])

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
@@ -13,6 +14,7 @@ from fastops._dispatch.out import copy_to_out
 from fastops._kernels.common.epilogues import Activation, HasEpilogue, can_extend
 from fastops._kernels.gemm.product import factors, multiply
 from fastops._ops.define import ArrayLike, Out, Ref, Tensor, operator, planned
+from fastops._ops.pointwise.casting import converter
 from fastops._ops.samples import Call, Data, call
 from fastops._ops.settings import check_flags
 from fastops._ops.shape.reshaping import reshaped
@@ -152,6 +154,25 @@ def _add_product(out: Any, form: _Form, input: Any, a: Any, b: Any, alpha: Any, 
     return form.with_addend(input, a, b, factors(name, dtype, alpha, beta), beta != 0, out=out)
 
 
+def _for_out_dtype(name: str, out_dtype: Any, *arrays: Any) -> tuple[Any, ...]:
+    """Two factors and any addend, widened if `out_dtype` keeps the float32 sums of a half type."""
+    if out_dtype is None:
+        return arrays
+    wanted = dt.canonical(name, out_dtype)
+    given = [dt.canonical(name, operands.as_tensor(name, x).dtype) for x in arrays]
+    dtype, other, *addends = given
+    if wanted not in (dtype, dt.compute_dtype(dtype)):
+        raise TypeError(
+            f"{name}: out_dtype must be that of the factors, or float32 for a half type, "
+            f"got {wanted} for {dtype}"
+        )
+    for each in (other, *(x for x in addends if x != wanted)):
+        if each != dtype:
+            raise TypeError(f"{name}: the operands must have one dtype, got {dtype} and {each}")
+    widen = converter(name, wanted).run
+    return tuple(x if own == wanted else widen(x) for x, own in zip(arrays, given, strict=True))
+
+
 def _matmul_samples(d: Data) -> list[Call]:
     matrices = *d.products(), *d.batched_products()
     return [call(*pair) for pair in (*matrices, (d.x, d.row), (d.row, d.x), (d.flat, d.flat))]
@@ -175,16 +196,16 @@ _ADDMM_RELU = _Form("addmm_activation", (2, 2), _relu, dtypes=dt.REAL)
 _ADDMM_GELU = _Form("addmm_activation", (2, 2), erf.gelu, dtypes=dt.FLOATING)
 
 
-@operator(aten="mm mm.out", samples=lambda d: [call(*pair) for pair in d.products()])
-def mm(input: Ref, mat2: Ref) -> Ref:
-    """The product of two matrices."""
-    return _MM(input, mat2)
+@operator(aten="mm mm.out mm.dtype mm.dtype_out", samples=lambda d: [call(*pair) for pair in d.products()])
+def mm(input: Ref, mat2: Ref, out_dtype: DTypeLike | None = None) -> Ref:
+    """The product of two matrices. For a half type, `out_dtype` may be float32."""
+    return _MM(*_for_out_dtype("mm", out_dtype, input, mat2))
 
 
-@operator(aten="bmm bmm.out", samples=lambda d: [call(*pair) for pair in d.batched_products()])
-def bmm(input: Ref, mat2: Ref) -> Ref:
-    """The products of two stacks of as many matrices."""
-    return _BMM(input, mat2)
+@operator(aten="bmm bmm.out bmm.dtype bmm.dtype_out", samples=lambda d: [call(*pair) for pair in d.batched_products()])
+def bmm(input: Ref, mat2: Ref, out_dtype: DTypeLike | None = None) -> Ref:
+    """The products of two stacks of as many matrices. `out_dtype` is as for `mm`."""
+    return _BMM(*_for_out_dtype("bmm", out_dtype, input, mat2))
 
 
 @operator(aten="mv", samples=lambda d: [call(d.x, d.row)])
@@ -222,17 +243,19 @@ def linear(input: Ref, weight: Ref, bias: Ref | None = None) -> Ref:
     return _LINEAR(input, weight.T) if bias is None else _LINEAR(input, weight.T, bias)
 
 
-@operator(in_place=True, aten="addmm addmm.out", samples=_addmm_samples)
+@operator(in_place=True, aten="addmm addmm.out addmm.dtype addmm.dtype_out", samples=_addmm_samples)
 def addmm(
     input: ArrayLike,
     mat1: ArrayLike,
     mat2: ArrayLike,
+    out_dtype: DTypeLike | None = None,
     *,
     beta: complex = 1,
     alpha: complex = 1,
     out: Out = None,
 ) -> Tensor:
     """beta * input + alpha * (mat1 @ mat2). If `beta` is 0, NaNs in `input` do not count."""
+    mat1, mat2, input = _for_out_dtype("addmm", out_dtype, mat1, mat2, input)
     return _add_product(out, _ADDMM, input, mat1, mat2, alpha, beta)
 
 
@@ -269,19 +292,21 @@ def addmv(
 
 @operator(
     in_place=True,
-    aten="baddbmm",
+    aten="baddbmm baddbmm.dtype baddbmm.dtype_out",
     samples=lambda d: [call(a, a, b) for a, b in d.batched_products()],
 )
 def baddbmm(
     input: ArrayLike,
     batch1: ArrayLike,
     batch2: ArrayLike,
+    out_dtype: DTypeLike | None = None,
     *,
     beta: complex = 1,
     alpha: complex = 1,
     out: Out = None,
 ) -> Tensor:
     """beta * input + alpha * bmm(batch1, batch2). If `beta` is 0, NaNs in `input` do not count."""
+    batch1, batch2, input = _for_out_dtype("baddbmm", out_dtype, batch1, batch2, input)
     return _add_product(out, _BADDBMM, input, batch1, batch2, alpha, beta)
 
 

@@ -14,7 +14,7 @@ from fastops._kernels.solvers.blocked import conjugated
 from fastops._ops.define import Ref, operator
 from fastops._ops.linalg.solvers import each_size
 from fastops._ops.pointwise.casting import converter
-from fastops._ops.results import QR
+from fastops._ops.results import QR, Reflectors
 from fastops._ops.samples import Data, call
 from fastops._ops.settings import check_flags
 from fastops._plan.refs import new
@@ -84,11 +84,15 @@ def _q(name: str, reflectors: Ref, taus: Ref, columns: int) -> Ref:
     )
 
 
+def _factored(name: str, a: Ref, dtype: DType) -> tuple[Ref, Ref]:
+    work = _stacked(a.mT, dtype)
+    taus = new((len(work), min(a.shape[-2:])), work.dtype)
+    return step(householder.factor, (work, taus), name)
+
+
 def _qr(name: str, a: Ref, dtype: DType, inner: int, with_q: bool) -> tuple[Ref | None, Ref]:
     *batch, rows, columns = a.shape
-    work = _stacked(a.mT, dtype)
-    taus = new((len(work), min(rows, columns)), work.dtype)
-    step(householder.factor, (work, taus), name)
+    work, taus = _factored(name, a, dtype)
     r = _unstacked(householder.triangle(work[:, :, :inner], upper=True), (*batch, inner, columns))
     return _unstacked(_q(name, work, taus, inner), (*batch, rows, inner)) if with_q else None, r
 
@@ -129,6 +133,17 @@ def qr(A: Ref, mode: Literal["reduced", "complete", "r"] = "reduced") -> QR[Ref]
     q, r = _tiny_qr(A, dtype) if is_tiny else _qr(name, A, dtype, inner, with_q=mode != "r")
     q = new([0], dtype) if q is None or mode == "r" else _rounded(name, q, dtype)
     return QR(q, _rounded(name, r, dtype))
+
+
+@operator(aten="geqrf geqrf.a", samples=each_size)
+def geqrf(input: Ref) -> Reflectors[Ref]:
+    """QR in LAPACK's form: R, with the vectors of `linalg.householder_product` below it."""
+    name = "geqrf"
+    dtype = _common_dtype(name, input.dtype)
+    _check_matrices(name, input.shape)
+    work, taus = _factored(name, input, dtype)
+    results = _unstacked(work, input.shape), taus.reshape(*input.shape[:-2], taus.shape[1])
+    return Reflectors(*(_rounded(name, x, dtype) for x in results))
 
 
 @operator(

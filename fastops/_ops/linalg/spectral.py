@@ -33,6 +33,17 @@ def _new_values(matrices: Ref, dtype: DType) -> Ref:
     return new((*matrices.shape[:-2], min(matrices.shape[-2:])), dtype)
 
 
+def _is_upper(name: str, UPLO: object) -> bool:
+    if not isinstance(UPLO, str) or UPLO.upper() not in ("L", "U"):
+        raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {UPLO!r}")
+    return UPLO.upper() == "U"
+
+
+def _refuse_driver(name: str, driver: object) -> None:
+    if driver is not None:
+        raise ValueError(f"{name}: driver={driver!r} is for CUDA only")
+
+
 def singular_values(
     name: str, matrices: Ref, unknown: float = math.nan, any_unit: bool = False
 ) -> Ref:
@@ -68,11 +79,18 @@ def eigh(input: Ref, UPLO: Literal["L", "U"] = "L") -> EigResult[Ref]:
     """The rising eigenvalues and the eigenvectors of Hermitian matrices, given by one triangle."""
     name = "linalg.eigh"
     matrices = as_matrices(name, input, square=True)
-    if not isinstance(UPLO, str) or UPLO.upper() not in ("L", "U"):
-        raise ValueError(f"{name}: UPLO must be 'L' or 'U', got {UPLO!r}")
     values = _new_values(matrices, dt.real_dtype(matrices.dtype))
     results = EigResult(values, new(matrices.shape, matrices.dtype))
-    return step(spectra.eigh, results, name, matrices, UPLO.upper() == "U")
+    return step(spectra.eigh, results, name, matrices, _is_upper(name, UPLO))
+
+
+@operator(name="linalg.eigvalsh", aten="linalg_eigvalsh linalg_eigvalsh.out", samples=each_size)
+def eigvalsh(input: Ref, UPLO: Literal["L", "U"] = "L") -> Ref:
+    """The rising eigenvalues of Hermitian matrices, given by one triangle."""
+    name = "linalg.eigvalsh"
+    matrices = as_matrices(name, input, square=True)
+    values = _new_values(matrices, dt.real_dtype(matrices.dtype))
+    return step(spectra.eigvalsh, values, name, matrices, _is_upper(name, UPLO))
 
 
 @operator(name="linalg.svd", samples=each_size)
@@ -86,10 +104,17 @@ def svd(
     name = "linalg.svd"
     matrices = as_matrices(name, A)
     check_flags(name, full_matrices=full_matrices)
-    if driver is not None:
-        raise ValueError(f"{name}: driver={driver!r} is for CUDA only")
+    _refuse_driver(name, driver)
     (*batch, rows, columns), dtype = matrices.shape, matrices.dtype
     values = _new_values(matrices, dt.real_dtype(dtype))
     left, right = (rows, columns) if full_matrices else values.shape[-1:] * 2
     u, vh = new((*batch, rows, left), dtype), new((*batch, right, columns), dtype)
     return step(spectra.svd, SVDResult(u, values, vh), name, matrices, full_matrices)
+
+
+@operator(name="linalg.svdvals", aten="linalg_svdvals linalg_svdvals.out", samples=each_size)
+def svdvals(A: Ref, *, driver: str | None = None) -> Ref:
+    """The singular values of each matrix, from the largest down."""
+    name = "linalg.svdvals"
+    _refuse_driver(name, driver)
+    return singular_values(name, as_matrices(name, A))
