@@ -1,4 +1,4 @@
-"""`np.cov` and `np.corrcoef` of a few variables, where NumPy's time goes into passes over memory."""
+"""`np.cov` and `np.corrcoef` of a few variables, where NumPy is bound by memory."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,7 +42,9 @@ def _statistic(parts: Sequence[Ref], correction: int | None) -> Ref:
     widen = converter("cov", dt.FLOAT64).run
     parts = [x if x.dtype == dt.FLOAT64 else widen(x) for x in parts]
     x = cat(parts) if parts[1:] else parts[0]
-    return covariance.corrcoef(x) if correction is None else covariance.cov(x, correction=correction)
+    return (
+        covariance.corrcoef(x) if correction is None else covariance.cov(x, correction=correction)
+    )
 
 
 def _checked(parts: list[ndarray] | None, correction: int | None) -> ndarray | None:

@@ -182,7 +182,10 @@ class _Elimination:
             a.at(between, other).store(self._mirrored(a.at(row, between).load()))
         for below in steps(other + 1, self.n):
             a.at(other, below).store(a.at(row, below).load())
-        for view, count in (self.multipliers, self.pending.value), (self.products, last_product + 1):
+        for view, count in (
+            (self.multipliers, self.pending.value),
+            (self.products, last_product + 1),
+        ):
             for col in steps(0, count):
                 column = view.at(col)
                 column[row], column[other] = column[other], column[row]
@@ -224,7 +227,9 @@ def _task(
     plan: _Plan, given: _Arguments, block: Lanes, worker: Lanes, dtype: DType, hermitian: bool
 ) -> Lanes:
     n, first, width = plan.n, block * plan.per_block, pair_width(dtype)
-    a = View(scratch_of(worker, given.scratch, plan.worker_bytes, dtype), plan.pitch, dtype.itemsize)
+    a = View(
+        scratch_of(worker, given.scratch, plan.worker_bytes, dtype), plan.pitch, dtype.itemsize
+    )
     failed = Variable(block < 0)
     for matrix in steps(first, at_most(first + plan.per_block, plan.batch)):
         for col in steps(0, n):  # stale subnormals in the padding would be slow
@@ -233,7 +238,9 @@ def _task(
         side, is_real = min(vector_width(dtype), 8), dtype not in COMPLEX
         copy_matrix(Matrix(*a[:3]), Matrix(*source[:3]), n, n, side, transposing=is_real)
         elimination = _Elimination(a, n, hermitian)
-        elimination.run(Pointer.at(given.factors, dtype) + matrix * n * n, given.pivots + matrix * n)
+        elimination.run(
+            Pointer.at(given.factors, dtype) + matrix * n * n, given.pivots + matrix * n
+        )
         given.failures[matrix] = elimination.failure.value
         failed.value |= elimination.failure.value != 0
     return failed.value.to(INT64)
@@ -267,7 +274,9 @@ def _unpack(unit: whole.Unit) -> None:
         last, other = at_most(first + (pivot < 0).to(INT64), n - 1), abs(pivot) - 1
         is_valid = (other >= last) & (other < n) & (pivots[last] == pivot)
         is_valid &= (pivot > 0) | (last > first)
-        unit.failure.value = where(~is_valid & (unit.failure.value == 0), first + 1, unit.failure.value)
+        unit.failure.value = where(
+            ~is_valid & (unit.failure.value == 0), first + 1, unit.failure.value
+        )
         other = where(is_valid, other, last)
         unit.pivots[first] = first
         unit.pivots[last] = other
@@ -285,7 +294,9 @@ def _divide_by_blocks(unit: whole.Unit, hermitian: bool) -> None:
     with repeat_while(lambda: done.value < n):
         first = done.value
         last = at_most(first + 1, n - 1)
-        top, corner, bottom = (d.at(*at).load() for at in [(first, first), (first, last), (last, last)])
+        top, corner, bottom = (
+            d.at(*at).load() for at in [(first, first), (first, last), (last, last)]
+        )
 
         def one() -> Lanes:
             x.at(first).store(divide(x.strip(first), top.spread(unit.width)))

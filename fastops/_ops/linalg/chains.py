@@ -42,7 +42,11 @@ def multi_dot(tensors: Sequence[Ref]) -> Ref:
     if (dtype := product_dtype(name, [dt.canonical(name, x.dtype) for x in tensors])) == dt.BOOL:
         raise TypeError(f"{name}: not defined for {dtype}")
     first, *middle, last = tensors
-    chain = [first[None] if first.ndim == 1 else first, *middle, last[:, None] if last.ndim == 1 else last]
+    chain = [
+        first[None] if first.ndim == 1 else first,
+        *middle,
+        last[:, None] if last.ndim == 1 else last,
+    ]
     if any(x.ndim != 2 for x in chain):
         raise ValueError(f"{name}: expected matrices, or vectors at the ends, got shapes {shapes}")
     if any(a.shape[1] != b.shape[0] for a, b in itertools.pairwise(chain)):

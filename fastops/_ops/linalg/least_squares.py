@@ -43,7 +43,9 @@ def _in_double(result: DType | None) -> Rule:
     """Without a dtype, the result has the first operand's."""
 
     def rule(name: str, kinds: Sequence[Kind]) -> Typing:
-        return Typing((dt.FLOAT64,) * len(kinds), kinds[0].dtype if result is None else result, dt.FLOAT64)
+        return Typing(
+            (dt.FLOAT64,) * len(kinds), kinds[0].dtype if result is None else result, dt.FLOAT64
+        )
 
     return rule
 
@@ -93,7 +95,10 @@ def problem(name: str, input: Ref, atol: Any, rtol: Any, hermitian: bool = False
         return value
 
     check_flags(name, hermitian=hermitian)
-    a, atol = as_matrices(name, input, square=bool(hermitian)), checked("atol", 0 if atol is None else atol)
+    a, atol = (
+        as_matrices(name, input, square=bool(hermitian)),
+        checked("atol", 0 if atol is None else atol),
+    )
     rtol = _default_rtol.run(atol, _rounding(a)) if rtol is None else checked("rtol", rtol)
     batch = operands.broadcast(name, [a.shape[:-2], atol.shape, rtol.shape])
     return Problem(np.broadcast_to(a, (*batch, *a.shape[-2:])), atol, rtol)
@@ -112,7 +117,9 @@ def _factored(name: str, given: Problem, with_q: bool = True) -> _QR:
     a, atol, rtol = given
     q, r = qr(adjoint(a) if _is_wide(a) else a, "reduced" if with_q else "r")
     stack = flat(r)
-    inverse, failures = batches.solve_triangular(name, stack, batches.identity(stack), True, False, None)
+    inverse, failures = batches.solve_triangular(
+        name, stack, batches.identity(stack), True, False, None
+    )
     inverse, failures = inverse.reshape(r.shape), failures.reshape(a.shape[:-2])
     norms = (matrix_norms(name, x, "fro") for x in (r, inverse))
     return _QR(q, r, inverse, _in_doubt.run(*norms, failures, atol, rtol, _rounding(a)))
@@ -127,10 +134,14 @@ def _chosen(doubtful: ndarray, given: Problem) -> tuple[Any, Problem]:
     a, atol, rtol = given
     which = ... if doubtful.all() or np.isnan(a[doubtful]).any() else doubtful
     matrices = np.broadcast_to(a, (*doubtful.shape, *a.shape[-2:]))[which]
-    return which, Problem(matrices, *(np.broadcast_to(x, doubtful.shape)[which] for x in (atol, rtol)))
+    return which, Problem(
+        matrices, *(np.broadcast_to(x, doubtful.shape)[which] for x in (atol, rtol))
+    )
 
 
-def _mended(result: Ref, name: str, exact: Callable[..., Any], doubtful: Ref, given: Problem) -> Ref:
+def _mended(
+    result: Ref, name: str, exact: Callable[..., Any], doubtful: Ref, given: Problem
+) -> Ref:
     def redo(result: ndarray, doubtful: ndarray, given: Problem) -> None:
         if doubtful.any():
             which, chosen = _chosen(doubtful, given)

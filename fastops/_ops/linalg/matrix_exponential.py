@@ -56,7 +56,9 @@ def _series(x: Ref) -> Ref:
     square = matmul(x, x)
     cube, total = matmul(square, x), None
     for first in range(_DEGREES[dt.real_dtype(x.dtype)] - 2, 0, -3):
-        terms = _three_terms.run(x, square, cube, *(1 / math.factorial(first + k) for k in range(3)))
+        terms = _three_terms.run(
+            x, square, cube, *(1 / math.factorial(first + k) for k in range(3))
+        )
         if total is not None:
             product(_NAME, cube, total, terms, beta=1, addend=terms)
         total = terms

@@ -138,7 +138,9 @@ def lu_solve(LU: Ref, pivots: Ref, B: Ref, *, left: bool = True, adjoint: bool =
         return gather(x, 1, np.broadcast_to(orders.reshape(*x.shape[:2], 1), x.shape))
 
     def method(name: str, a: Ref, b: Ref) -> Ref:
-        x = factoring.solve_triangular(name, a, b if transposed else permuted(b), False, not transposed)
+        x = factoring.solve_triangular(
+            name, a, b if transposed else permuted(b), False, not transposed
+        )
         x = factoring.solve_triangular(name, a, x, True, transposed)
         return permuted(x) if transposed else x
 
@@ -197,7 +199,9 @@ def ldl_solve(LD: Ref, pivots: Ref, B: Ref, *, hermitian: bool = False) -> Ref:
     def refuse(failures: ndarray, pivots: ndarray) -> None:
         for matrix in np.flatnonzero(failures)[:1]:
             row = failures[matrix] - 1
-            raise ValueError(f"{name}: no factors have the pivot {pivots[matrix, row]} in row {row}")
+            raise ValueError(
+                f"{name}: no factors have the pivot {pivots[matrix, row]} in row {row}"
+            )
 
     def plan(x: Ref, a: Ref, b: Ref, pivots: Ref) -> None:
         failures = new([len(a)], dt.INT64)

@@ -196,13 +196,18 @@ _ADDMM_RELU = _Form("addmm_activation", (2, 2), _relu, dtypes=dt.REAL)
 _ADDMM_GELU = _Form("addmm_activation", (2, 2), erf.gelu, dtypes=dt.FLOATING)
 
 
-@operator(aten="mm mm.out mm.dtype mm.dtype_out", samples=lambda d: [call(*pair) for pair in d.products()])
+@operator(
+    aten="mm mm.out mm.dtype mm.dtype_out", samples=lambda d: [call(*pair) for pair in d.products()]
+)
 def mm(input: Ref, mat2: Ref, out_dtype: DTypeLike | None = None) -> Ref:
     """The product of two matrices. For a half type, `out_dtype` may be float32."""
     return _MM(*_for_out_dtype("mm", out_dtype, input, mat2))
 
 
-@operator(aten="bmm bmm.out bmm.dtype bmm.dtype_out", samples=lambda d: [call(*pair) for pair in d.batched_products()])
+@operator(
+    aten="bmm bmm.out bmm.dtype bmm.dtype_out",
+    samples=lambda d: [call(*pair) for pair in d.batched_products()],
+)
 def bmm(input: Ref, mat2: Ref, out_dtype: DTypeLike | None = None) -> Ref:
     """The products of two stacks of as many matrices. `out_dtype` is as for `mm`."""
     return _BMM(*_for_out_dtype("bmm", out_dtype, input, mat2))

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 import torch
 from opinfo import each_opinfo, samples, torchs_answer
-from support import LAYOUTS, assert_close, assert_same_bits, random, thread_count, to_numpy, to_torch
+from support import (
+    LAYOUTS,
+    assert_close,
+    assert_same_bits,
+    random,
+    thread_count,
+    to_numpy,
+    to_torch,
+)
 
 import fastops as fo
 

@@ -9,7 +9,10 @@ import fastops as fo
 
 NAMES = [
     *"corrcoef cov det dist logdet norm trace".split(),
-    *(f"linalg.{x}" for x in "eigvalsh matrix_exp matrix_norm multi_dot svdvals vander vecdot".split()),
+    *(
+        f"linalg.{x}"
+        for x in "eigvalsh matrix_exp matrix_norm multi_dot svdvals vander vecdot".split()
+    ),
 ]
 DTYPES = [np.dtype("f4"), np.dtype("c16")]
 
@@ -18,7 +21,7 @@ DTYPES = [np.dtype("f4"), np.dtype("c16")]
 @each_opinfo(NAMES)
 def test_torchs_samples(row, info):
     for _, values, keywords in samples(row, info, DTYPES):
-        want = torchs_answer(row, values, keywords, in_double=row.name not in ("cov", "corrcoef"))
+        want = torchs_answer(row, values, keywords)
         scale = np.abs(want[np.isfinite(want)]).max(initial=1)
         assert_close(row.ours(*values, **keywords), want, 64, scale)
 
