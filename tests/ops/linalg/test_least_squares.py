@@ -14,8 +14,8 @@ DTYPES = [np.dtype("f8"), np.dtype("c16")]
 @each_opinfo(["linalg.pinv", "pinverse", "linalg.matrix_rank", "linalg.lstsq"])
 def test_torchs_samples(row, info):
     for _, values, keywords in samples(row, info, DTYPES):
-        if info.variant_test_name == "grad_oriented":  # which passes its driver by position
-            values, keywords = values[:2], {"driver": values[2]}
+        if info.variant_test_name == "singular":  # whose samples are two thin factors
+            values = [values[0] @ values[1].mT]
         want = torchs_answer(row, values, keywords, in_double=False)
         scale = np.abs(want[0] if isinstance(want, tuple) else want).max(initial=1)
         assert_close(row.ours(*values, **keywords), want, 1024, scale)
