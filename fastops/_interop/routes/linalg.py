@@ -128,10 +128,15 @@ def _pinv_by_qr(a: Ref, rcond: float) -> tuple[Ref, Ref]:
     return least_squares.pinv_by_qr(name, least_squares.problem(name, a, None, rcond))
 
 
+def _pinv_samples(d: Data) -> list[Call]:
+    """Small values, since the tests make large ones infinite, and NumPy's SVD then never ends."""
+    return [call(d.matrices(3) / 4), call(d(99, 40, 3) / 2, 1e-6), call(d(8, 500) / 2)]
+
+
 @route(
     np.linalg.pinv,
     smallest=SMALLEST,
-    samples=lambda d: [*_stacks(d), call(d(99, 40, 3), 1e-6), call(d(8, 500))],
+    samples=_pinv_samples,
     when="well-conditioned matrices of full rank",
 )
 def _pinv(a: Any, rcond: Any = None) -> Any:

@@ -31,7 +31,7 @@ _LEAST_WITHOUT_BLAS = 1 << 15  # multiplications
 _MANY_MATRICES, _SMALL_REAL, _SMALL_COMPLEX = 16, 32**3, 8**3
 # Multiplications, from which a new plan costs no more than about one product.
 _LARGE_PRODUCT = 1 << 22
-_LONGEST_VECTOR = 16  # beyond which a call of BLAS for each is no slower
+_LONGEST_VECTOR = 4  # beyond which a call of BLAS for each is about as quick
 _WHEN = "integers, float16 and large real matrices"
 
 
@@ -197,8 +197,8 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 @route(
     np.vecdot,
     np.linalg.vecdot,
-    smallest=_SMALLEST,
-    samples=lambda d: [call(d.rows(3), d(d.size // 3, 3)), call(d(8), d.rows(8))],
+    smallest=1 << 16,
+    samples=lambda d: [call(d.rows(3), d(d.size // 3, 3)), call(d(4), d.rows(4))],
     when=f"float32 or float64 vectors of up to {_LONGEST_VECTOR} elements, along the last axis",
 )
 def _vecdot(a: Any, b: Any, /, *, axis: Any = -1) -> Any:

@@ -15,20 +15,21 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType, Kind
 from fastops._core.promotion import Rule, Typing
 from fastops._kernels.copy.strided import contiguous
-from fastops._kernels.solvers import batches, spectra
+from fastops._kernels.solvers import batches, groups, spectra
 from fastops._kernels.solvers.blocked import adjoint, fill
 from fastops._ops.define import OpKind, Parameter, Ref, Tensor, kernel, operator, planned
 from fastops._ops.linalg import solvers
 from fastops._ops.linalg.factoring import flat
 from fastops._ops.linalg.norms import matrix_norms, vector_norm
 from fastops._ops.linalg.products import matmul
-from fastops._ops.linalg.qr import qr
+from fastops._ops.linalg.qr import geqrf, ormqr, qr
 from fastops._ops.linalg.spectral import as_matrices, singular_values
 from fastops._ops.pointwise.arithmetic import mul, sub
 from fastops._ops.reduce.totals import count_nonzero
 from fastops._ops.results import LstsqResult
 from fastops._ops.samples import Call, Data, call
 from fastops._ops.settings import as_double, check_flags
+from fastops._ops.shape.triangles import triu
 from fastops._plan import operands
 from fastops._plan.refs import as_ref, new
 from fastops._plan.steps import host_step, step
@@ -114,15 +115,18 @@ class _QR(NamedTuple):
 
 
 def _factored(name: str, given: Problem, with_q: bool = True) -> _QR:
-    a, atol, rtol = given
-    q, r = qr(adjoint(a) if _is_wide(a) else a, "reduced" if with_q else "r")
-    stack = flat(r)
+    q, r = qr(adjoint(given.a) if _is_wide(given.a) else given.a, "reduced" if with_q else "r")
+    return _QR(q, r, *_inverse_and_doubt(name, given, r))
+
+
+def _inverse_and_doubt(name: str, given: Problem, r: Ref) -> tuple[Ref, Ref]:
+    (a, atol, rtol), stack = given, flat(r)
     inverse, failures = batches.solve_triangular(
         name, stack, batches.identity(stack), True, False, None
     )
     inverse, failures = inverse.reshape(r.shape), failures.reshape(a.shape[:-2])
     norms = (matrix_norms(name, x, "fro") for x in (r, inverse))
-    return _QR(q, r, inverse, _in_doubt.run(*norms, failures, atol, rtol, _rounding(a)))
+    return inverse, _in_doubt.run(*norms, failures, atol, rtol, _rounding(a))
 
 
 def _is_wide(a: Ref) -> bool:
@@ -293,6 +297,16 @@ def _substituted(name: str, triangle: Ref, b: Ref, upper: bool) -> Ref:
     return batches.solve_triangular(name, flat(triangle), b, upper, False, None)[0]
 
 
+def _projected(a: Ref, b: Ref) -> tuple[Ref, Ref]:
+    """R and Q^H b, for matrices that are not wide. Forming Q costs as much as factoring."""
+    rows, columns = a.shape[-2:]
+    if rows <= groups.LARGEST or a.shape[:-2] != b.shape[:-2] or b.shape[-1] > columns:
+        q, r = qr(a)
+        return r, matmul(adjoint(q), b)
+    packed, taus = geqrf(a)
+    return triu(packed[..., :columns, :]), ormqr(packed, taus, b, True, True)[..., :columns, :]
+
+
 def _solution(name: str, given: Problem, b: Ref, needs_full_rank: bool) -> tuple[Ref, Ref]:
     """The shortest of the best, and the rank."""
     a, rank = given.a, _full_rank(given.a)
@@ -300,11 +314,13 @@ def _solution(name: str, given: Problem, b: Ref, needs_full_rank: bool) -> tuple
     if not a.size:
         fill(zeros := new((*batch, a.shape[-1], b.shape[-1]), a.dtype), 0)
         return zeros, rank
-    q, r, _, doubtful = _factored(name, given)
     if _is_wide(a):
+        q, r = qr(adjoint(a))
         x = matmul(q, solvers.solve_system(name, _substituted, adjoint(r), b, True, False))
     else:
-        x = solvers.solve_system(name, _substituted, r, matmul(adjoint(q), b), True, True)
+        r, projected = _projected(a, b)
+        x = solvers.solve_system(name, _substituted, r, projected, True, True)
+    _, doubtful = _inverse_and_doubt(name, given, r)
 
     def redo(results: Sequence[ndarray], doubtful: ndarray, given: Problem, b: ndarray) -> None:
         if not doubtful.any():

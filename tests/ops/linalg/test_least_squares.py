@@ -45,6 +45,7 @@ def test_a_batch_of_mixed_ranks(shape, driver):
     assert_close(fo.linalg.pinv(a), want, 64, 1)
     x, residuals, rank, values = fo.linalg.lstsq(a[None], b, driver=driver)
     assert_close(x, want @ b, 64, 8)
+    assert_close(fo.linalg.lstsq(a, b[0]).solution, x[0], 64, 8)
     assert (rank.tolist(), residuals.shape) == ([ranks], (0,))
     assert values.shape == ((1, 5, full) if driver else (0,))
 
