@@ -25,10 +25,13 @@ from fastops._interop.array import asarray as asarray
 from fastops._ops.define import Dims, Out, Tensor, with_ufunc
 from fastops._ops.random.generators import manual_seed as manual_seed
 from fastops._ops.results import (
+    PLU,
     Frexp,
     Histogram,
     JointHistogram,
     MinAndMax,
+    Reflectors,
+    SignAndLogabsdet,
     ValuesAndIndices,
 )
 from fastops._runtime.threads import get_num_threads as get_num_threads
@@ -214,6 +217,7 @@ def addmm(
     input: ArrayLike,
     mat1: ArrayLike,
     mat2: ArrayLike,
+    out_dtype: DTypeLike | None = None,
     *,
     beta: builtins.complex = 1,
     alpha: builtins.complex = 1,
@@ -225,6 +229,7 @@ def addmm_(
     input: ArrayLike,
     mat1: ArrayLike,
     mat2: ArrayLike,
+    out_dtype: DTypeLike | None = None,
     *,
     beta: builtins.complex = 1,
     alpha: builtins.complex = 1,
@@ -647,6 +652,7 @@ def baddbmm(
     input: ArrayLike,
     batch1: ArrayLike,
     batch2: ArrayLike,
+    out_dtype: DTypeLike | None = None,
     *,
     beta: builtins.complex = 1,
     alpha: builtins.complex = 1,
@@ -658,6 +664,7 @@ def baddbmm_(
     input: ArrayLike,
     batch1: ArrayLike,
     batch2: ArrayLike,
+    out_dtype: DTypeLike | None = None,
     *,
     beta: builtins.complex = 1,
     alpha: builtins.complex = 1,
@@ -814,8 +821,10 @@ def blackman_window(
 def block_diag(*tensors: ArrayLike, out: Out = None) -> Tensor:
     """A matrix with these matrices along its diagonal and zeros elsewhere. A vector is a row."""
 
-def bmm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
-    """The products of two stacks of as many matrices."""
+def bmm(
+    input: ArrayLike, mat2: ArrayLike, out_dtype: DTypeLike | None = None, *, out: Out = None
+) -> Tensor:
+    """The products of two stacks of as many matrices. `out_dtype` is as for `mm`."""
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> tuple[int, ...]:
     """The shape that arrays of these shapes broadcast to."""
@@ -1129,6 +1138,9 @@ def copysign(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def copysign_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`copysign`, written over `input`."""
 
+def corrcoef(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """Pearson's correlation of each pair of rows, within -1 and 1."""
+
 @with_ufunc
 def cos(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The cosine of an angle in radians."""
@@ -1175,6 +1187,18 @@ def count_nonzero(
     axis: Sequence[str] | Dims | None = None,
 ) -> Tensor:
     """How many elements are not zero, over `dim` or over everything."""
+
+def cov(
+    input: ArrayLike,
+    *,
+    correction: int = 1,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The covariances of the rows, or the variance of a single one.
+
+    `fweights` say how often each column was observed, and `aweights` how much it counts."""
 
 def cross(
     input: ArrayLike,
@@ -1285,6 +1309,9 @@ def deg2rad(input: ArrayLike, *, out: Out = None) -> Tensor:
 def deg2rad_(input: ArrayLike) -> Tensor:
     """`deg2rad`, written over `input`."""
 
+def det(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`linalg.det`."""
+
 def detach_copy(input: ArrayLike, *, out: Out = None) -> Tensor:
     """A copy in C order. NumPy arrays have no gradients to detach from."""
 
@@ -1341,6 +1368,9 @@ def digamma(input: ArrayLike, *, out: Out = None) -> Tensor:
 
 def digamma_(input: ArrayLike) -> Tensor:
     """`digamma`, written over `input`."""
+
+def dist(input: ArrayLike, other: ArrayLike, p: float = 2, *, out: Out = None) -> Tensor:
+    """The `p`-norm of all of `input - other`, in one pass."""
 
 @with_ufunc
 def div(
@@ -1906,6 +1936,9 @@ def gelu_backward(
 ) -> Tensor:
     """`grad_output` times the derivative of `gelu` at `self`."""
 
+def geqrf(input: ArrayLike, *, out: Sequence[Tensor] | Out = None) -> Reflectors[Tensor]:
+    """QR in LAPACK's form: R, with the vectors of `linalg.householder_product` below it."""
+
 def glu(input: ArrayLike, dim: int = -1, *, out: Out = None, axis: int | None = None) -> Tensor:
     """a * sigmoid(b), where a and b are the first and second halves of `input` along `dim`."""
 
@@ -2372,8 +2405,8 @@ def interpolate(
     in the nearest modes), where that would show. The nearest modes pick the same pixels in every
     dtype and layout. A NaN or infinite pixel reaches only the outputs that give it weight."""
 
-def inverse(A: ArrayLike, *, out: Out = None) -> Tensor:
-    """The inverse of each matrix, by LU with partial pivoting."""
+def inverse(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """`linalg.inv`."""
 
 def is_complex(input: ArrayLike) -> builtins.bool:
     """Whether the dtype is complex."""
@@ -2704,6 +2737,9 @@ def logcumsumexp(
 ) -> Tensor:
     """log(cumsum(exp(input))) along `dim`, without overflow."""
 
+def logdet(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The logarithm of each determinant: -inf if that is 0, and NaN if it is real and negative."""
+
 @with_ufunc
 def logical_and(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """Whether both are non-zero."""
@@ -2862,6 +2898,16 @@ def lt(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def lt_(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`lt`, written over `input`."""
 
+def lu_unpack(
+    LU_data: ArrayLike,
+    LU_pivots: ArrayLike,
+    unpack_data: builtins.bool = True,
+    unpack_pivots: builtins.bool = True,
+    *,
+    out: Sequence[Tensor] | Out = None,
+) -> PLU[Tensor]:
+    """The matrices of `linalg.lu` from the results of `linalg.lu_factor`, or empty arrays."""
+
 def mH(input: ArrayLike) -> Tensor:
     """The conjugate transpose of the last two axes.
 
@@ -2909,6 +2955,9 @@ def matmul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 
 def matrix_H(self: ArrayLike) -> Tensor:
     """`adjoint` of a single matrix: `Tensor.H`."""
+
+def matrix_exp(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The sum of A**k / k! for each square matrix A. It is all NaN if A is not finite."""
 
 def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
     """The product of `n` copies of each square matrix, or of its inverse if `n` is negative."""
@@ -3060,8 +3109,10 @@ def minimum(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
 def mish(input: ArrayLike, inplace: builtins.bool = False, *, out: Out = None) -> Tensor:
     """input * tanh(softplus(input))."""
 
-def mm(input: ArrayLike, mat2: ArrayLike, *, out: Out = None) -> Tensor:
-    """The product of two matrices."""
+def mm(
+    input: ArrayLike, mat2: ArrayLike, out_dtype: DTypeLike | None = None, *, out: Out = None
+) -> Tensor:
+    """The product of two matrices. For a half type, `out_dtype` may be float32."""
 
 def mode(
     input: ArrayLike,
@@ -3397,6 +3448,19 @@ def nonzero(input: ArrayLike, *, as_tuple: builtins.bool = False, out: Out = Non
 def nonzero_static(input: ArrayLike, *, size: int, fill_value: int = -1, out: Out = None) -> Tensor:
     """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are lacking."""
 
+def norm(
+    input: ArrayLike,
+    p: float | str | None = "fro",
+    dim: Sequence[str] | Dims = None,
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: Sequence[str] | Dims | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """`linalg.vector_norm`, over any number of dims. "fro" is 2, and "nuc" is the matrix norm."""
+
 def normal(
     mean: ArrayLike | float = 0.0,
     std: ArrayLike | float = 1.0,
@@ -3546,6 +3610,9 @@ def permute(input: ArrayLike, dims: Sequence[int]) -> Tensor:
 
 def permute_copy(input: ArrayLike, dims: Sequence[int], *, out: Out = None) -> Tensor:
     """`permute`, as a new array in C order."""
+
+def pinverse(input: ArrayLike, rcond: float = 1e-15, *, out: Out = None) -> Tensor:
+    """`linalg.pinv`, with `rcond` for its `rtol`."""
 
 def pixel_shuffle(input: ArrayLike, upscale_factor: int, *, out: Out = None) -> Tensor:
     """From (..., C r**2, H, W) to (..., C, H r, W r): r**2 channels become a square of pixels."""
@@ -4241,6 +4308,9 @@ def slice_scatter(
 ) -> Tensor:
     """A copy of `input` with `src`, cast to its dtype, at `start:end:step` along `dim`."""
 
+def slogdet(input: ArrayLike, *, out: Sequence[Tensor] | Out = None) -> SignAndLogabsdet[Tensor]:
+    """`linalg.slogdet`."""
+
 def smooth_l1_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -4621,6 +4691,9 @@ def topk(
     axis: str | int | None = None,
 ) -> ValuesAndIndices[Tensor]:
     """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
+
+def trace(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The sum of a matrix's diagonal."""
 
 def transpose(input: ArrayLike, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped. NumPy's `transpose` is `permute`."""

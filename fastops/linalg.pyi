@@ -7,14 +7,32 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastops._ops.define import Dims, Out, Tensor
 from fastops._ops.results import (
+    PLU,
     QR,
+    CholeskyAndInfo,
     EigResult,
+    InverseAndInfo,
+    LDAndPivots,
+    LDPivotsAndInfo,
+    LstsqResult,
+    LUAndPivots,
+    LUPivotsAndInfo,
+    ResultAndInfo,
     SignAndLogabsdet,
     SVDResult,
 )
 
 def cholesky(A: ArrayLike, *, upper: builtins.bool = False, out: Out = None) -> Tensor:
     """The lower triangle L with A = L @ L.mH, or L.mH if `upper`. Only that half of A counts."""
+
+def cholesky_ex(
+    input: ArrayLike,
+    *,
+    upper: builtins.bool = False,
+    check_errors: builtins.bool = False,
+    out: Sequence[Tensor] | Out = None,
+) -> CholeskyAndInfo[Tensor]:
+    """`linalg.cholesky`, with `info` in place of an error: 0, or the first bad minor's order."""
 
 def cond(input: ArrayLike, p: float | str | None = None, *, out: Out = None) -> Tensor:
     """norm(input, p) * norm(inv(input), p), with the orders of `linalg.norm`.
@@ -43,6 +61,9 @@ def eigh(
 def eigvals(input: ArrayLike, *, out: Out = None) -> Tensor:
     """The complex eigenvalues of square matrices, in no order."""
 
+def eigvalsh(input: ArrayLike, UPLO: Literal["L", "U"] = "L", *, out: Out = None) -> Tensor:
+    """The rising eigenvalues of Hermitian matrices, given by one triangle."""
+
 def householder_product(input: ArrayLike, tau: ArrayLike, *, out: Out = None) -> Tensor:
     """The first columns of Q = H_0 H_1 ..., where H_j = I - tau[j] v v^H.
 
@@ -51,13 +72,125 @@ def householder_product(input: ArrayLike, tau: ArrayLike, *, out: Out = None) ->
 def inv(A: ArrayLike, *, out: Out = None) -> Tensor:
     """The inverse of each matrix, by LU with partial pivoting."""
 
+def inv_ex(
+    A: ArrayLike, *, check_errors: builtins.bool = False, out: Sequence[Tensor] | Out = None
+) -> InverseAndInfo[Tensor]:
+    """`linalg.inv`, with `info` in place of an error: 0, or the first zero pivot, from 1."""
+
+def ldl_factor(
+    input: ArrayLike, *, hermitian: builtins.bool = False, out: Sequence[Tensor] | Out = None
+) -> LDAndPivots[Tensor]:
+    """L and D of symmetric or `hermitian` matrices, packed as by LAPACK's `sytrf`, and the pivots.
+
+    Only the lower triangle counts. The matrices need not be definite."""
+
+def ldl_factor_ex(
+    input: ArrayLike,
+    *,
+    hermitian: builtins.bool = False,
+    check_errors: builtins.bool = False,
+    out: Sequence[Tensor] | Out = None,
+) -> LDPivotsAndInfo[Tensor]:
+    """`linalg.ldl_factor`, with `info` in place of an error: 0, or the first zero in D, from 1."""
+
+def ldl_solve(
+    LD: ArrayLike,
+    pivots: ArrayLike,
+    B: ArrayLike,
+    *,
+    hermitian: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """X in AX = B, from `linalg.ldl_factor(A, hermitian=hermitian)`."""
+
+def lstsq(
+    input: ArrayLike,
+    b: ArrayLike,
+    rcond: float | None = None,
+    *,
+    driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None,
+    out: Sequence[Tensor] | Out = None,
+) -> LstsqResult[Tensor]:
+    """The shortest X that minimises the norm of `input @ X - b`. `rcond` is `linalg.pinv`'s.
+
+    `driver` says which other results are not empty. All but "gels" give the rank; "gelsd" and
+    "gelss" give the singular values; all but "gelsy", the default, give the squared residuals if
+    every matrix is tall and of full rank."""
+
+def lu(
+    A: ArrayLike, *, pivot: builtins.bool = True, out: Sequence[Tensor] | Out = None
+) -> PLU[Tensor]:
+    """A = P @ L @ U, with a permutation P and ones on L's diagonal. A may be singular."""
+
+def lu_factor(
+    A: ArrayLike, *, pivot: builtins.bool = True, out: Sequence[Tensor] | Out = None
+) -> LUAndPivots[Tensor]:
+    """U, with L below its diagonal, and the row that each was swapped with, counting from 1."""
+
+def lu_factor_ex(
+    A: ArrayLike,
+    *,
+    pivot: builtins.bool = True,
+    check_errors: builtins.bool = False,
+    out: Sequence[Tensor] | Out = None,
+) -> LUPivotsAndInfo[Tensor]:
+    """`linalg.lu_factor`, with `info` in place of an error: 0, or the first zero pivot, from 1."""
+
+def lu_solve(
+    LU: ArrayLike,
+    pivots: ArrayLike,
+    B: ArrayLike,
+    *,
+    left: builtins.bool = True,
+    adjoint: builtins.bool = False,
+    out: Out = None,
+) -> Tensor:
+    """X in AX = B, or in XA = B if not `left`, from `linalg.lu_factor(A)`.
+
+    With `adjoint`, A's conjugate transpose takes its place."""
+
 def matmul(input: ArrayLike, other: ArrayLike, *, out: Out = None) -> Tensor:
     """input @ other: matrix products over the last two dimensions, while the others broadcast.
 
     A vector counts as a row on the left and a column on the right, and that dimension is dropped."""
 
+def matrix_exp(input: ArrayLike, *, out: Out = None) -> Tensor:
+    """The sum of A**k / k! for each square matrix A. It is all NaN if A is not finite."""
+
+def matrix_norm(
+    input: ArrayLike,
+    ord: float | str = "fro",
+    dim: Sequence[str] | Sequence[int] = (-2, -1),
+    keepdim: builtins.bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    axis: Sequence[str] | Sequence[int] | None = None,
+    keepdims: builtins.bool | None = None,
+) -> Tensor:
+    """The norm of the matrices in two dims, with the orders of `linalg.norm`."""
+
 def matrix_power(input: ArrayLike, n: int, *, out: Out = None) -> Tensor:
     """The product of `n` copies of each square matrix, or of its inverse if `n` is negative."""
+
+def matrix_rank(
+    input: ArrayLike,
+    tol: ArrayLike | float | None = None,
+    hermitian: builtins.bool = False,
+    *,
+    atol: ArrayLike | float | None = None,
+    rtol: ArrayLike | float | None = None,
+    out: Out = None,
+) -> Tensor:
+    """How many singular values exceed both `atol` and `rtol` times the largest.
+
+    Without a positive `atol`, `rtol` defaults to eps times the longer side. `tol` is `atol` with
+    an `rtol` of 0. If the matrices are `hermitian`, only their lower triangles count."""
+
+def multi_dot(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
+    """The product of two or more matrices, in the order that takes the fewest multiplications.
+
+    The first and the last may be vectors, as in `matmul`."""
 
 def norm(
     input: ArrayLike,
@@ -74,6 +207,19 @@ def norm(
 
     A matrix has the orders "fro", "nuc", 2 and -2 (singular values), 1 and -1 (column sums), and
     inf and -inf (row sums)."""
+
+def pinv(
+    input: ArrayLike,
+    rcond: ArrayLike | float | None = None,
+    hermitian: builtins.bool = False,
+    *,
+    atol: ArrayLike | float | None = None,
+    rtol: ArrayLike | float | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The pseudoinverse, from the singular values that `linalg.matrix_rank` counts.
+
+    `rcond` is another name for `rtol`."""
 
 def qr(
     A: ArrayLike,
@@ -92,6 +238,16 @@ def solve(A: ArrayLike, B: ArrayLike, *, left: builtins.bool = True, out: Out = 
     """X in AX = B, or in XA = B if not `left`, by LU with partial pivoting.
 
     B is taken for vectors if it has one dim, or A's shape without the last dim."""
+
+def solve_ex(
+    A: ArrayLike,
+    B: ArrayLike,
+    *,
+    left: builtins.bool = True,
+    check_errors: builtins.bool = False,
+    out: Sequence[Tensor] | Out = None,
+) -> ResultAndInfo[Tensor]:
+    """`linalg.solve`, with `info` in place of an error: 0, or the first zero pivot, from 1."""
 
 def solve_triangular(
     A: ArrayLike,
@@ -115,8 +271,24 @@ def svd(
 ) -> SVDResult[Tensor]:
     """A = U @ diag(S) @ Vh, with S falling. Without `full_matrices`, U and Vh are cut to fit S."""
 
+def svdvals(A: ArrayLike, *, driver: str | None = None, out: Out = None) -> Tensor:
+    """The singular values of each matrix, from the largest down."""
+
 def tensorinv(A: ArrayLike, ind: int = 2, *, out: Out = None) -> Tensor:
     """The inverse under `tensordot` over `ind` dims, of shape `A.shape[ind:] + A.shape[:ind]`."""
+
+def tensorsolve(
+    input: ArrayLike, other: ArrayLike, dims: Sequence[int] | None = None, *, out: Out = None
+) -> Tensor:
+    """X in `tensordot(input, X, X.ndim) = other`, after any `dims` of `input` move to its end."""
+
+def vander(x: ArrayLike, *, N: int | None = None, out: Out = None) -> Tensor:
+    """The powers 0 to N - 1 of each element, on a new last axis. N defaults to the last length."""
+
+def vecdot(
+    x: ArrayLike, y: ArrayLike, *, dim: int = -1, out: Out = None, axis: int | None = None
+) -> Tensor:
+    """The sum of conj(x) * y along `dim`, after the two have broadcast."""
 
 def vector_norm(
     x: ArrayLike,

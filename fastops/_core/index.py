@@ -17,7 +17,9 @@ INDEX = {
     "index.sparse_indices": (
         "convert_indices_from_coo_to_csr convert_indices_from_csr_to_coo one_hot"
     ),
+    "linalg.chains": ("linalg.multi_dot"),
     "linalg.contractions": ("inner tensordot"),
+    "linalg.covariance": ("corrcoef cov"),
     "linalg.cross": ("cross linalg.cross"),
     "linalg.distances": ("cdist pdist"),
     "linalg.einsum": ("einsum"),
@@ -29,20 +31,30 @@ INDEX = {
         "fft.fft2 fft.fftfreq fft.fftshift fft.hfft fft.hfft2 fft.hfftn fft.ifft2 fft.ifftshift "
         "fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft2 fft.rfft2 fft.rfftfreq"
     ),
+    "linalg.least_squares": ("linalg.lstsq linalg.matrix_rank linalg.pinv pinverse"),
+    "linalg.matrix_exponential": ("linalg.matrix_exp matrix_exp"),
     "linalg.matrix_functions": ("linalg.cond linalg.matrix_power matrix_power"),
-    "linalg.norms": ("linalg.norm linalg.vector_norm nuclear_norm"),
+    "linalg.norms": ("dist linalg.matrix_norm linalg.norm linalg.vector_norm norm nuclear_norm"),
     "linalg.outer_products": ("addr addr_ kron outer"),
+    "linalg.pivoted": (
+        "linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lu linalg.lu_factor "
+        "linalg.lu_factor_ex linalg.lu_solve lu_unpack"
+    ),
     "linalg.products": (
         "addbmm addbmm_ addmm addmm_ addmm_activation addmv addmv_ baddbmm baddbmm_ bmm dot "
         "linalg.matmul linear matmul mm mv vdot"
     ),
-    "linalg.qr": ("linalg.householder_product linalg.qr orgqr ormqr"),
+    "linalg.qr": ("geqrf linalg.householder_product linalg.qr orgqr ormqr"),
     "linalg.solvers": (
-        "cholesky_inverse cholesky_solve inverse linalg.cholesky linalg.det linalg.inv "
-        "linalg.slogdet linalg.solve linalg.solve_triangular linalg.tensorinv"
+        "cholesky_inverse cholesky_solve det inverse linalg.cholesky linalg.cholesky_ex "
+        "linalg.det linalg.inv linalg.inv_ex linalg.slogdet linalg.solve linalg.solve_ex "
+        "linalg.solve_triangular linalg.tensorinv linalg.tensorsolve logdet slogdet"
     ),
-    "linalg.spectral": ("linalg.eig linalg.eigh linalg.eigvals linalg.svd"),
+    "linalg.spectral": (
+        "linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh linalg.svd linalg.svdvals"
+    ),
     "linalg.stft": ("istft stft"),
+    "linalg.vectors": ("linalg.vander linalg.vecdot trace"),
     "nn.affine_maps": ("affine_grid bilinear"),
     "nn.attention": ("scaled_dot_product_attention"),
     "nn.bags": ("embedding_bag"),
