@@ -231,6 +231,7 @@ def launch(
     on_failure: Host | None,
     upper: bool = False,
     unit_diagonal: bool = False,
+    *,
     effort: tuple[float, int] | None = None,  # of a method from another module
 ) -> None:
     """`on_failure` is called if some matrix failed, needs scaling or has no finite solution."""

@@ -9,7 +9,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.promotion import FLOATS_AND_COMPLEX
 from fastops._kernels.copy.strided import contiguous
-from fastops._kernels.solvers.blocked import adjoint
+from fastops._kernels.solvers.blocked import adjoint, fill
 from fastops._kernels.solvers.formulas import real_part
 from fastops._ops.define import Ref, kernel, operator
 from fastops._ops.linalg.products import matmul
@@ -50,10 +50,18 @@ def _variables(name: str, input: Ref, *weights: Ref) -> tuple[Ref, DType]:
     return x if x.dtype == working else converter(name, working).run(x), dtype
 
 
+def _hermitian_product(a: Ref, b: Ref) -> Ref:
+    """a @ b^H, without the imaginary parts that rounding leaves in the variances."""
+    result = matmul(a, adjoint(b))
+    if result.dtype in dt.COMPLEX:
+        fill(result.diagonal().imag, 0)
+    return result
+
+
 def _scatter(x: Ref) -> Ref:
     """The sums of the products of the deviations."""
     centred = sub(x, totals.mean(x, 1, True))
-    return matmul(centred, adjoint(centred))
+    return _hermitian_product(centred, centred)
 
 
 def _check_weights(label: str, weights: Ref, kind: str, count: int) -> None:
@@ -86,7 +94,7 @@ def _weighted(x: Ref, fweights: Ref | None, aweights: Ref | None, correction: in
     divisor = host_step(_find_divisor, new((), dt.FLOAT64), total, lost, correction, *given)
     weights = contiguous(weights, x.dtype)
     centred = sub(x, _over.run(vecdot(weights, x), total)[:, None])
-    return _over.run(matmul(mul(centred, weights), adjoint(centred)), divisor)
+    return _over.run(_hermitian_product(mul(centred, weights), centred), divisor)
 
 
 def _samples(d: Data) -> list[Call]:

@@ -148,7 +148,7 @@ def tensorsolve(input: Ref, other: Ref, dims: Sequence[int] | None = None) -> Re
     if dims is not None and not isinstance(dims, list | tuple):
         raise TypeError(f"{name}: dims must be a tuple of ints, got {dims!r}")
     if dims and many_dims(name, dims, input.ndim):
-        input = np.moveaxis(input, dims, range(-len(dims), 0))  # type: ignore[assignment]
+        input = np.moveaxis(input, dims, range(-len(dims), 0))  # type: ignore[type-var]
     shape, n = input.shape[other.ndim :], other.size
     if math.prod(shape) != n or input.size != n * n:
         raise ValueError(f"{name}: shapes {input.shape} and {other.shape} make no square system")

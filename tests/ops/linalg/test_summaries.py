@@ -23,7 +23,11 @@ def test_torchs_samples(row, info):
     for _, values, keywords in samples(row, info, DTYPES):
         want = torchs_answer(row, values, keywords)
         scale = np.abs(want[np.isfinite(want)]).max(initial=1)
-        assert_close(row.ours(*values, **keywords), want, 64, scale)
+        got = row.ours(*values, **keywords)
+        if row.name == "cov" and not np.isfinite(want).any():
+            # With no degree of freedom, torch divides a variance's imaginary noise by zero.
+            got, want = got.real, want.real
+        assert_close(got, want, 64, scale)
 
 
 @each_opinfo(NAMES, with_errors=True)
@@ -64,6 +68,11 @@ def test_cov_of_integers_and_far_from_zero():
     x = random("i8", 5, 30000)
     assert_close(fo.cov(x), np.cov(x).astype("f4"), 16, 800)
     assert_close(fo.corrcoef(x + 1e9), np.corrcoef(x), 64, 1)
+
+
+def test_complex_variances_are_real():
+    variances = fo.cov(random("c16", 4, 50), aweights=np.linspace(1, 2, 50)).diagonal()
+    assert not variances.imag.any()
 
 
 def test_multi_dot_never_forms_a_needless_outer_product():
