@@ -237,7 +237,7 @@ def randperm(
     pin_memory: bool = False,
     out: Out = None,
 ) -> Tensor:
-    """The integers from 0 to n - 1 in a random order, in int64 unless told."""
+    """The integers from 0 to n - 1 in a random order, in int64 or in any real `dtype`."""
     name = "randperm"
     check_options(name, layout, device, requires_grad)
     n, dtype = as_int(name, "n", n), chosen_dtype(name, dtype, out, dt.INT64)
