@@ -3824,7 +3824,7 @@ def randperm(
     pin_memory: builtins.bool = False,
     out: Out = None,
 ) -> Tensor:
-    """The integers from 0 to n - 1 in a random order, in int64 unless told."""
+    """The integers from 0 to n - 1 in a random order, in int64 or in any real `dtype`."""
 
 def ravel(input: ArrayLike) -> Tensor:
     """The elements in C order as a contiguous vector: a view if the input is contiguous."""
