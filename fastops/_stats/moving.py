@@ -16,11 +16,25 @@ from fastops._plan.operands import broadcast
 from fastops._stats.checks import float_dtype, one_axis, whole_number
 from fastops._stats.containers import Call, statistic
 
+_EXACT = 2**53  # float64 has every integer up to here
+
 
 def _the_axis(name: str, axis: Any, ndim: int) -> int:
     """numbagg also takes a tuple of one."""
     is_wrapped = isinstance(axis, tuple | list) and len(axis) == 1
     return one_axis(name, axis[0] if is_wrapped else axis, ndim)
+
+
+def _told_apart(a: np.ndarray) -> np.ndarray:
+    """Values in the same order, of which no two become one in float64."""
+    if a.dtype.kind not in "iu" or a.itemsize < 8 or not a.size:
+        return a
+    low, high = a.min(), a.max()
+    if max(-int(low), int(high)) <= _EXACT:
+        return a
+    if int(high) - int(low) <= _EXACT:
+        return a - low
+    return np.unique(a, return_inverse=True)[1].reshape(a.shape)
 
 
 def _move(
@@ -45,6 +59,8 @@ def _move(
     least = window if min_count is None else whole_number(name, "min_count", min_count)
     if least > window:
         raise ValueError(f"{name}: min_count {least} is more than the window, {window}")
+    gives_position = kind.is_rank if isinstance(kind, Order) else getattr(kind, "wants_age", False)
+    arrays = list(map(_told_apart, arrays)) if gives_position else arrays
     return moving(kind, arrays, dtype, axis, window, least, setting)
 
 

@@ -120,7 +120,7 @@ def test_the_layout_changes_no_bit(name):
 def test_threads_change_no_bit(name):
     a, b, before = gappy(300_000), gappy(300_000, seed=1), fo.get_num_threads()
     try:
-        for window in (20, 600):
+        for window in (20, 600, 70_000):
             results = []
             for threads in (1, 3):
                 fo.set_num_threads(threads)
@@ -249,3 +249,45 @@ def test_labels():
     field = xr.DataArray(frame, dims=["time", "site"])
     got = stats.move_quantile(field, 5, 2, "time", q=Q)
     xr.testing.assert_allclose(got, field.copy(data=wanted))
+
+
+@pytest.mark.parametrize("name", ["sum", "var", "corr", "argmin"])
+def test_windows_of_many_pieces(name):
+    a, b = gappy(4500), gappy(4500, seed=1)
+    a[700:2300] = np.nan  # so that some middles are empty
+    clean, places = a.copy(), [255, 256, 2400]
+    a[places] = np.inf, 1e30, -1e30
+    for window in (1025, 1280):
+        wanted = check(name, clean, b, window, 0)
+        is_clear = np.convolve(np.isin(np.arange(4500), places), np.ones(window))[:4500] == 0
+        np.testing.assert_array_equal(move(name, a, b, window, 0)[is_clear], wanted[is_clear])
+    field = np.ascontiguousarray(np.broadcast_to(clean[:, None], (2, 4500, 3)))
+    got = move(name, field, b[:, None], 1280, 0, 1)
+    np.testing.assert_array_equal(got, np.broadcast_to(wanted[:, None], field.shape))
+
+
+@pytest.mark.parametrize("name", ["mean", "std", "corr", "argmax"])
+def test_short_series_end_to_end(name):
+    a, b = gappy(301, 17), gappy(301, 17, seed=1)
+    a[::7, -1] = np.inf
+    for window in (1, 5, 17):
+        got = check(name, a, b, window, 1)
+        np.testing.assert_array_equal(got, move(name, np.asfortranarray(a), b, window, 1))
+
+
+@pytest.mark.parametrize("name", ["median", "rank"])
+def test_order_in_data_that_is_hard_to_sort(name):
+    bottleneck, time = pytest.importorskip("bottleneck"), np.arange(20_000.0)
+    close = np.r_[-1e300, 1 + gappy(20_000) * 1e-12, 1e300]
+    for x in (close, time, -time, time % 2, gappy(20_000).round()):
+        for window in (514, 4501):
+            wanted = getattr(bottleneck, f"move_{name}")(x, window, 2)
+            np.testing.assert_allclose(move(name, x, None, window, 2), wanted, 1e-15, 1e-15)
+
+
+@pytest.mark.parametrize("name", ["argmin", "argmax", "rank"])
+def test_positions_among_huge_integers(name):
+    small = np.random.default_rng(0).integers(0, 50, (2, 100))
+    spread = np.where(small < 25, small - 2**62, small + 2**62)
+    for x in (small + 2**62, spread, small.astype("u8") + np.uint64(2**64 - 50)):
+        np.testing.assert_array_equal(move(name, x, None, 7), move(name, small, None, 7))

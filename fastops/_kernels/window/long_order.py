@@ -1,7 +1,7 @@
 """Quantiles and ranks in long windows, one strand at a time.
 
-A radix sort numbers the strand's distinct values in order. A tree then counts how often each number
-is in the window, so that a step costs the logarithm of the window to base 16.
+The strand is sorted once. For ranks, a tree then counts how often each distinct value is in the
+window. For quantiles, a tree of bits marks the window's places in the sorted list.
 """
 
 import functools
@@ -9,58 +9,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastops._core.dtypes import FLOAT64, INT32, INT64
-from fastops._kernels.sort.partition import count_of, mask_bits
+from fastops._core.dtypes import FLOAT64, INT32, INT64, UINT8
+from fastops._kernels.window.radix import sorted_pairs, value_of
 from fastops._kernels.window.short_order import quantile_of, rank_of
 from fastops._kernels.window.tiles import Job, Rows
 from fastops._simd.lang import records
-from fastops._simd.lang.bits import leading_zeros
-from fastops._simd.lang.flow import Variable, choose, steps, when
+from fastops._simd.lang.bits import leading_zeros, ones
+from fastops._simd.lang.flow import Variable, choose, repeat_while, steps, when
 from fastops._simd.lang.lanes import Lanes, constant, isnan, lane_numbers, where
-from fastops._simd.lang.memory import Pointer
+from fastops._simd.lang.memory import Pointer, table
 
 LONGEST_WINDOW = 2**31 - 1  # counts are int32
-_BYTE = 256
 _BITS = 4
 _CHILDREN = 1 << _BITS
-_SIGN = -(2**63)
 
 
 def scratch_words(rows: int) -> int:
     """Two lists of keys with their rows, and a tree of up to 1 + 16/15 int32 for each row."""
     return 5 * rows + rows // 16 + 4 * _CHILDREN
-
-
-def _key(x: Lanes) -> Lanes:
-    """Bits that sort as the floats do, when read as unsigned."""
-    bits = (x + 0.0).bits
-    return bits ^ ((bits >> 63) | _SIGN)
-
-
-def _sorted(values: Rows, rows: Lanes, scratch: Pointer) -> tuple[Pointer, Pointer]:
-    """Pairs of a key and its row in order, and as much memory that is free again."""
-    starts = Rows(Pointer.on_stack(INT64, 8 * _BYTE), 1)
-    for at in steps(0, 8 * _BYTE, _CHILDREN):
-        (starts.start + at).store_raw(constant(0, INT64, _CHILDREN))
-    for row in steps(0, rows):
-        key = _key(values[row])
-        scratch[2 * row], scratch[2 * row + 1] = key, row
-        for k in range(8):
-            starts[k * _BYTE + ((key >> 8 * k) & 255)] += 1
-    lists = Variable((scratch.address, (scratch + 2 * rows).address))
-    for byte in steps(0, 8):
-        source, to = (Rows(Pointer.at(address, INT64), 2) for address in lists.value)
-        own, total = Rows(starts.start + byte * _BYTE, 1), Variable(rows.like(0))
-        with when(own[(source[rows.like(0)][0] >> 8 * byte) & 255] < rows):  # unless all agree
-            for digit in steps(0, _BYTE):
-                own[digit], total.value = total.value, total.value + own[digit]
-            for at in steps(0, rows):
-                digit = ((source.start + 2 * at).load_raw(1) >> 8 * byte) & 255
-                place = own[digit]
-                own[digit], to[place] = place + 1, source[at]
-            lists.value = lists.value[::-1]
-    ordered, free = lists.value
-    return Pointer.at(ordered, INT64), Pointer.at(free, INT64)
 
 
 class _Tree:
@@ -86,11 +52,11 @@ class _Tree:
             yield node.value, child
             node.value = node.value * _CHILDREN + 1 + child
 
-    def add(self, number: Lanes, times: Lanes) -> None:
+    def change(self, number: Lanes, sign: int) -> None:
         for node, child in self._path(number):
             counts = self._nodes[node]
             is_after = lane_numbers(INT32, _CHILDREN) > child.to(INT32)
-            self._nodes[node] = counts + where(is_after, times.to(INT32), 0)
+            self._nodes[node] = counts + where(is_after, counts.like(sign), 0)
 
     def count_below(self, number: Lanes) -> Lanes:
         total = Variable(number.like(0))
@@ -98,37 +64,104 @@ class _Tree:
             total.value += self._words[node * _CHILDREN + child].to(INT64)
         return total.value
 
+
+def _nth_one(word: Lanes, index: Lanes) -> Lanes:
+    """The place of a set bit, counted from the lowest."""
+    place = index.like(0)
+    for half in (32, 16, 8):
+        lower = ones((word >> place) & ((1 << half) - 1))
+        is_higher = (lower - 1 - index) >> 63
+        place, index = place + (is_higher & half), index - (is_higher & lower)
+    in_byte = [([k for k in range(8) if byte >> k & 1] + [0] * 8)[:8] for byte in range(256)]
+    places = Rows(table([k for each in in_byte for k in each], UINT8), 1)
+    return place + places[((word >> place) & 255) * 8 + index].to(INT64)
+
+
+class _Marks:
+    """A set of places below `size`, with a cursor that makes it quick to find one near the last.
+
+    The leaves have a bit for each place. Any other node has one for each child that is not empty,
+    and node n's children start at node 64 n + 1.
+    """
+
+    def __init__(self, memory: Pointer, size: Lanes) -> None:
+        depth = (63 - leading_zeros(size | 1)) // 6
+        self._nodes, self._first_leaf = Rows(memory, 1), ((1 << 6 * depth) - 1) // 63
+        for node in steps(0, self._first_leaf + (size >> 6) + 1):
+            self._nodes[node] = size.like(0)
+        self._cursor, self._before = Variable(self._first_leaf), Variable(size.like(0))
+
+    def change(self, place: Lanes, sign: int) -> None:
+        """Add a place that is absent, or remove one that is present."""
+        leaf = self._first_leaf + (place >> 6)
+        self._before.value += (leaf < self._cursor.value).to(INT64) * sign
+
+        def flip(node: Lanes, bit: Lanes) -> Lanes:
+            """Returns whether the parent must follow."""
+            old = self._nodes[node]
+            self._nodes[node] = new = old ^ (1 << bit)
+            return (old if sign > 0 else new) == 0
+
+        with when(flip(leaf, place & 63), likely=False):
+            node = Variable(leaf)
+            with repeat_while(lambda: node.value > 0):
+                parent = (node.value - 1) >> 6
+                node.value = where(flip(parent, (node.value - 1) & 63), parent, 0)
+
+    def _move(self, is_up: bool) -> None:
+        """Take the cursor to the next leaf that is not empty. There must be one."""
+        node = self._cursor
+        choices = Variable(node.value.like(0))
+        with repeat_while(lambda: choices.value == 0):
+            bit, node.value = (node.value - 1) & 63, (node.value - 1) >> 6
+            choices.value = self._nodes[node.value] & (-2 << bit if is_up else (1 << bit) - 1)
+        with repeat_while(lambda: node.value < self._first_leaf):
+            nearest = choices.value & -choices.value if is_up else choices.value
+            node.value = 64 * node.value + 64 - leading_zeros(nearest)
+            choices.value = self._nodes[node.value]
+
     def nth(self, index: Lanes) -> Lanes:
-        """The number at this position in order. So many must be present."""
-        node, number, rest = map(Variable, (index.like(0), index.like(0), index.to(INT32)))
-        for _ in steps(0, self._top_shift + 1, _BITS):
-            child = count_of(mask_bits(self._nodes[node.value] <= rest.value)) - 1
-            rest.value -= self._words[node.value * _CHILDREN + child]
-            node.value = node.value * _CHILDREN + 1 + child
-            number.value = number.value * _CHILDREN + child
-        return number.value
+        """The place at this position in order. So many must be present."""
+        before = self._before
+
+        def leaf() -> Lanes:
+            return self._nodes[self._cursor.value]
+
+        with repeat_while(lambda: before.value > index):
+            self._move(is_up=False)
+            before.value -= ones(leaf())
+        with repeat_while(lambda: before.value + ones(leaf()) <= index):
+            before.value += ones(leaf())
+            self._move(is_up=True)
+        return (self._cursor.value - self._first_leaf) * 64 + _nth_one(leaf(), index - before.value)
 
 
 def _slide(job: Job, is_rank: bool) -> None:
     tile, window, rows = Rows(job.first, 1), job.window, job.window + job.outputs
     scratch = Pointer(job.scratch.ir, INT64)
-    ordered, free = _sorted(tile, rows, scratch)
+    ordered, size, free = sorted_pairs(tile, rows, scratch)
     pairs, numbers = Rows(ordered, 1), Rows(free, 1)
-    distinct = Rows(Pointer((free + rows).ir, FLOAT64), 1)
     last, previous = Variable(rows.like(0)), Variable(pairs[rows.like(0)])
-    for at in steps(0, rows):
+    for at in steps(0, size):
         key, row = pairs[2 * at], pairs[2 * at + 1]
         last.value += (key != previous.value).to(INT64)
-        previous.value, numbers[row] = key, last.value
-        distinct[last.value] = (key ^ ((~key >> 63) | _SIGN)).view(FLOAT64)
+        previous.value, numbers[row] = key, last.value if is_rank else at
 
-    tree = _Tree(scratch + ((4 * rows + _CHILDREN - 1) & -_CHILDREN), last.value + 1)
+    memory = scratch + ((4 * rows + _CHILDREN - 1) & -_CHILDREN)
+    tree = _Tree(memory, last.value + 1) if is_rank else _Marks(memory, size)
     count = Variable(rows.like(0))
 
     def change(row: Lanes, sign: int) -> None:
-        times = (~isnan(tile[row])).to(INT64) * sign
-        tree.add(numbers[row], times)
-        count.value += times
+        with when(~isnan(tile[row]), likely=True):
+            tree.change(numbers[row], sign)
+            count.value += sign
+
+    def result(new: Lanes) -> Lanes:
+        present = count.value.to(FLOAT64)
+        if isinstance(tree, _Marks):
+            return quantile_of(job, present, lambda k: value_of(pairs[2 * tree.nth(k)]))
+        below, not_above = (tree.count_below(numbers[new] + k) for k in (0, 1))
+        return rank_of(job, tile[new], present, below + not_above - count.value)
 
     for row in steps(0, window):
         change(row, 1)
@@ -136,16 +169,8 @@ def _slide(job: Job, is_rank: bool) -> None:
         new = old + window
         change(old, -1)
         change(new, 1)
-        size = count.value.to(FLOAT64)
-        if is_rank:
-            below, not_above = (tree.count_below(numbers[new] + k) for k in (0, 1))
-            tile[old] = rank_of(job, tile[new], size, below + not_above - count.value)
-        else:
-            tile[old] = choose(
-                count.value > 0,
-                lambda: quantile_of(job, size, lambda k: distinct[tree.nth(k)]),  # noqa: B023
-                lambda: constant(np.nan, FLOAT64),
-            )
+        exists = ~isnan(tile[new]) if is_rank else count.value > 0
+        tile[old] = choose(exists, functools.partial(result, new), lambda: constant(np.nan, FLOAT64))
 
 
 @functools.cache

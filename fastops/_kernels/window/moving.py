@@ -1,39 +1,35 @@
-"""Cutting series into strands, and running a kernel on tiles of them.
+"""Cutting series into strands, and choosing the kernels for them.
 
-Segments start at multiples of the window, so results depend neither on where the cuts are, nor on
-the layout or the number of threads.
+Where sums are rounded, the window and the position in the series decide their order. So results
+depend neither on where the cuts are, nor on the layout or the number of threads.
 """
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastops._core.dtypes import FLOAT64, INT64, DType
+from fastops._core.dtypes import FLOAT64, DType
 from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
-from fastops._kernels.common.staging import scratch_of
-from fastops._kernels.window import long_order, short_order, summaries
+from fastops._kernels.window import long_order, pieces, short_order, sliding, strands
+from fastops._kernels.window.strands import Pass
 from fastops._kernels.window.summaries import Summary
-from fastops._kernels.window.tiles import SPARE_ROWS, Job, Rows, Transfer, copy_kernel
+from fastops._kernels.window.tiles import SPARE_ROWS, copy_kernel
 from fastops._plan import grid
-from fastops._plan.strides import Layout, Shape, layout_of, order_of
+from fastops._plan.strides import Layout, layout_of, order_of
 from fastops._runtime import threads
-from fastops._simd.lang import records, target
-from fastops._simd.lang.flow import Variable, steps
-from fastops._simd.lang.lanes import Lanes, at_most, clamp, where
-from fastops._simd.lang.memory import CACHE_LINE, Pointer
-from fastops._simd.lang.records import Address, Float, Int, Table
+from fastops._simd.lang import target
+from fastops._simd.lang.memory import CACHE_LINE
 
 _SEGMENT = 512  # rows: enough to repay the lead-in, and few enough for the cache
-_SORTED_SEGMENT = 2048  # which repays the radix sort's tables
+_SORTED_SEGMENT = 8192  # which repays the radix sort's tables
 _BLOCK_NANOSECONDS = 20_000
-_SHORT_WINDOW_PER_LANE = 128  # up to here, a pass over the window beats the tree
-_LONG_WINDOW = 1024  # from here, lanes that stay idle cost more than another kernel
-_MOST_SCRATCH = 32 << 20  # bytes of a worker, unless one lane needs more
+_SHORT_WINDOW_PER_LANE = 128  # up to here, a pass over the window beats sorting
+_LONG_WINDOW = 4 * pieces.ROWS  # beyond this, a summary goes by pieces
 
 
 class Order(NamedTuple):
@@ -43,141 +39,112 @@ class Order(NamedTuple):
 
 
 class _Method(NamedTuple):
-    kernel: int
+    kernels: dict[Pass, int]
     width: int
+    lead: int
     segment: int
     scratch_words: int
     nanoseconds: float  # for a row of a tile
 
 
-class _Plan(NamedTuple):
-    walk: Table  # of the strands: for each axis its extent, each array's step, and the time's
-    strands: Int
-    per_block: Int
-    length: Int
-    window: Int
-    segment: Int
-    kernel: Int
-    copies: Annotated[Int, 3]  # these three are for each input, and then the result
-    time_steps: Annotated[Int, 3]
-    aheads: Annotated[Int, 3]
-    tile_words: Int
-    worker_bytes: Int
+class _Work(NamedTuple):
+    passes: list[grid.Grid]
+    joining: grid.Grid | None  # which comes between two passes
+    scratch_bytes: int
+    part_words: int
 
 
-class _Arguments(NamedTuple):
-    arrays: Annotated[Address, 3]
-    scratch: Address
-    min_count: Float
-    setting: Float
+def _segment(length: int, unit: int, wanted: int) -> int:
+    """Whole units of about so many rows, that cut a series evenly."""
+    units = ceil_div(length, unit)
+    return ceil_div(units, ceil_div(units, ceil_div(wanted, unit))) * unit
 
 
-@grid.task
-def _run(
-    plan: _Plan, arguments: _Arguments, block: Lanes, worker: Lanes, inputs: int, width: int
-) -> None:
-    scratch = scratch_of(worker, arguments.scratch, plan.worker_bytes, FLOAT64)
-    tiles = [(scratch + plan.tile_words * k).address for k in range(inputs + 1)]
-    # For each lane: its address in each array, and its time.
-    columns = [Pointer.on_stack(INT64, width) for _ in range(inputs + 2)]
-    walk, outputs = Rows(plan.walk + 1, 1), Variable(block.like(0))
-
-    def transfer(array: int, tile: Lanes, lead: Lanes) -> None:
-        places = columns[array].address, columns[-1].address
-        sizes = lead, lead + outputs.value, plan.time_steps[array], plan.length, plan.aheads[array]
-        records.call(plan.copies[array], Transfer(tile, *places, *sizes))
-
-    first = block * plan.per_block
-    for group in steps(first, at_most(first + plan.per_block, plan.strands), width):
-        outputs.value = 0
-        for lane in steps(0, width):
-            starts = [*(arguments.arrays[k] for k in range(inputs + 1)), lane.like(0)]
-            rest, sums = Variable(group + lane), Variable(tuple(starts))
-            for at in steps(0, plan.walk[0] * (1 + len(columns)), 1 + len(columns)):
-                index, rest.value = rest.value % walk[at], rest.value // walk[at]
-                sums.value = tuple(x + index * walk[at + 1 + k] for k, x in enumerate(sums.value))
-            *addresses, time = sums.value
-            # A lane without a strand starts beyond the end of the series.
-            time = where(group + lane < plan.strands, time, plan.length + plan.window)
-            outputs.value = clamp(plan.length - time, outputs.value, plan.segment)
-            for column, value in zip(columns, (*addresses, time), strict=True):
-                column[lane] = value
-        for array in range(inputs):
-            transfer(array, tiles[array], plan.window)
-        settings = arguments.min_count.bits, arguments.setting.bits
-        job = Job(tiles[0], tiles[inputs - 1], tiles[inputs], plan.window, outputs.value, *settings)
-        records.call(plan.kernel, job)
-        transfer(inputs, tiles[0], block.like(0))
+def _of_summary(summary: Summary, length: int, window: int, unit: int) -> _Method:
+    width, fields = target.vector_width(FLOAT64), len(summary.empty)
+    if window <= _LONG_WINDOW:
+        kernels = {Pass.WINDOW: sliding.kernel(summary, width)}
+        lead, segment = window, _segment(length, unit, max(_SEGMENT, min(4 * window, length // 16)))
+    else:
+        modes = Pass.SUMMARY, Pass.PIECE
+        kernels = {mode: pieces.kernel(summary, width, mode is Pass.SUMMARY) for mode in modes}
+        lead = segment = pieces.ROWS
+    return _Method(kernels, width, lead, segment, lead * fields * width, 2 * fields)
 
 
-def _segment(length: int, window: int, wanted: int) -> int:
-    """Whole windows of about so many rows, that cut a series evenly."""
-    windows = ceil_div(length, window)
-    return ceil_div(windows, ceil_div(windows, ceil_div(wanted, window))) * window
-
-
-def _method(statistic: Summary | Order, series: int, length: int, window: int) -> _Method:
+def _of_order(order: Order, length: int, window: int, workers_each: int) -> _Method:
     width = target.vector_width(FLOAT64)
-    if isinstance(statistic, Summary):
-        segment, fields = _segment(length, window, _SEGMENT), len(statistic.empty)
-        is_idle = 2 * series * ceil_div(length, segment) < width
-        is_huge = 8 * width * window * (fields + 2 * statistic.inputs) > _MOST_SCRATCH
-        width = 1 if window >= _LONG_WINDOW and (is_idle or is_huge) else width
-        kernel = summaries.kernel(statistic, width)
-        return _Method(kernel, width, segment, window * fields * width, 2 * fields)
-    if window <= _SHORT_WINDOW_PER_LANE * min(width, 4):  # more would not stay in the first cache
-        segment = _segment(length, window, max(_SEGMENT, 8 * window))
-        kernel = short_order.kernel(statistic.is_rank, width)
-        return _Method(kernel, width, segment, (window + SPARE_ROWS) * width, 8 + 0.4 * window)
-    segment = _segment(length, window, max(_SORTED_SEGMENT, 3 * window))
-    words = long_order.scratch_words(window + segment)
-    return _Method(long_order.kernel(statistic.is_rank), 1, segment, words, 30)
-
-
-def _walk(shape: Shape, strides: Sequence[Shape], axis: int, segment: int) -> list[Axis]:
-    """The axes of the strands, in memory order, so that a tile's lanes are close together."""
-    every = [Axis(n, steps) for n, steps in zip(shape, zip(*strides, strict=True), strict=True)]
-    time = every.pop(axis)
-    others = [each for each in axes.merged(every, len(strides)) if each.extent > 1]
-    place = sum(axes.stride_of(each) < axes.stride_of(time) for each in others)
-    walk = axes.tiled([*others[:place], time, *others[place:]], place, segment)
-    return [each for each in walk if each.extent > 1] or walk[:1]
+    # A longer sorted window would not stay in the first cache.
+    if window <= _SHORT_WINDOW_PER_LANE * min(width, 4):
+        kernels = {Pass.WINDOW: short_order.kernel(order.is_rank, width)}
+        segment, words = _segment(length, window, max(_SEGMENT, 8 * window)), window + SPARE_ROWS
+        return _Method(kernels, width, window, segment, words * width, 8 + 0.4 * window)
+    # Nothing is summed here, so the cuts may follow the threads. Each costs a window's sorting.
+    cuts = round_up(max(length // max(_SORTED_SEGMENT, 4 * window), 1), workers_each)
+    segment = ceil_div(length, min(cuts, ceil_div(2 * length, window)))
+    kernels = {Pass.WINDOW: long_order.kernel(order.is_rank)}
+    return _Method(kernels, 1, window, segment, long_order.scratch_words(window + segment), 30)
 
 
 @functools.lru_cache(maxsize=256)
 def _planned(
     statistic: Summary | Order, layouts: tuple[Layout, ...], axis: int, window: int, workers: int
-) -> tuple[grid.Grid, int]:
-    """The grid, and its bytes of scratch memory. The last layout is the result's."""
+) -> _Work:
+    """The last layout is the result's."""
     dtypes, (shape, *_), strides = zip(*layouts, strict=True)
-    inputs, length = len(layouts) - 1, shape[axis]
-    kernel, width, segment, scratch_words, cost = _method(
-        statistic, math.prod(shape) // length, length, window
-    )
-    walk = _walk(shape, strides, axis, segment)
-    strands, cost = math.prod(each.extent for each in walk), cost * segment
-    per_block = width * math.ceil(_BLOCK_NANOSECONDS / cost)
-    tile_words = round_up((window + segment + SPARE_ROWS) * width, CACHE_LINE // 8)
+    inputs, series = len(layouts) - 1, math.prod(shape) // shape[axis]
+    every = [Axis(n, steps) for n, steps in zip(shape, zip(*strides, strict=True), strict=True)]
+    time, period = every.pop(axis), 0
+    others = [each for each in axes.merged(every, len(strides)) if each.extent > 1]
+    # Strands go in memory order, so that a tile's lanes are close together.
+    place = sum(axes.stride_of(each) < axes.stride_of(time) for each in others)
+    if isinstance(statistic, Summary):
+        if time.extent <= _SEGMENT:
+            period, end_to_end = time.extent, tuple(step * time.extent for step in time.steps)
+            if others[place:] and others[place].steps == end_to_end:  # a strand takes several
+                time = Axis(period * others.pop(place).extent, time.steps)
+        method = _of_summary(statistic, time.extent, window, period or window)
+    else:
+        method = _of_order(statistic, time.extent, window, ceil_div(workers, series))
+    kernels, width, lead, segment, scratch_words, cost = method
+    walk = axes.tiled([*others[:place], time, *others[place:]], place, segment)
+    walk = [each for each in walk if each.extent > 1] or walk[:1]
+    count, cost = math.prod(each.extent for each in walk), cost * segment
+    per_block, columns = width * math.ceil(_BLOCK_NANOSECONDS / cost), round_up(count, width)
+    tile_words = round_up((lead + segment + SPARE_ROWS) * width, CACHE_LINE // 8)
     worker_bytes = round_up(8 * (inputs * tile_words + scratch_words), CACHE_LINE)
     # Neighbouring lanes straddle two cache lines, so the next tile's first is here already.
     leaps = [step * width for step in walk[0].steps[:-1]]
-    plan = _Plan(
-        walk=axes.table(walk),
-        strands=strands,
-        per_block=per_block,
-        length=length,
-        window=window,
-        segment=segment,
-        kernel=kernel,
-        copies=[copy_kernel(dtype, width, k < inputs) for k, dtype in enumerate(dtypes)],
-        time_steps=[each[axis] for each in strides],
-        aheads=[2 * CACHE_LINE if 0 < leap <= CACHE_LINE else leap for leap in leaps],
-        tile_words=tile_words,
-        worker_bytes=worker_bytes,
-    )
-    blocks, nanoseconds = ceil_div(strands, per_block), cost * ceil_div(strands, width)
-    work = grid.Grid(_run(inputs, width).address, blocks, nanoseconds, plan, workers)
-    return work, min(workers, blocks) * worker_bytes + CACHE_LINE
+    blocks, nanoseconds = ceil_div(count, per_block), cost * ceil_div(count, width)
+
+    def grid_of(mode: Pass) -> grid.Grid:
+        plan = strands.Plan(
+            walk=axes.table(walk),
+            strands=count,
+            per_block=per_block,
+            length=time.extent,
+            window=window,
+            segment=segment,
+            lead=lead,
+            period=period,
+            columns=columns,
+            mode=mode,
+            kernel=kernels[mode],
+            copies=[copy_kernel(dtype, width, k < inputs) for k, dtype in enumerate(dtypes)],
+            time_steps=time.steps,
+            aheads=[2 * CACHE_LINE if 0 < leap <= CACHE_LINE else leap for leap in leaps],
+            tile_words=tile_words,
+            worker_bytes=worker_bytes,
+        )
+        return grid.Grid(strands.run(inputs, width).address, blocks, nanoseconds, plan, workers)
+
+    passes, size = list(map(grid_of, kernels)), min(workers, blocks) * worker_bytes + CACHE_LINE
+    if Pass.WINDOW in kernels:
+        return _Work(passes, None, size, 0)
+    assert isinstance(statistic, Summary)
+    apart = math.prod(each.extent for each in others[:place])
+    joining = pieces.joining(statistic, window, series, count // series, apart, columns)
+    return _Work(passes, joining, size, columns * pieces.words_per_strand(statistic))
 
 
 def moving(
@@ -194,8 +161,12 @@ def moving(
     if result.size:
         layouts = tuple(map(layout_of, (*arrays, result)))
         window = min(window, result.shape[axis])
-        work, size = _planned(statistic, layouts, axis, window, threads.get_num_threads())
-        scratch = grid.empty((size,), np.dtype(np.uint8))
-        addresses = (*arrays, result, None)[:3]
-        work.run_on_words((*addresses, scratch, float(min_count), float(setting)))
+        work = _planned(statistic, layouts, axis, window, threads.get_num_threads())
+        scratch = grid.empty((work.scratch_bytes,), np.dtype(np.uint8))
+        parts = np.zeros(work.part_words) if work.joining else None  # idle lanes read it too
+        arguments = *(*arrays, result, None)[:3], scratch, parts, float(min_count), float(setting)
+        if work.joining:
+            work.passes[0].run_on_words(arguments)
+            work.joining.run_on_words((parts,))
+        work.passes[-1].run_on_words(arguments)
     return result

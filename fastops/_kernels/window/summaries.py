@@ -1,9 +1,4 @@
-"""Moving statistics whose states can be merged: sums, moments and extremes.
-
-Time is cut into blocks as long as the window, so that each window is a suffix of one block and a
-prefix of the next (van Herk; Gil and Werman). Nothing is ever subtracted from a state, so a result
-depends on its own window alone, and costs the same for any window.
-"""
+"""Moving statistics whose states can be merged: sums, moments and extremes."""
 
 import dataclasses
 import functools
@@ -13,45 +8,55 @@ from typing import TypeAlias
 import numpy as np
 
 from fastops._core.dtypes import FLOAT64
-from fastops._kernels.window.tiles import Job, Rows, if_enough, one_if, only_if
-from fastops._simd.lang import records
-from fastops._simd.lang.flow import Variable, patch, steps, when
+from fastops._kernels.window.tiles import one_if, only_if
+from fastops._simd.lang.flow import patch
 from fastops._simd.lang.fused_multiply import fma_if_cheap
-from fastops._simd.lang.lanes import (
-    Lanes,
-    at_least,
-    at_most,
-    clamp,
-    constant,
-    isfinite,
-    isnan,
-    sqrt,
-    where,
-)
+from fastops._simd.lang.lanes import Lanes, at_least, clamp, isfinite, isnan, sqrt, where
 
 State: TypeAlias = tuple[Lanes, ...]  # the count of values comes first
-_SETTLE_EVERY = 64  # steps
+
+
+def is_present(values: State) -> Lanes:
+    return functools.reduce(operator.and_, (x == x for x in values))
 
 
 class Summary:
-    """A statistic. `row` is the position in the tile, as a float."""
+    """A statistic. `row` is a position in time, as a float.
 
-    inputs = 1
+    It may measure each input from an *origin*. A *part* is a state followed by its origins.
+    """
+
+    @property
+    def inputs(self) -> int:
+        return 1
+
+    @property
+    def origins(self) -> int:
+        return 0
 
     @property
     def empty(self) -> tuple[float, ...]:
         raise NotImplementedError
 
-    def step(self, state: State, values: State, row: Lanes, is_newest: bool) -> State:
+    @property
+    def empty_part(self) -> tuple[float, ...]:
+        return self.empty + (0,) * self.origins
+
+    def step(self, state: State, values: State, origins: State, row: Lanes, is_new: bool) -> State:
         """Take in a row that is newer than all in the state, or else older than all."""
         raise NotImplementedError
 
     def merge(self, older: State, newer: State) -> State:
-        raise NotImplementedError
+        """Of states with the same origins."""
+        return tuple(map(Lanes.__add__, older, newer))
 
-    def settle(self, state: State) -> State:
-        """The same state, in a form that is better to go on from."""
-        return state
+    def join(self, older: State, newer: State) -> State:
+        """Of parts."""
+        return self.merge(older, newer)
+
+    def fewest(self, min_count: Lanes, setting: Lanes) -> Lanes:
+        """How many values a result needs."""
+        return min_count
 
     def finish(self, state: State, row: Lanes, setting: Lanes) -> Lanes:
         raise NotImplementedError
@@ -65,12 +70,9 @@ class Total(Summary):
     def empty(self) -> tuple[float, ...]:
         return 0, 0
 
-    def step(self, state: State, values: State, row: Lanes, is_newest: bool) -> State:
+    def step(self, state: State, values: State, origins: State, row: Lanes, is_new: bool) -> State:
         (count, total), (x,) = state, values
         return count + one_if(x == x), total + only_if(x == x, x)
-
-    def merge(self, older: State, newer: State) -> State:
-        return older[0] + newer[0], older[1] + newer[1]
 
     def finish(self, state: State, row: Lanes, setting: Lanes) -> Lanes:
         count, total = state
@@ -92,12 +94,12 @@ class Extreme(Summary):
         a, b = (a, b) if self.is_max else (b, a)
         return a >= b if wins_ties else a > b
 
-    def step(self, state: State, values: State, row: Lanes, is_newest: bool) -> State:
+    def step(self, state: State, values: State, origins: State, row: Lanes, is_new: bool) -> State:
         (count, best, *_), (x,) = state, values
         counted = count + one_if(x == x)
         if not self.wants_age:
             return counted, where(self._beats(x, best, False), x, best)
-        wins = self._beats(x, best, is_newest) | ((count == 0) & (x == x))
+        wins = self._beats(x, best, is_new) | ((count == 0) & (x == x))
         return counted, where(wins, x, best), where(wins, row, state[2])
 
     def merge(self, older: State, newer: State) -> State:
@@ -110,17 +112,21 @@ class Extreme(Summary):
 
 @dataclasses.dataclass(frozen=True)
 class Moments(Summary):
-    """The state is a count, each input's origin, its sum from there, and sums of their products.
+    """The state is a count, each input's sum from its origin, and sums of their products.
 
-    An origin is one of the values or their mean, so little cancels in the end, and a step needs no
-    division.
+    An origin is one of the values, or the mean of some. So little cancels in the end, and a step
+    needs no division.
     """
 
     kind: str  # var, std, cov or corr
 
     @property
-    def inputs(self) -> int:  # type: ignore[override]
+    def inputs(self) -> int:
         return 1 if self.kind in ("var", "std") else 2
+
+    @property
+    def origins(self) -> int:
+        return self.inputs
 
     @property
     def _pairs(self) -> list[tuple[int, int]]:
@@ -128,51 +134,47 @@ class Moments(Summary):
 
     @property
     def empty(self) -> tuple[float, ...]:
-        return (0,) * (1 + 2 * self.inputs + len(self._pairs))
+        return (0,) * (1 + self.inputs + len(self._pairs))
 
-    def _parts(self, state: State) -> tuple[Lanes, State, State, State]:
-        k = self.inputs
-        return state[0], state[1 : 1 + k], state[1 + k : 1 + 2 * k], state[1 + 2 * k :]
+    def _fields(self, state: State) -> tuple[Lanes, State, State]:
+        return state[0], state[1 : 1 + self.inputs], state[1 + self.inputs : len(self.empty)]
 
-    def step(self, state: State, values: State, row: Lanes, is_newest: bool) -> State:
-        count, origins, sums, products = self._parts(state)
-        present = ~functools.reduce(operator.or_, map(isnan, values))
-        is_first = present & (count == 0)
-        origins = tuple(where(is_first, x, old) for x, old in zip(values, origins, strict=True))
+    def step(self, state: State, values: State, origins: State, row: Lanes, is_new: bool) -> State:
+        (count, sums, products), present = self._fields(state), is_present(values)
         gaps = [only_if(present, x - origin) for x, origin in zip(values, origins, strict=True)]
         pairs = zip(self._pairs, products, strict=True)
         return (
             count + one_if(present),
-            *origins,
             *map(Lanes.__add__, sums, gaps),
             *(fma_if_cheap(gaps[i], gaps[j], product) for (i, j), product in pairs),
         )
 
-    def _from(self, state: State, origins: State) -> State:
-        """The same values, measured from other origins."""
-        count, old, sums, products = self._parts(state)
-        moves = list(map(Lanes.__sub__, old, origins))
+    def _from(self, part: State, origins: State) -> State:
+        """The state of the same values, measured from other origins."""
+        count, sums, products = self._fields(part)
+        moves = list(map(Lanes.__sub__, part[-self.origins :], origins))
         moved = [fma_if_cheap(count, *each) for each in zip(moves, sums, strict=True)]
         products = tuple(
             fma_if_cheap(moves[j], moved[i], fma_if_cheap(moves[i], sums[j], product))
             for (i, j), product in zip(self._pairs, products, strict=True)
         )
-        return count, *origins, *moved, *products
+        return count, *moved, *products
 
-    def merge(self, older: State, newer: State) -> State:
-        k, is_larger = 1 + self.inputs, older[0] > newer[0]
-        origins = tuple(map(where, [is_larger] * k, older[1:k], newer[1:k]))
-        a, b = self._from(older, origins), self._from(newer, origins)
-        return a[0] + b[0], *origins, *map(Lanes.__add__, a[k:], b[k:])
-
-    def settle(self, state: State) -> State:
-        count, origins, sums, _ = self._parts(state)
+    def join(self, older: State, newer: State) -> State:
+        """The result's origins are its means."""
+        k, is_larger = self.origins, older[0] > newer[0]
+        origins = tuple(map(where, [is_larger] * k, older[-k:], newer[-k:]))
+        both = self.merge(self._from(older, origins), self._from(newer, origins))
+        count, sums, _ = self._fields(both)
         share = 1 / at_least(count, 1)
-        means = (origin + total * share for origin, total in zip(origins, sums, strict=True))
-        return self._from(state, tuple(means))
+        means = tuple(origin + total * share for origin, total in zip(origins, sums, strict=True))
+        return *self._from(both + origins, means), *means
+
+    def fewest(self, min_count: Lanes, setting: Lanes) -> Lanes:
+        return at_least(min_count, setting + 1)
 
     def finish(self, state: State, row: Lanes, setting: Lanes) -> Lanes:
-        count, _, sums, products = self._parts(state)
+        count, sums, products = self._fields(state)
         # Each is the count times a sum of products about the means.
         scatters = [
             count * product - sums[i] * sums[j]
@@ -189,46 +191,15 @@ class Moments(Summary):
                 ~(raw >= 0),
                 lambda: where(isnan(raw) & isfinite(sums[0]), np.inf, at_least(raw, 0)),
             )
-        result = where(count > setting, scatter / (count * (count - setting)), np.nan)
+        result = scatter / (count * (count - setting))
         return sqrt(result) if self.kind == "std" else result
 
 
 def _correlation(joint: Lanes, first: Lanes, second: Lanes) -> Lanes:
-    both, varies = first * second, (first > 0) & (second > 0)
-    out_of_range = varies & ((both < np.finfo(FLOAT64).tiny) | (both == np.inf))
-    scale = patch(sqrt(both), out_of_range, lambda: sqrt(first) * sqrt(second))
-    return where(varies & isfinite(scale), clamp(joint / scale, -1, 1), np.nan)
+    def carefully() -> Lanes:
+        scale = sqrt(first) * sqrt(second)
+        return where((scale > 0) & isfinite(scale), joint / scale, np.nan)
 
-
-def _slide(job: Job, summary: Summary, width: int) -> None:
-    tiles = [Rows(tile, width) for tile in (job.first, job.second)[: summary.inputs]]
-    empty = tuple(constant(value, FLOAT64, width) for value in summary.empty)
-    suffixes, fields, window = Rows(job.scratch, width), len(empty), job.window
-
-    def take(state: Variable, done: Lanes, row: Lanes, is_newest: bool) -> None:
-        values = tuple(tile[row] for tile in tiles)
-        state.value = summary.step(state.value, values, row.to(FLOAT64), is_newest)
-        with when(done & (_SETTLE_EVERY - 1) == _SETTLE_EVERY - 1, likely=False):
-            state.value = summary.settle(state.value)
-
-    for block in steps(0, job.outputs, window):
-        suffix = Variable(empty)
-        for done in steps(0, window):
-            at = window - 1 - done
-            for field, value in enumerate(suffix.value):
-                suffixes[at * fields + field] = value
-            take(suffix, done, block + at, is_newest=False)
-        prefix = Variable(empty)
-        for at in steps(0, at_most(window, job.outputs - block)):
-            row = block + window + at
-            take(prefix, at, row, is_newest=True)
-            older = tuple(suffixes[at * fields + field] for field in range(fields))
-            whole = summary.merge(older, prefix.value)
-            result = summary.finish(whole, row.to(FLOAT64), job.setting)
-            tiles[0][block + at] = if_enough(job, whole[0], result)
-
-
-@functools.cache
-def kernel(summary: Summary, width: int) -> int:
-    """A kernel of a `Job`, whose scratch has a state for each row of a window."""
-    return records.compile_for(Job, lambda job: _slide(job, summary, width))
+    both = first * second
+    is_normal = (both >= np.finfo(FLOAT64).tiny) & (both < np.inf)
+    return clamp(patch(joint / sqrt(both), ~is_normal, carefully), -1, 1)

@@ -6,16 +6,25 @@ that precede it. Kernels see only tiles, so they serve every dtype and layout.
 
 import dataclasses
 import functools
-from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastops._core.dtypes import FLOAT64, INT64, DType
+from fastops._core.dtypes import BOOL, FLOAT64, INT64, DType
 from fastops._kernels.common.strided_copy import transposed
 from fastops._simd.lang import records
 from fastops._simd.lang.flow import choose, steps, when
-from fastops._simd.lang.lanes import Lanes, any_lane, clamp, constant, lane_numbers, opaque, where
+from fastops._simd.lang.lanes import (
+    Lanes,
+    any_lane,
+    at_least,
+    at_most,
+    clamp,
+    constant,
+    lane_numbers,
+    opaque,
+    where,
+)
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Float, Int
 
@@ -32,6 +41,12 @@ class Job(NamedTuple):
     outputs: Int
     min_count: Float
     setting: Float  # `ddof`, or the quantile
+    period: Int  # if a strand is whole series, one after another: their length. Otherwise 0.
+    # The rest is for `pieces`.
+    span: Int  # the true window
+    times: Annotated[Address, INT64]  # at which each strand starts
+    parts: Annotated[Address, FLOAT64]
+    columns: Int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,30 +128,34 @@ class _Copy:
     def _by_squares(self) -> None:
         """Each series is contiguous."""
         width = self.width
+        first = functools.reduce(at_least, (self.low[lane] for lane in range(width)))
+        last = functools.reduce(at_most, (self.high[lane] for lane in range(width))) - width
         for row in steps(0, self.transfer.rows, width):
-            if self.inward:
-                lines = [
-                    choose(
-                        fits, functools.partial(self._read, at, width), lambda: self.missing, True
-                    )
-                    for at, fits in self._lines(row)
-                ]
-                for line, values in enumerate(transposed(lines)):
-                    self.tile[row + line] = values
-            else:
-                lines = transposed([self.tile[row + line] for line in range(width)])
-                for (place, fits), values in zip(self._lines(row), lines, strict=True):
-                    with when(fits, likely=True):
-                        place.store(values)
+            inner, edge = (functools.partial(self._square, row, each) for each in (True, False))
+            choose((row >= first) & (row <= last), inner, edge, likely=True)
         head_end = clamp((self.low + (width - 1)) & -width, self.low, self.high)
         self._singly(self.low, head_end)
         self._singly(clamp(self.high & -width, head_end, self.high), self.high)
 
-    def _lines(self, row: Lanes) -> Iterator[tuple[Pointer, Lanes]]:
-        """Where each lane's line of a square is, and whether all of it lies within the series."""
-        for lane in range(self.width):
-            fits = (row >= self.low[lane]) & (row <= self.high[lane] - self.width)
-            yield self._at(self.corners[lane], row * self.dtype.itemsize), fits
+    def _square(self, row: Lanes, is_inner: bool) -> None:
+        """Copy those of its lines that lie wholly within their series."""
+        width, lanes = self.width, range(self.width)
+        places = [self._at(self.corners[lane], row * self.dtype.itemsize) for lane in lanes]
+        fits = [
+            constant(True, BOOL)
+            if is_inner
+            else (row >= self.low[k]) & (row <= self.high[k] - width)
+            for k in lanes
+        ]
+        if self.inward:
+            reads = (functools.partial(self._read, place, width) for place in places)
+            lines = list(map(choose, fits, reads, [lambda: self.missing] * width))
+            for line, values in enumerate(transposed(lines)):
+                self.tile[row + line] = values
+        else:
+            for lane, values in enumerate(transposed([self.tile[row + line] for line in lanes])):
+                with when(fits[lane]):
+                    places[lane].store(values)
 
     def _by_elements(self) -> None:
         self._blank(0, self.transfer.rows)
