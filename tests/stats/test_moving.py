@@ -90,6 +90,7 @@ def test_windows_and_counts(name):
 def test_long_windows(name):
     check(name, gappy(2, 2200), None, 513, 1)
     check(name, gappy(1300), None, 1100, 5)
+    check(name, gappy(900), None, 205, 5)
     check(name, np.ones(600), None, 600, 1)
     check(name, np.full(600, np.nan), None, 590, 0)
 
@@ -159,6 +160,12 @@ def test_variance_is_accurate_and_never_negative():
     assert stats.move_var([1e200, -1e200, 1, 3], 2).tolist()[1:] == [np.inf, np.inf, 1]
 
 
+def test_covariance_with_an_infinity_is_nan():
+    a, b = gappy(300), gappy(300, seed=1)
+    a[::23], b[::31] = np.inf, -np.inf
+    check("cov", a, b, 9, 1)
+
+
 @pytest.mark.parametrize("scale", [1e-120, 1e120])
 def test_correlation_at_any_scale(scale):
     a, b = gappy(200), gappy(200, seed=1)
@@ -180,6 +187,15 @@ def test_dtypes(given, wanted):
     x = np.random.default_rng(0).integers(0, 200, (40, 21)).astype(given)
     for axis in (0, 1):
         assert check("mean", x, None, 4, 1, axis, rtol=np.finfo(wanted).eps).dtype == wanted
+
+
+def test_bfloat16():
+    x = gappy(40, 21).astype(pytest.importorskip("ml_dtypes").bfloat16)
+    for axis in (0, 1):
+        got = stats.move_mean(x, 4, 1, axis)
+        assert got.dtype == x.dtype
+        wanted = expected("mean", x.astype(float), None, 4, 1, axis)
+        np.testing.assert_allclose(got.astype(float), wanted, 2.0**-8)
 
 
 def test_pairs_broadcast_and_promote():

@@ -170,7 +170,9 @@ def _slide(job: Job, is_rank: bool) -> None:
         change(old, -1)
         change(new, 1)
         exists = ~isnan(tile[new]) if is_rank else count.value > 0
-        tile[old] = choose(exists, functools.partial(result, new), lambda: constant(np.nan, FLOAT64))
+        tile[old] = choose(
+            exists, functools.partial(result, new), lambda: constant(np.nan, FLOAT64)
+        )
 
 
 @functools.cache

@@ -28,7 +28,7 @@ from fastops._simd.lang.memory import CACHE_LINE
 _SEGMENT = 512  # rows: enough to repay the lead-in, and few enough for the cache
 _SORTED_SEGMENT = 8192  # which repays the radix sort's tables
 _BLOCK_NANOSECONDS = 20_000
-_SHORT_WINDOW_PER_LANE = 128  # up to here, a pass over the window beats sorting
+_SHORT_QUANTILE, _SHORT_RANK = 52, 96  # for each lane: the windows where a pass beats sorting
 _LONG_WINDOW = 4 * pieces.ROWS  # beyond this, a summary goes by pieces
 
 
@@ -74,8 +74,7 @@ def _of_summary(summary: Summary, length: int, window: int, unit: int) -> _Metho
 
 def _of_order(order: Order, length: int, window: int, workers_each: int) -> _Method:
     width = target.vector_width(FLOAT64)
-    # A longer sorted window would not stay in the first cache.
-    if window <= _SHORT_WINDOW_PER_LANE * min(width, 4):
+    if window <= (_SHORT_RANK if order.is_rank else _SHORT_QUANTILE) * min(width, 4):
         kernels = {Pass.WINDOW: short_order.kernel(order.is_rank, width)}
         segment, words = _segment(length, window, max(_SEGMENT, 8 * window)), window + SPARE_ROWS
         return _Method(kernels, width, window, segment, words * width, 8 + 0.4 * window)
@@ -115,6 +114,12 @@ def _planned(
     worker_bytes = round_up(8 * (inputs * tile_words + scratch_words), CACHE_LINE)
     # Neighbouring lanes straddle two cache lines, so the next tile's first is here already.
     leaps = [step * width for step in walk[0].steps[:-1]]
+    paces = [
+        leap // segment
+        if isinstance(statistic, Summary) and not place and 0 < leap <= CACHE_LINE * segment
+        else 0
+        for leap in leaps
+    ]
     blocks, nanoseconds = ceil_div(count, per_block), cost * ceil_div(count, width)
 
     def grid_of(mode: Pass) -> grid.Grid:
@@ -133,6 +138,7 @@ def _planned(
             copies=[copy_kernel(dtype, width, k < inputs) for k, dtype in enumerate(dtypes)],
             time_steps=time.steps,
             aheads=[2 * CACHE_LINE if 0 < leap <= CACHE_LINE else leap for leap in leaps],
+            paces=paces,
             tile_words=tile_words,
             worker_bytes=worker_bytes,
         )

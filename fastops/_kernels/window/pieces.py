@@ -62,6 +62,7 @@ def _summarise(job: Job, summary: Summary, width: int) -> None:
     time, tail = Variable((job.times.load_raw(width) + ROWS).to(FLOAT64)), job.span % ROWS
     for which, start, stop in (_TAIL, 0, tail), (_WHOLE, tail, ROWS):
         for done in steps(start, stop):
+            slider.prefetch(done)
             time.value -= 1
             values = slider.values(2 * ROWS - 1 - done)
             state.value = summary.step(state.value, values, origins, time.value, is_new=False)

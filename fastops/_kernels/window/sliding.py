@@ -15,6 +15,7 @@ from fastops._kernels.window.tiles import Job, Rows
 from fastops._simd.lang import records
 from fastops._simd.lang.flow import Variable, choose, repeat_while, select, steps, when
 from fastops._simd.lang.lanes import Lanes, any_lane, at_most, constant, where
+from fastops._simd.lang.memory import Pointer
 
 
 class Slider:
@@ -26,6 +27,14 @@ class Slider:
         self.nothing = tuple(constant(value, FLOAT64, width) for value in summary.empty_part)
         self._suffixes = Rows(job.scratch, width)
         self._fewest = summary.fewest(job.min_count, job.setting)
+        self._wanted = [
+            (job.wanted[2 * k], job.wanted[2 * k + 1]) for k in range(summary.inputs + 1)
+        ]
+
+    def prefetch(self, row: Lanes) -> None:
+        """Have memory work on the coming copies meanwhile."""
+        for address, pace in self._wanted:
+            Pointer.at(address + row * pace, FLOAT64).prefetch()
 
     def values(self, row: Lanes) -> State:
         return tuple(tile[row] for tile in self.tiles)
@@ -64,10 +73,13 @@ class Slider:
         def scan_back(origins: State, only_before: Lanes | None) -> None:
             state, time = Variable(middle[: self.fields]), Variable(times[0] + size.to(FLOAT64))
             for done in steps(0, size):
-                at, kept = size - 1 - done, state.value
-                if only_before is not None:
-                    kept = select(at.to(FLOAT64) < only_before, kept, self._suffix(at))
-                self._keep(at, kept)
+                at = size - 1 - done
+                if only_before is None:
+                    self._keep(at, state.value)
+                else:
+                    is_early = at.to(FLOAT64) < only_before
+                    with when(any_lane(is_early), likely=False):
+                        self._keep(at, select(is_early, state.value, self._suffix(at)))
                 time.value -= 1
                 values = self.values(start + at)
                 state.value = summary.step(state.value, values, origins, time.value, is_new=False)
@@ -86,6 +98,7 @@ class Slider:
         choose(has_past, recall, forget)
         prefix, time = Variable(self.nothing[: self.fields]), Variable(times[1])
         for at in steps(0, outputs):
+            self.prefetch(start + at)
             values = self.values(start + size + at)
             prefix.value = summary.step(prefix.value, values, origins, time.value, is_new=True)
             whole = summary.merge(self._suffix(at), prefix.value)

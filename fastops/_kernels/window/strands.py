@@ -8,7 +8,7 @@ from fastops._kernels.common.staging import scratch_of
 from fastops._kernels.window.tiles import Job, Rows, Transfer
 from fastops._plan import grid
 from fastops._simd.lang import records
-from fastops._simd.lang.flow import Variable, steps, when
+from fastops._simd.lang.flow import Variable, choose, steps, when
 from fastops._simd.lang.lanes import Lanes, at_most, clamp, where
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Float, Int, Table
@@ -37,6 +37,7 @@ class Plan(NamedTuple):
     copies: Annotated[Int, 3]  # these three are for each input, and then the result
     time_steps: Annotated[Int, 3]
     aheads: Annotated[Int, 3]
+    paces: Annotated[Int, 3]  # at which the kernel prefetches in place of the copy, unless 0
     tile_words: Int
     worker_bytes: Int
 
@@ -47,6 +48,11 @@ class _Arguments(NamedTuple):
     parts: Address
     min_count: Float
     setting: Float
+
+
+def _divmod(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
+    """The outermost axis needs no division, which is slow beside a short strand."""
+    return choose(x < y, lambda: (x.like(0), x), lambda: (x // y, x % y))
 
 
 @grid.task
@@ -61,10 +67,12 @@ def run(
 
     def transfer(array: int, tile: Lanes, back: Lanes, rows: Lanes) -> None:
         places = columns[array].address, columns[-1].address
-        sizes = back, rows, plan.time_steps[array], plan.length, plan.aheads[array]
+        is_leaving = (plan.mode == Pass.PIECE.value) & (back > 0)
+        ahead = where((plan.paces[array] == 0) | is_leaving, plan.aheads[array], 0)
+        sizes = back, rows, plan.time_steps[array], plan.length, ahead
         records.call(plan.copies[array], Transfer(tile, *places, *sizes))
 
-    zero = block.like(0)
+    zero, wanted = block.like(0), Pointer.on_stack(INT64, 2 * (inputs + 1))
     first = block * plan.per_block
     for group in steps(first, at_most(first + plan.per_block, plan.strands), width):
         outputs.value = 0
@@ -72,7 +80,7 @@ def run(
             starts = [*(arguments.arrays[k] for k in range(inputs + 1)), lane.like(0)]
             rest, sums = Variable(group + lane), Variable(tuple(starts))
             for at in steps(0, plan.walk[0] * (1 + len(columns)), 1 + len(columns)):
-                index, rest.value = rest.value % walk[at], rest.value // walk[at]
+                rest.value, index = _divmod(rest.value, walk[at])
                 sums.value = tuple(x + index * walk[at + 1 + k] for k, x in enumerate(sums.value))
             *addresses, time = sums.value
             # A lane without a strand starts beyond the end of the series.
@@ -89,6 +97,10 @@ def run(
                 transfer(array, tiles[array], plan.window, past)
             with when(~is_joined):
                 transfer(array, tiles[array] + plan.lead * (8 * width), zero, rows)
+        for array in range(inputs + 1):  # the next tile's inputs, and this one's result
+            wanted[2 * array] = columns[array][0] + (plan.aheads[array] if array < inputs else 0)
+            is_unused = (plan.mode == Pass.SUMMARY.value) & (array == inputs)
+            wanted[2 * array + 1] = where(is_unused, 0, plan.paces[array])
         job = Job(
             first=tiles[0],
             second=tiles[inputs - 1],
@@ -98,6 +110,7 @@ def run(
             min_count=arguments.min_count.bits,
             setting=arguments.setting.bits,
             period=plan.period,
+            wanted=wanted.address,
             span=plan.window,
             times=columns[-1].address,
             parts=arguments.parts + 8 * group,

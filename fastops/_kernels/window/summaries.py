@@ -191,6 +191,9 @@ class Moments(Summary):
                 ~(raw >= 0),
                 lambda: where(isnan(raw) & isfinite(sums[0]), np.inf, at_least(raw, 0)),
             )
+        else:
+            # An infinite value gives NaN, whichever value is the origin.
+            scatter = where(isfinite(sums[0] + sums[1]), scatter, np.nan)
         result = scatter / (count * (count - setting))
         return sqrt(result) if self.kind == "std" else result
 

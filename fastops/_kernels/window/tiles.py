@@ -42,6 +42,7 @@ class Job(NamedTuple):
     min_count: Float
     setting: Float  # `ddof`, or the quantile
     period: Int  # if a strand is whole series, one after another: their length. Otherwise 0.
+    wanted: Annotated[Address, INT64]  # for each array, an address to prefetch and its step by row
     # The rest is for `pieces`.
     span: Int  # the true window
     times: Annotated[Address, INT64]  # at which each strand starts
