@@ -106,17 +106,13 @@ class Rewriter:
                 return body[:count], lowered
             # Inputs are read on entry, so one that may be unbound starts a region of its own.
             unsure = (names_read(statement) & scope.variables) - (bound - scope.deleted)
-            if count and (
-                has_leaves(statement.value, scope) or not all(map(lowered.has_read, unsure))
-            ):
+            needs_entry = has_leaves(statement.value, scope) or not all(
+                map(lowered.has_read, unsure)
+            )
+            if count and needs_entry:
                 return body[:count], lowered
             # Variables are bound on exit, which an error must not come between.
-            stored = {
-                x.id
-                for x in ast.walk(statement)
-                if type(getattr(x, "ctx", 0)) is ast.Store and type(x) is ast.Name
-            }
-            is_watched = not self._liveness[statement].on_error.isdisjoint(stored)
+            is_watched = not self._liveness[statement].on_error.isdisjoint(_stored_by(statement))
             if is_watched and not _binds_last(statement):
                 return body[:count], lowered
             lowered.add(statement)
@@ -126,20 +122,17 @@ class Rewriter:
         return body, lowered
 
     def _region(self, run: Sequence[ast.stmt], lowered: Lowering) -> ast.stmt:
+        if lowered.returned is not None:
+            result = self._result_of(lowered, lowered.returned, run[0])
+            return ast.copy_location(ast.Return(result), run[0])
         live, names = self._liveness[run[-1]].after, list(lowered.bound)
         outputs, are_read = list(lowered.bound.values()), [x in live for x in names]
-        if lowered.returned is not None:  # none of its variables is live
-            return ast.copy_location(
-                ast.Return(self._result_of(lowered, lowered.returned, run[0])), run[0]
-            )
         call = self._call_of(lowered, lowered.block(outputs, are_read), run[0])
         targets = ast.List([ast.Name(x, ast.Store()) for x in names], ast.Store())
         return ast.copy_location(ast.Assign([targets], call), run[0])
 
     def _call_of(self, lowered: Lowering, block: Block, place: ast.AST) -> ast.expr:
-        inputs = ast.copy_location(
-            ast.List(list(map(self._value, lowered.inputs)), ast.Load()), place
-        )
+        inputs = ast.List(list(map(self._value, lowered.inputs)), ast.Load())
         region = self._added(self._region_for(block))
         return self._site(f"{region}.run(inputs)", place, inputs=inputs).value
 
@@ -154,33 +147,26 @@ class Rewriter:
         if type(node) in (*SCOPES, ast.Assert, ast.Raise, ast.Delete):
             return [node]
         twin, uses = copy.copy(node), self._uses
-        if isinstance(node, ast.For | ast.AsyncFor):
-            bound |= names_in_target(node.target)
+        is_for = isinstance(node, ast.For | ast.AsyncFor)
         for field in ("body", "orelse", "finalbody"):
-            inner = (
-                bound - names_in_target(node.target)
-                if field == "orelse" and hasattr(node, "iter")
-                else bound
-            )
             if block := getattr(node, field, None):
-                setattr(twin, field, self._block(block, inner))
-        for field in ("handlers", "cases"):
-            for at, clause in enumerate(clauses := list(getattr(node, field, ()))):
-                clauses[at] = copy.copy(clause)
-                clauses[at].body = self._block(clause.body, bound)
-                setattr(twin, field, clauses)
-        has_sites = self._uses > uses
-        for field in ("value", "iter", "test"):
-            value = getattr(node, field, None)
-            # A test without a call is one of scalars.
-            if value and (field != "test" or ast.Call in map(type, ast.walk(value))):
+                targets = names_in_target(node.target) if is_for and field == "body" else ()
+                setattr(twin, field, self._block(block, bound.union(targets)))
+        for field in filter(vars(node).__contains__, ("handlers", "cases")):
+            setattr(twin, field, [self._clause(x, bound) for x in getattr(node, field)])
+        # A test without a call is one of scalars.
+        if hasattr(node, "test") and ast.Call in map(type, ast.walk(node.test)):
+            twin.test = self._value(node.test)
+        repeats_a_site = self._uses > uses and (is_for or isinstance(node, ast.While))
+        for field in ("value", "iter"):
+            if value := getattr(node, field, None):
                 setattr(twin, field, self._value(value))
-        is_loop = isinstance(node, ast.For | ast.AsyncFor | ast.While)
-        return (
-            self._paced(node, twin)
-            if is_loop and self._uses > uses and (has_sites or hasattr(node, "test"))
-            else [twin]
-        )
+        return self._paced(node, twin) if repeats_a_site else [twin]
+
+    def _clause(self, clause: Any, bound: Names) -> Any:
+        twin = copy.copy(clause)
+        twin.body = self._block(clause.body, bound)
+        return twin
 
     def _paced(self, loop: Any, twin: Any) -> list[ast.stmt]:
         names = {"skips": f".skips{self._uses}", "pace": f".pace{self._uses}"}
@@ -239,6 +225,11 @@ class Rewriter:
         )
         setattr(twin, field, choice.value)
         return twin
+
+
+def _stored_by(statement: ast.stmt) -> set[str]:
+    names = (x for x in ast.walk(statement) if isinstance(x, ast.Name))
+    return {x.id for x in names if isinstance(x.ctx, ast.Store)}
 
 
 def _binds_last(statement: ast.stmt) -> bool:
