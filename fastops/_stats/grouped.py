@@ -22,6 +22,7 @@ _RESULTS: dict[type[GroupFold], Callable[[str, DType], DType]] = {
     **dict.fromkeys([folds.Count, folds.ArgMin, folds.ArgMax], lambda *_: dt.INT64),
     **dict.fromkeys([folds.AnyTrue, folds.AllTrue], lambda *_: dt.BOOL),
 }
+_FOR_FLOATS: dict[Any, type[GroupFold]] = {folds.Min: folds.FloatMin, folds.Max: folds.FloatMax}
 
 
 @planned("stats")
@@ -70,6 +71,7 @@ def by_group(
     if not axes:
         values, labels = values[..., None], labels[..., None]
     dtype, is_lazy = _RESULTS[kind](name, values.dtype), any_lazy(values, labels)
+    kind = _FOR_FLOATS.get(kind, kind) if dtype in dt.FLOATING else kind
     if not any_lazy(labels) and (is_lazy or not values.size or not groups):
         grouping.check_labels(name, labels, groups)  # as no kernel will, or not yet
     if not is_lazy:

@@ -38,7 +38,7 @@ def _select(rows: Ref, fractions: Ref | None, is_flat: bool, skips_nan: bool) ->
         job = Job(
             tasks.quantiles, kept=2, interpolation=tasks.FLOOR_AND_CEILING, skips_nan=skips_nan
         )
-        return _mean(sort_rows(job, rows, axis, (2, *others), as_ref(_MIDDLE))[0], 0)  # type: ignore[no-any-return]
+        return _mean(sort_rows(job, rows, axis, (2, *others), as_ref(_MIDDLE))[0], 0)
     dtype = float_dtype("stats", rows.dtype)
     if dt.canonical("stats", rows.dtype) not in (dt.FLOAT32, dt.FLOAT64):  # which alone interpolate
         rows = copied(rows, dt.FLOAT64)
@@ -91,7 +91,7 @@ def nanquantile(a: Any, quantiles: Any, axis: Dims | str = None) -> Any:
 
 @planned("stats")
 def _rank(name: str, a: Ref, axis: int) -> Any:
-    rows: Any = np.moveaxis(a, axis, -1)  # type: ignore[call-overload]
+    rows: Any = np.moveaxis(a, axis, -1)  # type: ignore[type-var]
     ordered = sorted_with_indices(name, rows, -1)
     ranks: Any = step(assign_ranks, new(rows.shape, dt.FLOAT64), *ordered, name == "nanrankdata")
     return ranks

@@ -20,7 +20,6 @@ from fastops._plan.refs import Ref, new
 from fastops._plan.steps import step
 from fastops._plan.strides import memory_order
 from fastops._simd.folds.running import Running, State
-from fastops._simd.lang import target
 from fastops._simd.lang.flow import Variable, steps, when
 from fastops._simd.lang.lanes import Lanes, at_most, constant
 from fastops._simd.lang.memory import Pointer
@@ -82,7 +81,7 @@ def _plan(
     initial: Ref | None,
 ) -> None:
     out, final = results
-    arrays: list[Any] = [np.moveaxis(x, axis, 0) for x in (out, *inputs)]  # type: ignore[call-overload]
+    arrays: list[Any] = [np.moveaxis(x, axis, 0) for x in (out, *inputs)]  # type: ignore[type-var]
     arrays = [x[::-1] if backward else x for x in arrays]
     length, *others = arrays[0].shape
     lines = math.prod(others)
@@ -130,7 +129,7 @@ def _launch(
 
 
 def _load(place: Pointer, stride: Lanes | int, fields: int, count: Lanes, width: int) -> State:
-    return tuple((place + stride * k).load_some(count, width) for k in range(fields))  # type: ignore[misc]
+    return tuple((place + stride * k).load_some(count, width) for k in range(fields))
 
 
 def _empty(kind: type[Running], width: int) -> State:
@@ -146,7 +145,7 @@ def _walk(
     kind: type[Running],
     dtypes: tuple[DType, ...],
 ) -> None:
-    width, fields, given = target.vector_width(FLOAT64), len(kind.empty), arguments.operands
+    width, fields, given = tiles.WIDTH, len(kind.empty), arguments.operands
     running = kind(arguments.settings[0], arguments.settings[1])
     offsets, lines = plan.blocks.locate(block, len(dtypes) + 2)
     views = [Tile(given[k] + x, plan.steps[k], plan.lane_steps[k]) for k, x in enumerate(offsets)]
@@ -175,11 +174,14 @@ def _walk(
             window.fetch()
         for row in steps(0, extents.rows):
             for lane in steps(0, lines, width):
+                for window in inputs:
+                    window.prefetch(row, lane)
                 xs: Any = [x.at(row, lane).load_some(lines - lane, width) for x in inputs]
                 before: Any = [(states + lane + k * MOST_LANES).load(width) for k in range(fields)]
                 state = running.merge(tuple(before), running.single([x.to(FLOAT64) for x in xs]))
                 keep(lane, state)
                 with when(writes):
+                    out.prefetch(row, lane)
                     out.at(row, lane).store_some(lines - lane, running.finish(state))
         out.flush()
     with when(given[len(dtypes) + 1] != 0):
@@ -190,7 +192,7 @@ def _walk(
 def _chain(plan: None, arguments: _Chain, block: Lanes, worker: Lanes, kind: type[Running]) -> None:
     """Turn each segment's own state into that of all up to its end."""
     lines, segments, settings, initial, states = arguments
-    width, fields, stride = target.vector_width(FLOAT64), len(kind.empty), (segments + 1) * lines
+    width, fields, stride = tiles.WIDTH, len(kind.empty), (segments + 1) * lines
     running = kind(settings[0], settings[1])
     for lane in steps(0, lines, width):
         state, left = Variable(_empty(kind, width)), lines - lane

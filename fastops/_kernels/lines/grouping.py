@@ -24,13 +24,14 @@ from fastops._runtime.threads import get_num_threads
 from fastops._simd.folds.groups import GroupFold, State, wide_dtype
 from fastops._simd.lang import target
 from fastops._simd.lang.flow import Variable, repeat_while, steps
-from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, opaque
 from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.lang.records import Address, Int, Table
 
 _WORD = INT64.itemsize
 _ENOUGH_BLOCKS, _SMALLEST_SPLIT, _MERGED_AT_ONCE = 32, 32768, 2048
-_FEWEST_FOR_VECTORS = 3  # lines
+_FEWEST_FOR_VECTORS = 4  # lines
+_BATCH, _AHEAD = 8, 256  # elements to read at once, and to prefetch
 _TABLE_BYTES = 256 << 10  # which stay in the second cache
 
 
@@ -110,7 +111,7 @@ def _plan_folding(
 ) -> None:
     splits, fields, *others, groups = parts.shape
     row_bytes = (groups + 1) * fields * _WORD
-    width = target.vector_width(INT64) if math.prod(others) >= _FEWEST_FOR_VECTORS else 1
+    width = tiles.WIDTH if math.prod(others) >= _FEWEST_FOR_VECTORS else 1
     most = min(max(_TABLE_BYTES // row_bytes // width, 1) * width, MOST_LANES) if width > 1 else 1
     strides = values.strides[: len(others)], parts.strides[2:-1]
     blocks, count, across = tiles.blocks_of(others, strides, values.itemsize, most)
@@ -162,7 +163,8 @@ def _fold(
     width: int,
 ) -> Lanes:
     """The status tells of a label that is too large. Those and negative ones get a spare row."""
-    fold, split = kind(wide_dtype(dtype), width), block % plan.splits
+    # One line is computed in two lanes, since LLVM would make branches of scalar choices.
+    fold, split = kind(wide_dtype(dtype), max(width, 2)), block % plan.splits
     (offset, part_offset), lines = plan.blocks.locate(block // plan.splits, 2)
     lanes = plan.blocks.lanes if width > 1 else constant(1, INT64)
     table = (arguments.scratch + worker * plan.worker_bytes + CACHE_LINE - 1) & -CACHE_LINE
@@ -174,17 +176,47 @@ def _fold(
 
     def keep(places: list[Pointer], state: State) -> None:
         for place, value in zip(places, state, strict=True):
-            place.store(value)
+            place.store(value if width > 1 else opaque(value)[0])
 
     def take(places: list[Pointer], x: Any, position: Lanes) -> None:
-        before: Any = tuple(place.load(width) for place in places)
-        keep(places, fold.step(before, x.to(fold.dtype), position.spread(width)))
+        before: Any = tuple(place.load(width).spread(fold.width) for place in places)
+        x = opaque(x.to(fold.dtype).spread(fold.width))
+        keep(places, fold.step(before, x, position.spread(fold.width)))
 
     for row in steps(0, plan.groups + 1):
         for lane in steps(0, lines, width):
             keep(cells(row, lane), empty)
     compared = UINT64 if label_dtype.kind == "u" else INT64
     largest, done = Variable(constant(0, compared)), Variable(split * plan.split_length)
+
+    def row_of(labels: Lanes, at: Lanes) -> Lanes:
+        label = Pointer.at(labels + at * label_step, label_dtype).load().to(compared)
+        largest.value = at_least(largest.value, label)
+        return at_most(label.view(UINT64), plan.groups.view(UINT64)).view(INT64)
+
+    def take_scalars(values: Lanes, labels: Lanes, count: Lanes, position: Lanes) -> None:
+        """A batch is read before any store, since a load may wait for earlier stores' addresses."""
+        whole = count & -_BATCH
+        for start, stop, size in (0, whole, _BATCH), (whole, count, 1):
+            for at in steps(start, stop, size):
+                for array, stride in (values, value_step), (labels, label_step):
+                    Pointer.at(array + (at + _AHEAD) * stride, dt.UINT8).prefetch()
+                rows = [row_of(labels, at + k) for k in range(size)]
+                xs = [Pointer.at(values + (at + k) * value_step, dtype).load() for k in range(size)]
+                for k, (row, x) in enumerate(zip(rows, xs, strict=True)):
+                    take(cells(row, 0), x, position + at + k)
+
+    def take_vectors(values: Lanes, labels: Lanes, count: Lanes, position: Lanes) -> None:
+        view = Tile(values, value_step, plan.lane_steps[0])
+        window = Window(dtype, view, Extents(count, lines), plan.copy_values)
+        window.fetch()
+        for at in steps(0, count):
+            row = row_of(labels, at)
+            for lane in steps(0, lines, width):
+                window.prefetch(at, lane)
+                x = window.at(at, lane).load_some(lines - lane, width)
+                take(cells(row, lane), x, position + at)
+
     stop = at_most(done.value + plan.split_length, plan.length)
     with repeat_while(lambda: done.value < stop):
         first, within = done.value, done.value % plan.run
@@ -192,21 +224,10 @@ def _fold(
         values = arguments.values + offset + to_values + within * value_step
         labels = arguments.labels + to_labels + within * label_step
         count = at_most(stop - first, plan.run - within)
+        position = plan.first_position + first
         if width > 1:
             count = at_most(count, TILE // lines)
-            view = Tile(values, value_step, plan.lane_steps[0])
-            window = Window(dtype, view, Extents(count, lines), plan.copy_values)
-            window.fetch()
-        for at in steps(0, count):
-            label: Any = Pointer.at(labels + at * label_step, label_dtype).load()
-            label, position = label.to(compared), plan.first_position + first + at
-            largest.value = at_least(largest.value, label)
-            row = at_most(label.view(UINT64), plan.groups.view(UINT64)).view(INT64)
-            if width == 1:
-                take(cells(row, 0), Pointer.at(values + at * value_step, dtype).load(), position)
-                continue
-            for lane in steps(0, lines, width):
-                take(cells(row, lane), window.at(at, lane).load_some(lines - lane, width), position)
+        (take_vectors if width > 1 else take_scalars)(values, labels, count, position)
         done.value = first + count
 
     word = constant(_WORD, INT64)
@@ -215,7 +236,7 @@ def _fold(
         ours = Tile(table + field * lanes * _WORD, word, lanes * (kind.fields * _WORD))
         theirs = Tile(part, plan.lane_steps[1], word)
         call_copy(plan.copy_words, theirs, ours, Extents(lines, plan.groups))
-    return (largest.value >= plan.groups.view(compared)).to(INT64)  # type: ignore[no-any-return]
+    return (largest.value >= plan.groups.view(compared)).to(INT64)
 
 
 @grid.task

@@ -11,12 +11,13 @@ from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.strided_copy import Extents, Tile, call_copy, copy_kernel
 from fastops._runtime.threads import get_num_threads
 from fastops._simd.lang.flow import Variable, select, steps, when
-from fastops._simd.lang.lanes import Lanes, at_most, constant
+from fastops._simd.lang.lanes import Lanes, at_most, constant, where
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Int, Table
 
 TILE = 1024  # elements
-FEWEST_LANES, MOST_LANES = 16, 256  # of a block
+WIDTH = 8  # lanes at a time: a cache line of float64, in as many registers as that takes
+FEWEST_LANES, MOST_LANES = 16, 512  # of a block
 
 
 class Blocks(NamedTuple):
@@ -56,11 +57,11 @@ def staging_kernel(across: Axis, operand: int, itemsize: int) -> int:
 def offsets_at(table: Pointer, operands: int, index: Lanes) -> Sequence[Lanes]:
     """`axes.add_offsets` for traced code."""
     rest, offsets = Variable(index), Variable((constant(0, INT64),) * operands)
-    for axis in steps(0, table[0]):  # type: ignore[arg-type]
+    for axis in steps(0, table[0]):
         extent, *strides = (table[axis * (1 + operands) + 1 + k] for k in range(1 + operands))
         at, rest.value = rest.value % extent, rest.value // extent
         offsets.value = tuple(x + at * y for x, y in zip(offsets.value, strides, strict=True))
-    return offsets.value  # type: ignore[no-any-return]
+    return offsets.value
 
 
 class Window:
@@ -74,6 +75,13 @@ class Window:
 
     def at(self, row: Lanes, lane: Lanes) -> Pointer:
         return Pointer.at(self._near.address + row * self._near.row_step, self._dtype) + lane
+
+    def prefetch(self, row: Lanes, lane: Lanes) -> None:
+        """Ask for a cache line of the next window. Where lines lie apart, they take turns."""
+        address, row_step, col_step = self._view
+        lane += where(self._copy != 0, row & (WIDTH - 1), 0)
+        ahead = (row + self._extents.rows) * row_step + lane * col_step
+        Pointer.at(address + ahead, self._dtype).prefetch()
 
     def fetch(self) -> None:
         with when(self._copy != 0):

@@ -7,7 +7,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import FLOAT64, INT64, DType
 from fastops._simd.folds import basic
 from fastops._simd.lang.flow import select
-from fastops._simd.lang.lanes import Lanes, constant, isnan, sqrt, where
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, isnan, sqrt, where
 
 State: TypeAlias = tuple[Lanes, ...]
 
@@ -165,3 +165,23 @@ class ArgMax(Max):
 
 class ArgMin(Min):
     gives_position = True
+
+
+class FloatMax(GroupFold):
+    """Floats need no position, since NaN tells that a group is empty."""
+
+    highest = True
+
+    def start(self) -> State:
+        return (self.number(math.nan),)
+
+    def step(self, state: State, x: Lanes, position: Lanes) -> State:
+        return self.merge(state, (x,))
+
+    def merge(self, earlier: State, later: State) -> State:
+        (a,), (b,) = earlier, later
+        return (where(isnan(a), b, at_least(a, b) if self.highest else at_most(a, b)),)
+
+
+class FloatMin(FloatMax):
+    highest = False

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from fastops._simd.lang.flow import patch, select
-from fastops._simd.lang.lanes import Lanes, at_least, clamp, isfinite, isnan, sqrt, where
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, clamp, isfinite, isnan, sqrt, where
 
 State: TypeAlias = tuple[Lanes, ...]
 # No weight decays below this, so that a long gap neither empties a state nor makes it subnormal.
@@ -47,7 +47,7 @@ class Fill(Running):
 
 
 def _faded(weight: Lanes, factor: Lanes) -> Lanes:
-    return where((weight == 0) | (factor == 0), 0, at_least(weight * factor, _FAINTEST))
+    return at_least(weight * factor, at_most(weight, where(factor == 0, factor, _FAINTEST)))
 
 
 class Decaying(Running):
