@@ -84,9 +84,9 @@ def _tables_in(settings: Sequence[Lanes]) -> list[Lanes]:
     return [x.bits for x in settings[MOST_SETTINGS : MOST_SETTINGS + MOST_TABLES]]
 
 
-def _inputs(bound: Bound) -> list[Ref]:
+def _inputs(arrays: Sequence[Ref]) -> list[Ref]:
     """These engines need an array to walk, even for a formula of numbers alone."""
-    return [x.ref for x in bound.arrays] or [as_ref(np.zeros((), np.float32))]
+    return list(arrays) or [as_ref(np.zeros((), np.float32))]
 
 
 def _element(expression: Expression, index: int, values: Sequence[Number], settings: Any) -> Number:
@@ -96,9 +96,9 @@ def _element(expression: Expression, index: int, values: Sequence[Number], setti
     return expression.applied(formula, index, values)
 
 
-def folding(bound: Bound, domain: Shape, out: Ref) -> None:
+def folding(bound: Bound, arrays: Sequence[Ref], domain: Shape, out: Ref) -> None:
     """Leave the step for a reduction with maps before it."""
-    expression, inputs = bound.expression, _inputs(bound)
+    expression, inputs = bound.expression, _inputs(arrays)
     work: Any = expression.terms[expression.roots[0]].work
     dtypes = reduction.Dtypes(tuple(x.dtype for x in inputs), work.results)
     settings = _with_tables(work.settings, bound)
@@ -127,7 +127,7 @@ def _no_rule(*_: Any) -> Any:
 
 def rows(bound: Bound, axes: tuple[int, ...], out: Ref) -> None:
     """Leave the step for a map with folds among its terms, or a row op with maps before it."""
-    expression, inputs = bound.expression, _inputs(bound)
+    expression, inputs = bound.expression, _inputs([x.ref for x in bound.arrays])
     work = expression.terms[expression.roots[0]].work
     settings = _with_tables(work.settings if isinstance(work, Rowwise) else (), bound)
     dtypes = tuple(x.dtype for x in inputs)

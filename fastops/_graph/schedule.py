@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from fastops._graph import epilogues, kernels, mosaics
+from fastops._graph import epilogues, kernels, mosaics, totals
 from fastops._graph.expressions import express
 from fastops._graph.groups import Group, grouped
 from fastops._graph.nodes import Folding, Graph, Node, Rowwise, defines, is_copy, is_map
@@ -67,7 +67,7 @@ class _Schedule:
         """Those that this group cannot read piece by piece."""
         arrays = [x.ref for x in group.leaves if not x.work]
         read = self._unmade.keys() & {x.buffer for x in arrays}
-        if read and group.is_pointwise:
+        if read and (group.is_pointwise or totals.can_merge(group.roots[-1])):
             try:
                 mosaics.boxes([_spread(x, group.domain) for x in arrays], self._unmade)
             except mosaics.Inseparable:
@@ -107,9 +107,13 @@ class _Schedule:
         last, outs = group.roots[-1], [x.ref for x in group.roots]
         if isinstance(last.work, Step):
             return steps.record(last.work)
+        if totals.can_merge(last) and any(
+            not x.work and x.ref.buffer in self._unmade for x in group.leaves
+        ):
+            return self._leave_total(group)
         bound = express(group.members, group.leaves, group.roots)
         if isinstance(last.work, Folding):
-            return kernels.folding(bound, group.domain, last.ref)
+            return kernels.folding(bound, [x.ref for x in bound.arrays], group.domain, last.ref)
         if not group.is_pointwise:
             axes = last.work.axes if isinstance(last.work, Rowwise) else group.row_axes
             return kernels.rows(bound, axes or (), last.ref)
@@ -119,6 +123,18 @@ class _Schedule:
                 copy_into(*parts)
             else:
                 kernels.pointwise(bound, parts[len(outs) :], parts[: len(outs)])
+
+    def _leave_total(self, group: Group) -> None:
+        """A fold over each box, and one over their results."""
+        *maps, whole = group.members
+        part = totals.partial(whole)
+        bound = express([*maps, part], group.leaves, [part])
+        boxes = mosaics.boxes([_spread(x.ref, group.domain) for x in bound.arrays], self._unmade)
+        parts = new([len(boxes)], part.dtype)
+        for at, arrays in enumerate(boxes):
+            shape = next(x.shape for x in arrays if x.ndim)
+            kernels.folding(bound, arrays, shape, parts[at])
+        totals.merge(whole, parts)
 
 
 def _spread(ref: Ref, shape: tuple[int, ...]) -> Ref:
