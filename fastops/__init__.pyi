@@ -1460,7 +1460,13 @@ def dropout_(
 ) -> Tensor:
     """`dropout`, written over `input`."""
 
-def dsplit(input: ArrayLike, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def dsplit(
+    input: ArrayLike,
+    indices_or_sections: int | Sequence[int] | None = None,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """`tensor_split` along the third axis. Sections must be equal."""
 
 def dstack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
@@ -2167,7 +2173,13 @@ def histogramdd(
     `bins` is one number, a number for each coordinate, or their edges. `range` has the low and the
     high end of each in turn."""
 
-def hsplit(input: ArrayLike, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def hsplit(
+    input: ArrayLike,
+    indices_or_sections: int | Sequence[int] | None = None,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """`tensor_split` along the second axis, or along a vector. Sections must be equal."""
 
 def hstack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:
@@ -4627,7 +4639,13 @@ def tensor(
     """A new array of the data. Python floats take the default dtype; arrays keep their own."""
 
 def tensor_split(
-    input: ArrayLike, indices_or_sections: ArrayLike, dim: int = 0, *, axis: int | None = None
+    input: ArrayLike,
+    indices_or_sections: ArrayLike | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+    axis: int | None = None,
 ) -> tuple[Tensor, ...]:
     """So many views along `dim`, or those between the listed positions, like `np.array_split`."""
 
@@ -4936,7 +4954,13 @@ def view_copy(
 ) -> Tensor:
     """`view` in a shape or as a dtype, as a new array in C order. Any strides will do."""
 
-def vsplit(input: ArrayLike, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def vsplit(
+    input: ArrayLike,
+    indices_or_sections: int | Sequence[int] | None = None,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """`tensor_split` along the first of two or more axes. Sections must be equal."""
 
 def vstack(tensors: Sequence[ArrayLike], *, out: Out = None) -> Tensor:

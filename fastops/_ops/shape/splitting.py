@@ -162,6 +162,14 @@ def _sections(name: str, array: Tensor, axis: int, count: int) -> tuple[Tensor, 
     return tuple(_between(array, axis, accumulate(sizes, initial=0)))
 
 
+def _one_of(name: str, *spellings: Any) -> Any:
+    """torch documents `indices_or_sections`, but takes only `sections` or `indices` by keyword."""
+    given = [x for x in spellings if x is not None]
+    if len(given) != 1:
+        raise TypeError(f"{name}: give the sections or the indices once, got {len(given)} values")
+    return given[0]
+
+
 def _cut(name: str, array: Tensor, axis: int, how: Any, evenly: bool) -> tuple[Tensor, ...]:
     if is_listed(how):
         edges = 0, *per_axis(name, "each index", how), array.shape[axis]
@@ -172,10 +180,10 @@ def _cut(name: str, array: Tensor, axis: int, how: Any, evenly: bool) -> tuple[T
     return _sections(name, array, axis, count)
 
 
-def _cut_evenly(name: str, array: Tensor, ndim: int, axis: int, how: Any) -> tuple[Tensor, ...]:
+def _cut_evenly(name: str, array: Tensor, ndim: int, axis: int, *how: Any) -> tuple[Tensor, ...]:
     if array.ndim < ndim:
         raise ValueError(f"{name}: expected at least {ndim} dims, got shape {array.shape}")
-    return _cut(name, array, axis, how, evenly=True)
+    return _cut(name, array, axis, _one_of(name, *how), evenly=True)
 
 
 def _quarters(d: Data) -> list[Call]:
@@ -187,25 +195,53 @@ def _quarters(d: Data) -> list[Call]:
     kind=OpKind.VIEW,
     samples=_quarters,
 )
-def tensor_split(input: Tensor, indices_or_sections: ArrayLike, dim: int = 0) -> tuple[Tensor, ...]:
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: ArrayLike | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """So many views along `dim`, or those between the listed positions, like `np.array_split`."""
     name = "tensor_split"
-    return _cut(name, input, _axis(name, input, dim), indices_or_sections, evenly=False)
+    how = _one_of(name, indices_or_sections, sections, indices)
+    return _cut(name, input, _axis(name, input, dim), how, evenly=False)
 
 
 @operator(aten="hsplit.int hsplit.array", kind=OpKind.VIEW, samples=_quarters)
-def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def hsplit(
+    input: Tensor,
+    indices_or_sections: int | Sequence[int] | None = None,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """`tensor_split` along the second axis, or along a vector. Sections must be equal."""
-    return _cut_evenly("hsplit", input, 1, int(input.ndim > 1), indices_or_sections)
+    return _cut_evenly(
+        "hsplit", input, 1, int(input.ndim > 1), indices_or_sections, sections, indices
+    )
 
 
 @operator(aten="vsplit.int vsplit.array", kind=OpKind.VIEW, samples=_quarters)
-def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def vsplit(
+    input: Tensor,
+    indices_or_sections: int | Sequence[int] | None = None,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """`tensor_split` along the first of two or more axes. Sections must be equal."""
-    return _cut_evenly("vsplit", input, 2, 0, indices_or_sections)
+    return _cut_evenly("vsplit", input, 2, 0, indices_or_sections, sections, indices)
 
 
 @operator(aten="dsplit.int dsplit.array", kind=OpKind.VIEW, samples=_quarters)
-def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
+def dsplit(
+    input: Tensor,
+    indices_or_sections: int | Sequence[int] | None = None,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """`tensor_split` along the third axis. Sections must be equal."""
-    return _cut_evenly("dsplit", input, 3, 2, indices_or_sections)
+    return _cut_evenly("dsplit", input, 3, 2, indices_or_sections, sections, indices)

@@ -160,6 +160,7 @@ def test_is_same_size():
         ("meshgrid", (), ValueError),
         ("narrow_copy", (X, 0, 5, 2), ValueError),
         ("rot90", (X, 1, (0, 3)), IndexError),
+        ("tensor_split", (X,), TypeError),
         ("tensor_split", (X, 2**62), MemoryError),
         ("tile", (X, (-1,)), ValueError),
         ("tril_indices", (2**40, 2**40), ValueError),
@@ -170,6 +171,15 @@ def test_is_same_size():
 def test_errors_name_the_op(name, arguments, error):
     with pytest.raises(error, match=f"^{name}: "):
         ROWS[name].ours(*arguments)
+
+
+@pytest.mark.parametrize("name", ["tensor_split", "hsplit", "vsplit", "dsplit"])
+@pytest.mark.parametrize("keywords", [{"sections": 2}, {"indices": [1, 4]}])
+def test_splits_take_torchs_keywords(name, keywords):
+    want = [to_numpy(x) for x in getattr(torch, name)(to_torch(X), **keywords)]
+    assert_same(getattr(fo, name)(X, **keywords), want)
+    with pytest.raises(TypeError, match=f"^{name}: "):
+        getattr(fo, name)(X, 2, **keywords)
 
 
 def test_infer_knows_the_answers_that_need_no_data():
