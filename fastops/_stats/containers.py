@@ -90,7 +90,7 @@ def statistic(
                 raise TypeError(f"{name}: {error}") from None
             bound.apply_defaults()
             settings = dict(bound.arguments)
-            keys = tuple(x for x in names if x not in optional or np.ndim(settings[x]))
+            keys = tuple(x for x in names if x not in optional or _is_array(settings[x]))
             given = [settings.pop(key) for key in keys]
             call = Call(public, keys, settings)
             if {"xarray", "pandas"} & set(map(container_library, given)):
@@ -110,6 +110,10 @@ def statistic(
         return public
 
     return publish
+
+
+def _is_array(value: Any) -> bool:
+    return bool(container_library(value) or np.ndim(value))
 
 
 def _is_plain(value: Any) -> bool:

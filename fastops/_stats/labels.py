@@ -9,10 +9,12 @@ import numpy as np
 from fastops._core.imports import import_module
 from fastops._interop.labels import errors_named, values_of
 from fastops._plan.operands import container_library
+from fastops._stats.checks import many_axes
 from fastops._stats.containers import Axes, Call
 
 _Run = Callable[[Call, list[Any]], Any]
 _AxesOf = Callable[[Call, int], Axes]
+_SECOND_SERIES = ("b", "a2")  # the arguments that broadcast against the first
 
 
 def labelled(call: Call, given: list[Any], run: _Run, axes_of: _AxesOf) -> Any:
@@ -23,13 +25,12 @@ def labelled(call: Call, given: list[Any], run: _Run, axes_of: _AxesOf) -> Any:
     values = [values_of(name, x) for x in given]
     if library == "xarray":
         call = _with_numbered_axes(call, first.dims)
-        values[1:] = [values_of(name, _in_order_of(call, first, x)) for x in given[1:]]
+        values[1:] = _further(call, first, given, _by_dims)
         result = run(call, values)
         return _as_xarray(call, first, result, axes_of(call, first.ndim))
     if library == "pandas" and hasattr(first, "axes"):
         call = _with_numbered_axes(call, ("index", "columns")[: first.ndim])
-        for other in given[1:]:
-            _check_same_index(call, first, other)
+        values[1:] = _further(call, first, given, _by_index)
         result = run(call, values)
         return _as_pandas(call, first, result, axes_of(call, first.ndim))
     return run(call, values)
@@ -66,36 +67,68 @@ def _of_dataset(call: Call, given: list[Any], run: _Run, axes_of: _AxesOf) -> An
             results[key] = labelled(
                 dataclasses.replace(call, settings=settings), members, run, axes_of
             )
-    return type(first)(results, attrs=first.attrs)
+    result = type(first)(results, attrs=first.attrs)
+    unused = [key for key in first.coords if key not in result.variables]
+    return result.assign_coords(
+        {key: first[key].variable for key in unused if not set(first[key].dims) & set(dims)}
+    )
 
 
-def _in_order_of(call: Call, first: Any, other: Any) -> Any:
-    """A further DataArray, with its dims in the first one's order. Its labels must be the same."""
-    if container_library(other) != "xarray":
-        return other
+def _further(call: Call, first: Any, given: list[Any], lined_up: Callable[..., Any]) -> list[Any]:
+    """The values of the arrays after the first, each laid out as its argument needs."""
+    values = []
+    for key, other in zip(call.keys[1:], given[1:], strict=True):
+        value = values_of(call.name, other)
+        if key in _SECOND_SERIES and np.ndim(value) > first.ndim:
+            raise ValueError(
+                f"{call.name}: {key} has more axes than {call.keys[0]}, whose labels the result "
+                "takes; swap them"
+            )
+        same_library = container_library(other) == container_library(first)
+        values.append(lined_up(call, first, key, other) if same_library else value)
+    return values
+
+
+def _along(call: Call, ndim: int) -> list[int]:
+    """The axes that the statistic runs along. Matrices have no `axis`, but observations."""
+    if "axis" not in call.settings:
+        return list(range(ndim))[-2:-1]
+    return list(many_axes(call.name, call.settings["axis"], ndim))
+
+
+def _by_dims(call: Call, first: Any, key: str, other: Any) -> Any:
+    """The values of a further DataArray, matched by its dims. Its labels must be the same."""
     if not set(other.dims) <= set(first.dims):
         raise ValueError(f"{call.name}: dims {other.dims} are not among {first.dims}")
     if hasattr(first, "coords") and hasattr(other, "coords"):
         with errors_named(call.name):
             import_module("xarray").align(first, other, join="exact", copy=False)
-    axis = call.settings.get("axis")
-    along = [first.dims[at] for at in _listed(axis) if at in range(-first.ndim, first.ndim)]
-    if set(along) == set(other.dims) and other.ndim < first.ndim + bool(along[1:]):
-        return other.transpose(*along)  # such as group labels, which lie along `axis`
-    if other.ndim < first.ndim and "axis" in call.settings:
-        raise ValueError(f"{call.name}: dims {other.dims} must be {first.dims} or those of axis")
-    return other.transpose(*(dim for dim in first.dims if dim in other.dims))
+    along = tuple(first.dims[at] for at in _along(call, first.ndim))
+    if key not in _SECOND_SERIES and set(other.dims) == set(along):
+        return values_of(call.name, other.transpose(*along))
+    if key == "labels":
+        raise ValueError(f"{call.name}: labels need the dims of axis, {along}, got {other.dims}")
+    dims = first.dims if "axis" in call.settings else first.dims[:-1]
+    if not set(other.dims) <= set(dims):
+        raise ValueError(f"{call.name}: {key} cannot vary along the variables, {first.dims[-1]!r}")
+    values = values_of(call.name, other.transpose(*(dim for dim in dims if dim in other.dims)))
+    return values[tuple(slice(None) if dim in other.dims else None for dim in dims)]
 
 
-def _check_same_index(call: Call, first: Any, other: Any) -> None:
-    if container_library(other) != "pandas" or not hasattr(other, "axes"):
-        return
-    axes = first.axes
-    if other.ndim < first.ndim:
-        axis = _listed(call.settings.get("axis", -1))[0]
-        axes = [axes[0 if axis in (0, -2) else 1]]
-    if not all(a.equals(b) for a, b in zip(axes, other.axes, strict=False)):
+def _by_index(call: Call, first: Any, key: str, other: Any) -> Any:
+    """The values of a further pandas object. Beside a DataFrame, a Series lies along `axis`."""
+    values = values_of(call.name, other)
+    if not hasattr(other, "axes"):
+        return values
+    along = _along(call, first.ndim)
+    axes = [first.axes[at] for at in along] if other.ndim < first.ndim else first.axes
+    if len(axes) != other.ndim:  # the statistic tells which shape it needs
+        return values
+    if not all(a.equals(b) for a, b in zip(axes, other.axes, strict=True)):
         raise ValueError(f"{call.name}: the arrays' labels differ; align them first")
+    if key in _SECOND_SERIES and other.ndim < first.ndim and along == [0]:
+        return values[:, None]
+    return values.T if key == "labels" and along == [1, 0] else values
 
 
 def _new_labels(call: Call, axis: str, size: int) -> Any:

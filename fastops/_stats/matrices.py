@@ -97,8 +97,17 @@ def move_corrmatrix(a: Any, window: int, min_count: int | None = None) -> Any:
 
 
 def _decaying_matrix(name: str, kind: Any, a: Any, alpha: Any, min_weight: Any) -> Any:
-    alpha = alpha[..., None, None] if np.ndim(alpha) > 1 else alpha
-    return decaying(name, kind, _series_pairs(name, a), alpha, min_weight, -3)
+    pairs = _series_pairs(name, a)
+    if np.ndim(alpha):
+        full = a.shape[:-1]
+        fits = alpha.ndim == len(full) and all(
+            n in (1, m) for n, m in zip(alpha.shape, full, strict=True)
+        )
+        if not fits and alpha.shape != full[-1:]:
+            shapes = f"{full[-1:]} or {full}" if full[1:] else full
+            raise ValueError(f"{name}: alpha needs shape {shapes}, got {alpha.shape}")
+        alpha = alpha[..., None, None] if fits else alpha
+    return decaying(name, kind, pairs, alpha, min_weight, -3)
 
 
 @_exponential

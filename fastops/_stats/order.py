@@ -98,6 +98,8 @@ def _rank(name: str, a: Ref, axis: int) -> Any:
 
 
 def _ranks(name: str, a: Any, axis: Any) -> Any:
+    if axis is None and any_lazy(a) and not a.size:  # which Dask cannot reshape
+        return import_module("dask.array").empty(0, dtype=dt.FLOAT64, chunks=-1)
     a, axis = (a.reshape(-1), 0) if axis is None else (a, one_axis(name, axis, a.ndim))
     if any_lazy(a):
         function, chunks = functools.partial(_ranks, name, axis=axis), "fastops._stats.chunks"

@@ -13,6 +13,7 @@ from fastops._kernels.copy.strided import copied
 from fastops._kernels.lines.carrying import carry
 from fastops._ops.define import Ref, planned
 from fastops._ops.settings import as_double
+from fastops._plan.operands import container_library
 from fastops._simd.folds import running
 from fastops._simd.folds.running import Running
 from fastops._stats.checks import float_dtype, one_axis, whole_number
@@ -88,6 +89,8 @@ def decaying(
     axis = _the_axis(name, axis, len(shape))
     if not min_weight >= 0:
         raise ValueError(f"{name}: min_weight must be at least 0, got {min_weight}")
+    if container_library(alpha) == "dask" and not alpha.ndim:
+        alpha = alpha[(None,) * len(shape)]
     if not np.ndim(alpha):
         _check_alpha(name, alpha := as_double(name, "alpha", alpha))
         return _along(name, kind, inputs, axis, False, dtype, alpha, min_weight)
@@ -108,7 +111,7 @@ def _fill(name: str, a: Any, label: str, limit: Any, axis: Any, backward: bool) 
     axis, dtype = _the_axis(name, axis, a.ndim), dt.canonical(name, a.dtype)
     limit = math.inf if limit is None else min(whole_number(name, label, limit), a.shape[axis])
     if dtype not in dt.FLOATING:
-        return a.copy() if any_lazy(a) else copied(a)
+        return a.astype(dtype).copy() if any_lazy(a) else copied(a)
     return _along(name, running.Fill, [a], axis, backward, dtype, limit, 0)
 
 

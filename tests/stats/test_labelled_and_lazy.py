@@ -78,3 +78,63 @@ def test_pandas():
     pd.testing.assert_frame_equal(stats.nancorrmatrix(frame.T), frame.corr())
     with pytest.raises(ValueError, match="labels differ"):
         stats.group_nansum(frame.a, pd.Series(LABELS))
+
+
+@pytest.mark.parametrize("rows", [12, 40])
+@pytest.mark.parametrize(
+    ("name", "settings"), [("move_exp_nancov", {"alpha": 0.3}), ("move_cov", {"window": 3})]
+)
+def test_a_second_series_is_matched_by_its_labels(name, settings, rows):
+    function, x, y = getattr(stats, name), X[:rows], np.arange(rows) ** 2.0
+    want = function(x, y[:, None], axis=0, **settings)
+    named, series = xr.DataArray(x, dims=("time", "site")), xr.DataArray(y, dims="time")
+    assert_near(function(named, series, axis="time", **settings).values, want)
+    assert_near(function(named.T, series, axis="time", **settings).values, want.T)
+    assert_near(function(pd.DataFrame(x), pd.Series(y), axis=0, **settings).values, want)
+    assert_near(function(pd.DataFrame(x.T), pd.Series(y), axis=1, **settings).values, want.T)
+    for first, second in (series, x.T), (pd.Series(y), pd.DataFrame(x.T)):
+        with pytest.raises(ValueError, match="has more axes than"):
+            function(first, second, **settings)
+
+
+def test_a_frame_of_labels_follows_the_order_of_axis():
+    x, labels = X[:12], np.arange(144).reshape(12, 12) % 3
+    got = stats.group_nansum(pd.DataFrame(x), pd.DataFrame(labels), axis=("columns", "index"))
+    assert_near(got.values, stats.group_nansum(x, labels))
+    with pytest.raises(ValueError, match="labels need shape"):
+        stats.group_nansum(pd.DataFrame(X), pd.Series(LABELS))
+
+
+def test_the_alpha_of_a_matrix_lies_along_the_observations():
+    alpha = np.linspace(0.1, 0.5, 40)
+    want = stats.move_exp_nancovmatrix(X, alpha)
+    got = stats.move_exp_nancovmatrix(pd.DataFrame(X), pd.Series(alpha))
+    assert_near(got.values.reshape(want.shape), want)
+    x = xr.DataArray(X, dims=("time", "site"))
+    assert_near(stats.move_exp_nancovmatrix(x, xr.DataArray(alpha, dims="time")).values, want)
+    with pytest.raises(ValueError, match="cannot vary along the variables"):
+        stats.move_exp_nancovmatrix(x[:12], xr.DataArray(alpha[:12], dims="site"))
+    with pytest.raises(ValueError, match=r"needs shape \(40,\), got \(40, 12\)"):
+        stats.move_exp_nancovmatrix(X, np.full(X.shape, 0.1))
+
+
+@pytest.mark.parametrize("alpha", [xr.DataArray(0.3), da.from_array(np.array(0.3))])
+@pytest.mark.parametrize("wrap", [np.asarray, xr.DataArray])
+def test_an_alpha_without_axes(alpha, wrap):
+    for function in stats.move_exp_nanmean, stats.move_exp_nancovmatrix:
+        assert_near(np.asarray(function(wrap(X), alpha=alpha)), function(X, alpha=0.3))
+
+
+def test_a_dataset_keeps_coordinates_that_no_variable_uses():
+    dataset = xr.Dataset({"rain": ("time", X[:, 0])}, {"time": np.arange(40), "depth": [1, 2]})
+    xr.testing.assert_allclose(stats.nanmean(dataset, "time"), dataset.mean("time"))
+
+
+@pytest.mark.parametrize("shape", [(0, 4), (4, 0)])
+def test_flat_ranks_of_an_empty_dask_array(shape):
+    assert stats.rankdata(da.empty(shape, chunks=2)).compute().shape == (0,)
+
+
+def test_lazy_fills_of_integers_have_native_byte_order():
+    swapped = np.arange(3, dtype=np.dtype(np.int32).newbyteorder())
+    assert stats.ffill(da.from_array(swapped)).compute().dtype == np.int32
