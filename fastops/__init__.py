@@ -29,6 +29,7 @@ _registry.export(
         "accelerate": lambda: _import("fastops._interop.accelerate").accelerate,
         "Array": lambda: _import("fastops._interop.array").Array,
         "asarray": lambda: _import("fastops._interop.array").asarray,
+        "export": lambda: _import("fastops.export"),
         "fuse": lambda: _import("fastops._fusion.fused").fuse,
         "infer": lambda: _import("fastops._inference.specs").infer,
         "stats": lambda: _import("fastops.stats"),

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from fastops._cli import bench, info, precompile
+from fastops._cli import bench, info, models, precompile
 
 
 def _main() -> int:
@@ -14,7 +14,10 @@ def _main() -> int:
     for name, module in {"bench": bench, "info": info, "precompile": precompile}.items():
         summary = module.__doc__
         commands.add_parser(name, help=summary, description=summary).set_defaults(run=module.run)
-    return parser.parse_args().run()
+    inspect = commands.add_parser("inspect", help=models.__doc__, description=models.__doc__)
+    inspect.add_argument("file", help="written by torch.export.save")
+    given = parser.parse_args()
+    return models.inspect(given.file) if "file" in given else given.run()
 
 
 if __name__ == "__main__":

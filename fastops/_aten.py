@@ -5,12 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 from fastops._core.imports import import_lock
-from fastops._core.registry import OPS
+from fastops._core.registry import OPS, Op
 
 
 @functools.cache
 def _names() -> dict[str, str]:
     return {overload: op.name for op in OPS.values() for overload in op.aten}
+
+
+def op_for(overload: str) -> Op | None:
+    return OPS[_names()[overload]] if overload in _names() else None
 
 
 def lookup(overload: str) -> Callable[..., Any]:

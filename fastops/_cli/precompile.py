@@ -1,4 +1,4 @@
-"""Fill a cache folder ahead of time, for some ops or for what a script uses."""
+"""Fill a cache folder ahead of time, for some ops or for what a script or a model uses."""
 
 import argparse
 import difflib
@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from fastops._cli import warming
+from fastops._cli import models, warming
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.registry import OPS
@@ -19,6 +19,7 @@ from fastops._samples import original
 
 _USAGE = "%(prog)s [OP ...] [--dtypes DTYPE ...] [--script FILE [ARG ...]] [--cache-dir DIR]"
 _SECONDS_PER_LINE = 5
+_FILES = ".py", ".pt2"
 # As in torch. To NumPy, "float" and "int" have 64 bits.
 _DTYPE_ALIASES = {"float": "float32", "int": "int32", "cfloat": "complex64"}
 
@@ -43,7 +44,7 @@ def _options() -> argparse.ArgumentParser:
 def _parse(words: list[str]) -> tuple[list[str], list[DType], list[list[str]], Path]:
     """The ops, the dtypes, each script with its arguments, and the folder."""
     parser = _options()
-    parser.add_argument("ops", nargs="*", metavar="OP", help="an op's name, or a .py file to run")
+    parser.add_argument("ops", nargs="*", metavar="OP", help="an op's name, or a .py or .pt2 file")
     parser.add_argument(
         "--script",
         metavar="FILE",
@@ -59,7 +60,7 @@ def _parse(words: list[str]) -> tuple[list[str], list[DType], list[list[str]], P
 
     scripts = [[given.script, *arguments, *verbatim]] if given.script else []
     listed = [*given.ops, *(given.dtypes or ())]
-    scripts += [[word, *verbatim] for word in listed if word.endswith(".py")]
+    scripts += [[word, *verbatim] for word in listed if word.endswith(_FILES)]
     names, dtypes = _split(given.ops), _split(given.dtypes or ())
     if not names and not scripts:
         parser.error("name some ops or a script")
@@ -79,7 +80,7 @@ def _parse(words: list[str]) -> tuple[list[str], list[DType], list[list[str]], P
 
 
 def _split(words: Iterable[str]) -> list[str]:
-    return " ".join(word for word in words if not word.endswith(".py")).replace(",", " ").split()
+    return " ".join(word for word in words if not word.endswith(_FILES)).replace(",", " ").split()
 
 
 def _with_suggestion(name: str) -> str:
@@ -121,7 +122,8 @@ class _Progress:
 
 def _running(script: list[str]) -> Iterable[None]:
     """In a process of its own, so that nothing that we have loaded hides what it needs."""
-    with subprocess.Popen([sys.executable, os.path.abspath(script[0]), *script[1:]]) as process:
+    python = [sys.executable, *["-m", models.__name__] * script[0].endswith(".pt2")]
+    with subprocess.Popen([*python, os.path.abspath(script[0]), *script[1:]]) as process:
         while process.returncode is None:
             try:
                 process.wait(0.5)

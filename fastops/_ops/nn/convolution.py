@@ -34,6 +34,7 @@ class _Settings(NamedTuple):
     groups: Any
     transposed: bool = False
     output_padding: Any = 0
+    pad: Sequence[int] = ()  # more zeros before and after each axis, from the last, as in `pad`
 
 
 def _per_axis(name: str, argument: str, given: Any, rank: int, least: int) -> tuple[int, ...]:
@@ -60,8 +61,9 @@ def _axes(
         raise ValueError(f"{name}: padding='same' needs a stride of 1, got {strides}")
 
     axes = []
-    for size, taps, stride, dilation, padding, extra in zip(
-        sizes, kernel, strides, dilations, paddings, extras, strict=True
+    pad = [*settings.pad, *[0] * (2 * rank - len(settings.pad))]
+    for size, taps, stride, dilation, padding, extra, before, after in zip(
+        sizes, kernel, strides, dilations, paddings, extras, pad[-2::-2], pad[::-2], strict=True
     ):
         reach = (taps - 1) * dilation
         if reach >= _MAX_SETTING:
@@ -69,7 +71,7 @@ def _axes(
         if same:
             outputs, padding = size, reach // 2
         elif not settings.transposed:
-            outputs = (size + 2 * padding - reach - 1) // stride + 1
+            outputs = (before + size + after + 2 * padding - reach - 1) // stride + 1
         elif extra < max(stride, dilation):
             outputs = (size - 1) * stride - 2 * padding + reach + extra + 1
         else:
@@ -81,7 +83,7 @@ def _axes(
                 f"{name}: an input of size {sizes} with padding {paddings} is too small "
                 f"for a kernel of {kernel} with dilation {dilations}"
             )
-        axes.append(Axis(size, outputs, taps, stride, dilation, padding))
+        axes.append(Axis(size, outputs, taps, stride, dilation, before + padding))
     return tuple(axes)
 
 
@@ -207,6 +209,24 @@ def _transposed_without_padding(
 ) -> Ref:
     convolve_transposed(result, input, weight, bias, axes, groups, finite=False)
     return result
+
+
+@planned("convolution")
+def padded_convolution(
+    input: Ref,
+    weight: Ref,
+    pad: Sequence[int],
+    bias: Ref | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Ref:
+    """The convolution of `constant_pad_nd(input, pad)`, which is never made."""
+    if len(pad) % 2 or not all(0 <= x < _MAX_SETTING for x in pad):
+        raise ValueError(f"convolution: cannot pad by {pad}")
+    settings = _Settings(stride, padding, dilation, groups, pad=pad)
+    return _convolve("convolution", weight.ndim - 2, (input, weight, bias), settings)
 
 
 @operator(samples=samples.general_convolutions, aten="convolution convolution.out")

@@ -1,0 +1,1 @@
+"""Reading and running the files of `torch.export.save`."""

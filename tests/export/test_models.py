@@ -1,0 +1,286 @@
+"""Small models give torch's results, as exported and decomposed."""
+
+import collections
+import concurrent.futures
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from exporting import Function, as_array, assert_agrees, assert_same, exported, loaded
+from torch import nn
+from torch.export import Dim
+
+import fastops as fo
+
+both_forms = pytest.mark.parametrize("decompose", [False, True], ids=["exported", "decomposed"])
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def batch_norm(channels):
+    norm = nn.BatchNorm2d(channels)
+    for tensor in norm.running_mean, norm.running_var, norm.weight.data, norm.bias.data:
+        tensor.uniform_(0.5, 1.5)
+    return norm
+
+
+def residual_cnn():
+    def forward(m, x):
+        x = m.stem(x)
+        y = m.block(F.pad(x, (0, 2, 1, 1)))
+        y += x
+        return m.head(F.adaptive_avg_pool2d(y.relu_(), 1).flatten(1))
+
+    stem = [nn.Conv2d(3, 8, 3, 2, 1, bias=False), batch_norm(8), nn.ReLU6(True), nn.MaxPool2d(2)]
+    block = nn.Sequential(nn.Conv2d(8, 8, 3, groups=8), batch_norm(8), nn.Dropout(inplace=True))
+    parts = {"stem": nn.Sequential(*stem), "block": block, "head": nn.Linear(8, 5)}
+    return Function(forward, **parts), torch.randn(2, 3, 20, 24)
+
+
+def u_net():
+    def forward(m, x):
+        low = F.silu(m.norm(m.down(F.pad(x, (1, 1, 1, 1), "reflect"))))
+        return torch.cat([x, m.up(low), F.interpolate(low, scale_factor=2, mode="bilinear")], 1)
+
+    parts = {"down": nn.Conv2d(2, 4, 3, 2), "up": nn.ConvTranspose2d(4, 2, 2, 2)}
+    return Function(forward, norm=nn.GroupNorm(2, 4), **parts), torch.randn(1, 2, 8, 8)
+
+
+def transformer():
+    layer = nn.TransformerEncoderLayer(16, 2, 32, activation="gelu", batch_first=True)
+    return nn.Sequential(nn.Embedding(50, 16), layer), torch.randint(50, (2, 7))
+
+
+def llama_block():
+    def forward(m, x):
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            angles = torch.outer(torch.arange(x.shape[1]).float(), m.rates).repeat(1, 2)
+        heads = m.qkv(m.norm(x)).unflatten(-1, (4, 4)).transpose(1, 2)
+        a, b = heads.chunk(2, -1)
+        q, k, v = (heads * angles.cos() + torch.cat([-b, a], -1) * angles.sin()).split([2, 1, 1], 1)
+        y = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        return x + y.transpose(1, 2).contiguous().view(x.shape)
+
+    parts = {"norm": nn.RMSNorm(8), "qkv": nn.Linear(8, 16), "rates": torch.rand(2)}
+    return Function(forward, **parts), torch.randn(2, 5, 8)
+
+
+def recurrent():
+    parts = {"conv": nn.Conv1d(3, 4, 3, padding="same"), "lstm": nn.LSTM(4, 5, batch_first=True)}
+    return Function(lambda m, x: m.lstm(m.conv(x).mT), **parts), torch.randn(2, 3, 3)
+
+
+def writes_through_views():
+    def forward(_, x):
+        y = x.T * 2
+        row, copy, view = y[1], y.reshape(-1), y.T.reshape(-1)
+        y[:, 1:] += 1
+        view[::2].mul_(row.sum())
+        copy.neg_()
+        mask = torch.zeros(3, 4)
+        mask[1, :2] = 5
+        mask[x > 0] = 1
+        before = mask.clone()
+        mask.add_(x).unsqueeze_(0)
+        return y, row, copy, view, before, mask
+
+    return Function(forward), torch.randn(3, 4)
+
+
+def writes_its_input():
+    def forward(_, x):
+        before = x + 0
+        x[0].add_(x[1])
+        return before, x
+
+    return Function(forward), torch.randn(3, 4)
+
+
+def depends_on_data():
+    def forward(_, x):
+        y = x * 2
+        first = y[0]
+        count = (x > 0).sum().item()
+        first.add_(count)
+        return x[x > 0].exp(), torch.nonzero(y > 1), y, x.new_ones(count), count
+
+    return Function(forward), torch.randn(3, 4)
+
+
+def branches_and_loops():
+    def forward(m, x):
+        y = torch.cond(x[0, 0] > 0, lambda x: m.linear(x).sin(), lambda x: x.cos(), (x,))
+        return torch.while_loop(lambda y: y.abs().sum() < 100, lambda y: (y * 2,), (y,))
+
+    return Function(forward, linear=nn.Linear(4, 4)), torch.randn(3, 4)
+
+
+def in_dtype(dtype):
+    layers = nn.Linear(8, 8), nn.GELU(), nn.LayerNorm(8), nn.Softmax(-1)
+    return nn.Sequential(*layers).to(dtype), torch.randn(3, 8).to(dtype)
+
+
+MODELS = {
+    **{x.__name__: x for x in (residual_cnn, u_net, transformer, llama_block, recurrent)},
+    **{x.__name__: x for x in (writes_through_views, writes_its_input)},
+    **{x.__name__: x for x in (depends_on_data, branches_and_loops)},
+    "float16": lambda: in_dtype(torch.float16),
+    "bfloat16": lambda: in_dtype(torch.bfloat16),
+}
+
+
+@both_forms
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_agrees_with_torch(name, decompose):
+    module, x = MODELS[name]()
+    model = loaded(exported(module, x, decompose=decompose))
+    for given in x, x.flip(0), -x if x.is_floating_point() else x:
+        assert_agrees(model, module, given)
+
+
+def test_a_cnn_is_a_few_kernels(capsys):
+    module, x = residual_cnn()
+    loaded(exported(module, x)).explain(x.numpy())
+    printed = capsys.readouterr().out
+    assert "conv2d, hardtanh" in printed
+    assert "convolution, add, relu" in printed
+    assert not any(word in printed for word in ("batch_norm", "pad", "outside a plan"))
+
+
+def test_shapes_may_vary_within_their_bounds():
+    def forward(m, x, y):
+        return m.linear(x[:, : x.shape[1] // 2 + 1]).flatten(), y[1:] + torch.arange(len(y) - 1)
+
+    module, n = Function(forward, linear=nn.Linear(4, 3)), Dim("n", min=3, max=9)
+    dynamic = {"args": ({0: n, 1: Dim.AUTO}, {0: 2 * n + 1})}
+    model = loaded(exported(module, torch.randn(4, 6, 4), torch.randn(9), dynamic=dynamic))
+    for rows, cols in (3, 9), (9, 5), (3, 9):
+        assert_agrees(model, module, torch.randn(rows, cols, 4), torch.randn(2 * rows + 1))
+    for rows, length, message in (10, 21, "args_0 .* from 3 to 9"), (4, 11, r"args_1 .*2\*s"):
+        with pytest.raises(ValueError, match=message):
+            model(np.ones((rows, 6, 4), np.float32), np.ones(length, np.float32))
+
+
+def test_a_guard_on_sizes_is_kept():
+    module = Function(lambda _, x: x * 2 if len(x) % 4 == 0 else x)
+    model = loaded(exported(module, torch.ones(8), dynamic={"args": ({0: Dim.AUTO},)}))
+    assert_agrees(model, module, torch.ones(12))
+    with pytest.raises(ValueError, match="exported for inputs where"):
+        model(np.ones(6, np.float32))
+
+
+class Nested(nn.Module):
+    def forward(self, x, scale, *, extra):
+        return {"sum": x * scale + extra["a"] - extra["b"][0], "rest": [x, None, 3, torch.ones(2)]}
+
+
+@pytest.fixture(scope="module")
+def nested():
+    x = torch.ones(2, 3)
+    return loaded(exported(Nested(), x, 2, extra={"a": x + 1, "b": (x + 2,)}))
+
+
+def test_arguments_and_results_nest(nested):
+    x, a, b = torch.randn(3, 2, 3)
+    assert_agrees(nested, Nested(), x, 2, extra={"b": (b,), "a": a})
+    assert_agrees(nested, Nested(), extra={"a": a, "b": (b,)}, scale=2, x=x)
+
+
+def test_results_are_the_callers_own(nested):
+    x = np.ones((2, 3), np.float32)
+    for _ in range(2):
+        same, _, _, ones = nested(x, 2, extra={"a": x, "b": (x,)})["rest"]
+        assert (same == 1).all() and (ones == 1).all()
+        same[:] = ones[:] = 7
+
+
+def test_any_array_gives_what_a_clean_one_does(nested):
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    for given in np.asfortranarray(x), x.astype(">f4"), x.tolist(), fo.asarray(x), torch.tensor(x):
+        assert_same(nested(given, 2, extra={"a": x, "b": [x]})["sum"], 2 * x)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"x": np.ones((2, 3))}, TypeError, "x must be float32, got float64"),
+        ({"x": np.ones(3, np.float32)}, ValueError, r"x must be float32 \[2, 3\], got \(3,\)"),
+        ({"x": np.ma.masked_all((2, 3), np.float32)}, TypeError, "mask"),
+        ({"scale": 3}, ValueError, "scale was exported as 2"),
+        ({"extra": {"a": 1}}, TypeError, "extra must be a dict with the keys"),
+        ({"extra": {"a": 1, "b": 1}}, TypeError, r"extra\['b'\] must be a tuple of 1"),
+        ({"other": 1}, TypeError, r"takes \(x, scale, extra\)"),
+    ],
+)
+def test_a_wrong_input_is_named(nested, change, error, message):
+    x = np.ones((2, 3), np.float32)
+    with pytest.raises(error, match=message):
+        nested(**{"x": x, "scale": 2, "extra": {"a": x, "b": (x,)}} | change)
+
+
+Pair = collections.namedtuple("Pair", "low high")
+torch.utils._pytree._register_namedtuple(Pair, serialized_type_name="tests.Pair")
+
+
+def test_a_class_becomes_a_dict():
+    model = loaded(exported(Function(lambda _, x: Pair(x - 1, x + 1)), torch.ones(1)))
+    assert {key: x.tolist() for key, x in model([1.0]).items()} == {"low": [0], "high": [2]}
+
+
+def cached():
+    def forward(m, x):
+        old = m.count.clone()
+        m.cache.index_copy_(0, m.count.view(1) % 4, x[None])
+        m.count += 1
+        return m.cache.sum(0), old, m.cache
+
+    return Function(forward, cache=torch.zeros(4, 3), count=torch.tensor(0))
+
+
+@both_forms
+def test_state_goes_on_and_can_be_copied_and_reset(decompose):
+    module, steps = cached(), torch.randn(6, 3)
+    model = loaded(exported(module, steps[0], decompose=decompose))
+    for x in steps:
+        assert_agrees(model, module, x)
+    twin = model.copy()
+    model.explain(as_array(steps[0]))
+    assert_same(model.state, {name: getattr(module, name) for name in model.state})
+    model.reset()
+    assert_agrees(model, cached(), steps[0])
+    assert_agrees(twin, module, steps[0])
+
+
+def test_threads_share_a_model():
+    counting = loaded(exported(cached(), torch.ones(3)))
+    plain = loaded(exported(nn.Softmax(0), torch.ones(5), dynamic=[{0: Dim.AUTO}]))
+
+    def both(n):
+        return counting(np.ones(3, np.float32))[1].item(), plain(np.ones(n, np.float32))[0]
+
+    lengths = [2 + n % 7 for n in range(200)]
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        counts, shares = zip(*pool.map(both, lengths), strict=True)
+    assert sorted(counts) == list(range(200))
+    np.testing.assert_allclose(shares, 1 / np.array(lengths), rtol=1e-6)
+
+
+def test_random_ops_draw_anew_on_each_call():
+    model = loaded(exported(Function(lambda _, x: x + torch.randn(9)), torch.ones(9)))
+    x = np.ones(9, np.float32)
+    fo.manual_seed(1)
+    first, second = model(x), model(x)
+    fo.manual_seed(1)
+    assert (first != second).all() and (model(x) == first).all()
+
+
+def test_all_that_is_unsupported_is_listed():
+    def forward(_, x):
+        return (x + 1).exponential_(), F.embedding_bag(x.long(), x)
+
+    with pytest.raises(NotImplementedError, match=r"embedding_bag.*exponential_"):
+        loaded(exported(Function(forward), torch.ones(2, 2)))
