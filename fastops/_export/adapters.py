@@ -125,6 +125,16 @@ def _safe_softmax(self: Any, dim: int, dtype: Any = None) -> Any:
     return fo.masked_fill(fo.softmax(self, dim, dtype=dtype), is_hidden, 0)
 
 
+@_adapts("_native_batch_norm_legit.no_stats")
+def _batch_norm(input: Any, **settings: Any) -> Any:
+    return fo.batch_norm(input, None, None, **settings)
+
+
+@_adapts("cdist _cdist_forward")
+def _cdist(x1: Any, x2: Any, p: float = 2, compute_mode: Any = None) -> Any:
+    return fo.cdist(x1, x2, p)
+
+
 @_adapts("_unsafe_index")
 def _index(self: Any, indices: Any) -> Any:
     return fo.index(self, indices)
@@ -143,6 +153,10 @@ def _padding(mode: Any) -> Callable[..., Any]:
     return lambda self, padding: fo.pad(self, padding, mode)
 
 
+def _with_indices(name: str) -> Callable[..., Any]:
+    return lambda self, **settings: getattr(fo, name)(self, **settings, return_indices=True)
+
+
 def _resizing(mode: Any, antialias: bool = False) -> Callable[..., Any]:
     def resize(
         input: Any, output_size: Any, scale_factors: Any, align_corners: bool | None = None
@@ -155,6 +169,8 @@ def _resizing(mode: Any, antialias: bool = False) -> Callable[..., Any]:
 
 
 for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
+    _adapts(f"max_pool{_rank}d_with_indices")(_with_indices(f"max_pool{_rank}d"))
+    _adapts(f"adaptive_max_pool{_rank}d")(_with_indices(f"adaptive_max_pool{_rank}d"))
     _adapts(f"reflection_pad{_rank}d")(_padding("reflect"))
     _adapts(f"replication_pad{_rank}d")(_padding("replicate"))
     _adapts(f"upsample_nearest{_rank}d.vec")(_resizing("nearest"))

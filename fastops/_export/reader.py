@@ -164,6 +164,8 @@ class _Scope:
             overload = Overload(shown, NotImplementedError)
         elif arguments.get("running_mean") and _is_training(arguments):
             self._reader.unsupported.add(f"{shown} in training mode")
+        elif overload.is_random and not _draws(overload.name, arguments):
+            overload = overload._replace(is_random=False)
         elif overload.name in ("to", "type_as", "contiguous") and _copies(arguments, results[0]):
             overload = ADAPTERS["_to_copy"]
             arguments = {"self": arguments["self"], "dtype": results[0].dtype}
@@ -191,6 +193,12 @@ def _each_result(outputs: list[Any]) -> list[Any]:
 
 def _is_training(arguments: dict[str, Any]) -> bool:
     return bool(arguments.get("training") or arguments.get("use_input_stats"))
+
+
+def _draws(name: str, arguments: dict[str, Any]) -> bool:
+    """Whether an op that can draw random numbers does so here."""
+    switch = {"scaled_dot_product_attention": "dropout_p", "rrelu": "training"}.get(name)
+    return bool(arguments.get(switch)) if switch else arguments.get("train") is not False
 
 
 def _copies(arguments: dict[str, Any], result: Value) -> bool:

@@ -24,7 +24,7 @@ def call(node: Node, arguments: dict[str, Any]) -> dict[Value, Any]:
     except (AssertionError, AttributeError, KeyError, OverflowError) as error:
         raise ValueError(f"the model's call of {node.name} is not valid: {error!r}") from error
     results = trees.leaves(tuple(returned) if isinstance(returned, tuple) else returned)
-    if node.results and len(results) != len(node.results):
+    if any(node.results[len(results) :]):
         raise ValueError(f"{node.name} gave {len(results)} results, not {len(node.results)}")
     pairs = zip(node.results, results, strict=False)
     return {value: _as_declared(node, value, x) for value, x in pairs if value}
@@ -57,16 +57,16 @@ class Trace:
         self.origins: list[str] = []  # the op that left each step
 
     def add(self, node: Node) -> bool:
-        """False, with nothing done, if the node has to see the data."""
+        """False, with nothing done, if the node has to see the data or draws random numbers."""
         arguments = substituted(node.arguments, self.values)
-        is_deferred = node.overload.is_random
-        is_deferred |= any(type(x) is Ref for x in trees.leaves(arguments))
-        if node.overload.needs_data and (is_deferred or self._is_pinned(node)):
+        is_deferred = any(type(x) is Ref for x in trees.leaves(arguments))
+        is_fixed = not (is_deferred or self._is_pinned(node))
+        if node.overload.is_random or (node.overload.needs_data and not is_fixed):
             return False
         if is_deferred:
             arguments = trees.mapped(_as_ref, arguments)
         try:
-            with steps.recording(takes_every_call=node.overload.is_random) as items:
+            with steps.recording() as items:
                 results = call(node, arguments)
                 if not node.overload.may_alias:
                     results = {x: self._placed(x, result) for x, result in results.items()}

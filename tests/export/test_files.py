@@ -26,7 +26,7 @@ def module():
     second.weight = first.weight
 
     def forward(m, x):
-        return m.second(m.first(x).relu_())[1:].reshape(len(x) - 1, 2, 2)
+        return m.second(m.first(x).relu_())[1:].reshape(x.shape[0] - 1, 2, 2)
 
     return Function(forward, first=first, second=second)
 
@@ -66,7 +66,8 @@ def test_a_precompiled_model_runs_without_torch_or_a_compile(path, tmp_path, mon
     monkeypatch.setenv("FASTOPS_CACHE_DIR", str(tmp_path / "kernels"))
     code = (
         "import logging, sys, numpy, fastops; logging.basicConfig(level='INFO');"
-        "print(fastops.export.load(sys.argv[1])(numpy.ones((5, 4), 'f')).shape, 'torch' in sys.modules)"
+        "result = fastops.export.load(sys.argv[1])(numpy.ones((5, 4), 'f'));"
+        "print(result.shape, 'torch' in sys.modules)"
     )
     done = python("-c", code, path)
     assert (done.stdout.strip(), done.stderr) == ("(4, 2, 2) False", "")
@@ -156,7 +157,7 @@ def test_an_archive_that_unpacks_to_too_much_is_refused_under_a_memory_cap(conte
     "text", ["__import__('os')", "L['x'].__class__", "9**9**9", "'a' * 99", "(lambda: 1)()", "[1]"]
 )
 def test_a_formula_is_only_arithmetic(text):
-    with pytest.raises(ValueError, match="formula|size"):
+    with pytest.raises(ValueError, match=r"formula|size"):
         formulas.evaluate(text, {"x": np.ones(2)})
 
 

@@ -153,7 +153,7 @@ def test_a_cnn_is_a_few_kernels(capsys):
 
 def test_shapes_may_vary_within_their_bounds():
     def forward(m, x, y):
-        return m.linear(x[:, : x.shape[1] // 2 + 1]).flatten(), y[1:] + torch.arange(len(y) - 1)
+        return m.linear(x[:, : x.shape[1] // 2 + 1]).flatten(), y[1:] + torch.arange(y.shape[0] - 1)
 
     module, n = Function(forward, linear=nn.Linear(4, 3)), Dim("n", min=3, max=9)
     dynamic = {"args": ({0: n, 1: Dim.AUTO}, {0: 2 * n + 1})}
@@ -166,7 +166,7 @@ def test_shapes_may_vary_within_their_bounds():
 
 
 def test_a_guard_on_sizes_is_kept():
-    module = Function(lambda _, x: x * 2 if len(x) % 4 == 0 else x)
+    module = Function(lambda _, x: x * 2 if x.shape[0] % 4 == 0 else x)
     model = loaded(exported(module, torch.ones(8), dynamic={"args": ({0: Dim.AUTO},)}))
     assert_agrees(model, module, torch.ones(12))
     with pytest.raises(ValueError, match="exported for inputs where"):
