@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from fastops import export as export
 from fastops import fft as fft
 from fastops import linalg as linalg
 from fastops import special as special

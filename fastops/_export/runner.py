@@ -1,7 +1,8 @@
 """Running a graph as a few plans, most often one.
 
 A *stretch* of nodes is one plan. It ends at a node that has to see the data, such as `item`,
-`nonzero` or `cond`. That node runs by itself, and the next stretch starts after it.
+`nonzero` or `cond`, or that draws random numbers. That node runs by itself, and the next stretch
+starts after it.
 """
 
 import collections
@@ -17,6 +18,7 @@ from fastops._export import rewrites, tracing, writes
 from fastops._export.explaining import Report
 from fastops._export.graph import Graph, Node, Value, substituted, values_in
 from fastops._graph.schedule import fuse_steps
+from fastops._kernels.gemm.weights import Weights
 from fastops._plan import refs, steps
 from fastops._plan.overlap import meeting_spans, note_overlaps
 from fastops._plan.plan import Plan
@@ -104,6 +106,7 @@ class Runner:
                     nodes.append(node)
             self._last_use = {x: at for at, node in enumerate(nodes) for x in node.inputs}
             self._last_use |= dict.fromkeys(kept, len(nodes))
+            self._weights = Weights(known.values(), self._release)
             self._constants, self._nodes = known, nodes
             return nodes
 
@@ -159,7 +162,8 @@ class Runner:
             fuse_steps(trace.steps, buffers)
         if report:
             fused = report.marked(fused, trace.steps, trace.origins)
-        actions = list(steps.planned_actions(fused))
+        with self._weights.in_use():
+            actions = list(steps.planned_actions(fused))
         results = [_constant(x) for x in results]
         plan = Plan("the model", list(arguments.values()), actions, tuple(results), {})
         own = {id(x): x for k, x in trace.values.items() if k not in self._constants}.values()

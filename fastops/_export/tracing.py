@@ -14,7 +14,7 @@ from fastops._kernels.copy.strided import copied, copy_into
 from fastops._plan import refs, steps
 from fastops._plan.plan import fills_its_buffer
 from fastops._plan.refs import Buffer, DependsOnData, Ref
-from fastops._plan.steps import Step
+from fastops._plan.steps import Step, refs_in
 
 
 def call(node: Node, arguments: dict[str, Any]) -> dict[Value, Any]:
@@ -72,8 +72,8 @@ class Trace:
                     results = {x: self._placed(x, result) for x, result in results.items()}
         except DependsOnData:
             return False
-        if not all(isinstance(x, Step) for x in items):
-            return False
+        if not all(isinstance(x, Step) and any(True for _ in refs_in([x.results])) for x in items):
+            return False  # a check of the values, which the fuser has no place for
         self.values |= results
         self._keep(items, node.name)
         return True

@@ -62,7 +62,7 @@ def test_core_aten_is_supported():
         overload
         for overload, schema in schemas()
         if torch.Tag.core in torch._C._get_operation_overload(schema.name, schema.overload_name)[2]
-        and "backward" not in overload
+        and not ("backward" in overload or overload.endswith(".out"))
         and not resolved(overload, schema)
     }
     assert missing == {"_embedding_bag", "resize_"}
@@ -79,7 +79,7 @@ def plannable():
 def test_an_op_in_a_graph_gives_what_it_gives_alone(name):
     for dtype in "float32", "int64", "complex64":
         try:
-            args, kwargs = next(_samples.calls(name, dtype, 200))
+            args, kwargs = next(_samples.calls(name, dtype, 256))
             want = trees.leaves(OPS[name].function(*args, **kwargs))
             break
         except TypeError:

@@ -34,7 +34,8 @@ def clamped_rows(
 def tiles(dtype: DType, rows: int, vectors: int) -> int:
     """A kernel for a whole `Job` in a working dtype. `b` is packed in panels as wide as a tile.
 
-    The rows of `a`, `target` and `prior` are dense.
+    A panel starts at its first column times `b.col_step`. The rows of `a`, `target` and `prior`
+    are dense.
     """
     span = vectors * vector_width(dtype)
 
@@ -53,7 +54,7 @@ def tiles(dtype: DType, rows: int, vectors: int) -> int:
                 )
                 adds = (job.prior.address != 0) | (first != 0)
                 for col in steps(0, job.cols, span):
-                    panel = Pointer.at(job.b.address, dtype) + (col * job.depth + first * span)
+                    panel = Pointer.at(job.b.address + col * job.b.col_step, dtype) + first * span
                     _tile(strip, panel, col, adds, rows, vectors)
 
     return compile_for(Job, multiply)

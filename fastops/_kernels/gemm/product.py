@@ -13,6 +13,7 @@ from fastops._kernels.copy.strided import copied, copy_into
 from fastops._kernels.gemm import plans
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
 from fastops._kernels.gemm.tasks import Operands
+from fastops._kernels.gemm.weights import active_weights
 from fastops._plan import grid
 from fastops._plan.refs import AnyArray, Ref, new
 from fastops._plan.steps import Into, step
@@ -66,7 +67,11 @@ def multiply(
     allocate = new if isinstance(out, Ref) else grid.empty
     result = out if out.dtype.isnative else allocate(out.shape, a.dtype)
     layouts = tuple([None if x is None else layout_of(x) for x in (a, b, result, addend, residual)])
-    plan = _plan_for(layouts, activation, conjugate, threads.get_num_threads())
+    weights = active_weights()
+    is_weight = bool(weights and weights.has(b))
+    plan = _plan_for(layouts, activation, conjugate, is_weight, threads.get_num_threads())
+    if weights and plan.packed_panel:
+        b = weights.packed(b, plan.packed_panel)
     plan.apply(a, b, result, addend, residual, scales)
     if result is not out:
         copy_into(out, result)
@@ -105,7 +110,11 @@ def _computed_as(dtype: DType) -> DType:
 
 @functools.lru_cache(maxsize=1024)  # host functions have no call cache to keep their plans
 def _plan_for(
-    layouts: tuple[Any, ...], activation: Activation | None, conjugate: bool, thread_count: int
+    layouts: tuple[Any, ...],
+    activation: Activation | None,
+    conjugate: bool,
+    is_weight: bool,
+    thread_count: int,
 ) -> plans.Plan:
     """`layouts` are those of a, b, out, the addend and the residual. The last two may be None."""
     (dtype, (*_, depth), _), _, (_, shape, _), addend, residual = layouts
@@ -124,5 +133,6 @@ def _plan_for(
         has_residual=residual is not None,
         activation=activation,
         conjugate=conjugate and dtype in dt.COMPLEX,
+        can_pack_ahead=is_weight,
     )
     return plans.plan(problem, thread_count)

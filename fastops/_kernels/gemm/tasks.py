@@ -121,7 +121,7 @@ def _run_stages(job: Job, plan: Staging, scratch: Lanes) -> None:
         depth, b = at_most(job.depth - k, plan.chunk), job.b.moved(k, 0)
         with when(plan.pack_b != 0):
             call(plan.pack_b, Packing(b, scratch, depth, job.cols, plan.b_panel))
-        b = b._replace(address=where(plan.pack_b != 0, scratch, b.address))
+        b = select(plan.pack_b != 0, Matrix(scratch, b.row_step, depth * plan.itemsize), b)
         for row in steps(0, job.rows, plan.group):
             rows, a = at_most(job.rows - row, plan.group), job.a.moved(row, k)
             with when(plan.pack_a != 0):
