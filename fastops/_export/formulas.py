@@ -31,7 +31,7 @@ def _power(base: Any, exponent: Any) -> Any:
     return base**exponent if abs(exponent) <= 64 else float(base) ** exponent
 
 
-_OPERATORS = "add sub mul truediv floordiv mod neg pos eq ne lt le gt ge and_ or_ xor rshift"
+_OPERATORS = "add sub mul truediv floordiv mod neg pos not_ eq ne lt le gt ge and_ or_ xor rshift"
 _PLAIN: dict[str, Callable[..., Any]] = {
     **{f"_operator.{x}": getattr(operator, x) for x in _OPERATORS.split()},
     **{f"math.{x}": getattr(math, x) for x in ("ceil", "floor", "trunc", "sqrt")},
@@ -47,15 +47,13 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 }
 NUMBER_OPS = {name: _bounded(function) for name, function in _PLAIN.items()}
 
-_SYNTAX = {
-    kind: NUMBER_OPS[f"_operator.{name}"]
-    for kind, name in {
-        **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
-        **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and_", ast.BitOr: "or_"},
-        **{ast.USub: "neg", ast.UAdd: "pos", ast.Eq: "eq", ast.NotEq: "ne"},
-        **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
-    }.items()
-} | {ast.Not: operator.not_}
+_OPERATOR_OF: dict[type, str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
+    **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and_", ast.BitOr: "or_"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not_", ast.Eq: "eq", ast.NotEq: "ne"},
+    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+}
+_SYNTAX = {kind: NUMBER_OPS[f"_operator.{name}"] for kind, name in _OPERATOR_OF.items()}
 _NAMED: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("max", "Max"), max),
     **dict.fromkeys(("min", "Min"), min),

@@ -160,7 +160,7 @@ class Signature:
         for size, length, found in sorted(sizes, key=lambda each: len(str(each[0]))):
             if type(size) is str:
                 self._solve(size, length, symbols, found)
-            if (size if type(size) is int else formulas.evaluate(size, symbols)) != length:
+            if (formulas.evaluate(size, symbols) if isinstance(size, str) else size) != length:
                 known = "".join(f", and {symbol} is {x}" for symbol, x in symbols.items())
                 raise ValueError(found + known * (type(size) is str))
         arguments = _Arguments(filled(self._parameters, given))
@@ -215,4 +215,4 @@ def _plain(label: str, wanted: Value | Fixed, given: Any) -> Any:
         )
     if given.dtype != wanted.dtype and given.dtype.newbyteorder() != wanted.dtype:
         raise TypeError(f"{label} must be {wanted.dtype}, got {given.dtype}")
-    return np.require(given, wanted.dtype, "CAE")
+    return np.require(given, wanted.dtype, ("C", "A", "E"))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+import fastops as fo
 from fastops._core import dtypes as dt
 from fastops._core import trees
 from fastops._export import writes
@@ -36,7 +37,7 @@ def _as_declared(node: Node, value: Value, result: Any) -> Any:
     result = np.asarray(result) if isinstance(result, np.generic) else result
     if isinstance(result, ndarray | Ref) and result.ndim == len(value.shape):
         if result.dtype == dt.FLOAT64 and value.dtype == dt.FLOAT32:  # by `set_default_dtype`
-            result = copied(result, value.dtype)
+            result = fo.to_copy(result, dtype=value.dtype)
         lengths = zip(value.shape, result.shape, strict=True)
         if result.dtype == value.dtype and all(type(n) is str or n == m for n, m in lengths):
             return result
