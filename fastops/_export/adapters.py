@@ -3,6 +3,8 @@
 `overloads.py` has already dropped those that concern devices, strides and gradients.
 """
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -78,8 +80,8 @@ def _size(self: Any, dim: int) -> int:
     return self.shape[dim]
 
 
-@_adapts("new_zeros new_empty")
-def _new_zeros(self: Any, size: Any, dtype: Any = None) -> Any:
+@_adapts("new_zeros new_empty new_empty_strided")
+def _new_zeros(self: Any, size: Any, dtype: Any = None, stride: Any = None) -> Any:
     return _new_full(self, size, 0, dtype)
 
 
@@ -109,6 +111,29 @@ def _einsum(equation: str, tensors: Any, path: Any = None) -> Any:
     return fo.einsum(equation, *tensors)
 
 
+def is_einsum_a_view(equation: str) -> bool:
+    """Whether it has one operand and sums over nothing, so that torch returns a view."""
+    given, arrow, kept = equation.replace(" ", "").partition("->")
+    letters = given.replace(".", "")
+    return "," not in given and (
+        set(given) == set(kept) if arrow else len(set(letters)) == len(letters)
+    )
+
+
+@_adapts("einsum_view", may_alias=True)
+def _einsum_view(self: Any, equation: str) -> Any:
+    given, arrow, kept = equation.replace(" ", "").replace("...", ".").partition("->")
+    rest = "".join(chr(0x100 + at) for at in range(self.ndim - len(given) + 1))
+    kept = kept if arrow else "".join(sorted(given))
+    given, kept = given.replace(".", rest), kept.replace(".", rest)
+    for letter in kept:
+        while given.count(letter) > 1:
+            self = fo.diagonal(self, 0, given.index(letter), given.rindex(letter))
+            head, _, tail = given.rpartition(letter)
+            given = head.replace(letter, "", 1) + tail + letter
+    return fo.permute(self, [given.index(x) for x in kept])
+
+
 @_adapts("tensordot")
 def _tensordot(self: Any, other: Any, dims_self: Any, dims_other: Any) -> Any:
     return fo.tensordot(self, other, (dims_self, dims_other))
@@ -117,6 +142,55 @@ def _tensordot(self: Any, other: Any, dims_self: Any, dims_other: Any) -> Any:
 @_adapts("embedding")
 def _embedding(weight: Any, indices: Any, padding_idx: int = -1) -> Any:
     return fo.embedding(indices, weight)
+
+
+@_adapts("embedding_bag")
+def _embedding_bag(weight: Any, indices: Any, offsets: Any, mode: int = 0, **settings: Any) -> Any:
+    """Without the other three results, which only gradients need."""
+    named: Any = ("sum", "mean", "max")[mode]
+    return fo.embedding_bag(indices, weight, offsets, mode=named, **settings)
+
+
+@_adapts("_weight_norm")
+def _weight_norm(v: Any, g: Any, dim: int = 0) -> Any:
+    """A `dim` of -1 means the norm of the whole."""
+    axes = [x for x in range(v.ndim) if dim == -1 or x != dim % v.ndim]
+    norm = fo.linalg.vector_norm(v, 2, axes, keepdim=True) if axes else fo.abs(v)
+    return fo.mul(v, fo.div(g, norm))
+
+
+@_adapts("stft.default")
+def _stft(self: Any, **settings: Any) -> Any:
+    """`torch.stft` has already padded the signal."""
+    return fo.stft(self, center=False, **settings)
+
+
+@_adapts("_unique2 unique_dim")
+def _unique(self: Any, dim: int | None = None, **_: Any) -> Any:
+    return fo.unique(self, return_inverse=True, return_counts=True, dim=dim)
+
+
+@_adapts("repeat_interleave.Tensor")
+def _repeat_interleave(repeats: Any, output_size: int | None = None) -> Any:
+    positions = fo.arange(repeats.shape[0], dtype=repeats.dtype)
+    return fo.repeat_interleave(positions, repeats, output_size=output_size)
+
+
+@_adapts("fill_diagonal")
+def _fill_diagonal(self: Any, fill_value: Any, wrap: bool = False) -> Any:
+    rows, *others = (
+        fo.arange(n).reshape(-1, *[1] * (self.ndim - 1 - axis)) for axis, n in enumerate(self.shape)
+    )
+    rows = fo.remainder(rows, self.shape[1] + 1) if wrap else rows
+    is_on = functools.reduce(fo.logical_and, [fo.eq(rows, x) for x in others])
+    return fo.masked_fill(self, is_on, fill_value)
+
+
+@_adapts("max_unpool2d")
+def _max_unpool2d(self: Any, indices: Any, output_size: Any) -> Any:
+    plane = fo.zeros((*self.shape[:-2], math.prod(output_size)), dtype=self.dtype)
+    plane = fo.scatter(plane, -1, fo.flatten(indices, -2), fo.flatten(self, -2))
+    return fo.unflatten(plane, -1, output_size)
 
 
 @_adapts("_safe_softmax")

@@ -60,6 +60,11 @@ _NAMED: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("int", "Integer"), int),
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
     **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
+    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv", "Rational"), operator.truediv),
+    **dict.fromkeys(("ceiling", "CeilToInt"), math.ceil),
+    **dict.fromkeys(("floor", "FloorToInt"), math.floor),
+    "TruncToInt": math.trunc,
+    "ToFloat": float,
     "Add": lambda *terms: sum(terms),
     "Mul": lambda *factors: math.prod(factors),
     "Pow": _power,
@@ -109,6 +114,8 @@ def evaluate(text: str, names: Mapping[str, Any]) -> Any:
                 return value(tensor).shape
             case ast.Attribute(container, field):  # a class's fields have become a dict
                 return value(container)[field]
+            case ast.Call(ast.Name("Float"), [ast.Constant(str(digits))]):
+                return float(digits)
             case ast.Call(function, arguments, []):
                 return _FUNCTIONS[ast.unparse(function)](*map(value, arguments))
             case ast.UnaryOp(op, operand):

@@ -32,6 +32,7 @@ _SPELLINGS = {
     "test_element": "test_elements",
     "train": "training",
 }
+_RENAMED = {"cross_entropy_loss": "cross_entropy", "nll_loss_nd": "nll_loss"}
 _REDUCTIONS = "none", "mean", "sum"  # of a loss
 _READ_LAYOUT = re.compile(r"as_strided.*|is_contiguous|storage_offset|stride")
 # Our functions of these names take other arguments than ATen's, or give other results.
@@ -67,7 +68,7 @@ def _op_named(overload: str) -> Op | None:
     if _UNLIKE.fullmatch(overload):
         return None
     name = re.sub(r"^(fft|linalg|special)_", r"\1.", overload.partition(".")[0])
-    return OPS.get(name) or op_for(overload)
+    return OPS.get(_RENAMED.get(name, name)) or op_for(overload)
 
 
 def _binds(function: Callable[..., Any], args: Collection[Any], names: Collection[str]) -> bool:

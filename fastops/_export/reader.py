@@ -9,7 +9,7 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._export import formulas
-from fastops._export.adapters import ADAPTERS
+from fastops._export.adapters import ADAPTERS, is_einsum_a_view
 from fastops._export.archive import BadFile
 from fastops._export.graph import Graph, Node, Overload, Value
 from fastops._export.overloads import IGNORED, resolve
@@ -169,6 +169,9 @@ class _Scope:
         elif overload.name in ("to", "type_as", "contiguous") and _copies(arguments, results[0]):
             overload = ADAPTERS["_to_copy"]
             arguments = {"self": arguments["self"], "dtype": results[0].dtype}
+        elif overload.name == "einsum" and is_einsum_a_view(arguments["equation"]):
+            overload = ADAPTERS["einsum_view"]
+            arguments = {"self": arguments["tensors"][0], "equation": arguments["equation"]}
         self.nodes.append(Node(overload, arguments, results))
 
     def _inline(self, target: str, inputs: list[Any], outputs: list[Any]) -> None:

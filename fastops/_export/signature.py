@@ -93,6 +93,8 @@ class Signature:
         (args, kwargs), self.results = (tree_of(call[x], fields) for x in ("in_spec", "out_spec"))
         names = call["forward_arg_names"] or [f"args_{at}" for at in range(len(args))]
         self._parameters = dict(zip(map(str, names), args, strict=False)) | kwargs
+        # The file has keywords in the order of the example's call, which need not be the module's.
+        self._most_positional = len(args) + (len(kwargs) == 1)
         self.labels = [x for name, tree in self._parameters.items() for x in labels(tree, name)]
         if (len(self.labels), len(trees.leaves(self.results))) != (len(inputs), output_count):
             raise BadFile("its signature does not match its graph")
@@ -110,6 +112,9 @@ class Signature:
         if len(named) != len(args) + len(kwargs) or named.keys() != self._parameters.keys():
             found = f"{len(args)} by position" + "".join(f", {x}" for x in kwargs)
             raise TypeError(f"the model takes ({', '.join(self._parameters)}), got {found}")
+        if len(args) > self._most_positional:
+            keywords = ", ".join(list(self._parameters)[self._most_positional :])
+            raise TypeError(f"the model was exported with {keywords} by keyword, and needs them so")
         return [x for k, tree in self._parameters.items() for _, x in _paired(tree, named[k], k)]
 
     def checked(self, leaves: Sequence[Any]) -> list[Any]:

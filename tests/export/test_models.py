@@ -142,6 +142,52 @@ def test_a_model_agrees_with_torch(name, decompose):
         assert_agrees(model, module, given)
 
 
+def writes_through_einsum(_, x):
+    y = x[:, :3] * x[:, 1:, None]
+    torch.einsum("i...i->...i", y).add_(1)
+    torch.einsum("kji", y)[0].neg_()
+    return y, torch.einsum("iii->i", y), torch.einsum("iij", y), torch.einsum("...j->j", y)
+
+
+CALLS = {
+    "einsum": writes_through_einsum,
+    "weight_norm": lambda _, x: [
+        torch._weight_norm(x, x[:, :1]),
+        torch._weight_norm(x[None], x[None, :1], 2),
+        torch._weight_norm(x, x[0, 0], -1),
+    ],
+    "stft": lambda _, x: [
+        torch.stft(x, 4, 2, window=x[0], center=center, return_complex=True).abs()
+        for center in (False, True)
+    ],
+    "losses": lambda _, x: [F.cross_entropy(x, x.argmin(1)), F.nll_loss(x, x.argmin(1))],
+    "embedding_bag": lambda _, x: [
+        F.embedding_bag(x.argsort(), x.T, padding_idx=1),
+        F.embedding_bag(x[0].argsort(), x.T, torch.tensor([0, 3]), mode="sum"),
+    ],
+    "unique": lambda _, x: [x.long().unique(), (x > 0).long().unique(dim=1, return_counts=True)],
+    "repeats": lambda _, x: torch.repeat_interleave(x.argmax(1) + 1),
+    "fill_diagonal": lambda _, x: [
+        x.repeat(3, 1).fill_diagonal_(7, wrap) for wrap in (False, True)
+    ],
+    "max_unpool": lambda _, x: F.max_unpool2d(*F.max_pool2d(x[None], 2, return_indices=True), 2),
+    "scaled_count": lambda _, x: F.interpolate(x[x[:, 0] > -9].T[None], scale_factor=1.5),
+    "one_hot": lambda _, x: F.one_hot(x.argmax(1), 4),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_agrees_with_torch(name):
+    module, x = Function(CALLS[name]), torch.randn(3, 4)
+    assert_agrees(loaded(exported(module, x)), module, x)
+
+
+def test_labels_are_checked():
+    model = loaded(exported(Function(lambda _, x: F.one_hot(x, 3) + 1), torch.tensor([1])))
+    with pytest.raises(IndexError, match="index 3 is out of range"):
+        model([3])
+
+
 def test_a_cnn_is_a_few_kernels(capsys):
     module, x = residual_cnn()
     loaded(exported(module, x)).explain(x.numpy())
@@ -188,6 +234,17 @@ def test_arguments_and_results_nest(nested):
     x, a, b = torch.randn(3, 2, 3)
     assert_agrees(nested, Nested(), x, 2, extra={"b": (b,), "a": a})
     assert_agrees(nested, Nested(), extra={"a": a, "b": (b,)}, scale=2, x=x)
+
+
+def test_keywords_are_not_taken_by_position_in_another_order():
+    class Difference(nn.Module):
+        def forward(self, a, b):
+            return a - b
+
+    model = loaded(exported(Difference(), b=torch.ones(1), a=torch.ones(1)))
+    assert model(a=[3.0], b=[1.0]) == 2
+    with pytest.raises(TypeError, match="b, a by keyword"):
+        model([3.0], [1.0])
 
 
 def test_results_are_the_callers_own(nested):
@@ -280,7 +337,7 @@ def test_random_ops_draw_anew_on_each_call():
 
 def test_all_that_is_unsupported_is_listed():
     def forward(_, x):
-        return (x + 1).exponential_(), F.embedding_bag(x.long(), x)
+        return (x + 1).exponential_(), torch._foreach_add([x, x], 1)
 
-    with pytest.raises(NotImplementedError, match=r"embedding_bag.*exponential_"):
+    with pytest.raises(NotImplementedError, match=r"_foreach_add.*exponential_"):
         loaded(exported(Function(forward), torch.ones(2, 2)))
