@@ -39,8 +39,10 @@ class _Speller:
 
     def spelled(self, value: Any) -> str:
         kind = type(value)
-        if kind in _ATOMS or isinstance(value, np.dtype | enum.Enum):
+        if kind in _ATOMS or isinstance(value, enum.Enum):
             return repr(value)
+        if isinstance(value, np.dtype):
+            return f"{value!r}{value.byteorder}"  # bfloat16's repr hides its byte order
         if isinstance(value, np.generic):
             return f"{value.dtype}:{value.tobytes().hex()}"
         if kind is tuple:

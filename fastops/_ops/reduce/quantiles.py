@@ -88,7 +88,7 @@ def nanmedian(input: Ref, dim: int | None = None, keepdim: bool = False, *, out:
 
 @operator(
     kind=OpKind.REDUCTION,
-    samples=lambda d: [call(d.x, d.n // 3), *along_axes(d, 2)],
+    samples=lambda d: [call(d.x, d.n // 3), *along_axes(d, 1)],
     domain=SAMPLE_DOMAIN,
     aten="kthvalue kthvalue.values",
 )

@@ -16,8 +16,10 @@ from support import (
 )
 
 import fastops as fo
+from fastops._core.registry import OPS
 
 POOLS = [name for name in ROWS if "_pool" in name and "backward" not in name]
+POOLS = [name for name in POOLS if not OPS[name].is_random]  # test_draws.py gives those their draws
 
 
 def backward_sample(shape, output_size, dtype="f4"):
