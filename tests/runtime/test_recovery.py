@@ -173,7 +173,7 @@ def test_a_million_small_calls_leak_nothing():
             counts = [[sys.getrefcount(each) for each in group] for group in (watched, shared)]
             return *counts, sys.getallocatedblocks(), memory("VmRSS")
 
-        run(5000), census()  # enough for Array and fuse to compile what they will
+        run(20_000), census()  # enough for Array and fuse to compile what they will
         before = census()
         run(20_000)  # of 50 calls
         after = census()
