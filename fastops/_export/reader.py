@@ -67,7 +67,7 @@ def tensor_of(meta: Any) -> Value:
 class Reader:
     def __init__(self) -> None:
         self.unsupported: set[str] = set()
-        self.targets = collections.Counter[str]()
+        self.targets, self.node_count = collections.Counter[str](), 0
 
     def graph(self, document: Any, depth: int = 0) -> Graph:
         scope = _Scope(self, document, [], depth)
@@ -104,7 +104,8 @@ class _Scope:
         """Add the nodes, and return the outputs."""
         for node in self._document["nodes"]:
             self._reader.targets[node["target"]] += 1
-            if self._reader.targets.total() > MOST_NODES:
+            self._reader.node_count += 1
+            if self._reader.node_count > MOST_NODES:
                 raise BadFile(f"it has more than {MOST_NODES:,} nodes")
             if node["target"] != _WITHOUT_EFFECT:
                 self._add(node["target"], node["inputs"], _each_result(node["outputs"]))
