@@ -59,7 +59,8 @@ def may_share_elements(a: Ref, b: Ref) -> bool:
 
 def _without_memory(ref: Ref) -> ndarray:
     """An array whose layout may be looked at, but never its elements."""
-    layout = {"shape": ref.shape, "strides": ref.strides, "typestr": f"|V{ref.itemsize}"}
+    # NumPy 2.1 crashes here on a void dtype.
+    layout = {"shape": ref.shape, "strides": ref.strides, "typestr": f"|S{ref.itemsize}"}
     interface = {**layout, "data": (2**62 + ref.offset, True), "version": 3}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
