@@ -41,6 +41,17 @@ def residual_cnn():
     return Function(forward, **parts), torch.randn(2, 3, 20, 24)
 
 
+def one_tap_convolutions():
+    def forward(m, x):
+        y = m.strided(x).relu()
+        y = (m.plain(y) + y).relu()
+        gated = m.plain(y) + m.plain(y.mean((2, 3), keepdim=True))
+        return gated, m.plain(y[0].mT), m.plain(F.pad(y, (0, 1))), m.line(x[:, :, 0])
+
+    parts = {"strided": nn.Conv2d(5, 19, 1, (2, 3), bias=False), "plain": nn.Conv2d(19, 19, 1)}
+    return Function(forward, line=nn.Conv1d(5, 2, 1), **parts), torch.randn(2, 5, 9, 11)
+
+
 def u_net():
     def forward(m, x):
         low = F.silu(m.norm(m.down(F.pad(x, (1, 1, 1, 1), "reflect"))))
@@ -126,7 +137,7 @@ def in_dtype(dtype):
 
 MODELS = {
     **{x.__name__: x for x in (residual_cnn, u_net, transformer, llama_block, recurrent)},
-    **{x.__name__: x for x in (writes_through_views, writes_its_input)},
+    **{x.__name__: x for x in (one_tap_convolutions, writes_through_views, writes_its_input)},
     **{x.__name__: x for x in (depends_on_data, branches_and_loops)},
     "float16": lambda: in_dtype(torch.float16),
     "bfloat16": lambda: in_dtype(torch.bfloat16),

@@ -10,6 +10,7 @@ from fastops._core.dtypes import Kind
 from fastops._core.promotion import Typing
 from fastops._kernels.common.epilogues import Activation, HasEpilogue, can_extend
 from fastops._kernels.conv.forward import convolve
+from fastops._kernels.conv.pointwise import is_a_product, multiply_planes
 from fastops._kernels.conv.transposed import convolve_transposed
 from fastops._kernels.conv.window import Axis
 from fastops._kernels.copy.strided import contiguous
@@ -160,7 +161,10 @@ class _Forward(HasEpilogue):
         operands = _prepared(result, input, contiguous(weight, result.dtype), bias)
         if residual is not None and input.ndim < weight.ndim:
             residual = residual[None]
-        convolve(*operands, self.axes, self.groups, residual, self.activation)
+        if is_a_product(result, self.axes, self.groups):
+            multiply_planes(*operands, self.axes, residual, self.activation)
+        else:
+            convolve(*operands, self.axes, self.groups, residual, self.activation)
 
     def with_epilogue(
         self, step: Step, out: Ref, addend: Ref | None, activation: Activation | None
