@@ -11,6 +11,7 @@ from fastops._export.graph import Graph, Node, Overload, Value, substituted, val
 from fastops._ops.nn.convolution import padded_convolution
 
 _CONVOLUTIONS = "conv1d", "conv2d", "conv3d", "convolution"
+_OF_TRANSPOSED = "transposed", "output_padding"
 _DROPOUTS = "dropout", "alpha_dropout", "feature_dropout", "feature_alpha_dropout"
 # Ops that also give results which only training needs, and how to get the first alone.
 _FIRST_RESULT = {
@@ -26,13 +27,11 @@ _FIRST_RESULT = {
 
 def simplified(graph: Graph, constants: Collection[Value]) -> Graph:
     graph = _without_identities(graph)
-    graph = without_dead_nodes(graph)
-    return without_dead_nodes(_Convolutions(graph, constants).merged())
+    graph = _without_dead_nodes(graph)
+    return _without_dead_nodes(_Convolutions(graph, constants).merged())
 
 
 def _is_identity(node: Node) -> bool:
-    if node.name == "to" and "source" in node.arguments:
-        return False
     is_off = node.name in _DROPOUTS and node.arguments.get("train") is False
     return is_off or node.name in ("alias", "detach", "contiguous", "to", "type_as")
 
@@ -49,7 +48,7 @@ def _without_identities(graph: Graph) -> Graph:
     return Graph(graph.inputs, nodes, substituted(graph.outputs, same))
 
 
-def without_dead_nodes(graph: Graph) -> Graph:
+def _without_dead_nodes(graph: Graph) -> Graph:
     """A result that is not used becomes None. A node without any results is a check."""
     used, kept = set(values_in(graph.outputs)), []
     for node in reversed(graph.nodes):
@@ -135,9 +134,6 @@ class _Convolutions:
             return None
         given = {k: x for k, x in node.arguments.items() if k not in _OF_TRANSPOSED}
         return [Node(_PADDED, given | {"input": maker.arguments["self"], "pad": pad}, node.results)]
-
-
-_OF_TRANSPOSED = "transposed", "output_padding"
 
 
 def _is_forward(node: Node) -> bool:

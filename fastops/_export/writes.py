@@ -29,7 +29,7 @@ def _converted(source: Any, dtype: Any) -> Any:
 
 
 STORE = Overload("copy_", _store, may_alias=True)
-_CONVERSION = Overload("to", _converted)
+_CONVERSION = Overload("convert", _converted)
 
 
 class Aliases:
