@@ -1,6 +1,7 @@
 """Changes to a graph that hold for any shapes, and that are made once."""
 
 import collections
+import dataclasses
 from collections.abc import Collection
 from typing import Any
 
@@ -8,7 +9,9 @@ import fastops as fo
 from fastops._core import dtypes as dt
 from fastops._export import writes
 from fastops._export.graph import Graph, Node, Overload, Value, substituted, values_in
+from fastops._kernels.packed import convolution as packing
 from fastops._ops.nn.convolution import padded_convolution
+from fastops._ops.nn.packed_convolution import packed_convolution
 
 _CONVOLUTIONS = "conv1d", "conv2d", "conv3d", "convolution"
 _OF_TRANSPOSED = "transposed", "output_padding"
@@ -28,7 +31,18 @@ _FIRST_RESULT = {
 def simplified(graph: Graph, constants: Collection[Value]) -> Graph:
     graph = _without_identities(graph)
     graph = _without_dead_nodes(graph)
-    return _without_dead_nodes(_Convolutions(graph, constants).merged())
+    graph = _without_dead_nodes(_Convolutions(graph, constants).merged())
+    return _with_packed_convolutions(graph, fixed_values(graph, constants))
+
+
+def fixed_values(graph: Graph, constants: Collection[Value]) -> set[Value]:
+    """The constants, and all that can be computed from them once."""
+    fixed, pinned = set(constants), writes.pinned(graph)
+    for node in graph.nodes:
+        is_pure = not (node.overload.is_random or node.overload.needs_data)
+        if is_pure and pinned.isdisjoint(node.outputs) and fixed.issuperset(node.inputs):
+            fixed.update(node.outputs)
+    return fixed
 
 
 def _is_identity(node: Node) -> bool:
@@ -77,6 +91,7 @@ def _folded_norm(weight: Any, bias: Any, norm: dict[str, Any]) -> tuple[Any, Any
 
 _FOLDED_NORM = Overload("fold batch_norm", _folded_norm)
 _PADDED = Overload("convolution", padded_convolution)
+_PACK, _PACKED = Overload("pack", packing.pack), Overload("convolution", packed_convolution)
 
 
 class _Convolutions:
@@ -116,7 +131,7 @@ class _Convolutions:
         is_batched = len(input.shape) == len(given["weight"].shape)
         if not (is_fixed and is_batched and input.dtype in (dt.FLOAT32, dt.FLOAT64)):
             return None
-        weight, bias = Value(), Value()
+        weight, bias = dataclasses.replace(given["weight"]), Value()
         return [
             Node(_FOLDED_NORM, parts, [weight, bias]),
             Node(maker.overload, given | {"weight": weight, "bias": bias}, node.results),
@@ -138,3 +153,26 @@ class _Convolutions:
 
 def _is_forward(node: Node) -> bool:
     return node.name in _CONVOLUTIONS and not node.arguments.get("transposed")
+
+
+def _with_packed_convolutions(graph: Graph, fixed: Collection[Value]) -> Graph:
+    """Packing is a node, so it is folded like any other, and what it read is then dropped."""
+    packed: dict[tuple[Value, int], Value] = {}
+    nodes = []
+    for node in graph.nodes:
+        given = {k: x for k, x in node.arguments.items() if k not in _OF_TRANSPOSED}
+        weight, groups = given.pop("weight", None), given.get("groups", 1)
+        if _is_forward(node) and _can_pack(weight, groups) and weight in fixed:
+            if (weight, groups) not in packed:
+                packed[weight, groups] = Value()
+                parts = {"weight": weight, "groups": groups}
+                nodes.append(Node(_PACK, parts, [packed[weight, groups]]))
+            given |= {"packed": packed[weight, groups], "shape": weight.shape}
+            node = Node(_PACKED, given, node.results)
+        nodes.append(node)
+    return Graph(graph.inputs, nodes, graph.outputs)
+
+
+def _can_pack(weight: Any, groups: Any) -> bool:
+    is_known = type(weight) is Value and all(type(x) is int for x in (*weight.shape, groups))
+    return is_known and packing.can_pack(weight.dtype, weight.shape, groups)

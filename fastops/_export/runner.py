@@ -18,7 +18,7 @@ from fastops._export import rewrites, tracing, writes
 from fastops._export.explaining import Report
 from fastops._export.graph import Graph, Node, Value, substituted, values_in
 from fastops._graph.schedule import fuse_steps
-from fastops._kernels.gemm.weights import Weights
+from fastops._kernels.packed.weights import Weights
 from fastops._plan import refs, steps
 from fastops._plan.overlap import meeting_spans, note_overlaps
 from fastops._plan.plan import Plan
@@ -95,8 +95,9 @@ class Runner:
                 return self._nodes
             known, nodes, kept = dict(self._constants), [], set(values_in(self._graph.outputs))
             uses = collections.Counter(x for node in self._graph.nodes for x in node.inputs)
+            fixed = rewrites.fixed_values(self._graph, known)
             for node in self._graph.nodes:
-                if self._can_fold(node, known):
+                if node.outputs and fixed.issuperset(node.outputs):
                     known |= tracing.call(node, substituted(node.arguments, known))
                     uses.subtract(node.inputs)
                     for value in {x for x in node.inputs if not uses[x] and x not in kept}:
@@ -109,11 +110,6 @@ class Runner:
             self._weights = Weights(known.values(), self._release)
             self._constants, self._nodes = known, nodes
             return nodes
-
-    def _can_fold(self, node: Node, known: dict[Value, Any]) -> bool:
-        if node.overload.is_random or node.overload.needs_data:
-            return False
-        return self._pinned.isdisjoint(node.outputs) and all(x in known for x in node.inputs)
 
     def _stretch(self, start: int, live: dict[Value, Any], report: Report | None) -> _Stretch:
         if report:

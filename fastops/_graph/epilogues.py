@@ -10,7 +10,7 @@ import numpy as np
 from fastops._graph.expressions import Expression, express
 from fastops._graph.nodes import Graph, Literal, Map, defines, result_of, work_of
 from fastops._kernels.common.epilogues import Activation, HasEpilogue
-from fastops._plan.overlap import is_same_view
+from fastops._plan.overlap import is_same_view, may_share_elements
 from fastops._plan.refs import Buffer, Ref
 from fastops._plan.steps import Step, refs_in
 
@@ -63,7 +63,10 @@ class _Chain:
     def _merged(self, taken: list[int], addend: Ref | None, activation: Any) -> Any:
         out, shape = result_of(self._steps[taken[-1]]), self._result.shape
         # Unlike a map, a product cannot take a stored value from the graph.
-        if out.dtype != self._result.dtype or any(at < taken[-1] for at in self._stores):
+        stored = [result_of(self._steps[at]) for at in self._stores if at < taken[-1]]
+        read = list(refs_in([self._step.arguments, addend]))
+        is_stale = any(may_share_elements(x, y) for x in stored for y in read)
+        if out.dtype != self._result.dtype or is_stale:
             return None
         try:
             if addend is not None:

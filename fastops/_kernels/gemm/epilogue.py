@@ -55,10 +55,10 @@ class Epilogue(NamedTuple):
             return values
         if self.dtype.itemsize == 1:  # the sign is that of the wrapped value
             values = [value.to(self.dtype) for value in values]
-        return _by_vectors(self.activation, values, pair_width(working_dtype(self.dtype)))
+        return by_vectors(self.activation, values, pair_width(working_dtype(self.dtype)))
 
 
-def _by_vectors(activation: Activation, values: list[Lanes], width: int) -> list[Lanes]:
+def by_vectors(activation: Activation, values: list[Lanes], width: int) -> list[Lanes]:
     """Short rows share vectors, which also spares a formula the widths that no other loop has."""
     each = values[0].width
     if each == width:

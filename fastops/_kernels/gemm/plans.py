@@ -56,7 +56,6 @@ class Problem(NamedTuple):
     has_residual: bool = False
     activation: Activation | None = None
     conjugate: bool = False  # of `a`, in a single dot product
-    can_pack_ahead: bool = False  # whether `b` is one matrix that never changes
 
     @property
     def items(self) -> int:
@@ -91,11 +90,7 @@ class Problem(NamedTuple):
         a, b, *others = (matrix.transposed() for matrix in self.operands)
         batch = tuple(Axis(extent, (y, x, *rest)) for extent, (x, y, *rest) in self.batch)
         return self._replace(
-            rows=self.cols,
-            cols=self.rows,
-            batch=batch,
-            operands=Operands(b, a, *others),
-            can_pack_ahead=False,
+            rows=self.cols, cols=self.rows, batch=batch, operands=Operands(b, a, *others)
         )
 
 
@@ -110,7 +105,6 @@ class Plan(NamedTuple):
     swapped: bool  # whether the grid computes the transpose, from b and a
     scratch_bytes: int
     merge: "Merge | None" = None
-    packed_panel: int = 0  # if `b` must come packed, the width of its panels
 
     def apply(
         self,
@@ -152,7 +146,7 @@ def plan(problem: Problem, threads: int) -> Plan:
     if span == problem.depth:
         return _unsplit(problem, span, threads)._replace(swapped=swapped)
 
-    problem, working = problem._replace(can_pack_ahead=False), working_dtype(problem.dtype)
+    working = working_dtype(problem.dtype)
     rows, cols, size = problem.rows, problem.cols, working.itemsize
     parts, part_bytes = ceil_div(problem.depth, span), rows * cols * size
     step, writing, reading = parts * part_bytes, [], []
@@ -249,9 +243,6 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
             path = _tiled(problem, depth, problem.items * parts, workers)
 
     a, b, *results = problem.operands
-    packed_panel = path.staging.b_panel if problem.can_pack_ahead else 0
-    if packed_panel:  # pieces start at whole panels, so a column's step can stand for theirs
-        b = Matrix(0, packed_panel * problem.dtype.itemsize, depth * problem.dtype.itemsize)
     inner, *outer = problem.batch or [Axis(1, (0,) * len(Steps._fields))]
     whole = Extents(problem.rows, problem.cols, problem.depth, inner.extent)
     cuts = [
@@ -273,7 +264,7 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
 
     staging = path.staging._replace(itemsize=working_dtype(problem.dtype).itemsize)
     header = Header(
-        operands=Operands(a, b, *results),
+        operands=problem.operands,
         item_steps=Steps(*inner.steps),
         whole=whole,
         piece=path.piece,
@@ -286,7 +277,7 @@ def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) ->
     launch = grid.Grid(path.task.address, blocks, nanoseconds, header, workers)
     on_stack = staging.scratch_bytes <= tasks.STACK_BYTES
     scratch_bytes = 0 if on_stack else workers * staging.scratch_bytes + CACHE_LINE
-    return Plan(launch, False, scratch_bytes, packed_panel=packed_panel)
+    return Plan(launch, False, scratch_bytes)
 
 
 def _tiny(problem: Problem) -> Path:
@@ -338,16 +329,13 @@ def _tiled(problem: Problem, depth: int, count: int, workers: int) -> Path:
     rows, cols = _piece_shape(problem, (tile_rows, panel), (tallest, widest), count, workers)
     staging = Staging(
         kernels.tiles(working, tile_rows, vectors),
+        pack_b=packer(dtype, order_of(b, dtype.itemsize), False, dtype in dt.COMPLEX),
         finish=0 if direct else finisher(epilogue),
         chunk=chunk,
         group=min(8 * tile_rows, rows),
         b_panel=panel,
+        scratch_bytes=round_up(chunk * round_up(cols, panel) * working.itemsize, CACHE_LINE),
     )
-    if not problem.can_pack_ahead:
-        staging = staging._replace(
-            pack_b=packer(dtype, order_of(b, dtype.itemsize), False, dtype in dt.COMPLEX),
-            scratch_bytes=round_up(chunk * round_up(cols, panel) * working.itemsize, CACHE_LINE),
-        )
     if dtype != working or (a.col_step != dtype.itemsize and depth > 1):
         staging = _with_packed_a(staging, problem)
     if not direct:

@@ -13,7 +13,9 @@ from fastops._kernels.copy.strided import copied, copy_into
 from fastops._kernels.gemm import plans
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
 from fastops._kernels.gemm.tasks import Operands
-from fastops._kernels.gemm.weights import active_weights
+from fastops._kernels.packed import direct
+from fastops._kernels.packed.panels import with_dense_rows
+from fastops._kernels.packed.weights import active_weights
 from fastops._plan import grid
 from fastops._plan.refs import AnyArray, Ref, new
 from fastops._plan.steps import Into, step
@@ -64,17 +66,32 @@ def multiply(
     """
     a, b, addend = native(a), native(b), None if addend is None else native(addend)
     residual = None if residual is None else native(residual)
+    if _by_packed_weights(out, a, b, addend, scales, residual, activation):
+        return
     allocate = new if isinstance(out, Ref) else grid.empty
     result = out if out.dtype.isnative else allocate(out.shape, a.dtype)
     layouts = tuple([None if x is None else layout_of(x) for x in (a, b, result, addend, residual)])
-    weights = active_weights()
-    is_weight = bool(weights and weights.has(b))
-    plan = _plan_for(layouts, activation, conjugate, is_weight, threads.get_num_threads())
-    if weights and plan.packed_panel:
-        b = weights.packed(b, plan.packed_panel)
+    plan = _plan_for(layouts, activation, conjugate, threads.get_num_threads())
     plan.apply(a, b, result, addend, residual, scales)
     if result is not out:
         copy_into(out, result)
+
+
+def _by_packed_weights(
+    out: Any, a: Any, b: Any, addend: Any, scales: Any, residual: Any, activation: Activation | None
+) -> bool:
+    """Plan the product if `b` is a weight of the model at hand, and nothing is scaled."""
+    weights = active_weights()
+    if not (weights and weights.has(b) and out.dtype == b.dtype):
+        return False
+    factors = scales.buffer.data if type(scales) is Ref else scales
+    if factors is None or factors[0] != 1 or (addend is not None and factors[1] != 1):
+        return False
+    if any(x is not None and x.buffer is out.buffer for x in (addend, residual)):
+        return False
+    rows: Any = np.broadcast_to(with_dense_rows(a), (*out.shape[:-1], a.shape[-1]))
+    direct.multiply(out, rows, weights.packed(b), addend, residual, activation)
+    return True
 
 
 def native(array: Any) -> Any:
@@ -110,11 +127,7 @@ def _computed_as(dtype: DType) -> DType:
 
 @functools.lru_cache(maxsize=1024)  # host functions have no call cache to keep their plans
 def _plan_for(
-    layouts: tuple[Any, ...],
-    activation: Activation | None,
-    conjugate: bool,
-    is_weight: bool,
-    thread_count: int,
+    layouts: tuple[Any, ...], activation: Activation | None, conjugate: bool, thread_count: int
 ) -> plans.Plan:
     """`layouts` are those of a, b, out, the addend and the residual. The last two may be None."""
     (dtype, (*_, depth), _), _, (_, shape, _), addend, residual = layouts
@@ -133,6 +146,5 @@ def _plan_for(
         has_residual=residual is not None,
         activation=activation,
         conjugate=conjugate and dtype in dt.COMPLEX,
-        can_pack_ahead=is_weight,
     )
     return plans.plan(problem, thread_count)

@@ -10,7 +10,6 @@ from fastops._core.dtypes import Kind
 from fastops._core.promotion import Typing
 from fastops._kernels.common.epilogues import Activation, HasEpilogue, can_extend
 from fastops._kernels.conv.forward import convolve
-from fastops._kernels.conv.pointwise import is_a_product, multiply_planes
 from fastops._kernels.conv.transposed import convolve_transposed
 from fastops._kernels.conv.window import Axis
 from fastops._kernels.copy.strided import contiguous
@@ -26,7 +25,7 @@ from fastops._plan.steps import Host, Into, Step, step
 _MAX_SETTING = 2**48  # leaves the kernel's index arithmetic far from overflow
 
 
-class _Settings(NamedTuple):
+class Settings(NamedTuple):
     """As the user gave them."""
 
     stride: Any
@@ -48,7 +47,7 @@ def _per_axis(name: str, argument: str, given: Any, rank: int, least: int) -> tu
 
 
 def _axes(
-    name: str, sizes: tuple[int, ...], kernel: tuple[int, ...], settings: _Settings
+    name: str, sizes: tuple[int, ...], kernel: tuple[int, ...], settings: Settings
 ) -> tuple[Axis, ...]:
     rank, is_named = len(kernel), isinstance(settings.padding, str)
     same = is_named and settings.padding == "same"
@@ -88,10 +87,10 @@ def _axes(
     return tuple(axes)
 
 
-def _convolve(
-    name: str, rank: int | None, operands: tuple[Ref, Ref, Ref | None], settings: _Settings
-) -> Ref:
-    """The operands are the input, the weight and the bias.
+def described(
+    name: str, rank: int | None, operands: tuple[Ref, Ref, Ref | None], settings: Settings
+) -> tuple[Ref, tuple[Axis, ...], int]:
+    """The result, the axes and the groups. The operands are the input, the weight and the bias.
 
     A `rank` fixes the number of axes and lets the input do without a batch.
     """
@@ -130,14 +129,22 @@ def _convolve(
             f"{name}: only the batch or the channels may be empty, got {input, weight}"
         )
 
+    if len(settings.pad) % 2 or not all(0 <= x < _MAX_SETTING for x in settings.pad):
+        raise ValueError(f"{name}: cannot pad by {settings.pad}")
     axes = _axes(name, sizes, weight[2:], settings)
     shape = (*batch, filters if channels else 0, *(axis.outputs for axis in axes))
     if math.prod(filter(None, shape)) * dtype.itemsize > MAX_ELEMENTS:
         raise ValueError(f"{name}: shape {shape} has too many elements")
-    result = new(shape, dtype)
+    return new(shape, dtype), axes, groups
+
+
+def _convolve(
+    name: str, rank: int | None, operands: tuple[Ref, Ref, Ref | None], settings: Settings
+) -> Ref:
+    result, axes, groups = described(name, rank, operands, settings)
     if settings.transposed:
         return step(_transposed, result, *operands, axes, groups, into=Into.ANY_STRIDES)
-    return step(_Forward(axes, groups), result, *operands, None, into=Into.ANY_STRIDES)
+    return step(Forward(axes, groups), result, *operands, None, into=Into.ANY_STRIDES)
 
 
 def _prepared(result: Ref, input: Ref, weight: Ref, bias: Ref | None) -> tuple[Ref, Ref, Ref, Any]:
@@ -148,7 +155,7 @@ def _prepared(result: Ref, input: Ref, weight: Ref, bias: Ref | None) -> tuple[R
 
 
 @dataclasses.dataclass(frozen=True)
-class _Forward(HasEpilogue):
+class Forward(HasEpilogue):
     """The plan of a forward convolution's step."""
 
     axes: tuple[Axis, ...]
@@ -161,10 +168,7 @@ class _Forward(HasEpilogue):
         operands = _prepared(result, input, contiguous(weight, result.dtype), bias)
         if residual is not None and input.ndim < weight.ndim:
             residual = residual[None]
-        if is_a_product(result, self.axes, self.groups):
-            multiply_planes(*operands, self.axes, residual, self.activation)
-        else:
-            convolve(*operands, self.axes, self.groups, residual, self.activation)
+        convolve(*operands, self.axes, self.groups, residual, self.activation)
 
     def with_epilogue(
         self, step: Step, out: Ref, addend: Ref | None, activation: Activation | None
@@ -173,11 +177,11 @@ class _Forward(HasEpilogue):
         if not can_extend(out, self.activation, residual, addend, activation):
             return None
         if addend is not None:
-            if bias is None and (own := _as_bias(addend, 1 - weight.ndim)) is not None:
+            if bias is None and (own := _as_bias(addend, -1 - len(self.axes))) is not None:
                 bias = own
             else:
                 residual = addend
-        plan = _Forward(self.axes, self.groups, self.activation or activation)
+        plan = dataclasses.replace(self, activation=self.activation or activation)
         return Step(plan, out, (input, weight, bias, residual), step.into, ())
 
 
@@ -227,9 +231,7 @@ def padded_convolution(
     groups: int = 1,
 ) -> Ref:
     """The convolution of `constant_pad_nd(input, pad)`, which is never made."""
-    if len(pad) % 2 or not all(0 <= x < _MAX_SETTING for x in pad):
-        raise ValueError(f"convolution: cannot pad by {pad}")
-    settings = _Settings(stride, padding, dilation, groups, pad=pad)
+    settings = Settings(stride, padding, dilation, groups, pad=pad)
     return _convolve("convolution", weight.ndim - 2, (input, weight, bias), settings)
 
 
@@ -247,7 +249,7 @@ def convolution(
 ) -> Ref:
     """The convolution, forward or transposed, of a batch with one to three axes of space."""
     check_flags("convolution", transposed=transposed)
-    settings = _Settings(stride, padding, dilation, groups, bool(transposed), output_padding)
+    settings = Settings(stride, padding, dilation, groups, bool(transposed), output_padding)
     return _convolve("convolution", None, (input, weight, bias), settings)
 
 
@@ -265,7 +267,7 @@ def conv1d(
 
     The weight is (filters, channels / groups, length).
     """
-    settings = _Settings(stride, padding, dilation, groups)
+    settings = Settings(stride, padding, dilation, groups)
     return _convolve("conv1d", 1, (input, weight, bias), settings)
 
 
@@ -283,7 +285,7 @@ def conv2d(
 
     The weight is (filters, channels / groups, height, width).
     """
-    settings = _Settings(stride, padding, dilation, groups)
+    settings = Settings(stride, padding, dilation, groups)
     return _convolve("conv2d", 2, (input, weight, bias), settings)
 
 
@@ -301,7 +303,7 @@ def conv3d(
 
     The weight is (filters, channels / groups, depth, height, width).
     """
-    settings = _Settings(stride, padding, dilation, groups)
+    settings = Settings(stride, padding, dilation, groups)
     return _convolve("conv3d", 3, (input, weight, bias), settings)
 
 
@@ -317,7 +319,7 @@ def conv_transpose1d(
     dilation: int | Sequence[int] = 1,
 ) -> Ref:
     """The transpose of `conv1d`. The weight is (channels, filters / groups, length)."""
-    settings = _Settings(stride, padding, dilation, groups, True, output_padding)
+    settings = Settings(stride, padding, dilation, groups, True, output_padding)
     return _convolve("conv_transpose1d", 1, (input, weight, bias), settings)
 
 
@@ -333,7 +335,7 @@ def conv_transpose2d(
     dilation: int | Sequence[int] = 1,
 ) -> Ref:
     """The transpose of `conv2d`. The weight is (channels, filters / groups, height, width)."""
-    settings = _Settings(stride, padding, dilation, groups, True, output_padding)
+    settings = Settings(stride, padding, dilation, groups, True, output_padding)
     return _convolve("conv_transpose2d", 2, (input, weight, bias), settings)
 
 
@@ -351,5 +353,5 @@ def conv_transpose3d(
     dilation: int | Sequence[int] = 1,
 ) -> Ref:
     """The transpose of `conv3d`. See `conv_transpose2d`."""
-    settings = _Settings(stride, padding, dilation, groups, True, output_padding)
+    settings = Settings(stride, padding, dilation, groups, True, output_padding)
     return _convolve("conv_transpose3d", 3, (input, weight, bias), settings)

@@ -1,0 +1,111 @@
+"""Packing a convolution's weights, and choosing its kernel."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastops._core.dtypes import DType
+from fastops._kernels.common.epilogues import Activation
+from fastops._kernels.conv.window import Axis
+from fastops._kernels.copy.strided import contiguous, copy_into
+from fastops._kernels.packed import depthwise, direct, panels, winograd
+from fastops._kernels.packed.images import Arguments, Geometry
+from fastops._kernels.packed.strips import Epilogue
+from fastops._plan.refs import Ref, new
+from fastops._plan.steps import Host
+
+
+def _is_depthwise(shape: Sequence[int], groups: int) -> bool:
+    filters, channels, *taps = shape
+    return (filters, channels) == (groups, 1) and len(taps) < 3 and max(taps) <= depthwise.MAX_TAPS
+
+
+def can_pack(dtype: DType, shape: Sequence[int], groups: int) -> bool:
+    if not (3 <= len(shape) <= 5 and all(shape) and groups > 0 and shape[0] % groups == 0):
+        return False
+    return panels.can_pack(dtype, groups if _is_depthwise(shape, groups) else shape[0] // groups)
+
+
+def pack(weight: ndarray, groups: int) -> ndarray:
+    if _is_depthwise(weight.shape, groups):
+        packed = panels.aligned_empty((math.prod(weight.shape[2:]), groups), weight.dtype)
+        copy_into(packed, weight.reshape(groups, -1).T)
+        return packed
+    return panels.pack(np.moveaxis(weight.reshape(groups, -1, *weight.shape[1:]), 2, -1))
+
+
+def convolve(
+    out: Ref,
+    input: Ref,
+    weights: Ref,
+    bias: Ref | None,
+    space: Sequence[Axis],
+    residual: Ref | None,
+    activation: Activation | None,
+    redo: Host | None,
+) -> None:
+    """Arrays are (batch, *space, channels), with any strides.
+
+    Winograd's method is used only with a `redo`, which is called if it meets what is not finite.
+    """
+    result = out if panels.is_a_matrix(out) else new(out.shape, out.dtype)
+    bias = None if bias is None else contiguous(bias, out.dtype)
+    is_whole = weights.ndim == 4 and len(weights) == 1
+    if weights.ndim == 2:
+        depthwise.convolve(*_as_images(result, input, weights, bias, space, residual, activation))
+    elif redo and is_whole and winograd.pays(space, input, out.shape[-1]):
+        images = _as_images(result, input, weights, bias, space, residual, activation)
+        winograd.convolve(*images, redo)
+    else:
+        direct.multiply(result, _patches(input, space), weights, bias, residual, activation)
+    if result is not out:
+        copy_into(out, result)
+
+
+def _as_images(
+    out: Ref,
+    input: Ref,
+    weights: Ref,
+    bias: Ref | None,
+    space: Sequence[Axis],
+    residual: Any,
+    activation: Activation | None,
+) -> tuple[Geometry, Arguments, Epilogue]:
+    input = panels.with_dense_rows(input)
+    residual = None if residual is None else panels.with_dense_rows(residual)
+    if len(space) == 1:
+        out, input, space = out[:, None], input[:, None], [Axis(1, 1), *space]
+        residual = None if residual is None else residual[:, None]
+    zeros = np.zeros(max(input.shape[-1], out.shape[-1]), out.dtype)
+    arguments = Arguments(input, weights, zeros if bias is None else bias, residual, out, zeros)
+    geometry = Geometry.of(out, input, residual, space)
+    return geometry, arguments, Epilogue(residual is not None, activation)
+
+
+def _patches(input: Ref, space: Sequence[Axis]) -> Ref:
+    """A view as (batch, *outputs, *taps, channels), of a padded copy if there is padding."""
+    reaches = [(x.outputs - 1) * x.stride + (x.taps - 1) * x.dilation + 1 for x in space]
+    if any(x.padding or reach > x.inputs for x, reach in zip(space, reaches, strict=True)):
+        input = _padded(input, space, reaches)
+    input = panels.with_dense_rows(input)
+    (batch, *_, channels), (image_step, *steps, _) = input.shape, input.strides
+    moves = [(x.stride * step, x.dilation * step) for x, step in zip(space, steps, strict=True)]
+    return input.restrided(
+        (batch, *(x.outputs for x in space), *(x.taps for x in space), channels),
+        (image_step, *(x for x, _ in moves), *(x for _, x in moves), input.itemsize),
+    )
+
+
+def _padded(input: Ref, space: Sequence[Axis], reaches: Sequence[int]) -> Ref:
+    whole = inside = new((len(input), *reaches, input.shape[-1]), input.dtype.newbyteorder("="))
+    zero = np.zeros((), whole.dtype)
+    for dim, axis in enumerate(space, 1):
+        before, end = (slice(None),) * dim, axis.padding + axis.inputs
+        copy_into(inside[(*before, slice(axis.padding))], zero)
+        copy_into(inside[(*before, slice(end, None))], zero)
+        inside = inside[(*before, slice(axis.padding, end))]
+    copy_into(inside, input[tuple(map(slice, inside.shape))])
+    return whole
