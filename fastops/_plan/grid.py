@@ -30,6 +30,7 @@ _HEADER = struct(task=np.intp, blocks=np.intp, most_workers=np.intp, nanoseconds
 _CALL = struct(work=scheduler.WORK, plan=np.intp, arguments=(np.intp, MAX_ARGUMENTS))
 _HEADER_BYTES, _CALL_BYTES = _HEADER.itemsize, _CALL.itemsize
 ARGUMENTS_OFFSET = _CALL_BYTES - MAX_ARGUMENTS * WORD_BYTES  # from `work`
+_BACKWARDS_OFFSET = scheduler.WORK.fields["backwards"][1]  # type: ignore[index]
 _header_at, _call_at, call_on_stack = view_as(_HEADER), view_as(_CALL), on_stack(_CALL_BYTES)
 
 
@@ -86,18 +87,23 @@ def word_of(value: Any) -> int:
 def task(body: Callable[..., Lanes | None]) -> Callable[..., Kernel]:
     """Turn `body(plan, arguments, block, worker, *variant)` into `compiled(*variant)`.
 
-    The first two are annotated with their records' types, or with None if there is none.
+    The first two are annotated with their records' types, or with None if there is none. A body
+    with a keyword `backwards` is told whether a thread's next block is likely the one before.
     """
 
     @functools.cache
     def compiled(*variant: Any) -> Kernel:
-        kinds = tuple(get_type_hints(body).values())[:2]
+        hints = get_type_hints(body)
+        kinds = tuple(hints.values())[:2]
 
         def whole(work: Lanes, block: Lanes, worker: Lanes) -> Lanes | None:
             arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)
             places = zip(kinds, (Pointer.at(arguments[-1], INT64), arguments), strict=True)
             given = (None if x is type(None) else records.read(x, at) for x, at in places)
-            return body(*given, block, worker, *variant)
+            if "backwards" not in hints:
+                return body(*given, block, worker, *variant)
+            backwards = Pointer.at(work + _BACKWARDS_OFFSET, INT64).load() != 0
+            return body(*given, block, worker, *variant, backwards=backwards)
 
         return compile_kernel(whole)
 

@@ -170,9 +170,12 @@ def share(total: Lanes, part: Lanes, parts: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @grid.task
-def _task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes) -> None:
+def _task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *, backwards: Lanes) -> None:
     """It counts in bytes, and so serves every dtype."""
-    first_panel, end_panel = share(plan.panels, block % plan.panel_blocks, plan.panel_blocks)
+    part = block % plan.panel_blocks
+    first_panel, end_panel = share(plan.panels, part, plan.panel_blocks)
+    next_part = (part + where(backwards, plan.panel_blocks - 1, 1)) % plan.panel_blocks
+    next_panel, _ = share(plan.panels, next_part, plan.panel_blocks)
     block //= plan.panel_blocks
     group, row_block = block % plan.groups, block // plan.groups
     strips = Strips(plan.cut, *share(plan.cut.strips, row_block, plan.row_blocks), _MOST_ROWS)
@@ -186,7 +189,7 @@ def _task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes) -> None
         for each in steps(run, run + count):
             done.value += plan.runs[2 * each + 1] * plan.span
         is_last = run + count == plan.run_count
-        after = where(is_last, end_panel * panel_bytes, first_panel * panel_bytes + done.value)
+        after = where(is_last, next_panel * panel_bytes, first_panel * panel_bytes + done.value)
         for panel in steps(first_panel, end_panel):
             col = group * plan.filters + at_most(panel * plan.span, plan.filters - plan.span)
             sums = Rows(scratch + (panel - first_panel) * strips.rows * plan.span, plan.span)
