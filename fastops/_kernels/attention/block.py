@@ -290,19 +290,19 @@ class _Block:
         width = self.width
         for row in steps(0, rows):
             seen = clamp(first_seen + row, 0, keys)
-            for col in steps(seen & -width, round_up(keys, width), width):
+            for col in steps(seen & -width, round_up(keys, 2 * width), width):
                 inside = lane_numbers(self.dtype, width) < (seen - col).to(self.dtype)
                 place = self.scores.at(row, col)
                 place.store(where(inside, place.load(width), -math.inf))
 
     def _weigh(self, first_row: Lanes, rows: Lanes, keys: Lanes) -> None:
         """Turn the scores into weights. Each loop's rows are independent, so they overlap."""
-        width = self.width
+        width, pair = self.width, 2 * self.width
         peaks, new_peaks = self.peaks + first_row, self.new_peaks + first_row
         for row in steps(0, rows):
-            peak = Variable(peaks[row].spread(width))
-            for col in steps(0, keys, width):
-                peak.value = at_least(peak.value, self.scores.at(row, col).load(width))
+            peak = Variable(peaks[row].spread(pair))
+            for col in steps(0, keys, pair):
+                peak.value = at_least(peak.value, self.scores.at(row, col).load(pair))
             new_peaks[row] = _across(at_least, peak.value)
         for row in steps(0, rows, width):
             peak = (new_peaks + row).load(width)
@@ -310,10 +310,10 @@ class _Block:
             (peaks + row).store(peak)
         for row in steps(0, rows):
             shift, total = _shift(new_peaks[row]), Variable(constant(0, self.dtype, width))
-            for col in steps(0, keys, width):
-                weight = decay(self.scores.at(row, col).load(width) - shift)
+            for col in steps(0, keys, pair):
+                weight = decay(self.scores.at(row, col).load(pair) - shift)
                 self.scores.at(row, col).store(weight)
-                total.value += weight
+                total.value += weight[:width] + weight[width:]
             place = self.totals.at(first_row + row, 0)
             place.store(fma(place.load(width), self.rescales[row], total.value))
 
