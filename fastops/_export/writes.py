@@ -6,14 +6,16 @@ writes are real ones. The tensors that they reach get torch's order of axes, so 
 """
 
 import collections
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import fastops as fo
 from fastops._export.graph import Graph, Node, Overload, Value, substituted, values_in
 from fastops._kernels.copy.strided import copy_into
-from fastops._plan import refs
-from fastops._plan.overlap import is_same_view
+from fastops._plan import refs, steps
+from fastops._plan.overlap import is_same_view, may_overlap
+from fastops._plan.steps import Into, Step
 
 
 def _store(target: Any, source: Any) -> Any:
@@ -30,6 +32,7 @@ def _converted(source: Any, dtype: Any) -> Any:
 
 STORE = Overload("copy_", _store, may_alias=True)
 _CONVERSION = Overload("convert", _converted)
+_SCATTERS = "index_copy", "index_put"
 
 
 class Aliases:
@@ -76,10 +79,44 @@ def without_needless_stores(graph: Graph) -> Graph:
     return Graph(graph.inputs, nodes, substituted(graph.outputs, current))
 
 
+def with_direct_scatters(graph: Graph) -> Graph:
+    """A scatter that is only stored over its input runs there, and so copies no KV cache."""
+    uses = collections.Counter(values_in([graph.outputs, *(x.arguments for x in graph.nodes)]))
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        if node.overload is STORE and nodes and nodes[-1].name in _SCATTERS:
+            scatter, target, source = nodes[-1], node.arguments["target"], node.arguments["source"]
+            is_over = scatter.arguments.get("self") is target and scatter.results == [source]
+            if is_over and uses[source] == 1:
+                function = functools.partial(_scatter_over, nodes.pop().overload.function)
+                overload = Overload(scatter.name, function, may_alias=True)
+                node = Node(overload, {"out": target} | scatter.arguments, node.results)
+        nodes.append(node)
+    return Graph(graph.inputs, nodes, graph.outputs)
+
+
+def _scatter_over(function: Callable[..., Any], out: Any, **given: Any) -> Any:
+    with steps.recording() as items:
+        result = function(**given)
+    last = items[-1] if len(items) else None
+    if isinstance(last, Step) and last.results is result and _can_write_over(last, out):
+        items[-1], result = last._replace(results=out), out
+    for item in items:
+        steps.record(item)
+    return _store(out, result)
+
+
+def _can_write_over(step: Step, input: Any) -> bool:
+    read = list(steps.refs_in(step.arguments))
+    is_allowed = step.into >= Into.ANY_STRIDES and any(x is input for x in step.over)
+    is_apart = sum(may_overlap(x, input) for x in read) == 1
+    return is_allowed and is_apart and input.buffer.is_argument and input.dtype.isnative
+
+
 def written(graph: Graph) -> set[Value]:
     """The values that a store may change."""
-    targets = (x.arguments["target"] for x in graph.nodes if x.overload is STORE)
-    return Aliases(graph.nodes).of_all(targets)
+    targets = [x.arguments.get("target" if x.overload is STORE else "out") for x in graph.nodes]
+    return Aliases(graph.nodes).of_all(values_in(targets))
 
 
 def pinned(graph: Graph) -> set[Value]:

@@ -52,6 +52,52 @@ def one_tap_convolutions():
     return Function(forward, line=nn.Conv1d(5, 2, 1), **parts), torch.randn(2, 5, 9, 11)
 
 
+def wide_convolutions():
+    """With enough filters to be packed on any CPU."""
+
+    def forward(m, x):
+        y = m.stem(x).relu()
+        y = (m.same(y) + y).relu()
+        z = torch.cat([m.up(F.max_pool2d(y, 2)), m.each(y) + y], 1)
+        return z, z.flatten(1), m.groups(z), m.line(z[:, :, 0]), m.spread(z[:, :, 1]), m.same(y[0])
+
+    parts = {
+        "stem": nn.Sequential(nn.Conv2d(3, 33, 5, 2, 2), batch_norm(33)),
+        "same": nn.Conv2d(33, 33, 3, padding="same"),
+        "each": nn.Conv2d(33, 33, 3, padding=1, groups=33),
+        "up": nn.ConvTranspose2d(33, 17, 2, 2),
+        "groups": nn.Conv2d(50, 36, (1, 2), groups=2),
+        "line": nn.utils.parametrizations.weight_norm(nn.Conv1d(50, 16, 3, dilation=2)),
+        "spread": nn.ConvTranspose1d(50, 6, 3, 3, bias=False),
+    }
+    return Function(forward, **parts), torch.randn(2, 3, 23, 27)
+
+
+def scatters_in_place():
+    def forward(m, x):
+        before = x * 2
+        x.index_copy_(0, m.rows, m.linear(before)[:2])
+        between = m.linear(x) + x
+        x[:, m.rows] = x[:, :2].clone()
+        x[1:].index_put_((m.rows,), before[0], accumulate=True)
+        return before, between, (m.linear(before) + x).relu()
+
+    return Function(forward, rows=torch.tensor([2, 0]), linear=nn.Linear(16, 16)), torch.randn(
+        4, 16
+    )
+
+
+def products_of_weights():
+    def forward(m, x):
+        y = F.gelu(m.wide(x))
+        scaled = torch.addmm(m.wide.bias, x[0], m.wide.weight.T, beta=0.5, alpha=2)
+        strided = m.wide(x.mT.contiguous().mT) + y[0]
+        return m.deep(y) + x[..., :17], scaled, strided, m.wide(x[0, 0]), m.wide(x[:, ::2])
+
+    parts = {"wide": nn.Linear(21, 801), "deep": nn.Linear(801, 17, bias=False)}
+    return Function(forward, **parts), torch.randn(2, 13, 21)
+
+
 def u_net():
     def forward(m, x):
         low = F.silu(m.norm(m.down(F.pad(x, (1, 1, 1, 1), "reflect"))))
@@ -139,6 +185,7 @@ MODELS = {
     **{x.__name__: x for x in (residual_cnn, u_net, transformer, llama_block, recurrent)},
     **{x.__name__: x for x in (one_tap_convolutions, writes_through_views, writes_its_input)},
     **{x.__name__: x for x in (depends_on_data, branches_and_loops)},
+    **{x.__name__: x for x in (wide_convolutions, products_of_weights, scatters_in_place)},
     "float16": lambda: in_dtype(torch.float16),
     "bfloat16": lambda: in_dtype(torch.bfloat16),
 }

@@ -92,7 +92,7 @@ def test_an_op_in_a_graph_gives_what_it_gives_alone(name):
             return value
         return x
 
-    overload = Overload(name, lambda args, kwargs: OPS[name].function(*args, **kwargs))
+    overload = Overload("the op", lambda args, kwargs: OPS[name].function(*args, **kwargs))
     arguments = trees.mapped(as_value, {"args": args, "kwargs": kwargs})
     node = Node(overload, arguments, [Value() for _ in want])
     got = Runner(Graph(list(arrays), [node], node.results), {}, lambda: None)(*arrays.values())

@@ -170,7 +170,9 @@ def share(total: Lanes, part: Lanes, parts: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @grid.task
-def _task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *, backwards: Lanes) -> None:
+def _task(
+    plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *, backwards: Lanes
+) -> None:
     """It counts in bytes, and so serves every dtype."""
     part = block % plan.panel_blocks
     first_panel, end_panel = share(plan.panels, part, plan.panel_blocks)
