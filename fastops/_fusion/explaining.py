@@ -5,7 +5,7 @@ import collections
 import copy
 import linecache
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
@@ -41,18 +41,24 @@ class Report:
         shown = ast.unparse(place.func if isinstance(place, ast.Call) else place)
         self.note(code, place, f"Python for {textwrap.shorten(shown, 40)}: {reason}")
 
+    def loop(self, code: CodeType, loop: Any, text: str, is_running: bool = False) -> None:
+        """It replaces what was said of the loop. Once that is running, so it does for its lines."""
+        for line in range(loop.lineno, (loop.end_lineno if is_running else loop.lineno) + 1):
+            self._notes[code, line].clear()
+        self.note(code, loop, text)
+
     def left(self, code: CodeType, reason: str) -> None:
         self._spans[code] = range(code.co_firstlineno, code.co_firstlineno + 1)
         self._notes[code, code.co_firstlineno][f"Python, all of it: {reason}"] = None
 
-    def rewrote(self, code: CodeType, definition: Any, leaf_calls: Sequence[ast.Call]) -> None:
+    def rewrote(self, code: CodeType, definition: Any, rewriter: Any) -> None:
         nodes = list(ast.walk(definition))
         last = max(getattr(x, "end_lineno", 0) or 0 for x in nodes)
         self._spans[code] = range(code.co_firstlineno, last + 1)
         for node in nodes:
             if isinstance(node, _CONTROL):
-                self.note(code, node, "Python: control flow")
-        for call in leaf_calls:
+                self.note(code, node, f"Python: {rewriter.obstacles.get(node, 'control flow')}")
+        for call in rewriter.leaf_calls:
             if (name := ast.unparse(call.func)) not in ("range", "zip", "enumerate"):
                 self.note(code, call, f"Python for {name}: it is not known to be array code")
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from fastops._fusion.regions import Region
-from fastops._fusion.rewriting.rewriter import SITES, Rewriter
+from fastops._fusion.rewriting.rewriter import Rewriter
 from fastops._fusion.rewriting.scopes import Scope, is_users
 from fastops._fusion.rewriting.source import Source, compiled, source_of
+from fastops._fusion.rewriting.templates import SITES
 from fastops._fusion.wrappers import BoundWrapper, Wrapper
 from fastops._fusion.writing import Home
 
@@ -71,7 +71,7 @@ class Twins:
                 return self._left(twin, "its source is not at hand, and it has branches or loops")
             if (scope := Scope(function, source)).sees_itself:
                 return self._left(twin, "it looks at its own variables")
-            rewriter = Rewriter(scope, functools.partial(Region, home), helper)
+            rewriter = Rewriter(scope, home)
             definition = rewriter.rewritten(source.definition)
             code = definition and compiled(
                 source._replace(definition=definition), original, [SITES]
@@ -79,7 +79,7 @@ class Twins:
         except RecursionError:
             return self._left(twin, "its expressions are too deep")
         if report:
-            report.rewrote(original, source.definition, rewriter.leaf_calls)
+            report.rewrote(original, source.definition, rewriter)
         if not code or code.co_freevars != (SITES, *original.co_freevars):
             return twin
         code = code.replace(co_qualname=original.co_qualname)

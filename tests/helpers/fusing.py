@@ -12,6 +12,7 @@ from support import assert_close
 import fastops as fo
 from fastops._core.trees import leaves
 from fastops._fusion import pacing, stretches
+from fastops._fusion.loops import entering, sites
 from fastops._fusion.twins import twins
 
 
@@ -25,6 +26,26 @@ def compiling_everything():
         planned() as plans,
     ):
         yield plans
+
+
+@contextlib.contextmanager
+def compiling_loops():
+    """Within this, a loop is compiled before its first trip. Gives the header of each entry."""
+    entries, run = [], entering.Variant.run
+
+    def spy(*arguments):
+        outcome = run(*arguments)
+        entries.append(outcome.header)
+        return outcome
+
+    with (
+        mock.patch.multiple(sites, COMPILE_AFTER=0, ENTRY_COST=-1e6),
+        mock.patch.object(pacing.ledger, "balance", pacing.ledger.balance),
+        mock.patch.object(entering.Variant, "run", spy),
+        mock.patch.object(entering, "ERRORS", ()),
+        mock.patch.dict(twins._twins, clear=True),
+    ):
+        yield entries
 
 
 @pytest.fixture

@@ -83,6 +83,10 @@ def _power(dtype: DType, base: Any, exponent: Any) -> Callable[..., Any]:
         return (
             power.by_value((*EXACT_EXPONENTS, 3, 4)) if is_single else power.general_power.formula
         )
+    return known_power(exponent)
+
+
+def known_power(exponent: Any) -> Callable[..., Any]:
     if exponent in EXACT_EXPONENTS:
         return power.SHORTCUTS[exponent].formula
     if exponent in range(3, _LARGEST_MULTIPLIED + 1):

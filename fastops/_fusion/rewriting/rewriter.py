@@ -8,13 +8,13 @@
                                                 skips = pace.next_skips()
                                                 rate, u = sites[2].run([u, v])
 
-The twin reaches its *sites* through one more closure cell. The tree itself is never changed.
+A loop that may compile gets the form in `resuming`. The tree itself is never changed.
 """
 
 import ast
 import copy
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from fastops._fusion.instructions import (
@@ -26,7 +26,11 @@ from fastops._fusion.instructions import (
     release,
     unpack,
 )
+from fastops._fusion.loops import syntax
+from fastops._fusion.loops.sequences import sequence
+from fastops._fusion.loops.sites import Nest
 from fastops._fusion.pacing import Pace
+from fastops._fusion.regions import Region
 from fastops._fusion.rewriting import lowering
 from fastops._fusion.rewriting.liveness import (
     Names,
@@ -36,21 +40,24 @@ from fastops._fusion.rewriting.liveness import (
     names_read,
 )
 from fastops._fusion.rewriting.lowering import Lowering, has_leaves, has_walrus, parts_of
+from fastops._fusion.rewriting.resuming import Resuming
 from fastops._fusion.rewriting.scopes import Scope
 from fastops._fusion.rewriting.source import SCOPES, Definition
+from fastops._fusion.rewriting.templates import Templates
+from fastops._fusion.writing import Home
 
-SITES = ".sites"  # no identifier, and first among the free variables
 _MOST_INSTRUCTIONS = 2000
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp
 
 
 class Rewriter:
-    """`region_for(block)` makes a region. `helper(callee)` is what a call really calls."""
-
-    def __init__(self, scope: Scope, region_for: Callable[[Block], Any], helper: Any) -> None:
-        self.sites: list[Any] = [helper, Pace]
+    def __init__(self, scope: Scope, home: Home) -> None:
+        self._scope, self._home, self._templates = scope, home, Templates(home.helper, Pace)
+        self.sites = self._templates.sites
+        # For `explain`.
         self.leaf_calls: list[ast.Call] = []
-        self._scope, self._region_for, self._uses = scope, region_for, 0
+        self.obstacles: dict[ast.stmt, str] = {}
+        self._resuming: Resuming | None = None  # within a nest
 
     def rewritten(self, definition: Definition) -> Definition | None:
         """None if there is nothing to gain."""
@@ -61,28 +68,7 @@ class Rewriter:
         twin = twin if isinstance(definition, ast.Lambda) else copy.copy(definition)
         twin.name, twin.args = getattr(definition, "name", "<lambda>"), arguments
         twin.body = self._block(body, self._scope.free.union(parameters))
-        return twin if self._uses else None
-
-    def _site(self, template: str, place: ast.AST, **parts: Any) -> Any:
-        """A statement from source, in which `sites` and the given names stand for other nodes."""
-        self._uses += 1
-        parts["sites"] = SITES
-
-        class Filler(ast.NodeTransformer):
-            def visit_Name(self, node: ast.Name) -> Any:
-                part = parts.get(node.id, node.id)
-                return (
-                    ast.copy_location(ast.Name(part, node.ctx), node) if type(part) is str else part
-                )
-
-        statement = ast.parse(template).body[0]
-        for node in ast.walk(statement):
-            ast.copy_location(node, place)
-        return Filler().visit(statement)
-
-    def _added(self, site: Any) -> str:
-        self.sites.append(site)
-        return f"sites[{len(self.sites) - 1}]"
+        return twin if self._templates.uses else None
 
     def _block(self, body: Sequence[ast.stmt], bound: Names) -> list[ast.stmt]:
         """`bound` are the variables that surely have a value."""
@@ -91,10 +77,11 @@ class Rewriter:
         while position < len(body):
             run, lowered = self._longest_run(body[position:], bound)
             if run and any(map(_may_gain, lowered.instructions)):
-                done.append(self._region(run, lowered))
+                twins = [self._region(run, lowered)]
             else:
                 run = run or body[position : position + 1]
-                done += [x for each in run for x in self._statement(each, bound)]
+                twins = [x for each in run for x in self._statement(each, bound)]
+            done += self._resuming.guarded(run, twins) if self._resuming else twins
             bound = bound.union(*map(names_bound, run))
             position += len(run)
         return done
@@ -133,20 +120,31 @@ class Rewriter:
 
     def _call_of(self, lowered: Lowering, block: Block, place: ast.AST) -> ast.expr:
         inputs = ast.List(list(map(self._value, lowered.inputs)), ast.Load())
-        region = self._added(self._region_for(block))
-        return self._site(f"{region}.run(inputs)", place, inputs=inputs).value
+        region = self._templates.added(Region(self._home, block))
+        return self._templates.filled(f"{region}.run(inputs)", place, inputs=inputs).value
 
     def _result_of(self, lowered: Lowering, result: Any, place: ast.AST) -> ast.expr:
         held = list(lowered.bound.values())
         block = lowered.block([result, *held], [True, *[False] * len(held)])
         call = self._call_of(lowered, block, place)
-        return self._site("call[0]", place, call=call).value
+        return self._templates.filled("call[0]", place, call=call).value
 
     def _statement(self, node: Any, bound: Names) -> list[ast.stmt]:
         """One that is no part of a region, though it may hold some."""
         if type(node) in (*SCOPES, ast.Assert, ast.Raise, ast.Delete):
             return [node]
-        twin, uses = copy.copy(node), self._uses
+        if isinstance(node, syntax.Loop) and not self._resuming:
+            if not (obstacle := syntax.obstacle(node, self._scope)):
+                self._resuming = Resuming(self._templates, Nest(self._home, self._scope, node))
+                statements, self._resuming = (
+                    [self._resuming.opening(node), *self._statement(node, bound)],
+                    None,
+                )
+                return statements
+            self.obstacles[node] = obstacle
+        if self._resuming and isinstance(node, syntax.Loop):
+            self._resuming.open_loop(node)
+        twin, uses = copy.copy(node), self._templates.uses
         is_for = isinstance(node, ast.For | ast.AsyncFor)
         for field in ("body", "orelse", "finalbody"):
             if block := getattr(node, field, None):
@@ -157,28 +155,46 @@ class Rewriter:
         # A test without a call is one of scalars.
         if hasattr(node, "test") and ast.Call in map(type, ast.walk(node.test)):
             twin.test = self._value(node.test)
-        repeats_a_site = self._uses > uses and (is_for or isinstance(node, ast.While))
-        for field in ("value", "iter"):
-            if value := getattr(node, field, None):
-                setattr(twin, field, self._value(value))
-        return self._paced(node, twin) if repeats_a_site else [twin]
+        repeats_a_site = self._templates.uses > uses and (is_for or isinstance(node, ast.While))
+        if value := getattr(node, "value", None):
+            twin.value = self._value(value)
+        if is_for:
+            twin.iter = self._items(node.iter) if self._resuming else self._value(node.iter)
+        if not repeats_a_site:
+            return [twin]
+        start, skips = self._paced(node, twin)
+        return [start, *(self._resuming.in_chunks(node, twin, skips) if self._resuming else [twin])]
+
+    def _items(self, node: ast.expr) -> Any:
+        """What a loop runs over, as a sequence if `zip` and its kin can give one."""
+        match node:
+            case ast.Call(ast.Name("zip" | "enumerate" | "reversed") as callee, given, []):
+                call = self._templates.filled(f"{self._templates.added(sequence)}()", node).value
+                call.args = [callee, *map(self._items, given)]
+                return call
+        return self._value(node)
 
     def _clause(self, clause: Any, bound: Names) -> Any:
         twin = copy.copy(clause)
         twin.body = self._block(clause.body, bound)
         return twin
 
-    def _paced(self, loop: Any, twin: Any) -> list[ast.stmt]:
-        names = {"skips": f".skips{self._uses}", "pace": f".pace{self._uses}"}
-        start = self._site("skips, pace = 0, sites[1]()", loop, **names)
-        choice = self._site("if skips: skips -= 1\nelse: skips = pace.next_skips()", loop, **names)
+    def _paced(self, loop: Any, twin: Any) -> tuple[ast.stmt, str]:
+        """Changes the twin. Returns the statement that goes before it, and its counter's name."""
+        names = {"skips": f".skips{self._templates.uses}", "pace": f".pace{self._templates.uses}"}
+        start = self._templates.filled("skips, pace = 0, sites[1]()", loop, **names)
+        choice = self._templates.filled(
+            "if skips: skips -= 1\nelse: skips = pace.next_skips()", loop, **names
+        )
         choice.body += loop.body
         choice.orelse += twin.body
         twin.body = [choice]
         if isinstance(loop, ast.While) and twin.test is not loop.test:
             tests = {"plain": loop.test, "twin": twin.test}
-            twin.test = self._site("plain if skips else twin", loop.test, **names, **tests).value
-        return [start, twin]
+            twin.test = self._templates.filled(
+                "plain if skips else twin", loop.test, **names, **tests
+            ).value
+        return start, names["skips"]
 
     def _value(self, node: Any) -> Any:
         """An expression that the twin evaluates."""
@@ -202,25 +218,33 @@ class Rewriter:
         if isinstance(node, ast.Call):
             self.leaf_calls.append(node)
             if self._scope.may_be_users(node.func):
-                twin.func = self._site("sites[0](callee)", node.func, callee=twin.func).value
+                twin.func = self._templates.filled(
+                    "sites[0](callee)", node.func, callee=twin.func
+                ).value
         return twin
 
     def _comprehension(self, node: Any) -> Any:
         """It has no statements to count with, so its pace is asked for each element."""
         field = "value" if isinstance(node, ast.DictComp) else "elt"
-        element, outer, uses = getattr(node, field), self._scope, self._uses
+        element, outer, uses = getattr(node, field), self._scope, self._templates.uses
         if has_walrus(node) or not {ast.Call, ast.Slice} & set(map(type, ast.walk(element))):
             return node
         self._scope = copy.copy(outer)
         targets = (x for each in node.generators for x in ast.walk(each.target))
         self._scope.variables |= {x.id for x in targets if isinstance(x, ast.Name)}
         inner, self._scope = self._value(element), outer
-        if self._uses == uses:
+        if self._templates.uses == uses:
             return node
-        twin, first, pace = copy.copy(node), copy.copy(node.generators[0]), self._added(Pace())
-        first.iter = self._site(f"{pace}.restarted(items)", node, items=first.iter).value
+        twin, first, pace = (
+            copy.copy(node),
+            copy.copy(node.generators[0]),
+            self._templates.added(Pace()),
+        )
+        first.iter = self._templates.filled(
+            f"{pace}.restarted(items)", node, items=first.iter
+        ).value
         twin.generators = [first, *node.generators[1:]]
-        choice = self._site(
+        choice = self._templates.filled(
             f"plain if {pace}.skips() else twin", element, plain=element, twin=inner
         )
         setattr(twin, field, choice.value)

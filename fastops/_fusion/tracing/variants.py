@@ -45,7 +45,7 @@ class _Quiet:
         return is_quiet
 
 
-_quiet = _Quiet()
+quiet = _Quiet()
 
 
 class _Stop(Exception):
@@ -150,8 +150,8 @@ class _Variant:
         has_plan = bool(self._tracer.recorder.evaluation.steps)
         writer.add(f"{listed(self._inputs)} = {STATE}")
         if self._tracer.recorder.calls:
-            quiet, now = self._name_of(_quiet), f"{self._name_of(_errstate)}()"
-            writer.add(f"if {now} is not {quiet}.errstate and not {quiet}.holds(): {plain}")
+            known, now = self._name_of(quiet), f"{self._name_of(_errstate)}()"
+            writer.add(f"if {now} is not {known}.errstate and not {known}.holds(): {plain}")
         self._write_prologue(other, has_plan)
         if has_plan:
             self._write_launch(plain)

@@ -62,10 +62,11 @@ def compile_kernel(body: Body) -> Kernel:
     return trace_kernel(body).compiled()
 
 
-def call_kernel(address: Lanes, *words: Lanes) -> None:
+def call_kernel(address: Lanes, *words: Lanes) -> Lanes:
     """From traced code: call a native function with up to three words."""
     builder, padded = trace.emit(), [*words, *[constant(0, INT64)] * (3 - len(words))]
-    builder.call(builder.inttoptr(address.ir, _FUNCTION.as_pointer()), [x.ir for x in padded])
+    callee = builder.inttoptr(address.ir, _FUNCTION.as_pointer())
+    return Lanes(builder.call(callee, [x.ir for x in padded]), INT64)
 
 
 def _as_cfunc(assembly: str) -> native.Native:

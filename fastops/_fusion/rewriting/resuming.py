@@ -1,0 +1,75 @@
+"""The twin of a loop that may compile. It can go on from any statement that is handed back.
+
+Statements have numbers in the order of the source. While `at` is not 0, it is the number to go on
+from, and the twin passes over all before it.
+"""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from fastops._fusion.loops import syntax
+from fastops._fusion.loops.sites import Nest, Site
+from fastops._fusion.rewriting.templates import Templates
+
+_SHARED = {"at": ".at", "changed": ".changed"}
+_CHUNKS = """for chunk in run:
+    if chunk is None:
+        changed = run.enter()
+        assignments
+        at, skips = run.at, 0
+        continue
+    for target in chunk:
+        body
+    else:
+        continue
+    break"""
+
+
+class Resuming:
+    def __init__(self, templates: Templates, nest: Nest) -> None:
+        self._templates, self._nest = templates, nest
+        self._sites: list[Site] = []  # of the loops that are being rewritten
+
+    def _filled(self, template: str, place: ast.AST, **parts: Any) -> Any:
+        return self._templates.filled(template, place, **_SHARED, **parts)
+
+    def opening(self, top: syntax.Loop) -> ast.stmt:
+        return self._filled("at = 0", top)
+
+    def open_loop(self, loop: syntax.Loop) -> None:
+        self._sites.append(Site(self._nest, loop, self._sites[-1] if self._sites else None))
+
+    def guarded(self, run: Sequence[Any], twins: list[Any]) -> list[ast.stmt]:
+        """For a run of simple statements, or for a single `if` or loop."""
+        first, numbers = run[0], self._nest.numbers
+        if not isinstance(first, syntax.Loop | ast.If):
+            steps = [self._filled(f"if at <= {numbers[x]}: at = 0; step", x, step=[x]) for x in run]
+            return [self._filled("if at: steps\nelse: twins", first, steps=steps, twins=twins)]
+        if isinstance(first, ast.If):
+            test = f"at <= {self._nest.last_of(first.body)} if at else test"
+            twins[0].test = self._filled(test, first.test, test=twins[0].test).value
+        entry = (
+            f"if at <= {self._nest.last_of([first])}:\n if at == {numbers[first]}: at = 0\n twins"
+        )
+        return [self._filled(entry, first, twins=twins)]
+
+    def in_chunks(self, loop: syntax.Loop, twin: Any, skips: str) -> list[ast.stmt]:
+        site, number = self._templates.added(self._sites.pop()), self._nest.numbers[loop]
+        names = {"run": f".run{number}", "chunk": f".chunk{number}", "skips": skips}
+        target: Any
+        if isinstance(loop, ast.For):
+            items, target, body = twin.iter, loop.target, twin.body
+        else:
+            leaving = self._filled("if not (at or test): break", loop.test, test=twin.test)
+            items, target, body = ast.Constant(None), ".trip", [leaving, *twin.body]
+        start = f"run = {site}.resume(changed) if at else {site}.start(items)"
+        assignments = [
+            self._filled(f"if {name!r} in changed: own = changed[{name!r}]", loop, own=name)
+            for name in syntax.assigned_in(loop)
+        ]
+        parts = {"target": target, "body": body, "assignments": assignments}
+        return [
+            self._filled(start, loop, items=items, **names),
+            self._filled(_CHUNKS, loop, **parts, **names),
+        ]
