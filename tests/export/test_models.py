@@ -240,6 +240,13 @@ def test_a_call_agrees_with_torch(name):
     assert_agrees(loaded(exported(module, x)), module, x)
 
 
+def test_an_infinity_passes_a_wide_convolution_whose_result_has_channels_first():
+    module = Function(lambda m, x: (x + m.same(x)).relu(), same=nn.Conv2d(33, 33, 3, padding=1))
+    x = torch.randn(2, 33, 12, 14)
+    x[0, 3, 4, 5] = torch.inf
+    assert_agrees(loaded(exported(module, x)), module, x)
+
+
 def test_labels_are_checked():
     model = loaded(exported(Function(lambda _, x: F.one_hot(x, 3) + 1), torch.tensor([1])))
     with pytest.raises(IndexError, match="index 3 is out of range"):

@@ -47,22 +47,19 @@ def convolve(
     activation: Activation | None,
     redo: Host | None,
 ) -> None:
-    """Arrays are (batch, *space, channels), with any strides.
+    """Arrays are (batch, *space, channels), with any strides, except that `out` `is_a_matrix`.
 
     Winograd's method is used only with a `redo`, which is called if it meets what is not finite.
     """
-    result = out if panels.is_a_matrix(out) else new(out.shape, out.dtype)
     bias = None if bias is None else contiguous(bias, out.dtype)
     is_whole = weights.ndim == 4 and len(weights) == 1
     if weights.ndim == 2:
-        depthwise.convolve(*_as_images(result, input, weights, bias, space, residual, activation))
+        depthwise.convolve(*_as_images(out, input, weights, bias, space, residual, activation))
     elif redo and is_whole and winograd.pays(space, input, out.shape[-1]):
-        images = _as_images(result, input, weights, bias, space, residual, activation)
+        images = _as_images(out, input, weights, bias, space, residual, activation)
         winograd.convolve(*images, redo)
     else:
-        direct.multiply(result, _patches(input, space), weights, bias, residual, activation)
-    if result is not out:
-        copy_into(out, result)
+        direct.multiply(out, _patches(input, space), weights, bias, residual, activation)
 
 
 def _as_images(

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.packed.convolution import convolve
+from fastops._kernels.packed.panels import is_a_matrix
 from fastops._ops.define import Ref, planned
 from fastops._ops.nn.convolution import Forward, Settings, described
 from fastops._plan.refs import new
@@ -38,23 +40,21 @@ class _Packed(Forward):
     def __call__(
         self, result: Ref, input: Ref, weight: Ref, bias: Ref | None, residual: Ref | None
     ) -> None:
-        operands = result, input, weight, bias, residual
-        self.plan(*operands, Host(_without_winograd, *operands, self, raises=False))
-
-    def plan(
-        self, result: Ref, input: Ref, weight: Ref, bias: Any, residual: Any, redo: Host | None
-    ) -> None:
         def channels_last(x: Any) -> Any:
             return np.moveaxis(x if x.ndim > len(self.axes) + 1 else x[None], 1, -1)
 
         residual = None if residual is None else channels_last(residual)
         result, input = channels_last(result), channels_last(input)
-        convolve(result, input, weight, bias, self.axes, residual, self.activation, redo)
+        out = result if is_a_matrix(result) else new(result.shape, result.dtype)
+        redo = Host(_without_winograd, out, input, weight, bias, residual, self, raises=False)
+        convolve(out, input, weight, bias, self.axes, residual, self.activation, redo)
+        if out is not result:
+            copy_into(result, out)
 
 
 @planned("convolution", writes="result")
 def _without_winograd(
     result: Ref, input: Ref, weight: Ref, bias: Ref | None, residual: Ref | None, step: _Packed
 ) -> Ref:
-    step.plan(result, input, weight, bias, residual, None)
+    convolve(result, input, weight, bias, step.axes, residual, step.activation, None)
     return result
