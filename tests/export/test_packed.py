@@ -18,6 +18,8 @@ CASES = {
     "many rows": ((3, 5, 40, 33), 32, (1, 1), {"stride": (1, 2)}),
     "deep patches": ((1, 130, 12, 11), 32, (3, 2), {"dilation": (1, 2), "padding": (0, 5)}),
     "all padding": ((1, 4, 1, 1), 32, (1, 1), {"stride": 2, "padding": 5}),
+    "far strides": ((2, 4, 3, 5), 32, (2, 3), {"stride": (2**20, 2), "padding": (2**20, 1)}),
+    "far taps": ((1, 4, 3, 4), 32, (3, 3), {"dilation": 2**20, "padding": 2**20 + 1}),
     "groups": ((2, 6, 60), 99, (5,), {"groups": 3, "padding": "same"}),
     "volume": ((1, 4, 5, 6, 7), 32, (2, 3, 2), {"padding": 1, "stride": (2, 1, 1)}),
     "winograd": ((2, 32, 13, 15), 33, (3, 3), {"padding": 1}),
