@@ -49,9 +49,9 @@ PHRASES = {
         out[3] = np.tanh($S) + math.exp(-abs($S)) | out[4] = ($A @ $U).sum() | out[5] = $S ** 2
         out[6] = ($A[$R] @ $A).sum() | out[7] = math.log($S) | out[8] = np.linalg.norm($U * 0.5)""",
     "Leave": "break | continue | break | continue | return s | raise KeyError(i) | log.append(s)",
-    "Head": """for $C in range($N % 7): | for $C in range(n - 1, $I, -1): | for $C in range(1, n, 2):
-        for $C, $V in enumerate($U): | for $P in $A: | for s, t in zip($U, reversed($U)):
-        while""",
+    "Head": """for $C in range($N % 7): | for $C in range(n - 1, $I, -1):
+        for $C in range(1, n, 2): | for $C, $V in enumerate($U): | for $P in $A:
+        for s, t in zip($U, reversed($U)): | while""",
 }
 DEFINITIONS = """
 import math

@@ -218,4 +218,7 @@ class _Results:
                     return self._slots[slot]
             whole = self._slots[slot]
         layout = Ref(Buffer(), dtype, shape, strides, is_writable=is_writable(whole))
+        base = whole.base  # which NumPy would give a view of a view
+        if type(base) is ndarray and base.flags.forc and is_writable(base):
+            whole, start = base, address_of(base)
         return view_of(whole, layout, address - start)
