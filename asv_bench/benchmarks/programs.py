@@ -47,11 +47,24 @@ def orbit(state):
     return position
 
 
+def tridiagonal(bands):
+    """A recurrence over single elements, forwards and then back."""
+    lower, upper, x = bands[0] / 4, bands[1] / 4, bands[2].copy()
+    for i in range(1, len(x)):
+        pivot = 1 - lower[i] * upper[i - 1]
+        upper[i] /= pivot
+        x[i] = (x[i] - lower[i] * x[i - 1]) / pivot
+    for i in range(len(x) - 2, -1, -1):
+        x[i] -= upper[i] * x[i + 1]
+    return x
+
+
 PROGRAMS = {
     "heat": (heat, (400, 400)),
     "kmeans": (kmeans, (20_000, 8)),
     "survey": (survey, (50_000, 12)),
     "orbit": (orbit, (2, 3)),
+    "tridiagonal": (tridiagonal, (3, 40_000)),
 }
 
 

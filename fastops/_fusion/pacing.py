@@ -11,11 +11,13 @@ _MOST_SAVED = 1e6  # nanoseconds of earlier gains that may pay for later tries
 
 
 class Ledger:
-    __slots__ = "balance", "weight"
+    __slots__ = "awaits_loop", "balance", "small_calls", "weight"
 
     def __init__(self) -> None:
         self.balance = 0.0  # nanoseconds gained over plain Python so far
         self.weight = 1  # how many runs the current try stands for
+        self.awaits_loop = False  # whether that try is of a loop that may yet compile as a whole
+        self.small_calls = 0.0  # nanoseconds that its calls on small arrays have taken
 
 
 # Threads race on it, which at worst changes when something is compiled.
@@ -30,8 +32,13 @@ class Pace:
     def __init__(self) -> None:
         self._interval, self._left, self._saved, self._seen = 0.0, 0, 0.0, ledger.balance
 
+    def begin(self) -> None:
+        """For code that asks for its skips after a try: what went before does not count."""
+        self._seen = ledger.balance
+
     def next_skips(self) -> int:
-        """At the start of a try: how many of the following runs are to be plain."""
+        """Once for each try: how many of the following runs are to be plain."""
+        ledger.awaits_loop = False
         saved, self._seen = self._saved + ledger.balance - self._seen, ledger.balance
         if saved > 0:
             self._interval, ledger.weight = 0.0, 1

@@ -46,6 +46,7 @@ _PLAN_COST = 1e6
 _GAIN_TO_COMPILE_AT_ONCE = 1e5  # of one run
 _FORGONE_BEFORE_COMPILING = 3e6  # by the runs so far
 _FORGONE_BEFORE_REPLANNING = 8 * _PLAN_COST  # so that shapes which then stop coming cost little
+_LEFT_TO_LOOPS = 1 << 11  # elements; a loop that compiles would make such a kernel needless
 _THREADED = 1 << 15  # elements
 _CHEAP = (
     "absolute add bitwise_and bitwise_or equal greater greater_equal invert less less_equal "
@@ -221,9 +222,13 @@ class Stretch:
         given = arguments[:-1] if self._has_table else arguments
         size = max([x.size for x in given if type(x) is ndarray], default=1)
         gain = self._overheads + self._gain_per_element * size
+        if is_waiting := ledger.awaits_loop and size <= _LEFT_TO_LOOPS:
+            ledger.small_calls += sum(x.handler.overhead for x in self._calls)
         if gain <= 0:
             return self._declined("its arrays are too small to gain")
-        is_due = self._is_due(gain, tuple([getattr(x, "shape", x) for x in given]))
+        is_due = not is_waiting and self._is_due(
+            gain, tuple([getattr(x, "shape", x) for x in given])
+        )
         is_explained = self._home.report and not self.gain  # even before it is due
         if not (is_due or is_explained):
             return self._on_any_size(arguments, gain)

@@ -20,7 +20,7 @@ from fastops._fusion.twins import twins
 def compiling_everything():
     """Within this, a stretch is compiled on its first run, however small. Gives the plans made."""
     with (
-        mock.patch.object(stretches, "ENTRY_COST", -1e8),
+        mock.patch.multiple(stretches, ENTRY_COST=-1e8, _LEFT_TO_LOOPS=0),
         mock.patch.object(pacing.ledger, "balance", pacing.ledger.balance),
         mock.patch.dict(twins._twins, clear=True),
         planned() as plans,
@@ -39,7 +39,7 @@ def compiling_loops():
         return outcome
 
     with (
-        mock.patch.multiple(sites, COMPILE_AFTER=0, ENTRY_COST=-1e6),
+        mock.patch.multiple(sites, COMPILE_AFTER=-np.inf, ENTRY_COST=-1e6),
         mock.patch.object(pacing.ledger, "balance", pacing.ledger.balance),
         mock.patch.object(entering.Variant, "run", spy),
         mock.patch.object(entering, "ERRORS", ()),

@@ -244,12 +244,12 @@ def kept(value: Value) -> Value:
 
 def taken(array: Array, index: Value) -> Array:
     """`array[index]` for a vector and an array of integers."""
-    if len(array.shape) != 1 or dtype_of(index).kind != "i":
+    if len(array.shape) != 1 or dtype_of(index) not in dt.INTEGER:
         raise Unsupported("it indexes by a mask, or along several axes")
     begin_pass(index.shape)
     source, result = lazy(index), new(array.type, index.shape)
     require_c_order(source.arrays)
     for each in indices(index.shape):
-        at = position(source.element(each, -1, 1).to(dt.INT64), array.shape[0])
+        at = position(index_of(Scalar(index.type, source.element(each, -1, 1))), array.shape[0])
         place_of(result, each).store(place_of(array, [at]).load())
     return result

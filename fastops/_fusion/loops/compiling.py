@@ -11,7 +11,6 @@ from fastops._fusion.loops.machine import MOST_ELEMENTS
 from fastops._fusion.loops.reads import Frame
 from fastops._fusion.loops.statements import Tracing
 from fastops._fusion.tracing.variants import quiet
-from fastops._jit import cache
 
 _MOST_VARIANTS = 8
 _HANDING_BACK_COST = 50_000  # nanoseconds, with the rest of a trip in Python
@@ -24,8 +23,8 @@ class Variants:
     def run(self, python_frame: FrameType, items: Any) -> Outcome | None:
         site, frame = self._site, functools.partial(_frame_of, python_frame, items)
         variant, objects = self._found(frame())
-        if variant and variant.traced and not variant.function:
-            self._compile_if_due(variant)
+        if variant and variant.traced and not variant.function and site.is_worth_compiling():
+            self._compile(variant)
         if not (variant and objects and variant.function and quiet.holds()):
             site.nest.spent += sites.ENTRY_COST
             if self.has_code or site.is_worth_compiling() or (variant and variant.refusal):
@@ -66,15 +65,12 @@ class Variants:
                 self._tell(statement, f"handed back to Python: {reason}")
         return variant, variant.objects_for(frame)
 
-    def _compile_if_due(self, variant: Any) -> None:
+    def _compile(self, variant: Variant) -> None:
         site = self._site
-        is_cached = site.nest.spent >= sites.LOAD_AFTER and cache.load(variant.traced.key)
-        if is_cached or site.is_worth_compiling():
-            variant.compile()
-            cache.save(site.key(), b"", cache.INDEX)
-            self.has_code, site.nest.spent = True, 0.0
-            if report := site.nest.home.report:
-                report.loop(site.nest.home.code, site.loop, "a native loop", is_running=True)
+        variant.compile()
+        self.has_code, site.nest.spent = True, 0.0
+        if report := site.nest.home.report:
+            report.loop(site.nest.home.code, site.loop, "a native loop", is_running=True)
 
     def _tell(self, statement: Any, text: str) -> None:
         self._site.nest.home.report.note(self._site.nest.home.code, statement, text)

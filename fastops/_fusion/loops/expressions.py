@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.instructions import OPERATORS
 from fastops._fusion.loops import arrays, library, operators, values
@@ -116,6 +118,12 @@ class Evaluator:
     def _attribute(self, owner: Value, name: str) -> Value:
         if name.startswith("__"):
             raise Unsupported(f"it reads .{name}")
+        if (
+            type(owner) is Outside
+            and name == "outer"
+            and type(self.inputs.object_of(owner)) is np.ufunc
+        ):
+            return Method(Constant(self.inputs.object_of(owner)), name)
         if type(owner) is Outside:
             check_readable(self.inputs.object_of(owner), name)
             return self.inputs.read(owner, getattr, name)
@@ -130,7 +138,7 @@ class Evaluator:
         given = list(map(self.value, node.args))
         named: dict[Any, Value] = {x.arg: self.value(x.value) for x in node.keywords}
         if type(callee) is Method:
-            handler = library.handler_for(callee.name) if _has_methods(callee.owner) else None
+            handler = library.handler_for(callee.name) if _has_methods(callee) else None
             given.insert(0, callee.owner)
         else:
             callee = self._unwrapped(callee, given)
@@ -161,6 +169,9 @@ class Evaluator:
         return Constant(found) if is_dtype(found) else value
 
 
-def _has_methods(owner: Value) -> bool:
+def _has_methods(method: Method) -> bool:
+    owner = method.owner
     options = owner.options.values() if type(owner) is values.Union else [owner]
+    if method.name == "outer":
+        return type(owner) is Constant and type(owner.value) is np.ufunc
     return all(map(arrays.is_array, options))

@@ -204,12 +204,15 @@ _handles("dot", np.dot, np.matmul)(folds.product)
 _handles(np.linalg.norm)(folds.norm)
 
 
-@_handles(np.outer)
-def _outer(a: Value, b: Value) -> Value:
+@_handles("outer")
+def _outer(ufunc: Constant, a: Value, b: Value) -> Value:
     if not all(arrays.is_array(x) and len(x.shape) == 1 for x in (a, b)):
         raise Unsupported("it is no outer product of vectors")
     column = arrays.selected(arrays.computed(a), (arrays.ELLIPSIS, NONE))
-    return operate(operator.mul, column, b)
+    return pointwise(ufunc.value, ufunc.value, column, b)
+
+
+_handles(np.outer)(functools.partial(_outer, Constant(np.multiply)))
 
 
 @_handles(np.flip)

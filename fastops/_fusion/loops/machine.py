@@ -252,6 +252,7 @@ class Cell:
 
     def clear(self) -> None:
         self._put("tag", word(UNSET))
+        self._put("held", word(0))
 
     def set(self, value: Value, is_news: bool = True) -> Kinds:
         machine = current()

@@ -14,7 +14,7 @@ from fastops._fusion.loops.sequences import Zipped, is_sequence
 from fastops._fusion.loops.values import NUMBERS, ArrayKind
 
 MISSING = object()
-_LONGEST_TUPLE, _MOST_DIMS = 16, 6
+_LONGEST_TUPLE, _MOST_DIMS = 16, 8
 _BY_IDENTITY = np.ufunc, type(np.sum), BuiltinFunctionType, ModuleType, type, np.dtype
 
 

@@ -6,6 +6,7 @@ Costs are estimates from counts, as in `pacing`, in nanoseconds.
 from __future__ import annotations
 
 import ast
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -13,15 +14,15 @@ from typing import Any
 from fastops._core.imports import import_module
 from fastops._fusion.loops import syntax
 from fastops._fusion.loops.sequences import LARGEST, is_sequence
-from fastops._fusion.pacing import ledger
+from fastops._fusion.pacing import Pace, ledger
 from fastops._fusion.rewriting.scopes import Scope
 from fastops._fusion.writing import Home
-from fastops._jit import cache, fingerprints
 
-COMPILE_AFTER = 25e6
-LOAD_AFTER = 2e6  # if the disk cache has the code; tracing it takes about that long
+COMPILE_AFTER = 20e6  # less would not even repay finding the code in the disk cache
 ENTRY_COST = 25_000
-_CHUNK_COST, _LONGEST_REST = 1e6, 1e8
+_TRY_COST, _CHEAP_TRIP = 1000, 10_000
+_GAIN_OF_LONG_SLICES = 6  # times Python's own work; regions serve those better
+_WORTH_WATCHING, _LONGEST_REST = 1e5, 1e9
 
 
 class Nest:
@@ -41,19 +42,11 @@ class Site:
         self.cost, self.is_innermost = syntax.trip_cost(loop), syntax.is_innermost(loop)
         self.compiled: Any = None  # a `compiling.Variants`
         self.rest = self._backoff = 0  # trips to be left to Python
-        self._has_looked = False
+        self.pace, self.skips = Pace(), 0  # after the last try of its regions
 
-    def start(self, items: Any = None) -> Any:
-        """The chunks of the items. A `while` loop has none, and gets endless ones."""
-        items = _TRIPS if type(self.loop) is ast.While else items
-        if not is_sequence(items):
-            self.note("it runs over what is no range or plain array")
-            self.rest = 1
-        elif (count := len(items)) <= self.rest:
-            self.rest -= count
-        elif count * self.cost > ENTRY_COST or not self.is_innermost or self.is_in_a_candidate():
-            return Run(self, items)
-        return (items,)
+    def start(self, items: Any) -> Run:
+        """A `while` loop has no items, and gets endless ones."""
+        return Run(self, _TRIPS if type(self.loop) is ast.While else items)
 
     def resume(self, variables: dict[str, Any]) -> Run:
         """In the middle of a trip, which an outer loop's code has handed back."""
@@ -71,16 +64,9 @@ class Site:
     def is_due(self) -> bool:
         if self.rest:
             return False
-        if (self.compiled and self.compiled.has_code) or self.is_worth_compiling():
+        if self.compiled is None and self.nest.home.report:  # to say what would become of it
             return True
-        if self._has_looked or not (self.nest.spent >= LOAD_AFTER or self.nest.home.report):
-            return False
-        self._has_looked = True
-        return bool(self.nest.home.report) or cache.load(self.key(), cache.INDEX) is not None
-
-    def key(self) -> str:
-        """Of an entry in the cache's index, which says that some process has compiled this loop."""
-        return fingerprints.digest(ast.dump(self.loop))
+        return (self.compiled and self.compiled.has_code) or self.is_worth_compiling()
 
     def judge(self, gain: float, is_hopeless: bool = False) -> None:
         """After an entry. Those that do not pay are tried ever more seldom."""
@@ -98,44 +84,91 @@ _TRIPS = range(LARGEST - 1)
 
 
 class Run:
-    """One execution of a loop. It gives chunks of items, or None where the twin is to `enter`."""
+    """One execution of a loop. It gives chunks of items, or None where the twin is to `enter`.
+
+    It also paces the loop's regions: one trip tries those, and the chunk after it `is_plain`.
+    """
 
     def __init__(self, site: Site, items: Any) -> None:
-        self._site, self._items = site, items
+        self._site, self._items, self._trips = site, items, 0
         self._unfinished: list[Any] = []  # the item of a trip that was handed back
         self._error: BaseException | None = None
+        self.is_plain = False
         self.at = 0  # the number of the statement with which that trip goes on
 
     def __iter__(self) -> Iterator[Any]:
-        site, nest, owed = self._site, self._site.nest, 0.0
-        size = 16 if site.is_innermost else 1
-        try:
+        site, items = self._site, self._items
+        if not is_sequence(items):
+            site.note("it runs over what is no range or plain array")
+            site.rest = 1
+            return self._paced(itertools.chain(items, self._at_the_end()))
+        is_short = site.is_innermost and len(items) * site.cost < ENTRY_COST
+        is_short &= not site.nest.home.report
+        return self._chunks(may_compile=not is_short or site.is_in_a_candidate())
+
+    def _at_the_end(self) -> Iterator[Any]:
+        self._items = None
+        yield from ()
+
+    def _paced(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        while self._items is not None:
+            self._begin_try(LARGEST)
+            yield itertools.islice(iterator, 1)
+            if skips := self._end_try(self._site.cost):
+                yield itertools.islice(iterator, skips)
+
+    def _begin_try(self, trips_left: int) -> None:
+        self._site.pace.begin()
+        ledger.balance -= _TRY_COST
+        ledger.weight = min(self._site.skips + 1, self._longest_skip(), trips_left)
+        self.is_plain = False
+
+    def _end_try(self, trip_cost: float) -> int:
+        """Cheap trips are skipped in greater numbers, so that tries take the same share of time."""
+        site = self._site
+        site.skips = int(site.pace.next_skips() * max(_CHEAP_TRIP / trip_cost, 1))
+        skips, self.is_plain, ledger.weight = min(site.skips, self._longest_skip()), True, 1
+        self._trips += 1 + skips
+        return skips
+
+    def _longest_skip(self) -> int:
+        """What did not pay in earlier runs may in this one, and not only on its first trip."""
+        return (8 if self._site.is_innermost or self._site.rest else 1) * (self._trips + 1)
+
+    def _chunks(self, may_compile: bool) -> Iterator[Any]:
+        site, nest = self._site, self._site.nest
+        balance, spent = ledger.balance, nest.spent
+        while self._unfinished or len(self._items):
+            self.is_plain = False
             if self._unfinished:
                 yield [self._unfinished.pop()]
-            while len(self._items):
-                if site.is_due():
-                    yield None
-                    if self._error:
-                        raise self._error
-                    if self._unfinished:
-                        yield [self._unfinished.pop()]
-                        continue
-                count = min(site.rest or size, len(self._items))
-                chunk, self._items = self._items[:count], self._items[count:]
-                was_resting, site.rest = site.rest > 0, max(site.rest - count, 0)
-                balance, spent = ledger.balance, nest.spent
-                if not was_resting:
-                    nest.spent += site.cost
-                    owed += site.cost
-                yield chunk
-                if not was_resting:
-                    owed += (count - 1) * site.cost
-                    # Where the regions gain much, the slices are too long for native loops.
-                    gained = max(ledger.balance - balance - (nest.spent - spent), 0)
-                    nest.spent = max(nest.spent + (count - 1) * site.cost - gained / 4, 0)
-                    size *= 2 if site.is_innermost and size * site.cost < _CHUNK_COST else 1
-        finally:
-            ledger.balance += owed  # or the code around would be paced, and hide how long we run
+                continue
+            if may_compile and site.is_due():
+                yield None
+                if self._error:
+                    raise self._error
+                if self._unfinished or not len(self._items):
+                    continue
+            self._begin_try(len(self._items))
+            counts = ledger.awaits_loop = may_compile and not site.rest
+            before, ledger.small_calls = (ledger.balance, nest.spent), 0.0
+            nest.spent += site.cost * counts
+            yield self._take(1)
+            nest.spent += max(ledger.small_calls - site.cost, 0) * counts
+            trip_cost, ledger.small_calls = max(nest.spent - before[1], site.cost), 0.0
+            if ledger.balance - before[0] > _GAIN_OF_LONG_SLICES * trip_cost:
+                nest.spent, counts = min(nest.spent, before[1]), False
+            skips = min(self._end_try(trip_cost), len(self._items))
+            if skips:
+                yield self._take(skips)
+            nest.spent += trip_cost * skips * counts
+        if not site.outer and nest.spent - spent > _WORTH_WATCHING:
+            ledger.balance = max(ledger.balance, balance + ENTRY_COST)  # or callers would skip it
+
+    def _take(self, count: int) -> Any:
+        chunk, self._items = self._items[:count], self._items[count:]
+        self._site.rest = max(self._site.rest - count, 0)
+        return chunk
 
     def enter(self) -> dict[str, Any]:
         """Run natively as far as possible. Returns the variables that the twin must assign."""

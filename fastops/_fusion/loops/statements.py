@@ -66,7 +66,7 @@ class Tracing:
     def trace(self, address: Lanes, *_: Lanes) -> None:
         self.has_grown, self.refusal, self.traps = False, None, {}
         with running(machine := Machine(address, self.layout)):
-            top = _Function(self, self.scope, FRAME, ())
+            top = _Function(self, self.scope, FRAME, (), [self.loop])
             machine.begin_statement(self.numbers[self.loop])
             top.take_variables()
             top.block([self.loop])
@@ -76,21 +76,31 @@ class Tracing:
 class _Function(Evaluator):
     """The function that has the loop, or one call of a helper. `calls` are those that lead here."""
 
-    def __init__(self, tracing: Tracing, scope: Scope, function: Outside, calls: Any) -> None:
+    def __init__(
+        self,
+        tracing: Tracing,
+        scope: Scope,
+        function: Outside,
+        calls: Any,
+        body: Sequence[ast.stmt],
+    ) -> None:
+        self._body = body
         self._tracing, self._scope, self._function, self._calls = tracing, scope, function, calls
         self.inputs, self._machine = tracing.inputs, current()
         self.known: Any = {}
         self._cells: dict[str, Cell] = {}
         self._assigned = scope.variables - scope.free if calls else syntax.assigned_in(tracing.loop)
+        loops = (x for x in syntax.statements_in(body) if isinstance(x, ast.For))
+        self._numbers = {x: at if calls else tracing.numbers[x] for at, x in enumerate(loops)}
+        self._names = [*sorted(self._assigned), *map(syntax.items_of, self._numbers.values())]
         self._loops: list[tuple[_Label, _Label]] = []  # where `continue` and `break` go
         self._end: Any = _Label() if calls else None
         self._branches = 0  # that lead to here
         self._machine.held.append(self._held)
 
     def _held(self) -> Iterator[Lanes]:
-        for name, kinds in self.known.items():
-            if any(not isinstance(x, type | None) for x in kinds):
-                yield self._cell(name).held
+        """Also of the variables that are only assigned further on, but were on the trip before."""
+        return (self._cell(name).held for name in self._names)
 
     def _cell(self, name: str) -> Cell:
         return self._cells.setdefault(name, Cell(None if self._calls else name))
@@ -242,7 +252,7 @@ class _Function(Evaluator):
         machine, writes, number = (
             self._machine,
             self._machine.writes,
-            self._tracing.numbers.get(node, node.lineno),
+            self._numbers[node],
         )
         is_top = node is self._tracing.loop and not self._calls
         items = self.inputs.read(FRAME, getattr, "items") if is_top else self.items(node.iter)
@@ -288,7 +298,11 @@ class _Function(Evaluator):
             tracing.refusal = tracing.refusal or self._machine.traps[-1]
         self._jump(head)
         tracing.heads[key] = head.known
-        tracing.has_grown |= head.known != assumed
+        found = head.known or {}
+        tracing.has_grown |= any(
+            found.get(x) != assumed.get(x) for x in syntax.read_on_entry([node])
+        )
+        end.known = _joined(end.known, found)
         self._arrive(end)
 
     def inline(self, call: ast.Call, function: Outside, given: list[Value], named: Any) -> Value:
@@ -301,8 +315,11 @@ class _Function(Evaluator):
         outer = machine.is_tentative, machine.taken, machine.held[:]
         machine.held.append(functools.partial(list, [machine.taken.value]))
         machine.is_tentative, machine.taken = True, Variable(word(0))
-        helper = _Function(self._tracing, Scope(found, source), function, (*self._calls, call))
-        result = helper._run(statements_of(source.definition), bound)
+        body = [*statements_of(source.definition), ast.Return(None)]
+        helper = _Function(
+            self._tracing, Scope(found, source), function, (*self._calls, call), body
+        )
+        result = helper._run(bound)
         machine.is_tentative, machine.taken, machine.held = outer
         machine.taken.value |= helper._cell(_RESULT).held
         return result
@@ -317,12 +334,12 @@ class _Function(Evaluator):
         missing = (x for x in names if x not in bound)
         return bound | {x: self.inputs.read(function, reads.default_of, x) for x in missing}
 
-    def _run(self, body: Sequence[ast.stmt], arguments: dict[str, Value]) -> Value:
-        for name in sorted(self._assigned):
+    def _run(self, arguments: dict[str, Value]) -> Value:
+        for name in self._names:
             self._cell(name).clear()
         for name, value in arguments.items():
             self._set(name, value)
-        self.block([*body, ast.Return(None)])
+        self.block(self._body)
         self._arrive(self._end)
         if self.known is None:
             raise Unsupported(self._machine.traps[-1])

@@ -10,10 +10,11 @@ from fastops._fusion.rewriting.scopes import Scope
 Loop = ast.For | ast.While
 _PLAIN = ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.Break, ast.Continue
 _LEAVING = ast.Return, ast.Raise, ast.Assert
-_DEEPEST = 6  # Python nests 20 blocks, and the twin takes two for each loop
+_DEEPEST = 8  # Python nests 20 blocks, and the twin takes two for each loop
 # What Python takes for each, in nanoseconds. Operators may be on anything from ints to slices.
-_COSTS: dict[type, int] = {ast.Subscript: 90, ast.Slice: 500, ast.Call: 400, ast.BinOp: 60}
-_COSTS |= {ast.AugAssign: 60, ast.Compare: 50, ast.Name: 5}
+_COSTS: dict[type, int] = {ast.Subscript: 90, ast.Call: 400, ast.BinOp: 60}
+_COSTS |= {ast.AugAssign: 60, ast.Compare: 50, ast.Name: 5, ast.MatMult: 1000}
+_BESIDE_SLICES = _COSTS | {ast.BinOp: 600, ast.AugAssign: 600, ast.Slice: 200, ast.Call: 900}
 
 
 def statements_in(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
@@ -96,7 +97,10 @@ def _cost_of(nodes: Sequence[ast.AST]) -> int:
         elif isinstance(node, Loop):
             total += 200
         else:
-            total += sum(_COSTS.get(type(x), 0) for x in ast.walk(node))
+            kinds = list(map(type, ast.walk(node)))
+            total += sum(
+                (_BESIDE_SLICES if ast.Slice in kinds else _COSTS).get(x, 0) for x in kinds
+            )
     return total
 
 

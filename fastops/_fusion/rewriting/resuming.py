@@ -17,12 +17,18 @@ _CHUNKS = """for chunk in run:
     if chunk is None:
         changed = run.enter()
         assignments
-        at, skips = run.at, 0
+        at = run.at
         continue
-    for target in chunk:
-        body
+    if run.is_plain:
+        for target in chunk:
+            plain
+        else:
+            continue
     else:
-        continue
+        for target in chunk:
+            twin
+        else:
+            continue
     break"""
 
 
@@ -54,22 +60,26 @@ class Resuming:
         )
         return [self._filled(entry, first, twins=twins)]
 
-    def in_chunks(self, loop: syntax.Loop, twin: Any, skips: str) -> list[ast.stmt]:
-        site, number = self._templates.added(self._sites.pop()), self._nest.numbers[loop]
-        names = {"run": f".run{number}", "chunk": f".chunk{number}", "skips": skips}
-        target: Any
+    def in_chunks(self, loop: syntax.Loop, twin: Any) -> list[ast.stmt]:
+        site, number = self._sites.pop(), self._nest.numbers[loop]
+        names = {"run": f".run{number}", "chunk": f".chunk{number}"}
         if isinstance(loop, ast.For):
-            items, target, body = twin.iter, loop.target, twin.body
+            parts = {
+                "items": twin.iter,
+                "target": loop.target,
+                "plain": loop.body,
+                "twin": twin.body,
+            }
         else:
-            leaving = self._filled("if not (at or test): break", loop.test, test=twin.test)
-            items, target, body = ast.Constant(None), ".trip", [leaving, *twin.body]
-        start = f"run = {site}.resume(changed) if at else {site}.start(items)"
-        assignments = [
+            parts = {"items": ast.Constant(None), "target": ".trip"}
+            for name, each in ("plain", loop), ("twin", twin):
+                leaving = self._filled("if not (at or test): break", loop.test, test=each.test)
+                parts[name] = [leaving, *each.body]
+        parts["assignments"] = [
             self._filled(f"if {name!r} in changed: own = changed[{name!r}]", loop, own=name)
             for name in syntax.assigned_in(loop)
-        ]
-        parts = {"target": target, "body": body, "assignments": assignments}
-        return [
-            self._filled(start, loop, items=items, **names),
-            self._filled(_CHUNKS, loop, **parts, **names),
-        ]
+        ] or [ast.Pass()]
+        own = self._templates.added(site)
+        start = f"run = {own}.resume(changed) if at else {own}.start(items)"
+        end = "run = chunk = changed = None"  # an iterator may have something to close
+        return [self._filled(x, loop, **parts, **names) for x in (start, _CHUNKS, end)]

@@ -160,10 +160,9 @@ class Rewriter:
             twin.value = self._value(value)
         if is_for:
             twin.iter = self._items(node.iter) if self._resuming else self._value(node.iter)
-        if not repeats_a_site:
-            return [twin]
-        start, skips = self._paced(node, twin)
-        return [start, *(self._resuming.in_chunks(node, twin, skips) if self._resuming else [twin])]
+        if self._resuming and isinstance(node, syntax.Loop):
+            return self._resuming.in_chunks(node, twin)
+        return self._paced(node, twin) if repeats_a_site else [twin]
 
     def _items(self, node: ast.expr) -> Any:
         """What a loop runs over, as a sequence if `zip` and its kin can give one."""
@@ -179,8 +178,7 @@ class Rewriter:
         twin.body = self._block(clause.body, bound)
         return twin
 
-    def _paced(self, loop: Any, twin: Any) -> tuple[ast.stmt, str]:
-        """Changes the twin. Returns the statement that goes before it, and its counter's name."""
+    def _paced(self, loop: Any, twin: Any) -> list[ast.stmt]:
         names = {"skips": f".skips{self._templates.uses}", "pace": f".pace{self._templates.uses}"}
         start = self._templates.filled("skips, pace = 0, sites[1]()", loop, **names)
         choice = self._templates.filled(
@@ -194,7 +192,7 @@ class Rewriter:
             twin.test = self._templates.filled(
                 "plain if skips else twin", loop.test, **names, **tests
             ).value
-        return start, names["skips"]
+        return [start, twin]
 
     def _value(self, node: Any) -> Any:
         """An expression that the twin evaluates."""
