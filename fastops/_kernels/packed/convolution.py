@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
@@ -33,7 +32,7 @@ def can_pack(dtype: DType, shape: Sequence[int], groups: int) -> bool:
     return panels.can_pack(dtype, groups if _is_depthwise(shape, groups) else shape[0] // groups)
 
 
-def pack(weight: ndarray, groups: int) -> ndarray:
+def pack(weight: Any, groups: int) -> Any:
     if _is_depthwise(weight.shape, groups):
         packed = panels.aligned_empty((math.prod(weight.shape[2:]), groups), weight.dtype)
         copy_into(packed, weight.reshape(groups, -1).T)

@@ -14,7 +14,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.copy.strided import copied, copy_into
-from fastops._plan.refs import Ref
+from fastops._plan.refs import Ref, new
 from fastops._runtime.capi import address_of
 from fastops._simd.lang import target
 from fastops._simd.lang.memory import CACHE_LINE
@@ -45,14 +45,15 @@ def span_for(dtype: DType, filters: int) -> int:
     return min(costs, key=costs.__getitem__)
 
 
-def pack(weight: ndarray, release: Callable[[], None] = lambda: None) -> ndarray:
-    """From (groups, filters, *depth) to (groups, panels, depth, span).
+def pack(weight: Any, release: Callable[[], None] = lambda: None) -> Any:
+    """From (groups, filters, *depth) to (groups, panels, depth, span), for an ndarray or a `Ref`.
 
     `release` is called whenever a good part of `weight` has been read.
     """
     groups, filters, *depth = weight.shape
     span = span_for(weight.dtype, filters)
-    packed = aligned_empty((groups, ceil_div(filters, span), *depth, span), weight.dtype)
+    allocate = new if type(weight) is Ref else aligned_empty
+    packed: Any = allocate((groups, ceil_div(filters, span), *depth, span), weight.dtype)
     whole, together = filters // span, ceil_div(_SLAB_BYTES, packed[:, 0].nbytes)
     panels = np.moveaxis(weight[:, : whole * span].reshape(groups, whole, span, *depth), 2, -1)
     copy_into(packed[:, whole:], np.moveaxis(weight[:, None, -span:], 2, -1))

@@ -6,7 +6,7 @@ returns a status if any sum is not finite.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
@@ -17,7 +17,6 @@ from fastops._kernels.packed.direct import share
 from fastops._kernels.packed.images import Arguments, Geometry, store
 from fastops._kernels.packed.strips import Cut, Epilogue, Job, Kernels, Rows, Strips
 from fastops._plan import grid
-from fastops._plan.refs import Ref
 from fastops._plan.steps import Host
 from fastops._runtime import threads
 from fastops._simd.lang.flow import Variable, select, steps
@@ -48,7 +47,7 @@ class Plan(NamedTuple):
     worker_bytes: Int
 
 
-def pays(space: Sequence[Axis], input: Ref, filters: int) -> bool:
+def pays(space: Sequence[Axis], input: Any, filters: int, with_copies: bool = False) -> bool:
     fits = [(x.taps, x.stride, x.dilation) for x in space] == [(3, 1, 1)] * 2
     if not fits or input.shape[-1] < vector_width(input.dtype):
         return False
@@ -56,6 +55,8 @@ def pays(space: Sequence[Axis], input: Ref, filters: int) -> bool:
     tiles = images * ceil_div(high.outputs, 2) * ceil_div(wide.outputs, 2)
     # In multiplications for a channel and a filter. Each transform takes the time of about 64.
     cost = tiles * (_POINTS + 64 / channels + 64 / filters) + 64
+    if with_copies:  # of the weights into panels, and of each pixel to channels-last and back
+        cost += 400 + tiles * (160 / channels + 160 / filters)
     return cost < 0.85 * 9 * images * high.outputs * wide.outputs
 
 

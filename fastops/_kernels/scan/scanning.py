@@ -24,8 +24,7 @@ from fastops._runtime.threads import get_num_threads
 from fastops._simd.folds.scans import Scan
 
 # All in elements. Results depend on these, and on nothing about the machine's threads.
-SHORT_LINE = 32  # a shorter contiguous line is transposed rather than scanned along
-NARROW = 8  # and so are fewer contiguous lines than this
+NARROW = 8  # fewer contiguous lines than this are transposed, to be scanned along
 BLOCK = 32768
 ENOUGH_LINES = {True: 64, False: 1024}  # to share out without splits, along and across
 _NARROWEST_GROUP = 256  # of lines across, unless there are no more or threads would idle
@@ -97,9 +96,9 @@ def _tile_axis(others: list[Axis], line: Axis) -> int:
     return axes.first_long(others, _LINES_AT_ONCE)
 
 
-def _runs_along(across: Axis, line: Axis) -> bool:
+def _runs_along(scan: type[Scan], across: Axis, line: Axis) -> bool:
     """Whether vectors hold neighbours on a line, rather than one element each of several lines."""
-    wide, long = across.extent >= NARROW, line.extent >= SHORT_LINE
+    wide, long = across.extent >= NARROW, line.extent >= scan.shortest_along
     if wide and long:
         return axes.stride_of(line) <= axes.stride_of(across)
     return not wide and line.extent >= across.extent
@@ -144,7 +143,9 @@ def _launch(recipe: Recipe, operands: Sequence[Ref], others: list[Axis], line: A
     threads = get_num_threads() if operands[0].size >= BLOCK else 1
     chosen = _tile_axis(others, line)
     across = others[chosen]
-    along = recipe.bundle > 1 or (not recipe.scan.in_order and _runs_along(across, line))
+    along = recipe.bundle > 1 or (
+        not recipe.scan.in_order and _runs_along(recipe.scan, across, line)
+    )
     vector_axis = line if along else across
     staged = [
         size if vector_axis.extent > 1 and stride != size * recipe.bundle else 0

@@ -10,12 +10,14 @@ from fastops._core.dtypes import Kind
 from fastops._core.promotion import Typing
 from fastops._kernels.common.epilogues import Activation, HasEpilogue, can_extend
 from fastops._kernels.conv.forward import convolve
+from fastops._kernels.conv.pointwise import is_a_product, multiply_planes
 from fastops._kernels.conv.transposed import convolve_transposed
 from fastops._kernels.conv.window import Axis
 from fastops._kernels.copy.strided import contiguous
 from fastops._kernels.map.pointwise import Search
 from fastops._ops.define import Ref, operator, planned
 from fastops._ops.nn import window_samples as samples
+from fastops._ops.nn.packed_steps import convolve_by_winograd, winograd_pays
 from fastops._ops.settings import check_flags
 from fastops._ops.sizes import per_axis
 from fastops._plan.operands import MAX_ELEMENTS, as_int
@@ -168,7 +170,13 @@ class Forward(HasEpilogue):
         operands = _prepared(result, input, contiguous(weight, result.dtype), bias)
         if residual is not None and input.ndim < weight.ndim:
             residual = residual[None]
-        convolve(*operands, self.axes, self.groups, residual, self.activation)
+        result, input, weight, _ = operands
+        if is_a_product(result, weight, self.axes, self.groups):
+            multiply_planes(*operands, self.axes, residual, self.activation)
+        elif self.groups == 1 and winograd_pays(result, input, weight, self.axes):
+            convolve_by_winograd(*operands, residual, self.axes, self.activation)
+        else:
+            convolve(*operands, self.axes, self.groups, residual, self.activation)
 
     def with_epilogue(
         self, step: Step, out: Ref, addend: Ref | None, activation: Activation | None

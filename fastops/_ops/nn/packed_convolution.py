@@ -1,17 +1,12 @@
 """A model's convolution, whose weight was packed when it was loaded. Channels come last."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-
-from fastops._kernels.copy.strided import copy_into
-from fastops._kernels.packed.convolution import convolve
-from fastops._kernels.packed.panels import is_a_matrix
 from fastops._ops.define import Ref, planned
 from fastops._ops.nn.convolution import Forward, Settings, described
+from fastops._ops.nn.packed_steps import convolve_packed
 from fastops._plan.refs import new
-from fastops._plan.steps import Host, Into, step
+from fastops._plan.steps import Into, step
 
 
 @planned("convolution")
@@ -40,21 +35,4 @@ class _Packed(Forward):
     def __call__(
         self, result: Ref, input: Ref, weight: Ref, bias: Ref | None, residual: Ref | None
     ) -> None:
-        def channels_last(x: Any) -> Any:
-            return np.moveaxis(x if x.ndim > len(self.axes) + 1 else x[None], 1, -1)
-
-        residual = None if residual is None else channels_last(residual)
-        result, input = channels_last(result), channels_last(input)
-        out = result if is_a_matrix(result) else new(result.shape, result.dtype)
-        redo = Host(_without_winograd, out, input, weight, bias, residual, self, raises=False)
-        convolve(out, input, weight, bias, self.axes, residual, self.activation, redo)
-        if out is not result:
-            copy_into(result, out)
-
-
-@planned("convolution", writes="result")
-def _without_winograd(
-    result: Ref, input: Ref, weight: Ref, bias: Ref | None, residual: Ref | None, step: _Packed
-) -> Ref:
-    convolve(result, input, weight, bias, step.axes, residual, step.activation, None)
-    return result
+        convolve_packed(result, input, weight, bias, residual, self.axes, self.activation)

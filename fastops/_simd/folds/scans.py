@@ -29,6 +29,7 @@ class Scan(Fold):
 
     in_order = False  # whether there is no `merge`, so that only separate lines share a vector
     narrowest_bundle = 2
+    shortest_along = 32
 
     def single(self, x: Number, position: Lanes) -> State:
         """The state of one element."""
@@ -58,6 +59,8 @@ class Scan(Fold):
 
 
 class Sum(Scan, folds.Sum):
+    shortest_along = 80
+
     def start(self, x: Number) -> State:
         return tuple(map(widened, super().start(x)))
 
@@ -84,6 +87,7 @@ class Product(Scan):
     """
 
     narrowest_bundle = 4
+    shortest_along = 384
 
     @property
     def is_narrow(self) -> bool:
@@ -118,6 +122,9 @@ class Product(Scan):
         return m, state[1] + k
 
     def finish(self, state: State, count: Lanes) -> Number:
+        if self.is_narrow:  # float32's range is so much smaller that one factor reaches past it
+            power = (clamp(state[1], -1000, 1000) + (2.0**52 + 1023)).bits << 52
+            return state[0] * power.view(dt.FLOAT64)
         k = clamp(state[1], -_OUT_OF_RANGE, _OUT_OF_RANGE)
         return map_lanes(lambda part: scale2(part, k), state[0])
 

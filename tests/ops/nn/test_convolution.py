@@ -1,6 +1,7 @@
 """Convolutions against torch. Small integers make sums exact, so most checks are too."""
 
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from support import (
 )
 
 import fastops as fo
+from fastops._ops.nn import packed_steps
 
 FRONTS = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"]
 SAMPLE_TOLERANCE = {"ulp": 4, "floor": 1000.0}  # the size of the sums' terms, added up
@@ -111,6 +113,23 @@ def test_random_geometry(rank, transposed):
 )
 def test_work_is_cut_along_every_axis(input, weight, settings):
     check_exactly(whole(*input), whole(*weight, seed=1), **settings)
+
+
+@pytest.mark.parametrize("taps", [1, 3])
+def test_wide_layers_in_any_layout_and_with_special_values(taps):
+    """They take a matrix product and Winograd's method, here on several parts of the batch."""
+    x, w = whole(3, 65, 25, 27), whole(67, 65, taps, taps, seed=1)
+    with mock.patch.object(packed_steps, "_MOST_BYTES", 800_000):
+        check_exactly(x, w, whole(67), 1, taps // 2)
+    x, w = random("f4", *x.shape[1:]), random("f4", *w.shape, seed=1)
+    want, out = fo.conv2d(x, w), np.empty((1, 67, 26 - taps, 28 - taps), "f4", order="F")
+    assert_close(want, fo.conv2d(x.astype("f8"), w.astype("f8")).astype("f4"), ulp=16, floor=400.0)
+    for layout in LAYOUTS.values():
+        assert_same_bits(fo.conv2d(layout(x), layout(w)), want)
+    assert_same_bits(fo.convolution(*call(x[None], w), out=out)[0], want)
+    x, w = whole(1, *x.shape), whole(*w.shape, seed=1)
+    x[0, 3, 4, 5] = np.inf
+    check_exactly(x, w)
 
 
 def test_depthwise_sizes_around_the_tiles():

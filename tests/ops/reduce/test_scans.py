@@ -21,7 +21,7 @@ from support import (
 
 import fastops as fo
 from fastops._core import dtypes as dt
-from fastops._kernels.scan.scanning import BLOCK, ENOUGH_LINES, NARROW, SHORT_LINE
+from fastops._kernels.scan.scanning import BLOCK, ENOUGH_LINES, NARROW
 
 SCANS = ["cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"]
 LONG = 3 * BLOCK + 5
@@ -29,7 +29,7 @@ LONG = 3 * BLOCK + 5
 SHAPES = [
     *(((n,), 0) for n in (1, 31, 32, 33, 2 * BLOCK - 1, 2 * BLOCK, LONG)),
     *(((LONG, n), 0) for n in (3, NARROW - 1, NARROW)),
-    *(((300, n), 1) for n in (SHORT_LINE - 1, SHORT_LINE)),
+    *(((300, n), 1) for n in (31, 32, 79, 80, 384)),
     *(((300, n), 0) for n in (ENOUGH_LINES[False] - 1, ENOUGH_LINES[False], 2100)),
     ((LONG, 3), 1),
     ((3, LONG), 1),
