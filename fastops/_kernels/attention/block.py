@@ -6,6 +6,7 @@ highest score so far, and the sums of its weights and of its weighted values rel
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import round_up
 from fastops._kernels.common.lookahead import Lookahead, next_block
 from fastops._kernels.common.staging import Matrix, clear, copy_matrix, scratch_of
+from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.gemm.tile import accumulate, add_product
 from fastops._plan import grid
 from fastops._simd.folds.rows import decay
@@ -81,6 +83,7 @@ class Tiles(NamedTuple):
     value_vectors: int
     width: int
     stages_values: bool
+    stages_keys: bool = True
 
     @property
     def is_thin(self) -> bool:
@@ -189,7 +192,10 @@ class _Block:
                 # The keys of this stretch that the band's first query sees.
                 seen = where(causal, self.first_query + first_row + 1 - first_key, keys)
                 used = at_most(seen + rows - 1, keys)
-                self._score(first_row, rows, used)
+                if self.tiles.is_thin:
+                    self._score_by_dots(first_row, rows, first_key, used)
+                else:
+                    self._score(first_row, rows, used)
                 for mask in self.masks:
                     self._mask(mask.starting(self.first_query + first_row, first_key), rows, used)
                 self._hide(rows, used, seen)
@@ -207,6 +213,8 @@ class _Block:
             (queries + index).store((queries + index).load(width) * self.scale)
         with when(plan.value_pitch != plan.value_features):
             clear(self.values, plan.scores_at - plan.values_at)
+        if self.tiles.is_thin and self.tiles.stages_keys:
+            clear(self.keys, plan.values_at - plan.keys_at)
         clear(self.sums.corner, plan.peaks_at - plan.sums_at)
         for index in steps(0, plan.rescales_at - plan.peaks_at, width):
             (self.peaks + index).store(constant(-math.inf, self.dtype, width))
@@ -221,7 +229,10 @@ class _Block:
     def _stage(self, first_key: Lanes, keys: Lanes) -> None:
         tiles, plan, width = self.tiles, self.plan, self.width
         key, value = (x._replace(ahead=x.row_step * width) for x in (self.key, self.value))
-        for col in steps(0, keys, tiles.panel):
+        if tiles.is_thin and tiles.stages_keys:
+            rows = Matrix.dense(self.keys, self.query_pitch)
+            copy_matrix(rows, key.starting(first_key, 0), keys, plan.features, width)
+        for col in () if tiles.is_thin else steps(0, keys, tiles.panel):
             panel, count = self._key_panel(col), at_most(keys - col, tiles.panel)
             with when(count < tiles.panel):
                 clear(panel.corner, plan.features * tiles.panel)
@@ -270,6 +281,27 @@ class _Block:
                 for line, scores in enumerate(tile):
                     for vector, score in enumerate(scores):
                         self.scores.at(row + line, col + vector * self.width).store(score)
+
+    def _score_by_dots(self, first_row: Lanes, rows: Lanes, first_key: Lanes, keys: Lanes) -> None:
+        """With vectors along the features, so that the keys need no transposing."""
+        width, staged = self.width, Matrix.dense(self.keys, self.query_pitch)
+        source = staged if self.tiles.stages_keys else self.key.starting(first_key, 0)
+
+        def score(row: Lanes, col: Lanes) -> None:
+            starts = [source.at(at_most(col + lane, keys - 1), 0) for lane in range(width)]
+            (sums,) = accumulate(
+                self.query_pitch // width,
+                lambda k, _: self.queries.at(first_row + row, k * width).load(width),
+                lambda k, lane: (starts[lane] + k * width).load(width),
+                1,
+                width,
+                [[constant(0, self.dtype, width)] * width],
+            )
+            self.scores.at(row, col).store(functools.reduce(operator.add, transposed(sums)))
+
+        for col in steps(0, keys, width):
+            for row in steps(0, rows):
+                score(row, col)
 
     def _mask(self, mask: Matrix, rows: Lanes, keys: Lanes) -> None:
         width, biases = self.width, Pointer.on_stack(self.dtype, self.tiles.stretch)

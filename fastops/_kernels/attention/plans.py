@@ -32,8 +32,7 @@ def attend(out: Ref, operands: Sequence[Ref], scale: float, is_causal: bool) -> 
     arrays, (_, key, value, *_) = (out, *operands), operands
     dtype = dt.compute_dtype(out.dtype)
     (*batch, queries, value_features), (keys, features) = out.shape, key.shape[-2:]
-    values_are_ready = value.dtype == dtype and value.strides[-1] == dtype.itemsize
-    tiles, heads = _tiles_for(dtype, queries, value_features, values_are_ready), math.prod(batch)
+    tiles, heads = _tiles_for(dtype, queries, key, value), math.prod(batch)
     most = min(max(queries * heads // _ENOUGH_BLOCKS, _FEWEST_QUERIES), _MOST_QUERIES)
     block_queries = round_up(ceil_div(queries, ceil_div(queries, most)), tiles.rows)
     value_pitch = round_up(value_features, tiles.value_panel)
@@ -59,7 +58,7 @@ def attend(out: Ref, operands: Sequence[Ref], scale: float, is_causal: bool) -> 
         col_steps=[each[-1] for each in steps],
         batch_axes=len(batch),
         batch=[flattened(_batch_axis(arrays, steps, k)) for k in range(-3, -out.ndim - 1, -1)],
-        keys_at=reserve(round_up(staged, tiles.panel) * features),
+        keys_at=reserve(round_up(staged, tiles.panel) * round_up(features, tiles.width)),
         values_at=reserve(staged * value_pitch),
         scores_at=reserve(BAND * (tiles.stretch + tiles.width)),
         sums_at=reserve(block_queries * value_pitch),
@@ -102,10 +101,14 @@ def _batch_axis(arrays: Sequence[Ref], steps: Sequence[Sequence[int]], axis: int
     return BatchAxis(extent=extent, sharing=sharing, steps=[each[axis] for each in steps])
 
 
-def _tiles_for(dtype: DType, queries: int, value_features: int, values_are_ready: bool) -> Tiles:
+def _tiles_for(dtype: DType, queries: int, key: Ref, value: Ref) -> Tiles:
     (rows, vectors), width = tile_shape(dtype), vector_width(dtype)
-    least_waste = min(range(vectors, 1, -1), key=lambda n: round_up(value_features, n * width))
+    least_waste = min(range(vectors, 1, -1), key=lambda n: round_up(value.shape[-1], n * width))
     if queries > 2:
         return Tiles(rows, vectors, least_waste, width, True)
-    in_place = values_are_ready and value_features % (least_waste * width) == 0
-    return Tiles(1, vectors, least_waste, width, not in_place)
+
+    def is_staged(x: Ref, unit: int) -> bool:
+        return x.dtype != dtype or x.strides[-1] != dtype.itemsize or x.shape[-1] % unit != 0
+
+    staged = is_staged(value, least_waste * width), is_staged(key, width)
+    return Tiles(1, vectors, least_waste, width, *staged)
