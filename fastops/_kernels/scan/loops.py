@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from fastops._core.dtypes import COMPLEX, FLOAT32, FLOAT64, HALF, INT32, INT64, DType
+from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.map.loops import Input, apply
 from fastops._simd.folds.basic import State
 from fastops._simd.folds.scans import Scan
@@ -35,6 +36,7 @@ from fastops._simd.lang.records import Address, Int
 MAX_OPERANDS = 3
 WIDEST = 32  # elements that a loop takes at once, on any CPU
 BAND = 4  # rows
+SQUARE = 8  # lines and elements
 
 
 class Tile(NamedTuple):
@@ -57,6 +59,7 @@ class Recipe:
     input: Input
     outputs: tuple[tuple[DType, DType], ...]  # each result's dtype, and the one to store it as
     bundle: int = 1  # lines that interleave, and count as one
+    in_squares: bool = False  # whether contiguous lines are transposed in registers
 
 
 class _Tracer:
@@ -284,6 +287,29 @@ def _scan_across(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes
     return tracer.needs_order.value
 
 
+def _scan_squares(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
+    """Each row of the tile is a whole line. The last is repeated to fill a square."""
+    tracer = _Tracer(recipe, tile)
+    row_at, scan = tracer.rows(addresses, row_steps), tracer.scan
+    lines, length = tracer.tile.lines, tracer.tile.length
+    for top in steps(0, lines, SQUARE):
+        rows = [row_at(at_most(top + row, lines - 1)) for row in range(SQUARE)]
+        state = Variable(tracer.empty(SQUARE))
+        for index in steps(0, length, SQUARE):
+            loaded = [(source + index).load_some(length - index, SQUARE) for source, _ in rows]
+            results = []
+            for col, x in enumerate(transposed(loaded)):
+                position = (index + col).spread(SQUARE)
+                state.value = scan.step(state.value, tracer.element(x), position)
+                results += tracer.results(state.value)
+                if col % BAND == BAND - 1:
+                    state.value = scan.settle(state.value)
+            for (source, output), result in zip(rows, transposed(results), strict=True):
+                for start in source, output:
+                    (start + (index + SQUARE * length)).prefetch()
+                (output + index).store_some(length - index, result)
+
+
 def _scan_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
     """Each row of the tile is a whole bundle, whose lines have a lane each."""
     tracer = _Tracer(recipe, tile)
@@ -322,6 +348,7 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
         tracer = _Tracer(recipe, tile)
         components.extend(leaves(tracer.empty(1)))
         by_line = _scan_along_singly if tracer.scan.prefers_scalars else _scan_along
+        by_line = _scan_squares if recipe.in_squares else by_line
         body = _scan_bundles if recipe.bundle > 1 else by_line if along else _scan_across
         body(recipe, tile, addresses, row_steps)
 

@@ -15,7 +15,15 @@ from fastops._kernels.common.strided_copy import copy_kernel
 from fastops._kernels.copy.strided import zeroed
 from fastops._kernels.map.loops import Input
 from fastops._kernels.scan import tasks
-from fastops._kernels.scan.loops import BAND, WIDEST, Recipe, SplitLoops, scan_loop, split_loops
+from fastops._kernels.scan.loops import (
+    BAND,
+    SQUARE,
+    WIDEST,
+    Recipe,
+    SplitLoops,
+    scan_loop,
+    split_loops,
+)
 from fastops._plan import dims, grid
 from fastops._plan.refs import Ref, new
 from fastops._plan.steps import Into, step
@@ -71,7 +79,24 @@ def _plan(outs: Sequence[Ref], input: Ref, dim: int, recurrence: Recurrence) -> 
     others = axes.merged(walk, len(operands))
     if _is_bundled(scan, [x.itemsize for x in operands], others, line):
         recipe = dataclasses.replace(recipe, bundle=others.pop(0).extent)
+    elif _fits_squares(scan, operands, others, line):
+        recipe = dataclasses.replace(recipe, in_squares=True)
     _launch(recipe, operands, others, line)
+
+
+def _fits_squares(
+    scan: type[Scan], operands: Sequence[Ref], others: list[Axis], line: Axis
+) -> bool:
+    """Whether there are many lines of floats, each contiguous in its input and its result."""
+    is_plain = len(operands) == 2 and all(x.dtype in (dt.FLOAT32, dt.FLOAT64) for x in operands)
+    return (
+        is_plain
+        and scan.has_short_step
+        and 2 * SQUARE <= line.extent <= BLOCK // SQUARE
+        and line.steps == tuple(x.itemsize for x in operands)
+        and others[0].extent >= ENOUGH_LINES[True]
+        and others[0].extent * line.extent >= BLOCK  # less does not repay a loop of its own
+    )
 
 
 def _is_bundled(scan: type[Scan], itemsizes: list[int], others: list[Axis], line: Axis) -> bool:
@@ -143,8 +168,10 @@ def _launch(recipe: Recipe, operands: Sequence[Ref], others: list[Axis], line: A
     threads = get_num_threads() if operands[0].size >= BLOCK else 1
     chosen = _tile_axis(others, line)
     across = others[chosen]
-    along = recipe.bundle > 1 or (
-        not recipe.scan.in_order and _runs_along(recipe.scan, across, line)
+    along = (
+        recipe.bundle > 1
+        or recipe.in_squares
+        or (not recipe.scan.in_order and _runs_along(recipe.scan, across, line))
     )
     vector_axis = line if along else across
     staged = [
@@ -152,6 +179,7 @@ def _launch(recipe: Recipe, operands: Sequence[Ref], others: list[Axis], line: A
         for stride, size in zip(vector_axis.steps, itemsizes, strict=True)
     ]
     group, run = _tile(across, line, along, sum(staged))
+    group = round_up(group, SQUARE) if recipe.in_squares else group
     lines = math.prod(axis.extent for axis in others)
     whole_lines = recipe.scan.in_order or lines >= ENOUGH_LINES[along]
     if whole_lines and not along:  # each line has a lane, so its bits do not depend on the group

@@ -30,6 +30,7 @@ class Scan(Fold):
     in_order = False  # whether there is no `merge`, so that only separate lines share a vector
     narrowest_bundle = 2
     shortest_along = 32
+    has_short_step = False  # so that a loop may have it several times over
 
     def single(self, x: Number, position: Lanes) -> State:
         """The state of one element."""
@@ -59,7 +60,7 @@ class Scan(Fold):
 
 
 class Sum(Scan, folds.Sum):
-    shortest_along = 80
+    shortest_along, has_short_step = 80, True
 
     def start(self, x: Number) -> State:
         return tuple(map(widened, super().start(x)))
@@ -87,7 +88,7 @@ class Product(Scan):
     """
 
     narrowest_bundle = 4
-    shortest_along = 384
+    shortest_along, has_short_step = 384, True
 
     @property
     def is_narrow(self) -> bool:

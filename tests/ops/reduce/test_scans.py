@@ -31,6 +31,8 @@ SHAPES = [
     *(((LONG, n), 0) for n in (3, NARROW - 1, NARROW)),
     *(((300, n), 1) for n in (31, 32, 79, 80, 384)),
     *(((300, n), 0) for n in (ENOUGH_LINES[False] - 1, ENOUGH_LINES[False], 2100)),
+    ((1003, 37), 1),
+    ((2, 67, 1001), 2),
     ((LONG, 3), 1),
     ((3, LONG), 1),
     ((2, 9000, 20), 1),
