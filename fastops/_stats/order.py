@@ -20,12 +20,32 @@ from fastops._plan.operands import as_array
 from fastops._plan.refs import as_ref, new
 from fastops._plan.steps import step
 from fastops._simd.folds import basic
+from fastops._simd.lang.lanes import Lanes, isfinite, where
 from fastops._stats.checks import float_dtype, many_axes, one_axis
 from fastops._stats.containers import Axes, Call, any_lazy, itself, kept_axes, same_axes, statistic
 
 _MIDDLE = np.array([0.5, 0.5])
-_mean = Reduction(
-    "stats", basic.Mean, lambda name, x, _: Dtypes((dt.FLOAT64,), (float_dtype(name, x[0]),))
+
+
+class _Midpoint(basic.Fold):
+    """The mean of two. Halving first would round subnormals, so it serves only on overflow."""
+
+    def start(self, x: Lanes) -> basic.State:
+        return x.like(0), x.like(0)
+
+    def step(self, state: basic.State, x: Lanes, position: Lanes) -> basic.State:
+        return self.merge(state, (x, x * 0.5))
+
+    def merge(self, a: basic.State, b: basic.State) -> basic.State:
+        return a[0] + b[0], a[1] + b[1]
+
+    def finish(self, state: basic.State, count: Lanes) -> Lanes:
+        total, halves = state
+        return where(isfinite(total), total * 0.5, halves)
+
+
+_midpoint = Reduction(
+    "stats", _Midpoint, lambda name, x, _: Dtypes((dt.FLOAT64,), (float_dtype(name, x[0]),))
 )
 
 
@@ -38,7 +58,7 @@ def _select(rows: Ref, fractions: Ref | None, is_flat: bool, skips_nan: bool) ->
         job = Job(
             tasks.quantiles, kept=2, interpolation=tasks.FLOOR_AND_CEILING, skips_nan=skips_nan
         )
-        return _mean(sort_rows(job, rows, axis, (2, *others), as_ref(_MIDDLE))[0], 0)
+        return _midpoint(sort_rows(job, rows, axis, (2, *others), as_ref(_MIDDLE))[0], 0)
     dtype = float_dtype("stats", rows.dtype)
     if dt.canonical("stats", rows.dtype) not in (dt.FLOAT32, dt.FLOAT64):  # which alone interpolate
         rows = copied(rows, dt.FLOAT64)

@@ -90,3 +90,11 @@ def test_moving_matrices(name):
     got = getattr(stats, f"{name}matrix")(x, **settings)
     for i, j in np.ndindex(3, 3):
         assert_near(got[..., i, j], getattr(stats, name)(x[..., i], x[..., j], **settings))
+
+
+@pytest.mark.parametrize("median", [stats.median, stats.nanmedian])
+def test_medians_at_the_ends_of_the_range(median):
+    huge, tiny = np.finfo(float).max, np.finfo(float).smallest_subnormal
+    pairs = np.array([[huge, huge], [-huge, -huge / 2], [-huge, huge], [tiny, tiny], [1, np.inf]])
+    assert median(pairs, axis=1).tolist() == [huge, -0.75 * huge, 0, tiny, np.inf]
+    assert median([huge]) == huge
