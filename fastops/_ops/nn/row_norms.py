@@ -17,8 +17,8 @@ from fastops._ops.settings import as_double
 from fastops._plan import dims, operands
 from fastops._simd.folds.basic import widened
 from fastops._simd.folds.norms import Norm, norm_of_order
-from fastops._simd.folds.rows import LongMean, Moments, SumOfSquares
-from fastops._simd.lang.complex import Complex
+from fastops._simd.folds.rows import LongMean, Moments, ScaledSquares, SumOfSquares
+from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, at_least, isfinite, maximum, sqrt, where
@@ -30,7 +30,7 @@ _DOUBLE = frozenset({dt.FLOAT64, dt.COMPLEX128})
 
 def _moments(row: Row, x: Element) -> tuple[Lanes, Lanes, Lanes]:
     """The mean in the row's dtype, and in float64 what that rounding lost and the variance."""
-    if row.in_pieces or row.dtype == dt.FLOAT64:
+    if row.in_pieces:
         mean, lost = row.fold(LongMean, x)
         squares = row.fold(SumOfSquares, lambda i: x(i) - mean)
         return mean, lost, at_least(fma(-lost, lost, squares * (1 / row.length)), 0)
@@ -42,10 +42,23 @@ def _moments(row: Row, x: Element) -> tuple[Lanes, Lanes, Lanes]:
     return mean, (origin - widened(mean)) + offset, variance
 
 
+def _double_rstd(row: Row, x: Element, lost: Lanes | None = None) -> Lanes:
+    """1 / sqrt(mean(x**2) - lost**2 + eps) in float64, even where the squares would overflow."""
+    squares, shrink = row.fold(ScaledSquares, x)
+    mean_square = squares * (1 / row.length)
+    if lost is not None:
+        mean_square = at_least(fma(-lost * shrink, lost * shrink, mean_square), 0)
+    return shrink / sqrt(mean_square + shrink * row.settings[0] * shrink)
+
+
 def _layer_norm_row(row: Row, x: Element, weight: Element | None, bias: Element | None) -> None:
     """Subtracting a large mean from its neighbours is exact, and its lost part goes after."""
-    mean, lost, variance = _moments(row, x)
-    rstd = 1 / sqrt(variance + row.settings[0])
+    if row.dtype == dt.FLOAT64:
+        mean, lost = row.fold(LongMean, x)
+        rstd = _double_rstd(row, lambda i: x(i) - mean, lost)
+    else:
+        mean, lost, variance = _moments(row, x)
+        rstd = 1 / sqrt(variance + row.settings[0])
     shift, scale = lost.to(row.dtype), rstd.to(row.dtype)
 
     def normalized(i: Position) -> Lanes:
@@ -59,9 +72,13 @@ def _layer_norm_row(row: Row, x: Element, weight: Element | None, bias: Element 
 
 def _rms_norm_row(row: Row, x: Element, weight: Element | None) -> None:
     """As in torch, complex numbers are squared as they are."""
-    square = row.fold(SumOfSquares, x) * (1 / row.length) + row.settings[0]
-    scale = cmath.rsqrt(square) if isinstance(square, Complex) else 1 / sqrt(square)
-    scale = convert(scale, row.dtype)
+    scale: Number
+    if row.dtype == dt.FLOAT64:
+        scale = _double_rstd(row, x)
+    else:
+        square = row.fold(SumOfSquares, x) * (1 / row.length) + row.settings[0]
+        scale = cmath.rsqrt(square) if isinstance(square, Complex) else 1 / sqrt(square)
+        scale = convert(scale, row.dtype)
     row.write(lambda i: x(i) * scale * weight(i) if weight else x(i) * scale)
 
 
@@ -147,7 +164,12 @@ def layer_norm(
     bias: Ref | None = None,
     eps: float = 1e-5,
 ) -> Ref:
-    """(input - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions."""
+    """(input - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions.
+
+    >>> fo.layer_norm([[1.0, 3.0], [10.0, 50.0]], (2,)).round(3)
+    array([[-1.,  1.],
+           [-1.,  1.]])
+    """
     return _layer_norm("layer_norm", input, normalized_shape, [weight, bias], eps, False)
 
 

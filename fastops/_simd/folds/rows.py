@@ -1,6 +1,7 @@
 """The folds of softmax and the norms, which save what those ops do not need."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -93,3 +94,30 @@ class LongMean(Sum):
         mean = (super().finish(state, count) / count).to(self.dtype)
         rest = fma(-widened(mean), count, state[0])
         return mean, (rest + state[1] if len(state) > 1 else rest) * (1 / count)
+
+
+class ScaledSquares(SumOfSquares):
+    """Of float64: the sum of (x * shrink)**2, and `shrink`, which is 1 unless that would overflow.
+
+    The shrunk sum starts just above zero, since subnormal sums are slow on some CPUs.
+    """
+
+    _SHRINK = 2.0**-600
+
+    def start(self, x: Lanes) -> State:
+        return super().start(x), x.like(2.0**-1000)
+
+    def step(self, state: State, x: Lanes, position: Lanes) -> State:
+        small = x * self._SHRINK
+        return super().step(state[0], x, position), fma_if_cheap(small, small, state[1])
+
+    def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
+        return state
+
+    def merge(self, a: State, b: State) -> State:
+        return super().merge(a[0], b[0]), a[1] + b[1]
+
+    def finish(self, state: State, count: Lanes) -> tuple[Lanes, Lanes]:
+        total = super().finish(state[0], count)
+        fits = isfinite(total)
+        return where(fits, total, state[1]), where(fits, total.like(1), self._SHRINK)

@@ -226,6 +226,13 @@ def test_layer_norm_survives_a_large_mean(dtype, shape, dim):
     assert_close(fo.layer_norm(x, x.shape[-1:], eps=0), want.astype(dtype), floor=1)
 
 
+@pytest.mark.parametrize("norm", [fo.layer_norm, fo.rms_norm])
+@pytest.mark.parametrize(("shape", "dim"), ROUTES)
+def test_float64_norms_survive_squares_that_overflow(norm, shape, dim):
+    x = np.moveaxis(random(np.float64, *shape), dim, -1)
+    assert_close(norm(x * 2.0**900, x.shape[-1:]), norm(x, x.shape[-1:], eps=0), 16, floor=1)
+
+
 @pytest.mark.parametrize("first", [0, 1e4, -3e30])
 def test_layer_norm_survives_a_leading_outlier(first):
     x = random("f4", 2, LONGEST_FUSED) + 1e3
