@@ -203,7 +203,11 @@ def rfft(
     out: Out = None,
     axis: int | None = None,
 ) -> Tensor:
-    """The first `n // 2 + 1` bins of a real signal's `fft`. The others are their conjugates."""
+    """The first `n // 2 + 1` bins of a real signal's `fft`. The others are their conjugates.
+
+    >>> abs(fo.fft.rfft([1.0, 0.0, -1.0, 0.0]))
+    array([0., 2., 0.])
+    """
 
 def rfft2(
     input: ArrayLike,

@@ -20,6 +20,13 @@ def load(file: Source) -> "Model":
 
     Nothing in it is unpickled or evaluated. A path is mapped into memory, so that file must not be
     overwritten while the model is in use.
+
+    >>> import torch  # only to write the file
+    >>> program = torch.export.export(torch.nn.ReLU(), (torch.ones(3),))
+    >>> torch.export.save(program, "net.pt2")
+    >>> model = fo.export.load("net.pt2")
+    >>> model(np.float32([-1, 0, 2]))
+    array([0., 0., 2.], dtype=float32)
     """
     return Model(program.read(file))
 

@@ -26,6 +26,12 @@ def fuse(function: Callable[_Arguments, _Result]) -> "Fused[_Arguments, _Result]
 
     It does what the plain function does, to rounding, on every call. What cannot be compiled runs
     as it is written. `explain(*args)` shows which lines are fused.
+
+    >>> @fo.fuse
+    ... def length(x, y):
+    ...     return np.sqrt(x * x + y * y)
+    >>> length(np.array([3.0, 5.0]), np.array([4.0, 12.0]))
+    array([ 5., 13.])
     """
     if not callable(function):
         raise TypeError(f"fuse: expected a function, got {function!r}")

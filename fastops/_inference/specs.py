@@ -57,6 +57,9 @@ def infer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     `function` is an op or is made of ops, and `Spec`s may stand for arrays. Nothing is allocated or
     compiled. It raises what the real call would for these shapes and dtypes, and a ValueError if
     the result's shape depends on the data.
+
+    >>> fo.infer(fo.sum, fo.Spec((1000, 3), "float32"), dim=0).shape
+    (3,)
     """
     args, kwargs = trees.mapped(_as_stand_in, (args, kwargs))
     with wrappers.intercepted(follow_op):

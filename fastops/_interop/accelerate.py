@@ -59,6 +59,11 @@ def accelerate() -> Acceleration:
 
     This affects plain arrays in every thread and library of the process. Use it in a `with`
     statement, call `restore()` on its result, or leave it on. Calls nest.
+
+    >>> with fo.accelerate():
+    ...     y = np.ones(100) * 2 + 1
+    >>> y[:3]
+    array([3., 3., 3.])
     """
     return Acceleration()
 

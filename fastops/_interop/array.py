@@ -167,7 +167,14 @@ def _wrap_items(result: Any) -> Any:
 
 
 def asarray(obj: ArrayLike, dtype: DTypeLike | None = None) -> Array:
-    """`obj` as an `Array`. An ndarray that needs no conversion is viewed, not copied."""
+    """`obj` as an `Array`. An ndarray that needs no conversion is viewed, not copied.
+
+    >>> x = fo.asarray(np.arange(4.0))
+    >>> np.sqrt(x * x) + 1  # large ones run on fastops' kernels
+    Array([1., 2., 3., 4.])
+    >>> np.asarray(x)
+    array([0., 1., 2., 3.])
+    """
     refuse_mask("asarray", obj)
     if container_library(obj) == "dask":
         raise TypeError("asarray: would have to load the whole Dask array; call compute() first")

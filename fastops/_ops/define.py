@@ -3,7 +3,16 @@
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,12 +80,45 @@ class PointwiseOp(staticmethod):
         return f"<function {self.__module__}.{self.__name__}>"
 
 
-if TYPE_CHECKING:  # how the stubs spell a PointwiseOp
+if TYPE_CHECKING:  # how the stubs spell containers and a PointwiseOp
+
+    class _Labelled(Protocol):
+        """An object of xarray or pandas, known by a method so that neither need be installed."""
+
+        @property
+        def fillna(self) -> Any: ...
+
+    class _Lazy(Protocol):
+        """A Dask array."""
+
+        @property
+        def compute(self) -> Any: ...
+
+    Container: TypeAlias = _Labelled | _Lazy
+    _Same = TypeVar("_Same", bound=Container)
     _Arguments = ParamSpec("_Arguments")
+    _Rest = ParamSpec("_Rest")
 
     class HasUfunc(Protocol[_Arguments]):
+        """A container in gives its like out. With one in second place, either may lead."""
+
         ufunc: np.ufunc
 
+        @overload
+        def __call__(  # type: ignore[overload-overlap]
+            self, first: Container, /, *args: Any, out: Tensor, **kwargs: Any
+        ) -> Tensor: ...
+        @overload
+        def __call__(self, first: Any, second: Container, /, *args: Any, **kwargs: Any) -> Any: ...
+        @overload
+        def __call__(  # type: ignore[overload-overlap]
+            self: "HasUfunc[Concatenate[Any, _Rest]]",
+            first: _Same,
+            /,
+            *args: _Rest.args,
+            **kwargs: _Rest.kwargs,
+        ) -> _Same: ...
+        @overload
         def __call__(self, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Tensor: ...
 
     def with_ufunc(function: Callable[_Arguments, Any]) -> HasUfunc[_Arguments]: ...

@@ -123,7 +123,11 @@ def group_nancount(
 def group_nanmean(
     values: Any, labels: Any, *, num_labels: int | None = None, axis: Dims | str = None
 ) -> Any:
-    """Each group's mean, or NaN if it has no numbers."""
+    """Each group's mean, or NaN if it has no numbers.
+
+    >>> fo.stats.group_nanmean([1.0, 10.0, 3.0, np.nan], labels=[0, 1, 0, 1])
+    array([ 2., 10.])
+    """
     return by_group("group_nanmean", folds.Mean, values, labels, num_labels, axis)
 
 

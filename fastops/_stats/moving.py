@@ -43,7 +43,7 @@ def _move(
     arrays: list[Any],
     window: int,
     min_count: int | None,
-    axis: int,
+    axis: Any,
     setting: float = 0,
 ) -> np.ndarray:
     dtypes = {float_dtype(name, x.dtype) for x in arrays}
@@ -103,7 +103,7 @@ _of_one, _of_two = statistic(_by_overlap), statistic(_by_overlap, arrays="a b")
 
 
 @_of_one
-def move_sum(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
+def move_sum(a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1) -> Any:
     """The sum of the last `window` values at each position along `axis`, skipping NaN.
 
     As in every `move_` function, the result is NaN where a window has fewer than `min_count` values
@@ -113,14 +113,18 @@ def move_sum(a: ArrayLike, window: int, min_count: int | None = None, axis: int 
 
 
 @_of_one
-def move_mean(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
-    """The mean of each window, skipping NaN."""
+def move_mean(a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1) -> Any:
+    """The mean of each window, skipping NaN.
+
+    >>> fo.stats.move_mean([1.0, 3.0, np.nan, 7.0], window=2, min_count=1)
+    array([1., 2., 3., 7.])
+    """
     return _move("move_mean", Total(is_mean=True), [a], window, min_count, axis)
 
 
 @_of_one
 def move_var(
-    a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1, ddof: int = 0
+    a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1, ddof: int = 0
 ) -> Any:
     """The variance of each window, skipping NaN. `ddof` is 0 by default; numbagg's is 1."""
     return _move("move_var", Moments("var"), [a], window, min_count, axis, _ddof("move_var", ddof))
@@ -128,7 +132,7 @@ def move_var(
 
 @_of_one
 def move_std(
-    a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1, ddof: int = 0
+    a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1, ddof: int = 0
 ) -> Any:
     """The standard deviation of each window, skipping NaN. numbagg's `ddof` is 1, not 0."""
     return _move("move_std", Moments("std"), [a], window, min_count, axis, _ddof("move_std", ddof))
@@ -140,7 +144,7 @@ def move_cov(
     b: ArrayLike,
     window: int,
     min_count: int | None = None,
-    axis: int = -1,
+    axis: int | str = -1,
     ddof: int = 0,
 ) -> Any:
     """The covariance in each window, of pairs without NaN. numbagg's `ddof` is 1, not 0."""
@@ -151,49 +155,55 @@ def move_cov(
 
 @_of_two
 def move_corr(
-    a: ArrayLike, b: ArrayLike, window: int, min_count: int | None = None, axis: int = -1
+    a: ArrayLike, b: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1
 ) -> Any:
     """The correlation in each window, of the pairs without NaN. It is NaN if a side is constant."""
     return _move("move_corr", Moments("corr"), [a, b], window, min_count, axis)
 
 
 @_of_one
-def move_min(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
+def move_min(a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1) -> Any:
     """The minimum of each window, skipping NaN."""
     kind = Extreme(is_max=False, wants_age=False)
     return _move("move_min", kind, [a], window, min_count, axis)
 
 
 @_of_one
-def move_max(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
+def move_max(a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1) -> Any:
     """The maximum of each window, skipping NaN."""
     kind = Extreme(is_max=True, wants_age=False)
     return _move("move_max", kind, [a], window, min_count, axis)
 
 
 @_of_one
-def move_argmin(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
+def move_argmin(
+    a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1
+) -> Any:
     """How many steps back each window's minimum lies, as a float. The newest wins a tie."""
     kind = Extreme(is_max=False, wants_age=True)
     return _move("move_argmin", kind, [a], window, min_count, axis)
 
 
 @_of_one
-def move_argmax(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
+def move_argmax(
+    a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1
+) -> Any:
     """How many steps back each window's maximum lies, as a float. The newest wins a tie."""
     kind = Extreme(is_max=True, wants_age=True)
     return _move("move_argmax", kind, [a], window, min_count, axis)
 
 
 @_of_one
-def move_median(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
+def move_median(
+    a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1
+) -> Any:
     """The median of each window, skipping NaN."""
     return _move("move_median", Order(is_rank=False), [a], window, min_count, axis, 0.5)
 
 
 @_of_one
 def move_quantile(
-    a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1, *, q: float
+    a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1, *, q: float
 ) -> Any:
     """The quantile `q` of each window, skipping NaN, with NumPy's linear interpolation."""
     if not isinstance(q, numbers.Real):
@@ -204,6 +214,6 @@ def move_quantile(
 
 
 @_of_one
-def move_rank(a: ArrayLike, window: int, min_count: int | None = None, axis: int = -1) -> Any:
+def move_rank(a: ArrayLike, window: int, min_count: int | None = None, axis: int | str = -1) -> Any:
     """The rank of each value in its window, from -1 to 1, skipping NaN. Ties share their mean."""
     return _move("move_rank", Order(is_rank=True), [a], window, min_count, axis)

@@ -36,6 +36,11 @@ def gather(input: Ref, dim: int, index: Ref, *, sparse_grad: bool = False) -> Re
     """`input[index[i, j], j]` for dim 0, `input[i, index[i, j]]` for dim 1, and so on.
 
     The result has the shape of `index`, which is not broadcast. Negative indices are refused.
+
+    >>> x = np.array([[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]])
+    >>> fo.gather(x, 1, [[2], [0]])  # one column for each row
+    array([[3.],
+           [4.]])
     """
     indices, axis = as_indices("gather", index), one_dim("gather", dim, input.ndim)
     pattern = patterns.of_elements("gather", input.shape, axis, index.shape)
@@ -177,6 +182,11 @@ def embedding(
 
     With `max_norm`, those rows are first scaled down to that norm, **in `weight` itself**.
     `padding_idx`, `scale_grad_by_freq` and `sparse` concern gradients, so they change nothing.
+
+    >>> table = np.array([[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]])
+    >>> fo.embedding([2, 0], table)
+    array([[2. , 2.5],
+           [0. , 0.5]])
     """
     name = "embedding"
     indices = as_indices(name, input)

@@ -132,6 +132,10 @@ def einsum(*args: Any, out: Out = None) -> Tensor:
 
     Without "->", the result has the letters that occur once, in order. "..." stands for axes that
     broadcast. Axes may be numbered instead: `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
+
+    >>> a = np.array([[1.0, 2.0], [3.0, 4.0]])
+    >>> fo.einsum("ij,j->i", a, [1.0, 10.0])
+    array([21., 43.])
     """
     equation, values = _equation_and_operands(args)
     arrays = [x if type(x) is np.ndarray else _unlabelled(x) for x in values]

@@ -126,7 +126,11 @@ def ifft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = Non
 
 @operator(name="fft.rfft", samples=line_samples)
 def rfft(input: Ref, n: int | None = None, dim: int = -1, norm: str | None = None) -> Ref:
-    """The first `n // 2 + 1` bins of a real signal's `fft`. The others are their conjugates."""
+    """The first `n // 2 + 1` bins of a real signal's `fft`. The others are their conjugates.
+
+    >>> abs(fo.fft.rfft([1.0, 0.0, -1.0, 0.0]))
+    array([0., 2., 0.])
+    """
     return along_one("fft.rfft", Kind.FROM_REAL, input, n, dim, norm)
 
 

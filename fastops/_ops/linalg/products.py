@@ -236,13 +236,21 @@ def matmul(input: Ref, other: Ref) -> Ref:
     """input @ other: matrix products over the last two dimensions, while the others broadcast.
 
     A vector counts as a row on the left and a column on the right, and that dimension is dropped.
+
+    >>> fo.matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 10.0])
+    array([21., 43.])
     """
     return _MATMUL(input, other)
 
 
 @operator(aten="linear.out", samples=_linear_samples)
 def linear(input: Ref, weight: Ref, bias: Ref | None = None) -> Ref:
-    """input @ weight.T + bias."""
+    """input @ weight.T + bias.
+
+    >>> weight = np.array([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])  # (outputs, inputs)
+    >>> fo.linear([[2.0, 3.0]], weight)
+    array([[2., 3., 5.]])
+    """
     if not 1 <= weight.ndim <= 2:
         raise ValueError(f"linear: weight must have 1 or 2 dimensions, got shape {weight.shape}")
     return _LINEAR(input, weight.T) if bias is None else _LINEAR(input, weight.T, bias)

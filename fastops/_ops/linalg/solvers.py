@@ -118,6 +118,9 @@ def solve(A: Ref, B: Ref, *, left: bool = True) -> Ref:
     """X in AX = B, or in XA = B if not `left`, by LU with partial pivoting.
 
     B is taken for vectors if it has one dim, or A's shape without the last dim.
+
+    >>> fo.linalg.solve([[2.0, 0.0], [1.0, 1.0]], [4.0, 5.0])
+    array([2., 3.])
     """
     return solved("linalg.solve", A, B, left)[0]
 

@@ -86,6 +86,10 @@ def scaled_dot_product_attention(
     query that sees no key gives zeros. `scale` defaults to one over the root of the query's last
     dim. With `enable_gqa`, runs of query heads (dim -3) share a key and value head. `dropout_p`
     must be 0.
+
+    >>> q = k = v = np.ones((1, 2, 5, 8), np.float32)  # batch, heads, tokens, features
+    >>> fo.scaled_dot_product_attention(q, k, v, is_causal=True).shape
+    (1, 2, 5, 8)
     """
     if _as_real("dropout_p", dropout_p) != 0:
         raise ValueError(

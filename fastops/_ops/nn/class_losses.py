@@ -132,6 +132,10 @@ def cross_entropy(
     """`nll_loss` of `log_softmax`. A target of the input's shape holds probabilities.
 
     `label_smoothing` is the share of each target that is spread evenly over the classes.
+
+    >>> logits = np.array([[2.0, 0.0], [0.0, 0.0]])  # two samples, two classes
+    >>> fo.cross_entropy(logits, [0, 1])
+    array(0.4100376)
     """
     name = "cross_entropy"
     mode = reduction_of(name, reduction, size_average, reduce)

@@ -284,6 +284,10 @@ def conv2d(
     """Cross-correlate ([batch,] channels, height, width) with a bank of filters.
 
     The weight is (filters, channels / groups, height, width).
+
+    >>> images, filters = np.ones((1, 3, 8, 8), np.float32), np.ones((4, 3, 3, 3), np.float32)
+    >>> fo.conv2d(images, filters, padding=1).shape
+    (1, 4, 8, 8)
     """
     settings = Settings(stride, padding, dilation, groups)
     return _convolve("conv2d", 2, (input, weight, bias), settings)

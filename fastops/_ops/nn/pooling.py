@@ -125,6 +125,10 @@ def max_pool2d(
     `stride` defaults to `kernel_size`. A NaN beats every number, and padding never wins.
     `return_indices` adds each winner's position in its flattened plane: the first of equal values,
     or the last NaN. Channels-last memory gives channels-last results.
+
+    >>> fo.max_pool2d(np.arange(16.0).reshape(1, 4, 4), kernel_size=2)
+    array([[[ 5.,  7.],
+            [13., 15.]]])
     """
     window = kernel_size, stride, padding, dilation
     return _max_pool("max_pool2d", 2, input, window, ceil_mode, return_indices)

@@ -99,7 +99,12 @@ _ALONG_DIM: dict[str, Any] = {"kind": OpKind.ROW, "whole_axes": axes_in_dim}
     aten="_softmax _softmax.out special_softmax",
 )
 def softmax(input: Ref, dim: int, dtype: DTypeLike | None = None) -> Ref:
-    """exp(input) over its sum along `dim`. The input is first converted to `dtype`, if given."""
+    """exp(input) over its sum along `dim`. The input is first converted to `dtype`, if given.
+
+    >>> fo.softmax([[0.0, 0.0], [0.0, np.log(3)]], dim=1)
+    array([[0.5 , 0.5 ],
+           [0.25, 0.75]])
+    """
     return _forward("softmax", _softmax_row, input, dim, dtype)
 
 

@@ -36,7 +36,11 @@ _NUMBERS_TO_FLOAT = Promote(dt.NUMERIC, to_float=True)
     aten="sigmoid sigmoid.out special_expit",
 )
 def sigmoid(input: Number) -> Number:
-    """1 / (1 + exp(-input))."""
+    """1 / (1 + exp(-input)).
+
+    >>> fo.sigmoid([-1.0, 0.0, 1.0])
+    array([0.26894142, 0.5       , 0.73105858])
+    """
     return cmath.sigmoid(input) if isinstance(input, Complex) else logistic.sigmoid(input)
 
 
@@ -73,6 +77,9 @@ def gelu(input: ArrayLike, approximate: str = "none", *, out: Out = None) -> Ten
     """input * Phi(input), where Phi is the standard normal distribution function.
 
     `approximate="tanh"` replaces Phi(x) by (1 + tanh(sqrt(2 / pi) (x + 0.044715 x**3))) / 2.
+
+    >>> fo.gelu([-1.0, 0.0, 1.0])
+    array([-0.15865525,  0.        ,  0.84134475])
     """
     return (_gelu_tanh if is_tanh_form("gelu", approximate) else _gelu).run(input, out=out)
 

@@ -74,7 +74,11 @@ _rsub, _rsub_scaled = _with_alpha(
     passes_floats=True,
 )
 def add(input: ArrayLike, other: ArrayLike, *, alpha: complex = 1, out: Out = None) -> Tensor:
-    """input + alpha * other."""
+    """input + alpha * other.
+
+    >>> fo.add([1.0, 2.0], [10.0, 20.0], alpha=2)
+    array([21., 42.])
+    """
     if alpha is _ONE:
         return _add.run(input, other, out=out)
     return _add_scaled.run(input, other, alpha, out=out)
@@ -115,7 +119,12 @@ def rsub(input: ArrayLike, other: ArrayLike, alpha: complex = 1, *, out: Out = N
     aten="mul.Scalar mul.Scalar_out mul.Tensor mul.out mul_.Scalar mul_.Tensor multiply.Tensor",
 )
 def mul(input: Number, other: Number) -> Number:
-    """input * other."""
+    """input * other.
+
+    >>> fo.mul([[1.0, 2.0], [3.0, 4.0]], [10.0, 100.0])
+    array([[ 10., 200.],
+           [ 30., 400.]])
+    """
     return input * other
 
 

@@ -49,7 +49,13 @@ def div(
     rounding_mode: Literal["trunc", "floor"] | None = None,
     out: Out = None,
 ) -> Tensor:
-    """input / other. With a `rounding_mode`, a whole number, and integers stay integers."""
+    """input / other. With a `rounding_mode`, a whole number, and integers stay integers.
+
+    >>> fo.div([7, -7], 2)
+    array([ 3.5, -3.5], dtype=float32)
+    >>> fo.div([7, -7], 2, rounding_mode="floor")
+    array([ 3, -4])
+    """
     if rounding_mode not in (None, "trunc", "floor"):
         raise ValueError(
             f"div: rounding_mode must be None, 'trunc' or 'floor', got {rounding_mode!r}"

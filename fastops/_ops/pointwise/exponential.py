@@ -9,7 +9,11 @@ from fastops._simd.math import cmath, exponential, logarithm
 
 @pointwise(TO_FLOAT, in_place=True, max_ulp=1.5, long_chain=True, aten="exp exp.out")
 def exp(input: Number) -> Number:
-    """e**input."""
+    """e**input.
+
+    >>> fo.exp([0.0, 1.0])
+    array([1.        , 2.71828183])
+    """
     return cmath.exp(input) if isinstance(input, Complex) else exponential.exp(input)
 
 
@@ -43,7 +47,11 @@ def expm1(input: Number) -> Number:
     TO_FLOAT, in_place=True, max_ulp=1.5, long_chain=True, aten="log log.out", domain=(0.25, 4)
 )
 def log(input: Number) -> Number:
-    """The natural logarithm."""
+    """The natural logarithm.
+
+    >>> fo.log([1.0, 10.0, 0.0])
+    array([0.        , 2.30258509,       -inf])
+    """
     return cmath.log(input) if isinstance(input, Complex) else logarithm.log(input)
 
 

@@ -30,7 +30,11 @@ _FLOATS_WITH_ROUNDED_BOUND = Promote(dt.FLOATING, rounds_scalars=True)
 
 @pointwise(_REALS, inplace_flag=True, in_place=True, aten="relu relu.out")
 def relu(input: Lanes) -> Lanes:
-    """max(input, 0)."""
+    """max(input, 0).
+
+    >>> fo.relu([-1.0, 0.0, 2.0])
+    array([0., 0., 2.])
+    """
     return at_least(input, 0)
 
 

@@ -104,7 +104,11 @@ def clamp(
     *,
     out: Out = None,
 ) -> Tensor:
-    """The input, kept between `min` and `max`. Where they cross, `max` wins."""
+    """The input, kept between `min` and `max`. Where they cross, `max` wins.
+
+    >>> fo.clamp([-2.0, 0.5, 3.0], min=0, max=1)
+    array([0. , 0.5, 1. ])
+    """
     if min is None and max is None:
         raise ValueError("clamp: give at least one of min and max")
     if max is None:
@@ -133,7 +137,12 @@ def where(
     *,
     out: Out = None,
 ) -> Any:
-    """`input` where the condition holds, else `other`. With neither: the true indices."""
+    """`input` where the condition holds, else `other`. With neither: the true indices.
+
+    >>> x = np.array([-1.0, 2.0, -3.0])
+    >>> fo.where(x > 0, x, 0.0)
+    array([0., 2., 0.])
+    """
     if input is None and other is None and out is None:
         return indices_by_dim("where", condition)
     return _where.run(condition, input, other, out=out)

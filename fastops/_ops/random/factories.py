@@ -118,7 +118,12 @@ def randn(
     pin_memory: bool = False,
     out: Out = None,
 ) -> Tensor:
-    """Normal draws with mean 0 and variance 1, in the default dtype unless told."""
+    """Normal draws with mean 0 and variance 1, in the default dtype unless told.
+
+    >>> x = fo.randn(2, 3, generator=np.random.default_rng(0))
+    >>> x.shape, x.dtype
+    ((2, 3), dtype('float32'))
+    """
     check_options("randn", layout, device, requires_grad)
     shape, dtype = integers("randn", "size", unpacked(size)), chosen_dtype("randn", dtype, out)
     return gaussian("randn", shape, dtype, generator, out=out)

@@ -58,7 +58,12 @@ def amin(input: Ref, dim: Dims = (), keepdim: bool = False) -> Ref:
 def argmax(
     input: Ref, dim: int | None = None, keepdim: bool = False, *, out: Ref | None = None
 ) -> Ref:
-    """The index of the first largest element along `dim`, or in the flattened input."""
+    """The index of the first largest element along `dim`, or in the flattened input.
+
+    >>> x = np.array([[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]])
+    >>> fo.argmax(x, dim=1)
+    array([1, 2])
+    """
     return _locate(_argmax, input, dim, keepdim, out)
 
 
@@ -117,7 +122,15 @@ def max(
     other: ArrayLike | None = None,
     out: Any = None,
 ) -> Any:
-    """The largest element, (values, indices) along an int `dim`, or `maximum` of two arrays."""
+    """The largest element, (values, indices) along an int `dim`, or `maximum` of two arrays.
+
+    >>> x = np.array([[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]])
+    >>> fo.max(x)
+    array(6.)
+    >>> values, indices = fo.max(x, dim=1)
+    >>> values, indices
+    (array([5., 6.]), array([1, 2]))
+    """
     return _max.run(input, dim, keepdim, other, out)
 
 

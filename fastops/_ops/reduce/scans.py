@@ -30,7 +30,11 @@ _cumprod = Scanning("cumprod", _totalling(scans.IntegerProduct, scans.Product))
 
 @operator(kind=OpKind.SCAN, in_place=True, samples=along_axes, aten="cumsum cumsum.out")
 def cumsum(input: Ref, dim: int, *, dtype: DTypeLike | None = None, out: Ref | None = None) -> Ref:
-    """The running sum along `dim`. The input is first converted to `dtype`, if given."""
+    """The running sum along `dim`. The input is first converted to `dtype`, if given.
+
+    >>> fo.cumsum([1.0, 2.0, 3.0], dim=0)
+    array([1., 3., 6.])
+    """
     return _cumsum(input, dim, dtype_for("cumsum", input, dtype, out))
 
 

@@ -63,7 +63,12 @@ def sort(
     stable: bool | None = False,
     out: tuple[Ref, Ref] | None = None,
 ) -> ValuesAndIndices[Ref]:
-    """The elements in order along `dim`, and where they came from. Always stable."""
+    """The elements in order along `dim`, and where they came from. Always stable.
+
+    >>> values, indices = fo.sort([3.0, 1.0, 2.0])
+    >>> values, indices
+    (array([1., 2., 3.]), array([1, 2, 0]))
+    """
     return sorted_with_indices("sort", input, dim, descending, stable, out)
 
 
@@ -101,7 +106,12 @@ def topk(
     *,
     out: tuple[Ref, Ref] | None = None,
 ) -> ValuesAndIndices[Ref]:
-    """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted."""
+    """The first `k` of a stable `sort` along `dim`, descending if `largest`. Always sorted.
+
+    >>> values, indices = fo.topk([3.0, 9.0, 1.0, 7.0], k=2)
+    >>> values, indices
+    (array([9., 7.]), array([1, 3]))
+    """
     ordered_dtype("topk", input.dtype, dt.REAL)
     shape, dim = input.shape, dims.one_dim("topk", dim, input.ndim)
     k, length = operands.as_int("topk", "k", k), indexed_length("topk", shape, dim)

@@ -55,7 +55,13 @@ def var(
     *,
     correction: float | None = None,
 ) -> Ref:
-    """The sum of squares about the mean, over n - correction. The correction defaults to 1."""
+    """The sum of squares about the mean, over n - correction. The correction defaults to 1.
+
+    >>> fo.var([1.0, 3.0])
+    array(2.)
+    >>> fo.var([1.0, 3.0], correction=0)  # as np.var
+    array(1.)
+    """
     return _var(input, dim, unbiased, keepdim, correction)
 
 

@@ -79,7 +79,14 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Ref | None = None,
 ) -> Ref:
-    """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given."""
+    """The sum over `dim`, or over everything. The input is first converted to `dtype`, if given.
+
+    >>> x = np.array([[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]])
+    >>> fo.sum(x)
+    array(21.)
+    >>> fo.sum(x, dim=1)
+    array([ 9., 12.])
+    """
     return _sum(input, dim, keepdim, dtype_for("sum", input, dtype, out))
 
 
@@ -112,7 +119,12 @@ def mean(
     dtype: DTypeLike | None = None,
     out: Ref | None = None,
 ) -> Ref:
-    """The mean over `dim`, or over everything. Integers need a floating-point `dtype`."""
+    """The mean over `dim`, or over everything. Integers need a floating-point `dtype`.
+
+    >>> x = np.array([[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]])
+    >>> fo.mean(x, dim=0, keepdim=True)
+    array([[2.5, 3.5, 4.5]])
+    """
     return _mean(input, dim, keepdim, dtype_for("mean", input, dtype, out))
 
 

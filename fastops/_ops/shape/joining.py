@@ -111,7 +111,12 @@ def _samples(d: Data) -> list[Call]:
     samples=_samples,
 )
 def cat(tensors: Sequence[Ref], dim: int = 0, *, out: Ref | None = None) -> Ref:
-    """The arrays joined along `dim`, in their common dtype. Any of shape (0,) are left out."""
+    """The arrays joined along `dim`, in their common dtype. Any of shape (0,) are left out.
+
+    >>> fo.cat([np.zeros((2, 1)), np.ones((2, 2))], dim=1)
+    array([[0., 1., 1.],
+           [0., 1., 1.]])
+    """
     return joined("cat", tensors, dim, out)
 
 
