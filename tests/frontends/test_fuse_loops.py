@@ -254,3 +254,16 @@ def test_explain_says_why_a_loop_is_left():
     printed = explained(run, np.ones(3), [])
     for reason in ".append", "no range or plain array", "`with` statement", "handed back":
         assert reason in printed
+
+
+def test_an_attribute_that_is_not_called_is_no_method(entries):
+    def count(x, first, second):
+        owners = ends = 0
+        for _ in range(3):
+            owners += x.base is None
+        for i in range(4):
+            ends += (first if i % 2 else second).next is None
+        return owners, ends
+
+    nodes = types.SimpleNamespace(next=None), types.SimpleNamespace(next=1)
+    assert fo.fuse(count)(np.ones(3), *nodes) == (3, 2)

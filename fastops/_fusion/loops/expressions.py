@@ -116,23 +116,25 @@ class Evaluator:
         return first_of(rest, (None, lambda: found))
 
     def _attribute(self, owner: Value, name: str) -> Value:
-        if name.startswith("__"):
-            raise Unsupported(f"it reads .{name}")
-        if (
-            type(owner) is Outside
-            and name == "outer"
-            and type(self.inputs.object_of(owner)) is np.ufunc
-        ):
-            return Method(Constant(self.inputs.object_of(owner)), name)
-        if type(owner) is Outside:
+        if type(owner) is Outside and not name.startswith("__"):
             check_readable(self.inputs.object_of(owner), name)
             return self.inputs.read(owner, getattr, name)
         if name in library.ATTRIBUTES:
             return by_case(functools.partial(library.attribute, name), owner)
-        return Method(owner, name)
+        raise Unsupported(f"it reads .{name}")
+
+    def _callee(self, node: ast.expr) -> Value:
+        """Only here is an attribute taken for a method. Elsewhere it may be None, or missing."""
+        if not isinstance(node, ast.Attribute):
+            return self.value(node)
+        if type(owner := self.value(node.value)) is not Outside:
+            return Method(owner, node.attr)
+        if node.attr == "outer" and type(found := self.inputs.object_of(owner)) is np.ufunc:
+            return Method(Constant(found), node.attr)
+        return self._attribute(owner, node.attr)
 
     def _call(self, node: ast.Call) -> Value:
-        callee = self.value(node.func)
+        callee = self._callee(node.func)
         if not all(x.arg for x in node.keywords):
             raise Unsupported("a call has `**`")
         given = list(map(self.value, node.args))

@@ -164,7 +164,7 @@ def kind_of(value: Value) -> Kind:
         case Constant() | Outside():
             return value
     if type(value) is not tuple:
-        raise Unsupported("it keeps a list, a slice or a method")
+        raise Unsupported("it keeps a list or a slice")
     return tuple(map(kind_of, value))
 
 
