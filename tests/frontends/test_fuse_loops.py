@@ -267,3 +267,24 @@ def test_an_attribute_that_is_not_called_is_no_method(entries):
 
     nodes = types.SimpleNamespace(next=None), types.SimpleNamespace(next=1)
     assert fo.fuse(count)(np.ones(3), *nodes) == (3, 2)
+
+
+@pytest.mark.parametrize("divisor", [0, 1], ids=["error", "return"])
+def test_generators_are_closed_as_their_loops_are_left(divisor):
+    def numbers(log, name):
+        try:
+            yield from range(9)
+        finally:
+            log.append(name)
+
+    def run(log):
+        try:
+            for i in numbers(log, "outer"):
+                for j in numbers(log, "inner"):
+                    return (i + j) / divisor
+        finally:
+            log.append("after")
+
+    with contextlib.suppress(ZeroDivisionError):
+        fo.fuse(run)(log := [])
+    assert log == ["inner", "outer", "after"]

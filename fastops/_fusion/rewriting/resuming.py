@@ -30,6 +30,7 @@ _CHUNKS = """for chunk in run:
         else:
             continue
     break"""
+_END = "run = chunk = changed = None"  # an iterator may have something to close
 
 
 class Resuming:
@@ -40,8 +41,14 @@ class Resuming:
     def _filled(self, template: str, place: ast.AST, **parts: Any) -> Any:
         return self._templates.filled(template, place, **_SHARED, **parts)
 
-    def opening(self, top: syntax.Loop) -> ast.stmt:
-        return self._filled("at = 0", top)
+    def whole(self, top: syntax.Loop, twins: list[ast.stmt]) -> ast.stmt:
+        """A `return` or an error drops the iterators too, the innermost first."""
+        loops = [x for x in reversed(self._nest.numbers) if isinstance(x, syntax.Loop)]
+        ends = [self._filled(_END, top, **self._names(x)) for x in loops]
+        return self._filled("try: at = 0; twins\nfinally: ends", top, twins=twins, ends=ends)
+
+    def _names(self, loop: ast.stmt) -> dict[str, str]:
+        return {x: f".{x}{self._nest.numbers[loop]}" for x in ("run", "chunk")}
 
     def open_loop(self, loop: syntax.Loop) -> None:
         self._sites.append(Site(self._nest, loop, self._sites[-1] if self._sites else None))
@@ -61,8 +68,7 @@ class Resuming:
         return [self._filled(entry, first, twins=twins)]
 
     def in_chunks(self, loop: syntax.Loop, twin: Any) -> list[ast.stmt]:
-        site, number = self._sites.pop(), self._nest.numbers[loop]
-        names = {"run": f".run{number}", "chunk": f".chunk{number}"}
+        site, names = self._sites.pop(), self._names(loop)
         if isinstance(loop, ast.For):
             parts = {
                 "items": twin.iter,
@@ -81,5 +87,4 @@ class Resuming:
         ] or [ast.Pass()]
         own = self._templates.added(site)
         start = f"run = {own}.resume(changed) if at else {own}.start(items)"
-        end = "run = chunk = changed = None"  # an iterator may have something to close
-        return [self._filled(x, loop, **parts, **names) for x in (start, _CHUNKS, end)]
+        return [self._filled(x, loop, **parts, **names) for x in (start, _CHUNKS, _END)]

@@ -136,11 +136,11 @@ class Rewriter:
         if isinstance(node, syntax.Loop) and not self._resuming:
             if not (obstacle := syntax.obstacle(node, self._scope)):
                 self._resuming = Resuming(self._templates, Nest(self._home, self._scope, node))
-                statements, self._resuming = (
-                    [self._resuming.opening(node), *self._statement(node, bound)],
+                whole, self._resuming = (
+                    self._resuming.whole(node, self._statement(node, bound)),
                     None,
                 )
-                return statements
+                return [whole]
             self.obstacles[node] = obstacle
         if self._resuming and isinstance(node, syntax.Loop):
             self._resuming.open_loop(node)
