@@ -71,11 +71,14 @@ class Twins:
                 return self._left(twin, "its source is not at hand, and it has branches or loops")
             if (scope := Scope(function, source)).sees_itself:
                 return self._left(twin, "it looks at its own variables")
-            rewriter = Rewriter(scope, home)
-            definition = rewriter.rewritten(source.definition)
-            code = definition and compiled(
-                source._replace(definition=definition), original, [SITES]
-            )
+            for has_room in True, False:
+                rewriter = Rewriter(scope, home, has_room)
+                definition = rewriter.rewritten(source.definition)
+                code = definition and compiled(
+                    source._replace(definition=definition), original, [SITES]
+                )
+                if code or not definition:
+                    break
         except RecursionError:
             return self._left(twin, "its expressions are too deep")
         if report:

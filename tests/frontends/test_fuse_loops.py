@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import os
+import runpy
 import signal
 import sys
 import threading
@@ -13,7 +14,7 @@ import weakref
 import numpy as np
 import pytest
 import scipy.special
-from fusing import check, compiling_loops
+from fusing import check, compiling_everything, compiling_loops
 from random_loops import check_loop
 
 import fastops as fo
@@ -288,3 +289,11 @@ def test_generators_are_closed_as_their_loops_are_left(divisor):
     with contextlib.suppress(ZeroDivisionError):
         fo.fuse(run)(log := [])
     assert log == ["inner", "outer", "after"]
+
+
+def test_a_nest_at_pythons_limit_of_blocks_keeps_its_stretches(tmp_path):
+    heads = "".join(f"{' ' * depth}for _ in range(1):\n" for depth in range(1, 16))
+    (path := tmp_path / "deep.py").write_text(f"def run(x):\n{heads}{' ' * 16}x += 2 * x + 1\n")
+    with compiling_everything() as plans:
+        check(runpy.run_path(str(path))["run"], np.ones(9))
+    assert plans

@@ -11,6 +11,7 @@ Loop = ast.For | ast.While
 _PLAIN = ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.Break, ast.Continue
 _LEAVING = ast.Return, ast.Raise, ast.Assert
 _DEEPEST = 8  # Python nests 20 blocks, and the twin takes two for each loop
+TOO_DEEP = "it is nested too deeply"
 # What Python takes for each, in nanoseconds. Operators may be on anything from ints to slices.
 _COSTS: dict[type, int] = {ast.Subscript: 90, ast.Call: 400, ast.BinOp: 60}
 _COSTS |= {ast.AugAssign: 60, ast.Compare: 50, ast.Name: 5, ast.MatMult: 1000}
@@ -43,7 +44,7 @@ def obstacle(loop: Loop, scope: Scope) -> str | None:
     for name in assigned_in(loop):
         if not scope.is_own(name) or name in scope.shared:
             return f"other code can see its variable {name}"
-    return "it is nested too deeply" if _height(loop) > _DEEPEST else None
+    return TOO_DEEP if _height(loop) > _DEEPEST else None
 
 
 def _is_only_names(target: ast.expr) -> bool:

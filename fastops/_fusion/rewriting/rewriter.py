@@ -51,7 +51,9 @@ _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp
 
 
 class Rewriter:
-    def __init__(self, scope: Scope, home: Home) -> None:
+    def __init__(self, scope: Scope, home: Home, has_room: bool = True) -> None:
+        """`has_room` says whether Python can take the further blocks that a nest's twin has."""
+        self._has_room = has_room
         self._scope, self._home, self._templates = scope, home, Templates(home.helper, Pace)
         self.sites = self._templates.sites
         # For `explain`.
@@ -134,7 +136,8 @@ class Rewriter:
         if type(node) in (*SCOPES, ast.Assert, ast.Raise, ast.Delete):
             return [node]
         if isinstance(node, syntax.Loop) and not self._resuming:
-            if not (obstacle := syntax.obstacle(node, self._scope)):
+            obstacle = syntax.obstacle(node, self._scope) if self._has_room else syntax.TOO_DEEP
+            if not obstacle:
                 self._resuming = Resuming(self._templates, Nest(self._home, self._scope, node))
                 whole, self._resuming = (
                     self._resuming.whole(node, self._statement(node, bound)),
