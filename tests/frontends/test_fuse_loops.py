@@ -297,3 +297,18 @@ def test_a_nest_at_pythons_limit_of_blocks_keeps_its_stretches(tmp_path):
     with compiling_everything() as plans:
         check(runpy.run_path(str(path))["run"], np.ones(9))
     assert plans
+
+
+def test_only_a_loop_takes_a_sequence_for_an_iterator(entries):
+    def shadowed(x, enumerate):
+        for each in enumerate(reversed(x)):
+            return each
+
+    def twice(x):
+        for _ in range(2):
+            for _ in reversed(reversed(x)):
+                pass
+
+    assert fo.fuse(shadowed)(np.arange(3), lambda items: [next(items)]) == 2
+    with pytest.raises(TypeError, match="not reversible"):
+        fo.fuse(twice)(range(3))

@@ -84,9 +84,8 @@ class Evaluator:
             callee = self.value(node.func)
             found = self.inputs.object_of(callee)
             if any(found is x for x in (zip, enumerate, reversed)):
-                return by_case(
-                    functools.partial(library.iterated, found), *map(self.items, node.args)
-                )
+                given = map(self.value if found is reversed else self.items, node.args)
+                return by_case(functools.partial(library.iterated, found), *given)
         return arrays.kept(self.value(node))
 
     def _later(self, node: ast.expr) -> Callable[[], Value]:

@@ -112,7 +112,7 @@ def iterated(callee: Any, *given: Value) -> Value:
     counts = list(map(operators.length, parts))
     if callee is zip and parts:
         return Zip(parts)
-    if callee is zip or len(parts) != 1 or (callee is reversed and type(parts[0]) is Zip):
+    if callee is zip or len(parts) != 1:
         raise Unsupported(f"{callee.__name__} has unusual arguments")
     if callee is enumerate:
         return Zip((Range(first, word(1), counts[0]), *parts))

@@ -36,6 +36,6 @@ def sequence(callee: Any, *given: Any) -> Any:
         if callee is enumerate and tuple(map(type, given[1:])) in ((), (int,)):
             first = sum(given[1:])
             return Zipped([range(first, first + len(items)), items])
-        if callee is reversed and len(given) == 1 and type(items) is not Zipped:
+        if callee is reversed and len(given) == 1:
             return items[::-1]
     return callee(*(iter(x) if type(x) is Zipped else x for x in given))

@@ -170,9 +170,13 @@ class Rewriter:
     def _items(self, node: ast.expr) -> Any:
         """What a loop runs over, as a sequence if `zip` and its kin can give one."""
         match node:
-            case ast.Call(ast.Name("zip" | "enumerate" | "reversed") as callee, given, []):
+            case ast.Call(ast.Name("zip" | "enumerate" | "reversed") as callee, given, []) if (
+                self._scope.is_builtin(callee)
+            ):
                 call = self._templates.filled(f"{self._templates.added(sequence)}()", node).value
-                call.args = [callee, *map(self._items, given)]
+                # A sequence stands for an iterator, which `reversed` would refuse.
+                part = self._value if callee.id == "reversed" else self._items
+                call.args = [callee, *map(part, given)]
                 return call
         return self._value(node)
 

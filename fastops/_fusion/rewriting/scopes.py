@@ -60,6 +60,9 @@ class Scope:
     def is_own(self, name: str) -> bool:
         return name in self.variables and name not in self.free and self.is_plain_name(name)
 
+    def is_builtin(self, name: ast.Name) -> bool:
+        return self._resolved(name) is getattr(builtins, name.id)
+
     def may_be_array_code(self, callee: ast.expr, depth: int = 0) -> bool:
         """A guess from what names mean now. Each run checks what it really calls."""
         found = self._resolved(callee)
