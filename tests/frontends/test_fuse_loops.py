@@ -312,3 +312,15 @@ def test_only_a_loop_takes_a_sequence_for_an_iterator(entries):
     assert fo.fuse(shadowed)(np.arange(3), lambda items: [next(items)]) == 2
     with pytest.raises(TypeError, match="not reversible"):
         fo.fuse(twice)(range(3))
+
+
+def test_a_range_keeps_its_bounds_and_resumes_however_wide(entries):
+    def run(log):
+        for i in range(2):
+            empty, uneven = range(5, i), range(0, 5, 2)
+            for j in range(0, 2**62 - 1, 2**61 + 5):
+                if j == 0:
+                    log.append(j)
+        return log, empty.stop, uneven.stop
+
+    assert fo.fuse(run)([]) == ([0, 0], 1, 5) and entries

@@ -117,7 +117,7 @@ class Variant:
                 owner |= 0 if is_writable(x) and not overlaps_itself(x) else IS_READ_ONLY
                 words[at : at + 2 + 2 * x.ndim] = address_of(x), owner, *x.shape, *x.strides
             elif kind is range:
-                words[at : at + 3] = x.start, x.step, len(x)
+                words[at : at + 4] = x.start, x.stop, x.step, len(x)
             elif NUMBERS[kind] in dt.INEXACT:
                 floats += [(at, x.real), (at + 1, x.imag)][: 1 + (NUMBERS[kind].kind == "c")]
             else:
@@ -187,8 +187,8 @@ class _Results:
             case tuple():
                 return tuple([self._value(x, places, is_wanted) for x in kind])
         if kind is range:
-            start, step, count = ints(3)
-            return is_wanted and range(start, start + count * step, step)
+            start, stop, step, _ = ints(4)
+            return is_wanted and range(start, stop, step)
         match NUMBERS[kind].kind:
             case "f":
                 return kind(self._floats[next(places)])

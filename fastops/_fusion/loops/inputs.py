@@ -54,7 +54,7 @@ def word_count(kind: Any) -> int:
     if type(kind) is ArrayKind:
         return 2 + 2 * kind.ndim
     if kind is range:
-        return 3
+        return 4
     return 1 + (NUMBERS[kind].kind == "c") if type(kind) is type and kind in NUMBERS else 0
 
 

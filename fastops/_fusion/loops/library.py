@@ -99,7 +99,7 @@ def _range(first: Value, second: Value = None, step: Value = None, /) -> Range:
     for x in start, stop, stride:
         require((x > -LARGEST) & (x < LARGEST))
     require(stride != 0)
-    return Range(start, stride, arrays.trips(start, stop, stride))
+    return Range(start, stop, stride, arrays.trips(start, stop, stride))
 
 
 def iterated(callee: Any, *given: Value) -> Value:
@@ -115,9 +115,11 @@ def iterated(callee: Any, *given: Value) -> Value:
     if callee is zip or len(parts) != 1:
         raise Unsupported(f"{callee.__name__} has unusual arguments")
     if callee is enumerate:
-        return Zip((Range(first, word(1), counts[0]), *parts))
-    if type(parts[0]) is Range:
-        return Range(operators.item_at(parts[0], counts[0] - 1).number, -parts[0].step, counts[0])
+        require(counts[0] < LARGEST)
+        return Zip((Range(first, first + counts[0], word(1), counts[0]), *parts))
+    if type(items := parts[0]) is Range:
+        last = operators.item_at(items, items.count - 1).number
+        return Range(last, items.start - items.step, -items.step, items.count)
     return arrays.selected(parts[0], _backwards())
 
 

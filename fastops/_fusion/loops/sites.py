@@ -98,7 +98,7 @@ class Run:
 
     def __iter__(self) -> Iterator[Any]:
         site, items = self._site, self._items
-        if not is_sequence(items):
+        if not (self._unfinished or is_sequence(items)):
             site.note("it runs over what is no range or plain array")
             site.rest = 1
             return self._paced(itertools.chain(items, self._at_the_end()))

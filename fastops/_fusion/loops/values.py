@@ -61,6 +61,7 @@ class Lazy:
 @dataclass(frozen=True, eq=False)
 class Range:
     start: Lanes
+    stop: Lanes
     step: Lanes
     count: Lanes
 
@@ -176,7 +177,7 @@ def lanes_of(value: Value) -> list[Lanes]:
         case Array():
             return [value.address, value.owner, *map(word, value.shape + value.strides)]
         case Range():
-            return [value.start, value.step, value.count]
+            return [value.start, value.stop, value.step, value.count]
         case Zip():
             return lanes_of(value.parts)
         case Union():
@@ -203,7 +204,7 @@ def rebuilt(kind: Kind, take: Callable[[DType], Lanes]) -> Value:
         case tuple():
             return tuple(rebuilt(x, take) for x in kind)
     if kind is range:
-        return Range(*words(3))
+        return Range(*words(4))
     dtype = dt.real_dtype(NUMBERS[kind])
     return Scalar(
         kind, Complex(take(dtype), take(dtype)) if dtype != NUMBERS[kind] else take(dtype)
