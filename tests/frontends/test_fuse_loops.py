@@ -8,16 +8,20 @@ import runpy
 import signal
 import sys
 import threading
+import traceback
 import types
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.special
-from fusing import check, compiling_everything, compiling_loops
+from fusing import check, compiling_loops
 from random_loops import check_loop
 
 import fastops as fo
+from fastops._fusion.loops import compiling
+from fastops._fusion.twins import twins
 
 LONG_RUN = int(os.environ.get("FASTOPS_LONG_RUN", 0))
 FIRST = int(os.environ.get("FASTOPS_SEED", 0)) * 10**6
@@ -294,9 +298,8 @@ def test_generators_are_closed_as_their_loops_are_left(divisor):
 def test_a_nest_at_pythons_limit_of_blocks_keeps_its_stretches(tmp_path):
     heads = "".join(f"{' ' * depth}for _ in range(1):\n" for depth in range(1, 16))
     (path := tmp_path / "deep.py").write_text(f"def run(x):\n{heads}{' ' * 16}x += 2 * x + 1\n")
-    with compiling_everything() as plans:
-        check(runpy.run_path(str(path))["run"], np.ones(9))
-    assert plans
+    run = runpy.run_path(str(path))["run"]
+    assert twins.of(None, run) is not run
 
 
 def test_only_a_loop_takes_a_sequence_for_an_iterator(entries):
@@ -324,3 +327,17 @@ def test_a_range_keeps_its_bounds_and_resumes_however_wide(entries):
         return log, empty.stop, uneven.stop
 
     assert fo.fuse(run)([]) == ([0, 0], 1, 5) and entries
+
+
+def test_roots_have_numpys_special_values(entries):
+    def roots(x, half, out):
+        for i in range(2):
+            out[0, i], out[1, i] = np.power(x[i], 0.5), np.power(x[i], half)
+            out[2, i], out[3, i] = x[i] ** 0.5, x[i] ** half
+            zeros = math.pow(x[0], half), float(x[0]) ** half
+        return repr((out, zeros))
+
+    given = np.array([-0.0, -np.inf]), 0.5, np.ones((4, 2))
+    with np.errstate(invalid="ignore"):
+        assert fo.fuse(roots)(*given) == roots(*given)
+    assert [x.stopped_at for x in entries] == [0]

@@ -183,7 +183,8 @@ _HANDLERS |= {
 
 def _from_math(ufunc: np.ufunc, *given: Value) -> Value:
     """`math` raises where NumPy gives inf or NaN."""
-    found = pointwise(ufunc, ufunc, *(_converted(np.float64, x) for x in given)).number
+    spelling = operator.pow if ufunc is np.power else ufunc
+    found = pointwise(spelling, ufunc, *(_converted(np.float64, x) for x in given)).number
     if found.is_float:
         numbers.require_finite(found)
     return Scalar(float if found.is_float else bool, found)

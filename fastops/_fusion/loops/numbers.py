@@ -117,23 +117,26 @@ def prepared(spelling: Any, ufunc: np.ufunc, given: Sequence[Value]) -> Call:
     takes = dtype in route.takes or (dtype in dt.COMPLEX and ufunc in (*_ALSO_COMPLEX, np.power))
     if len(set(dtypes)) > 1 or not takes or dtype in dt.HALF or rounded != NUMBERS[result]:
         raise Unsupported(f"no kernel has {ufunc.__name__} of {dtype}")
-    formula = _power(dtype, *given) if ufunc is np.power else plain_formula(route, rounded)
+    formula = (
+        _power(spelling, dtype, *given) if ufunc is np.power else plain_formula(route, rounded)
+    )
     operands = [Scalar(dtype.type, cast(x, dtype)) if type(x) is Scalar else x for x in given]
     inputs = [Input(dtype_of(x), dtype, False) for x in operands]
     return Call(result, operands, lambda *x: convert(apply(formula, inputs, x), rounded))
 
 
-def _power(dtype: DType, base: Value, exponent: Value) -> Callable[..., Number]:
+def _power(spelling: Any, dtype: DType, base: Value, exponent: Value) -> Callable[..., Number]:
     known = exponent.literal if type(exponent) is Scalar else None
     if dtype in dt.INTEGRAL:
         require(index_of(exponent) >= 0)
     elif dtype in dt.COMPLEX and not (type(known) is int and 2 <= known <= 4):
         raise Unsupported("no kernel has this power of a complex number")
-    if known == 0.5 and type(base) is Scalar:  # a scalar's is C's `pow`, and an array's `sqrt`
+    is_pow = spelling is operator.pow and type(base) is Scalar  # C's; the ufunc's root is `sqrt`
+    if known == 0.5 and is_pow:
         return lambda x, _: where(x == -np.inf, np.inf, sqrt(x) + 0)
     if known is not None:
         return known_power(known)
-    is_single = type(exponent) is Scalar and type(base) is not Scalar
+    is_single = type(exponent) is Scalar and not is_pow
     return power.by_value(EXACT_EXPONENTS) if is_single else power.general_power.formula
 
 
@@ -164,7 +167,9 @@ def _as_python(spelling: Any, result: type, given: Sequence[Scalar]) -> Number:
     wide = np.complex128 if "c" in kinds else np.float64
     first, *others = given
     _, operands, formula = prepared(
-        ufunc, ufunc, [Scalar(wide, cast(first, NUMBERS[wide])), *others]
+        operator.pow if ufunc is np.power else ufunc,
+        ufunc,
+        [Scalar(wide, cast(first, NUMBERS[wide])), *others],
     )
     found = formula(*(x.number for x in operands))
     if spelling is operator.pow or (result is not bool and "c" in kinds):
