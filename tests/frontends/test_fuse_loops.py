@@ -341,3 +341,16 @@ def test_roots_have_numpys_special_values(entries):
     with np.errstate(invalid="ignore"):
         assert fo.fuse(roots)(*given) == roots(*given)
     assert [x.stopped_at for x in entries] == [0]
+
+
+@pytest.mark.parametrize("depth", [0, 30])
+def test_a_tuple_that_keeps_growing_is_left_to_python(depth, entries):
+    def grow(tree):
+        for _ in range(2):
+            tree = tree, tree, tree, tree, tree, tree
+        return tree
+
+    tree = 7
+    for _ in range(depth):
+        tree = tree, tree
+    assert fo.fuse(grow)(tree)[5][5] is tree and not entries

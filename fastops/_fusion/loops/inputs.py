@@ -13,6 +13,7 @@ from fastops._fusion.loops.sequences import Zipped
 from fastops._fusion.loops.values import NUMBERS, ArrayKind, Constant, Outside, Value, Zip
 
 FRAME = Outside(0)
+_MOST_READS = 1000  # tuples that share their items can have any number
 
 
 class Inputs:
@@ -30,6 +31,8 @@ class Inputs:
 
     def read(self, parent: Outside, how: Callable[[Any, Any], Any], key: Any) -> Value:
         if (read := Read(parent.read, how, key)) not in self.reads:
+            if len(self.reads) >= _MOST_READS:
+                raise RecursionError
             self.objects.append(read.value(self.objects))
             self.reads[read], self._numbers[read] = (
                 reads.description(self.objects[-1]),

@@ -28,7 +28,7 @@ SLOT_BYTES = 16 * MOST_ELEMENTS + 320  # the extra lines put slots in different 
 LOG_ENTRIES, LOG_WORDS = 1 << 16, 4  # an address, a size, and up to 16 old bytes
 POLL_INTERVAL = 10**8  # of `spend`, which is about a millisecond and at most half a second
 UNSET = 0  # the tag of a variable that native code has not assigned
-_MOST_KINDS, _MOST_BLOCKS = 6, 20_000
+_MOST_KINDS, _MOST_WORDS, _MOST_BLOCKS = 6, 256, 20_000
 
 
 class Header(NamedTuple):
@@ -256,6 +256,8 @@ class Cell:
 
     def set(self, value: Value, is_news: bool = True) -> Kinds:
         machine = current()
+        if len(values.lanes_of(value)) > _MOST_WORDS:
+            raise Unsupported("a tuple has too many parts")
         options = value.options if type(value) is Union else {values.kind_of(value): value}
         tags = [machine.layout.tag(x) for x in options]
         tag = value.tag if type(value) is Union else word(tags[0])
