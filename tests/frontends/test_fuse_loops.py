@@ -354,3 +354,21 @@ def test_a_tuple_that_keeps_growing_is_left_to_python(depth, entries):
     for _ in range(depth):
         tree = tree, tree
     assert fo.fuse(grow)(tree)[5][5] is tree and not entries
+
+
+def test_long_expressions_and_helpers_bring_the_next_poll_nearer(entries):
+    def cube(x):
+        return x * x * x + x * x + x + x * x * x + x * x + x
+
+    def of_slices(x):
+        for _ in range(1000):
+            x[:] = x * x * x + x * x + x + x * x * x + x * x + x
+
+    def of_scalars(x):
+        for _ in range(150_000):
+            x[0] = cube(x[0])
+
+    for function in of_slices, of_scalars:
+        with mock.patch.object(compiling, "_frame_of", wraps=compiling._frame_of) as looks:
+            fo.fuse(function)(np.zeros(4000))
+        assert looks.call_count > 1, "it never looked for a signal"

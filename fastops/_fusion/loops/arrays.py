@@ -29,7 +29,7 @@ from fastops._simd.lang.memory import Pointer
 
 WIDTH = 8  # lanes; more would leave a long tail on short rows
 NONE, ELLIPSIS = Constant(None), Constant(...)
-_CALL_COST, _ELEMENT_COST = 1000, 8  # for `spend`, the second allowing for the slowest formula
+_CALL_COST, _ELEMENT_COST = 1000, 4  # for `spend`, the second allowing for the slowest operation
 
 
 def is_array(value: Value) -> bool:
@@ -153,19 +153,20 @@ def mapped(result: type, formula: Callable[..., Number], given: Sequence[Value])
         return formula(*(x.element(index, axis, width).spread(width) for x in parts))
 
     arrays = tuple(x for each in parts for x in each.arrays)
-    return Lazy(result, shape, element, arrays, current().writes)
+    operations = 1 + sum(x.operations for x in parts)
+    return Lazy(result, shape, element, arrays, current().writes, operations)
 
 
 def size_of(shape: Sequence[Word]) -> Lanes:
     return functools.reduce(operator.mul, shape, word(1))
 
 
-def begin_pass(shape: Sequence[Word]) -> None:
+def begin_pass(shape: Sequence[Word], operations: int = 0) -> None:
     """Before any loop over these elements. A large one is for the kernels that use threads."""
     for count in range(len(shape)):
         is_small = size_of(shape[: count + 1]) <= MOST_ELEMENTS
         current().require_small(is_small & (word(shape[count]) <= MOST_ELEMENTS))
-    current().spend(_CALL_COST + size_of(shape) * _ELEMENT_COST)
+    current().spend(_CALL_COST + size_of(shape) * (_ELEMENT_COST * max(operations, 2)))
 
 
 def indices(shape: Sequence[Word]) -> Iterator[list[Lanes]]:
@@ -218,7 +219,7 @@ def computed(value: Value) -> Array:
         return value
     if type(value) is not Lazy:
         raise Unsupported("it takes for an array what is none")
-    begin_pass(value.shape)
+    begin_pass(value.shape, value.operations)
     fill(result := new(value.type, value.shape), lazy(value), is_dense=True)
     return result
 
@@ -246,8 +247,9 @@ def taken(array: Array, index: Value) -> Array:
     """`array[index]` for a vector and an array of integers."""
     if len(array.shape) != 1 or dtype_of(index) not in dt.INTEGER:
         raise Unsupported("it indexes by a mask, or along several axes")
-    begin_pass(index.shape)
-    source, result = lazy(index), new(array.type, index.shape)
+    source = lazy(index)
+    begin_pass(index.shape, source.operations)
+    result = new(array.type, index.shape)
     require_c_order(source.arrays)
     for each in indices(index.shape):
         at = position(index_of(Scalar(index.type, source.element(each, -1, 1))), array.shape[0])

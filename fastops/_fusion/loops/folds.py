@@ -79,7 +79,7 @@ def _folded(
     folded = [n for at, n in enumerate(outer) if at in axes]
     others = [n for at, n in enumerate(outer) if at not in axes]
     keeps_last = len(outer) not in axes
-    arrays.begin_pass(source.shape)
+    arrays.begin_pass(source.shape, source.operations)
     shape = [*others, last] if keeps_last else others
     if shape:
         arrays.begin_pass(shape)
@@ -143,7 +143,7 @@ def position_of(is_better: Callable[[Any, Any], Any], a: Value) -> Value:
     if not arrays.is_array(a) or len(a.shape) != 1 or dtype_of(a).kind == "c":
         raise Unsupported("it searches what is no real vector")
     source = arrays.lazy(a)
-    arrays.begin_pass(a.shape)
+    arrays.begin_pass(a.shape, source.operations)
     require(word(a.shape[0]) > 0)
     best = Variable((source.element([word(0)], -1, 1), word(0)))
     for at in steps(1, a.shape[0]):

@@ -339,6 +339,7 @@ class _Function(Evaluator):
             self._cell(name).clear()
         for name, value in arguments.items():
             self._set(name, value)
+        self._machine.spend(syntax.cost_of(self._body))
         self.block(self._body)
         self._arrive(self._end)
         if self.known is None:

@@ -36,7 +36,7 @@ def _store_slice(target: Array, value: Value) -> None:
         raise Unsupported("the value has more dimensions than its target")
     for extent, given in zip(target.shape[::-1], source.shape[::-1], strict=False):
         require((word(given) == extent) | (word(given) == 1))
-    arrays.begin_pass(target.shape)
+    arrays.begin_pass(target.shape, source.operations)
     if type(value) is Array and len(target.shape) == 1:
         _require_no_cascade(target, source.arrays[0])
     spare = arrays.new(target.type, target.shape) if source.arrays else None

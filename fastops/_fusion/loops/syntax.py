@@ -87,14 +87,14 @@ def read_on_entry(body: Sequence[ast.stmt], bound: Names = frozenset()) -> set[s
 
 def trip_cost(loop: Loop) -> int:
     """Nanoseconds of Python's own work for one trip, apart from the loops inside."""
-    return 30 + _cost_of(loop.body) + (_cost_of([loop.test]) if type(loop) is ast.While else 0)
+    return 30 + cost_of(loop.body) + (cost_of([loop.test]) if type(loop) is ast.While else 0)
 
 
-def _cost_of(nodes: Sequence[ast.AST]) -> int:
+def cost_of(nodes: Sequence[ast.AST]) -> int:
     total = 0
     for node in nodes:
         if isinstance(node, ast.If):
-            total += _cost_of([node.test]) + (_cost_of(node.body) + _cost_of(node.orelse)) // 2
+            total += cost_of([node.test]) + (cost_of(node.body) + cost_of(node.orelse)) // 2
         elif isinstance(node, Loop):
             total += 200
         else:

@@ -56,6 +56,7 @@ class Lazy:
     element: Callable[[list[Lanes], int, int], Number]
     arrays: tuple[Array, ...]  # that it reads
     writes: int  # that had been traced when it was made
+    operations: int = 0  # for each element
 
 
 @dataclass(frozen=True, eq=False)
