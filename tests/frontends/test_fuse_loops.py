@@ -372,3 +372,14 @@ def test_long_expressions_and_helpers_bring_the_next_poll_nearer(entries):
         with mock.patch.object(compiling, "_frame_of", wraps=compiling._frame_of) as looks:
             fo.fuse(function)(np.zeros(4000))
         assert looks.call_count > 1, "it never looked for a signal"
+
+
+def test_arrays_come_back_unshared_and_with_their_flags(entries):
+    def run(x):
+        for i in range(2):
+            made, empty = np.zeros(2), x[:0]
+            if i:
+                made.resize(4)  # which refuses an array that has other references
+        return len(made), empty.flags.writeable
+
+    assert fo.fuse(run)(np.broadcast_to(1.0, 3)) == (4, False) and entries

@@ -221,4 +221,6 @@ class _Results:
         base = whole.base  # which NumPy would give a view of a view
         if type(base) is ndarray and base.flags.forc and is_writable(base):
             whole, start = base, address_of(base)
-        return view_of(whole, layout, address - start)
+        view = view_of(whole, layout, address - start)
+        view.flags.writeable = layout.is_writable  # an empty one is a new array
+        return view

@@ -10,6 +10,7 @@ from typing import Any
 
 from fastops._fusion.loops import syntax
 from fastops._fusion.loops.sites import Nest, Site
+from fastops._fusion.rewriting.liveness import names_in_target
 from fastops._fusion.rewriting.templates import Templates
 
 _SHARED = {"at": ".at", "changed": ".changed"}
@@ -81,9 +82,13 @@ class Resuming:
             for name, each in ("plain", loop), ("twin", twin):
                 leaving = self._filled("if not (at or test): break", loop.test, test=each.test)
                 parts[name] = [leaving, *each.body]
+        # Resuming needs the loops' own variables. To keep others would keep their arrays alive.
+        inner = (x for x in syntax.statements_in([loop]) if isinstance(x, ast.For))
+        needed = {name for x in inner for name in names_in_target(x.target)}
+        ways = {x: "get" if x in needed else "pop" for x in syntax.assigned_in(loop)}
         parts["assignments"] = [
-            self._filled(f"if {name!r} in changed: own = changed[{name!r}]", loop, own=name)
-            for name in syntax.assigned_in(loop)
+            self._filled(f"if {name!r} in changed: own = changed.{way}({name!r})", loop, own=name)
+            for name, way in ways.items()
         ] or [ast.Pass()]
         own = self._templates.added(site)
         start = f"run = {own}.resume(changed) if at else {own}.start(items)"
