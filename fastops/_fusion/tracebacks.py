@@ -2,6 +2,7 @@
 
 from types import TracebackType
 
+from fastops._fusion.loops.sequences import sequence
 from fastops._fusion.regions import Region
 
 
@@ -9,7 +10,8 @@ def without_regions(traceback: TracebackType | None) -> TracebackType | None:
     """A twin, `Region.run` and the code that it ran become one entry, at that code's line."""
     entries = []
     while traceback:
-        entries.append((traceback.tb_frame, traceback.tb_lasti, traceback.tb_lineno))
+        if traceback.tb_frame.f_code is not sequence.__code__:  # which stands for a builtin
+            entries.append((traceback.tb_frame, traceback.tb_lasti, traceback.tb_lineno))
         if len(entries) > 2 and entries[-2][0].f_code is Region.run.__code__:
             twin = entries[-3][0]
             if traceback.tb_frame.f_code.co_filename == twin.f_code.co_filename:

@@ -383,3 +383,19 @@ def test_arrays_come_back_unshared_and_with_their_flags(entries):
         return len(made), empty.flags.writeable
 
     assert fo.fuse(run)(np.broadcast_to(1.0, 3)) == (4, False) and entries
+
+
+def test_odd_calls_give_pythons_results_and_tracebacks(entries):
+    def run(x, function, other):
+        for _ in zip(x, other, x):  # noqa: B905
+            pairs = np.zeros(3, "2f8")
+        for _ in range(2):
+            function(x)
+        return pairs.shape
+
+    fused, x = fo.fuse(run), np.ones(2)
+    assert fused(x, len, x) == (3, 2)
+    for given in ("sum", x), (len, 5):
+        with pytest.raises(TypeError) as caught:
+            fused(x, *given)
+        assert traceback.extract_tb(caught.tb)[-1].name == "run"

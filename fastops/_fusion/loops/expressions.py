@@ -139,7 +139,7 @@ class Evaluator:
         given = list(map(self.value, node.args))
         named: dict[Any, Value] = {x.arg: self.value(x.value) for x in node.keywords}
         if type(callee) is Method:
-            handler = library.handler_for(callee.name) if _has_methods(callee) else None
+            handler = library.handler_for_method(callee.name) if _has_methods(callee) else None
             given.insert(0, callee.owner)
         else:
             callee = self._unwrapped(callee, given)

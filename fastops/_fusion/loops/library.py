@@ -47,10 +47,14 @@ def _handles(*keys: Any) -> Callable[[Any], Any]:
     return register
 
 
+def handler_for_method(name: str) -> Callable[..., Value] | None:
+    return _HANDLERS.get(name)
+
+
 def handler_for(callee: Any) -> Callable[..., Value] | None:
     if type(callee) is np.ufunc and callee is not np.matmul:
         return lambda *given: pointwise(callee, callee, *given)
-    is_hashable = type(callee) in (str, type, type(len), type(np.sum), type(np.ones))
+    is_hashable = type(callee) in (type, type(len), type(np.sum), type(np.ones))
     return _HANDLERS.get(callee) if is_hashable else None
 
 
@@ -252,8 +256,8 @@ def _element_type(dtype: Value, default: type) -> type:
     if type(dtype) is not Constant:
         raise Unsupported("its dtype is no type")
     found = type_from(np.empty, 1, dtype.value)
-    if not np.dtype(dtype.value).isnative:
-        raise Unsupported("its dtype is byte-swapped")
+    if np.dtype(dtype.value) != NUMBERS[found]:
+        raise Unsupported("its dtype is byte-swapped, or has a shape")
     return found
 
 
