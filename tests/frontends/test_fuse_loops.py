@@ -4,11 +4,14 @@ import contextlib
 import io
 import math
 import os
+import runpy
 import signal
 import sys
 import threading
+import traceback
 import types
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +20,8 @@ from fusing import check, compiling_loops
 from random_loops import check_loop
 
 import fastops as fo
+from fastops._fusion.loops import compiling
+from fastops._fusion.twins import twins
 
 LONG_RUN = int(os.environ.get("FASTOPS_LONG_RUN", 0))
 FIRST = int(os.environ.get("FASTOPS_SEED", 0)) * 10**6
@@ -254,3 +259,143 @@ def test_explain_says_why_a_loop_is_left():
     printed = explained(run, np.ones(3), [])
     for reason in ".append", "no range or plain array", "`with` statement", "handed back":
         assert reason in printed
+
+
+def test_an_attribute_that_is_not_called_is_no_method(entries):
+    def count(x, first, second):
+        owners = ends = 0
+        for _ in range(3):
+            owners += x.base is None
+        for i in range(4):
+            ends += (first if i % 2 else second).next is None
+        return owners, ends
+
+    nodes = types.SimpleNamespace(next=None), types.SimpleNamespace(next=1)
+    assert fo.fuse(count)(np.ones(3), *nodes) == (3, 2)
+
+
+@pytest.mark.parametrize("divisor", [0, 1], ids=["error", "return"])
+def test_generators_are_closed_as_their_loops_are_left(divisor):
+    def numbers(log, name):
+        try:
+            yield from range(9)
+        finally:
+            log.append(name)
+
+    def run(log):
+        try:
+            for i in numbers(log, "outer"):
+                for j in numbers(log, "inner"):
+                    return (i + j) / divisor
+        finally:
+            log.append("after")
+
+    with contextlib.suppress(ZeroDivisionError):
+        fo.fuse(run)(log := [])
+    assert log == ["inner", "outer", "after"]
+
+
+def test_a_nest_at_pythons_limit_of_blocks_keeps_its_stretches(tmp_path):
+    heads = "".join(f"{' ' * depth}for _ in range(1):\n" for depth in range(1, 16))
+    (path := tmp_path / "deep.py").write_text(f"def run(x):\n{heads}{' ' * 16}x += 2 * x + 1\n")
+    run = runpy.run_path(str(path))["run"]
+    assert twins.of(None, run) is not run
+
+
+def test_only_a_loop_takes_a_sequence_for_an_iterator(entries):
+    def shadowed(x, enumerate):
+        for each in enumerate(reversed(x)):
+            return each
+
+    def twice(x):
+        for _ in range(2):
+            for _ in reversed(reversed(x)):
+                pass
+
+    assert fo.fuse(shadowed)(np.arange(3), lambda items: [next(items)]) == 2
+    with pytest.raises(TypeError, match="not reversible"):
+        fo.fuse(twice)(range(3))
+
+
+def test_a_range_keeps_its_bounds_and_resumes_however_wide(entries):
+    def run(log):
+        for i in range(2):
+            empty, uneven = range(5, i), range(0, 5, 2)
+            for j in range(0, 2**62 - 1, 2**61 + 5):
+                if j == 0:
+                    log.append(j)
+        return log, empty.stop, uneven.stop
+
+    assert fo.fuse(run)([]) == ([0, 0], 1, 5) and entries
+
+
+def test_roots_have_numpys_special_values(entries):
+    def roots(x, half, out):
+        for i in range(2):
+            out[0, i], out[1, i] = np.power(x[i], 0.5), np.power(x[i], half)
+            out[2, i], out[3, i] = x[i] ** 0.5, x[i] ** half
+            zeros = math.pow(x[0], half), float(x[0]) ** half
+        return repr((out, zeros))
+
+    given = np.array([-0.0, -np.inf]), 0.5, np.ones((4, 2))
+    with np.errstate(invalid="ignore"):
+        assert fo.fuse(roots)(*given) == roots(*given)
+    assert [x.stopped_at for x in entries] == [0]
+
+
+@pytest.mark.parametrize("depth", [0, 30])
+def test_a_tuple_that_keeps_growing_is_left_to_python(depth, entries):
+    def grow(tree):
+        for _ in range(2):
+            tree = tree, tree, tree, tree, tree, tree
+        return tree
+
+    tree = 7
+    for _ in range(depth):
+        tree = tree, tree
+    assert fo.fuse(grow)(tree)[5][5] is tree and not entries
+
+
+def test_long_expressions_and_helpers_bring_the_next_poll_nearer(entries):
+    def cube(x):
+        return x * x * x + x * x + x + x * x * x + x * x + x
+
+    def of_slices(x):
+        for _ in range(1000):
+            x[:] = x * x * x + x * x + x + x * x * x + x * x + x
+
+    def of_scalars(x):
+        for _ in range(150_000):
+            x[0] = cube(x[0])
+
+    for function in of_slices, of_scalars:
+        with mock.patch.object(compiling, "_frame_of", wraps=compiling._frame_of) as looks:
+            fo.fuse(function)(np.zeros(4000))
+        assert looks.call_count > 1, "it never looked for a signal"
+
+
+def test_arrays_come_back_unshared_and_with_their_flags(entries):
+    def run(x):
+        for i in range(2):
+            made, empty = np.zeros(2), x[:0]
+            if i:
+                made.resize(4)  # which refuses an array that has other references
+        return len(made), empty.flags.writeable
+
+    assert fo.fuse(run)(np.broadcast_to(1.0, 3)) == (4, False) and entries
+
+
+def test_odd_calls_give_pythons_results_and_tracebacks(entries):
+    def run(x, function, other):
+        for _ in zip(x, other, x):  # noqa: B905
+            pairs = np.zeros(3, "2f8")
+        for _ in range(2):
+            function(x)
+        return pairs.shape
+
+    fused, x = fo.fuse(run), np.ones(2)
+    assert fused(x, len, x) == (3, 2)
+    for given in ("sum", x), (len, 5):
+        with pytest.raises(TypeError) as caught:
+            fused(x, *given)
+        assert traceback.extract_tb(caught.tb)[-1].name == "run"

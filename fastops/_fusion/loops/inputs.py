@@ -13,6 +13,7 @@ from fastops._fusion.loops.sequences import Zipped
 from fastops._fusion.loops.values import NUMBERS, ArrayKind, Constant, Outside, Value, Zip
 
 FRAME = Outside(0)
+_MOST_READS = 1000  # tuples that share their items can have any number
 
 
 class Inputs:
@@ -30,6 +31,8 @@ class Inputs:
 
     def read(self, parent: Outside, how: Callable[[Any, Any], Any], key: Any) -> Value:
         if (read := Read(parent.read, how, key)) not in self.reads:
+            if len(self.reads) >= _MOST_READS:
+                raise RecursionError
             self.objects.append(read.value(self.objects))
             self.reads[read], self._numbers[read] = (
                 reads.description(self.objects[-1]),
@@ -54,7 +57,7 @@ def word_count(kind: Any) -> int:
     if type(kind) is ArrayKind:
         return 2 + 2 * kind.ndim
     if kind is range:
-        return 3
+        return 4
     return 1 + (NUMBERS[kind].kind == "c") if type(kind) is type and kind in NUMBERS else 0
 
 

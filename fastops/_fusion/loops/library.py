@@ -47,10 +47,14 @@ def _handles(*keys: Any) -> Callable[[Any], Any]:
     return register
 
 
+def handler_for_method(name: str) -> Callable[..., Value] | None:
+    return _HANDLERS.get(name)
+
+
 def handler_for(callee: Any) -> Callable[..., Value] | None:
     if type(callee) is np.ufunc and callee is not np.matmul:
         return lambda *given: pointwise(callee, callee, *given)
-    is_hashable = type(callee) in (str, type, type(len), type(np.sum), type(np.ones))
+    is_hashable = type(callee) in (type, type(len), type(np.sum), type(np.ones))
     return _HANDLERS.get(callee) if is_hashable else None
 
 
@@ -99,7 +103,7 @@ def _range(first: Value, second: Value = None, step: Value = None, /) -> Range:
     for x in start, stop, stride:
         require((x > -LARGEST) & (x < LARGEST))
     require(stride != 0)
-    return Range(start, stride, arrays.trips(start, stop, stride))
+    return Range(start, stop, stride, arrays.trips(start, stop, stride))
 
 
 def iterated(callee: Any, *given: Value) -> Value:
@@ -112,12 +116,14 @@ def iterated(callee: Any, *given: Value) -> Value:
     counts = list(map(operators.length, parts))
     if callee is zip and parts:
         return Zip(parts)
-    if callee is zip or len(parts) != 1 or (callee is reversed and type(parts[0]) is Zip):
+    if callee is zip or len(parts) != 1:
         raise Unsupported(f"{callee.__name__} has unusual arguments")
     if callee is enumerate:
-        return Zip((Range(first, word(1), counts[0]), *parts))
-    if type(parts[0]) is Range:
-        return Range(operators.item_at(parts[0], counts[0] - 1).number, -parts[0].step, counts[0])
+        require(counts[0] < LARGEST)
+        return Zip((Range(first, first + counts[0], word(1), counts[0]), *parts))
+    if type(items := parts[0]) is Range:
+        last = operators.item_at(items, items.count - 1).number
+        return Range(last, items.start - items.step, -items.step, items.count)
     return arrays.selected(parts[0], _backwards())
 
 
@@ -181,7 +187,8 @@ _HANDLERS |= {
 
 def _from_math(ufunc: np.ufunc, *given: Value) -> Value:
     """`math` raises where NumPy gives inf or NaN."""
-    found = pointwise(ufunc, ufunc, *(_converted(np.float64, x) for x in given)).number
+    spelling = operator.pow if ufunc is np.power else ufunc
+    found = pointwise(spelling, ufunc, *(_converted(np.float64, x) for x in given)).number
     if found.is_float:
         numbers.require_finite(found)
     return Scalar(float if found.is_float else bool, found)
@@ -249,8 +256,8 @@ def _element_type(dtype: Value, default: type) -> type:
     if type(dtype) is not Constant:
         raise Unsupported("its dtype is no type")
     found = type_from(np.empty, 1, dtype.value)
-    if not np.dtype(dtype.value).isnative:
-        raise Unsupported("its dtype is byte-swapped")
+    if np.dtype(dtype.value) != NUMBERS[found]:
+        raise Unsupported("its dtype is byte-swapped, or has a shape")
     return found
 
 

@@ -11,6 +11,7 @@ Loop = ast.For | ast.While
 _PLAIN = ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Pass, ast.Break, ast.Continue
 _LEAVING = ast.Return, ast.Raise, ast.Assert
 _DEEPEST = 8  # Python nests 20 blocks, and the twin takes two for each loop
+TOO_DEEP = "it is nested too deeply"
 # What Python takes for each, in nanoseconds. Operators may be on anything from ints to slices.
 _COSTS: dict[type, int] = {ast.Subscript: 90, ast.Call: 400, ast.BinOp: 60}
 _COSTS |= {ast.AugAssign: 60, ast.Compare: 50, ast.Name: 5, ast.MatMult: 1000}
@@ -43,7 +44,7 @@ def obstacle(loop: Loop, scope: Scope) -> str | None:
     for name in assigned_in(loop):
         if not scope.is_own(name) or name in scope.shared:
             return f"other code can see its variable {name}"
-    return "it is nested too deeply" if _height(loop) > _DEEPEST else None
+    return TOO_DEEP if _height(loop) > _DEEPEST else None
 
 
 def _is_only_names(target: ast.expr) -> bool:
@@ -86,14 +87,14 @@ def read_on_entry(body: Sequence[ast.stmt], bound: Names = frozenset()) -> set[s
 
 def trip_cost(loop: Loop) -> int:
     """Nanoseconds of Python's own work for one trip, apart from the loops inside."""
-    return 30 + _cost_of(loop.body) + (_cost_of([loop.test]) if type(loop) is ast.While else 0)
+    return 30 + cost_of(loop.body) + (cost_of([loop.test]) if type(loop) is ast.While else 0)
 
 
-def _cost_of(nodes: Sequence[ast.AST]) -> int:
+def cost_of(nodes: Sequence[ast.AST]) -> int:
     total = 0
     for node in nodes:
         if isinstance(node, ast.If):
-            total += _cost_of([node.test]) + (_cost_of(node.body) + _cost_of(node.orelse)) // 2
+            total += cost_of([node.test]) + (cost_of(node.body) + cost_of(node.orelse)) // 2
         elif isinstance(node, Loop):
             total += 200
         else:

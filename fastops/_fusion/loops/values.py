@@ -56,11 +56,13 @@ class Lazy:
     element: Callable[[list[Lanes], int, int], Number]
     arrays: tuple[Array, ...]  # that it reads
     writes: int  # that had been traced when it was made
+    operations: int = 0  # for each element
 
 
 @dataclass(frozen=True, eq=False)
 class Range:
     start: Lanes
+    stop: Lanes
     step: Lanes
     count: Lanes
 
@@ -164,7 +166,7 @@ def kind_of(value: Value) -> Kind:
         case Constant() | Outside():
             return value
     if type(value) is not tuple:
-        raise Unsupported("it keeps a list, a slice or a method")
+        raise Unsupported("it keeps a list or a slice")
     return tuple(map(kind_of, value))
 
 
@@ -176,7 +178,7 @@ def lanes_of(value: Value) -> list[Lanes]:
         case Array():
             return [value.address, value.owner, *map(word, value.shape + value.strides)]
         case Range():
-            return [value.start, value.step, value.count]
+            return [value.start, value.stop, value.step, value.count]
         case Zip():
             return lanes_of(value.parts)
         case Union():
@@ -203,7 +205,7 @@ def rebuilt(kind: Kind, take: Callable[[DType], Lanes]) -> Value:
         case tuple():
             return tuple(rebuilt(x, take) for x in kind)
     if kind is range:
-        return Range(*words(3))
+        return Range(*words(4))
     dtype = dt.real_dtype(NUMBERS[kind])
     return Scalar(
         kind, Complex(take(dtype), take(dtype)) if dtype != NUMBERS[kind] else take(dtype)

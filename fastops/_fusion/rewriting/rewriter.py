@@ -51,7 +51,9 @@ _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp
 
 
 class Rewriter:
-    def __init__(self, scope: Scope, home: Home) -> None:
+    def __init__(self, scope: Scope, home: Home, has_room: bool = True) -> None:
+        """`has_room` says whether Python can take the further blocks that a nest's twin has."""
+        self._has_room = has_room
         self._scope, self._home, self._templates = scope, home, Templates(home.helper, Pace)
         self.sites = self._templates.sites
         # For `explain`.
@@ -134,13 +136,14 @@ class Rewriter:
         if type(node) in (*SCOPES, ast.Assert, ast.Raise, ast.Delete):
             return [node]
         if isinstance(node, syntax.Loop) and not self._resuming:
-            if not (obstacle := syntax.obstacle(node, self._scope)):
+            obstacle = syntax.obstacle(node, self._scope) if self._has_room else syntax.TOO_DEEP
+            if not obstacle:
                 self._resuming = Resuming(self._templates, Nest(self._home, self._scope, node))
-                statements, self._resuming = (
-                    [self._resuming.opening(node), *self._statement(node, bound)],
+                whole, self._resuming = (
+                    self._resuming.whole(node, self._statement(node, bound)),
                     None,
                 )
-                return statements
+                return [whole]
             self.obstacles[node] = obstacle
         if self._resuming and isinstance(node, syntax.Loop):
             self._resuming.open_loop(node)
@@ -167,9 +170,13 @@ class Rewriter:
     def _items(self, node: ast.expr) -> Any:
         """What a loop runs over, as a sequence if `zip` and its kin can give one."""
         match node:
-            case ast.Call(ast.Name("zip" | "enumerate" | "reversed") as callee, given, []):
+            case ast.Call(ast.Name("zip" | "enumerate" | "reversed") as callee, given, []) if (
+                self._scope.is_builtin(callee)
+            ):
                 call = self._templates.filled(f"{self._templates.added(sequence)}()", node).value
-                call.args = [callee, *map(self._items, given)]
+                # A sequence stands for an iterator, which `reversed` would refuse.
+                part = self._value if callee.id == "reversed" else self._items
+                call.args = [callee, *map(part, given)]
                 return call
         return self._value(node)
 
