@@ -13,6 +13,7 @@ from fastops._fusion.loops.statements import Tracing
 from fastops._fusion.tracing.variants import quiet
 
 _MOST_VARIANTS = 8
+_USUAL_BLOCKS = 400  # they take about half a second to compile
 _HANDING_BACK_COST = 50_000  # nanoseconds, with the rest of a trip in Python
 
 
@@ -52,7 +53,9 @@ class Variants:
         is_early = self._variants and not site.is_worth_compiling()
         if is_early or len(self._variants) >= _MOST_VARIANTS:
             return None, None
-        variant = Variant(Tracing(site.loop, site.nest.scope, site.nest.numbers, Inputs(frame)))
+        tracing = Tracing(site.loop, site.nest.scope, site.nest.numbers, Inputs(frame))
+        variant = Variant(tracing)
+        site.bulk = max(tracing.blocks / _USUAL_BLOCKS, 1) ** 2
         self._variants.append(variant)
         if report := site.nest.home.report:
             hope = "a native loop, once it has run long enough on short slices"

@@ -28,7 +28,7 @@ SLOT_BYTES = 16 * MOST_ELEMENTS + 320  # the extra lines put slots in different 
 LOG_ENTRIES, LOG_WORDS = 1 << 16, 4  # an address, a size, and up to 16 old bytes
 POLL_INTERVAL = 10**8  # of `spend`, which is about a millisecond and at most half a second
 UNSET = 0  # the tag of a variable that native code has not assigned
-_MOST_KINDS, _MOST_WORDS, _MOST_BLOCKS = 6, 256, 20_000
+_MOST_KINDS, _MOST_WORDS, _MOST_BLOCKS = 6, 256, 1500
 
 
 class Header(NamedTuple):

@@ -41,6 +41,7 @@ class Site:
         self.nest, self.loop, self.outer = nest, loop, outer
         self.cost, self.is_innermost = syntax.trip_cost(loop), syntax.is_innermost(loop)
         self.compiled: Any = None  # a `compiling.Variants`
+        self.bulk = 1.0  # how many times longer than most it must run first, as its code is long
         self.rest = self._backoff = 0  # trips to be left to Python
         self.pace, self.skips = Pace(), 0  # after the last try of its regions
 
@@ -59,7 +60,7 @@ class Site:
 
     def is_worth_compiling(self) -> bool:
         """An outer loop has the first turn, if it comes round soon enough."""
-        return self.nest.spent >= COMPILE_AFTER * (2 if self.is_in_a_candidate() else 1)
+        return self.nest.spent >= COMPILE_AFTER * self.bulk * (2 if self.is_in_a_candidate() else 1)
 
     def is_due(self) -> bool:
         if self.rest:

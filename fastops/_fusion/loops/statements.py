@@ -60,6 +60,7 @@ class Tracing:
     heads: dict[Any, _Known | None] = dataclasses.field(default_factory=dict)
     # From the last pass.
     has_grown: bool = False
+    blocks: int = 0  # of code
     refusal: str | None = None  # why it would hand back on every trip
     traps: dict[ast.stmt, str] = dataclasses.field(default_factory=dict)
 
@@ -71,6 +72,7 @@ class Tracing:
             top.take_variables()
             top.block([self.loop])
             machine.finish(top.known is not None)
+        self.blocks = len(machine.builder.function.blocks)
 
 
 class _Function(Evaluator):
