@@ -10,11 +10,10 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import round_up
-from fastops._core.promotion import FLOATS
 from fastops._interop.routes.planning import repays_plan
+from fastops._interop.routes.screening import is_within
 from fastops._interop.routes.table import route
 from fastops._interop.ufunc_calls import underflow_matters
-from fastops._kernels.map.pointwise import Parameter, Search
 from fastops._kernels.search.edges import MOST_BINS, binning_for, by_scaling, settings_for
 from fastops._kernels.search.histogram import Binning, histogram
 from fastops._ops.define import Ref, planned
@@ -22,7 +21,6 @@ from fastops._ops.reduce.bounds import value_range
 from fastops._ops.reduce.edge_histograms import count_points
 from fastops._ops.reduce.histograms import count_indices, largest_index
 from fastops._ops.samples import Call, Data, call
-from fastops._simd.lang.lanes import Lanes
 
 _FLOATS = frozenset({dt.FLOAT32, dt.FLOAT64})
 _DTYPES = dt.INTEGER | _FLOATS
@@ -30,13 +28,6 @@ _HISTOGRAM_REPAYS_AT_ONCE = 1 << 18
 _BINCOUNT_REPAYS_AT_ONCE = 1 << 21
 _WHOLE_IN_FLOAT64 = 2.0**53
 _SEQUENCES = (list, tuple, range, ndarray)
-
-
-def _is_outside(x: Lanes, limit: Parameter) -> Lanes:
-    return ~(abs(x) <= limit)
-
-
-_any_outside = Search("histogram", _is_outside, FLOATS)
 
 
 @planned("histogram")
@@ -87,7 +78,7 @@ def _takes_weights(a: ndarray, weights: Any) -> bool:
     """With infinite or huge weights, NumPy's result depends on its order of additions."""
     if type(weights) is not ndarray or weights.dtype not in _FLOATS or weights.shape != a.shape:
         return False
-    return not _any_outside.run(weights, dt.largest(weights.dtype) / (2 * a.size))
+    return is_within(weights, dt.largest(weights.dtype) / (2 * a.size))
 
 
 def _histogram_samples(d: Data) -> list[Call]:

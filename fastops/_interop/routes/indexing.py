@@ -8,7 +8,6 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._core.promotion import FLOATS
 from fastops._interop.routes.conditions import (
     LONG_COPY,
     NUMBERS,
@@ -17,11 +16,11 @@ from fastops._interop.routes.conditions import (
     is_plain,
     repays_a_plan,
 )
+from fastops._interop.routes.screening import any_exceeds
 from fastops._interop.routes.table import DONE, route
 from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.index.checking import check_indices
 from fastops._kernels.index.listed import MOST_LISTS, read_listed, write_listed
-from fastops._kernels.map.pointwise import Parameter, Search
 from fastops._kernels.search.marks import mark
 from fastops._kernels.search.masked import fill_marked, replace_marked, select_marked
 from fastops._kernels.search.nonzero import nonzero_indices
@@ -31,7 +30,6 @@ from fastops._ops.samples import Call, Data, call
 from fastops._plan import grid
 from fastops._plan.dims import one_dim
 from fastops._plan.operands import ResultSubclass
-from fastops._simd.lang.lanes import Lanes
 
 # The fewest indices that repay a call, by what NumPy spends on each.
 _FEW_SLICES = 2048  # of rows, or from several lists
@@ -212,13 +210,6 @@ _COMBINED = {np.add: operator.add, np.subtract: operator.sub}
 _HARMLESS = {dt.FLOAT32: 2.0**102, dt.FLOAT64: 2.0**969}
 
 
-def _exceeds(x: Lanes, limit: Parameter) -> Lanes:
-    return abs(x) > limit
-
-
-_any_exceeds = Search("at", _exceeds, FLOATS)
-
-
 @route(
     np.ufunc.at,
     smallest=4 * _FEW_SLICES,
@@ -247,7 +238,7 @@ def _at(ufunc: np.ufunc, a: Any, key: Any, value: Any) -> Any:
     a, lists = _as_lists(a, arrays, 2 * _FEW_ELEMENTS if given == a.dtype else _FEW_SLICES)
     if not lists or (values := _values_for(a, lists, value)) is None:
         return None
-    if a.dtype in _HARMLESS and _any_exceeds.run(values, _HARMLESS[a.dtype]):
+    if a.dtype in _HARMLESS and any_exceeds.run(values, _HARMLESS[a.dtype]):
         return None
     write_listed(a, lists, values, _COMBINED[ufunc])
     return DONE

@@ -11,12 +11,11 @@ from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastops._core import dtypes as dt
-from fastops._core.promotion import FLOATS
 from fastops._interop.routes.planning import repays_plan
+from fastops._interop.routes.screening import any_exceeds
 from fastops._interop.routes.table import route
 from fastops._interop.ufunc_calls import underflow_matters
 from fastops._kernels.fold.reduction import Dtypes, Reduction
-from fastops._kernels.map.pointwise import Parameter, Search
 from fastops._kernels.sort import tasks
 from fastops._kernels.sort.jobs import Job
 from fastops._kernels.sort.sorting import sort_rows
@@ -34,15 +33,10 @@ _METHODS = {"linear": tasks.FLOOR_AND_NEXT, **_PICKS}
 _MIDDLE = np.array([0.5, 0.5])
 
 
-def _exceeds(x: Lanes, limit: Parameter) -> Lanes:
-    return abs(x) > limit
-
-
 def _is_number(x: Lanes, settings: Any) -> Lanes:
     return (~isnan(x)).to(dt.INT64)
 
 
-_any_exceeds = Search("quantile", _exceeds, FLOATS)
 _numbers = Reduction(
     "quantile", folds.Sum, lambda _, given, __: Dtypes(given, (dt.INT64,)), _is_number
 )
@@ -102,7 +96,7 @@ def _leaves_c_order(a: ndarray, axis: int | None) -> bool:
 
 def _is_huge(x: ndarray) -> bool:
     """Whether a sum or a difference of two elements could make NumPy warn."""
-    return bool(_any_exceeds.run(x, dt.largest(x.dtype) / 4))
+    return bool(any_exceeds.run(x, dt.largest(x.dtype) / 4))
 
 
 def _nan_rows(rows: ndarray, picked: ndarray, skips_nan: bool) -> int | None:
