@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from fastops._core.dtypes import INT64
+from fastops._kernels.common.strided_copy import Extents, Tile, call_copy
 from fastops._kernels.pooling.summaries import Summary
 from fastops._kernels.pooling.windows import Arguments, Block, Tiling, Window, locate_block
 from fastops._plan import grid
 from fastops._simd.lang.flow import Variable, steps
-from fastops._simd.lang.kernel import call_kernel
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Int
@@ -106,15 +106,9 @@ def channels_last_task(
         _pool_box(summary, width, block, _Image(source, strides, results, channels))
 
 
-def _copy(kernel: Lanes, to: Sequence[Lanes], source: Sequence[Lanes], *extents: Lanes) -> None:
-    words = Pointer.on_stack(INT64, 8)
-    for k, word in enumerate((*to, *source, *extents)):
-        words[k] = word
-    call_kernel(kernel, words.address, (words + 3).address, (words + 6).address)
-
-
-def _view(corner: Pointer, position_step: Lanes, plane_step: Lanes) -> tuple[Lanes, ...]:
-    return corner.address, position_step * corner.dtype.itemsize, plane_step * corner.dtype.itemsize
+def _view(corner: Pointer, position_step: Lanes, plane_step: Lanes) -> Tile:
+    size = corner.dtype.itemsize
+    return Tile(corner.address, position_step * size, plane_step * size)
 
 
 @grid.task
@@ -149,9 +143,9 @@ def transposing_task(
         count = at_most(plan.planes - plane, width)
         source = Pointer.at(arguments.input, summary.dtype) + (plane * inputs + first)
         views = _view(staged, lanes, one), _view(source, one, inputs)
-        _copy(copy_kernels[0], *views, last - first + 1, count)
+        call_copy(copy_kernels[0], *views, Extents(last - first + 1, count))
         _pool_box(summary, width, block, image)
         results = _results(summary, arguments, plane * outputs + first_output)
         for kernel, result, buffer in zip(copy_kernels[1:], results, pooled, strict=True):
             views = _view(result, one, outputs), _view(buffer, lanes, one)
-            _copy(kernel, *views, last_output - first_output + 1, count)
+            call_copy(kernel, *views, Extents(last_output - first_output + 1, count))
