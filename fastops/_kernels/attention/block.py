@@ -7,7 +7,7 @@ highest score so far, and the sums of its weights and of its weighted values rel
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 from fastops._core import dtypes as dt
@@ -23,6 +23,7 @@ from fastops._simd.lang.flow import Variable, choose, steps, when
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import (
     Lanes,
+    across_lanes,
     any_lane,
     at_least,
     at_most,
@@ -82,7 +83,7 @@ class Tiles(NamedTuple):
     key_vectors: int
     value_vectors: int
     width: int
-    stages_values: bool
+    stages_values: bool = True
     stages_keys: bool = True
 
     @property
@@ -109,12 +110,6 @@ class Tiles(NamedTuple):
 def task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *variant: Any) -> None:
     """It is compiled for each operand's dtype, and for `Tiles`."""
     _Block(plan, arguments, block, worker, *variant).run()
-
-
-def _across(combine: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
-    while x.width > 1:
-        x = combine(x[: x.width // 2], x[x.width // 2 :])
-    return x
 
 
 def _shift(peak: Lanes) -> Lanes:
@@ -183,7 +178,10 @@ class _Block:
         end = where(causal, at_most(self.first_query + self.count, plan.keys), plan.keys)
         for first_key in steps(0, end, self.tiles.stretch):
             keys = at_most(end - first_key, self.tiles.stretch)
-            self._stage(first_key, keys)
+            if self.tiles.stages_keys:
+                self._stage_keys(first_key, keys)
+            if self.tiles.stages_values:
+                self._stage_values(first_key, keys)
             if not self.tiles.is_thin:
                 self._look_ahead(first_key + keys, first_key + keys == end)
             blind = where(causal, at_least(first_key - self.first_query, 0), 0)
@@ -226,20 +224,24 @@ class _Block:
         staged = at_most(self.plan.keys, self.tiles.stretch)
         return Matrix.dense(self.values + first * staged, self.tiles.value_panel)
 
-    def _stage(self, first_key: Lanes, keys: Lanes) -> None:
+    def _stage_keys(self, first_key: Lanes, keys: Lanes) -> None:
+        """As rows for thin tiles, and else transposed into panels."""
         tiles, plan, width = self.tiles, self.plan, self.width
-        key, value = (x._replace(ahead=x.row_step * width) for x in (self.key, self.value))
-        if tiles.is_thin and tiles.stages_keys:
+        key = self.key._replace(ahead=self.key.row_step * width)
+        if tiles.is_thin:
             rows = Matrix.dense(self.keys, self.query_pitch)
             copy_matrix(rows, key.starting(first_key, 0), keys, plan.features, width)
-        for col in () if tiles.is_thin else steps(0, keys, tiles.panel):
+            return
+        for col in steps(0, keys, tiles.panel):
             panel, count = self._key_panel(col), at_most(keys - col, tiles.panel)
             with when(count < tiles.panel):
                 clear(panel.corner, plan.features * tiles.panel)
             own = key.starting(first_key + col, 0).flipped()
             copy_matrix(panel, own, plan.features, count, width, transposing=True)
-        if not tiles.stages_values:
-            return
+
+    def _stage_values(self, first_key: Lanes, keys: Lanes) -> None:
+        tiles, plan, width = self.tiles, self.plan, self.width
+        value = self.value._replace(ahead=self.value.row_step * width)
         for col in steps(0, plan.value_features, tiles.value_panel):
             count = at_most(plan.value_features - col, tiles.value_panel)
             copy_matrix(self._value_panel(col), value.starting(first_key, col), keys, count, width)
@@ -335,7 +337,7 @@ class _Block:
             peak = Variable(peaks[row].spread(pair))
             for col in steps(0, keys, pair):
                 peak.value = at_least(peak.value, self.scores.at(row, col).load(pair))
-            new_peaks[row] = _across(at_least, peak.value)
+            new_peaks[row] = across_lanes(at_least, peak.value)
         for row in steps(0, rows, width):
             peak = (new_peaks + row).load(width)
             (self.rescales + row).store(decay((peaks + row).load(width) - _shift(peak)))
@@ -409,7 +411,7 @@ class _Block:
     def _finish(self) -> None:
         width, features = self.width, self.plan.value_features
         for row in steps(0, self.count):
-            total = _across(Lanes.__add__, self.totals.at(row, 0).load(width))
+            total = across_lanes(Lanes.__add__, self.totals.at(row, 0).load(width))
             total = where(total == 0, 1, total)  # a query that sees no key gives zeros
             for col in steps(0, features, width):
                 mean = self.sums.at(row, col).load(width) / total

@@ -105,7 +105,7 @@ def _tiles_for(dtype: DType, queries: int, key: Ref, value: Ref) -> Tiles:
     (rows, vectors), width = tile_shape(dtype), vector_width(dtype)
     least_waste = min(range(vectors, 1, -1), key=lambda n: round_up(value.shape[-1], n * width))
     if queries > 2:
-        return Tiles(rows, vectors, least_waste, width, True)
+        return Tiles(rows, vectors, least_waste, width)
 
     def is_staged(x: Ref, unit: int) -> bool:
         return x.dtype != dtype or x.strides[-1] != dtype.itemsize or x.shape[-1] % unit != 0

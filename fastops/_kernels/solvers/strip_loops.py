@@ -31,7 +31,16 @@ from fastops._kernels.solvers.panel import Panel
 from fastops._simd.lang import target
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import Variable, patch, select, steps, when
-from fastops._simd.lang.lanes import Lanes, at_least, at_most, constant, lane_numbers, sqrt, where
+from fastops._simd.lang.lanes import (
+    Lanes,
+    across_lanes,
+    at_least,
+    at_most,
+    constant,
+    lane_numbers,
+    sqrt,
+    where,
+)
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Int
 from fastops._simd.lang.target import has_32_registers, pair_width
@@ -143,7 +152,7 @@ def needs_scaling(a: View, n: Lanes) -> Lanes:
         least.value = at_most(least.value, largest_size(zeros[0], a.at(row, row).load()))
         for col in steps(0, n, zeros.width):
             most.value = largest_size(most.value, a.since(0, col).strip(row))
-    doubtful = may_need_scaling(least.value, _across_lanes(at_least, most.value))
+    doubtful = may_need_scaling(least.value, across_lanes(at_least, most.value))
     return patch(doubtful, doubtful, lambda: _lines_need_scaling(a, n))
 
 
@@ -155,14 +164,14 @@ def _lines_need_scaling(a: View, n: Lanes) -> Lanes:
         most = Variable(zeros.bits)
         for col in steps(0, n, width):
             most.value = largest_bits(most.value, a.since(0, col).strip(row))
-        rows.value = rows.value.including(_across_lanes(at_least, most.value))
+        rows.value = rows.value.including(across_lanes(at_least, most.value))
     for col in steps(0, n, width):
         most = Variable(zeros.bits)
         for row in steps(0, n):
             most.value = largest_bits(most.value, a.since(0, col).strip(row))
         inside = lane_numbers(zeros.bits.dtype, width) < (n - col).to(zeros.bits.dtype)
         cols.value = cols.value.including(where(inside, most.value, most.value[0]))
-    least = _across_lanes(at_most, cols.value.least)
+    least = across_lanes(at_most, cols.value.least)
     return formulas.needs_scaling(rows.value, Extremes(least, rows.value.most))
 
 
@@ -173,12 +182,6 @@ def triangle_needs_scaling(a: View, n: Lanes) -> Lanes:
     for row in steps(0, n):
         diagonal.value = diagonal.value.including(largest_bits(zero.bits, a.at(row, row).load()))
     return diagonal.value.near_the_ends()
-
-
-def _across_lanes(combine: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
-    while half := x.width // 2:
-        x = combine(x[:half], x[half:])
-    return x
 
 
 def lu(

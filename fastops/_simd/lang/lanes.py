@@ -394,6 +394,13 @@ def concatenate(parts: Sequence[Lanes]) -> Lanes:
     return shuffle(range(2 * low.width), low, high)
 
 
+def across_lanes(combine: Callable[[Lanes, Lanes], Lanes], x: Lanes) -> Lanes:
+    """Combine the halves of `x` until one lane is left."""
+    while half := x.width // 2:
+        x = combine(x[:half], x[half:])
+    return x
+
+
 def lane_numbers(dtype: DType, width: int) -> Lanes:
     """0, 1, 2, ..."""
     if width == 1:
