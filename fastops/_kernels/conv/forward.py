@@ -12,7 +12,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._core.intmath import ceil_div, round_up
+from fastops._core.intmath import ceil_div, even_share, round_up
 from fastops._kernels.common.epilogues import Activation
 from fastops._kernels.common.staging import new_scratch
 from fastops._kernels.conv import depthwise, general
@@ -128,7 +128,7 @@ def convolve(
     group_blocks = math.prod(boxes) * ceil_div(filters, method.filters_per_block)
     together = max(method.chunk // channels, 1)
     rounds = ceil_div(groups, together)
-    block_groups = together * _even_part(rounds, rounds * group_blocks // (2 * wanted))
+    block_groups = together * even_share(rounds, rounds * group_blocks // (2 * wanted))
     sums_at = method.chunk * window.channel_size + method.overhang
     panel_at = sums_at + method.filters_per_block * method.sums_pitch
     elements = panel_at + method.filters_per_block * method.panel_pitch
@@ -205,7 +205,7 @@ def _method_for(problem: _Problem, unmerged: list[Axis]) -> _Method:
     if thin and problem.channels <= most and has_columns and problem.axes[-2:] == unmerged[-2:]:
         return _depthwise(problem)
     tile = _THIN_TILE if thin else _tile_for(problem)
-    return _general(problem, box_bytes, _even_part(problem.channels, most), *tile)
+    return _general(problem, box_bytes, even_share(problem.channels, most), *tile)
 
 
 def _general(problem: _Problem, box_bytes: int, chunk: int, rows: int, vectors: int) -> _Method:
@@ -216,9 +216,9 @@ def _general(problem: _Problem, box_bytes: int, chunk: int, rows: int, vectors: 
     parts = ceil_div(problem.wanted_blocks, problem.groups * math.prod(problem.boxes(window)))
     most = max(ceil_div(filters, parts), _FEWEST_FILTERS)
     most = min(most, _SUMS_BYTES // ((sums_pitch + panel_pitch) * dtype.itemsize))
-    block_filters = rows * _even_part(ceil_div(filters, rows), ceil_div(most, rows))
+    block_filters = rows * even_share(ceil_div(filters, rows), ceil_div(most, rows))
     task, depth = general.task(problem.source, rows, vectors).address, chunk * problem.taps
-    depth = _even_part(depth, MAX_DEPTH)
+    depth = even_share(depth, MAX_DEPTH)
     return _Method(
         task, window, chunk, depth, block_filters, width, starts, sums_pitch, panel_pitch
     )
@@ -284,12 +284,6 @@ def _box(axes: Sequence[Axis], positions: int) -> list[int]:
     high = axes[-2]
     lines = min(high.outputs, depthwise.ROWS) if high.taps > 1 and positions >= 256 else 1
     for axis in reversed(axes):
-        box.insert(0, _even_part(axis.outputs, positions if box else positions // lines))
+        box.insert(0, even_share(axis.outputs, positions if box else positions // lines))
         positions //= box[0]
     return box
-
-
-def _even_part(total: int, most: int) -> int:
-    """The size that cuts `total` most evenly into the fewest parts of at most `most`, or 1."""
-    parts = ceil_div(total, max(most, 1))
-    return ceil_div(total, parts)

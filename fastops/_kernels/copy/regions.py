@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from fastops._core.dtypes import INT64, UINT8
-from fastops._core.intmath import ceil_div
+from fastops._core.intmath import ceil_div, even_share
 from fastops._kernels.common.axes import Axis, first_long, merged
 from fastops._kernels.common.strided_copy import Extents, Tile, call_copy, copy_kernel
 from fastops._kernels.copy.pixels import pixel_copy_kernel
@@ -157,12 +157,6 @@ def _tiling(region: Region, itemsize: int, room: int, total: int) -> tuple[_Head
         axes=len(walk),
     )
     return header, walk
-
-
-def even_share(extent: int, most: int, multiple: int) -> int:
-    """A tile's side, near `most`, that leaves no sliver at the end of the axis."""
-    share = ceil_div(extent, ceil_div(extent, most))
-    return min(share + -share % multiple if share >= multiple else share, extent)
 
 
 @grid.task

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, NamedTuple
 
 from fastops._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, compute_dtype, real_dtype
+from fastops._core.intmath import power_of_two_from
 from fastops._kernels.map.loops import Input, apply
 from fastops._simd.folds.basic import Fold, State, Sum
 from fastops._simd.lang import records, target, trace
@@ -184,7 +185,7 @@ def _fold_bundles(recipe: Recipe, tile: Lanes, addresses: Lanes, gaps: Lanes) ->
     """Each row of the tile has all elements of a bundle, whose outputs have a lane each."""
     tracer = _Tracer(recipe, tile)
     fold, row_at = tracer.fold, tracer.rows(addresses, gaps)
-    count, width = constant(recipe.bundle, INT64), 1 << (recipe.bundle - 1).bit_length()
+    count, width = constant(recipe.bundle, INT64), power_of_two_from(recipe.bundle)
     for row in steps(0, tracer.tile.outputs):
 
         def element(index: Lanes | int, row: Lanes = row) -> Number:

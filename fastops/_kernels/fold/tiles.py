@@ -3,7 +3,7 @@
 import math
 
 from fastops._core.dtypes import FLOATING
-from fastops._core.intmath import ceil_div, round_up
+from fastops._core.intmath import ceil_div, even_share, round_up
 from fastops._jit import native
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
@@ -47,8 +47,7 @@ def _tile(across: Axis, down: Axis, along: bool, bundle: int, staged_bytes: int)
         return max(min(outputs, min(tasks.MAX_GROUP, area // run) // bundle), 1), run
     run = min(length, SHORT_RUN if staged_bytes else ROWS_ACROSS[0])
     widest = min(tasks.MAX_GROUP, max(area // run & -NARROW, 1))
-    even_share = ceil_div(outputs, ceil_div(outputs, widest))
-    group = min(outputs, widest, even_share + -even_share % SHORT_RUN)
+    group = min(outputs, widest, round_up(even_share(outputs, widest), SHORT_RUN))
     return group, max(min(length, ROWS_ACROSS[1], area // 2 // group), run)
 
 

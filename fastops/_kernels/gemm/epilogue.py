@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fastops._core.dtypes import DType
+from fastops._core.intmath import power_of_two_from
 from fastops._kernels.common.epilogues import Activation
 from fastops._kernels.gemm.jobs import Job, Matrix, load, store, working_dtype
 from fastops._kernels.gemm.tile import add_product
@@ -74,7 +75,7 @@ def by_vectors(activation: Activation, values: list[Lanes], width: int) -> list[
 
 def _joined(parts: list[Lanes]) -> Lanes:
     """`concatenate`, with the last part repeated up to a power of two."""
-    return concatenate(parts + parts[-1:] * ((1 << (len(parts) - 1).bit_length()) - len(parts)))
+    return concatenate(parts + parts[-1:] * (power_of_two_from(len(parts)) - len(parts)))
 
 
 def factors(job: Job, dtype: DType) -> tuple[Number, Number]:

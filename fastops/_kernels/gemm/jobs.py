@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._core.intmath import power_of_two_from
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import map_lanes, steps
 from fastops._simd.lang.lanes import Lanes, at_most, concatenate, constant, lane_numbers, where
@@ -63,7 +64,7 @@ def load(
     else:
         places = [lane if count is None else at_most(count - 1, lane) for lane in range(width)]
         scalars = [first.plus_bytes(step * place).load() for place in places]
-        scalars += scalars[-1:] * ((1 << (width - 1).bit_length()) - width)
+        scalars += scalars[-1:] * (power_of_two_from(width) - width)
         value = map_lanes(lambda *parts: concatenate(parts)[:width], *scalars)
     if first.dtype.itemsize == 1:
         value = value.to(working_dtype(first.dtype))

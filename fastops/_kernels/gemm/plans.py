@@ -12,7 +12,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._core.intmath import ceil_div, round_up
+from fastops._core.intmath import ceil_div, power_of_two_from, power_of_two_up_to, round_up
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.epilogues import Activation
@@ -225,7 +225,7 @@ def _split_depth(problem: Problem) -> int:
     shortest = _SHORTEST_SPLIT // 4 if thin == "sweeps" else _SHORTEST_SPLIT
     affordable = int(problem.nanoseconds / (2 * _BLOCK_NANOSECONDS))
     parts = min(_SPLIT_PIECES // pieces, problem.depth // shortest, affordable)
-    return _even_share(problem.depth, parts, 64) if parts > 1 else problem.depth
+    return _part_size(problem.depth, parts, 64) if parts > 1 else problem.depth
 
 
 def _unsplit(problem: Problem, depth: int, threads: int, part_bytes: int = 0) -> Plan:
@@ -284,7 +284,7 @@ def _tiny(problem: Problem) -> Path:
     rows, cols, depth = problem.rows, problem.cols, problem.depth
     dense = cols == 1 or problem.operands.b.col_step == problem.dtype.itemsize
     unrolled = depth if depth <= _UNROLLED_DEPTH else None
-    width = cols if cols <= _EXACT_COLS else 1 << (cols - 1).bit_length()
+    width = cols if cols <= _EXACT_COLS else power_of_two_from(cols)
     shape = min(rows, 4), width, cols < width, unrolled
     task = tasks.tiny_task(problem.dtype, *shape, dense, problem.epilogue)
     return Path(task, Extents(min(rows, 1024), cols, depth, max(1024 // rows, 1)), Staging())
@@ -293,12 +293,12 @@ def _tiny(problem: Problem) -> Path:
 def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
     dtype, (a, b, *_) = problem.dtype, problem.operands
     working = working_dtype(dtype)
-    together = _even_share(problem.rows, ceil_div(problem.rows, kernels.THIN_ROWS))
+    together = _part_size(problem.rows, ceil_div(problem.rows, kernels.THIN_ROWS))
     rows = round_up(problem.rows, together)
     packs_a = dtype != working or problem.conjugate
     if by_dots:
         across = 1 if problem.cols == 1 else kernels.dot_columns(dtype, together)
-        across = 1 << across.bit_length() - 1
+        across = power_of_two_up_to(across)
         multiply = kernels.dots(dtype, together, across, b.row_step == dtype.itemsize)
         packs_a |= a.col_step != dtype.itemsize or (rows > 1 and problem.cols >= 64)  # aligns it
         chunk = min(depth, _DOT_CHUNK)
@@ -306,7 +306,7 @@ def _thin(problem: Problem, depth: int, by_dots: bool) -> Path:
     else:
         multiply, chunk = kernels.sweeps(dtype, together), min(depth, _SWEEP_CHUNK)
         most = _SWEEP_BYTES // (max(rows, 4) * working.itemsize)
-        cols = _even_share(problem.cols, ceil_div(problem.cols, most), 64)
+        cols = _part_size(problem.cols, ceil_div(problem.cols, most), 64)
     piece = Extents(problem.rows, min(cols, problem.cols), depth, 1)
     staging = Staging(multiply, finish=finisher(problem.epilogue), chunk=chunk, group=problem.rows)
     if packs_a:
@@ -321,7 +321,7 @@ def _tiled(problem: Problem, depth: int, count: int, workers: int) -> Path:
     panel = vectors * vector_width(working)
     longest, block_bytes = TUNING.block_depth, TUNING.block_bytes
     longest = longest * 4 // min(max(working.itemsize, 4), 8)
-    chunk = max(_even_share(depth, ceil_div(depth, longest) or 1), 1)
+    chunk = max(_part_size(depth, ceil_div(depth, longest) or 1), 1)
     direct = epilogue == Epilogue(working, None, problem.adds, True, True)
 
     widest = min(max(block_bytes // (chunk * working.itemsize), panel), 4096 if direct else 256)
@@ -353,7 +353,7 @@ def _piece_shape(
         more = (
             {0} if workers == 1 else {0, 1, 2, 3, 5, 7, workers - 1, 2 * workers - 1, workers // 4}
         )
-        return {min(_even_share(extent, fewest + extra, unit), extent) for extra in more}
+        return {min(_part_size(extent, fewest + extra, unit), extent) for extra in more}
 
     def duration(shape: tuple[int, int]) -> float:
         rows, cols = shape
@@ -391,5 +391,5 @@ def _row_bytes(length: int, itemsize: int) -> int:
     return round_up(length * itemsize, 2 * CACHE_LINE) + CACHE_LINE
 
 
-def _even_share(total: int, parts: int, unit: int = 1) -> int:
+def _part_size(total: int, parts: int, unit: int = 1) -> int:
     return round_up(ceil_div(total, parts), unit)

@@ -73,7 +73,8 @@ def _task(
 
     # Whole registers start where the output is aligned: 3 * lead cancels its offset.
     first, stop = block * _BLOCK, at_most((block + 1) * _BLOCK, plan.vectors)
-    lead = arguments.out // dtype.itemsize * -pow(3, -1, width) & width - 1
+    offset, inverse_of_3 = arguments.out // dtype.itemsize, pow(3, -1, width)
+    lead = (offset * -inverse_of_3) & (width - 1)
     start = at_most(first + lead, stop)
     end = start + (stop - start & -width)
     streams = (plan.streams != 0) & (arguments.out % dtype.itemsize == 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._core.intmath import ceil_div
+from fastops._core.intmath import ceil_div, power_of_two_up_to
 from fastops._kernels.copy.strided import contiguous
 from fastops._plan import grid
 from fastops._plan.refs import Ref
@@ -118,7 +118,7 @@ def reduce_bags(
     """
     (bags, cols), (row_step, col_step) = result.shape, table.strides
     widest = target.register_bytes() // dt.compute_dtype(result.dtype).itemsize
-    width = min(widest, 1 << cols.bit_length() - 1) if col_step == table.itemsize else 1
+    width = min(widest, power_of_two_up_to(cols)) if col_step == table.itemsize else 1
     vectors = ceil_div(cols, width * ceil_div(cols, width * _MOST_VECTORS))
     kind = _Kind(table.dtype, result.dtype, mode, weights is not None, width, vectors)
     elements = (indices.size + bags) * (cols + 16)

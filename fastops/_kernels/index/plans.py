@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fastops._core.dtypes import DType
-from fastops._core.intmath import ceil_div
+from fastops._core.intmath import ceil_div, even_share
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
-from fastops._kernels.copy.regions import even_share
 from fastops._kernels.copy.runs import moved_as
 from fastops._kernels.index import loops
 from fastops._kernels.index.loops import ARRAY, FIRST_INDEX, VALUES, Combine, Plan, Recipe, Row
@@ -202,7 +201,7 @@ def _tiling(walk: Walk, free: list[Axis], ordered: list[Axis], writes: bool) -> 
             widest = max(budget // rows, _STRIP // itemsize) if whole_columns else budget
         cols = even_share(cols, max(widest, _LONG), _LONG)
     if not writes or down.steps[ARRAY]:
-        rows = even_share(rows, max(budget // cols, 1), 1)
+        rows = even_share(rows, budget // cols)
     tiles = [*map(_cut, ordered), _cut(down, rows, row=rows), _cut(across, cols, col=cols)]
     per_block = repeats * max(budget // (rows * cols), 1)
     return _Tiling(down, across, rows, cols, [*tiles, *map(_cut, free)], per_block)

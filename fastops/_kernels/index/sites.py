@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._core.intmath import power_of_two_up_to
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.copy.strided import copy_into, native
 from fastops._kernels.index.checking import check_indices
@@ -177,7 +178,7 @@ def _writer(
             scatter_grid(walk_of(pattern, array, values, indices), update.combine, threads)
         )
 
-    parts = 1 << parts.bit_length() - 1  # which most thread counts share evenly
+    parts = power_of_two_up_to(parts)  # which most thread counts share evenly
     own = native(dtype)
     dense = dense_strides(shape, own.itemsize)
     padded = size + 128 // own.itemsize  # so that no two tables share a cache line

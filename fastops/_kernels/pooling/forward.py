@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._core.intmath import ceil_div, round_up
+from fastops._core.intmath import ceil_div, power_of_two_from, power_of_two_up_to, round_up
 from fastops._kernels.common.strided_copy import copy_kernel
 from fastops._kernels.copy.strided import contiguous, native
 from fastops._kernels.pooling.across_channels import (
@@ -89,10 +89,6 @@ def _lanes(summary: Summary) -> int:
     return max(target.register_bytes(), 32) // max(summary.running.itemsize, 4)
 
 
-def _power_of_two_from(count: int) -> int:
-    return 1 << (count - 1).bit_length()
-
-
 def _box(extents: list[int], room: int) -> list[int]:
     """The sides of about `room` adjacent elements of a C-ordered array, which share it evenly."""
     box: list[int] = []
@@ -131,7 +127,7 @@ def _blocks(extents: list[int], box: list[int]) -> int:
 def _pool_channels_last(results: Sequence[Ref], x: Ref, pooling: Pooling) -> None:
     summary, rank = _summary(pooling, x.dtype), len(pooling.axes)
     *batch, channels = x.shape[:-rank]
-    width = min(_lanes(summary) * 4 // len(summary.results), 1 << channels.bit_length() - 1)
+    width = min(_lanes(summary) * 4 // len(summary.results), power_of_two_up_to(channels))
     while width > _lanes(summary) and -channels % width > channels // 3:
         width //= 2  # the last vector would repeat too much of the one before
     extents = _extents(pooling, math.prod(batch))
@@ -162,7 +158,7 @@ def _pool_planes(results: Sequence[Ref], x: Ref, pooling: Pooling) -> None:
 def _rows_grid(pooling: Pooling, summary: Summary, planes: int, stride: int) -> grid.Grid:
     """`stride` is that of the columns, or 0 if they must be gathered."""
     columns = pooling.axes[-1]
-    width = min(_lanes(summary), _power_of_two_from(columns.outputs))
+    width = min(_lanes(summary), power_of_two_from(columns.outputs))
     if stride and columns.outputs >= 6 * width:
         width *= 2  # to spread the cost of finding the windows
     taps = columns.taps if stride and columns.taps <= _MOST_UNROLLED_TAPS else 0
@@ -175,7 +171,7 @@ def _rows_grid(pooling: Pooling, summary: Summary, planes: int, stride: int) -> 
 
 def _whole_planes_grid(pooling: Pooling, dtype: DType, planes: int) -> grid.Grid:
     summary, size = pooling.kind(dtype, dt.compute_dtype(dtype)), _taps(pooling)
-    task = whole_planes_task(summary, min(_lanes(summary), 1 << size.bit_length() - 1))
+    task = whole_planes_task(summary, min(_lanes(summary), power_of_two_up_to(size)))
     box = [ceil_div(_BLOCK_TAPS, size * TOGETHER) * TOGETHER, *[1] * len(pooling.axes)]
     return _grid(task, pooling, _tiling(pooling, planes, box), 0.1)
 
@@ -193,7 +189,7 @@ def _suits_rows(axes: tuple[Axis, ...]) -> bool:
 
 def _transposing_grid(pooling: Pooling, summary: Summary, planes: int) -> tuple[grid.Grid, Ref]:
     """The grid and its scratch memory. A band is a range of the first pooled axis."""
-    width = min(2 * _lanes(summary), _power_of_two_from(planes))
+    width = min(2 * _lanes(summary), power_of_two_from(planes))
     extents = _extents(pooling, ceil_div(planes, width))
     outer, *inner = pooling.axes
     inputs, outputs = math.prod(x.size for x in inner), math.prod(x.outputs for x in inner)

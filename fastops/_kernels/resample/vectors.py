@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastops._core.dtypes import DType
+from fastops._core.intmath import power_of_two_up_to
 from fastops._kernels.common.strided_copy import transposed
 from fastops._simd.lang import target
 from fastops._simd.lang.flow import steps
@@ -12,7 +13,7 @@ from fastops._simd.lang.memory import Pointer
 
 def widest(dtype: DType, most: int = 64) -> int:
     """The largest power of two of elements, up to `most`, that a register holds."""
-    return min(target.register_bytes() // dtype.itemsize, 1 << most.bit_length() - 1)
+    return min(target.register_bytes() // dtype.itemsize, power_of_two_up_to(most))
 
 
 def add_product(total: Lanes | None, a: Lanes, b: Lanes) -> Lanes:

@@ -6,7 +6,7 @@ All arrays are (batch, rows, columns). Those that are written are parts of a `wo
 import numpy as np
 
 from fastops._core.dtypes import COMPLEX, DType
-from fastops._core.intmath import ceil_div
+from fastops._core.intmath import ceil_div, round_up
 from fastops._core.promotion import Promote
 from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.gemm.product import product
@@ -24,7 +24,7 @@ _conjugate = Pointwise("conj", lambda z: z.conjugate(), Promote(COMPLEX))
 
 
 def padded(columns: int, dtype: DType) -> int:
-    return columns + -columns % pair_width(dtype)
+    return round_up(columns, pair_width(dtype))
 
 
 def pitch_for(columns: int, dtype: DType) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fastops._core.dtypes import COMPLEX, INT64
+from fastops._core.intmath import round_up
 from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.solvers.formulas import minus_product, nonzero, pivot_rank
 from fastops._simd.lang import target
@@ -22,7 +23,7 @@ _TALLEST_BAND = 16
 
 
 def scratch_bytes(rows: int) -> int:
-    return (rows + -rows % _TALLEST_BAND) * 2 * target.register_bytes()
+    return round_up(rows, _TALLEST_BAND) * 2 * target.register_bytes()
 
 
 class Panel:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._core.intmath import power_of_two_up_to
 from fastops._kernels.copy.strided import copied
 from fastops._kernels.fft.plans import Kind, Transform
 from fastops._kernels.fft.transforms import along
@@ -103,7 +104,7 @@ def along_many(name: str, kind: Kind, input: Ref, s: Any, dim: Any, norm: Any) -
 
 def line_samples(d: Data) -> list[Call]:
     """Powers of two, each other small factor, and a prime."""
-    power = 1 << d.n.bit_length() - 1
+    power = power_of_two_up_to(d.n)
     lengths = power, power // 2, power // 4, 60, 56, 37
     return [call(d.rows(n)) for n in lengths] + [call(d.x, dim=0), call(d.flat)]
 
