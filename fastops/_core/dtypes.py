@@ -93,6 +93,13 @@ def canonical(name: str, dtype: Any) -> DType:
     raise TypeError(f"{name}: unsupported dtype {dtype}{kind}")
 
 
+def one_of(name: str, dtype: Any, takes: DTypes) -> DType:
+    """`canonical`, for an op that takes only these."""
+    if (dtype := canonical(name, dtype)) not in takes:
+        raise TypeError(f"{name}: not defined for {dtype}")
+    return dtype
+
+
 @functools.cache
 def _category(dtype: DType) -> int:
     return [dtype in kind for kind in (BOOLEAN, INTEGER, FLOATING, COMPLEX)].index(True)

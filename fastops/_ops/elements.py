@@ -1,6 +1,5 @@
 """Turning a number that the user gives into an element of an array."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,12 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._dispatch.coercion import NUMBERS
 from fastops._ops.pointwise.casting import converter
+from fastops._ops.settings import fits_float
 from fastops._plan.operands import as_operand
 from fastops._plan.refs import Ref, new
 from fastops._plan.steps import host_step
 
 _INTEGER_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dt.INTEGER}
-_FITS_EVERY_FLOAT = dt.largest(dt.FLOAT16)
 _ALWAYS_NORMAL = 2.0**-14
 
 
@@ -40,12 +39,12 @@ def fitted(name: str, label: str, value: Any, dtype: DType) -> Any:
         low, high = _INTEGER_RANGES[dtype]
         if not value.imag and (low or -high * (type(value) is int)) <= value.real <= high:
             return int(value.real) if low else int(value.real) & high
-    elif _is_long(value) and _fits_float(value, dtype):
+    elif _is_long(value) and fits_float(value, dtype):
         return value
     elif kind == "c":
-        if _fits_float(value.real, dtype) and _fits_float(value.imag, dtype):
+        if fits_float(value.real, dtype) and fits_float(value.imag, dtype):
             return complex(value)
-    elif not value.imag and _fits_float(value.real, dtype):
+    elif not value.imag and fits_float(value.real, dtype):
         return float(value.real)
     is_vast = type(value) is int and value.bit_length() > 128  # `str` refuses the longest
     shown = f" of {value.bit_length()} bits" if is_vast else f"={value}"
@@ -55,11 +54,6 @@ def fitted(name: str, label: str, value: Any, dtype: DType) -> Any:
 def _is_long(value: Any) -> bool:
     """Whether this is an int64 that float64 might round, before the element's dtype does again."""
     return type(value) is int and 2**53 < abs(value) < 2**63
-
-
-def _fits_float(value: float, dtype: DType) -> bool:
-    size = abs(value)
-    return not _FITS_EVERY_FLOAT < size < math.inf or size <= dt.largest(dt.real_dtype(dtype))
 
 
 def as_element(name: str, label: str, value: Any, dtype: DType) -> Any:

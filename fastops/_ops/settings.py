@@ -35,6 +35,12 @@ def dtype_of(name: str, input: Any) -> DType:
     return dt.common_dtype(name, [operands.kind_of(name, operand)])
 
 
+def fits_float(value: float, dtype: DType) -> bool:
+    """Infinities and NaN do."""
+    size = abs(value)
+    return not _FITS_EVERY_FLOAT < size < math.inf or size <= dt.largest(dt.real_dtype(dtype))
+
+
 def element(name: str, label: str, value: Any, dtype: DType) -> float:
     """A setting that an element of `dtype` must be able to hold. Integers truncate it."""
     value = real_number(name, label, value)
@@ -43,11 +49,7 @@ def element(name: str, label: str, value: Any, dtype: DType) -> float:
         lowest = -(1 << bits - 1) if dtype.kind == "i" else 0
         if lowest - 1 < value < lowest + (1 << bits):
             return int(value)
-    elif (
-        dtype not in dt.FLOATING
-        or not _FITS_EVERY_FLOAT < abs(value) < math.inf
-        or abs(value) <= dt.largest(dtype)
-    ):
+    elif dtype not in dt.FLOATING or fits_float(value, dtype):
         return value
     raise ValueError(f"{name}: {label}={value} does not fit {dtype}")
 

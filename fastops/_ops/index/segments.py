@@ -68,8 +68,7 @@ def segment_reduce(
     The last axis of `lengths` or `offsets` is `axis`, and their others match those of `data`.
     Lengths must add up to the axis's, or with `unsafe` to no more. `indices` is refused.
     """
-    if (dtype := dt.canonical(_NAME, data.dtype)) not in dt.FLOATING:
-        raise TypeError(f"{_NAME}: not defined for {dtype}")
+    dtype = dt.one_of(_NAME, data.dtype, dt.FLOATING)
     fold = reduce.removeprefix("a") if reduce in ("amax", "amin") else reduce
     if not isinstance(fold, str) or fold not in FOLDS:
         raise ValueError(f"{_NAME}: reduce must be one of {list(FOLDS)}, got {reduce!r}")

@@ -15,7 +15,7 @@ from fastops._ops.define import Ref, kernel, operator
 from fastops._ops.linalg.products import matmul
 from fastops._ops.linalg.vectors import vecdot
 from fastops._ops.pointwise.arithmetic import mul, sub
-from fastops._ops.pointwise.casting import converter
+from fastops._ops.pointwise.casting import in_dtype
 from fastops._ops.pointwise.power import sqrt
 from fastops._ops.reduce import totals
 from fastops._ops.samples import Call, Data, call
@@ -46,8 +46,7 @@ def _variables(name: str, input: Ref, *weights: Ref) -> tuple[Ref, DType]:
     x = input[(None,) * (2 - input.ndim)]
     dtype = dt.common_dtype(name, [operands.kind_of(name, each) for each in (x, *weights)])
     dtype = dtype if dtype in dt.INEXACT else dt.get_default_dtype()
-    working = dt.compute_dtype(dtype)
-    return x if x.dtype == working else converter(name, working).run(x), dtype
+    return in_dtype(name, x, dt.compute_dtype(dtype)), dtype
 
 
 def _hermitian_product(a: Ref, b: Ref) -> Ref:

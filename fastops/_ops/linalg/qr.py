@@ -13,7 +13,7 @@ from fastops._kernels.solvers import groups, householder, tiny_orthogonal
 from fastops._kernels.solvers.blocked import conjugated
 from fastops._ops.define import Ref, operator
 from fastops._ops.linalg.solvers import each_size
-from fastops._ops.pointwise.casting import converter
+from fastops._ops.pointwise.casting import in_dtype
 from fastops._ops.results import QR, Reflectors
 from fastops._ops.samples import Data, call
 from fastops._ops.settings import check_flags
@@ -112,10 +112,6 @@ def _tiny_qr(a: Ref, dtype: DType) -> tuple[Ref, Ref]:
     return q.mT, r.mT
 
 
-def _rounded(name: str, result: Ref, dtype: DType) -> Ref:
-    return result if result.dtype == dtype else converter(name, dtype).run(result)
-
-
 @operator(name="linalg.qr", samples=each_size)
 def qr(A: Ref, mode: Literal["reduced", "complete", "r"] = "reduced") -> QR[Ref]:
     """A = Q R with orthonormal columns in Q and an upper triangular R, whose diagonal is real.
@@ -131,8 +127,8 @@ def qr(A: Ref, mode: Literal["reduced", "complete", "r"] = "reduced") -> QR[Ref]
     inner = rows if mode == "complete" else min(rows, columns)
     is_tiny = max(rows, columns) <= groups.LARGEST and inner <= columns and A.size
     q, r = _tiny_qr(A, dtype) if is_tiny else _qr(name, A, dtype, inner, with_q=mode != "r")
-    q = new([0], dtype) if q is None or mode == "r" else _rounded(name, q, dtype)
-    return QR(q, _rounded(name, r, dtype))
+    q = new([0], dtype) if q is None or mode == "r" else in_dtype(name, q, dtype)
+    return QR(q, in_dtype(name, r, dtype))
 
 
 @operator(aten="geqrf geqrf.a", samples=each_size)
@@ -143,7 +139,7 @@ def geqrf(input: Ref) -> Reflectors[Ref]:
     _check_matrices(name, input.shape)
     work, taus = _factored(name, input, dtype)
     results = _unstacked(work, input.shape), taus.reshape(*input.shape[:-2], taus.shape[1])
-    return Reflectors(*(_rounded(name, x, dtype) for x in results))
+    return Reflectors(*(in_dtype(name, x, dtype) for x in results))
 
 
 @operator(
@@ -161,7 +157,7 @@ def householder_product(input: Ref, tau: Ref) -> Ref:
     dtype = _common_dtype(name, input.dtype, tau.dtype)
     _check_product(name, input.shape, tau.shape)
     q = _q(name, _stacked(input.mT, dtype), _stacked(tau, dtype, 1), input.shape[-1])
-    return _rounded(name, _unstacked(q, input.shape), dtype)
+    return in_dtype(name, _unstacked(q, input.shape), dtype)
 
 
 @operator(aten="ormqr", samples=lambda d: [call(*_reflectors(d), d(min(d.n, 256), d.n))])
@@ -182,4 +178,4 @@ def ormqr(input: Ref, input2: Ref, input3: Ref, left: bool = True, transpose: bo
     multiply = functools.partial(householder.multiply, adjoint=transpose == left)
     step(multiply, work, name, reflectors, taus)
     result = _unstacked(work, other.shape) if left else work.reshape(other.shape)
-    return _rounded(name, result, dtype)
+    return in_dtype(name, result, dtype)

@@ -14,7 +14,7 @@ from fastops._ops.define import Ref, operator
 from fastops._ops.linalg import factoring
 from fastops._ops.linalg.factoring import flat
 from fastops._ops.pointwise.arithmetic import add
-from fastops._ops.pointwise.casting import converter
+from fastops._ops.pointwise.casting import in_dtype
 from fastops._ops.pointwise.exponential import log
 from fastops._ops.results import CholeskyAndInfo, InverseAndInfo, ResultAndInfo, SignAndLogabsdet
 from fastops._ops.samples import Call, Data, call
@@ -52,17 +52,13 @@ def square(name: str, a: Ref) -> Ref:
         raise TypeError(f"{name}: expected float32, float64, complex64 or complex128, got {dtype}")
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(f"{name}: expected square matrices, got shape {a.shape}")
-    return _in_dtype(name, a, dtype)
+    return in_dtype(name, a, dtype)
 
 
 def right_hand_side(name: str, b: Ref, dtype: DType) -> Ref:
     if dt.canonical(name, b.dtype) != dtype:
         raise TypeError(f"{name}: the matrix is {dtype}, but the right-hand side is {b.dtype}")
-    return _in_dtype(name, b, dtype)
-
-
-def _in_dtype(name: str, x: Ref, dtype: DType) -> Ref:
-    return x if x.dtype == dtype else converter(name, dtype).run(x)
+    return in_dtype(name, b, dtype)
 
 
 def solve_system(
@@ -177,7 +173,7 @@ def solve_triangular(
     a = square(name, A)
     if not dt.castable(dt.canonical(name, B.dtype), a.dtype):
         raise TypeError(f"{name}: the matrix is {a.dtype}, but the right-hand side is {B.dtype}")
-    b, flags = _in_dtype(name, B, a.dtype), (upper == left, unitriangular)
+    b, flags = in_dtype(name, B, a.dtype), (upper == left, unitriangular)
     return solve_system(name, factoring.solve_triangular, a, b, left, *flags)
 
 

@@ -34,9 +34,7 @@ _Channels: TypeAlias = Sequence[Ref | None]  # the weight and the bias, then any
 
 def _results_of(name: str, x: Ref, shape: Shape, channels: _Channels) -> tuple[Ref, DType]:
     """Check the arrays, taking the input to have this shape. Also gives the statistics' dtype."""
-    dtype = dt.canonical(name, x.dtype)
-    if dtype not in dt.FLOATING:
-        raise TypeError(f"{name}: not defined for {dtype}")
+    dtype = dt.one_of(name, x.dtype, dt.FLOATING)
     if len(shape) < 2:
         raise ValueError(f"{name}: the input must be (samples, channels, ...), got {shape}")
     dtypes = set()

@@ -91,12 +91,6 @@ def _with_norm(program: Program, norm: Norm) -> Program:
     return functools.partial(program, norm)
 
 
-def _checked_dtype(name: str, x: Ref, takes: frozenset[dt.DType]) -> dt.DType:
-    if (dtype := dt.canonical(name, x.dtype)) not in takes:
-        raise TypeError(f"{name}: not defined for {dtype}")
-    return dtype
-
-
 def _last_axes(name: str, x: Ref, normalized_shape: Any, *affine: Ref | None) -> tuple[int, ...]:
     listed = normalized_shape if isinstance(normalized_shape, tuple | list) else (normalized_shape,)
     extents = tuple(operands.as_int(name, "normalized_shape", each) for each in listed)
@@ -111,7 +105,7 @@ def _last_axes(name: str, x: Ref, normalized_shape: Any, *affine: Ref | None) ->
 def _layer_norm(
     name: str, x: Ref, extents: Any, affine: list[Ref | None], eps: Any, with_statistics: bool
 ) -> Any:
-    eps, dtype = as_double(name, "eps", eps), _checked_dtype(name, x, dt.FLOATING)
+    eps, dtype = as_double(name, "eps", eps), dt.one_of(name, x.dtype, dt.FLOATING)
     given = [dt.canonical(name, each.dtype) for each in affine if each is not None] or [dtype]
     if given[0] != given[-1] or given[0] not in (dtype, dt.compute_dtype(dtype)):
         listed = " and ".join(map(str, given))
@@ -174,7 +168,7 @@ def rms_norm(
 
     `eps` defaults to the machine epsilon of the dtype that the input computes in.
     """
-    name, dtype = "rms_norm", _checked_dtype("rms_norm", input, dt.INEXACT)
+    name, dtype = "rms_norm", dt.one_of("rms_norm", input.dtype, dt.INEXACT)
     if eps is None:
         eps = 2.0**-52 if dtype in _DOUBLE else 2.0**-23
     if weight is not None and not dt.castable(given := dt.canonical(name, weight.dtype), dtype):
@@ -191,7 +185,7 @@ def normalize(
     """The input over its `p`-norm along `dim`, or over `eps` if that is larger."""
     name = "normalize"
     p = 2.0 if type(p) is str and p == "fro" else as_double(name, "p", p)
-    eps, dtype = as_double(name, "eps", eps), _checked_dtype(name, input, dt.INEXACT)
+    eps, dtype = as_double(name, "eps", eps), dt.one_of(name, input.dtype, dt.INEXACT)
     return _by_norm(_normalize_row, input, dtype, dims.many_dims(name, dim, input.ndim), p, eps)
 
 
@@ -209,7 +203,7 @@ def renorm(input: Ref, p: float, dim: int, maxnorm: float) -> Ref:
         raise ValueError(f"renorm: p must be positive, got {p}")
     if not maxnorm >= 0:
         raise ValueError(f"renorm: maxnorm must not be negative, got {maxnorm}")
-    dtype = _checked_dtype("renorm", input, dt.INEXACT)
+    dtype = dt.one_of("renorm", input.dtype, dt.INEXACT)
     if input.ndim < 2:
         raise ValueError(f"renorm: the input needs at least 2 dimensions, got shape {input.shape}")
     kept = dims.one_dim("renorm", dim, input.ndim)

@@ -25,6 +25,10 @@ def converter(name: str, dtype: DType | None) -> Pointwise:
     return Pointwise(name, lambda x: x, lambda _, kinds: Typing((kinds[0].dtype,), dtype, dtype))
 
 
+def in_dtype(name: str, x: Ref, dtype: DType) -> Ref:
+    return x if x.dtype == dtype else converter(name, dtype).run(x)
+
+
 def _dtype(name: str, dtype: DTypeLike) -> DType:
     try:
         return dt.CANONICAL[dtype]

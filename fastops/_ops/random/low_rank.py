@@ -19,8 +19,7 @@ from fastops._plan.operands import as_int, broadcast
 
 
 def _check_matrices(name: str, A: Tensor) -> None:
-    if (dtype := dt.canonical(name, A.dtype)) not in dt.INEXACT - dt.HALF:
-        raise TypeError(f"{name}: not defined for {dtype}")
+    dt.one_of(name, A.dtype, dt.INEXACT - dt.HALF)
     if A.ndim < 2:
         raise ValueError(f"{name}: expected matrices, got shape {A.shape}")
 

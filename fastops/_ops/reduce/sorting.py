@@ -18,9 +18,7 @@ SAMPLE_DOMAIN = (-100, 100)  # wide enough that integers seldom tie
 
 
 def ordered_dtype(name: str, dtype: DType, allowed: frozenset[DType] = dt.ORDERED) -> DType:
-    dtype = dt.canonical(name, dtype)
-    if dtype not in allowed:
-        raise TypeError(f"{name}: not defined for {dtype}")
+    dtype = dt.one_of(name, dtype, allowed)
     return dtype
 
 
