@@ -19,6 +19,7 @@ from fastops._simd.lang.records import Int
 
 _SHUFFLED_STEPS = (1, 0, -1, 2, 3, 4)  # source steps, in elements, that whole vectors can serve
 _INTERLEAVED = (2, 3, 4)  # row lengths that are built by one shuffle
+_UNROLL = 4
 _AHEAD = 2048  # bytes to prefetch
 # The kernels compiled so far, by element size, for native code. Many programs never need one.
 TABLE = immortal(np.zeros(17, np.intp))
@@ -144,10 +145,10 @@ def _copy_with_vectors(to: _View, source: _View, rows: Lanes, cols: Lanes, rest:
             rest.col.value = where(few_cols, 0, square_cols)
 
 
-def _unrolled(count: Lanes, body: Callable[[Lanes], None], times: int = 4) -> None:
-    whole = count & -times
-    for first in steps(0, whole, times):
-        for offset in range(times):
+def _unrolled(count: Lanes, body: Callable[[Lanes], None]) -> None:
+    whole = count & -_UNROLL
+    for first in steps(0, whole, _UNROLL):
+        for offset in range(_UNROLL):
             body(first + offset)
     for index in steps(whole, count):
         body(index)

@@ -9,7 +9,7 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.epilogues import Activation
-from fastops._kernels.copy.strided import copied, copy_into
+from fastops._kernels.copy.strided import copied, copy_into, native
 from fastops._kernels.gemm import plans
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
 from fastops._kernels.gemm.tasks import Operands
@@ -64,8 +64,7 @@ def multiply(
     An `activation` sees unsigned integers as signed. `conjugate` applies to `a`, in a single dot
     product.
     """
-    a, b, addend = native(a), native(b), None if addend is None else native(addend)
-    residual = None if residual is None else native(residual)
+    a, b, addend, residual = map(with_native_bytes, (a, b, addend, residual))
     if _by_packed_weights(out, a, b, addend, scales, residual, activation):
         return
     allocate = new if isinstance(out, Ref) else grid.empty
@@ -94,9 +93,9 @@ def _by_packed_weights(
     return True
 
 
-def native(array: Any) -> Any:
-    """The array, copied if its bytes are swapped."""
-    return array if array.dtype.isnative else copied(array)
+def with_native_bytes(array: Any) -> Any:
+    """The array, copied if its bytes are swapped. None stays None."""
+    return array if array is None or array.dtype.isnative else copied(array)
 
 
 def factors(name: str, dtype: DType, alpha: complex, beta: complex) -> np.ndarray:
@@ -109,7 +108,7 @@ def factors(name: str, dtype: DType, alpha: complex, beta: complex) -> np.ndarra
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _factors(dtype: DType, *given: complex) -> np.ndarray:
-    dtype = dtype.newbyteorder("=") if not dtype.isnative else dtype
+    dtype = native(dtype)
     working = working_dtype(_computed_as(dtype))
     if dtype in dt.INTEGER:
         info, values = np.iinfo(dtype), [int(x.real) for x in given]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._kernels.gemm.product import native
+from fastops._kernels.gemm.product import with_native_bytes
 from fastops._kernels.solvers import spectra
 from fastops._ops.define import Ref, operator
 from fastops._ops.linalg.solvers import each_size
@@ -24,7 +24,7 @@ def as_matrices(
     dtype, shape = dt.one_of(name, matrices.dtype, takes), matrices.shape
     if len(shape) < 2 or (square and shape[-1] != shape[-2]):
         raise ValueError(f"{name}: expected {'square ' * square}matrices, got shape {shape}")
-    return native(matrices)
+    return with_native_bytes(matrices)
 
 
 def _new_values(matrices: Ref, dtype: DType) -> Ref:

@@ -174,7 +174,7 @@ class Forward(HasEpilogue):
         if is_a_product(result, weight, self.axes, self.groups):
             multiply_planes(*operands, self.axes, residual, self.activation)
         elif self.groups == 1 and winograd_pays(result, input, weight, self.axes):
-            convolve_by_winograd(*operands, residual, self.axes, self.activation)
+            convolve_by_winograd(*operands, self.axes, residual, self.activation)
         else:
             convolve(*operands, self.axes, self.groups, residual, self.activation)
 

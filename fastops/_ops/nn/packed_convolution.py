@@ -35,4 +35,4 @@ class _Packed(Forward):
     def __call__(
         self, result: Ref, input: Ref, weight: Ref, bias: Ref | None, residual: Ref | None
     ) -> None:
-        convolve_packed(result, input, weight, bias, residual, self.axes, self.activation)
+        convolve_packed(result, input, weight, bias, self.axes, residual, self.activation)

@@ -23,8 +23,8 @@ def convolve_packed(
     input: Ref,
     weight: Ref,
     bias: Ref | None,
-    residual: Ref | None,
     axes: tuple[Axis, ...],
+    residual: Ref | None,
     activation: Activation | None,
 ) -> None:
     def channels_last(x: Any) -> Any:
@@ -72,12 +72,12 @@ def convolve_by_winograd(
     input: Ref,
     weight: Ref,
     bias: Ref | None,
-    residual: Ref | None,
     axes: tuple[Axis, ...],
+    residual: Ref | None,
     activation: Activation | None,
 ) -> None:
     panels, count = packed.pack(weight, 1), _images_at_once(result, input)
     for first in range(0, len(input), count):
         part = slice(first, first + count)
         own = None if residual is None else residual[part]
-        convolve_packed(result[part], input[part], panels, bias, own, axes, activation)
+        convolve_packed(result[part], input[part], panels, bias, axes, own, activation)

@@ -29,8 +29,8 @@ class Scan(Fold):
 
     in_order = False  # whether there is no `merge`, so that only separate lines share a vector
     narrowest_bundle = 2
-    shortest_along = 32
-    has_short_step = False  # so that a loop may have it several times over
+    shortest_along = 32  # a shorter contiguous line is transposed rather than scanned along
+    has_short_step = False  # whether `step` is small enough to unroll over a whole square
 
     def single(self, x: Number, position: Lanes) -> State:
         """The state of one element."""
@@ -123,7 +123,7 @@ class Product(Scan):
         return m, state[1] + k
 
     def finish(self, state: State, count: Lanes) -> Number:
-        if self.is_narrow:  # float32's range is so much smaller that one factor reaches past it
+        if self.is_narrow:  # past 2**±1000, a float32 result is zero or infinite anyway
             power = (clamp(state[1], -1000, 1000) + (2.0**52 + 1023)).bits << 52
             return state[0] * power.view(dt.FLOAT64)
         k = clamp(state[1], -_OUT_OF_RANGE, _OUT_OF_RANGE)
