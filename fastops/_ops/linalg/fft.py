@@ -176,7 +176,7 @@ def _checked_for_aten(
     name: str, input: Ref, allowed: frozenset[DType], dim: Any, normalization: Any
 ) -> tuple[tuple[int, ...], int]:
     """The axes and the power of ATen's transforms, which promote nothing."""
-    dtype = dt.one_of(name, input.dtype, allowed)
+    dt.one_of(name, input.dtype, allowed)
     if not (axes := _integers(name, "dim", dim)):
         raise ValueError(f"{name}: needs an axis to transform, got dim={dim!r}")
     if (power := operands.as_int(name, "normalization", normalization)) not in (0, 1, 2):

@@ -21,7 +21,8 @@ def as_matrices(
     name: str, matrices: Ref, square: bool = False, takes: frozenset[DType] = LAPACK_DTYPES
 ) -> Ref:
     """A checked matrix or batch of them, in native byte order."""
-    dtype, shape = dt.one_of(name, matrices.dtype, takes), matrices.shape
+    dt.one_of(name, matrices.dtype, takes)
+    shape = matrices.shape
     if len(shape) < 2 or (square and shape[-1] != shape[-2]):
         raise ValueError(f"{name}: expected {'square ' * square}matrices, got shape {shape}")
     return with_native_bytes(matrices)

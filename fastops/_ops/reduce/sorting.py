@@ -18,8 +18,7 @@ SAMPLE_DOMAIN = (-100, 100)  # wide enough that integers seldom tie
 
 
 def ordered_dtype(name: str, dtype: DType, allowed: frozenset[DType] = dt.ORDERED) -> DType:
-    dtype = dt.one_of(name, dtype, allowed)
-    return dtype
+    return dt.one_of(name, dtype, allowed)
 
 
 def indexed_length(name: str, shape: tuple[int, ...], dim: int) -> int:
