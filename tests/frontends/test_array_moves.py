@@ -7,7 +7,7 @@ import pytest
 from numpy_door import assert_same_outcome, outcome_of
 
 import fastops as fo
-from fastops._interop.routes import conditions, table
+from fastops._interop.routes import planning, table
 from fastops._plan.steps import replaced
 
 N = 1 << 17
@@ -34,7 +34,7 @@ def taken(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def plans_at_once(monkeypatch):
-    monkeypatch.setattr(conditions, "PLAN_BYTES", 0)
+    monkeypatch.setattr(planning, "PLAN_BYTES", 0)
 
 
 def compare(call, *arguments, ulp=0, floor=0.0):
@@ -237,7 +237,7 @@ def test_odd_rolls_joins_and_repeats():
 
 
 def test_shifts_that_never_recur_are_not_planned(monkeypatch, taken):
-    monkeypatch.setattr(conditions, "PLAN_BYTES", 4 << 20)
+    monkeypatch.setattr(planning, "PLAN_BYTES", 4 << 20)
     a = fo.asarray(X[:4099])
     for shift in range(2, 40):
         np.roll(a, shift)

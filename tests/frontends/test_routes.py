@@ -7,7 +7,7 @@ import pytest
 from numpy_door import assert_same_outcome, outcome_of
 
 import fastops as fo
-from fastops._interop.routes import conditions, table
+from fastops._interop.routes import planning, table
 from fastops._ops.samples import Data
 from fastops._plan.steps import replaced
 
@@ -19,7 +19,7 @@ ROUNDING = {"ulp": 64, "floor": 1000}
 
 @pytest.fixture(autouse=True)
 def plans_at_once(monkeypatch):
-    monkeypatch.setattr(conditions, "PLAN_BYTES", 0)
+    monkeypatch.setattr(planning, "PLAN_BYTES", 0)
 
 
 def samples_of(function, dtype="f8"):

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastops._core import dtypes as dt
-from fastops._interop.routes.conditions import is_plain, repays_a_plan
+from fastops._interop.routes.conditions import is_plain
 from fastops._interop.routes.histograms import extremes
+from fastops._interop.routes.planning import repays_plan_by_bytes
 from fastops._interop.routes.screening import any_exceeds, is_within
 from fastops._interop.routes.table import route
 from fastops._interop.ufunc_calls import underflow_matters
@@ -78,7 +79,7 @@ def _spans(d: Data) -> list[Call]:
 def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     if not is_plain(a) or a.dtype not in dt.REAL or not a.flags.c_contiguous or axis == ():
         return None
-    if isinstance(axis, list) or not repays_a_plan(a.nbytes, "ptp", a.shape, a.dtype, axis):
+    if isinstance(axis, list) or not repays_plan_by_bytes(a.nbytes, "ptp", a.shape, a.dtype, axis):
         return None
     low, high = extremes(a, axis, keepdims)
     return np.subtract(high, low)

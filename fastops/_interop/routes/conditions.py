@@ -1,6 +1,5 @@
 """What the routes that move and convert elements ask of a call."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,6 @@ from fastops._runtime.capi import is_writable
 
 NUMBERS = frozenset(dt.ALL - {dt.bfloat16})
 LONG_COPY = 2 << 20  # bytes, from which our threads beat one `memcpy`
-PLAN_BYTES = 4 << 20  # that NumPy moves in the time that a plan takes to make
-_CALL_BYTES = 256 << 10  # and in the time that it spends on a call
-_MOST_COUNTED = 4096
-_moved: dict[int, int] = {}
 
 
 def is_plain(a: Any) -> bool:
@@ -50,17 +45,3 @@ def as_element(value: Any, dtype: DType) -> ndarray:
     if isinstance(value, np.integer) and value.dtype in NUMBERS and dtype.kind in "iu":
         return np.array(int(value), dtype)
     raise TypeError
-
-
-def repays_a_plan(nbytes: int, *key: Hashable) -> bool:
-    """Whether such calls, with this one, have cost as much as planning them would.
-
-    So shapes and settings that change on every call stay with NumPy, unless they are large.
-    """
-    code = hash(key)
-    total = _moved.get(code, 0) + nbytes + _CALL_BYTES
-    if total < PLAN_BYTES:
-        if len(_moved) >= _MOST_COUNTED:
-            _moved.clear()
-        _moved[code] = total
-    return total >= PLAN_BYTES

@@ -13,8 +13,8 @@ from fastops._interop.routes.conditions import (
     as_element,
     is_in_c_order,
     is_plain,
-    repays_a_plan,
 )
+from fastops._interop.routes.planning import repays_plan_by_bytes
 from fastops._interop.routes.table import SMALLEST, route
 from fastops._kernels.copy.pieces import Piece, Span, assemble
 from fastops._kernels.copy.regions import MAX_SOURCES
@@ -40,7 +40,7 @@ def _copy(a: Any, order: Any) -> Any:
         if not a.flags.f_contiguous:
             return None
         order = "F"
-    if not repays_a_plan(a.nbytes, "copy", a.shape, a.strides):
+    if not repays_plan_by_bytes(a.nbytes, "copy", a.shape, a.strides):
         return None
     return copied(a.T).T if order == "F" else copied(a)
 
@@ -91,7 +91,7 @@ def _concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, **options: Any)
         return None
     if not all(is_plain(x) and x.dtype == first.dtype and is_in_c_order(x) for x in arrays):
         return None
-    if not repays_a_plan(work, "concatenate", axis, *[x.shape for x in arrays]):
+    if not repays_plan_by_bytes(work, "concatenate", axis, *[x.shape for x in arrays]):
         return None
     return _joined(arrays, axis)
 
@@ -122,7 +122,9 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if not is_plain(a) or not (axis is None or is_in_c_order(a)):
         return None
     shifts, axes = _as_ints(shift), None if axis is None else _as_ints(axis)
-    if max(map(abs, shifts)) >> 62 or not repays_a_plan(a.nbytes, "roll", a.shape, shifts, axes):
+    if max(map(abs, shifts)) >> 62 or not repays_plan_by_bytes(
+        a.nbytes, "roll", a.shape, shifts, axes
+    ):
         return None
     return _rolled(a, shifts, axes)
 
@@ -191,7 +193,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> 
         return None
     if options or min(sides) < 0:
         return None
-    if not repays_a_plan(2 * array.nbytes, "pad", array.shape, sides, mode):
+    if not repays_plan_by_bytes(2 * array.nbytes, "pad", array.shape, sides, mode):
         return None
     return _padded(array, filler, sides, mode)
 
@@ -207,7 +209,7 @@ def _tile(A: Any, reps: Any) -> Any:
     if not is_plain(A) or min(counts) < 1 or max(counts) == 1:
         return None
     nbytes = A.nbytes * math.prod(counts)
-    if nbytes < 2 * LONG_COPY or not repays_a_plan(nbytes, "tile", A.shape, counts):
+    if nbytes < 2 * LONG_COPY or not repays_plan_by_bytes(nbytes, "tile", A.shape, counts):
         return None
     return repeat(A, (1,) * (A.ndim - len(counts)) + counts)
 
@@ -230,7 +232,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         slices = a.size if axis is None else math.prod(a.shape[: axis % a.ndim + 1])
         if nbytes < 2 * LONG_COPY and a.nbytes > slices * _ROW_BYTES // 4:
             return None
-        if not repays_a_plan(nbytes, "repeat", a.shape, repeats, axis):
+        if not repays_plan_by_bytes(nbytes, "repeat", a.shape, repeats, axis):
             return None
     elif not (is_plain(repeats) and repeats.dtype.kind == "i" and repeats.size >= 4 * SMALLEST):
         return None

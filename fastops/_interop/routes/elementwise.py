@@ -20,9 +20,9 @@ from fastops._interop.routes.conditions import (
     can_write,
     is_in_c_order,
     is_plain,
-    repays_a_plan,
 )
 from fastops._interop.routes.indexing import nonzero
+from fastops._interop.routes.planning import repays_plan_by_bytes
 from fastops._interop.routes.table import SMALLEST, route
 from fastops._interop.ufunc_calls import typed_kernel, underflow_matters
 from fastops._kernels.map.loops import Flagged
@@ -215,7 +215,9 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         return None
     if not is_plain(a) or not a.flags.c_contiguous or type(keepdims) is not bool:
         return None
-    if not (axis is None or type(axis) is int) or not repays_a_plan(a.nbytes, "count", a.shape):
+    if not (axis is None or type(axis) is int) or not repays_plan_by_bytes(
+        a.nbytes, "count", a.shape
+    ):
         return None
     counts = OPS["count_nonzero"].function(a, axis)
     if axis is None:

@@ -14,8 +14,8 @@ from fastops._interop.routes.conditions import (
     as_element,
     can_write,
     is_plain,
-    repays_a_plan,
 )
+from fastops._interop.routes.planning import repays_plan_by_bytes
 from fastops._interop.routes.screening import any_exceeds
 from fastops._interop.routes.table import DONE, route
 from fastops._kernels.copy.strided import copy_into
@@ -123,7 +123,7 @@ def _columns(a: ndarray, rows: Any, columns: Any) -> Any:
     nbytes = len(a) * columns.size * a.itemsize
     if columns.ndim != 1 or nbytes < 2 * LONG_COPY or a.strides[1] != a.itemsize:
         return None
-    if not repays_a_plan(nbytes, "columns", a.shape, columns.size):
+    if not repays_plan_by_bytes(nbytes, "columns", a.shape, columns.size):
         return None
     # NumPy puts the indexed axis outermost in memory.
     return index(a, (None, columns), out=grid.empty((columns.size, len(a)), a.dtype).T)
@@ -168,7 +168,9 @@ def _assign_slice(a: ndarray, key: Any, value: Any) -> Any:
     target = a[key]
     if target.shape != value.shape or not _is_castable(value, a.dtype):
         return None
-    if not can_write(target, value) or not repays_a_plan(value.nbytes, "assign", value.shape):
+    if not can_write(target, value) or not repays_plan_by_bytes(
+        value.nbytes, "assign", value.shape
+    ):
         return None
     copy_into(target, value)
     return DONE
@@ -266,7 +268,7 @@ def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "
         return read_listed(a, lists) if lists else None
     if nbytes < LONG_COPY or indices.dtype != dt.INT64:
         return None
-    if not repays_a_plan(nbytes, "take", a.shape, indices.shape, axis):
+    if not repays_plan_by_bytes(nbytes, "take", a.shape, indices.shape, axis):
         return None
     return index(a, (*[None] * axis, indices))
 
@@ -281,7 +283,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any) -> Any:
         return None
     if indices.size < _FEW_SLICES or not indices.flags.c_contiguous:
         return None
-    if not repays_a_plan(32 * indices.size, "along", arr.shape, indices.shape, axis):
+    if not repays_plan_by_bytes(32 * indices.size, "along", arr.shape, indices.shape, axis):
         return None
     return take_along_dim(arr, indices, axis)
 
