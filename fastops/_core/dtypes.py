@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -93,7 +93,7 @@ def canonical(name: str, dtype: Any) -> DType:
     raise TypeError(f"{name}: unsupported dtype {dtype}{kind}")
 
 
-def one_of(name: str, dtype: Any, takes: DTypes) -> DType:
+def one_of(name: str, dtype: Any, takes: Container[DType]) -> DType:
     """`canonical`, for an op that takes only these."""
     if (dtype := canonical(name, dtype)) not in takes:
         raise TypeError(f"{name}: not defined for {dtype}")

@@ -49,7 +49,7 @@ def _limits(name: str, range: Any, count: int, input: Tensor) -> Tensor | None:
 
 
 def _checked_dtype(name: str, input: Tensor | Ref, *others: Ref | None) -> DType:
-    dtype = dt.one_of(name, input.dtype, frozenset({dt.FLOAT32, dt.FLOAT64}))
+    dtype = dt.one_of(name, input.dtype, (dt.FLOAT32, dt.FLOAT64))
     for other in others:
         if other is not None and dt.canonical(name, other.dtype) != dtype:
             raise TypeError(f"{name}: bins and weight must be {dtype} too, got {other.dtype}")
