@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -91,6 +91,13 @@ def canonical(name: str, dtype: Any) -> DType:
     cause = {"f": "long double", "c": "long double", "U": "string", "S": "string"}
     kind = f" ({cause[dtype.kind]} data)" if dtype.kind in cause and dtype.isbuiltin < 2 else ""
     raise TypeError(f"{name}: unsupported dtype {dtype}{kind}")
+
+
+def one_of(name: str, dtype: Any, takes: Container[DType]) -> DType:
+    """`canonical`, for an op that takes only these."""
+    if (dtype := canonical(name, dtype)) not in takes:
+        raise TypeError(f"{name}: not defined for {dtype}")
+    return dtype
 
 
 @functools.cache

@@ -8,20 +8,19 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._core.promotion import FLOATS
 from fastops._interop.routes.conditions import (
     LONG_COPY,
     NUMBERS,
     as_element,
     can_write,
     is_plain,
-    repays_a_plan,
 )
+from fastops._interop.routes.planning import repays_plan_by_bytes
+from fastops._interop.routes.screening import any_exceeds
 from fastops._interop.routes.table import DONE, route
 from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.index.checking import check_indices
 from fastops._kernels.index.listed import MOST_LISTS, read_listed, write_listed
-from fastops._kernels.map.pointwise import Parameter, Search
 from fastops._kernels.search.marks import mark
 from fastops._kernels.search.masked import fill_marked, replace_marked, select_marked
 from fastops._kernels.search.nonzero import nonzero_indices
@@ -31,7 +30,6 @@ from fastops._ops.samples import Call, Data, call
 from fastops._plan import grid
 from fastops._plan.dims import one_dim
 from fastops._plan.operands import ResultSubclass
-from fastops._simd.lang.lanes import Lanes
 
 # The fewest indices that repay a call, by what NumPy spends on each.
 _FEW_SLICES = 2048  # of rows, or from several lists
@@ -125,7 +123,7 @@ def _columns(a: ndarray, rows: Any, columns: Any) -> Any:
     nbytes = len(a) * columns.size * a.itemsize
     if columns.ndim != 1 or nbytes < 2 * LONG_COPY or a.strides[1] != a.itemsize:
         return None
-    if not repays_a_plan(nbytes, "columns", a.shape, columns.size):
+    if not repays_plan_by_bytes(nbytes, "columns", a.shape, columns.size):
         return None
     # NumPy puts the indexed axis outermost in memory.
     return index(a, (None, columns), out=grid.empty((columns.size, len(a)), a.dtype).T)
@@ -170,7 +168,9 @@ def _assign_slice(a: ndarray, key: Any, value: Any) -> Any:
     target = a[key]
     if target.shape != value.shape or not _is_castable(value, a.dtype):
         return None
-    if not can_write(target, value) or not repays_a_plan(value.nbytes, "assign", value.shape):
+    if not can_write(target, value) or not repays_plan_by_bytes(
+        value.nbytes, "assign", value.shape
+    ):
         return None
     copy_into(target, value)
     return DONE
@@ -212,13 +212,6 @@ _COMBINED = {np.add: operator.add, np.subtract: operator.sub}
 _HARMLESS = {dt.FLOAT32: 2.0**102, dt.FLOAT64: 2.0**969}
 
 
-def _exceeds(x: Lanes, limit: Parameter) -> Lanes:
-    return abs(x) > limit
-
-
-_any_exceeds = Search("at", _exceeds, FLOATS)
-
-
 @route(
     np.ufunc.at,
     smallest=4 * _FEW_SLICES,
@@ -247,7 +240,7 @@ def _at(ufunc: np.ufunc, a: Any, key: Any, value: Any) -> Any:
     a, lists = _as_lists(a, arrays, 2 * _FEW_ELEMENTS if given == a.dtype else _FEW_SLICES)
     if not lists or (values := _values_for(a, lists, value)) is None:
         return None
-    if a.dtype in _HARMLESS and _any_exceeds.run(values, _HARMLESS[a.dtype]):
+    if a.dtype in _HARMLESS and any_exceeds.run(values, _HARMLESS[a.dtype]):
         return None
     write_listed(a, lists, values, _COMBINED[ufunc])
     return DONE
@@ -275,7 +268,7 @@ def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "
         return read_listed(a, lists) if lists else None
     if nbytes < LONG_COPY or indices.dtype != dt.INT64:
         return None
-    if not repays_a_plan(nbytes, "take", a.shape, indices.shape, axis):
+    if not repays_plan_by_bytes(nbytes, "take", a.shape, indices.shape, axis):
         return None
     return index(a, (*[None] * axis, indices))
 
@@ -290,7 +283,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any) -> Any:
         return None
     if indices.size < _FEW_SLICES or not indices.flags.c_contiguous:
         return None
-    if not repays_a_plan(32 * indices.size, "along", arr.shape, indices.shape, axis):
+    if not repays_plan_by_bytes(32 * indices.size, "along", arr.shape, indices.shape, axis):
         return None
     return take_along_dim(arr, indices, axis)
 
