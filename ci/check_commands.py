@@ -16,8 +16,11 @@ EMPTY_COMMIT = "git -c user.name=ci -c user.email=ci commit --quiet --allow-empt
 PRELUDE = """
 asv() { if [ "$1" = continuous ]; then command asv "$@" --factor 100; else command asv "$@"; fi; }
 python() {
-    if [ "$1" != ci/race.py ]; then command python "$@"; return; fi
-    command python "$@" | grep --before-context 1000 ^behind:
+    case "$1" in
+        ci/compare.py) command python "$@" --quick ;;
+        ci/race.py) command python "$@" | grep --before-context 1000 ^behind: ;;
+        *) command python "$@" ;;
+    esac
 }
 """
 

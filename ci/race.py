@@ -3,23 +3,18 @@
     python ci/race.py [OP or FAMILY ...] [--dtype float32] [--elements 1000000] [--all-calls]
     python ci/race.py [OP or FAMILY ...] --growth
 
-Each library has a process of its own. A time is the median call of the best of three rounds. Exits
-with status 1 if an op takes over twice PyTorch's time, or grows over three times as fast as its
-arrays do.
+Exits with status 1 if an op takes over twice PyTorch's time, or grows over three times as fast as
+its arrays do.
 """
 
 import argparse
 import csv
 import itertools
-import multiprocessing
 import operator
 import statistics
 import sys
-import time
 import tracemalloc
-import warnings
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,39 +23,32 @@ import numpy as np
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests/helpers")]
 
+from timing import Call, Workers  # noqa: E402
+
+from fastops._cli.bench import median_seconds  # noqa: E402
 from fastops._core.registry import OPS  # noqa: E402
 from fastops._core.trees import leaves  # noqa: E402
 from fastops._samples import calls  # noqa: E402
 
 with (ROOT / "tests/helpers/catalogue.tsv").open() as file:
     ROWS = {row["name"]: row for row in csv.DictReader(file, delimiter="\t")}
-ROUND_SECONDS = 0.02
-OPENMP_SPIN_SECONDS = 0.02  # for torch's idle threads to leave the cores
 
 
-def median_seconds(call: Callable[[], Any]) -> float:
-    call()
-    times, end = [], time.perf_counter() + ROUND_SECONDS
-    while len(times) < 2 or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def ours(name: str, args: Any, kwargs: Any) -> Call:
+    return partial(OPS[name].function, *args, **kwargs)
 
 
-def torchs_seconds(name: str, args: Any, kwargs: Any) -> float:
+def torchs(name: str, args: Any, kwargs: Any) -> Call | None:
     import torch
     from support import to_torch
 
-    warnings.simplefilter("ignore")
     function = operator.attrgetter(ROWS[name]["reference"].removeprefix("torch."))(torch)
-    args, kwargs = to_torch(args), {key: to_torch(value) for key, value in kwargs.items()}
+    call = partial(function, *to_torch(args), **{key: to_torch(x) for key, x in kwargs.items()})
     try:
-        return median_seconds(lambda: function(*args, **kwargs))
+        call()
     except (RuntimeError, NotImplementedError):  # for this dtype
-        return np.nan
-    finally:
-        time.sleep(OPENMP_SPIN_SECONDS)
+        return None
+    return call
 
 
 def first_calls(name: str, dtype: str, elements: int, count: int | None) -> list[Any]:
@@ -75,27 +63,23 @@ def first_calls(name: str, dtype: str, elements: int, count: int | None) -> list
     return []
 
 
-def race(name: str, options: argparse.Namespace, peer: ProcessPoolExecutor) -> list[float]:
-    ratios, op = [], OPS[name].function
+def race(name: str, options: argparse.Namespace, workers: Workers) -> list[float]:
+    ratios = []
     found = first_calls(name, options.dtype, options.elements, None if options.all_calls else 1)
     for args, kwargs in found:
-        rounds = [
-            (
-                median_seconds(lambda args=args, kwargs=kwargs: op(*args, **kwargs)),
-                peer.submit(torchs_seconds, name, args, kwargs).result(),
-            )
-            for _ in range(3)
-        ]
-        ours, theirs = np.min(rounds, axis=0) * 1e6
+        if not workers.load("torch", torchs, name, args, kwargs):
+            continue
+        workers.load("fastops", ours, name, args, kwargs)
+        us, them = (1e6 * x for x in workers.seconds(["fastops", "torch"]).values())
         shapes = [x.shape for x in leaves((args, kwargs)) if isinstance(x, np.ndarray)]
-        print(f"{name:38}{ours:10.1f} µs{theirs:10.1f} µs{theirs / ours:7.2f}x  {shapes[:3]}")
-        ratios.append(theirs / ours)
-    return [ratio for ratio in ratios if ratio > 0]
+        print(f"{name:38}{us:10.1f} µs{them:10.1f} µs{them / us:7.2f}x  {shapes[:3]}")
+        ratios.append(them / us)
+    return ratios
 
 
 def cost(name: str, args: Any, kwargs: Any) -> tuple[float, int, int]:
     """Seconds, peak bytes allocated, and the bytes of the arguments and results."""
-    seconds = median_seconds(lambda: OPS[name].function(*args, **kwargs))
+    seconds = median_seconds(ours(name, args, kwargs))
     tracemalloc.start()
     result = OPS[name].function(*args, **kwargs)
     peak = tracemalloc.get_traced_memory()[1]
@@ -132,8 +116,8 @@ def main() -> int:
     if options.growth:
         scores = {name: growth(name, options) for name in names}
     else:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer:
-            scores = {x: race(x, options, peer) for x in names if ROWS[x]["reference"] != "-"}
+        with Workers() as workers:
+            scores = {x: race(x, options, workers) for x in names if ROWS[x]["reference"] != "-"}
     every = [score for each in scores.values() for score in each]
     least = 1 / 3 if options.growth else 1 / 2
     behind = [name for name, each in scores.items() if min(each, default=1) < least]

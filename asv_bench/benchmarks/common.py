@@ -11,6 +11,13 @@ def data(dtype, size, seed=0):
     return np.random.default_rng(seed).uniform(high / 20, high, size).astype(dtype)
 
 
+def gappy(shape, seed=0):
+    """float64 data, a twentieth of which is NaN."""
+    x = data("float64", shape, seed)
+    x[x > 1.9] = np.nan
+    return x
+
+
 class _Timed:
     """Times `op(*arguments)`. A subclass's `setup` sets both, and calls it once to compile it."""
 

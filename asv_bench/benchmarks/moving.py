@@ -3,18 +3,10 @@
 import functools
 import importlib
 
-import numpy as np
-
-from .common import _Timed, data
+from .common import _Timed, gappy
 
 LAYOUTS = {"one series": ((1 << 20,), 0), "rows": ((64, 1 << 14), 1), "columns": ((1 << 14, 64), 0)}
 WINDOWS = [30, 300, 10_000]
-
-
-def _gappy(shape, seed=0):
-    x = data("float64", shape, seed)
-    x[x > 1.9] = np.nan
-    return x
 
 
 class _Moving(_Timed):
@@ -26,7 +18,7 @@ class _Moving(_Timed):
         function = getattr(importlib.import_module(library), f"move_{name}")
         settings = {"q": 0.9} if name == "quantile" else {}
         self.op = functools.partial(function, window=window, min_count=5, axis=axis, **settings)
-        self.arguments = [_gappy(shape, seed) for seed in range(self.inputs)]
+        self.arguments = [gappy(shape, seed) for seed in range(self.inputs)]
         self.op(*self.arguments)
 
 

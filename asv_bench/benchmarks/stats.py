@@ -7,7 +7,7 @@ import numpy as np
 
 import fastops as fo
 
-from .common import _Timed, data
+from .common import _Timed, gappy
 
 SHAPES = {"one series": ((1 << 20,), 0), "inner": ((500, 2000), 1), "outer": ((2000, 500), 0)}
 MATRICES = [name for name in fo.stats.__all__ if name.endswith("matrix")]
@@ -15,8 +15,7 @@ MATRICES = [name for name in fo.stats.__all__ if name.endswith("matrix")]
 
 def bound(name, shape, axis):
     """The function with a typical value for each argument that needs one."""
-    x = data("float64", shape)
-    x[x > 1.9] = np.nan
+    x = gappy(shape)
     given = dict.fromkeys(["a", "arr", "a1", "values"], x) | dict.fromkeys(["b", "a2"], x[::-1])
     given |= {"window": 30, "min_count": 5, "alpha": 0.1, "q": 0.3, "quantiles": 0.3, "axis": axis}
     given["labels"] = np.random.default_rng(0).integers(0, 12, shape[axis])

@@ -1,11 +1,13 @@
-"""Time fastops against NumPy, and torch where installed, and check its results."""
+"""Time a whole program and a dozen ops against NumPy or torch, and check their results."""
 
+import contextlib
 import functools
 import importlib.util
 import math
 import statistics
 import sys
 import time
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -50,8 +52,20 @@ CASES = [
 ]
 
 
-def _median_seconds(call: Callable[[], Any]) -> float:
-    time.sleep(_POOLS_SETTLE)
+def _classify(table: Any) -> Any:
+    """A whole program: scale a table, fit a logistic regression, and rank the rows by it."""
+    features = np.log(table[:, 1:])
+    features = (features - features.mean(axis=0)) / features.std(axis=0)
+    labels = table[:, 0] < table[:, 1]
+    weights = np.zeros(features.shape[1])
+    for _ in range(40):
+        chances = 1 / (1 + np.exp(-(features @ weights)))
+        weights -= (chances - labels) @ features / len(labels)
+    return np.sort(chances)
+
+
+def median_seconds(call: Callable[[], Any]) -> float:
+    """The median time of the calls that fit into one round, and of three at least."""
     times: list[float] = []
     batch, end = 1, time.perf_counter() + _SECONDS_PER_ROUND
     while len(times) < 3 or time.perf_counter() < end:
@@ -61,6 +75,11 @@ def _median_seconds(call: Callable[[], Any]) -> float:
         times.append((time.perf_counter() - start) / batch)
         batch = max(1, int(1e-4 / times[-1]))
     return statistics.median(times)
+
+
+def _settled_seconds(call: Callable[[], Any]) -> float:
+    time.sleep(_POOLS_SETTLE)
+    return median_seconds(call)
 
 
 def _calls(case: Case, arrays: list[Any], torch: Any) -> list[Callable[[], Any]]:
@@ -79,12 +98,43 @@ def _progress(text: str) -> None:
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def run() -> int:
-    print("The first run compiles the engine, which takes some seconds.", file=sys.stderr)
+def _print_row(label: str, ours: float, theirs: Sequence[float], right: bool) -> None:
+    cells = "".join(f"{peer:10.1f}{peer / ours:9.1f}x" for peer in theirs)
+    _progress("")
+    print(f"{label:28}{ours:10.1f}{cells}  {'ok' if right else 'WRONG'}", flush=True)
+
+
+def _time_program() -> int:
+    """Print a row for each way to run the program, and return how many were wrong."""
+    table = np.random.default_rng(0).uniform(0.1, 4, (50_000, 17))
+    # `fuse` leaves the functions of fastops alone, so this copy belongs to a script.
+    program = types.FunctionType(_classify.__code__, globals() | {"__name__": "script"})
+    plain, failures = functools.partial(program, table), 0
+    print(f"{'a whole program, in ms':28}{'fastops':>10}{'NumPy':>10}{'speed-up':>10}  result")
+    for way, (call, switch) in {
+        "on Array": (functools.partial(program, fo.asarray(table)), contextlib.nullcontext),
+        "under accelerate": (plain, fo.accelerate),
+        "fused": (functools.partial(fo.fuse(program), table), contextlib.nullcontext),
+    }.items():
+        _progress(f"a whole program, {way}")
+        rounds = []
+        for _ in range(_ROUNDS):
+            with switch():
+                seconds, got = _settled_seconds(call), call()
+            rounds.append((seconds, _settled_seconds(plain)))
+        ours, theirs = 1e3 * np.min(rounds, axis=0)
+        right = np.allclose(got, plain(), 1e-9, 0)
+        failures += not right
+        _print_row(way, ours, [theirs], right)
+    return failures
+
+
+def _time_ops() -> int:
+    """Print a row for each case, and return how many were wrong."""
     torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
     peers = ["NumPy", "torch"] if torch else ["NumPy"]
     columns = "".join(f"{peer:>10}{'speed-up':>10}" for peer in peers)
-    print(f"{f'microseconds, {fo.get_num_threads()} threads':28}{'fastops':>10}{columns}  result")
+    print(f"{'single ops, in microseconds':28}{'fastops':>10}{columns}  result")
     rng, failures = np.random.default_rng(0), 0
     for number, case in enumerate(CASES, 1):
         _progress(f"[{number}/{len(CASES)}] {case.label}")
@@ -93,9 +143,15 @@ def run() -> int:
         got, want = calls[0](), case.numpy(*(array.astype(np.float64) for array in arrays))
         right = got.dtype == case.dtype and np.allclose(got, want, _TOLERANCE[got.itemsize], 0)
         failures += not right
-        rounds = [[_median_seconds(call) for call in calls] for _ in range(_ROUNDS)]
+        rounds = [[_settled_seconds(call) for call in calls] for _ in range(_ROUNDS)]
         ours, *theirs = (1e6 * min(times) for times in zip(*rounds, strict=True))
-        cells = "".join(f"{peer:10.1f}{peer / ours:9.1f}x" for peer in theirs)
-        _progress("")
-        print(f"{case.label:28}{ours:10.1f}{cells}  {'ok' if right else 'WRONG'}", flush=True)
-    return 1 if failures else 0
+        _print_row(case.label, ours, theirs, right)
+    return failures
+
+
+def run() -> int:
+    print("The first run compiles kernels, which takes about half a minute.", file=sys.stderr)
+    print(f"threads: {fo.get_num_threads()}\n")
+    failures = _time_program()
+    print()
+    return 1 if failures + _time_ops() else 0

@@ -31,7 +31,7 @@ def test_bench_checks_every_result():
     finished = run("-m", "fastops", "bench")
     assert finished.returncode == 0
     assert "torch" in finished.stdout
-    assert finished.stdout.count(" ok\n") == len(CASES)
+    assert finished.stdout.count(" ok\n") == len(CASES) + 3  # the program runs in three ways
 
 
 @pytest.mark.parametrize("picture", ["rgba", "grey", "16-bit", "missing"])
