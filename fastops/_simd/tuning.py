@@ -16,6 +16,8 @@ class Tuning(NamedTuple):
     prefetches_panels: bool  # of a matrix product
     # Whether sums give some additions to the multipliers. Zen's adders also do the conversions.
     adds_by_fma: bool
+    # Whether bfloat16's dot product beats two FMAs. On Intel's cores it is no faster.
+    multiplies_pairs: bool
     # A product's packed block: its most terms in float32, and its size, about half of L2.
     block_depth: int
     block_bytes: int
@@ -23,10 +25,10 @@ class Tuning(NamedTuple):
 
 # By whether the CPU is a Zen, and whether it has AVX-512. Others, such as ARM's, take the last row.
 _TABLE = {
-    (True, True): Tuning(16 << 20, False, False, False, True, 1024, 512 << 10),
-    (True, False): Tuning(16 << 20, False, False, True, True, 384, 192 << 10),
-    (False, True): Tuning(8 << 20, True, True, False, False, 1024, 512 << 10),
-    (False, False): Tuning(8 << 20, True, True, True, False, 384, 192 << 10),
+    (True, True): Tuning(16 << 20, False, False, False, True, True, 1024, 512 << 10),
+    (True, False): Tuning(16 << 20, False, False, True, True, False, 384, 192 << 10),
+    (False, True): Tuning(8 << 20, True, True, False, False, False, 1024, 512 << 10),
+    (False, False): Tuning(8 << 20, True, True, True, False, False, 384, 192 << 10),
 }
 TUNING = _TABLE[target.is_zen(), target.has_avx512()]
 STREAMED_BYTES = TUNING.streamed_bytes

@@ -8,7 +8,7 @@ from fastops._core.dtypes import DType
 from fastops._kernels.gemm.epilogue import combined, factors
 from fastops._kernels.gemm.jobs import Job, Matrix, load, working_dtype
 from fastops._kernels.gemm.packing import load_planar
-from fastops._kernels.gemm.tile import accumulate, add_product, narrowest_tile
+from fastops._kernels.gemm.tile import Adder, accumulate, add_product, narrowest_tile
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.flow import choose, map_lanes, select, steps, when
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, concatenate, where
@@ -37,30 +37,32 @@ def tiles(dtype: DType, rows: int, vectors: int) -> int:
     A panel starts at its first column times `b.col_step`. The rows of `a`, `target` and `prior`
     are dense.
     """
+    return compile_for(Job, lambda job: multiply_in_tiles(job, dtype, rows, vectors, add_product))
+
+
+def multiply_in_tiles(job: Job, dtype: DType, rows: int, vectors: int, add: Adder) -> None:
     span = vectors * vector_width(dtype)
-
-    def multiply(job: Job) -> None:
-        halved = job.depth * min(dtype.itemsize, 8) > _LONGEST_SUM_BYTES
-        run = where(halved, (job.depth + 7 >> 3) << 2, at_least(job.depth, 1))
-        for row in steps(0, job.rows, rows):
-            for first in steps(0, at_least(job.depth, 1), run):
-                strip = job._replace(
-                    a=job.a._replace(address=(job.a.row(row, dtype) + first).address),
-                    target=job.target.moved(row, 0),
-                    prior=select(first == 0, job.prior, job.target).moved(row, 0),
-                    rows=at_most(job.rows - row, rows),
-                    depth=at_most(job.depth - first, run),
-                    beta=where(first == 0, job.beta, job.one),
-                )
-                adds = (job.prior.address != 0) | (first != 0)
-                for col in steps(0, job.cols, span):
-                    panel = Pointer.at(job.b.address + col * job.b.col_step, dtype) + first * span
-                    _tile(strip, panel, col, adds, rows, vectors)
-
-    return compile_for(Job, multiply)
+    halved = job.depth * min(dtype.itemsize, 8) > _LONGEST_SUM_BYTES
+    run = where(halved, (job.depth + 7 >> 3) << 2, at_least(job.depth, 1))
+    for row in steps(0, job.rows, rows):
+        for first in steps(0, at_least(job.depth, 1), run):
+            strip = job._replace(
+                a=job.a._replace(address=(job.a.row(row, dtype) + first).address),
+                target=job.target.moved(row, 0),
+                prior=select(first == 0, job.prior, job.target).moved(row, 0),
+                rows=at_most(job.rows - row, rows),
+                depth=at_most(job.depth - first, run),
+                beta=where(first == 0, job.beta, job.one),
+            )
+            adds = (job.prior.address != 0) | (first != 0)
+            for col in steps(0, job.cols, span):
+                panel = Pointer.at(job.b.address + col * job.b.col_step, dtype) + first * span
+                _tile(strip, panel, col, adds, rows, vectors, add)
 
 
-def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes, rows: int, vectors: int) -> None:
+def _tile(
+    strip: Job, panel: Pointer, col: Lanes, adds: Lanes, rows: int, vectors: int, add: Adder
+) -> None:
     """One tile of a job with few enough rows."""
     dtype, width = panel.dtype, vector_width(panel.dtype)
     span, unroll = vectors * width, 1 if dtype in dt.COMPLEX else 4
@@ -69,6 +71,9 @@ def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes, rows: int, vector
     # The rows of `a` are too short to stream, so each tile fetches its share of the next ones.
     share = where(strip.cols > 3 * span, 1, where(strip.cols > span, 3, col.like(rows)))
     later_rows = strip.a.row(rows + at_most(col // span * share, rows - 1), dtype)
+
+    def a(k: Lanes, line: int) -> Number:
+        return lines[line][k]
 
     def b(k: Lanes, vector: int) -> Number:
         first = panel + (k * span + vector * width)
@@ -86,9 +91,7 @@ def _tile(strip: Job, panel: Pointer, col: Lanes, adds: Lanes, rows: int, vector
                 )
             (later_rows + k * share).prefetch()
 
-        sums = accumulate(
-            strip.depth, lambda k, line: lines[line][k], b, rows, count, None, unroll, fetch_ahead
-        )
+        sums = accumulate(strip.depth, a, b, rows, count, None, unroll, fetch_ahead, add)
         _store_tile(strip, dtype, sums, col, cols_left, adds)
 
     for count in range(narrowest_tile(dtype, vectors), vectors + 1):

@@ -57,7 +57,7 @@ def packer(dtype: DType, order: Order, conjugate: bool, planar: bool) -> int:
             vector[lane] = value
 
     if order == "columns":
-        return compile_for(Packing, lambda job: _pack_columns(job, dtype, store))
+        return compile_for(Packing, lambda job: pack_columns(job, dtype, store))
     return compile_for(Packing, lambda job: _pack_rows(job, dtype, order == "rows", store))
 
 
@@ -89,7 +89,7 @@ def _pack_rows(job: Packing, dtype: DType, dense: bool, store: _Store) -> None:
                 copy(source.moved(0, whole).row(0, dtype), line + whole, count - whole)
 
 
-def _pack_columns(job: Packing, dtype: DType, store: _Store) -> None:
+def pack_columns(job: Packing, dtype: DType, store: _Store) -> None:
     """Squares are transposed in registers."""
     target = Pointer.at(job.target, working_dtype(dtype))
     width, columns = vector_width(target.dtype), job.source.transposed()

@@ -16,7 +16,7 @@ from fastops._core.intmath import ceil_div, power_of_two_from, power_of_two_up_t
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.epilogues import Activation
-from fastops._kernels.gemm import kernels, tasks
+from fastops._kernels.gemm import kernels, pairs, tasks
 from fastops._kernels.gemm.epilogue import Epilogue, finisher
 from fastops._kernels.gemm.jobs import Matrix, working_dtype
 from fastops._kernels.gemm.packing import order_of, packer
@@ -176,10 +176,10 @@ def _with_batch_in_rows(problem: Problem) -> Problem:
         a_step, b_step, *later = axis.steps
         if b_step or axis.extent == 1:
             continue
-        pairs = list(zip((a, *results), (a_step, *later), strict=True))
+        moves = list(zip((a, *results), (a_step, *later), strict=True))
         if problem.rows == 1:
-            a, *results = (matrix._replace(row_step=step) for matrix, step in pairs)
-        elif any(step != matrix.row_step * problem.rows for matrix, step in pairs):
+            a, *results = (matrix._replace(row_step=step) for matrix, step in moves)
+        elif any(step != matrix.row_step * problem.rows for matrix, step in moves):
             continue
         operands = Operands(a, b, *results)
         problem = problem._replace(rows=problem.rows * axis.extent, operands=operands)
@@ -319,24 +319,33 @@ def _tiled(problem: Problem, depth: int, count: int, workers: int) -> Path:
     working, epilogue = working_dtype(dtype), problem.epilogue
     tile_rows, vectors = tile_shape_for(working, problem.cols)
     panel = vectors * vector_width(working)
-    longest, block_bytes = TUNING.block_depth, TUNING.block_bytes
-    longest = longest * 4 // min(max(working.itemsize, 4), 8)
-    chunk = max(_part_size(depth, ceil_div(depth, longest) or 1), 1)
+    a_order, b_order = order_of(a, dtype.itemsize), order_of(b, dtype.itemsize)
+    in_pairs = pairs.serves(dtype, a_order, b_order, problem.depth)
+    packed_size = dtype.itemsize if in_pairs else working.itemsize
+    longest = TUNING.block_depth * 4 // min(max(working.itemsize, 4), 8)
+    chunk = max(_part_size(depth, ceil_div(depth, longest) or 1, 1 + in_pairs), 1)
     direct = epilogue == Epilogue(working, None, problem.adds, True, True)
 
-    widest = min(max(block_bytes // (chunk * working.itemsize), panel), 4096 if direct else 256)
+    widest = min(max(TUNING.block_bytes // (chunk * packed_size), panel), 4096 if direct else 256)
     tallest = problem.rows if direct else _MOST_STAGED_ROWS
     rows, cols = _piece_shape(problem, (tile_rows, panel), (tallest, widest), count, workers)
+    packed_bytes = round_up(chunk * round_up(cols, panel) * packed_size, CACHE_LINE)
+    if in_pairs:
+        multiply, pack_b = pairs.tiles(tile_rows, vectors), pairs.packer(b_order)
+        packed_bytes += pairs.HEADER_BYTES
+    else:
+        multiply = kernels.tiles(working, tile_rows, vectors)
+        pack_b = packer(dtype, b_order, False, dtype in dt.COMPLEX)
     staging = Staging(
-        kernels.tiles(working, tile_rows, vectors),
-        pack_b=packer(dtype, order_of(b, dtype.itemsize), False, dtype in dt.COMPLEX),
+        multiply,
+        pack_b=pack_b,
         finish=0 if direct else finisher(epilogue),
         chunk=chunk,
         group=min(8 * tile_rows, rows),
         b_panel=panel,
-        scratch_bytes=round_up(chunk * round_up(cols, panel) * working.itemsize, CACHE_LINE),
+        scratch_bytes=packed_bytes,
     )
-    if dtype != working or (a.col_step != dtype.itemsize and depth > 1):
+    if packed_size != dtype.itemsize or (a_order != "rows" and depth > 1):
         staging = _with_packed_a(staging, problem)
     if not direct:
         staging = _with_sums(staging, rows, cols, working)

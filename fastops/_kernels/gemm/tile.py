@@ -13,6 +13,7 @@ from fastops._simd.lang.lanes import Lanes, constant
 from fastops._simd.lang.target import has_32_registers, vector_width
 
 Reader = Callable[[Lanes, int], Number]
+Adder = Callable[[Number, Number, Number], Number]  # such as `add_product`
 
 
 def tile_shape(dtype: DType) -> tuple[int, int]:
@@ -59,6 +60,7 @@ def accumulate(
     start: Sequence[Sequence[Number]] | None = None,
     unroll: int = 1,
     each_trip: Callable[[Lanes], None] = lambda k: None,
+    add: Adder = add_product,
 ) -> list[list[Number]]:
     """start[row][vector] plus a(k, row) * b(k, vector) for each k below `depth`, in that order.
 
@@ -68,19 +70,19 @@ def accumulate(
         start = [[b(constant(0, dt.INT64), 0).like(0)] * vectors] * rows
     sums = [[Variable(value) for value in line] for line in start]
 
-    def add(k: Lanes) -> None:
+    def add_term(k: Lanes) -> None:
         right = [b(k, vector) for vector in range(vectors)]
         for row, line in enumerate(sums):
             left = a(k, row).spread(right[0].width)
             for total, value in zip(line, right, strict=True):
-                total.value = add_product(total.value, left, value)
+                total.value = add(total.value, left, value)
 
     whole = depth if unroll == 1 else depth - depth % unroll
     for k in steps(0, whole, unroll):
         each_trip(k)
         for offset in range(unroll):
-            add(k + offset)
+            add_term(k + offset)
     if unroll > 1:
         for k in steps(whole, depth):
-            add(k)
+            add_term(k)
     return [[total.value for total in line] for line in sums]

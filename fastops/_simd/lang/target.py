@@ -40,6 +40,10 @@ def has_float16_conversion() -> bool:
     return bool({"f16c", "fp-armv8"} & cpu().features)
 
 
+def has_bfloat16_dot() -> bool:
+    return has_avx512() and "avx512bf16" in cpu().features
+
+
 def register_bytes() -> int:
     return 64 if has_avx512() else 32 if "avx" in cpu().features else 16
 

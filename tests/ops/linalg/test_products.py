@@ -207,6 +207,29 @@ def test_halves_round_once(dtype):
     check(fo.dot(a[0], b[:, 0].copy()), np.array(2999, F32).astype(dtype))
 
 
+@pytest.mark.parametrize("layout", [np.asarray, by_columns])
+@pytest.mark.parametrize("depth", [2, 70, 1102])
+def test_bfloat16_keeps_subnormals(layout, depth):
+    """Some CPUs have a dot product that flushes them, as factors and as sums."""
+    a, b = small(BFLOAT16, 53, depth), small(BFLOAT16, depth, 149, seed=1)
+    check(fo.mm(a, layout(b)), exact(a, b))
+    for left, right in (-130, 100), (100, -130), (-66, -66), (-56, -56):
+        x, y = (np.ldexp(widened(v), n).astype(BFLOAT16) for v, n in [(a, left), (b, right)])
+        check(fo.mm(x, layout(y)), exact(x, y))
+    x, y = np.zeros_like(a), np.zeros_like(b)
+    x[-1, -1], y[-1, -1] = 2.0**100, 2.0**-130
+    check(fo.mm(x, layout(y)), exact(x, y))
+
+
+def test_a_subnormal_changes_no_other_row():
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape).astype(BFLOAT16) for shape in [(200, 600), (600, 300)])
+    before = fo.mm(a, b)
+    a[::7, 0] = 2.0**-130
+    others = np.arange(200) % 7 > 0
+    check(fo.mm(a, b)[others], before[others])
+
+
 def test_a_long_dot_is_accurate():
     x = np.full(3_000_000, 0.1, F32)
     assert_close(fo.dot(x, x), exact(x, x), ulp=8)
