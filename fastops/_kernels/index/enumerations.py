@@ -1,6 +1,9 @@
 """Listing indices: those of a band of a matrix, and those of combinations."""
 
+import bisect
 import functools
+import math
+from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
 from fastops._core import dtypes as dt
@@ -85,11 +88,16 @@ def list_band(result: AnyArray, band: Band) -> None:
     eager.start(_band_grid(band, result.dtype), _BandArguments(result))
 
 
+_FEWEST_ROWS = 16384  # in a block, since Python finds its first
+
+
 class _Choices(NamedTuple):
     rows: Int
     length: Int
     items: Int
     gap: Int  # the least difference between neighbours in a row
+    rows_per_block: Int
+    starts: Table  # the first row of each block
 
 
 class _ChoiceArguments(NamedTuple):
@@ -99,10 +107,11 @@ class _ChoiceArguments(NamedTuple):
 @grid.task
 def _combinations(plan: _Choices, arguments: _ChoiceArguments, block: Lanes, worker: Lanes) -> None:
     """Each row is the one before, with the last index that can still rise raised."""
-    (rows, length, items, gap), result = plan, arguments.result
+    rows, length, items, gap, share, starts = plan
+    result = arguments.result + block * share * length
     for k in steps(0, length):
-        result[k] = k * gap
-    for row in steps(1, rows):
+        result[k] = starts[block * length + k]
+    for row in steps(1, at_most(share, rows - block * share)):
         before, now, room = result + (row - 1) * length, result + row * length, Variable(length - 1)
         highest_first = items - 1 - (length - 1) * gap
         with repeat_while(lambda: before[room.value] == highest_first + room.value * gap):  # noqa: B023
@@ -117,5 +126,27 @@ def _combinations(plan: _Choices, arguments: _ChoiceArguments, block: Lanes, wor
 def list_combinations(result: Ref, items: int, with_replacement: bool) -> None:
     """A step's plan function. `result` is contiguous int64, with a row for each combination."""
     rows, length = result.shape
-    plan = _Choices(rows, length, items, gap=int(not with_replacement))
-    grid.Grid(_combinations().address, 1, result.size, plan).launch(_ChoiceArguments(result))
+    gap, share = int(not with_replacement), max(ceil_div(rows, _MOST_BLOCKS), _FEWEST_ROWS)
+    spread = items + (1 - gap) * (length - 1)  # adding k to the kth index makes repeats distinct
+    starts = [
+        index - (1 - gap) * k
+        for row in range(0, rows, share)
+        for k, index in enumerate(_combination(row, spread, length))
+    ]
+    plan = _Choices(rows, length, items, gap, rows_per_block=share, starts=starts)
+    blocks = grid.Grid(_combinations().address, ceil_div(rows, share), result.size, plan)
+    blocks.launch(_ChoiceArguments(result))
+
+
+def _combination(row: int, items: int, length: int) -> Iterator[int]:
+    """This row of those without repeats. The count of later rows is a sum of binomials."""
+    later = math.comb(items, length) - 1 - row
+    for k in range(length, 0, -1):
+        tops = range(k - 1, k + items - length)
+        top = tops[bisect.bisect_right(tops, later, key=functools.partial(_choose, k)) - 1]
+        later -= math.comb(top, k)
+        yield items - 1 - top
+
+
+def _choose(k: int, n: int) -> int:
+    return math.comb(n, k)

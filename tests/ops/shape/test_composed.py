@@ -128,6 +128,10 @@ def test_combinations_are_those_of_itertools(repeats):
         got = fo.combinations(np.arange(n), r, repeats)
         assert got.shape[1] == r
         assert list(map(tuple, got.tolist())) == list(choose(range(n), r))
+    want = np.array(list(choose(range(60), 3)))  # in several blocks
+    for count in (1, 7):
+        with thread_count(count):
+            np.testing.assert_array_equal(fo.combinations(np.arange(60), 3, repeats), want)
 
 
 @pytest.mark.parametrize(
