@@ -4,6 +4,9 @@ Values are compared as unsigned keys. A few members are each compared with every
 in a narrow range are flagged in a table of bytes, and any others go into a hash table. Its buckets
 are one vector each, so a look-up rarely branches. The hash is seeded at random, so that no data
 collides by design or by pattern; the answers do not depend on the seed.
+
+Threads share the building of a table if they will seldom fight for its lines: if it is too large
+for a core's cache, or if most flags are set already. Timing changes the table, not the answers.
 """
 
 import functools
@@ -31,9 +34,13 @@ from fastops._simd.lang.memory import CACHE_LINE, Pointer
 from fastops._simd.lang.records import Address, Int
 
 FEW = 16  # members
+SHARE = 1 << 15  # members, or bytes to clear, for each block that builds a table
+SHARED_BYTES = 1 << 21  # a larger table is built by all threads
+REPEATS = 16  # members for each flag, from which that is so too
 BLOCK = 8192  # elements, like the next two
 _BATCH = 512
 _AHEAD = 16
+_ALL = 1 << 62  # a share
 _BUCKET_BYTES = 32
 _CACHED_BYTES = 1 << 18  # up to which a table is made sparser than it must be
 _SEED = int.from_bytes(os.urandom(7), "little")
@@ -50,7 +57,8 @@ class _Arguments(NamedTuple):
     members: Address
     member_count: Int
     table: _Table
-    ends: Address = None  # for the least and the greatest member
+    share: Int  # the elements, members or bytes for each block
+    ends: Address = None  # for each block's least and greatest member
     elements: Address = None
     element_count: Int = 0
     result: Annotated[Address, dt.BOOL] = None
@@ -67,13 +75,17 @@ class _Call:
         self.member_count = arguments.member_count
         self.table = Pointer.at(round_up(arguments.table.memory, CACHE_LINE), dt.UINT8)
         self.size, self.setting = arguments.table.size, arguments.table.setting
-        self.arguments, self._stored, self._block = arguments, stored, block
+        self.arguments, self._stored, self.block = arguments, stored, block
 
     def _keys(self, x: Any, nan: int) -> Lanes:
         """Zeros share a key. A NaN member and a NaN element do not."""
         if not x.is_float:
             return x.to(self.key_dtype)
         return where(isnan(x), nan, where(x == 0, 0, unsigned(x)))
+
+    def share_of(self, count: Lanes, itemsize: int = 1) -> tuple[Lanes, Lanes]:
+        each = self.arguments.share // itemsize
+        return self.block * each, at_most((self.block + 1) * each, count)
 
     def member_keys(self, at: Lanes | int, width: int = 1) -> Lanes:
         return self._keys((self.members + at).load_some(self.member_count - at, width), -1)
@@ -84,8 +96,8 @@ class _Call:
         elements, result = Pointer.at(given.elements, self._stored), given.result
         keys = Pointer.on_stack(self.key_dtype, _BATCH)
         found = Pointer.on_stack(dt.BOOL, _BATCH)
-        stop, invert = at_most((self._block + 1) * BLOCK, given.element_count), given.invert != 0
-        for first in steps(self._block * BLOCK, stop, _BATCH):
+        (start, stop), invert = self.share_of(given.element_count), given.invert != 0
+        for first in steps(start, stop, _BATCH):
             count = at_most(stop - first, _BATCH)
             for at in steps(0, count, width):
                 (elements + first + at + _BATCH).prefetch(width)
@@ -117,10 +129,10 @@ def _compare_each(call: _Call) -> None:
 
 def _find_range(call: _Call) -> None:
     low, high = (Variable(call.members[0].spread(call.width)) for _ in range(2))
-    for at in steps(0, call.member_count, call.width):
+    for at in steps(*call.share_of(call.member_count), call.width):
         x = (call.members + at).load_some(call.member_count - at, call.width)
         low.value, high.value = at_most(low.value, x), at_least(high.value, x)
-    ends = Pointer.at(call.arguments.ends, call.dtype)
+    ends = Pointer.at(call.arguments.ends, call.dtype) + 2 * call.block
     for end, (lanes, extreme) in enumerate([(low.value, at_most), (high.value, at_least)]):
         ends[end] = functools.reduce(extreme, (lanes[k] for k in range(call.width)))
 
@@ -131,11 +143,27 @@ def _flag_of(call: _Call, key: Lanes) -> Pointer:
     return call.table + offset.to(dt.INT64)
 
 
-def _set_flags(call: _Call) -> None:
-    for at in steps(0, call.size + 1, CACHE_LINE):
+def _clear_flags(call: _Call) -> None:
+    for at in steps(*call.share_of(call.size + 1), CACHE_LINE):
         (call.table + at).store(constant(0, dt.UINT8, CACHE_LINE))
-    for at in steps(0, call.member_count):
+
+
+def _set_flags(call: _Call) -> None:
+    for at in steps(*call.share_of(call.member_count)):
         _flag_of(call, call.member_keys(at)).store(constant(1, dt.UINT8))
+
+
+def _set_missing_flags(call: _Call) -> None:
+    """Writing a flag again would take its line from the other cores."""
+    for at in steps(*call.share_of(call.member_count)):
+        flag = _flag_of(call, call.member_keys(at))
+        with when(flag.load() == 0, likely=False):
+            flag.store(constant(1, dt.UINT8))
+
+
+def _build_flags(call: _Call) -> None:
+    _clear_flags(call)
+    _set_flags(call)
 
 
 def _read_flags(call: _Call) -> None:
@@ -159,6 +187,9 @@ class _Buckets:
 
     def at(self, bucket: Lanes) -> Pointer:
         return Pointer(self.call.table.ir, self.call.key_dtype) + bucket * self.slots
+
+    def taken(self, slots: Pointer) -> Lanes:
+        return count_of(mask_bits(slots.load(self.slots) != self.free))
 
     def home(self, keys: Lanes) -> Lanes:
         mixed = keys.to(dt.UINT64) ^ unsigned(self.call.setting)
@@ -192,18 +223,43 @@ class _Buckets:
         return self.at(bucket.value), has_key()
 
 
-def _fill_buckets(call: _Call) -> None:
-    buckets, keys = _Buckets(call), Pointer.on_stack(call.key_dtype, _BATCH)
-    for bucket in steps(0, call.size):
+def _clear_buckets(call: _Call) -> None:
+    buckets = _Buckets(call)
+    for bucket in steps(*call.share_of(call.size, _BUCKET_BYTES)):
         buckets.at(bucket).store(buckets.free.spread(buckets.slots))
-    for first in steps(0, call.member_count, _BATCH):
-        count = at_most(call.member_count - first, _BATCH)
+
+
+def _each_member(call: _Call, buckets: _Buckets) -> Iterator[tuple[Lanes, Lanes]]:
+    """The key and the first bucket of each of a block's members."""
+    keys = Pointer.on_stack(call.key_dtype, _BATCH)
+    start, stop = call.share_of(call.member_count)
+    for first in steps(start, stop, _BATCH):
+        count = at_most(stop - first, _BATCH)
         for at in steps(0, count, call.width):
             (keys + at).store(call.member_keys(first + at, call.width))
         for at, home in buckets.homes(keys, count):
-            slots, present = buckets.search(keys[at], home)
-            with when(~present):
-                slots[count_of(mask_bits(slots.load(buckets.slots) != buckets.free))] = keys[at]
+            yield keys[at], home
+
+
+def _build_buckets(call: _Call) -> None:
+    _clear_buckets(call)
+    buckets = _Buckets(call)
+    for key, home in _each_member(call, buckets):
+        slots, present = buckets.search(key, home)
+        with when(~present):
+            slots[buckets.taken(slots)] = key
+
+
+def _fill_shared_buckets(call: _Call) -> None:
+    """If two threads add one key at once, it may get two slots. There is room for every member."""
+    buckets, is_in = _Buckets(call), Variable(constant(False, dt.BOOL))
+    for key, home in _each_member(call, buckets):
+        is_in.value = constant(False, dt.BOOL)
+        with repeat_while(lambda: ~is_in.value):
+            slots, is_in.value = buckets.search(key, home)
+            with when(~is_in.value):
+                slot = slots + at_most(buckets.taken(slots), buckets.slots - 1)
+                is_in.value = slot.compare_and_swap(buckets.free, key)
 
 
 def _search_buckets(call: _Call) -> None:
@@ -226,12 +282,15 @@ def _task(
     body(_Call(arguments, block, *dtypes))
 
 
-def _start(body: _Body, members: AnyArray, table: _Table, **more: Any) -> None:
-    """Launch on `Ref`s, or run on ndarrays. A task that looks no elements up is one block."""
-    arguments = _Arguments(members=members, member_count=members.size, table=table, **more)
+def _start(
+    body: _Body, members: AnyArray, table: _Table, share: int = SHARE, cleared: int = 0, **more: Any
+) -> None:
+    """Launch on `Ref`s, or run on ndarrays. It walks the `cleared` bytes, elements or members."""
+    arguments = _Arguments(members, members.size, table, share, **more)
     walked = members if arguments.elements is None else arguments.elements
     task = _task(body, walked.dtype, members.dtype).address
-    blocks = grid.Grid(task, max(ceil_div(arguments.element_count, BLOCK), 1), 1.5 * walked.size)
+    count, nanoseconds = (cleared, 0.03) if cleared else (walked.size, 1.5)
+    blocks = grid.Grid(task, ceil_div(count, share), nanoseconds * count)
     blocks.launch(arguments) if isinstance(members, Ref) else blocks.run(arguments)
 
 
@@ -242,26 +301,34 @@ def _table_of(members: Any, look_ups: int) -> tuple[_Body, _Table]:
     least = 2 * members.size * _key_dtype(members.dtype).itemsize
     nbytes = 1 << (max(least, min(4 * least, _CACHED_BYTES)) - 1).bit_length()
     if members.dtype in dt.INTEGER:
-        ends: ndarray = np.empty(2, members.dtype)
+        ends: ndarray = np.empty((ceil_div(members.size, SHARE), 2), members.dtype)
         _start(_find_range, members, _Table(), ends=ends)
-        low, high = ends.tolist()
+        lows, highs = ends.T.tolist()
+        low, high = min(lows), max(highs)
         if high - low < min(max(nbytes, min(8 * look_ups, _CACHED_BYTES)), 2**31):
             flags = grid.empty((high - low + 1 + 2 * CACHE_LINE,), dt.UINT8)
             table = _Table(flags, size=high - low + 1, setting=low if low < 2**63 else low - 2**64)
-            _start(_set_flags, members, table)
+            has_repeats = members.size >= max(REPEATS * table.size, 2 * SHARE)
+            if has_repeats or table.size > SHARED_BYTES:
+                _start(_clear_flags, members, table, cleared=table.size + 1)
+                _start(_set_missing_flags if has_repeats else _set_flags, members, table)
+            else:
+                _start(_build_flags, members, table, share=_ALL)
             return _read_flags, table
     buckets = (new if isinstance(members, Ref) else grid.empty)((nbytes + CACHE_LINE,), dt.UINT8)
     table = _Table(buckets, size=nbytes // _BUCKET_BYTES, setting=_SEED)
-    _start(_fill_buckets, members, table)
+    if nbytes > SHARED_BYTES:
+        _start(_clear_buckets, members, table, cleared=nbytes)
+        _start(_fill_shared_buckets, members, table)
+    else:
+        _start(_build_buckets, members, table, share=_ALL)
     return _search_buckets, table
 
 
 def _look_up(result: AnyArray, elements: AnyArray, members: AnyArray, invert: bool) -> None:
     body, table = _table_of(members, elements.size)
-    count = elements.size
-    _start(
-        body, members, table, elements=elements, element_count=count, result=result, invert=invert
-    )
+    rest = {"element_count": elements.size, "result": result, "invert": invert}
+    _start(body, members, table, BLOCK, 0, elements=elements, **rest)
 
 
 def find_members(result: Ref, elements: Ref, members: Ref, dtype: DType, invert: bool) -> None:

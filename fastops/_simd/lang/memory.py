@@ -110,6 +110,12 @@ class Pointer:
             likely=True,
         )
 
+    def compare_and_swap(self, expected: Lanes, value: Lanes) -> Lanes:
+        """Atomically write an integer, if `expected` is here. Returns whether it was."""
+        builder = trace.emit()
+        outcome = builder.cmpxchg(self._to(value.ir.type), expected.ir, value.ir, "monotonic")
+        return Lanes(builder.extract_value(outcome, 1), BOOL)
+
     def _stream(self, raw: Lanes) -> None:
         builder, alignment = trace.emit(), min(raw.width * raw.dtype.itemsize, CACHE_LINE)
         store = builder.store(raw.ir, self._to(raw.ir.type), align=alignment)

@@ -70,6 +70,21 @@ def test_isin_on_patterned_keys(dtype, spacing):
             assert_same_bits(fo.isin(keys, twice, invert=True), ~np.isin(keys, members))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "spacing", "span"),
+    [("i8", 1, 9000), ("i8", 9, 300_000), ("i8", 2**40, 300_000), ("f4", 1, 300_000)],
+    ids=["repeated flags", "many flags", "wide buckets", "narrow buckets"],
+)
+def test_threads_share_the_table_of_isin(dtype, spacing, span):
+    chosen = np.random.default_rng(0).integers(5, span, membership.SHARED_BYTES // 8 + 7) | 1
+    keys, want = (np.arange(span + 5) * spacing).astype(dtype), np.zeros(span + 5, bool)
+    chosen[-2:] = 2, span + 2  # the last block has both ends of the range
+    want[chosen] = True
+    for threads in (1, 2, 7):
+        with thread_count(threads):
+            assert_same_bits(fo.isin(keys, keys[chosen]), want)
+
+
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "u8", BFLOAT16, "f4", "f8"], ids=str)
 def test_isin_is_equality(dtype):
     values = special_values(dtype)
