@@ -41,7 +41,7 @@ def _negative_log_likelihood(samples: Samples) -> Outcome:
     return labels.outcome(-labels.score.to(FLOAT64) * labels.weight)
 
 
-NEGATIVE_LOG_LIKELIHOOD = Loss(_negative_log_likelihood, reads_every_class=False)
+NEGATIVE_LOG_LIKELIHOOD = Loss(_negative_log_likelihood, passes=0)
 
 
 def _surprise(
@@ -82,7 +82,7 @@ def cross_entropy_of_indices(smooths: bool) -> Loss:
             loss = loss * (1 - smoothing) + of_all * (smoothing / samples.classes.to(FLOAT64))
         return labels.outcome(loss)
 
-    return Loss(formula)
+    return Loss(formula, passes=2)
 
 
 def _cross_entropy_of_probabilities(samples: Samples) -> Outcome:
@@ -96,7 +96,7 @@ def _cross_entropy_of_probabilities(samples: Samples) -> Outcome:
     return Outcome(loss, share, constant(False, BOOL, samples.width))
 
 
-CROSS_ENTROPY_OF_PROBABILITIES = Loss(_cross_entropy_of_probabilities)
+CROSS_ENTROPY_OF_PROBABILITIES = Loss(_cross_entropy_of_probabilities, passes=2)
 
 
 def _hinge(score: Lanes, right: Lanes, margin: Lanes | float) -> Lanes:
@@ -118,7 +118,7 @@ def multi_margin(squares: bool) -> Loss:
         (mean,) = samples.fold(folds.Mean(samples.dtype), terms)
         return Outcome(mean * labels.weight, mean.like(1), labels.bad)
 
-    return Loss(formula)
+    return Loss(formula, passes=1)
 
 
 def _listed_labels(samples: Samples) -> Iterator[Lanes]:
@@ -143,24 +143,28 @@ def _multilabel_margin(samples: Samples) -> Outcome:
         return [((label := at.load(TARGET)) < -1) | (label >= classes)]
 
     (bad,) = samples.fold(folds.Max(BOOL), out_of_range)
-    window = Pointer.on_stack(samples.dtype, WINDOW)
-    total = Variable(adder.start(constant(0, samples.dtype, width)))
-    for first in steps(0, classes, WINDOW):
-        length = at_most(classes - first, WINDOW)
-        for index in steps(0, length, width):
-            scores = samples.run_of(SCORES, first + index, length - index)
-            exists = lane_numbers(INT64, width) < length - index
-            (window + index).store(where(exists, scores, -math.inf))
-        for label in _listed_labels(samples):
-            with when((label >= first) & (label < first + length)):
-                window[label - first] = constant(-math.inf, samples.dtype)
-        for label in _listed_labels(samples):
-            right = samples.at_class(SCORES, label)
+
+    def hinges(start: Lanes, stop: Lanes) -> list[Any]:
+        window = Pointer.on_stack(samples.dtype, WINDOW)
+        total = Variable(adder.start(constant(0, samples.dtype, width)))
+        for first in steps(start, stop, WINDOW):
+            length = at_most(stop - first, WINDOW)
             for index in steps(0, length, width):
-                hinge = _hinge((window + index).load(width), right, 1)
-                total.value = adder.step(total.value, hinge, index)
-    mean = adder.finish(adder.collapse(total.value), classes.to(FLOAT64))
+                scores = samples.run_of(SCORES, first + index, length - index)
+                exists = lane_numbers(INT64, width) < length - index
+                (window + index).store(where(exists, scores, -math.inf))
+            for label in _listed_labels(samples):
+                with when((label >= first) & (label < first + length)):
+                    window[label - first] = constant(-math.inf, samples.dtype)
+            for label in _listed_labels(samples):
+                right = samples.at_class(SCORES, label)
+                for index in steps(0, length, width):
+                    hinge = _hinge((window + index).load(width), right, 1)
+                    total.value = adder.step(total.value, hinge, index)
+        return [adder.finish(adder.collapse(total.value), classes.to(FLOAT64))]
+
+    (mean,) = samples.make_pass(adder, hinges)
     return Outcome(mean, mean.like(1), bad)
 
 
-MULTILABEL_MARGIN = Loss(_multilabel_margin, one_sample_at_a_time=True)
+MULTILABEL_MARGIN = Loss(_multilabel_margin, passes=2, one_sample_at_a_time=True)

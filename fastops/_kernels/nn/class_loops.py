@@ -2,9 +2,13 @@
 
 A loss is a function of `Samples`. It is written once, and traced with vectors running either along
 the classes of one sample or across several samples.
+
+If samples are too few to share, their classes are cut into pieces. Each pass of the loss over the
+classes then gets a launch, which keeps its results for every piece. Later launches merge those.
 """
 
 import enum
+import functools
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -28,13 +32,17 @@ from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Float, Int, Table
 
 SCORES, TARGET, WEIGHT, LOSSES = range(OPERANDS := 4)
+MOST_RESULTS = 3  # of one pass
 _AHEAD_ACROSS = 256  # bytes to prefetch
+_AHEAD_IN_PIECE = 2048
 
 
 class Plan(NamedTuple):
     samples: Int
     per_block: Int
     classes: Int
+    pieces: Int
+    piece_length: Int
     class_steps: Annotated[Int, OPERANDS]
     line: Int  # the extent of the samples' first axis
     sample_steps: Annotated[Int, OPERANDS]  # along that axis
@@ -44,6 +52,7 @@ class Plan(NamedTuple):
 class Arguments(NamedTuple):
     operands: Annotated[Address, OPERANDS]
     totals: Annotated[Address, FLOAT64]  # without LOSSES: each block's sums of losses and of shares
+    partials: Annotated[Address, FLOAT64]  # by pass, result, piece and sample, if there are pieces
     integer_setting: Int
     real_setting: Float
 
@@ -87,6 +96,8 @@ class Recipe(NamedTuple):
     result: DType
     along: bool
     class_dtype: DType  # holds any class's number
+    is_cut: bool = False  # whether the classes are in pieces
+    only_pass: int | None = None  # for a launch that makes one pass over them, and no losses
 
     @property
     def width(self) -> int:
@@ -116,11 +127,22 @@ def _lane_offsets(step: Lanes, left: Lanes | None, width: int) -> list[Lanes]:
     return offsets if left is None else [where(left > k, x, 0) for k, x in enumerate(offsets)]
 
 
+class Place(NamedTuple):
+    sample: Lanes
+    piece: Lanes
+
+
 class Samples:
     """`width` samples, of which the first `left` exist."""
 
     def __init__(
-        self, recipe: Recipe, plan: Plan, arguments: Arguments, corners: list[Lanes], left: Lanes
+        self,
+        recipe: Recipe,
+        plan: Plan,
+        arguments: Arguments,
+        corners: list[Lanes],
+        left: Lanes,
+        place: Place,
     ) -> None:
         self.dtype = compute_dtype(recipe.result)
         self.width = 1 if recipe.along else recipe.width
@@ -130,6 +152,8 @@ class Samples:
         self.integer_setting = arguments.integer_setting
         self.real_setting = arguments.real_setting
         self._recipe, self._corners, self._left = recipe, corners, left
+        self._plan, self._place, self._passes = plan, place, 0
+        self._partials = arguments.partials + place.sample
         self._class_steps = [plan.class_steps[k] for k in range(OPERANDS)]
         self._sample_steps = [plan.sample_steps[k] for k in range(OPERANDS)]
 
@@ -172,6 +196,35 @@ class Samples:
     def run_length(self) -> int:
         return self._recipe.width
 
+    def make_pass(
+        self, fold: folds.Fold, over: Callable[[Lanes, Lanes], list[Lanes]], count: int = 1
+    ) -> list[Lanes]:
+        """The `count` results of `over(start, stop)` on all classes. It finishes them by `fold`."""
+        recipe, plan, number = self._recipe, self._plan, self._passes
+        if not recipe.is_cut:
+            return over(constant(0, INT64), self.classes)
+        self._passes += 1
+
+        def partial(result: int, piece: Lanes) -> Pointer:
+            row = (number * MOST_RESULTS + result) * plan.pieces + piece
+            return self._partials + row * plan.samples
+
+        if number == recipe.only_pass:
+            start = self._place.piece * plan.piece_length
+            results = over(start, at_most(start + plan.piece_length, self.classes))
+            for result, value in enumerate(results):
+                partial(result, self._place.piece).store_some(self._left, value.to(FLOAT64))
+        merger = folds.Sum(FLOAT64) if isinstance(fold, folds.Sum) else fold
+        zero = constant(0, merger.dtype, self.width)
+        if recipe.only_pass is not None and number >= recipe.only_pass:
+            return [zero] * count  # for code whose outcome is dropped
+        states = [Variable(merger.start(zero)) for _ in range(count)]
+        for piece in steps(0, plan.pieces):
+            for result, state in enumerate(states):
+                value = partial(result, piece).load_some(self._left, self.width)
+                state.value = merger.step(state.value, value.to(merger.dtype), piece)
+        return [merger.finish(state.value, plan.pieces) for state in states]  # type: ignore[misc]
+
     def fold(
         self,
         fold: folds.Fold,
@@ -180,6 +233,18 @@ class Samples:
         prefetches: bool = True,
     ) -> list[Lanes]:
         """Fold each of `count` terms over the classes. The costly pass should prefetch."""
+        over = functools.partial(self._fold_between, fold, terms, count, prefetches)
+        return self.make_pass(fold, over, count)
+
+    def _fold_between(
+        self,
+        fold: folds.Fold,
+        terms: Callable[[Classes], Sequence[Lanes]],
+        count: int,
+        prefetches: bool,
+        start: Lanes,
+        stop: Lanes,
+    ) -> list[Lanes]:
         along, width = self._recipe.along, self._recipe.width
         states = [Variable(fold.start(constant(0, fold.dtype, width))) for _ in range(count)]
 
@@ -187,6 +252,8 @@ class Samples:
             def load(operand: int) -> Lanes:
                 if prefetches and self._operand(operand).spacing == Spacing.DENSE:
                     ahead = self._sample_steps[operand] if along else _AHEAD_ACROSS
+                    if along and self._recipe.is_cut:
+                        ahead = _AHEAD_IN_PIECE
                     self._at(operand, first).plus_bytes(ahead).prefetch(width)
                 return self.run_of(operand, first, left) if along else self.at_class(operand, first)
 
@@ -199,12 +266,12 @@ class Samples:
                     stepped = select(exists, stepped, state.value)
                 state.value = stepped
 
-        whole = self.classes & -width if along else self.classes
-        for first in steps(0, whole, width if along else 1):
+        whole = stop & -width if along else stop
+        for first in steps(start, whole, width if along else 1):
             take(first)
         if along:
-            with when(whole < self.classes):
-                take(whole, self.classes - whole)
+            with when(whole < stop):
+                take(whole, stop - whole)
         finals = [fold.collapse(state.value) if along else state.value for state in states]
         return [fold.finish(final, self.classes.to(FLOAT64)) for final in finals]  # type: ignore[misc]
 
@@ -237,6 +304,9 @@ def block_task(
     totals = [Variable(adder.start(constant(0, FLOAT64, width))) for _ in range(2)]
     bad = Variable(constant(False, BOOL, width))
     line, sample_steps = plan.line, [plan.sample_steps[k] for k in range(OPERANDS)]
+    piece = constant(0, INT64)
+    if recipe.only_pass is not None:
+        block, piece = block // plan.pieces, block % plan.pieces
     sample = Variable(block * plan.per_block)
     stop = at_most(sample.value + plan.per_block, plan.samples)
     with repeat_while(lambda: sample.value < stop, trips=1):
@@ -244,8 +314,11 @@ def block_task(
         length = at_most(line - sample.value % line, stop - sample.value)
         for index in steps(0, length, width):
             corners = [x + index * step for x, step in zip(starts, sample_steps, strict=True)]
-            samples = Samples(recipe, plan, arguments, corners, length - index)
+            place = Place(sample.value + index, piece)
+            samples = Samples(recipe, plan, arguments, corners, length - index, place)
             outcome = recipe.loss(samples)
+            if recipe.only_pass is not None:
+                continue
             bad.value |= outcome.bad_target
             if recipe.operands[LOSSES]:
                 samples.store(outcome.loss)
@@ -254,7 +327,7 @@ def block_task(
             for total, term in zip(totals, outcome, strict=False):
                 total.value = adder.step(total.value, where(exists, term.to(FLOAT64), 0), index)
         sample.value += length
-    if not recipe.operands[LOSSES]:
+    if not recipe.operands[LOSSES] and recipe.only_pass is None:
         pair = arguments.totals + 2 * block
         for k, total in enumerate(totals):
             pair[k] = adder.finish(adder.collapse(total.value), stop)

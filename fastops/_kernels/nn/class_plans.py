@@ -8,10 +8,11 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._core.intmath import ceil_div
+from fastops._core.intmath import ceil_div, round_up
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.nn.class_loops import (
+    MOST_RESULTS,
     OPERANDS,
     SCORES,
     WEIGHT,
@@ -35,6 +36,9 @@ from fastops._plan.strides import dense_strides
 FEW_CLASSES = 48  # with fewer, vectors run across samples even if those are not contiguous
 FEW_SAMPLES = 8
 BLOCK = 16384  # elements
+LONG_BLOCK = 1 << 19  # elements. A shorter one stays in the cache from one pass to the next
+_PIECE = 1 << 15  # elements, at least
+_ENOUGH_BLOCKS, _CUT_BLOCKS = 32, 256  # fewer than the first are cut into up to the second
 _SAMPLE_COST = 8  # in elements
 _MOST_BLOCKS = 1024
 _WIDEST = 32  # lanes
@@ -42,7 +46,7 @@ _WIDEST = 32  # lanes
 
 class Loss(NamedTuple):
     formula: Callable[[Samples], Outcome]
-    reads_every_class: bool = True
+    passes: int  # over all the classes
     one_sample_at_a_time: bool = False
 
 
@@ -86,7 +90,7 @@ def plan_loss(
     )
     walk.insert(0, line := walk.pop(axes.first_long(walk, FEW_SAMPLES)))
     along = loss.one_sample_at_a_time or (
-        loss.reads_every_class
+        loss.passes > 0
         and classes >= FEW_CLASSES
         and (line.extent < FEW_SAMPLES or abs(class_steps[0]) <= abs(line.steps[0]))
     )
@@ -98,36 +102,56 @@ def plan_loss(
     ]
     if not along and weight is not None:
         operands[WEIGHT] = Operand(weight.dtype, Spacing.SAME)
-    if not loss.reads_every_class:  # one kernel then serves any layout of the scores
+    if not loss.passes:  # one kernel then serves any layout of the scores
         operands[SCORES] = Operand(scores.dtype, Spacing.STRIDED)
     narrow = classes < 2**31 and dtype != dt.FLOAT64
-    task = block_task(
-        Recipe(loss.formula, tuple(operands), dtype, along, dt.INT32 if narrow else dt.INT64)
-    )
+    recipe = Recipe(loss.formula, tuple(operands), dtype, along, dt.INT32 if narrow else dt.INT64)
 
-    count, work = math.prod(kept), _SAMPLE_COST + classes * loss.reads_every_class
+    count, work = math.prod(kept), _SAMPLE_COST + classes * bool(loss.passes)
     per_block = max(BLOCK // work, ceil_div(count, _MOST_BLOCKS), 1)
     per_block += 0 if along else -per_block % _WIDEST
     blocks = max(ceil_div(count, per_block), 1)
+    piece_length = _piece_length(classes, min(per_block, count), blocks) if loss.passes else classes
+    pieces = ceil_div(classes, piece_length) if piece_length < classes else 1
     plan = Plan(
         samples=count,
         per_block=per_block,
         classes=classes,
+        pieces=pieces,
+        piece_length=piece_length,
         class_steps=class_steps,
         line=line.extent,
         sample_steps=line.steps,
         sample_axes=axes.table(walk),
     )
     totals = new([2 * blocks], dt.FLOAT64) if reduces else None
+    partials = new([loss.passes, MOST_RESULTS, pieces, count], dt.FLOAT64) if pieces > 1 else None
     arguments = Arguments(
-        arrays, totals=totals, integer_setting=settings.spared or 0, real_setting=settings.real
+        arrays, totals, partials, integer_setting=settings.spared or 0, real_setting=settings.real
     )
+    nanoseconds = 0.4 * count * work
+    if pieces > 1:
+        recipe = recipe._replace(is_cut=True)
+        for number in range(loss.passes):
+            task = block_task(recipe._replace(only_pass=number))
+            grid.Grid(task.address, blocks * pieces, nanoseconds / loss.passes, plan).launch(
+                arguments
+            )
+        nanoseconds = count * pieces
     refusal = Host(_refuse_stray, name, target, classes, settings.spared)
-    grid.Grid(task.address, blocks, 0.4 * count * work, plan).launch(arguments, refusal)
+    grid.Grid(block_task(recipe).address, blocks, nanoseconds, plan).launch(arguments, refusal)
     if reduces:
         total = TotalPlan(blocks=blocks, averages=settings.reduction == "mean")
         adding = grid.Grid(total_task(dtype).address, 1, blocks, total)
         adding.launch(TotalArguments(totals=totals, result=result))
+
+
+def _piece_length(classes: int, samples: int, blocks: int) -> int:
+    """For `blocks` of so many samples. Results depend on it, so it does not depend on threads."""
+    if blocks >= _ENOUGH_BLOCKS or classes * samples < LONG_BLOCK:
+        return classes
+    pieces = min(_CUT_BLOCKS // blocks, classes * samples // _PIECE)
+    return round_up(ceil_div(classes, pieces), _WIDEST)
 
 
 def _refuse_stray(name: str, target: ndarray, classes: int, spared: int | None) -> None:

@@ -12,7 +12,7 @@ from support import assert_close, assert_same_bits, random, thread_count
 
 import fastops as fo
 from fastops._kernels.nn.class_formulas import WINDOW
-from fastops._kernels.nn.class_plans import FEW_CLASSES, FEW_SAMPLES
+from fastops._kernels.nn.class_plans import FEW_CLASSES, FEW_SAMPLES, LONG_BLOCK
 
 BCE = "binary_cross_entropy_with_logits"
 ELEMENTWISE = ["mse_loss", "l1_loss", "soft_margin_loss", BCE]
@@ -138,6 +138,23 @@ def test_threads_change_no_bits(case, shape):
             results.append(ROWS[name].ours(*values, **keywords))
         assert_same_bits(results[-1], results[0])
     assert_close(results[0], torchs_answer(ROWS[name], values, keywords), ulp=2)
+
+
+@pytest.mark.parametrize("case", ["smoothed", "probabilities", "margin", "multilabel"])
+def test_pieces_of_classes(case):
+    test_threads_change_no_bits(case, (2, LONG_BLOCK + 37))
+
+
+def test_pieces_of_classes_across_samples():
+    x, target = random("f4", LONG_BLOCK // 32 + 5, 41).T, labels(99, 41)
+    x[:, 1000:5000] = -np.inf  # whole pieces
+    want = torchs_answer(ROWS["cross_entropy"], (x.astype("f8"), target), {"reduction": "none"})
+    results = []
+    for count in (1, 7):
+        with thread_count(count):
+            results.append(fo.cross_entropy(x, target, reduction="none"))
+    assert_same_bits(*results)
+    assert_close(results[0], want.astype("f4"), ulp=2)
 
 
 @pytest.mark.parametrize("case", CASES)
