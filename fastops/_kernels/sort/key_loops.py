@@ -375,6 +375,16 @@ def find(row: _Row, key: Lanes, skipped: Lanes) -> Lanes:
     return result.value
 
 
+def tally(row: _Row, key: Lanes, _: Lanes) -> Lanes:
+    """How many elements have this tied key."""
+    count = Variable(constant(0, INT64))
+    for first in steps(0, row.length, row.width):
+        equal = row.tied_key(row.load(first)) == key.to(row.keys)
+        inside = (1 << at_most(row.length - first, row.width)) - 1
+        count.value += count_of(mask_bits(equal) & inside)
+    return count.value
+
+
 def interpolate(row: _Row, position: Lanes, blend: Lanes) -> None:
     """Write one element. `blend` is the address of a `Blend`."""
     keys, weight = records.read(Blend, Pointer.at(blend, INT64))

@@ -21,8 +21,11 @@ _CACHED_PART = 1 << 17  # keys that are still in the cache when they are decoded
 def _launcher(task: native.Native, plan: tasks.Plan, row: tasks.Arguments) -> Callable[..., None]:
     arguments = phases.Arguments(row, shared=new([phases.SHARED.itemsize], UINT8))
 
-    def launch(phase: int, blocks: int = 1, span: int = 0, **limits: Any) -> None:
-        work = grid.Grid(native.address_of(task), blocks, plan.lengths[tasks.INPUT], plan, **limits)
+    def launch(
+        phase: int, blocks: int = 1, span: int = 0, nanoseconds: int = 0, **limits: Any
+    ) -> None:
+        nanoseconds = nanoseconds or plan.lengths[tasks.INPUT]
+        work = grid.Grid(native.address_of(task), blocks, nanoseconds, plan, **limits)
         work.launch(arguments._replace(phase=phase, span=span))
 
     return launch
@@ -36,15 +39,18 @@ def partitioning(plan: tasks.Plan, row: tasks.Arguments, threads: int) -> None:
     at_home = plan.itemsizes[home] == plan.steps[home] == key_bytes and not selects
     keys = row.operands[home] if at_home else new([length], np.dtype(f"i{key_bytes}"))
     launch = _launcher(phases.run_phase, plan, row._replace(scratch=keys))
-    launch(phases.SAMPLE)
+    launch(
+        phases.SAMPLE, nanoseconds=phases.SAMPLING_NANOSECONDS + bool(plan.measure) * length // 4
+    )
     launch(phases.DEAL, ceil_div(length, phases.TILE))
     if selects:
         launch(phases.SELECT)
         return
     parts = min(max(8 * threads, length // _CACHED_PART), MOST_PARTS, length // _SMALLEST_PART)
     last = parts.bit_length() - 1
-    for level in range(1, last + 1):
-        launch(phases.SPLIT if level < last else phases.SORT, 2**level, MOST_PARTS >> level)
+    for level in range(1, last):
+        launch(phases.SPLIT, 2**level, MOST_PARTS >> level, length // 3)
+    launch(phases.SORT, 2**last, MOST_PARTS >> last, length * (length >> last).bit_length() // 6)
     if plan.restore_zeros:
         launch(phases.RESTORE_ZEROS)
 

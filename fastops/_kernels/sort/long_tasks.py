@@ -50,7 +50,8 @@ TILE = 4096
 MOST_PARTS = 256
 SAMPLE, DEAL, SPLIT, SORT, RESTORE_ZEROS, SELECT = range(6)
 CLEAR, COUNT, ACCUMULATE, REPEAT, PICK = range(6, 11)
-_SAMPLES = 512
+SAMPLES = 512
+SAMPLING_NANOSECONDS = 10_000
 
 
 class Arguments(NamedTuple):
@@ -71,22 +72,33 @@ SHARED = struct(  # what one phase leaves for the next
 )
 _FLAGS, _LOW, _HIGH = (SHARED.fields[x][1] for x in ("flags", "low", "high"))  # type: ignore[index]
 _shared_at, _arguments_at = view_as(SHARED), records.view(Arguments)
-_tile_on_stack = on_stack(TILE * WORD_BYTES + PADDING)
+tile_on_stack = on_stack(TILE * WORD_BYTES + PADDING)
 
 
 @helper
-def _encode(work: int, address: int, start: int, stop: int, keys: int) -> int:
-    """Encode these elements of the flattened input, a run along its innermost axis at a time."""
-    plan, row, corner = plan_at(plan_of(work)), row_at(address), words_at(few_words())
+def encode_span(plan: Any, address: int, origin: int, start: int, stop: int, keys: int) -> int:
+    """Encode these elements of the flattened row at `origin`, a run along its innermost axis at a
+    time. The `Row` at `address` is left on the last run.
+    """
+    row, corner = row_at(address), words_at(few_words())
     extent, flags = words_at(plan.axes)[1], 0
     while start < stop:
-        corner[0] = _arguments_at(arguments_at(work)).row.operands[INPUT]
+        corner[0] = origin
         add_offsets(plan.axes, 1, start, corner)
         row.data, row.first_index = corner[0], start
         row.length = min(stop - start, extent - start % extent)
-        flags |= call(plan.encode, address, keys, 0)
+        flags |= call(plan.encode, address, keys, row.length)
         start += row.length
         keys += row.length * plan.keys.key_bytes
+    return flags
+
+
+@helper
+def encode_sample(plan: Any, rows: int, sample: int) -> int:
+    origin, flags = row_at(rows).data, 0
+    for index in range(SAMPLES):
+        at, key = scattered(index, SAMPLES, plan.lengths[INPUT]), index * plan.keys.key_bytes
+        flags |= encode_span(plan, rows, origin, at, at + 1, sample + key)
     return flags
 
 
@@ -96,12 +108,10 @@ def _choose_pivots(work: int, shared: Any, rows: int, sample: int) -> None:
     length = row.length
     fit_words(plan, rows)
     shared.low, shared.high, shared.base, shared.shift = 0, length, row.base, row.shift
-    for index in range(_SAMPLES):
-        position = scattered(index, _SAMPLES, length)
-        _encode(work, rows, position, position + 1, sample + index * plan.keys.key_bytes)
-    sort(plan.keys, sample, 0, _SAMPLES)
+    encode_sample(plan, rows, sample)
+    sort(plan.keys, sample, 0, SAMPLES)
     for part in range(MOST_PARTS):
-        pivot = key_at(plan.keys, sample, part * _SAMPLES // MOST_PARTS)
+        pivot = key_at(plan.keys, sample, part * SAMPLES // MOST_PARTS)
         if row.shift:  # words that tie in their leading bits must stay together
             pivot &= -1 << row.index_bits
         shared.pivots[part] = min(pivot, plan.infinity) if plan.skips_nan else pivot
@@ -111,8 +121,9 @@ def _choose_pivots(work: int, shared: Any, rows: int, sample: int) -> None:
 @helper
 def _encode_tile(work: int, block: int, rows: int, tile: int) -> int:
     """Returns the number of keys, and adds their flags to the shared ones."""
-    count = min(TILE, plan_at(plan_of(work)).lengths[INPUT] - block * TILE)
-    flags = _encode(work, rows, block * TILE, block * TILE + count, tile)
+    plan, start = plan_at(plan_of(work)), block * TILE
+    count = min(TILE, plan.lengths[INPUT] - start)
+    flags = encode_span(plan, rows, row_at(rows).data, start, start + count, tile)
     shared = _arguments_at(arguments_at(work)).shared
     if flags & ~_shared_at(shared).flags:
         atomic_or(shared + _FLAGS, flags)
@@ -172,7 +183,7 @@ def _counted_keys(plan: Any, ends: Any, start: int, stop: int, tile: int) -> Non
 def run_counting_phase(work: int, block: int, worker: int) -> int:
     """The scratch has a table for each worker, with a word for each key from the lowest up."""
     plan, arguments = plan_at(plan_of(work)), _arguments_at(arguments_at(work))
-    shared, rows, tile = _shared_at(arguments.shared), rows_on_stack(), _tile_on_stack()
+    shared, rows, tile = _shared_at(arguments.shared), rows_on_stack(), tile_on_stack()
     counts, phase = words_at(arguments.row.scratch), arguments.phase
     bins, length = 1 << 8 * plan.itemsizes[INPUT], plan.lengths[INPUT]
     start_rows(work, rows)
@@ -210,7 +221,7 @@ def run_counting_phase(work: int, block: int, worker: int) -> int:
 def run_phase(work: int, block: int, worker: int) -> int:
     """The scratch holds the keys."""
     plan, arguments = plan_at(plan_of(work)), _arguments_at(arguments_at(work))
-    shared, rows, tile = _shared_at(arguments.shared), rows_on_stack(), _tile_on_stack()
+    shared, rows, tile = _shared_at(arguments.shared), rows_on_stack(), tile_on_stack()
     keys, phase, span = arguments.row.scratch, arguments.phase, arguments.span
     start_rows(work, rows)
     if phase == SAMPLE:

@@ -5,9 +5,9 @@ from typing import Any
 from fastops._jit.native import helper
 from fastops._jit.pointers import call, words_at
 from fastops._kernels.sort.key_loops import HAS_NAN, ROW_BYTES
-from fastops._kernels.sort.partition import key_at, partition, select, sort
+from fastops._kernels.sort.partition import key_at, partition, sort
 from fastops._kernels.sort.picks import MEDIAN_OF_NUMBERS
-from fastops._kernels.sort.tasks import plan_at, row_at
+from fastops._kernels.sort.tasks import key_of_rank, plan_at, row_at
 from fastops._plan.grid import plan_of
 
 
@@ -26,11 +26,8 @@ def ranked(work: int, rows: int, keys: int) -> int:
         if flags & HAS_NAN:
             count = max(partition(plan.keys, keys, 0, count, plan.tied_nan), 1)
         rank = (count - 1) // 2
-    start, _ = select(plan.keys, keys, 0, count, rank)
-    key, first = key_at(plan.keys, keys, rank), rank  # none of its equals is before `start`
-    while first > start and key_at(plan.keys, keys, first - 1) == key:
-        first -= 1
-    _write(plan, rows, keys, key, rank - first)
+    key, skipped = key_of_rank(plan, keys, count, rank)
+    _write(plan, rows, keys, key, skipped)
     return 0
 
 

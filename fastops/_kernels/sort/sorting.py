@@ -8,13 +8,12 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import INT64
-from fastops._core.intmath import round_up
 from fastops._jit import native
 from fastops._kernels.common import axes
 from fastops._kernels.common.axes import Axis
 from fastops._kernels.common.strided_copy import copy_kernel
 from fastops._kernels.copy.strided import copied
-from fastops._kernels.sort import key_loops, ranks, tasks
+from fastops._kernels.sort import key_loops, ranks, selection, tasks
 from fastops._kernels.sort.jobs import Job, Operand, common_plan
 from fastops._kernels.sort.long_rows import counting, partitioning
 from fastops._plan import grid
@@ -27,6 +26,7 @@ LONG_ROW = 32768  # elements, from which threads can share a row
 LONGEST_INDEXED = 2**32  # so that two words hold any key
 _SMALL = 1024  # elements that are not worth scratch memory for a second thread
 _BLOCK = 4096  # elements
+_ENOUGH_ROWS = 32  # a thread for each then beats sharing them, whose first splits have few blocks
 _STAGED_ROWS = 16
 _STAGE_BYTES = 4 << 20
 _FREE_SCRATCH_BYTES = 8 << 20  # allowed however small the input
@@ -74,12 +74,23 @@ def _plan(
     if len(walk) > 1:
         plan = plan._replace(restore_zeros=0)  # it needs one step between all elements
     arguments = tasks.Arguments(operands=(input, *results), quantiles=quantiles)
-    takes_whole_rows = job.task in (tasks.top, tasks.median, *ranks.TASKS)
-    if takes_whole_rows or length < LONG_ROW or rows >= 2 * threads:
-        _by_rows(job, plan, arguments, others, layouts, threads)
-        return
+    row_steps = zip(*(layout.row_steps for layout in layouts), strict=True)
+    row_walk = axes.merged(map(Axis, others, row_steps), 3)
+    long_plan = plan._replace(axes=axes.table(walk))
     counted = not job.indices and dtype.itemsize <= 2 and length >= 4 * 256**dtype.itemsize
-    share_row, plan = counting if counted else partitioning, plan._replace(axes=axes.table(walk))
+    if length >= selection.SHORTEST and rows < threads:
+        if job.task is tasks.top and selection.top_pieces(length, count, rows, threads) > 1:
+            return selection.top(long_plan, arguments, row_walk, threads)
+        if job.task in (tasks.median, ranks.ranked):
+            tally = key_loops.kernel(key_loops.tally, dtype)
+            return selection.ranked(long_plan._replace(tally=tally), arguments, row_walk)
+        is_one = count == (2 if job.interpolation >= tasks.FLOOR_AND_CEILING else 1)
+        if job.task is tasks.quantiles and is_one and not counted:
+            return selection.ranked(long_plan, arguments, row_walk)
+    takes_whole_rows = job.task in (tasks.top, tasks.median, *ranks.TASKS)
+    if takes_whole_rows or length < LONG_ROW or rows >= min(2 * threads, _ENOUGH_ROWS):
+        return _by_rows(job, plan, arguments, row_walk, layouts, threads)
+    share_row, plan = counting if counted else partitioning, long_plan
     for row in np.ndindex(others):
         offsets = (sum(map(math.prod, zip(row, x.row_steps, strict=True))) for x in layouts)
         starts = [
@@ -103,24 +114,16 @@ def _by_rows(
     job: Job,
     plan: tasks.Plan,
     arguments: tasks.Arguments,
-    others: tuple[int, ...],
+    walk: list[Axis],
     layouts: Sequence[Operand],
     threads: int,
 ) -> None:
-    length, rows = layouts[0].length, math.prod(others)
-    worker_bytes = length * plan.keys.key_bytes
+    length, rows = layouts[0].length, math.prod(axis.extent for axis in walk)
+    worker_bytes = selection.padded(length * plan.keys.key_bytes)
     if job.task is tasks.top:
-        k = layouts[1].length
-        columns = round_up(max(4 * k, length // 256), 32)
-        columns = columns if 2 * columns <= length else length
-        # Fewer than k columns hold keys below the bound, and the last, partial line may.
-        capacity = min(k * (length // columns + 1) + length % columns, length)
-        plan = plan._replace(columns=columns, capacity=capacity)
-        worker_bytes = max(worker_bytes // length * columns, (capacity + 1) * INT64.itemsize)
-    worker_bytes = _padded(worker_bytes)
+        plan = selection.with_columns(plan, [length])
+        worker_bytes = plan.worker_bytes
 
-    steps = zip(*(layout.row_steps for layout in layouts), strict=True)
-    walk = axes.merged(map(Axis, others, steps), 3)
     along = axes.first_long(walk, _STAGED_ROWS)
     across = walk[along]
     group = min(max(_BLOCK // length, 1), across.extent)
@@ -133,11 +136,11 @@ def _by_rows(
         for operand, layout in enumerate(layouts):
             if staged[operand]:
                 copy_kernels[operand], stages[operand] = copy_kernel(layout.itemsize), worker_bytes
-                worker_bytes += _padded(group * row_bytes[operand])
+                worker_bytes += selection.padded(group * row_bytes[operand])
 
     table = axes.tiled(walk, along, group)
     blocks = math.prod(axis.extent for axis in table)
-    allowed = max(rows * length * layouts[0].itemsize, _FREE_SCRATCH_BYTES)
+    allowed = max(rows * selection.padded(length * layouts[0].itemsize), _FREE_SCRATCH_BYTES)
     workers = max(min(threads, blocks, allowed // worker_bytes), 1)
     plan = plan._replace(
         axes=axes.table(table),
@@ -153,7 +156,3 @@ def _by_rows(
     scratch = new([workers * worker_bytes + key_loops.PADDING], dt.UINT8)
     groups = grid.Grid(native.address_of(tasks.run_group), blocks, nanoseconds, plan, workers)
     groups.launch(arguments._replace(scratch=scratch))
-
-
-def _padded(size: int) -> int:
-    return (size + 2 * key_loops.PADDING - 1) & -key_loops.PADDING

@@ -66,6 +66,7 @@ class Plan(NamedTuple):
     column_minima: Int = 0
     collect: Int = 0
     find: Int = 0
+    tally: Int = 0
     interpolate: Int = 0
     sort_across: Int = 0
     # For groups of whole rows.
@@ -186,9 +187,13 @@ def sort_indices(work: int, rows: int, words: int) -> int:
     return 0
 
 
-def top(work: int, rows: int, scratch: int) -> int:
-    """The kth least of the columns' minima bounds the k least keys, and seldom many more."""
-    plan, address = plan_at(plan_of(work)), few_words()
+@helper
+def list_least(plan: Any, rows: int, scratch: int) -> int:
+    """List the indices of the k least keys, and seldom many more. Returns how many.
+
+    The kth least of the columns' minima bounds them.
+    """
+    address = few_words()
     k, limits = plan.lengths[INDICES], _limits_at(address)
     call(plan.column_minima, rows, scratch, plan.columns)
     select(plan.keys, scratch, 0, plan.columns, k - 1)
@@ -197,23 +202,40 @@ def top(work: int, rows: int, scratch: int) -> int:
     count = call(plan.collect, rows, scratch, address)
     for missing in range(count, k):  # only if another thread is writing to the input
         words_at(scratch)[missing] = 0
+    return count
+
+
+@helper
+def sort_indexed(plan: Any, rows: int, indices: int, count: int) -> None:
+    """Turn a list of indices into the sorted words of their elements."""
     if plan.keys.key_bytes == WORD_BYTES:
         row_at(rows).base, row_at(rows).shift = -(2**63), plan.index_bits
-    call(plan.repack, rows, scratch, count)
-    sort_words(plan, rows, scratch, count)
+    call(plan.repack, rows, indices, count)
+    sort_words(plan, rows, indices, count)
+
+
+def top(work: int, rows: int, scratch: int) -> int:
+    plan = plan_at(plan_of(work))
+    sort_indexed(plan, rows, scratch, list_least(plan, rows, scratch))
     call(plan.unpack, rows, scratch, rows + ROW_BYTES)
     return 0
+
+
+@helper
+def key_of_rank(plan: Any, keys: int, count: int, rank: int) -> tuple[int, int]:
+    """The key, and how many of its equals have a lower rank."""
+    start, _ = select(plan.keys, keys, 0, count, rank)
+    key, first = key_at(plan.keys, keys, rank), rank  # none of its equals is before `start`
+    while first > start and key_at(plan.keys, keys, first - 1) == key:
+        first -= 1
+    return key, rank - first
 
 
 def median(work: int, rows: int, keys: int) -> int:
     plan, length = plan_at(plan_of(work)), row_at(rows).length
     key, skipped = plan.tied_nan, 0
     if not call(plan.column_minima, rows, keys, length) & HAS_NAN:
-        rank = (length - 1) // 2
-        start, _ = select(plan.keys, keys, 0, length, rank)
-        key = key_at(plan.keys, keys, rank)  # its equals are never split, so none is before `start`
-        while rank - skipped > start and key_at(plan.keys, keys, rank - skipped - 1) == key:
-            skipped += 1
+        key, skipped = key_of_rank(plan, keys, length, (length - 1) // 2)
     words_at(keys)[0] = call(plan.find, rows, key, skipped)
     call(plan.unpack, rows, keys, rows + ROW_BYTES)
     return 0

@@ -23,9 +23,10 @@ from support import (
 
 import fastops as fo
 from fastops._core import dtypes as dt
-from fastops._kernels.sort import runs
+from fastops._kernels.sort import runs, selection
 from fastops._kernels.sort.key_loops import SHORT_ROW
-from fastops._kernels.sort.partition import LEAF, TINY
+from fastops._kernels.sort.long_tasks import SAMPLES
+from fastops._kernels.sort.partition import LEAF, TINY, scattered
 from fastops._kernels.sort.sorting import LONG_ROW
 from fastops._kernels.sort.tasks import FEW_QUANTILES, INTERPOLATIONS
 from fastops._ops.reduce import unique
@@ -206,6 +207,46 @@ def test_any_number_of_threads(threads):
                 check_quantiles(x, 1, (0.9,))
         check_orders(x, 0)
         check_unique(x)
+
+
+def selections(x):
+    """Along the first axis."""
+    results = [*fo.topk(x, 9, 0), *fo.topk(x, 300, 0, False), *fo.median(x, 0), *fo.nanmedian(x, 0)]
+    for k in (1, len(x) // 3, len(x)):
+        results += fo.kthvalue(x, k, 0)
+    if x.dtype.kind == "f":
+        results += [fo.quantile(x, 0.3, 0), fo.nanquantile(x, 0.9), fo.stats.nanmedian(x, axis=0)]
+    return [*results, fo.median(x)]
+
+
+def check_shared_selections(x, threads):
+    with thread_count(1):
+        want = selections(x)
+    with thread_count(threads):
+        for pair in zip(selections(x), want, strict=True):
+            assert_same_bits(*pair)
+
+
+@pytest.mark.parametrize("dtype", [dt.FLOAT32, dt.INT64], ids=str)
+def test_threads_share_the_selection_from_a_long_row(dtype):
+    for x in patterns(dtype, selection.SHORTEST + 5):
+        check_shared_selections(x, 2)
+
+
+def test_threads_share_the_selection_from_a_few_long_rows():
+    x = random(dt.FLOAT64, 2 * selection.SHORTEST + 5, 3)  # long enough for a second pass
+    x[::3, 1] = x[:, 2] = np.nan
+    check_shared_selections(x[::-1], 7)
+    with thread_count(7):
+        assert fo.median(x, 0).values[0] == np.median(x[:, 0])
+        assert_same_bits(fo.topk(x, 9, 0).values[:, 0], np.sort(x[:, 0])[:-10:-1])
+
+
+@pytest.mark.parametrize("sampled", [[99], [-99, 99], [np.nan]], ids=str)
+def test_selection_survives_a_misleading_sample(sampled):
+    x = random(dt.FLOAT32, selection.SHORTEST)
+    x[scattered(np.arange(SAMPLES), SAMPLES, x.size)] = np.resize(sampled, SAMPLES)
+    check_shared_selections(x, 2)
 
 
 @pytest.mark.parametrize("dtype", ["f2", ">f2", "i2", "u1"])
