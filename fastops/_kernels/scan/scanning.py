@@ -183,7 +183,7 @@ def _launch(recipe: Recipe, operands: Sequence[Ref], others: list[Axis], line: A
     lines = math.prod(axis.extent for axis in others)
     whole_lines = recipe.scan.in_order or lines >= ENOUGH_LINES[along]
     if whole_lines and not along:  # each line has a lane, so its bits do not depend on the group
-        group = min(group, round_up(ceil_div(lines, threads), WIDEST))
+        group = min(group, round_up(ceil_div(lines, threads), _LINES_AT_ONCE))
     walk = axes.tiled(others, chosen, group)
     groups = math.prod(axis.extent for axis in walk)
 

@@ -132,7 +132,7 @@ def test_same_bits_on_any_number_of_threads(name, shape, dim):
     x = data_for(name, *shape) * (1 + random("f8", *shape, seed=1) / 1e6)
     with thread_count(1):
         want = getattr(fo, name)(x, dim)
-    for count in (2, 7) * 3:
+    for count in (2, 7, 2, 7, 2, 24):  # the last leaves groups of 48 lines
         with thread_count(count):
             assert getattr(fo, name)(x, dim).tobytes() == want.tobytes()
             in_place = x.copy()
