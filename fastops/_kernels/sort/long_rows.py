@@ -22,11 +22,16 @@ def _launcher(task: native.Native, plan: tasks.Plan, row: tasks.Arguments) -> Ca
     arguments = phases.Arguments(row, shared=new([phases.SHARED.itemsize], UINT8))
 
     def launch(
-        phase: int, blocks: int = 1, span: int = 0, nanoseconds: int = 0, **limits: Any
+        phase: int,
+        blocks: int = 1,
+        span: int = 0,
+        nanoseconds: int = 0,
+        pieces: int = 1,
+        **limits: Any,
     ) -> None:
         nanoseconds = nanoseconds or plan.lengths[tasks.INPUT]
         work = grid.Grid(native.address_of(task), blocks, nanoseconds, plan, **limits)
-        work.launch(arguments._replace(phase=phase, span=span))
+        work.launch(arguments._replace(phase=phase, span=span, pieces=pieces))
 
     return launch
 
@@ -39,20 +44,25 @@ def partitioning(plan: tasks.Plan, row: tasks.Arguments, threads: int) -> None:
     at_home = plan.itemsizes[home] == plan.steps[home] == key_bytes and not selects
     keys = row.operands[home] if at_home else new([length], np.dtype(f"i{key_bytes}"))
     launch = _launcher(phases.run_phase, plan, row._replace(scratch=keys))
-    launch(
-        phases.SAMPLE, nanoseconds=phases.SAMPLING_NANOSECONDS + bool(plan.measure) * length // 4
-    )
+    parts = min(max(8 * threads, length // _CACHED_PART), MOST_PARTS, length // _SMALLEST_PART)
+    if plan.measure:
+        launch(phases.MEASURE, parts, nanoseconds=length // 4, pieces=parts)
+    launch(phases.SAMPLE, nanoseconds=phases.SAMPLING_NANOSECONDS, pieces=parts)
     launch(phases.DEAL, ceil_div(length, phases.TILE))
     if selects:
         launch(phases.SELECT)
         return
-    parts = min(max(8 * threads, length // _CACHED_PART), MOST_PARTS, length // _SMALLEST_PART)
     last = parts.bit_length() - 1
     for level in range(1, last):
-        launch(phases.SPLIT, 2**level, MOST_PARTS >> level, length // 3)
+        span, pieces = MOST_PARTS >> level, 2 ** (last - level)
+        if 2 * 2**level > threads:
+            launch(phases.SPLIT, 2**level, span, length // 3)
+        else:
+            launch(phases.SPLIT_PIECE, 2**last, span, length // 3, pieces)
+            launch(phases.SWAP, 2**last, span, length // 6, pieces)
     launch(phases.SORT, 2**last, MOST_PARTS >> last, length * (length >> last).bit_length() // 6)
     if plan.restore_zeros:
-        launch(phases.RESTORE_ZEROS)
+        launch(phases.RESTORE_ZEROS, nanoseconds=length // 8)
 
 
 def counting(plan: tasks.Plan, row: tasks.Arguments, threads: int) -> None:

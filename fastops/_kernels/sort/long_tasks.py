@@ -2,6 +2,7 @@
 
 A sorted sample gives the pivots. Tiles are encoded, partitioned in the cache and dealt to the two
 ends of the keys. Each half is split again, in place, until there are parts enough to sort at once.
+While parts are too few to share, each is split in pieces, whose stray keys then change sides.
 The order within a part depends on timing, but equal keys are indistinguishable, so results do not.
 
 Keys of 8 or 16 bits are counted instead, unless indices are wanted.
@@ -48,8 +49,8 @@ from fastops._simd.lang.records import Address, Int
 
 TILE = 4096
 MOST_PARTS = 256
-SAMPLE, DEAL, SPLIT, SORT, RESTORE_ZEROS, SELECT = range(6)
-CLEAR, COUNT, ACCUMULATE, REPEAT, PICK = range(6, 11)
+MEASURE, SAMPLE, DEAL, SPLIT, SPLIT_PIECE, SWAP, SORT, RESTORE_ZEROS, SELECT = range(9)
+CLEAR, COUNT, ACCUMULATE, REPEAT, PICK = range(9, 14)
 SAMPLES = 512
 SAMPLING_NANOSECONDS = 10_000
 
@@ -58,7 +59,8 @@ class Arguments(NamedTuple):
     row: tasks.Arguments  # first, where the helpers in `tasks` look for it
     shared: Address  # of a `SHARED`
     phase: Int = 0
-    span: Int = 0  # the pivots that a block covers, or for `ACCUMULATE` the number of tables
+    span: Int = 0  # the pivots that a part covers, or for `ACCUMULATE` the number of tables
+    pieces: Int = 1  # of each part, or of the row that is measured
 
 
 SHARED = struct(  # what one phase leaves for the next
@@ -69,6 +71,9 @@ SHARED = struct(  # what one phase leaves for the next
     shift=np.intp,
     pivots=(np.intp, MOST_PARTS),
     edges=(np.intp, MOST_PARTS + 1),  # where the keys from each pivot up begin
+    middles=(np.intp, MOST_PARTS),  # where each piece was split
+    least=(np.intp, MOST_PARTS),  # key of each piece, like the next
+    greatest=(np.intp, MOST_PARTS),
 )
 _FLAGS, _LOW, _HIGH = (SHARED.fields[x][1] for x in ("flags", "low", "high"))  # type: ignore[index]
 _shared_at, _arguments_at = view_as(SHARED), records.view(Arguments)
@@ -103,10 +108,31 @@ def encode_sample(plan: Any, rows: int, sample: int) -> int:
 
 
 @helper
+def cut(rows: int, piece: int, pieces: int) -> int:
+    """Shorten the input to one piece. Returns the index of its first element."""
+    row = row_at(rows)
+    first, stop = row.length * piece // pieces, row.length * (piece + 1) // pieces
+    row.data, row.length = row.data + first * row.step, stop - first
+    return first
+
+
+@helper
+def _measure(plan: Any, shared: Any, rows: int, piece: int, pieces: int) -> None:
+    cut(rows, piece, pieces)
+    spread = call(plan.measure, rows, 0, 0)
+    shared.least[piece], shared.greatest[piece] = row_at(rows).base, row_at(rows).base + spread
+
+
+@helper
 def _choose_pivots(work: int, shared: Any, rows: int, sample: int) -> None:
     plan, row = plan_at(plan_of(work)), row_at(rows)
     length = row.length
-    fit_words(plan, rows)
+    if plan.measure:
+        row.base, greatest = shared.least[0], shared.greatest[0]
+        for piece in range(1, _arguments_at(arguments_at(work)).pieces):
+            row.base = min(row.base, shared.least[piece])
+            greatest = max(greatest, shared.greatest[piece])
+        fit_words(row, greatest - row.base)
     shared.low, shared.high, shared.base, shared.shift = 0, length, row.base, row.shift
     encode_sample(plan, rows, sample)
     sort(plan.keys, sample, 0, SAMPLES)
@@ -143,6 +169,61 @@ def _deal(plan: Any, shared: int, keys: int, tile: int, count: int) -> None:
 @helper
 def _edge(shared: Any, part: int) -> int:
     return shared.low if part == MOST_PARTS // 2 else shared.edges[part]
+
+
+@helper
+def _piece_start(shared: Any, span: int, pieces: int, part: int, piece: int) -> int:
+    start = _edge(shared, part * span)
+    return start + (_edge(shared, (part + 1) * span) - start) * piece // pieces
+
+
+@helper
+def _strays(arguments: Any, part: int, piece: int, edge: int, high: bool) -> tuple[int, int]:
+    """The start and the count of a piece's high keys before the edge, or low keys after it."""
+    shared, span, pieces = _shared_at(arguments.shared), arguments.span, arguments.pieces
+    middle = shared.middles[part * pieces + piece]
+    if high:
+        stop = min(_piece_start(shared, span, pieces, part, piece + 1), edge)
+        return middle, max(stop - middle, 0)
+    start = max(_piece_start(shared, span, pieces, part, piece), edge)
+    return start, max(middle - start, 0)
+
+
+@helper
+def _strays_from(arguments: Any, part: int, rank: int, edge: int, high: bool) -> tuple[int, int]:
+    """As `_strays`, from the one of this rank in the part to the end of its piece."""
+    for piece in range(arguments.pieces):
+        start, count = _strays(arguments, part, piece, edge, high)
+        if rank < count:
+            return start + rank, count - rank
+        rank -= count
+    return 0, 0
+
+
+@helper
+def _swap(arguments: Any, size: int, part: int, share: int, tile: int) -> None:
+    """Swap one share of a part's stray high keys with as many low ones."""
+    shared, span, pieces = _shared_at(arguments.shared), arguments.span, arguments.pieces
+    keys, edge, strays = arguments.row.scratch, _edge(shared, part * span), 0
+    for piece in range(pieces):
+        start = _piece_start(shared, span, pieces, part, piece)
+        edge += shared.middles[part * pieces + piece] - start
+    for piece in range(pieces):
+        strays += _strays(arguments, part, piece, edge, True)[1]
+    if share == 0:
+        shared.edges[part * span + span // 2] = edge
+    rank, stop = strays * share // pieces, strays * (share + 1) // pieces
+    while rank < stop:
+        left, highs = _strays_from(arguments, part, rank, edge, True)
+        right, lows = _strays_from(arguments, part, rank, edge, False)
+        count = min(highs, lows, stop - rank)
+        for at in range(0, count, TILE):
+            first, second = keys + (left + at) * size, keys + (right + at) * size
+            nbytes = min(TILE, count - at) * size
+            copy_bytes(tile, first, nbytes)
+            copy_bytes(first, second, nbytes)
+            copy_bytes(second, tile, nbytes)
+        rank += count
 
 
 @helper
@@ -223,7 +304,11 @@ def run_phase(work: int, block: int, worker: int) -> int:
     plan, arguments = plan_at(plan_of(work)), _arguments_at(arguments_at(work))
     shared, rows, tile = _shared_at(arguments.shared), rows_on_stack(), tile_on_stack()
     keys, phase, span = arguments.row.scratch, arguments.phase, arguments.span
+    part, piece = divmod(block, arguments.pieces)
     start_rows(work, rows)
+    if phase == MEASURE:
+        _measure(plan, shared, rows, piece, arguments.pieces)
+        return 0
     if phase == SAMPLE:
         _choose_pivots(work, shared, rows, tile)
         return 0
@@ -234,11 +319,16 @@ def run_phase(work: int, block: int, worker: int) -> int:
         _restore_zeros(plan, shared, rows)
     elif phase == SELECT:
         write_quantiles(work, rows + ROW_BYTES, keys, shared.flags, shared.low)
+    elif phase == SWAP:
+        _swap(arguments, plan.keys.key_bytes, part, piece, tile)
     else:
-        start, stop = _edge(shared, block * span), _edge(shared, (block + 1) * span)
-        if phase == SPLIT:
-            middle = block * span + span // 2
+        start = _piece_start(shared, span, arguments.pieces, part, piece)
+        stop = _piece_start(shared, span, arguments.pieces, part, piece + 1)
+        middle = part * span + span // 2
+        if phase == SORT:
+            _sort_part(plan, rows, keys, start, stop)
+        elif phase == SPLIT:
             shared.edges[middle] = partition(plan.keys, keys, start, stop, shared.pivots[middle])
         else:
-            _sort_part(plan, rows, keys, start, stop)
+            shared.middles[block] = partition(plan.keys, keys, start, stop, shared.pivots[middle])
     return 0

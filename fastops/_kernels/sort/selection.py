@@ -44,9 +44,9 @@ def _launcher(
     arguments = phases.Arguments(row, row_axes=np.array(axes.table(rows), np.intp), shared=shared)
     count = math.prod(axis.extent for axis in rows)
 
-    def launch(phase: int, each_row: float, pieces: int = 1, earlier: int = 0) -> None:
+    def launch(phase: int, each_row: float, pieces: int = 1, **more: int) -> None:
         work = grid.Grid(native.address_of(task), count * pieces, count * each_row, plan)
-        work.launch(arguments._replace(phase=phase, pieces=pieces, earlier_pieces=earlier))
+        work.launch(arguments._replace(phase=phase, pieces=pieces, **more))
 
     return launch
 
@@ -65,26 +65,30 @@ def top(plan: tasks.Plan, row: tasks.Arguments, rows: list[Axis], threads: int) 
     shared = new([count * listed], INT64)
     launch = _launcher(phases.run_top_phase, plan, row._replace(scratch=scratch), rows, shared)
     launch(phases.LIST, 2 * _READING * length + _LISTING * listed, pieces)
-    launch(phases.MERGE, _LISTING * listed, earlier=pieces)
+    launch(phases.MERGE, _LISTING * listed, earlier_pieces=pieces)
 
 
 def ranked(plan: tasks.Plan, row: tasks.Arguments, rows: list[Axis]) -> None:
-    """For one element of each row and its index, or for one quantile."""
-    length, count = plan.lengths[tasks.INPUT], math.prod(axis.extent for axis in rows)
+    """For one element of each row and its index, or for quantiles, one after another."""
+    (length, results, _), count = plan.lengths, math.prod(axis.extent for axis in rows)
     plan = plan._replace(
-        encode=plan.column_minima or plan.encode, worker_bytes=padded(length * plan.keys.key_bytes)
+        encode=plan.column_minima or plan.encode,
+        worker_bytes=padded(length * plan.keys.key_bytes),
     )
     row = row._replace(scratch=new([count * plan.worker_bytes], UINT8))
     shared = new([count * phases.SEARCH.itemsize], UINT8)
-    launch, left = _launcher(phases.run_rank_phase, plan, row, rows, shared), length
-    while left > phases.SHORT_LIST:
-        launch(phases.START if left == length else phases.NARROW, SAMPLING_NANOSECONDS)
-        launch(phases.SIFT, _SIFTING * left, _pieces(left))
-        left = int(left * phases.SHRINKAGE)
-    launch(phases.FINISH, _SIFTING * left)
+    launch = _launcher(phases.run_rank_phase, plan, row, rows, shared)
+    for first in range(0, results, tasks.results_per_quantile(plan)):
+        left = length
+        while left > phases.SHORT_LIST:
+            phase = phases.START if left == length else phases.NARROW
+            launch(phase, SAMPLING_NANOSECONDS, first=first)
+            launch(phases.SIFT, _SIFTING * left, _pieces(left))
+            left = int(left * phases.SHRINKAGE)
+        launch(phases.FINISH, _SIFTING * left, first=first)
     if plan.find:
         launch(phases.TALLY, _READING * length, pieces := _pieces(length))
-        launch(phases.LOCATE, _READING * length / pieces, earlier=pieces)
+        launch(phases.LOCATE, _READING * length / pieces, earlier_pieces=pieces)
 
 
 def _pieces(length: int) -> int:

@@ -28,13 +28,14 @@ from fastops._kernels.sort.key_loops import HAS_NAN, ROW_BYTES
 from fastops._kernels.sort.long_tasks import (
     SAMPLES,
     TILE,
+    cut,
     encode_sample,
     encode_span,
     tile_on_stack,
 )
 from fastops._kernels.sort.partition import key_at, partition, scattered, sort
 from fastops._kernels.sort.picks import MEDIAN_OF_NUMBERS
-from fastops._kernels.sort.tasks import INDICES, INPUT, VALUES, blend_at, few_words, plan_at, row_at
+from fastops._kernels.sort.tasks import INDICES, INPUT, blend_at, few_words, plan_at, row_at
 from fastops._plan.grid import arguments_at, plan_of
 from fastops._runtime.capi import copy_bytes
 from fastops._simd.lang import records
@@ -54,6 +55,7 @@ class Arguments(NamedTuple):
     phase: Int = 0
     pieces: Int = 1  # blocks for each row
     earlier_pieces: Int = 0  # of the phase before
+    first: Int = 0  # of the results of this quantile
 
 
 SEARCH = struct(  # for two ranks, which are equal or neighbours
@@ -87,15 +89,6 @@ def _start_rows(work: int, rows: int, number: int) -> None:
         row_at(rows + operand * ROW_BYTES).data += offsets[operand]
 
 
-@helper
-def _cut(rows: int, piece: int, pieces: int) -> int:
-    """Shorten the input to one piece. Returns the index of its first element."""
-    row = row_at(rows)
-    first, stop = row.length * piece // pieces, row.length * (piece + 1) // pieces
-    row.data, row.length = row.data + first * row.step, stop - first
-    return first
-
-
 def run_top_phase(work: int, block: int, worker: int) -> int:
     """The scratch has room for each block."""
     plan, arguments = plan_at(plan_of(work)), _arguments_at(arguments_at(work))
@@ -103,7 +96,7 @@ def run_top_phase(work: int, block: int, worker: int) -> int:
     _start_rows(work, rows, block // arguments.pieces)
     if arguments.phase == LIST:
         scratch = arguments.row.scratch + block * plan.worker_bytes
-        first = _cut(rows, block % arguments.pieces, arguments.pieces)
+        first = cut(rows, block % arguments.pieces, arguments.pieces)
         tasks.sort_indexed(plan, rows, scratch, tasks.list_least(plan, rows, scratch))
         for at in range(k):
             index = words_at(scratch)[at] & (1 << plan.index_bits) - 1
@@ -145,7 +138,8 @@ def _set_ranks(work: int, search: Any, numbers: int) -> None:
     if plan.find:
         search.ranks[0] = search.ranks[1] = plan.medians if plan.medians >= 0 else (count - 1) // 2
         return
-    q = floats_at(_arguments_at(arguments_at(work)).row.quantiles)[0]
+    arguments = _arguments_at(arguments_at(work))
+    q = floats_at(arguments.row.quantiles)[arguments.first]
     search.ranks[0], search.weight = tasks.rank_and_weight(plan, q, count, 0)
     search.ranks[1] = tasks.rank_and_weight(plan, q, count, 1)[0] + (search.weight > 0)
 
@@ -279,7 +273,7 @@ def _locate(plan: Any, search: Any, rows: int, tallies: int, pieces: int) -> Non
     piece, equals, row = 0, search.equals, row_at(rows)
     while piece < pieces - 1 and equals >= words_at(tallies)[piece]:
         piece, equals = piece + 1, equals - words_at(tallies)[piece]
-    origin, first = row.data, _cut(rows, piece, pieces)
+    origin, first = row.data, cut(rows, piece, pieces)
     words_at(tallies)[0] = first + call(plan.find, rows, search.keys[0], equals)
     row.data = origin
     call(plan.unpack, rows, tallies, rows + ROW_BYTES)
@@ -296,7 +290,7 @@ def run_rank_phase(work: int, block: int, worker: int) -> int:
     if phase == START:
         _start(work, search, rows, tile)
     elif phase == TALLY:
-        _cut(rows, piece, pieces)
+        cut(rows, piece, pieces)
         words_at(keys)[piece] = call(plan.tally, rows, search.keys[0], 0)
     elif phase == LOCATE:
         _locate(plan, search, rows, keys, arguments.earlier_pieces)
@@ -307,8 +301,8 @@ def run_rank_phase(work: int, block: int, worker: int) -> int:
         _narrow(work, search, rows, keys, tile, phase == FINISH)
     if phase == FINISH and not plan.find:
         blend = blend_at(tile)
-        for index in range(plan.lengths[VALUES]):
+        for index in range(tasks.results_per_quantile(plan)):
             blend.keys[0], blend.keys[1] = search.keys[index], search.keys[1]
             blend.weight = search.weight
-            call(plan.interpolate, rows + ROW_BYTES, index, tile)
+            call(plan.interpolate, rows + ROW_BYTES, arguments.first + index, tile)
     return 0

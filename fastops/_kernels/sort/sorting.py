@@ -26,7 +26,7 @@ LONG_ROW = 32768  # elements, from which threads can share a row
 LONGEST_INDEXED = 2**32  # so that two words hold any key
 _SMALL = 1024  # elements that are not worth scratch memory for a second thread
 _BLOCK = 4096  # elements
-_ENOUGH_ROWS = 32  # a thread for each then beats sharing them, whose first splits have few blocks
+_ENOUGH_ROWS = 32  # a thread for each then beats many short phases for each
 _STAGED_ROWS = 16
 _STAGE_BYTES = 4 << 20
 _FREE_SCRATCH_BYTES = 8 << 20  # allowed however small the input
@@ -78,14 +78,16 @@ def _plan(
     row_walk = axes.merged(map(Axis, others, row_steps), 3)
     long_plan = plan._replace(axes=axes.table(walk))
     counted = not job.indices and dtype.itemsize <= 2 and length >= 4 * 256**dtype.itemsize
-    if length >= selection.SHORTEST and rows < threads:
+    is_long = length >= selection.SHORTEST
+    if is_long and rows < threads:
         if job.task is tasks.top and selection.top_pieces(length, count, rows, threads) > 1:
             return selection.top(long_plan, arguments, row_walk, threads)
         if job.task in (tasks.median, ranks.ranked):
             tally = key_loops.kernel(key_loops.tally, dtype)
             return selection.ranked(long_plan._replace(tally=tally), arguments, row_walk)
-        is_one = count == (2 if job.interpolation >= tasks.FLOOR_AND_CEILING else 1)
-        if job.task is tasks.quantiles and is_one and not counted:
+    if is_long and rows < 2 * threads and job.task is tasks.quantiles and not counted:
+        passes = count // tasks.results_per_quantile(plan)
+        if passes <= min(threads // 2, tasks.FEW_QUANTILES):
             return selection.ranked(long_plan, arguments, row_walk)
     takes_whole_rows = job.task in (tasks.top, tasks.median, *ranks.TASKS)
     if takes_whole_rows or length < LONG_ROW or rows >= min(2 * threads, _ENOUGH_ROWS):

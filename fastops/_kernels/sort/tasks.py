@@ -153,14 +153,12 @@ def sort_values(work: int, rows: int, keys: int) -> int:
 
 
 @helper
-def fit_words(plan: Any, address: int) -> None:
-    """Choose the bits of a 64-bit key that its word has room for."""
-    if plan.measure:
-        row, spread = row_at(address), np.uint64(call(plan.measure, address, 0, 0))
-        excess, row.shift = spread >> np.uint64(64 - row.index_bits), 0
-        while excess:
-            excess >>= np.uint64(1)
-            row.shift += 1
+def fit_words(row: Any, spread: int) -> None:
+    """Choose the bits of a 64-bit key that its word has room for. `spread` is unsigned."""
+    excess, row.shift = np.uint64(spread) >> np.uint64(64 - row.index_bits), 0
+    while excess:
+        excess >>= np.uint64(1)
+        row.shift += 1
 
 
 @helper
@@ -180,7 +178,8 @@ def sort_words(plan: Any, address: int, words: int, count: int) -> None:
 
 def sort_indices(work: int, rows: int, words: int) -> int:
     plan = plan_at(plan_of(work))
-    fit_words(plan, rows)
+    if plan.measure:
+        fit_words(row_at(rows), call(plan.measure, rows, 0, 0))
     call(plan.encode, rows, words, 0)
     sort_words(plan, rows, words, row_at(rows).length)
     call(plan.unpack, rows, words, rows + ROW_BYTES)
@@ -242,6 +241,11 @@ def median(work: int, rows: int, keys: int) -> int:
 
 
 @helper
+def results_per_quantile(plan: Any) -> int:
+    return 2 if plan.interpolation > _NEAREST else 1
+
+
+@helper
 def rank_and_weight(plan: Any, q: float, count: int, index: int) -> tuple[int, float]:
     """As in torch, the position is a product in the input's precision."""
     position = q * (count - 1)
@@ -269,7 +273,7 @@ def write_quantiles(work: int, values: int, keys: int, flags: int, split: int) -
     count, start, stop = plan.lengths[INPUT], split, split  # keys in start:stop are in place
     if flags & HAS_NAN:
         count = partition(plan.keys, keys, split, count, plan.infinity + 1) if plan.skips_nan else 0
-    if plan.lengths[VALUES] > FEW_QUANTILES * (2 if plan.interpolation > _NEAREST else 1):
+    if plan.lengths[VALUES] > FEW_QUANTILES * results_per_quantile(plan):
         sort(plan.keys, keys, 0, count)
         start, stop = 0, count
     for index in range(plan.lengths[VALUES]):

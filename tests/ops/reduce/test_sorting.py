@@ -216,6 +216,7 @@ def selections(x):
         results += fo.kthvalue(x, k, 0)
     if x.dtype.kind == "f":
         results += [fo.quantile(x, 0.3, 0), fo.nanquantile(x, 0.9), fo.stats.nanmedian(x, axis=0)]
+        results += [fo.quantile(x, np.array([0.9, 0.2], x.dtype), 0)]
     return [*results, fo.median(x)]
 
 
@@ -240,6 +241,26 @@ def test_threads_share_the_selection_from_a_few_long_rows():
     with thread_count(7):
         assert fo.median(x, 0).values[0] == np.median(x[:, 0])
         assert_same_bits(fo.topk(x, 9, 0).values[:, 0], np.sort(x[:, 0])[:-10:-1])
+
+
+@pytest.mark.parametrize("length", [selection.SHORTEST - 1, selection.SHORTEST])
+def test_threads_share_a_few_quantiles(length):
+    x = random(dt.FLOAT32, length)
+    with thread_count(7):
+        for qs in (0.9, 0, 0.5), (0.9, 0, 0.5, 0.07):  # up to half as many as threads
+            check_quantiles(x, 0, qs)
+        q = [0.7, 0.25]
+        assert_close(fo.stats.nanquantile(x, q), np.quantile(x, q).astype(x.dtype), 4, 1.0)
+
+
+@pytest.mark.parametrize("dtype", [dt.FLOAT32, dt.INT64], ids=str)
+def test_threads_share_the_first_splits_of_a_sort(dtype):
+    for x in patterns(dtype, 2 * LONG_ROW + 5):
+        want = stable_sort(x, 0)
+        for threads in (3, 4, 8):  # none, one and two of them
+            with thread_count(threads):
+                assert_all_same(fo.sort(x), want)
+                assert_same_bits(fo.msort(x), want[0])
 
 
 @pytest.mark.parametrize("sampled", [[99], [-99, 99], [np.nan]], ids=str)
