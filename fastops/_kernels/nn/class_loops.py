@@ -3,8 +3,9 @@
 A loss is a function of `Samples`. It is written once, and traced with vectors running either along
 the classes of one sample or across several samples.
 
-If samples are too few to share, their classes are cut into pieces. Each pass of the loss over the
-classes then gets a launch, which keeps its results for every piece. Later launches merge those.
+The classes of a few long samples are cut into pieces. If threads would idle, each pass of the loss
+over the classes gets a launch, which keeps its results for every piece. Later launches merge those.
+Otherwise a block takes its pieces in turn: the bits are the same, and its samples stay cached.
 """
 
 import enum
@@ -52,7 +53,7 @@ class Plan(NamedTuple):
 class Arguments(NamedTuple):
     operands: Annotated[Address, OPERANDS]
     totals: Annotated[Address, FLOAT64]  # without LOSSES: each block's sums of losses and of shares
-    partials: Annotated[Address, FLOAT64]  # by pass, result, piece and sample, if there are pieces
+    partials: Annotated[Address, FLOAT64]  # by pass, result, piece and sample, if pieces are shared
     integer_setting: Int
     real_setting: Float
 
@@ -97,6 +98,7 @@ class Recipe(NamedTuple):
     along: bool
     class_dtype: DType  # holds any class's number
     is_cut: bool = False  # whether the classes are in pieces
+    shares_pieces: bool = False  # whether each pass over them has a launch
     only_pass: int | None = None  # for a launch that makes one pass over them, and no losses
 
     @property
@@ -209,19 +211,25 @@ class Samples:
             row = (number * MOST_RESULTS + result) * plan.pieces + piece
             return self._partials + row * plan.samples
 
-        if number == recipe.only_pass:
-            start = self._place.piece * plan.piece_length
+        def computed(piece: Lanes) -> list[Lanes]:
+            start = piece * plan.piece_length
             results = over(start, at_most(start + plan.piece_length, self.classes))
-            for result, value in enumerate(results):
-                partial(result, self._place.piece).store_some(self._left, value.to(FLOAT64))
+            return [x.to(FLOAT64) for x in results]
+
+        def kept(piece: Lanes) -> list[Lanes]:
+            return [partial(k, piece).load_some(self._left, self.width) for k in range(count)]
+
+        if number == recipe.only_pass:
+            for result, value in enumerate(computed(self._place.piece)):
+                partial(result, self._place.piece).store_some(self._left, value)
         merger = folds.Sum(FLOAT64) if isinstance(fold, folds.Sum) else fold
         zero = constant(0, merger.dtype, self.width)
         if recipe.only_pass is not None and number >= recipe.only_pass:
             return [zero] * count  # for code whose outcome is dropped
         states = [Variable(merger.start(zero)) for _ in range(count)]
         for piece in steps(0, plan.pieces):
-            for result, state in enumerate(states):
-                value = partial(result, piece).load_some(self._left, self.width)
+            values = kept(piece) if recipe.shares_pieces else computed(piece)
+            for state, value in zip(states, values, strict=True):
                 state.value = merger.step(state.value, value.to(merger.dtype), piece)
         return [merger.finish(state.value, plan.pieces) for state in states]  # type: ignore[misc]
 
@@ -252,7 +260,7 @@ class Samples:
             def load(operand: int) -> Lanes:
                 if prefetches and self._operand(operand).spacing == Spacing.DENSE:
                     ahead = self._sample_steps[operand] if along else _AHEAD_ACROSS
-                    if along and self._recipe.is_cut:
+                    if along and self._recipe.shares_pieces:
                         ahead = _AHEAD_IN_PIECE
                     self._at(operand, first).plus_bytes(ahead).prefetch(width)
                 return self.run_of(operand, first, left) if along else self.at_class(operand, first)

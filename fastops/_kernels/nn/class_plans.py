@@ -32,6 +32,7 @@ from fastops._plan import grid
 from fastops._plan.refs import Ref, new
 from fastops._plan.steps import Host
 from fastops._plan.strides import dense_strides
+from fastops._runtime.threads import get_num_threads
 
 FEW_CLASSES = 48  # with fewer, vectors run across samples even if those are not contiguous
 FEW_SAMPLES = 8
@@ -39,6 +40,7 @@ BLOCK = 16384  # elements
 LONG_BLOCK = 1 << 19  # elements. A shorter one stays in the cache from one pass to the next
 _PIECE = 1 << 15  # elements, at least
 _ENOUGH_BLOCKS, _CUT_BLOCKS = 32, 256  # fewer than the first are cut into up to the second
+_BUSY = 0.8  # the share of the threads' time that whole blocks must fill
 _SAMPLE_COST = 8  # in elements
 _MOST_BLOCKS = 1024
 _WIDEST = 32  # lanes
@@ -125,13 +127,14 @@ def plan_loss(
         sample_axes=axes.table(walk),
     )
     totals = new([2 * blocks], dt.FLOAT64) if reduces else None
-    partials = new([loss.passes, MOST_RESULTS, pieces, count], dt.FLOAT64) if pieces > 1 else None
+    shares = pieces > 1 and blocks < _BUSY * round_up(blocks, get_num_threads())
+    recipe = recipe._replace(is_cut=pieces > 1, shares_pieces=shares)
+    partials = new([loss.passes, MOST_RESULTS, pieces, count], dt.FLOAT64) if shares else None
     arguments = Arguments(
         arrays, totals, partials, integer_setting=settings.spared or 0, real_setting=settings.real
     )
     nanoseconds = 0.4 * count * work
-    if pieces > 1:
-        recipe = recipe._replace(is_cut=True)
+    if shares:
         for number in range(loss.passes):
             task = block_task(recipe._replace(only_pass=number))
             grid.Grid(task.address, blocks * pieces, nanoseconds / loss.passes, plan).launch(

@@ -145,6 +145,11 @@ def test_pieces_of_classes(case):
     test_threads_change_no_bits(case, (2, LONG_BLOCK + 37))
 
 
+@pytest.mark.parametrize("shape", [(1, LONG_BLOCK - 1), (1, LONG_BLOCK)], ids=str)
+def test_the_shortest_sample_that_is_cut(shape):
+    test_threads_change_no_bits("smoothed", shape)
+
+
 def test_pieces_of_classes_across_samples():
     x, target = random("f4", LONG_BLOCK // 32 + 5, 41).T, labels(99, 41)
     x[:, 1000:5000] = -np.inf  # whole pieces
