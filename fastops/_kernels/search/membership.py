@@ -25,6 +25,7 @@ from fastops._kernels.sort.partition import count_of, mask_bits
 from fastops._plan import grid
 from fastops._plan.refs import AnyArray, Ref, new
 from fastops._plan.steps import on_host
+from fastops._runtime.threads import get_num_threads
 from fastops._simd.lang import target
 from fastops._simd.lang.bits import unsigned
 from fastops._simd.lang.convert import convert
@@ -37,6 +38,7 @@ FEW = 16  # members
 SHARE = 1 << 15  # members, or bytes to clear, for each block that builds a table
 SHARED_BYTES = 1 << 21  # a larger table is built by all threads
 REPEATS = 16  # members for each flag, from which that is so too
+FEWEST_BUILDERS = 4  # threads. Two gain nothing over one, which needs no atomic writes
 BLOCK = 8192  # elements, like the next two
 _BATCH = 512
 _AHEAD = 16
@@ -300,6 +302,7 @@ def _table_of(members: Any, look_ups: int) -> tuple[_Body, _Table]:
         return _compare_each, _Table()
     least = 2 * members.size * _key_dtype(members.dtype).itemsize
     nbytes = 1 << (max(least, min(4 * least, _CACHED_BYTES)) - 1).bit_length()
+    may_share = members.size >= 2 * SHARE and get_num_threads() >= FEWEST_BUILDERS
     if members.dtype in dt.INTEGER:
         ends: ndarray = np.empty((ceil_div(members.size, SHARE), 2), members.dtype)
         _start(_find_range, members, _Table(), ends=ends)
@@ -308,8 +311,8 @@ def _table_of(members: Any, look_ups: int) -> tuple[_Body, _Table]:
         if high - low < min(max(nbytes, min(8 * look_ups, _CACHED_BYTES)), 2**31):
             flags = grid.empty((high - low + 1 + 2 * CACHE_LINE,), dt.UINT8)
             table = _Table(flags, size=high - low + 1, setting=low if low < 2**63 else low - 2**64)
-            has_repeats = members.size >= max(REPEATS * table.size, 2 * SHARE)
-            if has_repeats or table.size > SHARED_BYTES:
+            has_repeats = members.size >= REPEATS * table.size
+            if may_share and (has_repeats or table.size > SHARED_BYTES):
                 _start(_clear_flags, members, table, cleared=table.size + 1)
                 _start(_set_missing_flags if has_repeats else _set_flags, members, table)
             else:
@@ -317,7 +320,7 @@ def _table_of(members: Any, look_ups: int) -> tuple[_Body, _Table]:
             return _read_flags, table
     buckets = (new if isinstance(members, Ref) else grid.empty)((nbytes + CACHE_LINE,), dt.UINT8)
     table = _Table(buckets, size=nbytes // _BUCKET_BYTES, setting=_SEED)
-    if nbytes > SHARED_BYTES:
+    if may_share and nbytes > SHARED_BYTES:
         _start(_clear_buckets, members, table, cleared=nbytes)
         _start(_fill_shared_buckets, members, table)
     else:

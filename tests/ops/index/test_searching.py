@@ -80,9 +80,11 @@ def test_threads_share_the_table_of_isin(dtype, spacing, span):
     keys, want = (np.arange(span + 5) * spacing).astype(dtype), np.zeros(span + 5, bool)
     chosen[-2:] = 2, span + 2  # the last block has both ends of the range
     want[chosen] = True
-    for threads in (1, 2, 7):
+    for threads in (membership.FEWEST_BUILDERS - 1, membership.FEWEST_BUILDERS):
         with thread_count(threads):
             assert_same_bits(fo.isin(keys, keys[chosen]), want)
+            few = chosen[: 2 * membership.SHARE - 1]  # too few to share
+            assert_same_bits(fo.isin(keys, keys[few]), np.bincount(few, minlength=keys.size) > 0)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i8", "u8", BFLOAT16, "f4", "f8"], ids=str)
