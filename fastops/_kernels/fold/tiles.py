@@ -15,7 +15,7 @@ from fastops._plan import grid
 # All in elements. Results depend on these, and on nothing about the machine's threads.
 SHORT_RUN = 32  # a whole vector
 NARROW = 16  # fewer contiguous outputs than this are transposed
-LONGEST_RUN = 4096
+STAGED_TILE = 4096
 ROWS_ACROSS = (8, 256)  # few rows of a wide tile, since all may share one set of an 8-way cache
 BLOCK = 32768
 SHORTEST_SPLIT = 128
@@ -36,15 +36,19 @@ def _tile_axes(kept: list[Axis], reduced: list[Axis], shortest: int) -> tuple[in
     return 0, r, long or reduced[r].extent >= kept[0].extent
 
 
-def _tile(across: Axis, down: Axis, along: bool, bundle: int, staged_bytes: int) -> tuple[int, int]:
+def _tile(
+    recipe: Recipe, across: Axis, down: Axis, along: bool, staged_bytes: int
+) -> tuple[int, int]:
     """The outputs in a group, and the elements of each in a run."""
-    area = min(tasks.SCRATCH_BYTES // staged_bytes, LONGEST_RUN) if staged_bytes else BLOCK
+    area = min(tasks.SCRATCH_BYTES // staged_bytes, STAGED_TILE) if staged_bytes else BLOCK
     outputs, length = max(across.extent, 1), max(down.extent, 1)
     if along:
         crossed = staged_bytes and axes.stride_of(across) < axes.stride_of(down)
-        run = min(length, LONGEST_RUN, area // min(outputs, NARROW) if crossed else area)
+        run = min(
+            length, recipe.fold.longest_run, area // min(outputs, NARROW) if crossed else area
+        )
         run = max(run if run == length else run & -SHORT_RUN, 1)
-        return max(min(outputs, min(tasks.MAX_GROUP, area // run) // bundle), 1), run
+        return max(min(outputs, min(tasks.MAX_GROUP, area // run) // recipe.bundle), 1), run
     run = min(length, SHORT_RUN if staged_bytes else ROWS_ACROSS[0])
     widest = min(tasks.MAX_GROUP, max(area // run & -NARROW, 1))
     group = min(outputs, widest, round_up(even_share(outputs, widest), SHORT_RUN))
@@ -86,7 +90,7 @@ def grids(
     staged_bytes = sum(
         size for size, moves in zip(itemsizes[:inputs], staged, strict=False) if moves
     )
-    group, run = _tile(across, down, along, bundle, staged_bytes)
+    group, run = _tile(recipe, across, down, along, staged_bytes)
 
     group_axes, piece_axes = axes.tiled(kept, k, group), axes.tiled(reduced, r, run)
     groups, pieces = (math.prod(axis.extent for axis in x) for x in (group_axes, piece_axes))

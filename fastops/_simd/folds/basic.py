@@ -19,6 +19,8 @@ from fastops._simd.lang.lanes import (
     constant,
     isfinite,
     isnan,
+    maximum,
+    minimum,
     opaque,
     sqrt,
     where,
@@ -30,7 +32,7 @@ State: TypeAlias = Any  # lanes, or tuples and complex numbers of them
 
 
 class Fold:
-    """Each lane folds elements of its own, a run of a few hundred at most. Runs are then merged.
+    """Each lane folds elements of its own, a run at a time. Runs are then merged.
 
     Merges happen in an order that depends on the shape alone. Any state may still be empty.
     """
@@ -39,6 +41,7 @@ class Fold:
     shortest_along = 17
     # Fewer interleaved outputs than this would waste too many lanes: they are transposed too.
     narrowest_bundle = 3
+    longest_run = 4096  # elements. More in a lane would cost accuracy, or leave the cache
     is_all_the_work = False  # of its loop, whose elements take no arithmetic to make
 
     def __init__(self, dtype: dt.DType, settings: Sequence[Lanes] = ()) -> None:
@@ -98,6 +101,8 @@ def _by_part(function: Callable[..., Any], *numbers: Number) -> Any:
 class Sum(Fold):
     """float64 carries what its roundings lose in a second sum. Integers wrap in 64 bits."""
 
+    longest_run = 32768
+
     def start(self, x: Number) -> State:
         if self.dtype in (dt.FLOAT64, dt.COMPLEX128):
             return x.like(0), x.like(0)
@@ -120,8 +125,11 @@ class Sum(Fold):
 
     def _two_sum(self, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
         total = a + b
+        return total, self._lost(a, b, total)
+
+    def _lost(self, a: Lanes, b: Lanes, total: Lanes) -> Lanes:
         b_share = total - a
-        return total, self._plus(a, self._plus(total, b_share, -1), -1) + self._plus(b, b_share, -1)
+        return self._plus(a, self._plus(total, b_share, -1), -1) + self._plus(b, b_share, -1)
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         return tuple(map(widened, state))
@@ -140,6 +148,9 @@ class Sum(Fold):
 
 class NanSum(Sum):
     def step(self, state: State, x: Number, position: Lanes) -> State:
+        if self.dtype == dt.FLOAT64 and target.has_avx512():  # whose additions take a mask for free
+            total = where(x == x, state[0] + x, state[0])
+            return total, where(x == x, state[1] + self._lost(state[0], x, total), state[1])
         return super().step(state, select(x == x, x, x.like(0)), position)
 
 
@@ -226,8 +237,7 @@ class Max(Fold):
     def merge(self, a: Lanes, b: Lanes) -> State:
         if a.dtype == dt.BOOL:
             return a | b if self.highest else a & b
-        best = at_least(a, b) if self.highest else at_most(a, b)
-        return where(isnan(b), b, best)
+        return maximum(a, b) if self.highest else minimum(a, b)
 
 
 class Min(Max):
@@ -249,7 +259,12 @@ class ArgMax(Fold):
         return ~no_better & (holder == holder)
 
     def step(self, state: State, x: Lanes, position: Lanes) -> State:
-        return select(self._beats(x, state[0]), (x, position), state)
+        return self._best(state[0], x), where(self._beats(x, state[0]), position, state[1])
+
+    def _best(self, holder: Lanes, challenger: Lanes) -> Lanes:
+        """Not chosen by `_beats`, since each step would then wait for the mask of the last."""
+        better = (at_least if self.highest else at_most)(holder, challenger)
+        return where(isnan(challenger), challenger, opaque(better))
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         return state[0], where(state[1] < 0, self._NOWHERE, index_at(state[1]))

@@ -24,6 +24,9 @@ class ArgMax(basic.ArgMax):
         no_better = challenger <= holder if self.highest else challenger >= holder
         return ~no_better & ~isnan(challenger)
 
+    def _best(self, holder: Lanes, challenger: Lanes) -> Lanes:
+        return where(self._beats(challenger, holder), challenger, holder)
+
 
 class ArgMin(ArgMax):
     highest = False

@@ -20,6 +20,7 @@ from support import (
 
 import fastops as fo
 from fastops._kernels.fold import tasks, tiles
+from fastops._simd.folds.basic import Fold, Sum
 
 NAMES = [
     *("sum", "nansum", "mean", "nanmean", "prod", "all", "any", "count_nonzero", "logsumexp"),
@@ -47,7 +48,10 @@ def edges(*thresholds):
 
 
 SHAPES = [
-    *((length,) for length in edges(2, tiles.SHORT_RUN, tiles.LONGEST_RUN, 2 * tiles.BLOCK)),
+    *(
+        (length,)
+        for length in edges(2, tiles.SHORT_RUN, Fold.longest_run, Sum.longest_run, 2 * tiles.BLOCK)
+    ),
     *((300, cols) for cols in (2, 3, 10, *edges(tiles.NARROW, tiles.SHORT_RUN, 64, 192))),
     *((rows, 20) for rows in edges(*tiles.ROWS_ACROSS)),
     *((3, cols) for cols in edges(tasks.MAX_GROUP)),
