@@ -13,8 +13,9 @@ from fastops._core.dtypes import FLOAT64, INT32, DType, compute_dtype
 from fastops._core.intmath import ceil_div
 from fastops._plan import grid
 from fastops._simd.folds import basic as folds
+from fastops._simd.folds.norms import rescaling
 from fastops._simd.lang import target
-from fastops._simd.lang.flow import Variable, steps
+from fastops._simd.lang.flow import Variable, choose, steps
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import (
     Lanes,
@@ -87,14 +88,15 @@ class _Arguments(NamedTuple):
 class _Moments(NamedTuple):
     origin: Lanes  # a point near the mean
     offset: Lanes  # the mean's distance from it
-    variance: Lanes
+    variance: Lanes  # of the elements times `unit`
+    unit: Lanes
 
 
-def _moments(origin: Lanes, total: Lanes, squares: Lanes, count: Lanes) -> _Moments:
-    """From the sums of the distances to `origin` and of their squares."""
+def _moments(origin: Lanes, total: Lanes, squares: Lanes, count: Lanes, unit: Lanes) -> _Moments:
+    """From the sums of `unit` times the distances to `origin`, and of their squares."""
     share = 1 / count.to(FLOAT64)
     offset = total * share
-    return _Moments(origin, offset, at_least(fma(-offset, offset, squares * share), 0))
+    return _Moments(origin, offset / unit, at_least(fma(-offset, offset, squares * share), 0), unit)
 
 
 def _with_gap(sums: tuple[Lanes, Lanes], gap: Lanes) -> tuple[Lanes, Lanes]:
@@ -120,11 +122,11 @@ class _Task:
 
     def scaling(self, moments: _Moments, number: Lanes) -> Callable[[Lanes], tuple[Lanes, ...]]:
         """Saves the moments. Gives each channel's terms for (x - centre) * scale + shift."""
-        origin, offset, variance = moments
-        inverse = 1 / sqrt(variance + self.eps)
+        origin, offset, variance, unit = moments
+        inverse = unit / sqrt(variance + self.eps * unit * unit)
         if self.recipe.measures and self.arrays.mean:
             self.arrays.mean[number] = origin + offset
-            self.arrays.spread[number] = inverse if self.recipe.inverts else variance
+            self.arrays.spread[number] = inverse if self.recipe.inverts else variance / unit / unit
         centre = (origin + offset).to(self.dtype)
         lost = (centre.to(FLOAT64) - origin) - offset
 
@@ -155,7 +157,7 @@ class _Task:
 
 
 class _ChannelsFirst(_Task):
-    def moments_about(self, origin: Lanes, first: Lanes) -> _Moments:
+    def moments_about(self, origin: Lanes, first: Lanes, unit: Lanes) -> _Moments:
         sets, width = self.sets, self.width
         count = sets.lines * sets.length
         lines, length = (
@@ -170,27 +172,34 @@ class _ChannelsFirst(_Task):
                 sums = Variable((zero, zero))
                 for index in steps(run, at_most(run + RUN, last), width):
                     (start + index).plus_bytes(self.ahead).prefetch(width)
-                    gap = (start + index).load(width).to(FLOAT64) - origin
+                    gap = ((start + index).load(width).to(FLOAT64) - origin) * unit
                     sums.value = _with_gap(sums.value, gap)
                 totals.value = tuple(a + b for a, b in zip(totals.value, sums.value, strict=True))
             (start + last).plus_bytes(self.ahead).prefetch(width)
-            gap = (start + last).load_some(length, width).to(FLOAT64) - origin
+            gap = ((start + last).load_some(length, width).to(FLOAT64) - origin) * unit
             seen, left = (-last & (width - 1)).to(INT32), (length - last).to(INT32)
             totals.value = _with_gap(totals.value, where((lane >= seen) & (lane < left), gap, 0))
         total, squares = (folds.Sum(FLOAT64).collapse((x,))[0] for x in totals.value)
-        return _moments(origin, total, squares, count)
+        return _moments(origin, total, squares, count, unit)
 
     def measure(self, first: Lanes) -> _Moments:
         """Sums in float64 about the first element have digits to spare for float32.
 
-        float64 data takes a second round, about the mean from the first.
+        float64 data takes a second round, about the mean from the first, and a third if the
+        squares are out of range.
         """
-        zero = constant(0, FLOAT64)
-        state = Variable(_Moments(zero, self.arrays.input[first].to(FLOAT64), zero))
-        for _ in steps(0, 1 + (self.dtype == FLOAT64)):
-            guess = state.value.origin + state.value.offset
-            state.value = self.moments_about(where(isfinite(guess), guess, 0), first)
-        return state.value
+
+        def about(guess: Lanes, unit: Lanes) -> _Moments:
+            return self.moments_about(where(isfinite(guess), guess, 0), first, unit)
+
+        one = constant(1, FLOAT64)
+        rough = about(self.arrays.input[first].to(FLOAT64), one)
+        if self.dtype != FLOAT64:
+            return rough
+        mean = rough.origin + rough.offset
+        usual = about(mean, one)
+        unit = rescaling(usual.variance + abs(self.eps))
+        return choose(unit == 1, lambda: usual, lambda: about(mean, unit), likely=True)
 
     def normalise(self, number: Lanes) -> None:
         sets = self.sets
@@ -200,7 +209,7 @@ class _ChannelsFirst(_Task):
         else:
             mean = _of_channel(self.arrays.mean, self.plan.mean_step, channel)
             variance = _of_channel(self.arrays.spread, self.plan.spread_step, channel)
-            moments = _Moments(mean, mean.like(0), variance)
+            moments = _Moments(mean, mean.like(0), variance, mean.like(1))
         terms_of = self.scaling(moments, number)
         for line in steps(0, sets.lines):
             terms = terms_of(channel + line * sets.channels_per_line)
@@ -243,7 +252,8 @@ class _ChannelsLast(_Task):
             for index in steps(group, group + sets.group):
                 pooled.value = tuple(x + y[index] for x, y in zip(pooled.value, sums, strict=True))
             total, squares = pooled.value
-            moments = _moments(origins[group], total, squares, sets.group * sets.lines)
+            count = sets.group * sets.lines
+            moments = _moments(origins[group], total, squares, count, total.like(1))
             terms_of = self.scaling(moments, (passed + group) // sets.group)
             for index in steps(group, group + sets.group):
                 for table, term in zip(tables, terms_of(channel + index), strict=True):

@@ -20,8 +20,10 @@ from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._kernels.map.pointwise import Pointwise
 from fastops._plan.refs import Ref
 from fastops._simd.folds import basic as folds
+from fastops._simd.folds.norms import Length, ScaledDeviation, rescaling
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, isfinite, sqrt, where
+from fastops._simd.math.hypot import hypot
 
 TABLE = 1 << 17  # entries at most; more channels or samples are taken a part at a time
 FEW_POSITIONS = 16  # a channel with fewer is not worth an entry of its own in a group's table
@@ -38,6 +40,11 @@ def _like_first(name: str, kinds: Sequence[Kind]) -> Typing:
     return Typing((compute,) * len(kinds), kinds[0].dtype, compute)
 
 
+def _scale(deviation: Lanes, eps: Lanes, weight: Lanes) -> Lanes:
+    unit = rescaling(fma(deviation, deviation, abs(eps)))
+    return weight * (unit / sqrt(fma(deviation * unit, deviation * unit, eps * unit * unit)))
+
+
 class _Tables:
     """The kernels that make tables in one dtype."""
 
@@ -47,18 +54,23 @@ class _Tables:
             return where(isfinite(lost) & (lost != 0), fma(lost, scale, bias), bias)
 
         self.centre = _kernel(lambda mean: mean, dtype)
-        self.scale = _kernel(lambda variance, eps, weight: weight / sqrt(variance + eps), dtype)
+        self.scale = _kernel(_scale, dtype)
+        self.running_scale = _kernel(lambda var, eps, weight: weight / sqrt(var + eps), dtype)
         self.shift = _kernel(shift, dtype)
 
-    def of(self, mean: Any, variance: Any, eps: float, weight: Any, bias: Any) -> tuple[Any, ...]:
-        scale = self.scale.run(variance, eps, weight)
+    def of(self, mean: Any, deviation: Any, eps: float, weight: Any, bias: Any) -> tuple[Any, ...]:
+        scale = self.scale.run(deviation, eps, weight)
         return self.centre.run(mean), scale, self.shift.run(mean, scale, bias)
 
 
 _SINGLE, _DOUBLE = _Tables(dt.FLOAT32), _Tables(FLOAT64)
-_moments = Reduction(_NAME, folds.Variance, lambda _, x, __: Dtypes(x, (FLOAT64, FLOAT64)))
-_mean = Reduction(_NAME, folds.Mean, lambda _, x, __: Dtypes(x, (FLOAT64,)))
-_add = _kernel(lambda a, b: a + b, FLOAT64)
+_single_moments, _double_moments = (
+    Reduction(_NAME, fold, lambda _, x, __: Dtypes(x, (FLOAT64, FLOAT64)))
+    for fold in (folds.Deviation, ScaledDeviation)
+)
+_length = Reduction(_NAME, Length, lambda _, x, __: Dtypes(x, (FLOAT64,)))
+_pooled = _kernel(lambda within, share, between: hypot(within * share, between), FLOAT64)
+_square = _kernel(lambda x: x * x, FLOAT64)
 _blend = _kernel(
     lambda old, new, momentum, n, divisor: fma(old, 1 - momentum, new * (momentum * n / divisor)),
     FLOAT64,
@@ -75,6 +87,11 @@ _affine_twice = Pointwise(
 
 def _tables(x: Ref) -> _Tables:
     return _DOUBLE if x.itemsize == 8 else _SINGLE
+
+
+def _moments(x: Ref, dim: Any, keepdim: bool = False) -> tuple[Ref, Ref]:
+    """The standard deviations, since the variances of float64 may overflow, and the means."""
+    return (_double_moments if x.itemsize == 8 else _single_moments)(x, dim, keepdim)
 
 
 def _parts(extent: int, size: int) -> list[slice]:
@@ -116,22 +133,24 @@ def normalise_batch(
     weight, bias = _shaped(channels[0], shape, 1.0), _shaped(channels[1], shape, -0.0)
     running = [_shaped(each, shape) for each in channels[2:] if each is not None]
     if momentum is None:
-        _affine.run(x, running[0], _tables(x).scale.run(running[1], eps, weight), bias, out=out)
+        _affine.run(
+            x, running[0], _tables(x).running_scale.run(running[1], eps, weight), bias, out=out
+        )
         return
-    variance, mean = (each.reshape(shape) for each in _moments(x, (0, *range(2, x.ndim))))
-    _affine.run(x, *_tables(x).of(mean, variance, eps, weight, bias), out=out)
+    deviation, mean = (each.reshape(shape) for each in _moments(x, (0, *range(2, x.ndim))))
+    _affine.run(x, *_tables(x).of(mean, deviation, eps, weight, bias), out=out)
     if running:
-        move_running(running, mean, variance, x.size // x.shape[1], momentum)
+        move_running(running, mean, _square.run(deviation), x.size // x.shape[1], momentum)
 
 
 def _group_moments(x: Ref, by_channel: bool) -> tuple[Any, Any]:
-    """The variances and means of (samples, groups, channels, ...), ready to broadcast."""
+    """The deviations and means of (samples, groups, channels, ...), ready to broadcast."""
     positions = tuple(range(3, x.ndim))
     if by_channel and x.shape[2] > 1 and abs(x.strides[2]) < min(map(abs, x.strides[3:])):
         # Channels last: vectors run across all the channels, which are pooled afterwards.
         within, means = _moments(x, positions, True)
         between, mean = _moments(means, 2, True)
-        return _add.run(_mean(within, 2, True), between), mean
+        return _pooled.run(_length(within, 2, True), x.shape[2] ** -0.5, between), mean
     return _moments(x, (2, *positions), True)
 
 
@@ -148,17 +167,17 @@ def _normalise_split(
             affine = _part(weight, part[1]), _part(bias, part[1])
             _normalise_split(x[part], out[part], *affine, eps, [each[part] for each in saved])
         return
-    variance, mean = _group_moments(x, by_channel)
+    deviation, mean = _group_moments(x, by_channel)
     if saved:
         _DOUBLE.centre.run(mean, out=saved[0])
-        _DOUBLE.scale.run(variance, eps, 1.0, out=saved[1])
+        _DOUBLE.scale.run(deviation, eps, 1.0, out=saved[1])
     if by_channel:  # tables that step with the channels let these merge with the groups
         shape = x.shape[:3] + mean.shape[3:]
-        variance, mean = np.broadcast_to(variance, shape), np.broadcast_to(mean, shape)
+        deviation, mean = np.broadcast_to(deviation, shape), np.broadcast_to(mean, shape)
     if by_channel or type(weight) is type(bias) is float:
-        _affine.run(x, *_tables(x).of(mean, variance, eps, weight, bias), out=out)
+        _affine.run(x, *_tables(x).of(mean, deviation, eps, weight, bias), out=out)
     else:
-        _affine_twice.run(x, *_tables(x).of(mean, variance, eps, 1.0, 0.0), weight, bias, out=out)
+        _affine_twice.run(x, *_tables(x).of(mean, deviation, eps, 1.0, 0.0), weight, bias, out=out)
 
 
 def normalise_groups(

@@ -11,6 +11,7 @@ from fastops._ops.define import Dims, OpKind, Ref, operator
 from fastops._ops.samples import along_axes, reductions_over_many
 from fastops._ops.settings import as_double
 from fastops._simd.folds import basic as folds
+from fastops._simd.folds.norms import ScaledDeviation
 
 
 def _is_flag(value: Any) -> bool:
@@ -25,6 +26,7 @@ class _Spread:
             return Dtypes(given, (dt.real_dtype(given[0]), given[0] if with_mean else None))
 
         self.name, self.reduction = name, Reduction(name, fold, rule)
+        self.in_double = Reduction(name, ScaledDeviation if fold is folds.Deviation else fold, rule)
 
     def __call__(self, input: Ref, dim: Any, unbiased: Any, keepdim: bool, correction: Any) -> Any:
         if type(dim) is bool and unbiased is None:  # torch's `var(input, unbiased)`
@@ -34,7 +36,9 @@ class _Spread:
         if correction is None:
             correction = 1 if unbiased is None else int(unbiased)
         settings = (as_double(self.name, "correction", correction),)
-        return self.reduction(input, dim, keepdim, settings=settings)
+        is_double = dt.canonical(self.name, input.dtype) in (dt.FLOAT64, dt.COMPLEX128)
+        reduction = self.in_double if is_double else self.reduction
+        return reduction(input, dim, keepdim, settings=settings)
 
 
 _var, _var_mean = _Spread("var", folds.Variance, False), _Spread("var_mean", folds.Variance, True)

@@ -1,6 +1,7 @@
 """Folds: a reduction as a start, a step, a merge and a finish, on vectors."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -296,12 +297,21 @@ class Variance(Fold):
     def start(self, x: Number) -> State:
         origin = map_lanes(lambda part: where(isfinite(part), part, 0), widened(x))
         count = constant(0, dt.FLOAT64, x.width)
-        return count, origin, origin.like(0), count
+        return count, origin, origin.like(0), self.no_squares(count)
+
+    def no_squares(self, zero: Lanes) -> State:
+        return zero
+
+    def add_square(self, total: State, a: Number, b: Number) -> State:
+        """total + the real part of a * conj(b)."""
+        if isinstance(a, Complex):
+            return fma(a.imag, b.imag, fma(a.real, b.real, total))
+        return fma(a, b, total)
 
     def step(self, state: State, x: Number, position: Lanes) -> State:
         count, origin, total, squares = state
         distance = widened(x) - origin
-        return count + 1, origin, total + distance, _add_square(squares, distance, distance)
+        return count + 1, origin, total + distance, self.add_square(squares, distance, distance)
 
     def restart(self, state: State) -> State | None:
         if dt.real_dtype(self.dtype) == dt.FLOAT32:
@@ -312,7 +322,8 @@ class Variance(Fold):
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         count, origin, total, squares = state
         offset = total * (1 / at_least(count, 1))
-        return count, origin, offset, at_least(_add_square(squares, total, -offset), 0)
+        squares = self.add_square(squares, total, -offset)
+        return count, origin, offset, map_lanes(lambda x: at_least(x, 0), squares)
 
     def merge(self, a: State, b: State) -> State:
         count = a[0] + b[0]
@@ -323,7 +334,8 @@ class Variance(Fold):
         offset = map_lanes(
             lambda step, x, y: x + where(isfinite(step), step, y), move, a[2], extreme_move
         )
-        both = count, a[1], offset, _add_square(a[3] + b[3], gap * a[0], move)
+        squares = self.add_square(map_lanes(operator.add, a[3], b[3]), gap * a[0], move)
+        both = count, a[1], offset, squares
         return select(b[0] == 0, a, select(a[0] == 0, b, both))
 
     def finish(self, state: State, count: Lanes) -> tuple[Number, ...]:
@@ -336,13 +348,6 @@ class Deviation(Variance):
     def finish(self, state: State, count: Lanes) -> tuple[Number, ...]:
         variance, mean = super().finish(state, count)
         return sqrt(variance), mean
-
-
-def _add_square(total: Lanes, a: Number, b: Number) -> Lanes:
-    """total + the real part of a * conj(b)."""
-    if isinstance(a, Complex):
-        return fma(a.imag, b.imag, fma(a.real, b.real, total))
-    return fma(a, b, total)
 
 
 class LogSumExp(Fold):

@@ -1,32 +1,68 @@
 """The cosine between two vectors, in one pass over both."""
 
+from typing import NamedTuple
+
+from fastops._core.dtypes import COMPLEX128
 from fastops._simd.folds.basic import Fold, State, widened
-from fastops._simd.lang.fused_multiply import multiply_add
-from fastops._simd.lang.lanes import Lanes, at_least, sqrt
+from fastops._simd.lang.flow import patch
+from fastops._simd.lang.fused_multiply import fma
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, sqrt, where
+
+_HUGE, _SHRINK = 2.0**450, 2.0**-600
+
+
+class _Sums(NamedTuple):
+    """Of the elements times their vector's unit, which is 1 until the squares might overflow."""
+
+    ab: Lanes
+    aa: Lanes
+    bb: Lanes
+    a_unit: Lanes
+    b_unit: Lanes
+
+    def in_units(self, a_unit: Lanes, b_unit: Lanes) -> "_Sums":
+        a, b = (
+            where(new < old, new, 1) for new, old in zip((a_unit, b_unit), self[3:], strict=True)
+        )
+        return _Sums(self.ab * a * b, self.aa * a * a, self.bb * b * b, a_unit, b_unit)
 
 
 class Cosine(Fold):
     """An element is a pair, held as a complex number. `settings[0]` is the least length."""
 
     def start(self, x: State) -> State:
-        return (widened(x.real).like(0),) * 3
+        return _Sums(*map(widened(x.real).like, (0, 0, 0, 1, 1)))
 
-    def step(self, state: State, x: State, position: Lanes) -> State:
+    def step(self, state: _Sums, x: State, position: Lanes) -> State:
         a, b = map(widened, x)
-        return tuple(map(multiply_add, (a, a, b), (b, a, b), state))
+        if self.dtype == COMPLEX128:
+            huge = [abs(a) > _HUGE, abs(b) > _HUGE]
+            usual = state
+            state = patch(
+                usual,
+                huge[0] | huge[1],
+                lambda: usual.in_units(*map(where, huge, (_SHRINK, _SHRINK), usual[3:])),
+            )
+            a, b = a * state.a_unit, b * state.b_unit
+        return _Sums(*map(fma, (a, a, b), (b, a, b), state), *state[3:])
 
-    def merge(self, a: State, b: State) -> State:
-        return tuple(x + y for x, y in zip(a, b, strict=True))
+    def merge(self, a: _Sums, b: _Sums) -> State:
+        if self.dtype == COMPLEX128:
+            units = at_most(a.a_unit, b.a_unit), at_most(a.b_unit, b.b_unit)
+            a, b = a.in_units(*units), b.in_units(*units)
+        return a._replace(ab=a.ab + b.ab, aa=a.aa + b.aa, bb=a.bb + b.bb)
 
-    def length(self, squares: Lanes) -> Lanes:
-        return at_least(sqrt(squares), self.settings[0])
+    def length(self, squares: Lanes, unit: Lanes) -> Lanes:
+        return at_least(sqrt(squares), self.settings[0] * unit)
 
-    def finish(self, state: State, count: Lanes) -> Lanes:
-        return state[0] / (self.length(state[1]) * self.length(state[2]))
+    def finish(self, state: _Sums, count: Lanes) -> Lanes:
+        return state.ab / (
+            self.length(state.aa, state.a_unit) * self.length(state.bb, state.b_unit)
+        )
 
 
 class DampedCosine(Cosine):
     """`settings[0]` is added to each squared length."""
 
-    def length(self, squares: Lanes) -> Lanes:
-        return sqrt(squares + self.settings[0])
+    def length(self, squares: Lanes, unit: Lanes) -> Lanes:
+        return sqrt(squares + self.settings[0] * unit * unit)

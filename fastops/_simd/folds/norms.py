@@ -5,12 +5,12 @@ import math
 from collections.abc import Callable, Sequence
 
 from fastops._core import dtypes as dt
-from fastops._simd.folds.basic import Fold, Max, Min, State, Sum, widened
+from fastops._simd.folds.basic import Deviation, Fold, Max, Min, State, Sum, widened
 from fastops._simd.folds.rows import SumOfSquares
 from fastops._simd.lang.complex import Complex, Number
-from fastops._simd.lang.flow import choose, patch, select
+from fastops._simd.lang.flow import choose, map_lanes, patch, select
 from fastops._simd.lang.fused_multiply import fma
-from fastops._simd.lang.lanes import Lanes, any_lane, sqrt, where
+from fastops._simd.lang.lanes import Lanes, any_lane, isfinite, sqrt, where
 from fastops._simd.math import power
 from fastops._simd.math.hypot import hypot
 
@@ -70,6 +70,34 @@ class Length(Fold):
             return sqrt(where(huge > 0, huge, tiny) + usual / unit / unit) * unit
 
         return patch(sqrt(usual), (huge > 0) | ((tiny > 0) & (usual < 1 / _RESCALE)), rescaled)
+
+
+class ScaledDeviation(Deviation):
+    """For float64 whose variance may overflow or underflow. It is also kept shrunk and grown."""
+
+    def no_squares(self, zero: Lanes) -> State:
+        return zero, zero.like(2.0**-1000), zero  # subnormal sums are slow on some CPUs
+
+    def add_square(self, total: State, a: Number, b: Number) -> State:
+        add = super().add_square
+        down, up = (
+            [map_lanes(lambda part, unit=unit: part * unit, x) for x in (a, b)]
+            for unit in (1 / _RESCALE, _RESCALE)
+        )
+        return add(total[0], a, b), add(total[1], *down), add(total[2], *up)
+
+    def finish(self, state: State, count: Lanes) -> tuple[Number, ...]:
+        usual, shrunk, grown = state[3]
+        unit = rescaling(usual)
+        squares = where(unit < 1, shrunk, where(unit > 1, grown, usual))
+        deviation, mean = super().finish((*state[:3], squares), count)
+        return deviation / unit, mean
+
+
+def rescaling(squares: Lanes) -> Lanes:
+    """A factor for the terms of a sum of squares that overflowed or underflowed, or else 1."""
+    grown = where(squares < _MODERATE**-2, squares.like(_RESCALE), 1)
+    return where(isfinite(squares), grown, 1 / _RESCALE)
 
 
 class RootOfSum(Sum):

@@ -123,6 +123,17 @@ def test_a_mean_far_above_the_spread(layout, dtype, tolerance):
 
 
 @pytest.mark.parametrize("layout", ["dense", "channels last", "reversed"])
+@pytest.mark.parametrize("scale", [2.0**520, 2.0**990, 2.0**-600])
+def test_float64_squares_may_be_out_of_range(layout, scale):
+    x = random(np.float64, 4, 32, 50)
+    scaled = LAYOUTS[layout](x * scale)
+    assert_close(fo.group_norm(scaled, 8, eps=0), fo.group_norm(x, 8, eps=0), 8, floor=1)
+    if scale > 1:
+        want = fo.batch_norm(x, None, None, training=True, eps=1e-300)
+        assert_close(fo.batch_norm(scaled, None, None, training=True), want, 8, floor=1)
+
+
+@pytest.mark.parametrize("layout", ["dense", "channels last", "reversed"])
 def test_special_values_stay_in_their_group(layout):
     x = random(np.float32, 2, 16, 35)
     x[0, 0, 0], x[0, 7, -1], x[1, :4], x[1, 4:8] = np.inf, np.nan, 7, x[1, 4:8] * 1e30

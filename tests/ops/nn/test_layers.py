@@ -213,3 +213,12 @@ CTC = ctc_call([4, 4], [2, 2])[:4]
 def test_bad_input(name, args, error, message):
     with pytest.raises(error, match=f"{name}: .*{message}"):
         ROWS[name].ours(*args)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("scales", [(2.0**449, 1), (1, 2.0**1000), (2.0**520, 2.0**990)])
+def test_cosines_of_huge_float64(dim, scales):
+    a, b = np.random.default_rng(0).standard_normal((2, 50, 70))
+    want = (a * b).sum(dim) / np.sqrt((a * a).sum(dim) * (b * b).sum(dim))
+    got = fo.cosine_similarity(a * scales[0], b * scales[1], dim)
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-15)

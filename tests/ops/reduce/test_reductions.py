@@ -298,3 +298,10 @@ def test_read_only_memory_map_needs_no_copy(tmp_path):
         tracemalloc.stop()
         assert peak < 2_000_000
         assert_close(got, want, ulp=1)
+
+
+@pytest.mark.parametrize("scale", [2.0**520, 2.0**990, 2.0**-600])
+@pytest.mark.parametrize("dim", [0, 1, None])
+def test_std_is_right_where_the_variance_is_out_of_range(scale, dim):
+    x = random(np.float64, 300, 400) + 5
+    assert_close(fo.std(x * scale, dim), np.asarray(x.std(dim, ddof=1) * scale), 16)
