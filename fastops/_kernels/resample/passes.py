@@ -6,16 +6,20 @@ Short filters can also take two axes at once. All kernels add the same terms in 
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._kernels.resample.taps import Taps
 from fastops._kernels.resample.vectors import Square, add_product, widest
 from fastops._simd.lang.flow import Variable, repeat_while, steps
 from fastops._simd.lang.kernel import compile_kernel
-from fastops._simd.lang.lanes import Lanes, at_least, at_most, clamp, constant, shuffle
+from fastops._simd.lang.lanes import Lanes, at_least, at_most, clamp, concatenate, constant, shuffle
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Int, read
 
@@ -144,10 +148,12 @@ class _Job:
             for later in steps(1, self.taps):
                 running.value = add(running.value, later)
             totals = running.value
-        if not self.is_fixed_point:
-            return totals
+        return [clamp(self.rounded(x), 0, 255) for x in totals] if self.is_fixed_point else totals
+
+    def rounded(self, total: Lanes) -> Lanes:
+        """A fixed-point sum as an integer."""
         bits = self.plan.fraction_bits.to(dt.INT32)
-        return [clamp((total + (1 << bits - 1)) >> bits, 0, 255) for total in totals]
+        return (total + (1 << bits - 1)) >> bits
 
 
 def _along_inner(form: Form, width: int, this_pass: Lanes, buffers: Lanes, _: Lanes) -> None:
@@ -203,6 +209,55 @@ def _two_axes(
                     for at in steps(0, inner - width, width):
                         target[col * inner + at] = blend(source + at, high, wide)
                 target[col * inner + (inner - width)] = blend(source + (inner - width), high, wide)
+
+
+def _byte_pixels(channels: int, passes: Lanes, buffers: Lanes, _: Lanes) -> None:
+    """`_two_axes` for uint8 with two taps, on several pixels at once, each in four lanes.
+
+    One word holds both inputs of a pixel. The columns' tables are those of `word_tables`.
+    No weight is negative, so no sum needs clamping.
+    """
+    form = Form(dt.UINT8, dt.UINT8, 2, False)
+    rows, cols = _Job(form, passes, buffers), _Job(form, passes + 8 * len(Pass._fields), buffers)
+    count, length = widest(dt.INT32) // 4, cols.plan.stop * channels
+    offsets, shifts = (Pointer.at(x, dt.INT64) for x in (cols.plan.offsets, cols.plan.spans))
+    lanes = list(itertools.product(range(count), range(4)))
+    pairs = [8 * pixel + k % channels + tap for pixel, k in lanes for tap in (0, channels)]
+    kept = [4 * pixel + k for pixel, k in lanes if k < channels]
+
+    def along_row(source: Pointer, col: Lanes) -> Lanes:
+        words = concatenate([source.plus_bytes(offsets[col + k]).load() for k in range(count)])
+        values = shuffle(pairs, (words >> (shifts + col).load(count)).view(dt.UINT8))
+        weights = (Pointer.at(cols.plan.weights, dt.INT32) + col).load(count)
+        weights = shuffle([pixel for pixel, _ in lanes], weights).view(dt.INT16)
+        return cols.rounded(_add_pairs(None, values.to(dt.INT16), weights))
+
+    for line in steps(0, rows.lines):
+        for row in steps(rows.plan.first, rows.plan.stop):
+            source = Pointer(rows.source(line).ir, dt.INT64)
+            upper, lower = (source.plus_bytes(rows.tap(row, tap, 1)[0]) for tap in range(2))
+            for col in steps(0, cols.plan.stop, count):
+                # Were these read outside the loop, LLVM would widen them there.
+                weights = Pointer.at(rows.plan.weights, dt.INT32)[row].spread(4 * count)
+                both = (along_row(upper, col) | along_row(lower, col) << 16).view(dt.INT16)
+                pixels = rows.rounded(_add_pairs(None, both, weights.view(dt.INT16))).to(dt.UINT8)
+                pixels = shuffle(kept + [0] * (4 * count - len(kept)), pixels)
+                # Spare bytes spill over the next pixels, which are stored later.
+                target = rows.target(line) + (row * length + col * channels)
+                target.store_some(length - col * channels, pixels)
+
+
+def word_tables(taps: Taps, inputs: int, channels: int) -> list[np.ndarray]:
+    """For each output: the offset of a word, two weights, and the shift to the word's first input.
+
+    No word reaches past the row. The tables are padded to whole vectors.
+    """
+    left = np.minimum(taps.indices[:, :1], inputs - 2)
+    weights = np.zeros_like(taps.weights, order="C")
+    np.add.at(weights, (np.arange(len(left))[:, None], taps.indices - left), taps.weights)
+    offsets = np.minimum(left * channels, inputs * channels - 8)
+    tables = offsets, weights, 8 * (left * channels - offsets)
+    return [np.pad(x, [(0, widest(dt.INT32) // 4), (0, 0)]) for x in tables]
 
 
 def _across_lines(form: Form, this_pass: Lanes, buffers: Lanes, _: Lanes) -> None:
@@ -264,6 +319,11 @@ def along_inner(form: Form, width: int) -> int:
 @functools.cache
 def two_axes(form: Form, width: int, rows_first: bool, whole: bool) -> int:
     return compile_kernel(functools.partial(_two_axes, form, width, rows_first, whole)).address
+
+
+@functools.cache
+def byte_pixels(channels: int) -> int:
+    return compile_kernel(functools.partial(_byte_pixels, channels)).address
 
 
 @functools.cache

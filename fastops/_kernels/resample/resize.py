@@ -33,6 +33,7 @@ _ROWS_PER_SHARED_ROW = 6  # at least, since both of two bands resize the rows th
 _SHORTEST_RUN = 8  # that is worth vectors of its own, if they are less than a register
 _FEWEST_LINES = 3  # that are worth transposing
 _MOST_INPUTS_PER_TAP = 4  # likewise: skipped inputs are transposed too
+_LEAST_SHRINKING = 2  # inputs for each output, from which pixels of bytes take one pass
 _MOST_TABLES = 9  # three for each axis
 
 
@@ -227,6 +228,15 @@ class _Problem(NamedTuple):
         return min(max(_BLOCK_BYTES // 2 // max(self.plane_bytes), 1), self.planes)
 
     @property
+    def has_byte_pixels(self) -> bool:
+        """Whether a word holds both inputs of a pixel, and few inputs are needed twice."""
+        if self.stored != dt.UINT8 or self.picks or math.prod(self.plane[2:]) not in (3, 4):
+            return False
+        if any(x.weights.shape[1] != 2 or x.weights.min() < 0 for x in self.taps.values()):
+            return False
+        return self.plane[1] > 2 and self.plane_bytes[0] >= _LEAST_SHRINKING * self.plane_bytes[1]
+
+    @property
     def suits_one_pass(self) -> bool:
         """Whether a short filter has pixels that fill vectors, or skips most of them."""
         counts = {taps.indices.shape[1] for taps in self.taps.values()}
@@ -235,7 +245,7 @@ class _Problem(NamedTuple):
         pixel, skips = math.prod(self.plane[2:]), self.plane[1] / len(self.taps[1].spans)
         if self.picks:  # transposing costs by the byte read, and picking by the element written
             return pixel >= _SHORTEST_RUN or skips >= 2 or skips * self.stored.itemsize > 2
-        return pixel >= _SHORTEST_RUN or (pixel > 1 and skips >= 3)
+        return pixel >= _SHORTEST_RUN or (pixel > 1 and skips >= 3) or self.has_byte_pixels
 
 
 class _Schedule(NamedTuple):
@@ -252,7 +262,11 @@ def _one_pass(problem: _Problem) -> _Schedule:
     rows, cols = (_Axis(problem.plane, k, problem.taps[k], form, 0) for k in (0, 1))
     rows.target_step, rows_first = result_bytes, next(iter(problem.taps)) == 0
     width = 3 if cols.inner == 3 else cols.width  # LLVM computes on these as one vector of 4
-    kernel = passes.two_axes(form, width, rows_first, cols.inner == width)
+    if problem.has_byte_pixels:
+        cols.tables = passes.word_tables(problem.taps[1], cols.inputs, cols.inner)
+        kernel = passes.byte_pixels(cols.inner)
+    else:
+        kernel = passes.two_axes(form, width, rows_first, cols.inner == width)
     most, along_row = max(_BLOCK_BYTES // cols.target_step, 1), cols.over(0, 1, 0, cols.outputs)
     bands = [
         [rows.over(kernel, 1, first, min(first + most, rows.outputs)), along_row]

@@ -148,8 +148,9 @@ class Lanes:
         return constant(value, self.dtype, self.width)
 
     def view(self, dtype: DType) -> Lanes:
-        """The same bits as another dtype of the same size."""
-        return Lanes(trace.emit(0).bitcast(self.ir, llvm_type(dtype, self.width)), dtype)
+        """The same bits as another dtype, in as many lanes as they fill."""
+        width = self.width * self.dtype.itemsize // dtype.itemsize
+        return Lanes(trace.emit(0).bitcast(self.ir, llvm_type(dtype, width)), dtype)
 
     def to(self, dtype: DType) -> Lanes:
         """Convert as C does. A float outside an integer dtype gives an unspecified value."""

@@ -115,6 +115,17 @@ def test_packed_bytes_shrink_without_reading_past_an_odd_row(channels):
         assert_same_bits(fo.interpolate(image, (19, 23), **filter), want)
 
 
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize("corners", [False, True])
+def test_pixels_of_bytes_shrink_in_one_pass(channels, corners):
+    filter = {"mode": "bilinear", "align_corners": corners}
+    for width, size in itertools.product([2, 3, 4, 41], [(2, 2), (5, 7), (9, 17), (3, 50)]):
+        x = channels_last(pixels(2, channels, 60, width) | np.uint8(255 * (width == 4)))
+        for image in fenced(x):
+            got = fo.interpolate(image, size, **filter)
+            assert_same_bits(got, fo.interpolate(np.ascontiguousarray(x), size, **filter))
+
+
 @pytest.mark.parametrize(
     ("shape", "size", "mode"),
     [
