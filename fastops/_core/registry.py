@@ -7,6 +7,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from fastops._core.advice import ADVICE
 from fastops._core.imports import import_module
 from fastops._core.index import INDEX
 
@@ -105,7 +106,8 @@ def export(scope: dict[str, Any], lazy: Mapping[str, Callable[[], Any]] | None =
 
     def get(name: str) -> Any:
         if name not in values:
-            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+            advice = f"; {ADVICE[name]}" if name in ADVICE and not prefix else ""
+            raise AttributeError(f"module {module!r} has no attribute {name!r}{advice}")
         return scope.setdefault(name, values[name]())
 
     scope["__all__"] = sorted({*values, *(name for name in scope if not name.startswith("_"))})

@@ -3,6 +3,8 @@
 These methods can serve any call. The `entry` package puts native code in front of them.
 """
 
+from __future__ import annotations  # or `help` spells out all of ArrayLike
+
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
