@@ -16,6 +16,7 @@ from fastops._stats.checks import many_axes
 _Arguments = ParamSpec("_Arguments")
 # For each axis of a result: the axis of the first array whose labels it has, or a new axis's name.
 Axes: TypeAlias = list[int | str]
+_SPELLINGS = {"dim": "axis", "min_periods": "min_count"}  # xarray's and pandas', and ours
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,11 +88,16 @@ def statistic(
             try:
                 bound = signature.bind(*args, **kwargs)
             except TypeError as error:
-                raise TypeError(f"{name}: {error}") from None
+                known = signature.parameters
+                ours = [y for x, y in _SPELLINGS.items() if x in kwargs and y in known]
+                advice = f"; use {' and '.join(ours)}" if ours else ""
+                raise TypeError(f"{name}: {error}{advice}") from None
             bound.apply_defaults()
             settings = dict(bound.arguments)
             keys = tuple(x for x in names if x not in optional or _is_array(settings[x]))
             given = [settings.pop(key) for key in keys]
+            if "labels" in keys:
+                _check_labels(name, given[keys.index("labels")])
             call = Call(public, keys, settings)
             if {"xarray", "pandas"} & set(map(container_library, given)):
                 labels = import_module("fastops._stats.labels")
@@ -110,6 +116,13 @@ def statistic(
         return public
 
     return publish
+
+
+def _check_labels(name: str, labels: Any) -> None:
+    """Strings, dates and categories would otherwise be refused as a dtype that we lack."""
+    dtype = getattr(labels, "dtype", None)
+    if getattr(dtype, "kind", "i") in "OSTUMm":
+        raise TypeError(f"{name}: labels must be integers, got {dtype}; factorize them")
 
 
 def _is_array(value: Any) -> bool:

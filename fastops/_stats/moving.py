@@ -1,5 +1,7 @@
 """Statistics of a window of fixed length that moves along an axis."""
 
+from __future__ import annotations  # or `help` spells out all of ArrayLike
+
 import functools
 import numbers
 from typing import Any
@@ -52,11 +54,11 @@ def _move(
         shape = broadcast(name, [x.shape for x in arrays])
         arrays = [np.broadcast_to(x, shape) for x in arrays]
     axis, window = _the_axis(name, axis, arrays[0].ndim), whole_number(name, "window", window, 1)
+    least = window if min_count is None else whole_number(name, "min_count", min_count)
     if window > (length := arrays[0].shape[axis]):
         raise ValueError(f"{name}: window {window} is longer than the axis, which has {length}")
     if isinstance(kind, Order) and window > LONGEST_WINDOW:
         raise ValueError(f"{name}: window must be at most {LONGEST_WINDOW}, got {window}")
-    least = window if min_count is None else whole_number(name, "min_count", min_count)
     if least > window:
         raise ValueError(f"{name}: min_count {least} is more than the window, {window}")
     gives_position = kind.is_rank if isinstance(kind, Order) else getattr(kind, "wants_age", False)

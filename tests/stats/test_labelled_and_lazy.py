@@ -138,3 +138,15 @@ def test_flat_ranks_of_an_empty_dask_array(shape):
 def test_lazy_fills_of_integers_have_native_byte_order():
     swapped = np.arange(3, dtype=np.dtype(np.int32).newbyteorder())
     assert stats.ffill(da.from_array(swapped)).compute().dtype == np.int32
+
+
+def test_xarrays_habits_get_errors_that_say_what_to_write():
+    x = xr.DataArray(X, dims=("time", "site"))
+    with pytest.raises(TypeError, match="; use axis and min_count"):
+        stats.move_mean(x, 20, dim="time", min_periods=1)
+    with pytest.raises(TypeError, match="min_count must be an integer, got 'time'"):
+        stats.move_mean(x, 20, "time")
+    names = np.array(["wet", "dry"] * 20)
+    for labels in names, xr.DataArray(names, dims="time"), pd.Series(names, dtype="category"):
+        with pytest.raises(TypeError, match=r"labels must be integers, got .*; factorize them"):
+            stats.group_nanmean(x, labels, axis="time")
