@@ -4,7 +4,7 @@ import contextlib
 import copy
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy import ndarray
@@ -70,6 +70,14 @@ class Model:
 
     def __deepcopy__(self, _: Any) -> "Model":
         return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a model cannot be pickled; pass its path, and load it in each process")
+
+    def __repr__(self) -> str:
+        takes = self._program.signature
+        inputs = zip(takes.labels, map(takes.described, takes.inputs), strict=True)
+        return f"<Model of {'; '.join(f'{label}: {x}' for label, x in inputs) or 'no inputs'}>"
 
     def explain(self, /, *args: Any, **kwargs: Any) -> None:
         """Print the kernels of such a call, with their times. It changes no state or argument."""

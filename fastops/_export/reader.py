@@ -164,7 +164,7 @@ class _Scope:
             self._reader.unsupported.add(shown)
             overload = Overload(shown, NotImplementedError)
         elif arguments.get("running_mean") and _is_training(arguments):
-            self._reader.unsupported.add(f"{shown} in training mode")
+            self._reader.unsupported.add(f"{shown} in training mode (export after .eval())")
         elif overload.is_random and not _draws(overload.name, arguments):
             overload = overload._replace(is_random=False)
         elif overload.name in ("to", "type_as", "contiguous") and _copies(arguments, results[0]):

@@ -167,7 +167,8 @@ class Signature:
                 self._solve(size, length, symbols, found)
             if (formulas.evaluate(size, symbols) if isinstance(size, str) else size) != length:
                 known = "".join(f", and {symbol} is {x}" for symbol, x in symbols.items())
-                raise ValueError(found + known * (type(size) is str))
+                fixed = "; only sizes that were exported with dynamic_shapes can change"
+                raise ValueError(found + (known if type(size) is str else fixed))
         arguments = _Arguments(filled(self._parameters, given))
         for guard in self._guards:
             if not formulas.evaluate(guard, arguments):

@@ -2,6 +2,8 @@
 
 import collections
 import concurrent.futures
+import io
+import pickle
 
 import numpy as np
 import pytest
@@ -406,3 +408,16 @@ def test_all_that_is_unsupported_is_listed():
 
     with pytest.raises(NotImplementedError, match=r"_foreach_add.*exponential_"):
         loaded(exported(Function(forward), torch.ones(2, 2)))
+
+
+def test_first_mistakes_get_errors_that_say_what_to_do():
+    model = loaded(exported(nn.ReLU(), torch.ones(2, 3)))
+    assert repr(model) == "<Model of input: float32 [2, 3]>"
+    with pytest.raises(ValueError, match=r"got \(5, 3\); only sizes .* dynamic_shapes"):
+        model(np.ones((5, 3), np.float32))
+    with pytest.raises(TypeError, match="load it in each process"):
+        pickle.dumps(model)
+    program = torch.export.export(nn.BatchNorm1d(3), (torch.ones(2, 3),))
+    torch.export.save(program, file := io.BytesIO())
+    with pytest.raises(NotImplementedError, match=r"training mode \(export after \.eval"):
+        loaded(file.getvalue())
