@@ -261,6 +261,18 @@ def test_explain_says_why_a_loop_is_left():
         assert reason in printed
 
 
+def test_explain_blames_the_call_that_keeps_a_loop_in_python():
+    def run(x, text):
+        for i in range(2):
+            x[i] = len(text)
+        for i in range(2):
+            x[i] = x.argmin(0, keepdims=False)
+
+    printed = explained(run, np.ones(3), "ab")
+    assert "takes the len of" in printed
+    assert "an argument that native loops do not take" in printed
+
+
 def test_an_attribute_that_is_not_called_is_no_method(entries):
     def count(x, first, second):
         owners = ends = 0

@@ -62,7 +62,7 @@ def call(handler: Callable[..., Value], given: list[Value], named: dict[str, Val
     try:
         inspect.signature(handler).bind(*given, **named)
     except TypeError:
-        raise Unsupported("a call has unusual arguments") from None
+        raise Unsupported("a call has an argument that native loops do not take") from None
 
     def concrete(*each: Value) -> Value:
         return handler(*each[: len(given)], **dict(zip(named, each[len(given) :], strict=True)))
@@ -133,6 +133,8 @@ def _backwards() -> slice:
 
 @_handles(len)
 def _len(value: Value, /) -> Value:
+    if type(value) not in (tuple, Range, Zip) and not arrays.is_array(value):
+        raise Unsupported("it takes the len of something other than a plain array or tuple")
     return integer(len(value) if type(value) is tuple else operators.length(value))
 
 

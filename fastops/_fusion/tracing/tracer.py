@@ -150,7 +150,7 @@ class Tracer:
     def _unpack(self, instruction: Instruction, value: Value, count: Value) -> Value:
         items = self.prologue.items_of(value)
         if items is None or value.kind is slice or len(items) != count.example:
-            raise Unsupported("it unpacks what is no tuple")
+            raise Unsupported("only a plain tuple or list is unpacked in a stretch")
         return Value(instruction._replace(function=make_tuple), items)
 
     def _varies(self, key: Value) -> bool | None:
@@ -269,7 +269,7 @@ class Tracer:
                 return given[0]
             handler = HANDLERS[operator.abs] if function is abs else lookup.handler_of(function)
         if not handler:
-            raise Unsupported("it is no kernel that can fuse")
+            raise Unsupported("it does not fuse, and runs as a call of its own")
         return self.recorder.record(handler, instruction, operands, given)
 
     def _helper(self, instruction: Instruction, callee: Value, given: Sequence[Value]) -> Value:
