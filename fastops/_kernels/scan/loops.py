@@ -297,7 +297,7 @@ def _scan_squares(recipe: Recipe, tile: Lanes, addresses: Lanes, row_steps: Lane
         state = Variable(tracer.empty(SQUARE))
         for index in steps(0, length, SQUARE):
             loaded = [(source + index).load_some(length - index, SQUARE) for source, _ in rows]
-            results = []
+            results: list[Lanes] = []
             for col, x in enumerate(transposed(loaded)):
                 position = (index + col).spread(SQUARE)
                 state.value = scan.step(state.value, tracer.element(x), position)
