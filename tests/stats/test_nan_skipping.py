@@ -98,3 +98,9 @@ def test_medians_at_the_ends_of_the_range(median):
     pairs = np.array([[huge, huge], [-huge, -huge / 2], [-huge, huge], [tiny, tiny], [1, np.inf]])
     assert median(pairs, axis=1).tolist() == [huge, -0.75 * huge, 0, tiny, np.inf]
     assert median([huge]) == huge
+
+
+def test_a_correlation_that_overflows_is_nan_rather_than_zero():
+    x = np.array([1.0, -1, 3, 0])
+    assert np.isnan(stats.nancorrmatrix(np.stack([x * 1e160, x]))[0, 1])
+    assert np.isnan(stats.move_exp_nancorr(x * 1e160, x, alpha=0.5)).all()

@@ -18,6 +18,7 @@ from fastops._ops.pointwise.arithmetic import mul, sub
 from fastops._ops.pointwise.casting import in_dtype
 from fastops._ops.pointwise.power import sqrt
 from fastops._ops.reduce import totals
+from fastops._ops.reduce.spread import std_mean
 from fastops._ops.samples import Call, Data, call
 from fastops._plan import operands
 from fastops._plan.refs import new
@@ -35,6 +36,11 @@ def _over(x: Number, divisor: Number) -> Number:
 @kernel("corrcoef", FLOATS_AND_COMPLEX)
 def _correlation(x: Number, one: Number, other: Number) -> Number:
     return map_lanes(lambda part: clamp(part, -1, 1), x / (real_part(one) * real_part(other)))
+
+
+@kernel("corrcoef", FLOATS_AND_COMPLEX)
+def _standardised(x: Number, mean: Number, deviation: Number) -> Number:
+    return (x - mean) / real_part(deviation)
 
 
 def _variables(name: str, input: Ref, *weights: Ref) -> tuple[Ref, DType]:
@@ -125,7 +131,9 @@ def cov(
 def corrcoef(input: Ref) -> Ref:
     """Pearson's correlation of each pair of rows, within -1 and 1."""
     x, dtype = _variables("corrcoef", input)
-    scatter = _scatter(x)
+    deviation, mean = std_mean(x, 1, keepdim=True, correction=0)
+    scores = _standardised.run(x, mean, deviation)  # whose squares are in range
+    scatter = _hermitian_product(scores, scores)
     if len(x) == 1:
         return contiguous(_over.run(scatter, scatter), dtype).squeeze()
     spreads = sqrt(scatter.diagonal().real)

@@ -182,4 +182,4 @@ def correlation(xy: Lanes, xx: Lanes, yy: Lanes) -> Lanes:
     product = xx * yy
     extreme = (product < _FAINTEST) | (product == math.inf)
     scale = patch(sqrt(product), extreme, lambda: sqrt(xx) * sqrt(yy))
-    return where(scale > 0, clamp(xy / scale, -1, 1), math.nan)
+    return where((scale > 0) & isfinite(scale), clamp(xy / scale, -1, 1), math.nan)

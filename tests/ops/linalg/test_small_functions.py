@@ -92,3 +92,10 @@ def test_out_dtype_keeps_the_float32_sums(half):
     for operands, wanted in [((a, b), "f8"), ((a, b.astype("f4")), "f4")]:
         with pytest.raises(TypeError, match="bmm"):
             fo.bmm(*operands, wanted)
+
+
+@pytest.mark.parametrize(("dtype", "power"), [("f4", 100), ("f8", 900)])
+def test_correlations_do_not_depend_on_units(dtype, power):
+    x = np.random.default_rng(0).standard_normal((3, 50)).astype(dtype)
+    scaled = np.ldexp(x, [[power], [0], [-power]])
+    np.testing.assert_allclose(fo.corrcoef(scaled), np.corrcoef(x), 0, 8 * np.finfo(dtype).eps)
