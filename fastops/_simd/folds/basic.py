@@ -1,6 +1,7 @@
 """Folds: a reduction as a start, a step, a merge and a finish, on vectors."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -19,6 +20,8 @@ from fastops._simd.lang.lanes import (
     constant,
     isfinite,
     isnan,
+    maximum,
+    minimum,
     opaque,
     sqrt,
     where,
@@ -30,7 +33,7 @@ State: TypeAlias = Any  # lanes, or tuples and complex numbers of them
 
 
 class Fold:
-    """Each lane folds elements of its own, a run of a few hundred at most. Runs are then merged.
+    """Each lane folds elements of its own, a run at a time. Runs are then merged.
 
     Merges happen in an order that depends on the shape alone. Any state may still be empty.
     """
@@ -39,6 +42,7 @@ class Fold:
     shortest_along = 17
     # Fewer interleaved outputs than this would waste too many lanes: they are transposed too.
     narrowest_bundle = 3
+    longest_run = 4096  # elements. More in a lane would cost accuracy, or leave the cache
     is_all_the_work = False  # of its loop, whose elements take no arithmetic to make
 
     def __init__(self, dtype: dt.DType, settings: Sequence[Lanes] = ()) -> None:
@@ -98,6 +102,8 @@ def _by_part(function: Callable[..., Any], *numbers: Number) -> Any:
 class Sum(Fold):
     """float64 carries what its roundings lose in a second sum. Integers wrap in 64 bits."""
 
+    longest_run = 32768
+
     def start(self, x: Number) -> State:
         if self.dtype in (dt.FLOAT64, dt.COMPLEX128):
             return x.like(0), x.like(0)
@@ -120,8 +126,11 @@ class Sum(Fold):
 
     def _two_sum(self, a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
         total = a + b
+        return total, self._lost(a, b, total)
+
+    def _lost(self, a: Lanes, b: Lanes, total: Lanes) -> Lanes:
         b_share = total - a
-        return total, self._plus(a, self._plus(total, b_share, -1), -1) + self._plus(b, b_share, -1)
+        return self._plus(a, self._plus(total, b_share, -1), -1) + self._plus(b, b_share, -1)
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         return tuple(map(widened, state))
@@ -140,6 +149,9 @@ class Sum(Fold):
 
 class NanSum(Sum):
     def step(self, state: State, x: Number, position: Lanes) -> State:
+        if self.dtype == dt.FLOAT64 and target.has_avx512():  # whose additions take a mask for free
+            total = where(x == x, state[0] + x, state[0])
+            return total, where(x == x, state[1] + self._lost(state[0], x, total), state[1])
         return super().step(state, select(x == x, x, x.like(0)), position)
 
 
@@ -226,8 +238,7 @@ class Max(Fold):
     def merge(self, a: Lanes, b: Lanes) -> State:
         if a.dtype == dt.BOOL:
             return a | b if self.highest else a & b
-        best = at_least(a, b) if self.highest else at_most(a, b)
-        return where(isnan(b), b, best)
+        return maximum(a, b) if self.highest else minimum(a, b)
 
 
 class Min(Max):
@@ -249,7 +260,12 @@ class ArgMax(Fold):
         return ~no_better & (holder == holder)
 
     def step(self, state: State, x: Lanes, position: Lanes) -> State:
-        return select(self._beats(x, state[0]), (x, position), state)
+        return self._best(state[0], x), where(self._beats(x, state[0]), position, state[1])
+
+    def _best(self, holder: Lanes, challenger: Lanes) -> Lanes:
+        """Not chosen by `_beats`, since each step would then wait for the mask of the last."""
+        better = (at_least if self.highest else at_most)(holder, challenger)
+        return where(isnan(challenger), challenger, opaque(better))
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         return state[0], where(state[1] < 0, self._NOWHERE, index_at(state[1]))
@@ -281,12 +297,21 @@ class Variance(Fold):
     def start(self, x: Number) -> State:
         origin = map_lanes(lambda part: where(isfinite(part), part, 0), widened(x))
         count = constant(0, dt.FLOAT64, x.width)
-        return count, origin, origin.like(0), count
+        return count, origin, origin.like(0), self.no_squares(count)
+
+    def no_squares(self, zero: Lanes) -> State:
+        return zero
+
+    def add_square(self, total: State, a: Number, b: Number) -> State:
+        """total + the real part of a * conj(b)."""
+        if isinstance(a, Complex):
+            return fma(a.imag, b.imag, fma(a.real, b.real, total))
+        return fma(a, b, total)
 
     def step(self, state: State, x: Number, position: Lanes) -> State:
         count, origin, total, squares = state
         distance = widened(x) - origin
-        return count + 1, origin, total + distance, _add_square(squares, distance, distance)
+        return count + 1, origin, total + distance, self.add_square(squares, distance, distance)
 
     def restart(self, state: State) -> State | None:
         if dt.real_dtype(self.dtype) == dt.FLOAT32:
@@ -297,7 +322,8 @@ class Variance(Fold):
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
         count, origin, total, squares = state
         offset = total * (1 / at_least(count, 1))
-        return count, origin, offset, at_least(_add_square(squares, total, -offset), 0)
+        squares = self.add_square(squares, total, -offset)
+        return count, origin, offset, map_lanes(lambda x: at_least(x, 0), squares)
 
     def merge(self, a: State, b: State) -> State:
         count = a[0] + b[0]
@@ -308,7 +334,8 @@ class Variance(Fold):
         offset = map_lanes(
             lambda step, x, y: x + where(isfinite(step), step, y), move, a[2], extreme_move
         )
-        both = count, a[1], offset, _add_square(a[3] + b[3], gap * a[0], move)
+        squares = self.add_square(map_lanes(operator.add, a[3], b[3]), gap * a[0], move)
+        both = count, a[1], offset, squares
         return select(b[0] == 0, a, select(a[0] == 0, b, both))
 
     def finish(self, state: State, count: Lanes) -> tuple[Number, ...]:
@@ -321,13 +348,6 @@ class Deviation(Variance):
     def finish(self, state: State, count: Lanes) -> tuple[Number, ...]:
         variance, mean = super().finish(state, count)
         return sqrt(variance), mean
-
-
-def _add_square(total: Lanes, a: Number, b: Number) -> Lanes:
-    """total + the real part of a * conj(b)."""
-    if isinstance(a, Complex):
-        return fma(a.imag, b.imag, fma(a.real, b.real, total))
-    return fma(a, b, total)
 
 
 class LogSumExp(Fold):
