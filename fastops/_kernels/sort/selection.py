@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _launcher(
     arguments = phases.Arguments(row, row_axes=np.array(axes.table(rows), np.intp), shared=shared)
     count = math.prod(axis.extent for axis in rows)
 
-    def launch(phase: int, each_row: float, pieces: int = 1, **more: int) -> None:
+    def launch(phase: int, each_row: float, pieces: int = 1, **more: Any) -> None:
         work = grid.Grid(native.address_of(task), count * pieces, count * each_row, plan)
         work.launch(arguments._replace(phase=phase, pieces=pieces, **more))
 
