@@ -2,6 +2,9 @@
 
 A block takes some queries of one head past all keys, a stretch at a time. Each query keeps its
 highest score so far, and the sums of its weights and of its weighted values relative to that score.
+
+With one or two queries and many keys, a block takes one split of the keys, and a second task merges
+the splits' states in order.
 """
 
 import functools
@@ -56,6 +59,8 @@ class Plan(NamedTuple):
     value_pitch: Int
     block_queries: Int
     is_causal: Int
+    splits: Int
+    split_keys: Int
     row_steps: Annotated[Int, OPERANDS]
     col_steps: Annotated[Int, OPERANDS]
     batch_axes: Int
@@ -76,6 +81,7 @@ class Arguments(NamedTuple):
     operands: Annotated[Address, OPERANDS]
     scale: Float
     scratch: Address
+    states: Address  # for each block of a split, by query: the sums, then their total and the peak
 
 
 class Tiles(NamedTuple):
@@ -85,6 +91,7 @@ class Tiles(NamedTuple):
     width: int
     stages_values: bool = True
     stages_keys: bool = True
+    is_split: bool = False
 
     @property
     def is_thin(self) -> bool:
@@ -112,6 +119,12 @@ def task(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *variant
     _Block(plan, arguments, block, worker, *variant).run()
 
 
+@grid.task
+def merge(plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *variant: Any) -> None:
+    """A block has all the splits of its queries."""
+    _Block(plan, arguments, block * plan.splits, worker, *variant).merge()
+
+
 def _shift(peak: Lanes) -> Lanes:
     """What to take from scores. A query that sees no key yet must not get inf - inf."""
     return where(peak == -math.inf, 0, peak)
@@ -130,6 +143,10 @@ class _Block:
         native = dt.canonical("attention", stored[0])
         self.dtype, self.tiles, self.width = dt.compute_dtype(native), tiles, tiles.width
         self.plan = plan
+        self.start = block % plan.splits * plan.split_keys if tiles.is_split else block.like(0)
+        pitch = plan.value_pitch + 2
+        states = Pointer.at(arguments.states, self.dtype) + block * plan.block_queries * pitch
+        self.states = Matrix.dense(states, pitch)
 
         self.first_query, operands = self._operands(stored, arguments.operands, block)
         self.output, self.query, self.key, self.value, *self.masks = operands
@@ -157,6 +174,7 @@ class _Block:
         self, stored: tuple[DType, ...], addresses: Pointer, block: Lanes
     ) -> tuple[Lanes, list[Matrix]]:
         """A block's first query, and the matrices of its head."""
+        block = block // self.plan.splits if self.tiles.is_split else block
         parts = (self.plan.queries + self.plan.block_queries - 1) // self.plan.block_queries
         head, first_query = block // parts, block % parts * self.plan.block_queries
         corners, rest = [Variable(addresses[i]) for i in range(len(stored))], Variable(head)
@@ -175,8 +193,9 @@ class _Block:
     def run(self) -> None:
         plan, causal = self.plan, self.plan.is_causal != 0
         self._begin()
-        end = where(causal, at_most(self.first_query + self.count, plan.keys), plan.keys)
-        for first_key in steps(0, end, self.tiles.stretch):
+        end = where(causal, self.first_query + self.count, self.start + plan.split_keys)
+        end = at_most(end, plan.keys)
+        for first_key in steps(self.start, end, self.tiles.stretch):
             keys = at_most(end - first_key, self.tiles.stretch)
             if self.tiles.stages_keys:
                 self._stage_keys(first_key, keys)
@@ -199,7 +218,10 @@ class _Block:
                 self._hide(rows, used, seen)
                 self._weigh(first_row, rows, used)
                 self._add_values(first_row, rows, first_key, used, seen)
-        self._finish()
+        if self.tiles.is_split:
+            self._keep()
+        else:
+            self._finish()
 
     def _begin(self) -> None:
         plan, width, queries = self.plan, self.width, self.queries.corner
@@ -407,6 +429,32 @@ class _Block:
                     for vector, total in enumerate(sums.value)
                 )
         return sums.value
+
+    def _keep(self) -> None:
+        width, pitch = self.width, self.plan.value_pitch
+        for row in steps(0, self.count):
+            for col in steps(0, pitch, width):
+                self.states.at(row, col).store(self.sums.at(row, col).load(width))
+            total = across_lanes(Lanes.__add__, self.totals.at(row, 0).load(width))
+            self.states.at(row, pitch).store(total)
+            self.states.at(row, pitch + 1).store(self.peaks[row])
+
+    def merge(self) -> None:
+        plan, width, pitch = self.plan, self.width, self.plan.value_pitch
+        clear(self.sums.corner, plan.peaks_at - plan.sums_at)
+        for row in steps(0, self.count):
+            stop = plan.splits * plan.block_queries
+            peak = Variable(constant(-math.inf, self.dtype))
+            for state in steps(row, stop, plan.block_queries):
+                peak.value = at_least(peak.value, self.states.at(state, pitch + 1).load())
+            for state in steps(row, stop, plan.block_queries):
+                weight = decay(self.states.at(state, pitch + 1).load() - _shift(peak.value))
+                total = self.totals.at(row, 0)
+                total.store(fma(self.states.at(state, pitch).load(), weight, total.load()))
+                for col in steps(0, pitch, width):
+                    own, sums = self.states.at(state, col).load(width), self.sums.at(row, col)
+                    sums.store(fma(own, weight, sums.load(width)))
+        self._finish()
 
     def _finish(self) -> None:
         width, features = self.width, self.plan.value_features

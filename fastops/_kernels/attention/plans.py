@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div, round_up
-from fastops._kernels.attention.block import BAND, Arguments, BatchAxis, Plan, Tiles, task
+from fastops._kernels.attention.block import BAND, Arguments, BatchAxis, Plan, Tiles, merge, task
 from fastops._kernels.common.staging import new_scratch
 from fastops._kernels.gemm.tile import tile_shape
 from fastops._plan.grid import Grid
-from fastops._plan.refs import Ref
+from fastops._plan.refs import Ref, new
 from fastops._plan.strides import broadcast_strides, layout_of
 from fastops._runtime import threads
 from fastops._simd.lang.memory import CACHE_LINE
@@ -20,6 +20,9 @@ from fastops._simd.lang.target import vector_width
 _MOST_QUERIES = 192  # in a block; enough to repay staging the keys and values
 _FEWEST_QUERIES = 48
 _ENOUGH_BLOCKS = 64
+# Results depend on the splits, so those depend neither on the threads nor on the batch.
+SHORTEST_SPLIT = 2048  # keys
+_MOST_SPLITS = 16
 
 
 def attend(out: Ref, operands: Sequence[Ref], scale: float, is_causal: bool) -> None:
@@ -35,6 +38,12 @@ def attend(out: Ref, operands: Sequence[Ref], scale: float, is_causal: bool) -> 
     tiles, heads = _tiles_for(dtype, queries, key, value), math.prod(batch)
     most = min(max(queries * heads // _ENOUGH_BLOCKS, _FEWEST_QUERIES), _MOST_QUERIES)
     block_queries = round_up(ceil_div(queries, ceil_div(queries, most)), tiles.rows)
+    groups = heads * ceil_div(queries, block_queries)
+    may_split = tiles.is_thin and not is_causal
+    splits = max(min(keys // SHORTEST_SPLIT, _MOST_SPLITS), 1) if may_split else 1
+    split_keys = round_up(max(ceil_div(keys, splits), 1), tiles.stretch)
+    splits = max(ceil_div(keys, split_keys), 1)
+    tiles = tiles._replace(is_split=splits > 1)
     value_pitch = round_up(value_features, tiles.value_panel)
     staged, per_query = min(keys, tiles.stretch), round_up(block_queries, tiles.width) + tiles.width
     steps = [broadcast_strides(layout_of(x), out.ndim) for x in arrays]
@@ -54,6 +63,8 @@ def attend(out: Ref, operands: Sequence[Ref], scale: float, is_causal: bool) -> 
         value_pitch=value_pitch,
         block_queries=block_queries,
         is_causal=is_causal,
+        splits=splits,
+        split_keys=split_keys,
         row_steps=[each[-2] for each in steps],
         col_steps=[each[-1] for each in steps],
         batch_axes=len(batch),
@@ -68,15 +79,18 @@ def attend(out: Ref, operands: Sequence[Ref], scale: float, is_causal: bool) -> 
         rescales_at=reserve(per_query),
         worker_bytes=round_up(end * dtype.itemsize, CACHE_LINE) + CACHE_LINE,  # for `next_block`
     )
-    blocks = heads * ceil_div(queries, block_queries)
+    blocks = groups * splits
     nanoseconds = (
         heads * (queries + 8) * keys * (features + value_features + 32) / (4 * tiles.width)
     )
     workers = min(blocks, threads.get_num_threads())
-    kernel = task(tuple(x.dtype for x in arrays), tiles)
+    variant = tuple(x.dtype for x in arrays), tiles
     scratch = new_scratch(workers, plan.worker_bytes)
-    arguments = Arguments(operands=arrays, scale=scale, scratch=scratch)
-    Grid(kernel.address, blocks, nanoseconds, plan, workers).launch(arguments)
+    states = new([blocks, block_queries, value_pitch + 2], dtype) if splits > 1 else None
+    arguments = Arguments(operands=arrays, scale=scale, scratch=scratch, states=states)
+    Grid(task(*variant).address, blocks, nanoseconds, plan, workers).launch(arguments)
+    if states is not None:
+        Grid(merge(*variant).address, groups, states.size / 4, plan, workers).launch(arguments)
 
 
 def _heads_as_queries(operands: Sequence[Ref], out: Ref) -> tuple[Sequence[Ref], Ref]:

@@ -20,6 +20,7 @@ from support import (
 )
 
 import fastops as fo
+from fastops._kernels.attention.plans import SHORTEST_SPLIT
 
 attention = fo.scaled_dot_product_attention
 
@@ -77,6 +78,29 @@ def test_a_mask_and_is_causal_both_apply():
     assert_same_bits(
         attention(*arrays, allowed, is_causal=True), attention(*arrays, np.tril(allowed))
     )
+
+
+@pytest.mark.parametrize("queries", [1, 2])
+@pytest.mark.parametrize(
+    "keys", [2 * SHORTEST_SPLIT - 1, 2 * SHORTEST_SPLIT, 3 * SHORTEST_SPLIT + 5]
+)
+def test_splits_of_many_keys(queries, keys):
+    query, key, value = operands(queries, keys)
+    hidden = np.arange(keys) < np.array([[keys - 700], [keys]])  # whole splits, and every key
+    check(query, key, value, ~hidden[:, None])
+    allowed = np.ones((2, 1, keys), bool)
+    check(query, key, value, allowed)
+    for mask in (~hidden[:, None], allowed):
+        with thread_count(1):
+            want = attention(query, key, value, mask)
+        with thread_count(7):
+            unseen = ~mask[:, 0]
+            assert_same_bits(
+                attention(query, spoilt(key, unseen), spoilt(value, unseen), mask), want
+            )
+    assert_same_bits(attention(query[1:], key[1:], value[1:], allowed[1:]), want[1:])
+    key[0, -3, 1] = value[1, 5, 2] = np.nan
+    check(query, key, value, allowed)
 
 
 def test_scores_far_apart():
