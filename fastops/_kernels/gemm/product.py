@@ -21,6 +21,10 @@ from fastops._plan.refs import AnyArray, Ref, new
 from fastops._plan.steps import Into, step
 from fastops._plan.strides import broadcast_strides, layout_of
 from fastops._runtime import threads
+from fastops._simd.lang.target import vector_width
+from fastops._simd.tuning import STREAMED_BYTES
+
+_LEAST_CUT_SIDE = 256  # of `a`, to repay a second launch
 
 
 def product(
@@ -67,6 +71,14 @@ def multiply(
     a, b, addend, residual = map(with_native_bytes, (a, b, addend, residual))
     if _by_packed_weights(out, a, b, addend, scales, residual, activation):
         return
+    if cut := _ragged_edge(out, a):
+        for part in slice(cut), slice(cut, None):
+            added, carried = (
+                x if x is None else np.broadcast_to(x, out.shape)[..., part]
+                for x in (addend, residual)
+            )
+            multiply(out[..., part], a, b[..., part], added, scales, carried, activation)
+        return
     allocate = new if isinstance(out, Ref) else grid.empty
     result = out if out.dtype.isnative else allocate(out.shape, a.dtype)
     layouts = tuple([None if x is None else layout_of(x) for x in (a, b, result, addend, residual)])
@@ -74,6 +86,21 @@ def multiply(
     plan.apply(a, b, result, addend, residual, scales)
     if result is not out:
         copy_into(out, result)
+
+
+def _ragged_edge(out: AnyArray, a: AnyArray) -> int:
+    """Where to cut off a narrow product's last column or two, or 0.
+
+    In a tile they would cost a whole vector. As dot products they cost another read of `a`, which
+    pays while that is in the cache.
+    """
+    if out.dtype not in (dt.FLOAT32, dt.FLOAT64) or a.dtype != out.dtype:
+        return 0
+    vectors, spare = divmod(out.shape[-1], width := vector_width(out.dtype))
+    is_ragged = 2 <= vectors <= 5 and 0 < spare <= width // 8
+    suits = min(a.shape[-2:]) >= _LEAST_CUT_SIDE and a.nbytes <= STREAMED_BYTES
+    is_dense = a.strides[-1] == out.strides[-1] == a.itemsize
+    return vectors * width if is_ragged and suits and is_dense else 0
 
 
 def _by_packed_weights(

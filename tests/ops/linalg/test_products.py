@@ -50,6 +50,7 @@ F32 = dt.FLOAT32
 PATHS = {
     "tiles": ((), 53, 37, 150),
     "tiles in chunks": ((), 200, 1100, 210),
+    "tiles and a last column": ((), 260, 257, 2 * vector_width(F32) + 1),
     "tiles, split": ((), 20, 9001, 21),
     "batch of tiles": ((3, 2), 19, 9, 35),
     "one row": ((), 1, 1100, 277),
