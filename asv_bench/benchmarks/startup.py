@@ -9,8 +9,9 @@ PROGRAMS = {
     "add": "fo.add(np.ones(3), 1)",
     "exp": "fo.exp(np.ones(1 << 20, np.float32))",
     "readme": """
+bell = fo.fuse(lambda x: np.exp(-0.5 * x * x).sum(0))
 x = np.random.default_rng(0).standard_normal((1000, 1000), dtype=np.float32)
-fo.softmax(fo.gelu(x), dim=1), np.exp(fo.asarray(x)).sum(0)
+bell(x), fo.softmax(fo.gelu(x), dim=1)
 """,
     "ten ops": """
 x, w = np.ones((64, 256), np.float32), np.ones((256, 256), np.float32)
