@@ -4,4 +4,5 @@
 first time that a region meets some types, `tracing` follows its instructions as far as they are
 array code. That *stretch* becomes a *variant*: guards, and one call of a cached plan. `calls` says
 what NumPy's functions and our ops leave for that plan to do, and `_graph` fuses it.
+`loops` compiles whole loop nests.
 """

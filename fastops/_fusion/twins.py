@@ -5,8 +5,9 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from fastops._fusion.ownership import is_users
 from fastops._fusion.rewriting.rewriter import Rewriter
-from fastops._fusion.rewriting.scopes import Scope, is_users
+from fastops._fusion.rewriting.scopes import Scope
 from fastops._fusion.rewriting.source import Source, compiled, source_of
 from fastops._fusion.rewriting.templates import SITES
 from fastops._fusion.wrappers import BoundWrapper, Wrapper

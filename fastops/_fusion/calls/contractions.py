@@ -10,8 +10,8 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._fusion.calls import pointwise
 from fastops._fusion.calls.samples import new_like, sample_of
-from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.calls.table import HANDLERS, Gives, handles
+from fastops._fusion.errors import Unsupported
 from fastops._interop.routes.reducers import REDUCERS, Reducer
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._ops.linalg import products

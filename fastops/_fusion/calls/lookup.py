@@ -7,7 +7,7 @@ import numpy as np
 
 from fastops._fusion.calls import contractions, ops, pointwise, shifts, views  # noqa: F401
 from fastops._fusion.calls.table import HANDLERS, Gives, Handler
-from fastops._fusion.rewriting.scopes import is_from_library
+from fastops._fusion.ownership import is_from_library
 
 SELECTED = Handler(pointwise.selected, Gives.ARRAY, 1000)
 PUT_SELECTED = Handler(pointwise.put_selected, Gives.ARRAY, 1000)

@@ -4,8 +4,9 @@ import functools
 from typing import Any
 
 from fastops._core.registry import OPS, Op, OpKind
-from fastops._fusion.calls.scalars import Unsupported, Weak
+from fastops._fusion.calls.scalars import Weak
 from fastops._fusion.calls.table import Gives, Handler
+from fastops._fusion.errors import Unsupported
 from fastops._graph.nodes import is_map, work_of
 from fastops._kernels.common.epilogues import HasEpilogue
 from fastops._ops.define import PointwiseOp

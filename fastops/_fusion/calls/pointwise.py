@@ -10,19 +10,21 @@ import numpy as np
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._fusion.calls import scalars, views
+from fastops._fusion.calls.powers import (
+    power_formula,
+)
 from fastops._fusion.calls.samples import new_like, sample_of
-from fastops._fusion.calls.scalars import Unsupported, Weak
+from fastops._fusion.calls.scalars import Weak
 from fastops._fusion.calls.table import Gives, Handler, handles
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.instructions import OUT_OF_PLACE
 from fastops._graph.nodes import Map, conversion
 from fastops._interop.ufunc_formulas import plain_formula
-from fastops._interop.ufunc_routes import EXACT_EXPONENTS, route_of
-from fastops._ops.pointwise import power
+from fastops._interop.ufunc_routes import route_of
 from fastops._plan import operands, overlap
 from fastops._plan.refs import Ref
 from fastops._plan.steps import step
 from fastops._simd.lang.flow import select
-from fastops._simd.lang.lanes import Lanes, sqrt, where
 
 UFUNCS: dict[Any, np.ufunc] = {
     getattr(operator, name): getattr(np, ufunc)
@@ -35,7 +37,6 @@ UFUNCS: dict[Any, np.ufunc] = {
     )
 }
 _OVERHEAD = 500
-_LARGEST_MULTIPLIED = 12  # exponent; each multiplication adds up to half a unit of error
 
 
 def mapped(work: Map, sample: Any, *given: Any) -> Ref:
@@ -64,52 +65,10 @@ def _applied(spelling: Callable[..., Any], ufunc: np.ufunc, *inputs: Any) -> Ref
         is_square = ufunc is np.power and type(inputs[1]) is int and inputs[1] == 2
         if not (is_square and result in dt.COMPLEX and spelling is operator.pow):
             raise Unsupported(f"no kernel has {ufunc.__name__} of {dtypes[0]}")
-    formula = _power(result, *inputs) if ufunc is np.power else plain_formula(route, result)
+    formula = power_formula(result, *inputs) if ufunc is np.power else plain_formula(route, result)
     if (sample := sample_of(spelling, *inputs)).dtype != result:
         raise Unsupported("NumPy has a rule of its own for these dtypes")
     return mapped(Map(ufunc.__name__, formula, tuple(dtypes)), sample, *inputs)
-
-
-def _power(dtype: DType, base: Any, exponent: Any) -> Callable[..., Any]:
-    if type(exponent) is Weak and exponent.kind is int:
-        raise Unsupported("it needs the value of the exponent")
-    if not any(type(x) is Ref and x.ndim for x in (base, exponent)):
-        raise Unsupported("scalars have a power function of their own")
-    is_known = type(exponent) not in (Ref, Weak)
-    if dtype in dt.INTEGER and not (is_known and exponent >= 0):
-        raise Unsupported("a negative exponent would raise")
-    if not is_known:
-        is_single = type(exponent) is Weak or not exponent.ndim
-        return (
-            power.by_value((*EXACT_EXPONENTS, 3, 4)) if is_single else power.general_power.formula
-        )
-    return known_power(exponent)
-
-
-def known_power(exponent: Any) -> Callable[..., Any]:
-    if exponent in EXACT_EXPONENTS:
-        return power.SHORTCUTS[exponent].formula
-    if exponent in range(3, _LARGEST_MULTIPLIED + 1):
-        return _multiplied(int(exponent))
-    return _HALF_POWERS.get(exponent, power.general_power.formula)
-
-
-@functools.cache
-def _multiplied(exponent: int) -> Callable[[Lanes, Lanes], Lanes]:
-    def formula(x: Lanes, _: Lanes) -> Lanes:
-        result = x
-        for bit in f"{exponent:b}"[1:]:
-            result = result * result * x if bit == "1" else result * result
-        return result
-
-    return formula
-
-
-# As in inverse-square laws. C's `pow` takes -inf for inf here.
-_HALF_POWERS: dict[Any, Callable[[Lanes, Lanes], Lanes]] = {
-    1.5: lambda x, _: where(x == -np.inf, np.inf, x * sqrt(x)),
-    -1.5: lambda x, _: where(x == -np.inf, 0, 1 / sqrt(x) / x),
-}
 
 
 def _in_place(spelling: Any, target: Ref, value: Any) -> Ref:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastops._core import dtypes as dt
-from fastops._fusion.calls.scalars import Unsupported, Weak
+from fastops._fusion.calls.scalars import Weak
+from fastops._fusion.errors import Unsupported
 from fastops._plan.refs import Ref, new
 from fastops._plan.steps import replaced
 from fastops._plan.strides import Shape, order_of

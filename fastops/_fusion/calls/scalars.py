@@ -6,13 +6,10 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
+from fastops._fusion.errors import Unsupported
 from fastops._plan.refs import Ref
 
 PYTHON_DTYPES = {int: dt.INT64, float: dt.FLOAT64, complex: dt.COMPLEX128}
-
-
-class Unsupported(Exception):
-    """The call has to run as Python, for the reason given."""
 
 
 class Weak:

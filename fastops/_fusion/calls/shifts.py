@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fastops._fusion.calls.samples import new_like, sample_of
-from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.calls.table import Gives, handles
+from fastops._fusion.errors import Unsupported
 from fastops._graph.mosaics import MOST_BOXES, Mosaic
 from fastops._plan.refs import Ref, as_ref, new
 from fastops._plan.steps import step

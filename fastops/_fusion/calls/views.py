@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastops._fusion.calls.samples import shape_after
-from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.calls.table import Gives, handles
+from fastops._fusion.errors import Unsupported
 from fastops._plan.refs import Ref
 
 _view = functools.partial(handles, gives=Gives.VIEW, overhead=150)

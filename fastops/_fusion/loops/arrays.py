@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 
 from fastops._core import dtypes as dt
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.loops.machine import MOST_ELEMENTS, current, require
 from fastops._fusion.loops.numbers import index_of
 from fastops._fusion.loops.values import (

@@ -4,13 +4,13 @@ import functools
 from types import FrameType
 from typing import Any
 
+from fastops._fusion.errstate import quiet
 from fastops._fusion.loops import sites
 from fastops._fusion.loops.entering import Outcome, Variant
 from fastops._fusion.loops.inputs import Inputs
 from fastops._fusion.loops.machine import MOST_ELEMENTS
 from fastops._fusion.loops.reads import Frame
 from fastops._fusion.loops.statements import Tracing
-from fastops._fusion.tracing.variants import quiet
 
 _MOST_VARIANTS = 8
 _USUAL_BLOCKS = 400  # they take about half a second to compile

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
+from fastops._fusion.errors import ERRORS
 from fastops._fusion.loops import machine, reads
 from fastops._fusion.loops.machine import Header
 from fastops._fusion.loops.reads import Frame
@@ -27,7 +28,6 @@ from fastops._fusion.loops.values import (
     UnionKind,
     ZipKind,
 )
-from fastops._fusion.stretches import ERRORS
 from fastops._fusion.wrappers import BoundWrapper
 from fastops._plan.overlap import overlaps_itself
 from fastops._plan.refs import Buffer, Ref

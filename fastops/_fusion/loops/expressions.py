@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.instructions import OPERATORS
 from fastops._fusion.loops import arrays, library, operators, values
 from fastops._fusion.loops.arrays import NONE
+from fastops._fusion.loops.cells import first_of
 from fastops._fusion.loops.inputs import Inputs, is_dtype
-from fastops._fusion.loops.machine import first_of
 from fastops._fusion.loops.operators import by_case, operate, truth
 from fastops._fusion.loops.values import Constant, Method, Outside, Scalar, Value, literal
 from fastops._fusion.tracing.reading import check_readable

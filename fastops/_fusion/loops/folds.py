@@ -8,7 +8,7 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.loops import arrays, numbers
 from fastops._fusion.loops.arrays import ELLIPSIS, NONE, WIDTH
 from fastops._fusion.loops.machine import require

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.loops import reads
 from fastops._fusion.loops.machine import current
 from fastops._fusion.loops.reads import Frame, Read

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastops._core import dtypes as dt
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.loops import arrays, folds, numbers, operators
 from fastops._fusion.loops.arrays import NONE
 from fastops._fusion.loops.machine import require

@@ -9,8 +9,9 @@ from llvmlite import ir
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._fusion.calls.pointwise import UFUNCS, known_power
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.calls.pointwise import UFUNCS
+from fastops._fusion.calls.powers import known_power
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.loops.machine import require
 from fastops._fusion.loops.values import NUMBERS, PYTHON_NUMBERS, Scalar, Value, dtype_of, word
 from fastops._interop.ufunc_formulas import plain_formula

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastops._fusion.calls.pointwise import UFUNCS
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.loops import arrays, folds, numbers, stores
-from fastops._fusion.loops.machine import current, first_of, require
+from fastops._fusion.loops.cells import first_of
+from fastops._fusion.loops.machine import current, require
 from fastops._fusion.loops.values import (
     Array,
     Constant,

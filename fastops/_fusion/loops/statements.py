@@ -13,17 +13,19 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.instructions import OPERATORS
 from fastops._fusion.loops import arrays, operators, reads, syntax
+from fastops._fusion.loops.cells import Cell, Kinds
 from fastops._fusion.loops.expressions import Evaluator
 from fastops._fusion.loops.inputs import FRAME, Inputs
-from fastops._fusion.loops.machine import Cell, Kinds, Layout, Machine, current, running
+from fastops._fusion.loops.machine import Layout, Machine, current, running
 from fastops._fusion.loops.operators import by_case
 from fastops._fusion.loops.values import Outside, Value, integer, kind_of, word
+from fastops._fusion.ownership import is_users
 from fastops._fusion.rewriting.liveness import names_read
 from fastops._fusion.rewriting.lowering import statements_of
-from fastops._fusion.rewriting.scopes import DEEPEST_HELPER, Scope, is_users
+from fastops._fusion.rewriting.scopes import DEEPEST_HELPER, Scope
 from fastops._fusion.rewriting.source import source_of
 from fastops._simd.lang.flow import Variable
 from fastops._simd.lang.lanes import Lanes

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Sequence
 
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.loops import arrays
 from fastops._fusion.loops.machine import current, require
 from fastops._fusion.loops.numbers import cast

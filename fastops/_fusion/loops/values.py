@@ -12,7 +12,8 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._fusion.calls.scalars import PYTHON_DTYPES, Unsupported
+from fastops._fusion.calls.scalars import PYTHON_DTYPES
+from fastops._fusion.errors import Unsupported
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.lanes import Lanes, constant
 

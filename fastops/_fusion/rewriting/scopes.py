@@ -2,10 +2,6 @@
 
 import ast
 import builtins
-import functools
-import os
-import site
-import sysconfig
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
@@ -13,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastops._core.index import INDEX
+from fastops._fusion.ownership import is_from_library, is_users
 from fastops._fusion.rewriting.source import SCOPES, Source, is_straight, source_of
-from fastops._fusion.wrappers import BoundWrapper, Wrapper
+from fastops._fusion.wrappers import Wrapper
 
 DEEPEST_HELPER = 8
 PREFIX = "_fo_"  # of the variables in generated code
 SCALAR_BUILTINS = abs, bool, complex, divmod, float, int, len, max, min, pow, round
-_LIBRARIES = frozenset({"numpy", "fastops", "math", "scipy"})
 # A function that uses one of these can see its own variables, and so is left as it is.
 _INTROSPECTING = frozenset(
     "_getframe bmat breakpoint currentframe dir exec locals set_trace stack_info vars".split()
@@ -124,32 +120,3 @@ def _deleted_in(nodes: list[ast.AST]) -> Iterator[str]:
             yield node.id
         elif isinstance(node, ast.ExceptHandler) and node.name:
             yield node.name
-
-
-def is_from_library(value: Any) -> bool:
-    """Whether it is a module, function or type of NumPy's, SciPy's, `math`'s or our own."""
-    kind = type(value)
-    if issubclass(kind, ModuleType):
-        return str(vars(value).get("__name__")).partition(".")[0] in _LIBRARIES
-    is_own_module = kind in (FunctionType, type(len), type) or kind.__name__ == "PointwiseOp"
-    module = (value if is_own_module else kind).__module__
-    is_library = str(module).partition(".")[0] in _LIBRARIES and not issubclass(
-        kind, Wrapper | BoundWrapper
-    )
-    return is_library and callable(value)
-
-
-def is_users(function: FunctionType, callers: dict[str, Any]) -> bool:
-    """Whether it is no installed library's, or else is from the same package as its caller."""
-    own, theirs = (
-        str(x.get("__name__")).partition(".")[0] for x in (function.__globals__, callers)
-    )
-    if own in _LIBRARIES or function.__code__.co_filename.startswith(("<frozen", "<fastops")):
-        return False
-    return own == theirs or not function.__code__.co_filename.startswith(_library_folders())
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    folders = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
-    return tuple(os.path.join(x, "") for x in folders)

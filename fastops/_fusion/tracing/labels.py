@@ -11,9 +11,9 @@ import numpy as np
 
 from fastops._core import dtypes as dt
 from fastops._fusion.calls.pointwise import UFUNCS
-from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.calls.table import HANDLERS, Gives, Handler
-from fastops._fusion.stretches import Evaluation
+from fastops._fusion.errors import Unsupported
+from fastops._fusion.evaluation import Evaluation
 from fastops._fusion.tracing.values import Prologue, Value
 from fastops._graph.nodes import work_of
 from fastops._plan.operands import container_library

@@ -4,8 +4,8 @@ import collections
 import types
 from typing import Any
 
-from fastops._fusion.calls.scalars import Unsupported
-from fastops._fusion.rewriting.scopes import is_from_library
+from fastops._fusion.errors import Unsupported
+from fastops._fusion.ownership import is_from_library
 from fastops._fusion.wrappers import Wrapper
 
 _PLAIN_GETTERS = (

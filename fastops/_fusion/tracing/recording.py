@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.calls.table import Gives, Handler
+from fastops._fusion.errors import ERRORS, Unsupported
+from fastops._fusion.evaluation import Argument, Call, Evaluation, Result, Word, table_format
 from fastops._fusion.instructions import Instruction
-from fastops._fusion.stretches import ERRORS, Argument, Call, Evaluation, Result, Word, table_format
 from fastops._fusion.tracing import labels
 from fastops._fusion.tracing.values import INTEGERS, NUMBERS, Prologue, Value
 from fastops._interop.array import Array

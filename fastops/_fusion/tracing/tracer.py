@@ -10,8 +10,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._fusion.calls import lookup
-from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.calls.table import HANDLERS
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.instructions import (
     OUT_OF_PLACE,
     PACKS,
@@ -23,13 +23,9 @@ from fastops._fusion.instructions import (
     release,
     unpack,
 )
+from fastops._fusion.ownership import is_from_library, is_users
 from fastops._fusion.rewriting.lowering import whole_body
-from fastops._fusion.rewriting.scopes import (
-    DEEPEST_HELPER,
-    SCALAR_BUILTINS,
-    is_from_library,
-    is_users,
-)
+from fastops._fusion.rewriting.scopes import DEEPEST_HELPER, SCALAR_BUILTINS
 from fastops._fusion.tracing import reading
 from fastops._fusion.tracing.recording import Recorder
 from fastops._fusion.tracing.values import ARRAYS, INTEGERS, NUMBERS, Prologue, Value

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._core import dtypes as dt
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.instructions import PACKS, Instruction, spelled
 from fastops._fusion.rewriting.scopes import PREFIX
 from fastops._interop.array import Array

@@ -16,12 +16,13 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._fusion import routing
-from fastops._fusion.calls.scalars import Unsupported
+from fastops._fusion.errors import ERRORS, Unsupported
+from fastops._fusion.errstate import current_errstate, quiet
 from fastops._fusion.instructions import Constant, Instruction, Operand, release, spelled
 from fastops._fusion.pacing import ledger
 from fastops._fusion.regions import Point, Region
 from fastops._fusion.rewriting.scopes import PREFIX
-from fastops._fusion.stretches import ERRORS, Stretch
+from fastops._fusion.stretches import Stretch
 from fastops._fusion.tracing import labels
 from fastops._fusion.tracing.tracer import Tracer
 from fastops._fusion.tracing.values import MISS, Prologue, Value
@@ -31,21 +32,6 @@ from fastops._interop.routes.table import DONE
 
 _STEP_COST = 300  # nanoseconds, for a variant without a plan
 _RESULTS, _TABLE = f"{PREFIX}results", f"{PREFIX}table"
-_errstate = np._core._multiarray_umath._extobj_contextvar.get  # type: ignore[attr-defined]
-
-
-class _Quiet:
-    """Kernels report no floating-point errors, so they run only where those would at most warn."""
-
-    errstate: Any = None  # the last one that was seen to be so
-
-    def holds(self) -> bool:
-        is_quiet = {"ignore", "warn"}.issuperset(np.geterr().values())
-        self.errstate = _errstate() if is_quiet else None
-        return is_quiet
-
-
-quiet = _Quiet()
 
 
 class _Stop(Exception):
@@ -150,7 +136,7 @@ class _Variant:
         has_plan = bool(self._tracer.recorder.evaluation.steps)
         writer.add(f"{listed(self._inputs)} = {STATE}")
         if self._tracer.recorder.calls:
-            known, now = self._name_of(quiet), f"{self._name_of(_errstate)}()"
+            known, now = self._name_of(quiet), f"{self._name_of(current_errstate)}()"
             writer.add(f"if {now} is not {known}.errstate and not {known}.holds(): {plain}")
         self._write_prologue(other, has_plan)
         if has_plan:
