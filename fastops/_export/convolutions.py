@@ -127,12 +127,12 @@ def _can_pack(weight: Any, groups: Any) -> bool:
     return is_known and packing.can_pack(weight.dtype, weight.shape, groups)
 
 
-def without_tilings(graph: Graph, constants: Collection[Value]) -> Graph:
+def with_transposed_as_shuffles(graph: Graph, constants: Collection[Value]) -> Graph:
     """A transposed convolution whose kernels only abut is one of a single tap, and a shuffle."""
     nodes = []
     for node in graph.nodes:
         parts = {name: node.arguments.get(name) for name in ("weight", "bias")}
-        if not (_is_tiling(node) and all(x in constants for x in values_in(parts))):
+        if not (_kernels_abut(node) and all(x in constants for x in values_in(parts))):
             nodes.append(node)
             continue
         channels, filters, *taps = node.arguments["weight"].shape
@@ -142,12 +142,12 @@ def without_tilings(graph: Graph, constants: Collection[Value]) -> Graph:
         nodes += [
             Node(_ONE_TAP, parts, [weight, bias]),
             Node(_PADDED, given, [tiles]),
-            Node(_LAID_OUT, {"tiles": tiles, "taps": taps}, node.results),
+            Node(_SHUFFLE, {"tiles": tiles, "taps": taps}, node.results),
         ]
     return Graph(graph.inputs, nodes, graph.outputs)
 
 
-def _is_tiling(node: Node) -> bool:
+def _kernels_abut(node: Node) -> bool:
     given = node.arguments
     if node.name not in _TRANSPOSED and not (node.name == "convolution" and given["transposed"]):
         return False
@@ -173,7 +173,7 @@ def _one_tap(weight: Any, bias: Any) -> tuple[Any, Any]:
     return filters, None if bias is None else fo.tile(bias, (math.prod(taps),))
 
 
-def _laid_out(tiles: Any, taps: list[int]) -> Any:
+def _shuffled(tiles: Any, taps: list[int]) -> Any:
     """From (batch, taps and filters, *space), with channels last in memory."""
     (batch, count, *space), rank = tiles.shape, len(taps)
     filters = count // math.prod(taps)
@@ -183,4 +183,4 @@ def _laid_out(tiles: Any, taps: list[int]) -> Any:
     return fo.movedim(fo.reshape(fo.permute(split, order), (batch, *sizes, filters)), -1, 1)
 
 
-_ONE_TAP, _LAID_OUT = Overload("one tap", _one_tap), Overload("shuffle", _laid_out)
+_ONE_TAP, _SHUFFLE = Overload("one tap", _one_tap), Overload("shuffle", _shuffled)

@@ -48,6 +48,11 @@ class Node:
     def outputs(self) -> list[Value]:
         return values_in(self.results)
 
+    @property
+    def graphs(self) -> list["Graph"]:
+        """Its branches, or its loop's condition and body."""
+        return [x for x in self.arguments.values() if isinstance(x, Graph)]
+
 
 @dataclasses.dataclass(eq=False)
 class Graph:
@@ -59,9 +64,8 @@ class Graph:
         """Its nodes, and those of its branches and loops."""
         for node in self.nodes:
             yield node
-            for argument in node.arguments.values():
-                if isinstance(argument, Graph):
-                    yield from argument.walk()
+            for graph in node.graphs:
+                yield from graph.walk()
 
 
 def values_in(tree: Any) -> list[Value]:

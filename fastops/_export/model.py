@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastops._export import program, signature, tracing
+from fastops._export import nesting, program, tracing
 from fastops._export.archive import Source
 from fastops._export.explaining import Report
 from fastops._export.graph import Value
@@ -46,7 +46,7 @@ class Model:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves = self._program.signature.leaves(args, kwargs)
         with self._lock:
-            return signature.filled(self._program.signature.results, self._run(leaves))
+            return nesting.filled(self._program.signature.results, self._run(leaves))
 
     @property
     def state(self) -> dict[str, ndarray]:

@@ -161,7 +161,7 @@ class Program:
 
     def _check_branches(self, graph: Graph) -> None:
         for node in graph.walk():
-            for inner in (x for x in node.arguments.values() if isinstance(x, Graph)):
+            for inner in node.graphs:
                 pure = writes.without_needless_stores(inner)
                 inner.nodes, inner.outputs = pure.nodes, pure.outputs
                 if not writes.pinned(inner).isdisjoint(inner.inputs):

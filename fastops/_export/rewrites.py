@@ -23,7 +23,7 @@ _FIRST_RESULT = {
 def simplified(graph: Graph, constants: Collection[Value]) -> Graph:
     graph = _without_identities(graph)
     graph = _without_dead_nodes(graph)
-    graph = convolutions.without_tilings(graph, constants)
+    graph = convolutions.with_transposed_as_shuffles(graph, constants)
     graph = _without_dead_nodes(convolutions.with_neighbours(graph, constants))
     graph = convolutions.with_packed_weights(graph, fixed_values(graph, constants))
     return writes.with_direct_scatters(graph)

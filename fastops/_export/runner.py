@@ -53,10 +53,7 @@ class Runner:
         self._nodes: list[Node] | None = None  # those that are left after folding
         self._last_use: dict[Value, int] = {}
         self._branches = {
-            x: Runner(x, {}, release)
-            for node in self._graph.nodes
-            for x in node.arguments.values()
-            if isinstance(x, Graph)
+            x: Runner(x, {}, release) for node in self._graph.nodes for x in node.graphs
         }
         self._stretches = collections.OrderedDict[Any, _Stretch]()
         self._planning = threading.RLock()
@@ -143,7 +140,7 @@ class Runner:
         written = {x.buffer for k, x in arguments.items() if k in self._written}
         note_overlaps(list(arguments.values()), list(arrays.values()), written)
         trace, end = tracing.Trace(self._constants | live | arguments, self._pinned), start
-        while end < len(nodes) and not _has_graphs(nodes[end]) and trace.add(nodes[end]):
+        while end < len(nodes) and not nodes[end].graphs and trace.add(nodes[end]):
             end += 1
         after = [x for x in trace.values if self._last_use.get(x, -1) >= end]
         after = [x for x in after if x not in self._constants]
@@ -171,10 +168,6 @@ def _constant(x: Any) -> Any:
     """A plan returns an ndarray as it is, but has no place for a `Ref` to one."""
     is_constant = type(x) is Ref and x.buffer.data is not None
     return view_of(x.buffer.data, x, x.offset) if is_constant else x
-
-
-def _has_graphs(node: Node) -> bool:
-    return any(isinstance(x, Graph) for x in node.arguments.values())
 
 
 def _key_of(x: Any) -> Any:

@@ -1,6 +1,5 @@
-"""A model's arguments and results: how they nest, and what each input must be."""
+"""A model's parameters, and what each input must be."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,61 +11,11 @@ from fastops._core import trees
 from fastops._export import formulas
 from fastops._export.archive import BadFile
 from fastops._export.graph import Value
-from fastops._export.reader import MOST_NESTING
+from fastops._export.nesting import filled, labels, paired, tree_of
 from fastops._plan.operands import as_tensor
 
-_LEAF = object()
 _ON_LAYOUT = re.compile(r"\.(stride|storage_offset|is_contiguous)\(")  # which is ours to choose
 _MOST_CHECKED = 1024
-
-
-def tree_of(text: str, fields: dict[str, Any]) -> Any:
-    """Tuples, lists and dicts of `_LEAF`, from a serialised `TreeSpec`. Classes become dicts."""
-
-    def tree(spec: Any, depth: int) -> Any:
-        if depth > MOST_NESTING:
-            raise BadFile(f"its inputs or outputs are nested more than {MOST_NESTING} deep")
-        kind, context = spec["type"], spec["context"]
-        if kind is None:
-            return _LEAF
-        children = [tree(x, depth + 1) for x in spec["children_spec"]]
-        if kind in ("builtins.tuple", "builtins.list"):
-            return tuple(children) if kind == "builtins.tuple" else children
-        if kind == "collections.namedtuple":
-            keys = fields[context]["field_names"]
-        else:
-            keys = context["dict_context"] if isinstance(context, dict) else json.loads(context)
-        if isinstance(keys, list) and keys and isinstance(keys[0], list):  # a dataclass
-            keys = keys[0]
-        is_named = isinstance(keys, list) and len(keys) == len(children)
-        return dict(zip(keys if is_named else range(len(children)), children, strict=True))
-
-    _, spec = json.loads(text)
-    return tree(spec, 0)
-
-
-def filled(tree: Any, leaves: Sequence[Any]) -> Any:
-    each = iter(leaves)
-    return trees.mapped(lambda _: next(each), tree)
-
-
-def labels(tree: Any, label: str) -> list[str]:
-    return [path for path, _ in _paired(tree, tree, label)]
-
-
-def _paired(tree: Any, given: Any, label: str) -> Iterator[tuple[str, Any]]:
-    """Each leaf of what was given, with the way to it."""
-    if tree is _LEAF:
-        yield label, given
-        return
-    if isinstance(tree, dict):
-        given = given._asdict() if hasattr(given, "_asdict") else given
-        if not hasattr(given, "keys") or set(given.keys()) != tree.keys():
-            raise TypeError(f"{label} must be a dict with the keys {list(tree)}")
-    elif not isinstance(given, tuple | list) or len(given) != len(tree):
-        raise TypeError(f"{label} must be a {type(tree).__name__} of {len(tree)}")
-    for key in tree if isinstance(tree, dict) else range(len(tree)):
-        yield from _paired(tree[key], given[key], f"{label}[{key!r}]")
 
 
 class Fixed(NamedTuple):
@@ -115,7 +64,7 @@ class Signature:
         if len(args) > self._most_positional:
             keywords = ", ".join(list(self._parameters)[self._most_positional :])
             raise TypeError(f"the model was exported with {keywords} by keyword, and needs them so")
-        return [x for k, tree in self._parameters.items() for _, x in _paired(tree, named[k], k)]
+        return [x for k, tree in self._parameters.items() for _, x in paired(tree, named[k], k)]
 
     def checked(self, leaves: Sequence[Any]) -> list[Any]:
         """With each array in C order and the machine's byte order."""
