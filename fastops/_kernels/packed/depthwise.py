@@ -6,9 +6,8 @@ from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.gemm.tile import add_product
-from fastops._kernels.packed.direct import share
 from fastops._kernels.packed.images import Arguments, Geometry, store
-from fastops._kernels.packed.strips import Epilogue
+from fastops._kernels.packed.strips import Epilogue, part_bounds
 from fastops._plan import grid
 from fastops._simd.lang.flow import Variable, steps
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, where
@@ -81,7 +80,7 @@ def _task(
                     sums[output].value = add_product(sums[output].value, value, weights[tap])
         return [x.value for x in sums]
 
-    for tile in steps(*share(plan.tiles, block, plan.blocks)):
+    for tile in steps(*part_bounds(plan.tiles, block, plan.blocks)):
         line = tile // plan.across
         image, row = line // high.outputs, line % high.outputs
         first = at_least(at_most(tile % plan.across * _TILE, wide.outputs - _TILE), 0)

@@ -15,7 +15,7 @@ from fastops._kernels.common.epilogues import Activation
 from fastops._kernels.common.staging import new_scratch, scratch_of
 from fastops._kernels.copy.strided import copy_into
 from fastops._kernels.packed.panels import as_matrix, is_a_matrix
-from fastops._kernels.packed.strips import Cut, Epilogue, Job, Kernels, Rows, Strips
+from fastops._kernels.packed.strips import Cut, Epilogue, Job, Kernels, Rows, Strips, part_bounds
 from fastops._plan import grid
 from fastops._plan.refs import Ref, new
 from fastops._runtime import threads
@@ -164,23 +164,18 @@ def _blocks(cut: Cut, weights: Ref, is_chunked: bool, nanoseconds: float) -> tup
     return min(max(row_blocks, ceil_div(wanted, panel_blocks)), cut.strips), panel_blocks
 
 
-def share(total: Lanes, part: Lanes, parts: Lanes) -> tuple[Lanes, Lanes]:
-    """Where one of some even parts starts and ends."""
-    return total * part // parts, total * (part + 1) // parts
-
-
 @grid.task
 def _task(
     plan: Plan, arguments: Arguments, block: Lanes, worker: Lanes, *, backwards: Lanes
 ) -> None:
     """It counts in bytes, and so serves every dtype."""
     part = block % plan.panel_blocks
-    first_panel, end_panel = share(plan.panels, part, plan.panel_blocks)
+    first_panel, end_panel = part_bounds(plan.panels, part, plan.panel_blocks)
     next_part = (part + where(backwards, plan.panel_blocks - 1, 1)) % plan.panel_blocks
-    next_panel, _ = share(plan.panels, next_part, plan.panel_blocks)
+    next_panel, _ = part_bounds(plan.panels, next_part, plan.panel_blocks)
     block //= plan.panel_blocks
     group, row_block = block % plan.groups, block // plan.groups
-    strips = Strips(plan.cut, *share(plan.cut.strips, row_block, plan.row_blocks), _MOST_ROWS)
+    strips = Strips(plan.cut, *part_bounds(plan.cut.strips, row_block, plan.row_blocks), _MOST_ROWS)
     _find_rows(plan, strips, arguments.input)
     scratch = scratch_of(worker, arguments.scratch, plan.worker_bytes, dt.UINT8).address
     panel_bytes, done = plan.depth * plan.span, Variable(constant(0, dt.INT64))

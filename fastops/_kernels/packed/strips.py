@@ -164,3 +164,8 @@ def _kernel(dtype: DType, height: int, span: int, epilogue: Epilogue) -> int:
                     (job.target.at(first + row, dtype) + at).store(value)
 
     return compile_for(Job, multiply)
+
+
+def part_bounds(total: Lanes, part: Lanes, parts: Lanes) -> tuple[Lanes, Lanes]:
+    """Where one of some even parts starts and ends."""
+    return total * part // parts, total * (part + 1) // parts

@@ -13,9 +13,8 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.staging import new_scratch, scratch_of
 from fastops._kernels.conv.window import Axis
-from fastops._kernels.packed.direct import share
 from fastops._kernels.packed.images import Arguments, Geometry, store
-from fastops._kernels.packed.strips import Cut, Epilogue, Job, Kernels, Rows, Strips
+from fastops._kernels.packed.strips import Cut, Epilogue, Job, Kernels, Rows, Strips, part_bounds
 from fastops._plan import grid
 from fastops._plan.steps import Host
 from fastops._runtime import threads
@@ -147,7 +146,7 @@ def _task(
 ) -> Lanes:
     work = _Block(plan, arguments, block // plan.panel_blocks, worker, dtype, span)
     work.transform_input()
-    for panel in steps(*share(plan.panels, block % plan.panel_blocks, plan.panel_blocks)):
+    for panel in steps(*part_bounds(plan.panels, block % plan.panel_blocks, plan.panel_blocks)):
         for channel in steps(0, plan.geometry.channels, plan.chunk):
             work.multiply(panel, channel)
         work.finish(at_most(panel * span, plan.geometry.filters - span), epilogue)
@@ -161,7 +160,7 @@ class _Block:
         self._plan, self._arguments, self._dtype, self._span = plan, arguments, dtype, span
         self._width, self._geometry = vector_width(dtype), plan.geometry
         self._strips = Strips(
-            plan.cut, *share(plan.cut.strips, part, plan.tile_blocks), _MOST_TILES
+            plan.cut, *part_bounds(plan.cut.strips, part, plan.tile_blocks), _MOST_TILES
         )
         self._inputs = scratch_of(worker, arguments.scratch, plan.worker_bytes, dtype)
         self._weights = self._inputs + _POINTS * plan.input_pitch
