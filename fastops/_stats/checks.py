@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
-from fastops._plan.operands import as_int
+from fastops._plan.operands import as_int, broadcast
 
 
 def one_axis(name: str, axis: Any, ndim: int) -> int:
@@ -13,6 +15,12 @@ def one_axis(name: str, axis: Any, ndim: int) -> int:
     if not -ndim <= axis < ndim:
         raise IndexError(f"{name}: axis {axis} is out of range for a {ndim}-d array")
     return axis % ndim
+
+
+def series_axis(name: str, axis: Any, ndim: int) -> int:
+    """`one_axis`, which may come as a sequence of one, as in numbagg."""
+    is_wrapped = isinstance(axis, tuple | list) and len(axis) == 1
+    return one_axis(name, axis[0] if is_wrapped else axis, ndim)
 
 
 def many_axes(name: str, axis: Any, ndim: int) -> tuple[int, ...]:
@@ -39,7 +47,20 @@ def float_dtype(name: str, dtype: DType) -> DType:
     return dtype if dtype in dt.FLOATING else dt.FLOAT64
 
 
+def common_float_dtype(name: str, arrays: list[Any]) -> DType:
+    dtypes = {float_dtype(name, x.dtype) for x in arrays}
+    return dtypes.pop() if len(dtypes) == 1 else dt.FLOAT64 if dt.FLOAT64 in dtypes else dt.FLOAT32
+
+
 def total_dtype(name: str, dtype: DType) -> DType:
     """The dtype of a sum: a float keeps its own, and all else has 64 bits."""
     dtype = dt.canonical(name, dtype)
     return dtype if dtype in dt.FLOATING else dt.UINT64 if dtype.kind == "u" else dt.INT64
+
+
+def in_one_shape(name: str, arrays: list[Any]) -> list[Any]:
+    """One or two series, broadcast against each other."""
+    if arrays[0].shape == arrays[-1].shape:
+        return arrays
+    shape = broadcast(name, [x.shape for x in arrays])
+    return [np.broadcast_to(x, shape) for x in arrays]

@@ -46,7 +46,7 @@ def kept_axes(call: Call, ndim: int) -> Axes:
     return [axis for axis in range(ndim) if axis not in reduced]
 
 
-def itself(call: Call, *arrays: Any) -> Any:
+def handles_dask(call: Call, *arrays: Any) -> Any:
     """The `lazily` of a function that checks its settings and then tells Dask arrays apart."""
     plain = inspect.unwrap(call.function)
     return dataclasses.replace(call, function=plain)(*arrays)

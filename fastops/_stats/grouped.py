@@ -13,7 +13,7 @@ from fastops._ops.reduce.extremes import amax
 from fastops._simd.folds import groups as folds
 from fastops._simd.folds.groups import GroupFold
 from fastops._stats.checks import float_dtype, many_axes, total_dtype, whole_number
-from fastops._stats.containers import any_lazy, itself, kept_axes, statistic
+from fastops._stats.containers import any_lazy, handles_dask, kept_axes, statistic
 
 _RESULTS: dict[type[GroupFold], Callable[[str, DType], DType]] = {
     **dict.fromkeys([folds.Sum, folds.SumOfSquares, folds.Product], total_dtype),
@@ -83,7 +83,7 @@ def by_group(
 
 
 _grouped = statistic(
-    itself, arrays="values labels", axes=lambda call, ndim: [*kept_axes(call, ndim), "group"]
+    handles_dask, arrays="values labels", axes=lambda call, ndim: [*kept_axes(call, ndim), "group"]
 )
 
 

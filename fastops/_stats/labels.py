@@ -25,12 +25,12 @@ def labelled(call: Call, given: list[Any], run: _Run, axes_of: _AxesOf) -> Any:
     values = [values_of(name, x) for x in given]
     if library == "xarray":
         call = _with_numbered_axes(call, first.dims)
-        values[1:] = _further(call, first, given, _by_dims)
+        values[1:] = _other_values(call, first, given, _by_dims)
         result = run(call, values)
         return _as_xarray(call, first, result, axes_of(call, first.ndim))
     if library == "pandas" and hasattr(first, "axes"):
         call = _with_numbered_axes(call, ("index", "columns")[: first.ndim])
-        values[1:] = _further(call, first, given, _by_index)
+        values[1:] = _other_values(call, first, given, _by_index)
         result = run(call, values)
         return _as_pandas(call, first, result, axes_of(call, first.ndim))
     return run(call, values)
@@ -74,7 +74,9 @@ def _of_dataset(call: Call, given: list[Any], run: _Run, axes_of: _AxesOf) -> An
     )
 
 
-def _further(call: Call, first: Any, given: list[Any], lined_up: Callable[..., Any]) -> list[Any]:
+def _other_values(
+    call: Call, first: Any, given: list[Any], lined_up: Callable[..., Any]
+) -> list[Any]:
     """The values of the arrays after the first, each laid out as its argument needs."""
     values = []
     for key, other in zip(call.keys[1:], given[1:], strict=True):

@@ -15,7 +15,7 @@ from fastops._simd.folds import basic, missing, running
 from fastops._simd.lang.complex import Complex
 from fastops._simd.lang.lanes import Lanes
 from fastops._stats.checks import float_dtype, whole_number
-from fastops._stats.containers import any_lazy, itself, statistic
+from fastops._stats.containers import any_lazy, handles_dask, statistic
 from fastops._stats.moving import move_corr, move_cov
 from fastops._stats.running import decaying
 
@@ -56,9 +56,9 @@ def _matrix(name: str, a: Any, normalised: bool, ddof: Any) -> Any:
     return chunks.whole(function, a, axes, layout, float_dtype(name, a.dtype))
 
 
-_whole = statistic(itself, axes=lambda _, ndim: [*range(ndim - 1), ndim - 2])
+_whole = statistic(handles_dask, axes=lambda _, ndim: [*range(ndim - 1), ndim - 2])
 _fixed, _exponential = (
-    statistic(itself, arrays=arrays, axes=lambda _, ndim: [*range(ndim), ndim - 1])
+    statistic(handles_dask, arrays=arrays, axes=lambda _, ndim: [*range(ndim), ndim - 1])
     for arrays in ("a", "a alpha?")
 )
 

@@ -7,25 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastops._core import dtypes as dt
 from fastops._core.imports import import_module
 from fastops._kernels.window.long_order import LONGEST_WINDOW
 from fastops._kernels.window.moving import Order, moving
 from fastops._kernels.window.summaries import Extreme, Moments, Summary, Total
 from fastops._plan.operands import broadcast
-from fastops._stats.checks import float_dtype, one_axis, whole_number
+from fastops._stats.checks import (
+    common_float_dtype,
+    in_one_shape,
+    series_axis,
+    whole_number,
+)
 from fastops._stats.containers import Call, statistic
 
 _EXACT = 2**53  # float64 has every integer up to here
 
 
-def _the_axis(name: str, axis: Any, ndim: int) -> int:
-    """numbagg also takes a tuple of one."""
-    is_wrapped = isinstance(axis, tuple | list) and len(axis) == 1
-    return one_axis(name, axis[0] if is_wrapped else axis, ndim)
-
-
-def _told_apart(a: np.ndarray) -> np.ndarray:
+def _distinct_in_float64(a: np.ndarray) -> np.ndarray:
     """Values in the same order, of which no two become one in float64."""
     if a.dtype.kind not in "iu" or a.itemsize < 8 or not a.size:
         return a
@@ -46,12 +44,8 @@ def _move(
     axis: Any,
     setting: float = 0,
 ) -> np.ndarray:
-    dtypes = {float_dtype(name, x.dtype) for x in arrays}
-    dtype = dtypes.pop() if len(dtypes) == 1 else dt.FLOAT64 if dt.FLOAT64 in dtypes else dt.FLOAT32
-    if arrays[0].shape != arrays[-1].shape:
-        shape = broadcast(name, [x.shape for x in arrays])
-        arrays = [np.broadcast_to(x, shape) for x in arrays]
-    axis, window = _the_axis(name, axis, arrays[0].ndim), whole_number(name, "window", window, 1)
+    dtype, arrays = common_float_dtype(name, arrays), in_one_shape(name, arrays)
+    axis, window = series_axis(name, axis, arrays[0].ndim), whole_number(name, "window", window, 1)
     if window > (length := arrays[0].shape[axis]):
         raise ValueError(f"{name}: window {window} is longer than the axis, which has {length}")
     if isinstance(kind, Order) and window > LONGEST_WINDOW:
@@ -60,7 +54,7 @@ def _move(
     if least > window:
         raise ValueError(f"{name}: min_count {least} is more than the window, {window}")
     gives_position = kind.is_rank if isinstance(kind, Order) else getattr(kind, "wants_age", False)
-    arrays = list(map(_told_apart, arrays)) if gives_position else arrays
+    arrays = list(map(_distinct_in_float64, arrays)) if gives_position else arrays
     return moving(kind, arrays, dtype, axis, window, least, setting)
 
 
@@ -82,7 +76,7 @@ def _by_overlap(call: Call, *arrays: Any) -> Any:
     """Each chunk is computed together with the end of the one before."""
     da = import_module("dask.array")
     shape = broadcast(call.name, [x.shape for x in arrays])
-    axis = _the_axis(call.name, call.settings["axis"], len(shape))
+    axis = series_axis(call.name, call.settings["axis"], len(shape))
     # A call on no series at all checks the settings, and finds the dtype.
     dtype = call(*(np.empty((0, shape[axis]), x.dtype) for x in arrays), axis=1).dtype
     window = int(call.settings["window"])

@@ -22,7 +22,15 @@ from fastops._plan.steps import step
 from fastops._simd.folds import basic
 from fastops._simd.lang.lanes import Lanes, isfinite, where
 from fastops._stats.checks import float_dtype, many_axes, one_axis
-from fastops._stats.containers import Axes, Call, any_lazy, itself, kept_axes, same_axes, statistic
+from fastops._stats.containers import (
+    Axes,
+    Call,
+    any_lazy,
+    handles_dask,
+    kept_axes,
+    same_axes,
+    statistic,
+)
 
 _MIDDLE = np.array([0.5, 0.5])
 
@@ -82,13 +90,13 @@ def _quantiles(name: str, a: Any, axis: Any, fractions: Any = None) -> Any:
     return result if result.ndim else result[()]
 
 
-@statistic(itself, axes=kept_axes)
+@statistic(handles_dask, axes=kept_axes)
 def median(a: Any, axis: Dims | str = None) -> Any:
     """The middle element or the mean of the middle two, or NaN if any element is."""
     return _quantiles("median", a, axis)
 
 
-@statistic(itself, axes=kept_axes)
+@statistic(handles_dask, axes=kept_axes)
 def nanmedian(a: Any, axis: Dims | str = None) -> Any:
     """The median of the elements that are not NaN."""
     return _quantiles("nanmedian", a, axis)
@@ -98,7 +106,7 @@ def _quantile_axes(call: Call, ndim: int) -> Axes:
     return [*["quantile"] * np.ndim(call.settings["quantiles"]), *kept_axes(call, ndim)]
 
 
-@statistic(itself, axes=_quantile_axes)
+@statistic(handles_dask, axes=_quantile_axes)
 def nanquantile(a: Any, quantiles: Any, axis: Dims | str = None) -> Any:
     """Linear quantiles of the elements that are not NaN. A list of them makes the first axis."""
     fractions = as_array("nanquantile", np.asarray(quantiles))
@@ -131,13 +139,13 @@ def _rank_axes(call: Call, ndim: int) -> Axes:
     return ["flat"] if call.settings["axis"] is None and ndim != 1 else same_axes(call, ndim)
 
 
-@statistic(itself, axes=_rank_axes)
+@statistic(handles_dask, axes=_rank_axes)
 def rankdata(a: Any, axis: int | str | None = None) -> Any:
     """Ranks from 1, with the mean rank for ties. NaNs come last, in order. No axis flattens."""
     return _ranks("rankdata", a, axis)
 
 
-@statistic(itself, axes=_rank_axes)
+@statistic(handles_dask, axes=_rank_axes)
 def nanrankdata(a: Any, axis: int | str | None = None) -> Any:
     """`rankdata`, but NaN has the rank NaN."""
     return _ranks("nanrankdata", a, axis)

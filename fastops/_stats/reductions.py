@@ -16,7 +16,7 @@ from fastops._ops.define import Dims
 from fastops._simd.folds import basic, groups, missing
 from fastops._simd.lang.lanes import Lanes, isnan
 from fastops._stats.checks import float_dtype, many_axes, total_dtype, whole_number
-from fastops._stats.containers import any_lazy, itself, kept_axes, statistic
+from fastops._stats.containers import any_lazy, handles_dask, kept_axes, statistic
 from fastops._stats.grouped import by_group
 
 _Rule = Callable[[str, DType], DType]
@@ -83,7 +83,9 @@ def _reduce(name: str, engine: Reduction, a: Any, axis: Any, ddof: Any = 0) -> A
         raise ValueError(f"{name}: cannot reduce over an empty axis of shape {a.shape}")
     if any_lazy(a):
         result = _lazily(name, engine, a, axes, ddof, count)
-        return result.map_blocks(_found, name, meta=result._meta) if gives_index else result
+        return (
+            result.map_blocks(_checked_indices, name, meta=result._meta) if gives_index else result
+        )
     result = run_reduction(engine, a, axes, False, (float(ddof),))
     if gives_index:
         values, result = result
@@ -101,13 +103,13 @@ def _lazily(name: str, engine: Reduction, a: Any, axes: Any, ddof: int, count: i
     return result < count if engine is _ANY else result == 0 if engine is _ALL else result
 
 
-def _found(indices: Any, name: str) -> Any:
+def _checked_indices(indices: Any, name: str) -> Any:
     if np.any(indices < 0):
         raise ValueError(f"{name}: all-NaN slice encountered")
     return indices
 
 
-_reduction = statistic(itself, axes=kept_axes)
+_reduction = statistic(handles_dask, axes=kept_axes)
 
 
 @_reduction

@@ -16,8 +16,13 @@ from fastops._ops.settings import as_double
 from fastops._plan.operands import container_library
 from fastops._simd.folds import running
 from fastops._simd.folds.running import Running
-from fastops._stats.checks import float_dtype, one_axis, whole_number
-from fastops._stats.containers import any_lazy, itself, statistic
+from fastops._stats.checks import (
+    common_float_dtype,
+    in_one_shape,
+    series_axis,
+    whole_number,
+)
+from fastops._stats.containers import any_lazy, handles_dask, statistic
 
 
 @planned("stats")
@@ -58,10 +63,6 @@ def _along(
     return _carry(kind, inputs, *how, None, False)
 
 
-def _the_axis(name: str, axis: Any, ndim: int) -> int:
-    return one_axis(name, axis[0] if type(axis) is tuple and len(axis) == 1 else axis, ndim)
-
-
 def _check_alpha(name: str, alpha: Any) -> None:
     for value in [alpha] if type(alpha) is float else [alpha.min(initial=1), alpha.max(initial=0)]:
         if not 0 <= value <= 1:
@@ -72,21 +73,9 @@ def decaying(
     name: str, kind: type[Running], inputs: list[Any], alpha: Any, min_weight: Any, axis: Any
 ) -> Any:
     """Of ndarrays or Dask arrays."""
-    dtypes = {float_dtype(name, x.dtype) for x in inputs}
-    dtype = (
-        functools.reduce(np.promote_types, map(dt.compute_dtype, dtypes))
-        if len(dtypes) > 1
-        else dtypes.pop()
-    )
-    if inputs[0].shape != inputs[-1].shape:
-        try:
-            shape = np.broadcast_shapes(*(x.shape for x in inputs))
-        except ValueError:
-            shapes = " and ".join(str(x.shape) for x in inputs)
-            raise ValueError(f"{name}: shapes {shapes} do not broadcast") from None
-        inputs = [np.broadcast_to(x, shape) for x in inputs]
+    dtype, inputs = common_float_dtype(name, inputs), in_one_shape(name, inputs)
     shape, min_weight = inputs[0].shape, as_double(name, "min_weight", min_weight)
-    axis = _the_axis(name, axis, len(shape))
+    axis = series_axis(name, axis, len(shape))
     if not min_weight >= 0:
         raise ValueError(f"{name}: min_weight must be at least 0, got {min_weight}")
     if container_library(alpha) == "dask" and not alpha.ndim:
@@ -108,32 +97,32 @@ def decaying(
 
 
 def _fill(name: str, a: Any, label: str, limit: Any, axis: Any, backward: bool) -> Any:
-    axis, dtype = _the_axis(name, axis, a.ndim), dt.canonical(name, a.dtype)
+    axis, dtype = series_axis(name, axis, a.ndim), dt.canonical(name, a.dtype)
     limit = math.inf if limit is None else min(whole_number(name, label, limit), a.shape[axis])
     if dtype not in dt.FLOATING:
         return a.astype(dtype).copy() if any_lazy(a) else copied(a)
     return _along(name, running.Fill, [a], axis, backward, dtype, limit, 0)
 
 
-@statistic(itself, arrays="arr")
+@statistic(handles_dask, arrays="arr")
 def ffill(arr: Any, *, limit: int | None = None, axis: int | str = -1) -> Any:
     """Each NaN replaced by the last number before it, if that is at most `limit` steps away."""
     return _fill("ffill", arr, "limit", limit, axis, False)
 
 
-@statistic(itself, arrays="arr")
+@statistic(handles_dask, arrays="arr")
 def bfill(arr: Any, *, limit: int | None = None, axis: int | str = -1) -> Any:
     """Each NaN replaced by the next number, if that is at most `limit` steps away."""
     return _fill("bfill", arr, "limit", limit, axis, True)
 
 
-@statistic(itself)
+@statistic(handles_dask)
 def push(a: Any, n: int | None = None, axis: int | str = -1) -> Any:
     """bottleneck's name for `ffill`, with `n` for the limit."""
     return _fill("push", a, "n", n, axis, False)
 
 
-_of_one, _of_two = (statistic(itself, arrays=f"{x} alpha?") for x in ("a", "a1 a2"))
+_of_one, _of_two = (statistic(handles_dask, arrays=f"{x} alpha?") for x in ("a", "a1 a2"))
 
 
 @_of_one
