@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from fastops._core.dtypes import DType
 
 Shape: TypeAlias = tuple[int, ...]
@@ -66,3 +68,11 @@ def channels_last(array: Any) -> list[int] | None:
         return None
     order = [0, *range(2, array.ndim), 1]
     return order if array.transpose(order).flags.c_contiguous else None
+
+
+def miniature(array: Any, dtype: np.dtype[Any]) -> np.ndarray:
+    """Ones with at most two along each axis, and strides that compare as the array's do."""
+    ranks = sorted({0, *map(abs, array.strides)})
+    steps = [ranks.index(abs(x)) for x in array.strides]
+    shape, memory = [min(n, 2) for n in array.shape], np.ones(sum(steps) + 1, dtype)
+    return np.ndarray(shape, dtype, memory, 0, [x * dtype.itemsize for x in steps])

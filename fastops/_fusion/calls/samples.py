@@ -10,7 +10,7 @@ from fastops._fusion.calls.scalars import Weak
 from fastops._fusion.errors import Unsupported
 from fastops._plan.refs import Ref, new
 from fastops._plan.steps import replaced
-from fastops._plan.strides import Shape, order_of
+from fastops._plan.strides import Shape, miniature, order_of
 
 
 def _stand_in(value: Any) -> Any:
@@ -18,13 +18,9 @@ def _stand_in(value: Any) -> Any:
         return value.kind(1)
     if type(value) is not Ref:
         return value
-    shape = [min(extent, 2) for extent in value.shape]
     if value.flags.c_contiguous:
-        return np.ones(shape, value.dtype)
-    ranks = sorted({0, *map(abs, value.strides)})
-    strides = [ranks.index(abs(x)) * value.itemsize for x in value.strides]
-    memory = np.ones(1 + len(ranks) * value.ndim, value.dtype)
-    return np.ndarray(shape, value.dtype, memory, 0, strides)
+        return np.ones([min(extent, 2) for extent in value.shape], value.dtype)
+    return miniature(value, value.dtype)
 
 
 def sample_of(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

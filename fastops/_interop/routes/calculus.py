@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastops._core import dtypes as dt
-from fastops._interop.routes.conditions import is_plain
+from fastops._interop.routes.conditions import SINGLE_AND_DOUBLE, is_plain
 from fastops._interop.routes.histograms import extremes
 from fastops._interop.routes.planning import repays_plan_by_bytes
 from fastops._interop.routes.screening import any_exceeds, is_within
@@ -16,12 +16,16 @@ from fastops._ops.reduce.calculus import gradient, trapezoid
 from fastops._ops.samples import Call, Data, call
 
 _SMALLEST = 1 << 16  # elements
-_FLOATS = dt.FLOAT32, dt.FLOAT64
 _ORDINARY = 1e-15, 1e15  # distances that fit any float dtype with room to spare
 
 
 def _is_dense_float(a: Any) -> bool:
-    return is_plain(a) and a.dtype in _FLOATS and a.flags.c_contiguous and not underflow_matters()
+    return (
+        is_plain(a)
+        and a.dtype in SINGLE_AND_DOUBLE
+        and a.flags.c_contiguous
+        and not underflow_matters()
+    )
 
 
 def _is_distance(value: Any, dtype: dt.DType) -> bool:

@@ -1,4 +1,4 @@
-"""What the routes that move and convert elements ask of a call."""
+"""What routes ask of a call."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from fastops._plan.overlap import overlaps_itself
 from fastops._runtime.capi import is_writable
 
 NUMBERS = frozenset(dt.ALL - {dt.bfloat16})
+SINGLE_AND_DOUBLE = frozenset({dt.FLOAT32, dt.FLOAT64})
+INTEGERS_AND_FLOATS = dt.INTEGER | SINGLE_AND_DOUBLE
 LONG_COPY = 2 << 20  # bytes, from which our threads beat one `memcpy`
 
 

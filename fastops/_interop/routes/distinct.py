@@ -7,6 +7,7 @@ from numpy import ndarray
 
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
+from fastops._interop.routes.conditions import INTEGERS_AND_FLOATS
 from fastops._interop.routes.histograms import extremes, shared_length
 from fastops._interop.routes.planning import repays_plan
 from fastops._interop.routes.sorting import is_shuffled
@@ -17,7 +18,6 @@ from fastops._ops.reduce.unique import sorted_slices, sorted_with_order
 from fastops._ops.samples import Call, Data, call
 
 _REPAYS_AT_ONCE = 1 << 18
-_DTYPES = dt.INTEGER | {dt.FLOAT32, dt.FLOAT64}
 # The distinct items, each one's first place, the inverse and the counts. Those not wanted are None.
 _Found = tuple[ndarray, Any, Any, Any]
 
@@ -104,7 +104,7 @@ def _unique(
     *,
     equal_nan: Any = True,
 ) -> Any:
-    if type(ar) is not ndarray or ar.dtype not in _DTYPES or not ar.size:
+    if type(ar) is not ndarray or ar.dtype not in INTEGERS_AND_FLOATS or not ar.size:
         return None
     index, inverse, counts = bool(return_index), bool(return_inverse), bool(return_counts)
     if ar.dtype.kind == "f" and not (index or inverse) and axis is None:

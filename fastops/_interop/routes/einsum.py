@@ -16,7 +16,7 @@ from fastops._kernels.copy.strided import contiguous
 from fastops._ops.define import Ref, planned
 from fastops._ops.linalg.einsum import einsum
 from fastops._ops.samples import Call, Data, call
-from fastops._plan.strides import Shape
+from fastops._plan.strides import Shape, miniature
 
 _SMALLEST = 4096  # elements
 # Trips of NumPy's loop, which has fast forms for two operands.
@@ -37,18 +37,10 @@ def _work(equation: str, *shapes: Shape) -> int:
     return math.prod(lengths.values())
 
 
-def _miniature(x: Ref) -> ndarray:
-    """Zeros with at most two along each axis, and strides that compare as those of `x` do."""
-    steps = sorted({0, *map(abs, x.strides)})
-    strides = [steps.index(abs(step)) for step in x.strides]
-    memory = np.zeros(sum(strides) + 1, dt.UINT8)
-    return ndarray([min(n, 2) for n in x.shape], dt.UINT8, memory, strides=strides)
-
-
 @planned("einsum")
 def _summed(equation: str, dtype: DType, arrays: Sequence[Ref]) -> Ref:
     # NumPy's own call on miniatures checks the equation by its rules, and shows its memory order.
-    model = np.einsum(equation, *map(_miniature, arrays))
+    model = np.einsum(equation, *[miniature(x, dt.UINT8) for x in arrays])
     order = sorted(range(model.ndim), key=lambda axis: -model.strides[axis])
     result = einsum(equation, *[converted(x, dtype) for x in arrays])
     return contiguous(result.transpose(order), dtype).transpose(np.argsort(order).tolist())

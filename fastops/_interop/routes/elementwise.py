@@ -16,6 +16,7 @@ from fastops._core.registry import OPS
 from fastops._interop import ufunc_calls
 from fastops._interop.routes.conditions import (
     NUMBERS,
+    SINGLE_AND_DOUBLE,
     as_element,
     can_write,
     is_in_c_order,
@@ -33,13 +34,12 @@ from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import select
 from fastops._simd.lang.lanes import Lanes, isfinite, isinf, isnan, rint, where
 
-_FLOATS = frozenset({dt.FLOAT32, dt.FLOAT64})
 _MOST_DECIMALS = 22  # whose power of ten is exact
 _MOST_DIFFERENCES = 4
 _LONG_CAST = 2 << 20  # bytes read and written
 
 
-class _Wary(Pointwise):
+class _Flagging(Pointwise):
     """Its formula flags the elements that NumPy might warn of, and `run` then gives None."""
 
     def __init__(self, name: str, formula: Callable[..., Any], given: DType, result: DType) -> None:
@@ -88,7 +88,7 @@ def _cast(given: DType, result: DType) -> Pointwise:
             return Flagged(x, [overflows & isfinite(x) if x.is_float else overflows])
         return x
 
-    return _Wary("astype", formula, given, result)
+    return _Flagging("astype", formula, given, result)
 
 
 @route(
@@ -123,7 +123,7 @@ def _rounding(dtype: DType, decimals: int) -> Pointwise:
         rounded = rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
         return Flagged(rounded, [isinf(rounded) & isfinite(x)])
 
-    return _Wary("round", formula, dtype, dtype)
+    return _Flagging("round", formula, dtype, dtype)
 
 
 @route(
@@ -134,7 +134,7 @@ def _rounding(dtype: DType, decimals: int) -> Pointwise:
     when="float32 and float64, with `decimals`",
 )
 def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
-    if not _has_plain_order(a) or a.dtype not in _FLOATS or out is not None:
+    if not _has_plain_order(a) or a.dtype not in SINGLE_AND_DOUBLE or out is not None:
         return None
     if type(decimals) is not int or not 0 < abs(decimals) <= _MOST_DECIMALS or underflow_matters():
         return None
@@ -170,12 +170,12 @@ def _differences(dtype: DType) -> Pointwise:
         values = shifted
         while len(values) > 1:
             values = tuple(b - a for a, b in itertools.pairwise(values))
-        if dtype not in _FLOATS:
+        if dtype not in SINGLE_AND_DOUBLE:
             return values[0]
         huge = [abs(x) > dt.largest(dtype) / 2**_MOST_DIFFERENCES for x in shifted]
         return Flagged(values[0], [functools.reduce(operator.or_, huge)])
 
-    return _Wary("diff", formula, dtype, dtype)
+    return _Flagging("diff", formula, dtype, dtype)
 
 
 @route(
@@ -185,7 +185,11 @@ def _differences(dtype: DType) -> Pointwise:
     when="up to four times over, without `prepend` and `append`",
 )
 def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
-    if not is_plain(a) or not is_in_c_order(a) or not (a.dtype in _FLOATS or a.dtype.kind in "iu"):
+    if (
+        not is_plain(a)
+        or not is_in_c_order(a)
+        or not (a.dtype in SINGLE_AND_DOUBLE or a.dtype.kind in "iu")
+    ):
         return None
     if type(n) is not int or type(axis) is not int or not 0 < n <= _MOST_DIFFERENCES:
         return None

@@ -10,6 +10,7 @@ from numpy import ndarray
 from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.intmath import round_up
+from fastops._interop.routes.conditions import INTEGERS_AND_FLOATS, SINGLE_AND_DOUBLE
 from fastops._interop.routes.planning import repays_plan
 from fastops._interop.routes.screening import is_within
 from fastops._interop.routes.table import route
@@ -22,8 +23,6 @@ from fastops._ops.reduce.edge_histograms import count_points
 from fastops._ops.reduce.histograms import count_indices, largest_index
 from fastops._ops.samples import Call, Data, call
 
-_FLOATS = frozenset({dt.FLOAT32, dt.FLOAT64})
-_DTYPES = dt.INTEGER | _FLOATS
 _HISTOGRAM_REPAYS_AT_ONCE = 1 << 18
 _BINCOUNT_REPAYS_AT_ONCE = 1 << 21
 _WHOLE_IN_FLOAT64 = 2.0**53
@@ -57,18 +56,20 @@ def _even_edges(a: ndarray, bins: int, range: Any) -> ndarray | None:
     except FloatingPointError:
         return None
     # In any other dtype, NumPy's test of the range may disagree with the outer edges.
-    return edges if edges.dtype == (a.dtype if a.dtype in _FLOATS else dt.FLOAT64) else None
+    return (
+        edges if edges.dtype == (a.dtype if a.dtype in SINGLE_AND_DOUBLE else dt.FLOAT64) else None
+    )
 
 
 def _given_edges(bins: Any) -> ndarray | None:
     edges = np.asarray(bins)
-    if edges.ndim != 1 or edges.dtype not in _DTYPES or len(edges) < 2:
+    if edges.ndim != 1 or edges.dtype not in INTEGERS_AND_FLOATS or len(edges) < 2:
         return None
     return edges if (edges[:-1] <= edges[1:]).all() else None
 
 
 def _compare_in_float64(dtype: DType, edges: ndarray) -> bool:
-    if dtype in _FLOATS and edges.dtype in _FLOATS:
+    if dtype in SINGLE_AND_DOUBLE and edges.dtype in SINGLE_AND_DOUBLE:
         return True
     sizes = np.abs(edges, dtype=dt.FLOAT64)
     return bool(((sizes < _WHOLE_IN_FLOAT64) | (sizes == np.inf)).all())
@@ -76,7 +77,11 @@ def _compare_in_float64(dtype: DType, edges: ndarray) -> bool:
 
 def _takes_weights(a: ndarray, weights: Any) -> bool:
     """With infinite or huge weights, NumPy's result depends on its order of additions."""
-    if type(weights) is not ndarray or weights.dtype not in _FLOATS or weights.shape != a.shape:
+    if (
+        type(weights) is not ndarray
+        or weights.dtype not in SINGLE_AND_DOUBLE
+        or weights.shape != a.shape
+    ):
         return False
     return is_within(weights, dt.largest(weights.dtype) / (2 * a.size))
 
@@ -101,7 +106,7 @@ def _histogram_samples(d: Data) -> list[Call]:
 def _histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
-    if type(a) is not ndarray or a.dtype not in _DTYPES or underflow_matters():
+    if type(a) is not ndarray or a.dtype not in INTEGERS_AND_FLOATS or underflow_matters():
         return None
     is_given = type(bins) in _SEQUENCES
     count = len(bins) - 1 if is_given else operator.index(bins)
@@ -133,7 +138,7 @@ def _count_points(points: Ref, weights: Ref | None, settings: Ref, bins: tuple[i
 
 def _joint(points: ndarray, density: Any, weights: Any, numpys: Callable[[ndarray], Any]) -> Any:
     """`numpys(points)` gives NumPy's counts and edges, and is run on two corners of the data."""
-    if points.dtype not in _DTYPES or not points.size or underflow_matters():
+    if points.dtype not in INTEGERS_AND_FLOATS or not points.size or underflow_matters():
         return None
     if weights is not None and not _takes_weights(points[:, 0], weights):
         return None
@@ -143,7 +148,9 @@ def _joint(points: ndarray, density: Any, weights: Any, numpys: Callable[[ndarra
     except FloatingPointError:
         return None
     if not totals.size or not all(
-        x.dtype in _DTYPES and (x[:-1] <= x[1:]).all() and _compare_in_float64(points.dtype, x)
+        x.dtype in INTEGERS_AND_FLOATS
+        and (x[:-1] <= x[1:]).all()
+        and _compare_in_float64(points.dtype, x)
         for x in edges
     ):
         return None
@@ -204,7 +211,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if weights is not None and not (
         is_large
         and type(weights) is ndarray
-        and weights.dtype in _DTYPES
+        and weights.dtype in INTEGERS_AND_FLOATS
         and weights.shape == x.shape
     ):
         return None

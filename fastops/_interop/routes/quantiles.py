@@ -11,6 +11,7 @@ from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastops._core import dtypes as dt
+from fastops._interop.routes.conditions import INTEGERS_AND_FLOATS
 from fastops._interop.routes.planning import repays_plan
 from fastops._interop.routes.screening import any_exceeds
 from fastops._interop.routes.table import route
@@ -27,7 +28,6 @@ from fastops._simd.lang.lanes import Lanes, isnan
 SMALLEST, SMALLEST_SKIPPING = 8192, 2048
 _REPAYS_AT_ONCE = 1 << 17
 _SHORTEST_ROW = 8
-_DTYPES = dt.INTEGER | {dt.FLOAT32, dt.FLOAT64}
 _PICKS = {x: tasks.INTERPOLATIONS.index(x) for x in ("lower", "higher", "nearest")}
 _METHODS = {"linear": tasks.FLOOR_AND_NEXT, **_PICKS}
 _MIDDLE = np.array([0.5, 0.5])
@@ -55,7 +55,12 @@ def _select(a: Ref, axis: int | None, fractions: Ref, mode: int, skips_nan: bool
 
 
 def _takes(a: Any, axis: Any, out: Any, overwrite_input: Any, skips_nan: bool) -> bool:
-    if type(a) is not ndarray or a.dtype not in _DTYPES or not a.size or out is not None:
+    if (
+        type(a) is not ndarray
+        or a.dtype not in INTEGERS_AND_FLOATS
+        or not a.size
+        or out is not None
+    ):
         return False
     if (overwrite_input and not a.flags.writeable) or underflow_matters():
         return False

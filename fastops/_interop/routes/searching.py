@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastops._core import dtypes as dt
 from fastops._core.dtypes import DType
 from fastops._core.registry import OPS
+from fastops._interop.routes.conditions import INTEGERS_AND_FLOATS
 from fastops._interop.routes.planning import repays_plan
 from fastops._interop.routes.table import route
 from fastops._ops.samples import Call, Data, call
@@ -16,7 +16,6 @@ SMALLEST = 1 << 14
 _REPAYS_AT_ONCE = 1 << 17  # values to search for; NumPy's `isin` is four times as quick
 _SHORT_SEQUENCE = 512  # in which NumPy is as quick, if the values come in order
 _FEWEST_FLOATS = 4  # NumPy compares fewer members as quickly
-_DTYPES = dt.INTEGER | {dt.FLOAT32, dt.FLOAT64}
 _LONGEST_CHECKED = 8  # elements of a sequence for each value, so that checking its order is cheap
 
 
@@ -24,12 +23,12 @@ def _common_dtype(
     many: Any, others: Any, at_once: int = _REPAYS_AT_ONCE
 ) -> tuple[ndarray, DType] | None:
     """`others` as an array, and the dtype that NumPy compares in, if this call is for us."""
-    if type(many) is not ndarray or many.size < SMALLEST or many.dtype not in _DTYPES:
+    if type(many) is not ndarray or many.size < SMALLEST or many.dtype not in INTEGERS_AND_FLOATS:
         return None
     if type(others) not in (ndarray, list, tuple):
         return None
     others = np.asarray(others)
-    if others.dtype not in _DTYPES or not others.size:
+    if others.dtype not in INTEGERS_AND_FLOATS or not others.size:
         return None
     dtype = np.promote_types(many.dtype, others.dtype)
     if dtype.kind == "f" and many.dtype.kind != "f" and others.dtype.kind != "f":
