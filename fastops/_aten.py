@@ -26,11 +26,11 @@ def lookup(overload: str) -> Callable[..., Any]:
     if not isinstance(overload, str):
         raise TypeError(f"lookup: expected a name such as 'aten::add.out', got {overload!r}")
     key = overload.removeprefix("aten::").removeprefix("aten.").removesuffix(".default")
-    if key not in _names():
+    if (op := op_for(key)) is None:
         with import_lock:
             import difflib
 
         near = " or ".join(f"aten::{x}" for x in difflib.get_close_matches(key[:100], _names()))
         hint = f"; did you mean {near}?" if near else ""
         raise ValueError(f"lookup: no function for {overload!r}{hint}")
-    return OPS[_names()[key]].function
+    return op.function

@@ -32,7 +32,7 @@ def _cache_summary() -> str:
     if folder is None:
         return "none, since there is no home folder: set FASTOPS_CACHE_DIR"
     with contextlib.suppress(OSError):
-        sizes = [path.stat().st_size for path in folder.glob("*.kernel")]
+        sizes = [path.stat().st_size for path in folder.glob(f"*{cache.KERNEL}")]
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     access = "" if existing.is_dir() and os.access(existing, os.W_OK) else ", not writable"
     return f"{folder} ({len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB{access})"

@@ -8,7 +8,7 @@ from pathlib import Path
 from fastops._dispatch import call_cache
 from fastops._interop import inner_loops, shared_loops, whole_calls
 from fastops._interop.entry import forwarding, indexing, operators, ufuncs
-from fastops._jit import fingerprints, native, prebuilt
+from fastops._jit import cache, fingerprints, native, prebuilt
 from fastops._kernels.fold import tasks as fold_tasks
 from fastops._kernels.map import entry, planned, tiles
 from fastops._kernels.map.ufuncs import run_and_clear_flags
@@ -48,7 +48,7 @@ def build(folder: Path) -> None:
     with ProcessPoolExecutor(min(len(GROUPS), os.cpu_count() or 1)) as processes:
         compiled = (x for each in processes.map(_compile, range(len(GROUPS))) for x in each.items())
         current = {prebuilt.save(folder, key, payload) for key, payload in compiled}
-    for path in set(folder.glob("*.kernel")) - current:
+    for path in set(folder.glob(f"*{cache.KERNEL}")) - current:
         path.unlink()
 
 

@@ -35,10 +35,8 @@ class _Arguments(dict[str, Any]):
 class Signature:
     def __init__(self, program: Any, inputs: Sequence[Value | Fixed], output_count: int) -> None:
         module = program["graph_module"]
-        call, fields = (
-            module["module_call_graph"][0]["signature"],
-            module["treespec_namedtuple_fields"],
-        )
+        call = module["module_call_graph"][0]["signature"]
+        fields = module["treespec_namedtuple_fields"]
         (args, kwargs), self.results = (tree_of(call[x], fields) for x in ("in_spec", "out_spec"))
         names = call["forward_arg_names"] or [f"args_{at}" for at in range(len(args))]
         self._parameters = dict(zip(map(str, names), args, strict=False)) | kwargs

@@ -95,10 +95,8 @@ class Evaluation:
     def make(self, call: Call) -> Call:
         """Returns it with its outcome."""
         self._is_keyed = False
-        args, kwargs = (
-            self._resolved(call.args),
-            {k: self._resolved(x) for k, x in call.kwargs.items()},
-        )
+        args = self._resolved(call.args)
+        kwargs = {k: self._resolved(x) for k, x in call.kwargs.items()}
         given = list(steps.refs_in([args, list(kwargs.values())]))
         if not all(x.size for x in given):
             raise ValueError("an array is empty")

@@ -34,10 +34,8 @@ class Inputs:
             if len(self.reads) >= _MOST_READS:
                 raise RecursionError
             self.objects.append(read.value(self.objects))
-            self.reads[read], self._numbers[read] = (
-                reads.description(self.objects[-1]),
-                len(self.objects) - 1,
-            )
+            self.reads[read] = reads.description(self.objects[-1])
+            self._numbers[read] = len(self.objects) - 1
         kind, own = self.reads[read], Outside(self._numbers[read])
         found = self.objects[own.read]
         if found is reads.MISSING:

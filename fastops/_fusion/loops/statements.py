@@ -253,11 +253,9 @@ class _Function(Evaluator):
         self._branches -= 1
 
     def _for(self, node: ast.For) -> None:
-        machine, writes, number = (
-            self._machine,
-            self._machine.writes,
-            self._numbers[node],
-        )
+        machine = self._machine
+        writes = self._machine.writes
+        number = self._numbers[node]
         is_top = node is self._tracing.loop and not self._calls
         items = self.inputs.read(FRAME, getattr, "items") if is_top else self.items(node.iter)
         count, counter = operators.length(items), Variable(word(0))

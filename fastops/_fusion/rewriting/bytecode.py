@@ -138,11 +138,9 @@ class _Reader:
                 self._is_copied = True
                 return None
             case "STORE_FAST":
-                target, is_walrus, self._is_copied = (
-                    ast.Name(value, ast.Store()),
-                    self._is_copied,
-                    False,
-                )
+                target = ast.Name(value, ast.Store())
+                is_walrus = self._is_copied
+                self._is_copied = False
                 stored = self._stack.pop()
                 return ast.NamedExpr(target, stored) if is_walrus else ast.Assign([target], stored)
             case "RETURN_VALUE":

@@ -218,10 +218,8 @@ class Lowering:
             self._emit(target, setter, owner, key, value)
 
     def _items(self, target: ast.Tuple | ast.List, value: Operand) -> Sequence[Operand]:
-        count, made = (
-            len(target.elts),
-            type(value) is int and value >= 0 and self.instructions[value],
-        )
+        count = len(target.elts)
+        made = type(value) is int and value >= 0 and self.instructions[value]
         if made and made.function is make_tuple and len(made.operands) == count:
             return made.operands
         items = self._emit(target, unpack, value, Constant(count))

@@ -139,10 +139,8 @@ class Rewriter:
             obstacle = syntax.obstacle(node, self._scope) if self._has_room else syntax.TOO_DEEP
             if not obstacle:
                 self._resuming = Resuming(self._templates, Nest(self._home, self._scope, node))
-                whole, self._resuming = (
-                    self._resuming.whole(node, self._statement(node, bound)),
-                    None,
-                )
+                whole = self._resuming.whole(node, self._statement(node, bound))
+                self._resuming = None
                 return [whole]
             self.obstacles[node] = obstacle
         if self._resuming and isinstance(node, syntax.Loop):
@@ -240,11 +238,9 @@ class Rewriter:
         inner, self._scope = self._value(element), outer
         if self._templates.uses == uses:
             return node
-        twin, first, pace = (
-            copy.copy(node),
-            copy.copy(node.generators[0]),
-            self._templates.added(Pace()),
-        )
+        twin = copy.copy(node)
+        first = copy.copy(node.generators[0])
+        pace = self._templates.added(Pace())
         first.iter = self._templates.filled(
             f"{pace}.restarted(items)", node, items=first.iter
         ).value

@@ -238,10 +238,8 @@ class Tracer:
             if owner.kind is np.ufunc:
                 handler = lookup.outer_of(prologue.fixed(owner)) if name == "outer" else None
             else:
-                handler, given = (
-                    HANDLERS.get(name) if owner.kind in ARRAYS else None,
-                    (owner, *given),
-                )
+                handler = HANDLERS.get(name) if owner.kind in ARRAYS else None
+                given = (owner, *given)
         else:
             function = prologue.early(callee).example
             is_builtin = any(function is x for x in SCALAR_BUILTINS)
@@ -298,10 +296,8 @@ class Tracer:
     ) -> dict[str, Value]:
         """A helper's parameters and free variables."""
         function, code, computed = callee.example, callee.example.__code__, self.prologue.computed
-        names, split = (
-            code.co_varnames[: code.co_argcount + code.co_kwonlyargcount],
-            len(given) - len(keywords),
-        )
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        split = len(given) - len(keywords)
         if split > code.co_argcount or not {*keywords} <= {
             *names[max(split, code.co_posonlyargcount) :]
         }:

@@ -153,11 +153,9 @@ class _Variant:
         return writer.function()
 
     def _write_prologue(self, other: Point, has_plan: bool) -> None:
-        writer, recorder, leave = (
-            self._writer,
-            self._tracer.recorder,
-            f"return {self._name_of(other)}",
-        )
+        writer = self._writer
+        recorder = self._tracer.recorder
+        leave = f"return {self._name_of(other)}"
         writer.add("try:", " pass")
         for line, writer.place in self._prologue.lines:
             writer.add(f" {line.replace(MISS, leave)}")

@@ -102,10 +102,8 @@ def _blocks(cut: Cut, most_tiles: int, panels: int, span: int) -> tuple[int, int
     fewest = ceil_div(cut.strips, min(most_tiles + most_tiles // 4, _MOST_TILES) // cut.height)
 
     def duration(parts: tuple[int, int]) -> float:
-        tiles, filters = (
-            ceil_div(cut.strips, parts[0]) * cut.height,
-            ceil_div(panels, parts[1]) * span,
-        )
+        tiles = ceil_div(cut.strips, parts[0]) * cut.height
+        filters = ceil_div(panels, parts[1]) * span
         return (ceil_div(parts[0] * parts[1], workers) + 0.25) * (tiles + 4) * (filters + 4)
 
     more = 1, 2, 3, 4, 6, 8, 12, 16, 32
@@ -241,12 +239,10 @@ class _Block:
     def _finish_vector(
         self, sums: Pointer, corner: tuple[Lanes, ...], filter: Lanes, epilogue: Epilogue
     ) -> None:
-        geometry, arguments, dtype, width = (
-            self._geometry,
-            self._arguments,
-            self._dtype,
-            self._width,
-        )
+        geometry = self._geometry
+        arguments = self._arguments
+        dtype = self._dtype
+        width = self._width
         values = _both_ways(_of_sums, 4, lambda k: (sums + k * self._plan.sum_pitch).load(width))
         self.check.value += ((values[0] + values[1]) + (values[2] + values[3])) * 0
         image, top, left = corner
