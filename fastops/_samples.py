@@ -31,12 +31,6 @@ _SETTINGS = {
 _OPTIONAL_OPERANDS = "min", "max", "input", "other"
 
 
-def pointwise_names() -> list[str]:
-    """The pointwise ops, without aliases and in-place variants."""
-    entries = (entry for entry in OPS.values() if isinstance(entry.function, PointwiseOp))
-    return sorted(entry.name for entry in entries if entry.alias_of is None)
-
-
 def sample_arguments(name: str, array: Callable[[int], np.ndarray]) -> list[Any]:
     """Positional arguments for the op. `array(i)` gives the operand at position i."""
     arguments: list[Any] = []

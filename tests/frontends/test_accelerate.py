@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from numpy_door import NUMPY_UFUNCS, assert_same_outcome, floor_for, operand_sets, outcome_of
+from numpy_calls import NUMPY_UFUNCS, assert_same_outcome, floor_for, operand_sets, outcome_of
 from support import assert_same_bits, random, run_python
 
 import fastops as fo

@@ -11,16 +11,10 @@ from support import run_python
 import fastops as fo
 from fastops._interop import shared_loops
 
+pytestmark = pytest.mark.usefixtures("three_threads")
+
 LONG = 300_007
 rng = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def three_threads():
-    before = fo.get_num_threads()
-    fo.set_num_threads(3)
-    yield
-    fo.set_num_threads(before)
 
 
 def values(dtype, *shape):

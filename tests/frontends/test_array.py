@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from accuracy.cylinder import FROM_SCIPY
-from numpy_door import (
+from numpy_calls import (
     NUMPY_DTYPES,
     NUMPY_UFUNCS,
     compare,

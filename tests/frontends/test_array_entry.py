@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 import pytest
-from numpy_door import (
+from numpy_calls import (
     NUMPY_UFUNCS,
     assert_same_outcome,
     compare,

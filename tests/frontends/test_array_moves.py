@@ -4,11 +4,13 @@ import threading
 
 import numpy as np
 import pytest
-from numpy_door import assert_same_outcome, outcome_of
+from numpy_calls import assert_same_outcome, outcome_of
 
 import fastops as fo
 from fastops._interop.routes import planning, table
 from fastops._plan.steps import replaced
+
+pytestmark = pytest.mark.usefixtures("plans_at_once")
 
 N = 1 << 17
 rng = np.random.default_rng(0)
@@ -30,11 +32,6 @@ def taken(monkeypatch):
 
     monkeypatch.setattr(table, "attempt", counted)
     return names
-
-
-@pytest.fixture(autouse=True)
-def plans_at_once(monkeypatch):
-    monkeypatch.setattr(planning, "PLAN_BYTES", 0)
 
 
 def compare(call, *arguments, ulp=0, floor=0.0):

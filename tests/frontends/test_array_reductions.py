@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy import inf, nan
-from numpy_door import NUMPY_DTYPES, compare
+from numpy_calls import NUMPY_DTYPES, compare
 from support import assert_same_bits, random, special_values
 
 import fastops as fo

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
+from pointwise_calls import pointwise_call, pointwise_names
 from support import assert_close, assert_same_bits, random
 
 import fastops as fo
 from fastops._core.registry import OPS
-from fastops._samples import pointwise_names, sample_arguments
 
 X = random("f4", 12, 10, 6)
 # In these, dim comes second.
@@ -39,13 +39,7 @@ def computed(result):
 
 @pytest.mark.parametrize("name", pointwise_names())
 def test_every_pointwise_op_keeps_each_container(name):
-    op = OPS[name].function
-    arguments = sample_arguments(name, lambda i: abs(random("f4", 9, seed=i)))
-    try:
-        want = op(*arguments)
-    except TypeError:
-        arguments = sample_arguments(name, lambda i: np.arange(1, 10, dtype="i4"))
-        want = op(*arguments)
+    op, arguments, want = pointwise_call(name)
     labels, at = list("abcdefghi"), int(name == "polygamma")
 
     def with_first_operand(wrap):

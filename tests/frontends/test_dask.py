@@ -7,12 +7,12 @@ import math
 import dask.array as da
 import numpy as np
 import pytest
+from pointwise_calls import pointwise_call, pointwise_names
 from support import assert_close, assert_same_bits, random
 from test_containers import MERGED, ROW_WISE, X
 
 import fastops as fo
 from fastops._core.registry import OPS
-from fastops._samples import pointwise_names, sample_arguments
 
 EMPTY_CHUNKS = ((0, 5, 0, 0, 1, 6, 0), (4, 0, 1, 1, 1, 3), (6, 0))
 ORDERS = (2, 1, 0, 3.5, 0.5, -2, math.inf, -math.inf)
@@ -62,13 +62,7 @@ def assert_as_in_memory(op, x, lazy, **tolerance):
 
 @pytest.mark.parametrize("name", pointwise_names())
 def test_pointwise_ops_on_empty_unknown_and_masked_blocks(name):
-    op = OPS[name].function
-    arguments = sample_arguments(name, lambda i: abs(random("f4", 9, seed=i)))
-    try:
-        want = op(*arguments)
-    except TypeError:
-        arguments = sample_arguments(name, lambda i: np.arange(1, 10, dtype="i4"))
-        want = op(*arguments)
+    op, arguments, want = pointwise_call(name)
 
     def call(wrap):
         return computed(op(*(wrap(x) if np.shape(x) == (9,) else x for x in arguments)))

@@ -104,7 +104,7 @@ def test_common_subexpressions_are_shared_and_dead_code_is_dropped():
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f2", BFLOAT16, "f8", "c8"], ids=str)
-def test_each_door_keeps_its_rules(dtype):
+def test_each_front_end_keeps_its_rules(dtype):
     def function(x, y):
         return x * 2.5, fo.mul(x, 2.5), x + y, fo.add(x, y), x**2, fo.sqrt(x), (x == y).sum()
 

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import math
-import os
 import runpy
 import signal
 import sys
@@ -18,13 +17,13 @@ import pytest
 import scipy.special
 from fusing import check, compiling_loops
 from random_loops import check_loop
+from support import LONG_RUN, SEED
 
 import fastops as fo
 from fastops._fusion.loops import compiling
 from fastops._fusion.twins import twins
 
-LONG_RUN = int(os.environ.get("FASTOPS_LONG_RUN", 0))
-FIRST = int(os.environ.get("FASTOPS_SEED", 0)) * 10**6
+FIRST = SEED * 10**6
 
 
 @pytest.fixture

@@ -3,19 +3,17 @@
 FASTOPS_LONG_RUN=n runs n programs of NumPy, and more of our ops. FASTOPS_SEED varies them.
 """
 
-import os
 import random
 
 import numpy as np
 import pytest
 from fusing import compiling_everything
 from random_programs import check_program, loaded
-from support import LAYOUTS, thread_count
+from support import LAYOUTS, LONG_RUN, SEED, thread_count
 
 import fastops as fo
 
-LONG_RUN = int(os.environ.get("FASTOPS_LONG_RUN", 0))
-FIRST = int(os.environ.get("FASTOPS_SEED", 0)) * 10**6
+FIRST = SEED * 10**6
 BATCH = 500 if LONG_RUN else 20
 
 # Each is smooth and tame on tame values, so that a different rounding stays a small difference.

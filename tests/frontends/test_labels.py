@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from pointwise_calls import pointwise_names
 from support import assert_same_bits
 
 import fastops as fo
 from fastops._core.registry import OPS
-from fastops._samples import pointwise_names, sample_arguments
+from fastops._samples import sample_arguments
 
 DAYS = pd.date_range("2020-01-01", periods=4, name="day")
 LEVELS = pd.MultiIndex.from_product([[0, 1], [0, 1]], names=["r", "c"])

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from numpy_door import outcome_of
+from numpy_calls import outcome_of
 
 import fastops as fo
 from fastops._interop.routes import planning, table

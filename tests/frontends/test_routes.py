@@ -4,22 +4,19 @@ import operator
 
 import numpy as np
 import pytest
-from numpy_door import assert_same_outcome, outcome_of
+from numpy_calls import assert_same_outcome, outcome_of
 
 import fastops as fo
-from fastops._interop.routes import planning, table
+from fastops._interop.routes import table
 from fastops._ops.samples import Data
 from fastops._plan.steps import replaced
+
+pytestmark = pytest.mark.usefixtures("plans_at_once")
 
 ROUTES = table.routes()
 each_route = pytest.mark.parametrize("function", ROUTES, ids=lambda x: ROUTES[x].name)
 # NumPy's own sums and products lose this much, next to elements of about 4.
 ROUNDING = {"ulp": 64, "floor": 1000}
-
-
-@pytest.fixture(autouse=True)
-def plans_at_once(monkeypatch):
-    monkeypatch.setattr(planning, "PLAN_BYTES", 0)
 
 
 def samples_of(function, dtype="f8"):

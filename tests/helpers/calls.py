@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from catalogue import ROWS
 from opinfo import OPINFOS
+from pointwise_calls import pointwise_names
 from support import random, to_numpy, torch_dtype
 
 from fastops._core.registry import OPS
 from fastops._ops.samples import call
-from fastops._samples import calls, pointwise_names, sample_arguments
+from fastops._samples import calls, sample_arguments
 
 X, M, IMAGE = random("f4", 3, 4), random("f4", 4, 4), random("f4", 2, 4, 6, 5)
 ROW_NUMBERS = np.array([[1, 0, 1]])

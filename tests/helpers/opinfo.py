@@ -1,13 +1,12 @@
 """Checking ops against torch, on the samples and error inputs of torch's own op_db."""
 
-import os
-
 import numpy as np
 import pytest
 import torch
 from catalogue import ROWS
 from support import (
     CONTRACT_ERRORS,
+    LONG_RUN,
     TORCH_DTYPES,
     assert_close,
     to_numpy,
@@ -43,7 +42,7 @@ def samples(row, info, usual=TORCH_DTYPES):
 
     The long run tries all the dtypes.
     """
-    dtypes = TORCH_DTYPES if os.environ.get("FASTOPS_LONG_RUN") else usual
+    dtypes = TORCH_DTYPES if LONG_RUN else usual
     supported = [x for x in dtypes if torch_dtype(x) in info.supported_dtypes("cpu")]
     assert supported
     for dtype in supported:

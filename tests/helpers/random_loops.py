@@ -14,7 +14,7 @@ import warnings
 
 import numpy as np
 from fusing import compiling_loops
-from random_programs import compare, leaves_of, loaded
+from random_programs import compare, leaves_of, loaded, result_and_error
 
 import fastops as fo
 
@@ -157,12 +157,7 @@ def arguments_for(seed, kinds, box):
 
 def outcome_of(function, arguments, memory):
     *given, _, out, log = arguments
-    try:
-        result, error = function(*arguments), None
-    except Exception as raised:
-        frames = traceback.walk_tb(raised.__traceback__)
-        lines = [n for x, n in frames if x.f_code.co_filename.startswith("<program")]
-        result, error = None, (type(raised).__name__, str(raised), lines[-1:])
+    result, error = result_and_error(function, arguments)
     state = {"error": repr(error), "result": result, "log": log, "given": given, "memory": memory}
     return dict(leaves_of("", state)), out
 

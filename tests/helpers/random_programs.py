@@ -258,15 +258,20 @@ def arguments_for(seed, shape, kinds, box):
     return (a, b, c, u, k, m, w, fixed, s, t, i, j, box, data, log), memory
 
 
-def outcome_of(function, arguments, memory):
-    """Everything that a call leaves, by name."""
-    *given, box, data, log = arguments
+def result_and_error(function, arguments):
+    """The error is its type, its message and the program's line that raised it."""
     try:
-        result, error = function(*arguments), None
+        return function(*arguments), None
     except Exception as raised:
         frames = traceback.walk_tb(raised.__traceback__)
         lines = [n for x, n in frames if x.f_code.co_filename.startswith("<program")]
-        result, error = None, (type(raised).__name__, str(raised), lines[-1:])
+        return None, (type(raised).__name__, str(raised), lines[-1:])
+
+
+def outcome_of(function, arguments, memory):
+    """Everything that a call leaves, by name."""
+    *given, box, data, log = arguments
+    result, error = result_and_error(function, arguments)
     state = {"error": repr(error), "log": log, "result": result, "arguments": given}
     state |= {"box": [box.field, box.rate, box.count], "memory": memory, "draw": data.random()}
     return dict(leaves_of("", state))

@@ -15,6 +15,8 @@ import fastops as fo
 from fastops._core import dtypes as dt
 
 ROOT = Path(__file__).parents[2]
+LONG_RUN = int(os.environ.get("FASTOPS_LONG_RUN", 0))
+SEED = int(os.environ.get("FASTOPS_SEED", 0))
 BFLOAT16 = dt.bfloat16()
 DTYPES = sorted(dt.ALL, key=lambda dtype: (dtype.kind, dtype.itemsize))
 WIDE_UNSIGNED = (dt.UINT16, dt.UINT32, dt.UINT64)  # torch has hardly any kernels for these
@@ -128,6 +130,13 @@ def unaligned(x):
     copy = np.ndarray(x.shape, x.dtype, np.zeros(x.nbytes + 1, np.uint8), offset=1)
     copy[...] = x
     return copy
+
+
+def unaligned_and_swapped(x):
+    memory = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype.newbyteorder()).reshape(x.shape)
+    memory[...] = x
+    memory.flags.writeable = False
+    return memory
 
 
 def spaced(step):

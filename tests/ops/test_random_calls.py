@@ -8,7 +8,6 @@ FASTOPS_LONG_RUN=n makes n calls of many more ops, in all of their dtypes. FASTO
 
 import contextlib
 import inspect
-import os
 import zlib
 
 import numpy as np
@@ -19,12 +18,19 @@ from hypothesis import strategies as st
 from hypothesis.internal.conjecture import providers
 from placement import fenced_memory, layouts
 from random_calls import Draw, recipes
-from support import CONTRACT_ERRORS, assert_close, thread_count, to_numpy, to_torch, widened
+from support import (
+    CONTRACT_ERRORS,
+    LONG_RUN,
+    SEED,
+    assert_close,
+    thread_count,
+    to_numpy,
+    to_torch,
+    widened,
+)
 
 from fastops._core import dtypes as dt
 
-LONG_RUN = int(os.environ.get("FASTOPS_LONG_RUN", 0))
-SEED = int(os.environ.get("FASTOPS_SEED", 0))
 RECIPES = recipes(every=LONG_RUN)
 
 

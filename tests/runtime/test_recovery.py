@@ -8,7 +8,7 @@ from support import run_python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, signals and rlimits")
 
-# A call of each kind of engine and door on n by n ones, and the sum of its result.
+# A call of each kind of kernel and front end on n by n ones, and the sum of its result.
 CALLS = """
 import os, signal
 import numpy as np

@@ -8,13 +8,7 @@ import fastops as fo
 from fastops._kernels.solvers import blas_hold
 from fastops._runtime import cpus
 
-
-@pytest.fixture(autouse=True)
-def three_threads():
-    before = fo.get_num_threads()
-    fo.set_num_threads(3)
-    yield
-    fo.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 def test_it_lists_us_once():

@@ -12,6 +12,8 @@ import fastops as fo
 from fastops import linalg
 from fastops._kernels.solvers import blocked, groups
 
+pytestmark = pytest.mark.usefixtures("torch_on_one_thread")
+
 NAMES = [
     *(f"linalg.{name}" for name in ("solve", "solve_triangular", "inv", "det", "slogdet")),
     *("linalg.cholesky", "linalg.tensorinv", "inverse", "cholesky_solve", "cholesky_inverse"),
@@ -49,15 +51,6 @@ CALLS = {
     "cholesky_inverse": lambda a, b, **out: fo.cholesky_inverse(a, **out),
 }
 each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def torch_on_one_thread():
-    """Its pool would spin against ours."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 def adjoint(a):

@@ -7,7 +7,15 @@ import pytest
 import torch
 from catalogue import ROWS
 from opinfo import check_errors, check_samples, each_opinfo, torchs_answer
-from support import assert_close, assert_same_bits, random, thread_count, to_torch, widened
+from support import (
+    assert_close,
+    assert_same_bits,
+    random,
+    thread_count,
+    to_torch,
+    unaligned_and_swapped,
+    widened,
+)
 
 import fastops as fo
 from fastops._kernels.nn.channel_tables import TABLE
@@ -25,13 +33,6 @@ def test_samples(row, info):
 @each_opinfo(WITH_SAMPLES, with_errors=True)
 def test_error_inputs(row, info):
     check_errors(row, info)
-
-
-def unaligned_and_swapped(x):
-    memory = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype.newbyteorder()).reshape(x.shape)
-    memory[...] = x
-    memory.flags.writeable = False
-    return memory
 
 
 LAYOUTS = {

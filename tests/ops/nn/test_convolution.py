@@ -22,17 +22,10 @@ from support import (
 import fastops as fo
 from fastops._ops.nn import packed_steps
 
+pytestmark = pytest.mark.usefixtures("torch_on_one_thread")
+
 FRONTS = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"]
 SAMPLE_TOLERANCE = {"ulp": 4, "floor": 1000.0}  # the size of the sums' terms, added up
-
-
-@pytest.fixture(autouse=True, scope="module")
-def torch_on_one_thread():
-    """On thousands of tiny calls, torch's threads cost more than the work."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 def whole(*shape, dtype=np.float32, seed=0):

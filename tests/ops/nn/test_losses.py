@@ -8,7 +8,7 @@ import pytest
 import torch
 from catalogue import ROWS, Row
 from opinfo import check_errors, check_samples, each_opinfo, torchs_answer
-from support import assert_close, assert_same_bits, random, thread_count
+from support import assert_close, assert_same_bits, random, thread_count, unaligned_and_swapped
 
 import fastops as fo
 from fastops._kernels.nn.class_formulas import WINDOW
@@ -95,13 +95,6 @@ def test_shapes(case):
     for shape in [(1, 2), (33, 3), (3001, 10), (70, FEW_CLASSES - 1), (70, FEW_CLASSES), (3, 64)]:
         check(*call(case, shape))
     check(*call(case, (FEW_SAMPLES - 1, 2 * WINDOW + 5)))
-
-
-def unaligned_and_swapped(x):
-    memory = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype.newbyteorder()).reshape(x.shape)
-    memory[...] = x
-    memory.flags.writeable = False
-    return memory
 
 
 LAYOUTS = {

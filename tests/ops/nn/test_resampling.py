@@ -29,13 +29,6 @@ TORCHS = {
     "fold": F.fold,
 }
 PADDINGS = ("zeros", "border", "reflection")
-SAMPLES = {
-    "fold": [
-        ((random("f4", 2, 12, 12), (4, 5), 2), {}),
-        ((random("f4", 18, 12), (7, 6), 3), {"padding": 1, "stride": 2}),
-        ((random("f4", 0, 4, 4), 4, 2), {"dilation": 2}),
-    ]
-}
 pytestmark = pytest.mark.filterwarnings("ignore:Default grid_sample")
 
 

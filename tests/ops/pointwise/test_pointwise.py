@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from catalogue import LONG_FORMULAS, POINTWISE, ROWS, with_stand_ins
+from pointwise_calls import pointwise_names
 from support import (
     DTYPES,
     TORCH_DTYPES,
@@ -26,7 +27,7 @@ from support import (
 import fastops as fo
 from fastops._core import dtypes as dt
 from fastops._core.registry import OPS
-from fastops._samples import pointwise_names, sample_arguments
+from fastops._samples import sample_arguments
 
 NAMES = with_stand_ins(pointwise_names())
 each_op = pytest.mark.parametrize("name", NAMES)
