@@ -8,9 +8,7 @@ its arrays do.
 """
 
 import argparse
-import csv
 import itertools
-import operator
 import statistics
 import sys
 import tracemalloc
@@ -23,6 +21,7 @@ import numpy as np
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "tests/helpers")]
 
+from catalogue import ROWS  # noqa: E402
 from timing import Call, Workers  # noqa: E402
 
 from fastops._cli.bench import median_seconds  # noqa: E402
@@ -30,19 +29,15 @@ from fastops._core.registry import OPS  # noqa: E402
 from fastops._core.trees import leaves  # noqa: E402
 from fastops._samples import calls  # noqa: E402
 
-with (ROOT / "tests/helpers/catalogue.tsv").open() as file:
-    ROWS = {row["name"]: row for row in csv.DictReader(file, delimiter="\t")}
-
 
 def ours(name: str, args: Any, kwargs: Any) -> Call:
     return partial(OPS[name].function, *args, **kwargs)
 
 
 def torchs(name: str, args: Any, kwargs: Any) -> Call | None:
-    import torch
     from support import to_torch
 
-    function = operator.attrgetter(ROWS[name]["reference"].removeprefix("torch."))(torch)
+    function = ROWS[name].torchs
     call = partial(function, *to_torch(args), **{key: to_torch(x) for key, x in kwargs.items()})
     try:
         call()
@@ -111,13 +106,13 @@ def main() -> int:
     names = [
         name
         for name, row in ROWS.items()
-        if not OPS[name].alias_of and {name, row["family"]}.intersection(options.chosen or [name])
+        if not OPS[name].alias_of and {name, row.family}.intersection(options.chosen or [name])
     ]
     if options.growth:
         scores = {name: growth(name, options) for name in names}
     else:
         with Workers() as workers:
-            scores = {x: race(x, options, workers) for x in names if ROWS[x]["reference"] != "-"}
+            scores = {x: race(x, options, workers) for x in names if ROWS[x].reference != "-"}
     every = [score for each in scores.values() for score in each]
     least = 1 / 3 if options.growth else 1 / 2
     behind = [name for name, each in scores.items() if min(each, default=1) < least]

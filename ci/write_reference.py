@@ -3,7 +3,6 @@
 python ci/write_reference.py [--check]
 """
 
-import csv
 import inspect
 import re
 import sys
@@ -11,7 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
+sys.path[:0] = [str(ROOT), str(ROOT / "tests/helpers")]
+
+from catalogue import ROWS  # noqa: E402
 
 import fastops as fo  # noqa: E402
 from fastops._core.registry import OPS  # noqa: E402
@@ -125,12 +126,10 @@ def link_to_differences(place: str) -> str:
 
 
 def lines() -> Iterator[str]:
-    with (ROOT / "tests/helpers/catalogue.tsv").open() as file:
-        family_of = {x["name"]: x["family"] for x in csv.DictReader(file, delimiter="\t")}
     members: dict[str, list[str]] = {family: [] for family in FAMILIES}
     for name, entry in OPS.items():
         if not entry.alias_of and not entry.in_place_of:
-            members[family_of[name]].append(name)
+            members[ROWS[name].family].append(name)
     contents = (f"[{title}](#{title.lower().replace(' ', '-')})" for title, _ in FAMILIES.values())
     yield HEADER.format(contents=" · ".join(contents))
     for family, (title, pages) in FAMILIES.items():

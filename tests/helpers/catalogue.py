@@ -7,8 +7,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 import fastops as fo
 
 
@@ -25,6 +23,8 @@ class Row(NamedTuple):
 
     @property
     def torchs(self):
+        import torch  # only now, since ci/race.py keeps it out of the process that times fastops
+
         return operator.attrgetter(self.reference.removeprefix("torch."))(torch)
 
 
