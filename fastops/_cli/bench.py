@@ -111,11 +111,12 @@ def _time_program() -> int:
     program = types.FunctionType(_classify.__code__, globals() | {"__name__": "script"})
     plain, failures = functools.partial(program, table), 0
     print(f"{'a whole program, in ms':28}{'fastops':>10}{'NumPy':>10}{'speed-up':>10}  result")
-    for way, (call, switch) in {
+    ways: dict[str, tuple[Callable[[], Any], Callable[[], Any]]] = {
         "on Array": (functools.partial(program, fo.asarray(table)), contextlib.nullcontext),
         "under accelerate": (plain, fo.accelerate),
         "fused": (functools.partial(fo.fuse(program), table), contextlib.nullcontext),
-    }.items():
+    }
+    for way, (call, switch) in ways.items():
         _progress(f"a whole program, {way}")
         rounds = []
         for _ in range(_ROUNDS):

@@ -239,10 +239,8 @@ class _Block:
     def _finish_vector(
         self, sums: Pointer, corner: tuple[Lanes, ...], filter: Lanes, epilogue: Epilogue
     ) -> None:
-        geometry = self._geometry
-        arguments = self._arguments
-        dtype = self._dtype
-        width = self._width
+        geometry, arguments = self._geometry, self._arguments
+        dtype, width = self._dtype, self._width
         values = _both_ways(_of_sums, 4, lambda k: (sums + k * self._plan.sum_pitch).load(width))
         self.check.value += ((values[0] + values[1]) + (values[2] + values[3])) * 0
         image, top, left = corner
