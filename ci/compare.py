@@ -75,11 +75,11 @@ def accelerate_for_good() -> Any:
     return fo.accelerate()
 
 
-def bind_program(door: str, name: str) -> Call | None:
-    if door == "accelerate":
+def bind_program(way: str, name: str) -> Call | None:
+    if way == "accelerate":
         accelerate_for_good()
-    call = programs.bind(name, door)
-    if door == "njit":
+    call = programs.bind(name, way)
+    if way == "njit":
         try:
             call()
         except numba.core.errors.NumbaError:
@@ -189,7 +189,7 @@ def compare(chosen: set[str], rounds: int) -> report.Results:
         timed = partial(measure, workers, rounds)
         for name, (_, kind, _) in programs.PROGRAMS.items():
             if chosen & {"programs", name}:
-                seconds = timed(["NumPy", *report.DOORS], bind_program, name)
+                seconds = timed(["NumPy", *report.WAYS], bind_program, name)
                 results.programs.append(report.Row(name, kind, seconds))
         for name, (_, _, shape) in models.MODELS.items():
             if chosen & {"models", name} and "transformers" in PEERS:

@@ -18,7 +18,7 @@ from fastops._simd.lang import target
 
 DOCS = Path(__file__).parents[1] / "docs"
 BEGIN, END = "<!-- ci/compare.py writes from here -->", "<!-- to here -->"
-DOORS = {
+WAYS = {
     "Array": "on `Array`",
     "accelerate": "under `accelerate`",
     "fuse": "fused",
@@ -40,8 +40,8 @@ class Row(NamedTuple):
     def speed_up(self) -> float:
         return self.seconds[self.fastest_peer()] / self.seconds["fastops"]
 
-    def over_numpy(self, door: str) -> float | None:
-        return self.seconds["NumPy"] / self.seconds[door] if door in self.seconds else None
+    def over_numpy(self, way: str) -> float | None:
+        return self.seconds["NumPy"] / self.seconds[way] if way in self.seconds else None
 
 
 @dataclass
@@ -53,8 +53,8 @@ class Results:
 
     def program_means(self) -> dict[str, float]:
         """Without `njit`, which compiles only some of the programs."""
-        doors = [door for door in DOORS if door != "njit" and self.programs]
-        return {x: statistics.geometric_mean(y.over_numpy(x) for y in self.programs) for x in doors}
+        ways = [way for way in WAYS if way != "njit" and self.programs]
+        return {x: statistics.geometric_mean(y.over_numpy(x) for y in self.programs) for x in ways}
 
     def families(self) -> dict[str, list[Row]]:
         return {row.kind: [x for x in self.ops if x.kind == row.kind] for row in self.ops}
@@ -98,7 +98,7 @@ def table(words: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[
 
 def programs_section(results: Results) -> list[str]:
     rows = [
-        [f"`{x.name}`", x.kind, *times(x, ["NumPy"], 1e-3), *map(figure, map(x.over_numpy, DOORS))]
+        [f"`{x.name}`", x.kind, *times(x, ["NumPy"], 1e-3), *map(figure, map(x.over_numpy, WAYS))]
         for x in results.programs
     ]
     means = (f"**{figure(mean)}**" for mean in results.program_means().values())
@@ -107,7 +107,7 @@ def programs_section(results: Results) -> list[str]:
         "## Whole NumPy programs",
         "Speed-ups over NumPy of [unchanged programs](../asv_bench/benchmarks/programs.py). The "
         "last column is Numba's own `@njit`, and is empty where that cannot compile the program.",
-        table(["Program", "Kind"], ["NumPy, ms", *DOORS.values()], rows),
+        table(["Program", "Kind"], ["NumPy, ms", *WAYS.values()], rows),
     ]
 
 
@@ -166,7 +166,7 @@ def bars(results: Results) -> dict[str, dict[str, float]]:
     runtimes = f"{'the faster of ' * (len(runtimes) > 1)}{' and '.join(runtimes)}"
     groups = {
         f"{len(results.programs)} whole NumPy programs, over NumPy": {
-            DOORS[door].replace("`", ""): mean for door, mean in results.program_means().items()
+            WAYS[way].replace("`", ""): mean for way, mean in results.program_means().items()
         },
         f"Exported models, over {runtimes}": {x.name: x.speed_up() for x in results.models},
         f"Ops, over the fastest of {', '.join(libraries(results.ops)[1:])}": {

@@ -17,14 +17,14 @@ CODE = {
 }
 
 
-class Doors(_Timed):
+class NumPyCode(_Timed):
     params = (list(CODE), ["numpy", "Array", "accelerate"], ["float16", "float64"], [64, 1 << 20])
-    param_names = ["code", "door", "dtype", "size"]
+    param_names = ["code", "way", "dtype", "size"]
 
-    def setup(self, code, door, dtype, size):
+    def setup(self, code, way, dtype, size):
         x = data(dtype, size) / 16
-        self.switch = fo.accelerate() if door == "accelerate" else None
-        self.op, self.arguments = CODE[code], [fo.asarray(x) if door == "Array" else x]
+        self.switch = fo.accelerate() if way == "accelerate" else None
+        self.op, self.arguments = CODE[code], [fo.asarray(x) if way == "Array" else x]
         self.op(*self.arguments)
 
     def teardown(self, *_):

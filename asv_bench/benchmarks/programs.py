@@ -149,21 +149,21 @@ PROGRAMS = {
 }
 
 
-def bind(name, door):
+def bind(name, way):
     """The program as a call without arguments. The caller switches `accelerate` on."""
     function, _, shape = PROGRAMS[name]
     x = data("float64", shape)
-    function = {"fuse": fo.fuse, "njit": numba.njit}.get(door, lambda plain: plain)(function)
-    return partial(function, fo.asarray(x) if door == "Array" else x)
+    function = {"fuse": fo.fuse, "njit": numba.njit}.get(way, lambda plain: plain)(function)
+    return partial(function, fo.asarray(x) if way == "Array" else x)
 
 
 class Programs(_Timed):
     params = (list(PROGRAMS), ["numpy", "Array", "accelerate", "fuse"])
-    param_names = ["program", "door"]
+    param_names = ["program", "way"]
 
-    def setup(self, program, door):
-        self.switch = fo.accelerate() if door == "accelerate" else None
-        self.op, self.arguments = bind(program, door), ()
+    def setup(self, program, way):
+        self.switch = fo.accelerate() if way == "accelerate" else None
+        self.op, self.arguments = bind(program, way), ()
         self.op()
 
     def teardown(self, *_):

@@ -44,7 +44,9 @@ class Cosine(Fold):
                 lambda: usual.in_units(*map(where, huge, (_SHRINK, _SHRINK), usual[3:])),
             )
             a, b = a * state.a_unit, b * state.b_unit
-        return _Sums(*map(fma, (a, a, b), (b, a, b), state), *state[3:])
+        return state._replace(
+            ab=fma(a, b, state.ab), aa=fma(a, a, state.aa), bb=fma(b, b, state.bb)
+        )
 
     def merge(self, a: _Sums, b: _Sums) -> State:
         if self.dtype == COMPLEX128:
