@@ -151,6 +151,15 @@ def _embedding_bag(weight: Any, indices: Any, offsets: Any, mode: int = 0, **set
     return fo.embedding_bag(indices, weight, offsets, mode=named, **settings)
 
 
+@_adapts("_embedding_bag _embedding_bag_forward_only")
+def _core_embedding_bag(
+    weight: Any, indices: Any, offsets: Any, padding_idx: int = -1, **settings: Any
+) -> Any:
+    """Here -1 is no row, rather than the last."""
+    padding = None if padding_idx < 0 else padding_idx
+    return _embedding_bag(weight, indices, offsets, padding_idx=padding, **settings)
+
+
 @_adapts("_weight_norm")
 def _weight_norm(v: Any, g: Any, dim: int = 0) -> Any:
     """A `dim` of -1 means the norm of the whole."""

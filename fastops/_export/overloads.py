@@ -36,7 +36,7 @@ _RENAMED = {"cross_entropy_loss": "cross_entropy", "nll_loss_nd": "nll_loss"}
 _REDUCTIONS = "none", "mean", "sum"  # of a loss
 _READ_LAYOUT = re.compile(r"as_strided.*|is_contiguous|storage_offset|stride")
 # Our functions of these names take other arguments than ATen's, or give other results.
-_UNLIKE = re.compile(r"_?embedding_bag.*|fractional_max_pool.*|(gru|lstm|rnn_\w+)\.data")
+_UNLIKE = re.compile(r"fractional_max_pool.*|(gru|lstm|rnn_\w+)\.data")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -242,6 +242,11 @@ def test_a_call_agrees_with_torch(name):
     assert_agrees(loaded(exported(module, x)), module, x)
 
 
+def test_decomposed_embedding_bags():
+    module, x = Function(CALLS["embedding_bag"]), torch.randn(3, 4)
+    assert_agrees(loaded(exported(module, x, decompose=True)), module, x)
+
+
 def test_an_infinity_passes_a_wide_convolution_whose_result_has_channels_first():
     module = Function(lambda m, x: (x + m.same(x)).relu(), same=nn.Conv2d(33, 33, 3, padding=1))
     x = torch.randn(2, 33, 12, 14)

@@ -65,7 +65,7 @@ def test_core_aten_is_supported():
         and not ("backward" in overload or overload.endswith(".out"))
         and not resolved(overload, schema)
     }
-    assert missing == {"_embedding_bag", "resize_"}
+    assert missing == {"resize_"}
 
 
 def plannable():
