@@ -10,8 +10,8 @@ import numpy as np
 from numpy import ndarray
 
 from fastops._fusion.calls import lookup
-from fastops._fusion.calls.scalars import Unsupported
 from fastops._fusion.calls.table import HANDLERS
+from fastops._fusion.errors import Unsupported
 from fastops._fusion.instructions import (
     OUT_OF_PLACE,
     PACKS,
@@ -23,13 +23,9 @@ from fastops._fusion.instructions import (
     release,
     unpack,
 )
+from fastops._fusion.ownership import is_from_library, is_users
 from fastops._fusion.rewriting.lowering import whole_body
-from fastops._fusion.rewriting.scopes import (
-    DEEPEST_HELPER,
-    SCALAR_BUILTINS,
-    is_from_library,
-    is_users,
-)
+from fastops._fusion.rewriting.scopes import DEEPEST_HELPER, SCALAR_BUILTINS
 from fastops._fusion.tracing import reading
 from fastops._fusion.tracing.recording import Recorder
 from fastops._fusion.tracing.values import ARRAYS, INTEGERS, NUMBERS, Prologue, Value
@@ -242,10 +238,8 @@ class Tracer:
             if owner.kind is np.ufunc:
                 handler = lookup.outer_of(prologue.fixed(owner)) if name == "outer" else None
             else:
-                handler, given = (
-                    HANDLERS.get(name) if owner.kind in ARRAYS else None,
-                    (owner, *given),
-                )
+                handler = HANDLERS.get(name) if owner.kind in ARRAYS else None
+                given = (owner, *given)
         else:
             function = prologue.early(callee).example
             is_builtin = any(function is x for x in SCALAR_BUILTINS)
@@ -302,10 +296,8 @@ class Tracer:
     ) -> dict[str, Value]:
         """A helper's parameters and free variables."""
         function, code, computed = callee.example, callee.example.__code__, self.prologue.computed
-        names, split = (
-            code.co_varnames[: code.co_argcount + code.co_kwonlyargcount],
-            len(given) - len(keywords),
-        )
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        split = len(given) - len(keywords)
         if split > code.co_argcount or not {*keywords} <= {
             *names[max(split, code.co_posonlyargcount) :]
         }:

@@ -13,9 +13,8 @@ from fastops._core.dtypes import DType
 from fastops._core.intmath import ceil_div
 from fastops._kernels.common.staging import new_scratch, scratch_of
 from fastops._kernels.conv.window import Axis
-from fastops._kernels.packed.direct import share
 from fastops._kernels.packed.images import Arguments, Geometry, store
-from fastops._kernels.packed.strips import Cut, Epilogue, Job, Kernels, Rows, Strips
+from fastops._kernels.packed.strips import Cut, Epilogue, Job, Kernels, Rows, Strips, part_bounds
 from fastops._plan import grid
 from fastops._plan.steps import Host
 from fastops._runtime import threads
@@ -103,10 +102,8 @@ def _blocks(cut: Cut, most_tiles: int, panels: int, span: int) -> tuple[int, int
     fewest = ceil_div(cut.strips, min(most_tiles + most_tiles // 4, _MOST_TILES) // cut.height)
 
     def duration(parts: tuple[int, int]) -> float:
-        tiles, filters = (
-            ceil_div(cut.strips, parts[0]) * cut.height,
-            ceil_div(panels, parts[1]) * span,
-        )
+        tiles = ceil_div(cut.strips, parts[0]) * cut.height
+        filters = ceil_div(panels, parts[1]) * span
         return (ceil_div(parts[0] * parts[1], workers) + 0.25) * (tiles + 4) * (filters + 4)
 
     more = 1, 2, 3, 4, 6, 8, 12, 16, 32
@@ -147,7 +144,7 @@ def _task(
 ) -> Lanes:
     work = _Block(plan, arguments, block // plan.panel_blocks, worker, dtype, span)
     work.transform_input()
-    for panel in steps(*share(plan.panels, block % plan.panel_blocks, plan.panel_blocks)):
+    for panel in steps(*part_bounds(plan.panels, block % plan.panel_blocks, plan.panel_blocks)):
         for channel in steps(0, plan.geometry.channels, plan.chunk):
             work.multiply(panel, channel)
         work.finish(at_most(panel * span, plan.geometry.filters - span), epilogue)
@@ -161,7 +158,7 @@ class _Block:
         self._plan, self._arguments, self._dtype, self._span = plan, arguments, dtype, span
         self._width, self._geometry = vector_width(dtype), plan.geometry
         self._strips = Strips(
-            plan.cut, *share(plan.cut.strips, part, plan.tile_blocks), _MOST_TILES
+            plan.cut, *part_bounds(plan.cut.strips, part, plan.tile_blocks), _MOST_TILES
         )
         self._inputs = scratch_of(worker, arguments.scratch, plan.worker_bytes, dtype)
         self._weights = self._inputs + _POINTS * plan.input_pitch
@@ -242,12 +239,8 @@ class _Block:
     def _finish_vector(
         self, sums: Pointer, corner: tuple[Lanes, ...], filter: Lanes, epilogue: Epilogue
     ) -> None:
-        geometry, arguments, dtype, width = (
-            self._geometry,
-            self._arguments,
-            self._dtype,
-            self._width,
-        )
+        geometry, arguments = self._geometry, self._arguments
+        dtype, width = self._dtype, self._width
         values = _both_ways(_of_sums, 4, lambda k: (sums + k * self._plan.sum_pitch).load(width))
         self.check.value += ((values[0] + values[1]) + (values[2] + values[3])) * 0
         image, top, left = corner
