@@ -84,6 +84,9 @@ def few_rows(name: str, d: Data) -> list[Call]:
         return [call(d.rows(length), dim=0) for length in (256, 1000, 1024, 2100)]
     if name in ("quantile", "nanquantile"):
         return [call(d.flat, np.array([0.25, 0.5, 0.75], d.dtype))]
+    if name == "scaled_dot_product_attention":
+        keys = d(8, d.size // 512, 64)
+        return [call(d(32, 1, 64), keys, keys, enable_gqa=True)]
     if name in ("cross_entropy", "multi_margin_loss"):
         return [call(x, np.arange(4))]
     return [call(x, np.zeros(x.shape, np.int64))] if name == "multilabel_margin_loss" else []
