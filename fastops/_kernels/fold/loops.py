@@ -40,6 +40,7 @@ class Tile(NamedTuple):
     length: Int  # elements for each output: in this tile, or when finishing, in all
     earlier: Int  # states that each slot has already: 0 or 1, or when finishing, the splits
     split_bytes: Int
+    first_slot: Int  # when finishing
     first_index: Int
     index_step: Int
     settings: Annotated[Address, FLOAT64]
@@ -97,8 +98,10 @@ class _Tracer:
         for number, component in enumerate(leaves(like)):
             yield Pointer.at(start + self.tile.spacing * number, component.dtype) + slot
 
-    def load(self, like: State, slot: Lanes, split: Lanes | int = 0) -> State:
-        pointers, left = self.slots(like, slot, split), self.outputs - slot
+    def load(
+        self, like: State, slot: Lanes, split: Lanes | int = 0, first: Lanes | int = 0
+    ) -> State:
+        pointers, left = self.slots(like, first + slot, split), self.outputs - slot
         return map_lanes(lambda x: next(pointers).load_some(left, x.width), like)
 
     def deposit(self, state: State, slot: Lanes) -> None:
@@ -249,13 +252,15 @@ def finish_loop(recipe: Recipe, results: tuple[tuple[DType, DType] | None, ...])
     def finish(tile: Lanes, addresses: Lanes, _: Lanes) -> None:
         tracer = _Tracer(recipe, tile)
         empty, splits, outputs = tracer.empty(width), tracer.tile.earlier, tracer.outputs
+        first = tracer.tile.first_slot
         trace.report(len(leaves(empty)))
         for slot in steps(0, outputs, width):
             state = Variable(empty)
             with when(splits > 0, likely=True):
-                state.value = tracer.load(empty, slot)
+                state.value = tracer.load(empty, slot, 0, first)
             for split in steps(1, splits):
-                state.value = tracer.fold.merge(state.value, tracer.load(empty, slot, split))
+                later = tracer.load(empty, slot, split, first)
+                state.value = tracer.fold.merge(state.value, later)
             values = tracer.fold.finish(state.value, tracer.tile.length.to(FLOAT64))
             values = values if isinstance(values, tuple) else (values,)
             wanted = [

@@ -23,6 +23,7 @@ from fastops._simd.lang.records import Address, Int, Setting, Table
 MAX_OPERANDS = 16
 MAX_COMPONENTS = 8
 MAX_GROUP = 2048
+MERGED_SLOTS = 128  # in a block that merges splits
 SCRATCH_BYTES = 32768
 _RESULT_BYTES = MAX_GROUP * 16  # for one of the two results of a group, in the widest dtype
 _EachOperand: TypeAlias = Annotated[Int, MAX_OPERANDS + 2]
@@ -76,7 +77,7 @@ def _locate_group(work: int, group: int, corners: Any, tile: Any) -> None:
     add_offsets(plan.group_axes, plan.operands + 2, group, corners)
     tile.outputs = min(plan.group, plan.kept_extent - corners[plan.operands + 1])
     tile.spacing, tile.split_bytes = plan.spacing, plan.state_bytes
-    tile.settings = arguments.settings.ctypes.data
+    tile.settings, tile.first_slot = arguments.settings.ctypes.data, 0
 
 
 @helper
@@ -122,14 +123,19 @@ def _finish_group(work: int, corners: Any, address: int) -> None:
 
 
 def run_block(work: int, block: int, worker: int) -> int:
-    """In a plan without a fold loop, each block merges the splits of one group."""
+    """In a plan without a fold loop, each block merges the splits of part of a group."""
     plan, address, corners = _plan_at(plan_of(work)), _tile_on_stack(), words_at(_operand_words())
     tile, split_states = _tile_at(address), _arguments_at(arguments_at(work)).split_states
     if not plan.fold:
-        _locate_group(work, block, corners, tile)
-        tile.slots = split_states + block * plan.splits * plan.state_bytes
-        tile.earlier = plan.splits
-        _finish_group(work, corners, address)
+        part, group = divmod(block, plan.groups)
+        _locate_group(work, group, corners, tile)
+        tile.slots = split_states + group * plan.splits * plan.state_bytes
+        tile.earlier, tile.first_slot = plan.splits, part * MERGED_SLOTS
+        tile.outputs = min(tile.outputs - tile.first_slot, MERGED_SLOTS)
+        for operand in range(plan.inputs, plan.operands):
+            corners[operand] += tile.first_slot * plan.kept_steps[operand]
+        if tile.outputs > 0:
+            _finish_group(work, corners, address)
         return 0
     first, split = divmod(block, plan.splits)
     first *= plan.groups_per_block

@@ -134,5 +134,6 @@ def grids(
     fold = grid.Grid(task, ceil_div(groups, groups_per_block) * splits, nanoseconds, plan)
     if splits == 1:
         return [fold], 0
-    merge = grid.Grid(task, groups, outputs * splits, plan._replace(fold=0))
+    parts = ceil_div(group, tasks.MERGED_SLOTS)
+    merge = grid.Grid(task, groups * parts, outputs * splits, plan._replace(fold=0))
     return [fold, merge], groups * splits * plan.state_bytes
