@@ -278,7 +278,7 @@ def intrinsic(name: str, *operands: Operand, cost: float = 1) -> Lanes:
 def opaque(x: Lanes) -> Lanes:
     """The same lanes, of whose origin LLVM knows nothing. It takes no instruction."""
     count, spare_bytes = divmod(x.width * x.dtype.itemsize, FLOAT32.itemsize)
-    if spare_bytes:
+    if spare_bytes or x.dtype == BOOL:  # a mask has no bytes of its own
         return x
     kind = x.ir.type if x.is_float else llvm_type(FLOAT32, count)
     name, builder = f"llvm.arithmetic.fence.{trace.mangled(kind)}", trace.emit(0)
