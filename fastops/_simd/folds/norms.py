@@ -91,7 +91,9 @@ class ScaledDeviation(Deviation):
         unit = rescaling(usual)
         squares = where(unit < 1, shrunk, where(unit > 1, grown, usual))
         deviation, mean = super().finish((*state[:3], squares), count)
-        return deviation / unit, mean
+        # An overflow in the distances or their sum must not pass for a deviation of 0 or infinity.
+        in_range = isfinite(shrunk) & isfinite(size_of(state[2]))
+        return where(in_range, deviation / unit, math.nan), mean
 
 
 def rescaling(squares: Lanes) -> Lanes:

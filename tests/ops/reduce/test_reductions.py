@@ -286,6 +286,13 @@ def test_the_first_index_wins_among_the_lowest_values(dtype, value, shape):
     assert fo.argmax(x) == x.size - 1
 
 
+@pytest.mark.parametrize("dim", [0, 1])
+def test_the_first_true_and_the_first_false(dim):
+    x = np.random.default_rng(0).random((70, 300)) > 0.98
+    assert (fo.max(x, dim).indices == x.argmax(dim)).all()
+    assert (fo.min(~x, dim).indices == x.argmax(dim)).all()
+
+
 def test_read_only_memory_map_needs_no_copy(tmp_path):
     np.save(tmp_path / "x.npy", random("f2", 4000, 3000))
     x = np.load(tmp_path / "x.npy", mmap_mode="r")
@@ -305,3 +312,17 @@ def test_read_only_memory_map_needs_no_copy(tmp_path):
 def test_std_is_right_where_the_variance_is_out_of_range(scale, dim):
     x = random(np.float64, 300, 400) + 5
     assert_close(fo.std(x * scale, dim), np.asarray(x.std(dim, ddof=1) * scale), 16)
+
+
+@pytest.mark.parametrize("low", [1, -1.7])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_std_of_the_largest_floats_is_right_or_nan(low, dim):
+    x = np.random.default_rng(0).uniform(low, 1.7, (300, 20))
+    got = fo.std(x * 1e308, dim)
+    assert (np.isnan(got) | np.isclose(got, x.std(dim, ddof=1) * 1e308, 1e-14)).all()
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("u2", 65535), ("i2", -32768)])
+def test_a_run_of_short_integers_fits_its_lane(dtype, value):
+    assert -(2**31) <= value * Sum.longest_run < 2**31
+    assert fo.sum(np.full(100_000, value, dtype)) == value * 100_000
