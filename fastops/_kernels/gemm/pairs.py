@@ -36,8 +36,9 @@ def _add_by_dot(total: Lanes, a: Lanes, b: Lanes) -> Lanes:
 
 def _add_by_fma(total: Lanes, a: Lanes, b: Lanes) -> Lanes:
     """In the dot product's order, so that the choice between them changes no other bit."""
-    total = fma(*((x.bits & -0x10000).view(FLOAT32) for x in (a, b)), total)
-    return fma(*((x.bits << 16).view(FLOAT32) for x in (a, b)), total)
+    a_high, b_high = ((x.bits & -0x10000).view(FLOAT32) for x in (a, b))
+    a_low, b_low = ((x.bits << 16).view(FLOAT32) for x in (a, b))
+    return fma(a_low, b_low, fma(a_high, b_high, total))
 
 
 def _has_tiny(matrix: Matrix, rows: Lanes, cols: Lanes) -> Lanes:

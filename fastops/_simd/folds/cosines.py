@@ -21,10 +21,18 @@ class _Sums(NamedTuple):
     b_unit: Lanes
 
     def in_units(self, a_unit: Lanes, b_unit: Lanes) -> "_Sums":
-        a, b = (
-            where(new < old, new, 1) for new, old in zip((a_unit, b_unit), self[3:], strict=True)
-        )
+        a, b = where(a_unit < self.a_unit, a_unit, 1), where(b_unit < self.b_unit, b_unit, 1)
         return _Sums(self.ab * a * b, self.aa * a * a, self.bb * b * b, a_unit, b_unit)
+
+    def with_room_for(self, a: Lanes, b: Lanes) -> "_Sums":
+        huge_a, huge_b = abs(a) > _HUGE, abs(b) > _HUGE
+
+        def shrunk() -> "_Sums":
+            return self.in_units(
+                where(huge_a, _SHRINK, self.a_unit), where(huge_b, _SHRINK, self.b_unit)
+            )
+
+        return patch(self, huge_a | huge_b, shrunk)
 
 
 class Cosine(Fold):
@@ -36,15 +44,11 @@ class Cosine(Fold):
     def step(self, state: _Sums, x: State, position: Lanes) -> State:
         a, b = map(widened, x)
         if self.dtype == COMPLEX128:
-            huge = [abs(a) > _HUGE, abs(b) > _HUGE]
-            usual = state
-            state = patch(
-                usual,
-                huge[0] | huge[1],
-                lambda: usual.in_units(*map(where, huge, (_SHRINK, _SHRINK), usual[3:])),
-            )
+            state = state.with_room_for(a, b)
             a, b = a * state.a_unit, b * state.b_unit
-        return _Sums(*map(fma, (a, a, b), (b, a, b), state), *state[3:])
+        return state._replace(
+            ab=fma(a, b, state.ab), aa=fma(a, a, state.aa), bb=fma(b, b, state.bb)
+        )
 
     def merge(self, a: _Sums, b: _Sums) -> State:
         if self.dtype == COMPLEX128:
