@@ -14,6 +14,7 @@ class Tuning(NamedTuple):
     # only L2, while Zen's does better unaided.
     prefetches_rows: bool
     prefetches_panels: bool  # of a matrix product
+    bytes_ahead_across: int  # to prefetch in each of several long rows that are reduced together
     # Whether sums give some additions to the multipliers. Zen's adders also do the conversions.
     adds_by_fma: bool
     # Whether bfloat16's dot product beats two FMAs. On Intel's cores it is no faster.
@@ -25,10 +26,10 @@ class Tuning(NamedTuple):
 
 # By whether the CPU is a Zen, and whether it has AVX-512. Others, such as ARM's, take the last row.
 _TABLE = {
-    (True, True): Tuning(16 << 20, False, False, False, True, True, 1024, 512 << 10),
-    (True, False): Tuning(16 << 20, False, False, True, True, False, 384, 192 << 10),
-    (False, True): Tuning(8 << 20, True, True, False, False, False, 1024, 512 << 10),
-    (False, False): Tuning(8 << 20, True, True, True, False, False, 384, 192 << 10),
+    (True, True): Tuning(16 << 20, False, False, False, 1024, True, True, 1024, 512 << 10),
+    (True, False): Tuning(16 << 20, False, False, True, 128, True, False, 384, 192 << 10),
+    (False, True): Tuning(8 << 20, True, True, False, 128, False, False, 1024, 512 << 10),
+    (False, False): Tuning(8 << 20, True, True, True, 128, False, False, 384, 192 << 10),
 }
 TUNING = _TABLE[target.is_zen(), target.has_avx512()]
 STREAMED_BYTES = TUNING.streamed_bytes

@@ -21,10 +21,10 @@ from fastops._simd.lang.kernel import Kernel, compile_kernel
 from fastops._simd.lang.lanes import Lanes, constant, lane_numbers, where
 from fastops._simd.lang.memory import Pointer
 from fastops._simd.lang.records import Address, Int
+from fastops._simd.tuning import TUNING
 
 MAX_SETTINGS = 4
 _AHEAD = 2048  # bytes to prefetch along a run
-_AHEAD_ACROSS = 128  # along each of many long rows, whose lines may all share a cache set
 _WIDEST = 32  # lanes
 _LONG_RUN = 256  # elements
 _SHORT_ROW = 1024  # bytes
@@ -171,7 +171,8 @@ def _fold_across(recipe: Recipe, width: int, tile: Lanes, addresses: Lanes, gaps
     tracer = _Tracer(recipe, tile)
     fold, row_at, outputs = tracer.fold, tracer.rows(addresses, gaps), tracer.tile.outputs
     row_steps = [Pointer.at(gaps, INT64)[k] for k in range(len(recipe.inputs))]
-    ahead = [where(abs(x) <= _SHORT_ROW, x * _SHORT_ROWS_AHEAD, _AHEAD_ACROSS) for x in row_steps]
+    along = TUNING.bytes_ahead_across
+    ahead = [where(abs(x) <= _SHORT_ROW, x * _SHORT_ROWS_AHEAD, along) for x in row_steps]
     for slot in steps(0, outputs, width):
 
         def element(row: Lanes | int, slot: Lanes = slot) -> Number:
