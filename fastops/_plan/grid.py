@@ -94,13 +94,13 @@ def task(body: Callable[..., Lanes | None]) -> Callable[..., Kernel]:
     @functools.cache
     def compiled(*variant: Any) -> Kernel:
         hints = get_type_hints(body)
-        kinds = tuple(hints.values())[:2]
+        kinds, is_directed = tuple(hints.values())[:2], "backwards" in hints
 
         def whole(work: Lanes, block: Lanes, worker: Lanes) -> Lanes | None:
             arguments = Pointer.at(work + ARGUMENTS_OFFSET, INT64)
             places = zip(kinds, (Pointer.at(arguments[-1], INT64), arguments), strict=True)
             given = (None if x is type(None) else records.read(x, at) for x, at in places)
-            if "backwards" not in hints:
+            if not is_directed:
                 return body(*given, block, worker, *variant)
             backwards = Pointer.at(work + _BACKWARDS_OFFSET, INT64).load() != 0
             return body(*given, block, worker, *variant, backwards=backwards)
