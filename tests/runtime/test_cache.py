@@ -96,7 +96,8 @@ def test_a_warm_start_neither_traces_nor_imports_numba():
         {}
         x = np.ones((64, 3, 20, 20), "f4")
         y = fo.softmax(fo.gelu(fo.linear(fo.conv2d(x, x[:4, :, :3, :3]), x[0, 0, :, :18])), -1)
-        print(fo.sum(fo.max_pool2d(y, 2)), fo.asarray(x).sum(0).shape, "numba" in sys.modules)
+        print(fo.sum(fo.max_pool2d(y, 2)), fo.cumsum(y, 0).shape, fo.asarray(x).sum(0).shape)
+        print("numba" in sys.modules)
     """
     first = run_python(script.format(""))
     assert run_python(script.format("kernel._traced = None")) == first.replace("True", "False")

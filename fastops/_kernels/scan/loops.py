@@ -342,11 +342,10 @@ class ScanLoop(NamedTuple):
 @functools.cache
 def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
     """`loop(tile, addresses, row steps)` writes the results and moves the slots on."""
-    components = []
 
     def loop(tile: Lanes, addresses: Lanes, row_steps: Lanes) -> None:
         tracer = _Tracer(recipe, tile)
-        components.extend(leaves(tracer.empty(1)))
+        trace.report(len(leaves(tracer.empty(1))))
         by_line = _scan_along_singly if tracer.scan.prefers_scalars else _scan_along
         by_line = _scan_squares if recipe.in_squares else by_line
         body = _scan_bundles if recipe.bundle > 1 else by_line if along else _scan_across
@@ -355,7 +354,7 @@ def scan_loop(recipe: Recipe, along: bool) -> ScanLoop:
     kernel = compile_kernel(loop)
     moved = recipe.input.stored.itemsize + sum(stored.itemsize for _, stored in recipe.outputs)
     nanoseconds = 0.3 * kernel.cost / target.register_bytes() + 0.015 * moved
-    return ScanLoop(kernel.address, nanoseconds, len(components))
+    return ScanLoop(kernel.address, nanoseconds, kernel.facts)
 
 
 class SplitLoops(NamedTuple):
