@@ -14,7 +14,7 @@ from fastops._kernels.common.strided_copy import transposed
 from fastops._kernels.map.loops import Input, apply
 from fastops._simd.folds.basic import State
 from fastops._simd.folds.scans import Scan
-from fastops._simd.lang import records, target
+from fastops._simd.lang import records, target, trace
 from fastops._simd.lang.complex import Number
 from fastops._simd.lang.convert import convert
 from fastops._simd.lang.flow import Variable, choose, leaves, map_lanes, select, steps
