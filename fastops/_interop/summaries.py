@@ -17,6 +17,7 @@ from fastops._core.registry import OPS
 from fastops._interop.routes.reducers import run_reduction
 from fastops._kernels.fold.reduction import Dtypes, Reduction
 from fastops._simd.folds import basic as folds
+from fastops._simd.folds.norms import ScaledDeviation
 from fastops._simd.lang.complex import Complex
 from fastops._simd.lang.lanes import Lanes
 
@@ -93,6 +94,11 @@ class _UnfinishedVariance(folds.Variance):
         return squares, Complex(origin, offset)  # a fold has room for two results only
 
 
+class _UnfinishedDeviation(ScaledDeviation):
+    def finish(self, state: folds.State, count: Lanes) -> Any:
+        return super().finish(state, count.like(1))[0], Complex(*state[1:3])
+
+
 class _UnfinishedLogSumExp(folds.LogSumExp):
     def finish(self, state: folds.State, count: Lanes) -> Any:
         return state
@@ -106,6 +112,7 @@ def _in_double(name: str, given: tuple[dt.DType, ...], dtype: dt.DType | None) -
 _SUM = Reduction("sum", _UnfinishedSum, _in_double)
 _NANSUM = Reduction("nansum", _UnfinishedNanSum, _in_double)
 _VARIANCE = Reduction("var", _UnfinishedVariance, _in_double)
+_DEVIATION = Reduction("var", _UnfinishedDeviation, _in_double)
 _LOGSUMEXP = Reduction("logsumexp", _UnfinishedLogSumExp, _in_double)
 
 
@@ -160,15 +167,19 @@ class Total(Merge):
 
 @dataclasses.dataclass(frozen=True)
 class Spread(Merge):
-    """A mean is an origin plus an offset: rounded to one float, large means lose their gaps."""
+    """A mean is an origin plus an offset: rounded to one float, large means lose their gaps.
+
+    The "scatter" is the sum of squares about the mean. With `root` it is that sum's root, which
+    stays in range for longer.
+    """
 
     correction: float
     root: bool
 
     def summarise(self, x: ndarray, dims: Dims) -> Summary:
-        squares, mean = _by_part(_VARIANCE, x, dims)
+        scatter, mean = _by_part(_DEVIATION if self.root else _VARIANCE, x, dims)
         count = _count(x, dims)[..., None]
-        fields = {"origin": mean.real, "offset": mean.imag, "squares": squares}
+        fields = {"origin": mean.real, "offset": mean.imag, "scatter": scatter}
         return {"count": count, **{key: np.where(count, y, 0) for key, y in fields.items()}}
 
     def merge(self, s: Summary, dims: Dims) -> Summary:
@@ -178,14 +189,20 @@ class Spread(Merge):
         gaps = np.where(counts, (s["origin"] - origin) + s["offset"], 0)
         # Gaps can overflow where the mean does not.
         offset = _finite(_sum(gaps * counts, dims) / count, rough_mean - origin)
-        between = np.where(counts, (gaps - offset) ** 2 * counts, 0)
-        squares = _sum(s["squares"] + between, dims)
-        return {"count": count, "origin": origin, "offset": offset, "squares": squares}
+        distances = np.where(counts, gaps - offset, 0)
+        if self.root:
+            roots = np.stack([s["scatter"], distances * np.sqrt(counts)], -1)
+            scatter = run("linalg.vector_norm", roots, 2, (*dims, -1), True)[..., 0]
+        else:
+            scatter = _sum(s["scatter"] + distances**2 * counts, dims)
+        return {"count": count, "origin": origin, "offset": offset, "scatter": scatter}
 
     def finish(self, s: Summary) -> tuple[ndarray, ...]:
-        variance = s["squares"].sum(-1) / np.maximum(s["count"][..., 0] - self.correction, 0)
+        degrees = np.maximum(s["count"][..., 0] - self.correction, 0)
         mean = _from_parts(np.where(s["count"], s["origin"] + s["offset"], math.nan))
-        return np.sqrt(variance) if self.root else variance, mean
+        if self.root:
+            return run("linalg.vector_norm", s["scatter"], 2, -1) / np.sqrt(degrees), mean
+        return s["scatter"].sum(-1) / degrees, mean
 
 
 @dataclasses.dataclass(frozen=True)

@@ -335,7 +335,11 @@ class Variance(Fold):
             lambda step, x, y: x + where(isfinite(step), step, y), move, a[2], extreme_move
         )
         squares = self.add_square(map_lanes(operator.add, a[3], b[3]), gap * a[0], move)
-        both = count, a[1], offset, squares
+        origin = a[1]
+        if dt.real_dtype(self.dtype) == dt.FLOAT64:  # or each merge would round a large offset
+            origin = map_lanes(lambda x, y: where(isfinite(x + y), x + y, x), a[1], offset)
+            offset -= origin - a[1]
+        both = count, origin, offset, squares
         return select(b[0] == 0, a, select(a[0] == 0, b, both))
 
     def finish(self, state: State, count: Lanes) -> tuple[Number, ...]:
