@@ -187,6 +187,7 @@ def test_a_signal_stops_an_endless_loop_with_its_variables_whole(entries):
 
     def interrupt(*_):
         if counts[0] > 10**6:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)  # a second one would stop the `finally`
             raise KeyboardInterrupt
 
     before = signal.signal(signal.SIGALRM, interrupt)
