@@ -289,10 +289,12 @@ def run_counting_phase(work: int, block: int, worker: int) -> int:
         call(plan.decode, rows + ROW_BYTES, tile, 0)
     elif phase == PICK:
         blend, fractions = blend_at(tile), floats_at(arguments.row.quantiles)
+        if shared.flags & HAS_NAN:
+            length = counts[bins // 2 + plan.infinity] if plan.skips_nan else 0
         for index in range(plan.lengths[VALUES]):
-            rank, _ = rank_and_weight(plan, fractions[index], length, index)
+            rank, _ = rank_and_weight(plan, fractions[index], max(length, 1), index)
             _counted_keys(plan, counts, rank, rank + 1, tile)
-            blend.keys[0] = plan.exact_nan if shared.flags & HAS_NAN else int32_at(tile).key
+            blend.keys[0] = int32_at(tile).key if length else plan.exact_nan
             call(plan.interpolate, rows + ROW_BYTES, index, tile)
     else:
         _restore_zeros(plan, shared, rows)

@@ -278,6 +278,15 @@ def test_narrow_dtypes_are_counted(dtype):
         np.testing.assert_array_equal(fo.median(x), want[-1 if np.isnan(want[-1]) else x.size // 2])
 
 
+@pytest.mark.parametrize("dtype", [dt.FLOAT16, np.dtype(fo.bfloat16)], ids=str)
+def test_counted_medians_skip_nans(dtype):
+    x = np.full(2**18, np.nan, dtype)
+    assert np.isnan(fo.nanmedian(x))
+    x[:6] = np.inf, 3, -np.nan, 1, np.inf, -2
+    assert fo.nanmedian(x) == fo.stats.nanmedian(x) == 3
+    assert np.isnan(fo.median(x))
+
+
 def test_nans_keep_their_bits():
     x = np.array([0xFFC00001, 0x3F800000, 0x7FC00002], np.uint32)
     assert fo.sort(x.view(np.float32)).values.view(np.uint32).tolist() == x[[1, 0, 2]].tolist()
