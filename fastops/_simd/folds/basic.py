@@ -30,6 +30,8 @@ from fastops._simd.math import cmath, exponential, logarithm, trigonometric
 from fastops._simd.tuning import TUNING
 
 State: TypeAlias = Any  # lanes, or tuples and complex numbers of them
+MODERATE = 2.0**450  # up to here, and down to its inverse, float64 squares add up safely
+RESCALE = 2.0**600  # brings the values beyond either end back in
 
 
 class Fold:

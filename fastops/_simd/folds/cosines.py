@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 from fastops._core.dtypes import COMPLEX128
-from fastops._simd.folds.basic import Fold, State, widened
+from fastops._simd.folds.basic import MODERATE, RESCALE, Fold, State, widened
 from fastops._simd.lang.flow import patch
 from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, at_least, at_most, sqrt, where
-
-_HUGE, _SHRINK = 2.0**450, 2.0**-600
 
 
 class _Sums(NamedTuple):
@@ -25,11 +23,11 @@ class _Sums(NamedTuple):
         return _Sums(self.ab * a * b, self.aa * a * a, self.bb * b * b, a_unit, b_unit)
 
     def with_room_for(self, a: Lanes, b: Lanes) -> "_Sums":
-        huge_a, huge_b = abs(a) > _HUGE, abs(b) > _HUGE
+        huge_a, huge_b = abs(a) > MODERATE, abs(b) > MODERATE
 
         def shrunk() -> "_Sums":
             return self.in_units(
-                where(huge_a, _SHRINK, self.a_unit), where(huge_b, _SHRINK, self.b_unit)
+                where(huge_a, 1 / RESCALE, self.a_unit), where(huge_b, 1 / RESCALE, self.b_unit)
             )
 
         return patch(self, huge_a | huge_b, shrunk)

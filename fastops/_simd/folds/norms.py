@@ -5,7 +5,17 @@ import math
 from collections.abc import Callable, Sequence
 
 from fastops._core import dtypes as dt
-from fastops._simd.folds.basic import Deviation, Fold, Max, Min, State, Sum, widened
+from fastops._simd.folds.basic import (
+    MODERATE,
+    RESCALE,
+    Deviation,
+    Fold,
+    Max,
+    Min,
+    State,
+    Sum,
+    widened,
+)
 from fastops._simd.folds.rows import SumOfSquares
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import choose, map_lanes, patch, select
@@ -13,9 +23,6 @@ from fastops._simd.lang.fused_multiply import fma
 from fastops._simd.lang.lanes import Lanes, any_lane, isfinite, sqrt, where
 from fastops._simd.math import power
 from fastops._simd.math.hypot import hypot
-
-_MODERATE = 2.0**450  # up to here, and down to its inverse, float64 squares add up safely
-_RESCALE = 2.0**600
 
 
 def size_of(x: Number, settings: Sequence[Lanes] = ()) -> Lanes:
@@ -44,10 +51,10 @@ class Length(Fold):
         usual, extremes = state
         if not extremes:
             return self.squares.step(usual, x, position), ()
-        huge, tiny = abs(x) > _MODERATE, (abs(x) < 1 / _MODERATE) & (x != 0)
+        huge, tiny = abs(x) > MODERATE, (abs(x) < 1 / MODERATE) & (x != 0)
 
         def set_aside() -> tuple[Lanes, State]:
-            down, up = where(huge, x, 0) * (1 / _RESCALE), where(tiny, x, 0) * _RESCALE
+            down, up = where(huge, x, 0) * (1 / RESCALE), where(tiny, x, 0) * RESCALE
             return where(huge | tiny, 0, x), (
                 fma(down, down, extremes[0]),
                 fma(up, up, extremes[1]),
@@ -66,10 +73,10 @@ class Length(Fold):
         huge, tiny = state[1]
 
         def rescaled() -> Lanes:
-            unit = where(huge > 0, usual.like(_RESCALE), 1 / _RESCALE)
+            unit = where(huge > 0, usual.like(RESCALE), 1 / RESCALE)
             return sqrt(where(huge > 0, huge, tiny) + usual / unit / unit) * unit
 
-        return patch(sqrt(usual), (huge > 0) | ((tiny > 0) & (usual < 1 / _RESCALE)), rescaled)
+        return patch(sqrt(usual), (huge > 0) | ((tiny > 0) & (usual < 1 / RESCALE)), rescaled)
 
 
 class ScaledDeviation(Deviation):
@@ -82,7 +89,7 @@ class ScaledDeviation(Deviation):
         add = super().add_square
         down, up = (
             [map_lanes(lambda part, unit=unit: part * unit, x) for x in (a, b)]
-            for unit in (1 / _RESCALE, _RESCALE)
+            for unit in (1 / RESCALE, RESCALE)
         )
         return add(total[0], a, b), add(total[1], *down), add(total[2], *up)
 
@@ -98,8 +105,8 @@ class ScaledDeviation(Deviation):
 
 def rescaling(squares: Lanes) -> Lanes:
     """A factor for the terms of a sum of squares that overflowed or underflowed, or else 1."""
-    grown = where(squares < _MODERATE**-2, squares.like(_RESCALE), 1)
-    return where(isfinite(squares), grown, 1 / _RESCALE)
+    grown = where(squares < MODERATE**-2, squares.like(RESCALE), 1)
+    return where(isfinite(squares), grown, 1 / RESCALE)
 
 
 class RootOfSum(Sum):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastops._simd.folds.basic import Fold, LogSumExp, Max, State, Sum, widened
+from fastops._simd.folds.basic import RESCALE, Fold, LogSumExp, Max, State, Sum, widened
 from fastops._simd.lang.complex import Complex, Number
 from fastops._simd.lang.flow import select
 from fastops._simd.lang.fused_multiply import fma, fma_if_cheap, multiply_add
@@ -102,13 +102,11 @@ class ScaledSquares(SumOfSquares):
     The shrunk sum starts just above zero, since subnormal sums are slow on some CPUs.
     """
 
-    _SHRINK = 2.0**-600
-
     def start(self, x: Lanes) -> State:
         return super().start(x), x.like(2.0**-1000)
 
     def step(self, state: State, x: Lanes, position: Lanes) -> State:
-        small = x * self._SHRINK
+        small = x * (1 / RESCALE)
         return super().step(state[0], x, position), fma_if_cheap(small, small, state[1])
 
     def seal(self, state: State, index_at: Callable[[Lanes], Lanes]) -> State:
@@ -120,4 +118,4 @@ class ScaledSquares(SumOfSquares):
     def finish(self, state: State, count: Lanes) -> tuple[Lanes, Lanes]:
         total = super().finish(state[0], count)
         fits = isfinite(total)
-        return where(fits, total, state[1]), where(fits, total.like(1), self._SHRINK)
+        return where(fits, total, state[1]), where(fits, total.like(1), 1 / RESCALE)
